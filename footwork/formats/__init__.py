@@ -1,0 +1,1 @@
+"""Files that footwork stores, read and described without torch or MuJoCo."""

@@ -1,0 +1,141 @@
+"""What a robot is: a model, and the facts that tasks need to know about it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from footwork.errors import UserError, unknown
+
+
+@dataclass(frozen=True)
+class Joint:
+    """A motor's figures that MJCF has no place for. Gains and torque limits are in the MJCF."""
+
+    default_pos: float
+    velocity_limit: float
+    """The speed at which the motor has no torque left, in rad/s."""
+    action_range: float
+    """How far a full action moves the target, in rad. At 0 the joint holds its default."""
+
+
+@dataclass(frozen=True)
+class Robot:
+    """Per-joint arrays are in the order of `joints`, whatever the order in the MJCF."""
+
+    name: str
+    variant: str
+    mjcf: Path
+    """The robot alone, with a position actuator on each of `joints`."""
+    base: str
+    joints: Mapping[str, Joint]
+    feet: tuple[str, ...] = ()
+    """Bodies that carry the soles and no other collider."""
+    foot_height_m: float = 0.0
+    """The height of a foot's origin above the ground that it stands on."""
+    imu_body: str | None = None
+    """The link that carries the IMU, when that is not the base."""
+    sides: tuple[tuple[str, str], ...] = ()
+    """Prefixes of the names of left and right parts."""
+
+    def __post_init__(self) -> None:
+        bodies = [self.model.body(i).name for i in range(self.model.nbody)]
+        for body in (self.base, *self.feet, self.imu_body or self.base):
+            if body not in bodies:
+                raise unknown(f"body of {self.name}", body, bodies)
+        driven = [self.model.joint(i).name for i in self.model.actuator_trnid[:, 0]]
+        for joint in self.joints:
+            if joint not in driven:
+                raise unknown(f"actuated joint of {self.name}", joint, driven)
+        if len(driven) != len(self.joints):
+            raise UserError(f"{self.name} has {len(driven)} actuators but lists {len(self.joints)} joints")
+        if not np.array_equal(self.model.actuator_biasprm[:, 1], -self.model.actuator_gainprm[:, 0]):
+            raise UserError(f"{self.name} needs position actuators, since policies give joint targets")
+        if (self.model.actuator_gear[:, 0] != 1).any():
+            raise UserError(f"{self.name} needs gear=1 on its actuators, since targets are joint angles")
+
+    def spec(self) -> mujoco.MjSpec:
+        """A fresh copy of the MJCF, to build a scene around."""
+        return mujoco.MjSpec.from_file(str(self.mjcf))
+
+    @cached_property
+    def model(self) -> mujoco.MjModel:
+        return self.spec().compile()
+
+    @property
+    def joint_names(self) -> list[str]:
+        return list(self.joints)
+
+    @cached_property
+    def joint_ids(self) -> np.ndarray:
+        return np.array([self.model.joint(name).id for name in self.joints])
+
+    @cached_property
+    def actuator_ids(self) -> np.ndarray:
+        driven = self.model.actuator_trnid[:, 0].tolist()
+        return np.array([driven.index(joint) for joint in self.joint_ids])
+
+    @property
+    def default_joint_pos(self) -> np.ndarray:
+        return np.array([joint.default_pos for joint in self.joints.values()])
+
+    @property
+    def action_range(self) -> np.ndarray:
+        return np.array([joint.action_range for joint in self.joints.values()])
+
+    @property
+    def velocity_limit(self) -> np.ndarray:
+        return np.array([joint.velocity_limit for joint in self.joints.values()])
+
+    @property
+    def kp(self) -> np.ndarray:
+        return self.model.actuator_gainprm[self.actuator_ids, 0]
+
+    @property
+    def kd(self) -> np.ndarray:
+        return -self.model.actuator_biasprm[self.actuator_ids, 2]
+
+    @property
+    def effort_limit(self) -> np.ndarray:
+        return self.model.actuator_forcerange[self.actuator_ids, 1]
+
+    @property
+    def joint_limits(self) -> np.ndarray:
+        """(J, 2)"""
+        return self.model.jnt_range[self.joint_ids]
+
+    @cached_property
+    def default_qpos(self) -> np.ndarray:
+        """The default pose, with the lowest foot on the plane z = 0."""
+        data = mujoco.MjData(self.model)
+        data.qpos[self.model.jnt_qposadr[self.joint_ids]] = self.default_joint_pos
+        if self.feet:
+            mujoco.mj_kinematics(self.model, data)
+            data.qpos[2] -= min(data.body(foot).xpos[2] for foot in self.feet) - self.foot_height_m
+        return data.qpos.copy()
+
+    def opposite(self, name: str) -> str:
+        """The name of the same part on the other side; a part in the middle is its own opposite."""
+        for left, right in self.sides:
+            for this, other in ((left, right), (right, left)):
+                if name.startswith(this):
+                    return other + name.removeprefix(this)
+        return name
+
+    @cached_property
+    def joint_mirror(self) -> dict[str, tuple[str, float]]:
+        """For each joint, its opposite and the sign that turns one's angle into the other's."""
+        data = mujoco.MjData(self.model)
+        mujoco.mj_kinematics(self.model, data)
+        mirror = {}
+        for name in self.joints:
+            hinge = self.model.joint(name).type[0] == mujoco.mjtJoint.mjJNT_HINGE
+            reflected = data.joint(name).xaxis * ([-1, 1, -1] if hinge else [1, -1, 1])
+            agreement = reflected @ data.joint(self.opposite(name)).xaxis
+            if abs(agreement) < 0.99:
+                raise UserError(f"{self.name} is not symmetric at {name}; leave `sides` empty")
+            mirror[name] = (self.opposite(name), float(np.sign(agreement)))
+        return mirror

@@ -1,0 +1,1 @@
+"""The environment loop, its terms, and the built-in tasks."""
