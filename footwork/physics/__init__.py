@@ -1,0 +1,8 @@
+"""Batched simulators behind one interface."""
+
+from footwork.physics.backends import BACKENDS, available_cores, create
+from footwork.physics.fields import Parameter
+from footwork.physics.motors import Motors
+from footwork.physics.simulator import Simulator, UnsupportedModel
+
+__all__ = ["BACKENDS", "Motors", "Parameter", "Simulator", "UnsupportedModel", "available_cores", "create"]

@@ -1,0 +1,59 @@
+"""The shape of the ground: one level plane, or one level height field."""
+
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+import torch
+from torch import Tensor
+
+from footwork.errors import UserError
+
+
+@dataclass(frozen=True)
+class HeightField:
+    """Heights on a grid. Each cell is two triangles, split from its lowest x and y to its highest."""
+
+    heights_w: np.ndarray
+    """(rows along y, columns along x)"""
+    corner_w: tuple[float, float]
+    cell_m: tuple[float, float]
+
+    @staticmethod
+    def of(model: mujoco.MjModel, geom: int) -> "HeightField":
+        field = model.hfield(model.geom_dataid[geom])
+        rows, columns = field.data.shape
+        half_x, half_y, top, _ = field.size.tolist()
+        x, y, z = model.geom_pos[geom].tolist()
+        return HeightField(
+            (field.data * top + z).astype(np.float32),
+            (x - half_x, y - half_y),
+            (2 * half_x / (columns - 1), 2 * half_y / (rows - 1)),
+        )
+
+    def height(self, xy_w: Tensor) -> Tensor:
+        """Beyond the rim, the height of the nearest point on it."""
+        heights = torch.from_numpy(self.heights_w).to(xy_w.device)
+        last = xy_w.new_tensor(heights.shape[::-1]) - 1
+        grid = (xy_w.nan_to_num() - xy_w.new_tensor(self.corner_w)) / xy_w.new_tensor(self.cell_m)
+        grid = grid.clamp(min=0).minimum(last)
+        cell = grid.floor().minimum(last - 1)
+        (u, v), (column, row) = (grid - cell).unbind(-1), cell.long().unbind(-1)
+        near, far = heights[row, column], heights[row + 1, column + 1]
+        side = torch.where(u > v, heights[row, column + 1], heights[row + 1, column])
+        return near + (side - near) * u.maximum(v) + (far - side) * u.minimum(v)
+
+
+def is_level(model: mujoco.MjModel, geom: int) -> bool:
+    return bool(model.geom_bodyid[geom] == 0 and np.allclose(np.abs(model.geom_quat[geom]), [1, 0, 0, 0]))
+
+
+def find_ground(model: mujoco.MjModel) -> HeightField | float:
+    """The height field, or the plane's height."""
+    kinds = [int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD)]
+    found = np.flatnonzero(np.isin(model.geom_type, kinds)).tolist()
+    if len(found) != 1 or not is_level(model, found[0]):
+        raise UserError("ground heights need exactly one plane or height field, unrotated, in the world body")
+    if model.geom_type[found[0]] == mujoco.mjtGeom.mjGEOM_PLANE:
+        return float(model.geom_pos[found[0], 2])
+    return HeightField.of(model, found[0])

@@ -1,0 +1,48 @@
+"""What real motors add to a model's actuators. Every backend applies it at every physics step."""
+
+from dataclasses import dataclass
+
+import mujoco
+
+from footwork.errors import UserError
+
+MAX_DELAY_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Motors:
+    """The PD law and the torque limit at rest are the actuators' own. The default adds nothing to them."""
+
+    no_load_speed: tuple[float, ...] | None = None
+    """Per actuator: the speed at which no torque is left to speed up further. Braking is not affected."""
+    knee: float = 0.5
+    """The share of that speed up to which the whole torque is there; beyond, it falls in a straight line."""
+    max_delay_s: float = 0.0
+    """The largest `motor_delay` that will be set. Delays are rounded to whole physics steps."""
+
+    def delay_steps(self, model: mujoco.MjModel) -> int:
+        return round(self.max_delay_s / model.opt.timestep)
+
+    def check(self, model: mujoco.MjModel) -> None:
+        if not 0 <= self.knee < 1:
+            raise UserError(f"a motor's knee must be in [0, 1), not {self.knee}")
+        if not 0 <= self.max_delay_s <= MAX_DELAY_STEPS * model.opt.timestep:
+            raise UserError(
+                f"a motor delay must be 0 to {MAX_DELAY_STEPS} physics steps: {self.max_delay_s} s"
+            )
+        if self != Motors() and not drives_joints(model):
+            raise UserError("the motor model needs each actuator to drive one hinge or slide joint")
+        if self.no_load_speed is None:
+            return
+        if len(self.no_load_speed) != model.nu or not all(speed > 0 for speed in self.no_load_speed):
+            raise UserError(f"no_load_speed needs a positive speed for each of the {model.nu} actuators")
+        if not model.actuator_forcelimited.all():
+            raise UserError("a torque limit that falls with speed needs a forcerange on every actuator")
+
+
+def drives_joints(model: mujoco.MjModel) -> bool:
+    scalar = (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE)
+    return len(model.actuator_trntype) == model.nu and all(
+        kind == mujoco.mjtTrn.mjTRN_JOINT and model.jnt_type[joint] in scalar
+        for kind, joint in zip(model.actuator_trntype.tolist(), model.actuator_trnid[:, 0])
+    )

@@ -1,0 +1,79 @@
+"""The part of `mujoco.batch.Batch` that the backend uses, for MuJoCo releases before 3.17."""
+
+import copy
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import mujoco
+import numpy as np
+
+STATE = ("time", "qpos", "qvel", "act", "ctrl", "qacc_warmstart", "xfrc_applied")
+CONSTANTS = ("body_subtreemass", "body_invweight0", "dof_invweight0", "tendon_invweight0", "actuator_acc0")
+
+
+class PooledBatch:
+    """Each thread has one model and one mjData, through which it passes its share of the simulations."""
+
+    def __init__(self, model: mujoco.MjModel, nsim: int, nthread: int) -> None:
+        self.model, self.nsim = model, nsim
+        self.warning = np.zeros((nsim, mujoco.mjtWarning.mjNWARNING, 2), np.int32)
+        self._workers = [(copy.copy(model), mujoco.MjData(model)) for _ in range(nthread)]
+        self._pool = ThreadPoolExecutor(nthread)
+        self._bound: dict[str, np.ndarray] = {}
+        self._expanded: dict[str, np.ndarray] = {}
+        for name in STATE:
+            self.bind(name)
+
+    def bind(self, name: str) -> np.ndarray:
+        return self._rows(self._bound, name, self._workers[0][1])
+
+    def expand(self, name: str) -> np.ndarray:
+        return self._rows(self._expanded, name, self.model)
+
+    def get_model(self, sim: int, model: mujoco.MjModel) -> mujoco.MjModel:
+        for name, rows in self._expanded.items():
+            getattr(model, name)[:] = rows[sim]
+        return model
+
+    def step(self, ids: np.ndarray, nstep: int = 1, stage: int = 0) -> None:
+        def work(sim: int, model: mujoco.MjModel, data: mujoco.MjData) -> None:
+            data.warning.number[:] = 0
+            if nstep:
+                mujoco.mj_step(model, data, nstep)
+            if stage:
+                mujoco.mj_fwdPosition(model, data)
+                mujoco.mj_fwdVelocity(model, data)
+            self.warning[sim, :, 1] += data.warning.number
+            for name, rows in self._bound.items():
+                rows[sim] = getattr(data, name)
+
+        self._each(ids, work)
+
+    def forward(self, ids: np.ndarray, stage: int) -> None:
+        self.step(ids, 0, stage)
+
+    def set_const(self, ids: np.ndarray) -> None:
+        constants = {name: self.expand(name) for name in CONSTANTS}
+
+        def work(sim: int, model: mujoco.MjModel, data: mujoco.MjData) -> None:
+            mujoco.mj_setConst(model, data)
+            model.stat.meaninertia = self.model.stat.meaninertia  # must not depend on which ran last
+            for name, rows in constants.items():
+                rows[sim] = getattr(model, name)
+
+        self._each(ids, work)
+
+    def _rows(self, kept: dict[str, np.ndarray], name: str, source: object) -> np.ndarray:
+        if name not in kept:
+            kept[name] = np.repeat(np.asarray(getattr(source, name))[None], self.nsim, axis=0)
+        return kept[name]
+
+    def _each(self, ids: np.ndarray, work: Callable[[int, mujoco.MjModel, mujoco.MjData], None]) -> None:
+        def run(worker: tuple[mujoco.MjModel, mujoco.MjData], share: np.ndarray) -> None:
+            model, data = worker
+            for sim in share:
+                for name in STATE:
+                    setattr(data, name, self._bound[name][sim])
+                work(sim, self.get_model(sim, model), data)
+
+        list(self._pool.map(run, self._workers, np.array_split(ids, len(self._workers))))

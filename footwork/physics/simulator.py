@@ -1,0 +1,238 @@
+"""The interface of every physics backend, and the part of it that they share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar
+
+import mujoco
+import numpy as np
+import torch
+from torch import Tensor
+
+from footwork.errors import UserError, unknown
+from footwork.physics import fields
+from footwork.physics.fields import Parameter
+from footwork.physics.ground import HeightField, find_ground
+from footwork.physics.motors import Motors, drives_joints
+
+Array = Any
+"""A tensor, a NumPy array or nested lists."""
+Envs = Any
+"""Indices, a boolean mask of length N, or None for all."""
+
+MAX_SPEED = 1e4
+"""In rad/s or m/s. No robot moves this fast, so an environment that does has diverged."""
+
+
+class UnsupportedModel(UserError):
+    """The backend cannot reproduce MuJoCo on this model. `features` names everything in the way."""
+
+    def __init__(self, backend: str, features: list[str]) -> None:
+        super().__init__(f"{backend} does not cover: {'; '.join(features)}. Use the mujoco backend")
+        self.features = features
+
+
+class Simulator(ABC):
+    """N copies of one model, in MuJoCo's conventions. Tensors are float32, environment first.
+
+    Every tensor that is read from a simulator is a view that later calls overwrite: clone what you keep, and
+    change things through the methods. Body poses and velocities are always fresh. Contact forces and motor
+    torques are those of the last physics step, and zero after `set_state`.
+    """
+
+    name: ClassVar[str]
+    device = torch.device("cpu")
+
+    def __init__(self, model: mujoco.MjModel, motors: Motors, arrays: dict[str, Tensor]) -> None:
+        self.model, self.motors, self._arrays = model, motors, arrays
+        self.num_envs = len(arrays["qpos"])
+        self.diverged = torch.zeros(self.num_envs, dtype=torch.bool, device=self.device)
+        """Environments that blew up or were given a NaN. They restart from qpos0, flagged until reset."""
+        self._all = torch.arange(self.num_envs, device=self.device)
+        self._nominal = {name: self._tensor(x) for name, x in fields.nominal_parameters(model).items()}
+        self._stale = torch.ones_like(self.diverged)  # whose derived constants lag their parameters
+        self._any_stale = True
+        for parameter, values in self._nominal.items():
+            arrays[parameter][:] = values
+        self.reset()
+
+    @abstractmethod
+    def _advance(self, substeps: int) -> None:
+        """Step all environments; one that fails is left with a state that is not finite."""
+
+    @abstractmethod
+    def _update_kinematics(self, ids: Tensor) -> None: ...
+
+    @abstractmethod
+    def _update_constants(self, ids: Tensor) -> None: ...
+
+    def _parameter_changed(self, parameter: Parameter) -> None:  # noqa: B027
+        """For backends that keep a copy of the parameters."""
+
+    @property
+    def qpos(self) -> Tensor:
+        return self._arrays["qpos"]
+
+    @property
+    def qvel(self) -> Tensor:
+        return self._arrays["qvel"]
+
+    @property
+    def body_pos_w(self) -> Tensor:
+        """(N, nbody, 3), of each body's origin."""
+        return self._arrays["body_pos_w"]
+
+    @property
+    def body_quat_w(self) -> Tensor:
+        """(N, nbody, 4), w first."""
+        return self._arrays["body_quat_w"]
+
+    @property
+    def body_lin_vel_w(self) -> Tensor:
+        """(N, nbody, 3), of each body's origin."""
+        return self._arrays["body_lin_vel_w"]
+
+    @property
+    def body_ang_vel_w(self) -> Tensor:
+        return self._arrays["body_ang_vel_w"]
+
+    @property
+    def contact_force_w(self) -> Tensor:
+        """(N, nbody, 3), summed over each body's geoms; zero for the world body."""
+        return self._arrays["contact_force_w"]
+
+    @property
+    def motor_torque(self) -> Tensor:
+        """(N, nu), MuJoCo's actuator_force."""
+        return self._arrays["motor_torque"]
+
+    def step(self, ctrl: Array, substeps: int = 1) -> None:
+        """Hold `ctrl` (N, nu) for `substeps` of the model's time step."""
+        if substeps < 1:
+            raise UserError(f"substeps must be at least 1, not {substeps}")
+        held = self._arrays["ctrl"]
+        held.copy_(self._fit("ctrl", ctrl, self.num_envs))
+        bad_ctrl = ~held.sum(1).isfinite()  # clamps would turn some of these into plausible motion
+        if self._any_stale:
+            self._update_constants(self._stale.nonzero()[:, 0])
+            self._stale[:], self._any_stale = False, False
+        self._advance(substeps)
+        failed = bad_ctrl | ~(self.qvel.abs().amax(1) < MAX_SPEED) | ~self.qpos.sum(1).isfinite()
+        if failed.any():
+            self.reset(failed)
+            self.diverged |= failed
+
+    def set_state(self, qpos: Array, qvel: Array, envs: Envs = None) -> None:
+        """Start `envs` afresh, given one row for each: no warm start, and motors holding this pose."""
+        ids = self._ids(envs)
+        qpos, qvel = self._fit("qpos", qpos, len(ids)), self._fit("qvel", qvel, len(ids))
+        qpos, qvel = qpos.clone(), qvel.clone()  # they may be views of the very rows that are written
+        self.qpos[ids], self.qvel[ids], self.diverged[ids] = qpos, qvel, False
+        for name in ("act", "qacc_warmstart", "ctrl", *fields.FORCES):
+            self._arrays[name][ids] = 0.0
+        if self._arrays["past_ctrl"].numel():
+            addresses, gears = self._holding_ctrl
+            self._arrays["past_ctrl"][ids] = (qpos[:, addresses] * gears)[:, None]
+        self._update_kinematics(ids)
+
+    def reset(self, envs: Envs = None) -> None:
+        """Start `envs` at the model's qpos0, at rest. Parameters stay as they are."""
+        self.set_state(self.model.qpos0, np.zeros(self.model.nv), envs)
+
+    def push(self, delta_qvel: Array, envs: Envs = None) -> None:
+        """Change velocities at once. For a lasting force, set Parameter.EXTERNAL_WRENCH."""
+        ids = self._ids(envs)
+        self.qvel[ids] += self._fit("qvel", delta_qvel, len(ids))
+        self._update_kinematics(ids)
+
+    def nominal(self, parameter: Parameter | str) -> Tensor:
+        """The model's own value, without the environment axis."""
+        return self._nominal[_parameter(parameter)]
+
+    def parameter(self, parameter: Parameter | str) -> Tensor:
+        return self._arrays[_parameter(parameter)]
+
+    def set_parameter(self, parameter: Parameter | str, values: Array, envs: Envs = None) -> None:
+        """Constants that MuJoCo derives from the parameter follow by themselves."""
+        parameter, ids = _parameter(parameter), self._ids(envs)
+        values = self._fit(parameter, values, len(ids))
+        if parameter not in fields.SIGNED and values.numel():
+            low, high = (x.item() for x in values.aminmax())
+            most = self.motors.max_delay_s + 1e-6 if parameter == Parameter.DELAY else np.inf
+            if not (low >= 0 and high < most):
+                raise UserError(f"{parameter} must be at least 0 and below {most:g}, not {low:g} to {high:g}")
+        self._arrays[parameter][ids] = values.clone()
+        if parameter in fields.INERTIAL:
+            self._stale[ids], self._any_stale = True, True
+        self._parameter_changed(parameter)
+
+    def ground_height(self, xy_w: Tensor) -> Tensor:
+        """(N, P) heights under (N, P, 2) points."""
+        if isinstance(self._ground, HeightField):
+            return self._ground.height(xy_w)
+        return torch.full_like(xy_w[..., 0], self._ground)
+
+    def snapshot(self) -> dict[str, Tensor]:
+        """All that the next steps depend on, as plain (N, ...) tensors that any backend can restore."""
+        arrays = {**self._arrays, "contact_force_w": self.contact_force_w, "diverged": self.diverged}
+        return {
+            name: values.clone(memory_format=torch.contiguous_format)
+            for name, values in arrays.items()
+            if name not in fields.KINEMATIC
+        }
+
+    def restore(self, snapshot: Mapping[str, Tensor]) -> None:
+        arrays = {**self._arrays, "diverged": self.diverged}
+        names = [name for name in arrays if name not in fields.KINEMATIC]
+        for name in names:
+            if name not in snapshot or snapshot[name].shape != arrays[name].shape:
+                raise UserError(f"the snapshot is of another model or batch size: {name} does not fit")
+        for name in names:
+            arrays[name].copy_(snapshot[name])
+        for parameter in Parameter:
+            self._parameter_changed(parameter)
+        self._stale[:], self._any_stale = True, True
+        self._update_kinematics(self._all)
+
+    @cached_property
+    def _ground(self) -> HeightField | float:
+        return find_ground(self.model)
+
+    @cached_property
+    def _holding_ctrl(self) -> tuple[list[int], Tensor]:
+        """Addresses in qpos and factors that give the control at which each motor pulls with no torque."""
+        model = self.model
+        assert drives_joints(model)
+        positioned = model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE
+        positioned &= model.actuator_biasprm[:, 1] != 0
+        addresses = model.jnt_qposadr[model.actuator_trnid[:, 0]]
+        return addresses.tolist(), self._tensor(model.actuator_gear[:, 0] * positioned)
+
+    def _tensor(self, values: Array) -> Tensor:
+        if isinstance(values, Tensor):
+            return values.detach().to(self.device, torch.float32)
+        return torch.from_numpy(np.array(values, dtype=np.float32)).to(self.device)
+
+    def _fit(self, name: str, values: Array, count: int) -> Tensor:
+        """One row for each environment, from that or from one row for all."""
+        tensor, row = self._tensor(values), self._arrays[name].shape[1:]
+        if tensor.shape not in (row, (count, *row)):
+            raise UserError(f"{name} must have shape {(count, *row)}, not {tuple(tensor.shape)}")
+        return tensor.expand(count, *row)
+
+    def _ids(self, envs: Envs) -> Tensor:
+        if envs is None:
+            return self._all
+        chosen = torch.as_tensor(envs, device=self.device)
+        try:
+            return self._all[chosen if chosen.numel() else chosen.long()].reshape(-1)
+        except IndexError as error:
+            raise UserError(f"envs must index {self.num_envs} environments: {error}") from None
+
+
+def _parameter(name: Parameter | str) -> Parameter:
+    try:
+        return Parameter(name)
+    except ValueError:
+        raise unknown("parameter", name, [p.value for p in Parameter]) from None

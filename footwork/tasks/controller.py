@@ -1,0 +1,131 @@
+"""The task's share of the deployed function: readings to observations, and actions to joint targets.
+
+Training calls these functions and export traces them, so they are pure and see nothing but their arguments.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from footwork.errors import UserError
+from footwork.robots import Robot
+from footwork.tasks.interface import Mirror
+
+
+@dataclass(frozen=True)
+class Sensors:
+    """Raw readings, as in the policy file. Joints are in the robot's order."""
+
+    joint_pos: Tensor
+    joint_vel: Tensor
+    imu_quat: Tensor
+    imu_gyro: Tensor
+    command: Tensor
+    others: Mapping[str, Tensor] = field(default_factory=dict)
+
+    @staticmethod
+    def from_inputs(inputs: Mapping[str, Tensor]) -> "Sensors":
+        others = dict(inputs)
+        return Sensors(*(others.pop(name) for name in STANDARD_INPUTS), others=others)  # type: ignore[misc]
+
+    def inputs(self) -> dict[str, Tensor]:
+        """By their names in the policy file."""
+        return {name: getattr(self, name) for name in STANDARD_INPUTS} | dict(self.others)
+
+
+STANDARD_INPUTS = ("joint_pos", "joint_vel", "imu_quat", "imu_gyro", "command")
+
+
+class Memory(NamedTuple):
+    """What the controller carries from step to step. Each is (B, size), and zero when an episode starts."""
+
+    begun: Tensor
+    phase: Tensor
+    """Of the gait clock, in cycles from 0 to 1."""
+    action: Tensor
+    """The last one, clipped."""
+    target: Tensor
+    """The last joint targets; before the first, the joint positions."""
+    history: Tensor
+    """Earlier frames of the observation, the newest first."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One of the actor's terms. A task is symmetric only if all of its terms have a mirror."""
+
+    term: Callable[[Sensors, Memory], Tensor]
+    mirror: Mirror | None = None
+
+
+@dataclass(frozen=True)
+class Actions:
+    """An action of 1 moves a joint's target by its `action_range`."""
+
+    relative: bool = False
+    """Move from the last target, not from the default pose."""
+    max_speed: float | None = None
+    """A limit on how fast targets change, in rad/s."""
+
+
+class Controller:
+    def __init__(
+        self,
+        robot: Robot,
+        terms: Mapping[str, Observation],
+        actions: Actions,
+        *,
+        history: int,
+        gait_hz: float,
+        control_dt: float,
+    ) -> None:
+        self.terms, self.actions, self.history = terms, actions, history
+        self._phase_step = gait_hz * control_dt
+        self._max_change = None if actions.max_speed is None else actions.max_speed * control_dt
+        self._default = torch.tensor(robot.default_joint_pos, dtype=torch.float32)
+        action_range = torch.tensor(robot.action_range, dtype=torch.float32)
+        self._moved = action_range != 0
+        self._spread = action_range.diag()[self._moved]  # (actions, joints)
+        limits = torch.tensor(robot.joint_limits, dtype=torch.float32)
+        unlimited = limits[:, 0] >= limits[:, 1]
+        self._low = limits[:, 0].masked_fill(unlimited, -torch.inf)
+        self._high = limits[:, 1].masked_fill(unlimited, torch.inf)
+        self.action_size = len(self._spread)
+        if not terms or not self.action_size or history < 1:
+            raise UserError("a task needs an actor's term, a joint that moves, and a history of 1 or more")
+
+    def start(self, sensors: Sensors) -> Memory:
+        """The memory at the start of an episode."""
+        count, joints = sensors.joint_pos.shape
+        memory = Memory(*(torch.zeros(count, size) for size in (1, 1, self.action_size, joints, 0)))
+        frame_size = self._frame(sensors, memory).shape[1]
+        return memory._replace(history=torch.zeros(count, frame_size * (self.history - 1)))
+
+    def observe(self, sensors: Sensors, memory: Memory) -> tuple[Tensor, Memory]:
+        """Whole frames, the newest first. At the start, the first frame stands in for the earlier ones."""
+        begun = memory.begun > 0.5
+        memory = memory._replace(target=torch.where(begun, memory.target, sensors.joint_pos))
+        observation = self._frame(sensors, memory)
+        if self.history > 1:
+            earlier = torch.where(begun, memory.history, observation.repeat(1, self.history - 1))
+            observation = torch.cat([observation, earlier], 1)
+            memory = memory._replace(history=observation[:, : int(memory.history.shape[1])])
+        return observation, memory
+
+    def act(self, action: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
+        """Joint targets, after every clamp. Call `observe` first."""
+        action = action.clamp(-1.0, 1.0)
+        origin = self._default
+        if self.actions.relative:
+            origin = torch.where(self._moved, memory.target, origin)
+        target = torch.minimum(torch.maximum(origin + action @ self._spread, self._low), self._high)
+        if self._max_change is not None:
+            target = memory.target + (target - memory.target).clamp(-self._max_change, self._max_change)
+        phase = memory.phase + self._phase_step
+        return target, Memory(torch.ones_like(phase), phase - phase.floor(), action, target, memory.history)
+
+    def _frame(self, sensors: Sensors, memory: Memory) -> Tensor:
+        return torch.cat([observation.term(sensors, memory) for observation in self.terms.values()], 1)

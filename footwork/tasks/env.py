@@ -1,0 +1,195 @@
+"""The loop that runs a task in N environments."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from footwork import physics
+from footwork.errors import UserError
+from footwork.tasks.controller import Memory, Sensors
+from footwork.tasks.interface import Observations, Spaces, Step
+from footwork.tasks.randomization import Draw
+from footwork.tasks.sensing import Sensing
+from footwork.tasks.statistics import Episodes, Statistics
+from footwork.tasks.task import Task
+from footwork.tasks.world import World, selection
+
+
+class Env:
+    """An `Environment` for learners. The seed alone fixes everything that is drawn.
+
+    With `training`, curricula run, and the first episodes are cut short at random, so that time-outs do not
+    all come at once. Without `auto_reset`, an environment whose episode ended runs on until `reset`.
+    """
+
+    observations: Observations
+    sensors: Sensors
+    """The readings that `observations.actor` was made from."""
+    joint_target: Tensor
+    """Those of the last step, also where it ended an episode."""
+    reward_terms: Tensor
+    """(terms, N): each weighted term of the last step, per second."""
+
+    def __init__(
+        self,
+        task: Task,
+        num_envs: int,
+        *,
+        backend: str = "lanes",
+        threads: int | None = None,
+        seed: int = 0,
+        training: bool = False,
+        auto_reset: bool = True,
+    ) -> None:
+        self.task, self.num_envs, self.auto_reset = task, num_envs, auto_reset
+        self.sim = physics.create(backend, task.model, num_envs, threads, task.motors)
+        self.device = self.sim.device
+        self.world = World(self.sim, task.robot, task.control_dt, len(task.command_ranges))
+        self.world.training = training
+        delay_s = max((r.max_sensor_delay_s for r in task.randomizers.values()), default=0.0)
+        self.sensing = Sensing(self.world, task.sensors, delay_s)
+        self.statistics = Statistics(task, self.world)
+        self.ended: Episodes | None = None
+        """The episodes that the last step ended, if any."""
+        self._held_command: Tensor | None = None
+        self._step_limit = self.world.buffer("step_limit")
+        self._motor_order = selection(self.world.actuators.argsort())
+        for randomizer in task.randomizers.values():
+            randomizer.setup(self.world, self.sensing)
+        self.world.memory = self.world.previous = task.controller.start(self.sensing.read())
+        self._frame_size = self.world.memory.history.shape[1] // max(task.history - 1, 1) or None
+        actor, critic = self.reset(seed=seed)
+        self.spaces = Spaces(actor.shape[1], critic.shape[1], task.controller.action_size, task.symmetry)
+        if training:
+            self._step_limit.mul_(self.world.uniform(0, 1, num_envs)).ceil_()
+
+    def reset(self, envs: Tensor | None = None, *, seed: int | None = None) -> Observations:
+        """Start new episodes, in all environments or in those that indices or a mask choose."""
+        if seed is not None:
+            if not 0 <= seed < 2**63:
+                raise UserError(f"a seed must be from 0 to 2**63 - 1, not {seed}")
+            seeds = np.random.SeedSequence(seed).generate_state(2).tolist()
+            self.world.generator.manual_seed(seeds[0])
+            self.sensing.restart(seeds[1])
+        ids = torch.arange(self.num_envs)
+        self._restart(ids if envs is None else ids[envs])
+        return self.observations
+
+    def hold_command(self, command: Any) -> None:
+        """Give every environment this command in place of the task's own, or None to hand back."""
+        self._held_command = None if command is None else torch.as_tensor(command, dtype=torch.float32)
+        self._sense()
+
+    def step(self, action: Tensor) -> Step:
+        task, world = self.task, self.world
+        if action.shape != (self.num_envs, self.spaces.action):
+            raise UserError(
+                f"actions must be {(self.num_envs, self.spaces.action)}, not {tuple(action.shape)}"
+            )
+        world.previous = self._observed
+        self.joint_target, world.memory = task.controller.act(action.detach().float(), self._observed)
+        self.sensing.advance()
+        for randomizer in task.randomizers.values():
+            randomizer.step(world)
+        self.sim.step((self.joint_target - self.sensing.encoder_offset)[:, self._motor_order], task.substeps)
+        world.refresh()
+        world.steps += self.num_envs
+        world.episode_steps += 1
+
+        reward = self._reward()
+        terminated, truncated = self.sim.diverged.clone(), world.episode_steps >= self._step_limit
+        for ending in task.endings.values():
+            terminated |= ending(world)
+        for time_out in task.time_outs.values():
+            truncated |= time_out(world)
+        metrics = [term(world) for term in task.metrics.values()]
+        if task.commands:
+            task.commands.step(world)
+        self._sense()
+        terminated |= self._contain_faults(reward)
+        self.statistics.add_step(reward, self.reward_terms, metrics)
+
+        final, ids = self.observations, (terminated | truncated).nonzero()[:, 0]
+        self.ended = self.statistics.end_episodes(ids, terminated) if len(ids) else None
+        if len(ids) and self.auto_reset:
+            for name, curriculum in task.curricula.items() if world.training else ():
+                self.statistics.add(f"curriculum/{name}", curriculum(world, ids))
+            self._restart(ids)
+        return Step(self.observations, reward, terminated, truncated & ~terminated, final)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Tensors and JSON values from which an environment made the same way goes on bit for bit."""
+        return {
+            "sim": self.sim.snapshot(),
+            "buffers": {name: values.clone() for name, values in self.world.buffers.items()},
+            "memory": {name: values.clone() for name, values in self.world.memory._asdict().items()},
+            "generator": self.world.generator.get_state(),
+            "noise_generator": self.sensing.generator.get_state(),
+            "steps": self.world.steps,
+            "statistics": self.statistics.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        world = self.world
+        self.sim.restore(state["sim"])
+        for name, values in state["buffers"].items():
+            world.restore_buffer(name, values)
+        world.memory = world.previous = Memory(**{name: x.clone() for name, x in state["memory"].items()})
+        world.generator.set_state(state["generator"])
+        self.sensing.generator.set_state(state["noise_generator"])
+        world.steps = state["steps"]
+        self.statistics.load_state_dict(state["statistics"])
+        world.refresh()
+        self._sense()
+
+    def _reward(self) -> Tensor:
+        terms, world = self.task.rewards.values(), self.world
+        weights = torch.tensor([r.weight * (r.ramp(world) if r.ramp else 1.0) for r in terms])
+        self.reward_terms = torch.stack([r.term(world) for r in terms]) * weights[:, None]
+        total = self.reward_terms.sum(0)
+        if self.task.min_reward is not None:
+            total = total.clamp(min=self.task.min_reward)
+        return total * world.control_dt
+
+    def _sense(self, restarted: Tensor | None = None) -> None:
+        """Draws nothing and moves no clock, so it can be repeated after a reset."""
+        world = self.world
+        if self._held_command is not None:
+            world.command[:] = self._held_command
+        self.sensors = self.sensing.read(restarted)
+        actor, self._observed = self.task.controller.observe(self.sensors, world.memory)
+        privileged = [term.term(world) for term in self.task.critic.values()]
+        self.observations = Observations(actor, torch.cat([actor[:, : self._frame_size], *privileged], 1))
+
+    def _restart(self, ids: Tensor) -> None:
+        task, world = self.task, self.world
+        world.clear_episodes(ids)
+        world.memory = Memory(*(values.index_fill(0, ids, 0.0) for values in world.memory))
+        self._step_limit[ids] = task.episode_steps
+        draw = Draw(world, self.sensing, ids)
+        for randomizer in task.randomizers.values():
+            randomizer.reset(draw)
+        draw.apply()
+        self.sim.set_state(*task.start(world, ids), ids)
+        world.refresh()
+        if task.commands:
+            task.commands.reset(world, ids)
+        self._sense(ids)
+
+    def _contain_faults(self, reward: Tensor) -> Tensor:
+        """Find the environments with a number that is not finite, count them, and zero what they gave."""
+        faulty = self.sim.diverged.clone()
+        if not faulty.any() and (self.reward_terms.sum() + self.observations.critic.sum()).isfinite():
+            return faulty
+        suspects = {"physics": faulty.clone()}
+        suspects |= {f"reward/{n}": ~x.isfinite() for n, x in zip(self.task.rewards, self.reward_terms)}
+        suspects["observations"] = ~self.observations.critic.isfinite().all(1)
+        faulty[:] = False
+        for name, found in suspects.items():
+            self.statistics.add_faults(name, int((found & ~faulty).sum()))
+            faulty |= found
+        for values in (reward, self.reward_terms.T, *self.observations):
+            values[faulty] = 0.0
+        return faulty

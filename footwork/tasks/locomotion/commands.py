@@ -1,0 +1,50 @@
+"""Velocity commands, in the heading frame."""
+
+from collections.abc import Mapping
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+from torch import Tensor
+
+from footwork.formats.settings import Settings
+from footwork.tasks.interface import Mirror
+from footwork.tasks.world import World
+
+MIRROR = Mirror.signs(1, -1, -1)
+_USED = torch.tensor([0.8, 0.5, 0.6])  # how often each element is not zero, so that pure moves are common
+
+
+class VelocityCommands(Settings):
+    forward: NonNegativeFloat = 1.2
+    """The fastest forward command, in m/s."""
+    backward: NonNegativeFloat = 1.0
+    """The fastest backward command, in m/s."""
+    sideways: NonNegativeFloat = 0.6
+    """The fastest sideways command, in m/s."""
+    turn: NonNegativeFloat = 1.3
+    """The fastest yaw rate, in rad/s."""
+    standing: float = Field(0.1, ge=0, le=1)
+    """The share of commands that ask to stand."""
+    mean_interval_s: PositiveFloat = 4.0
+    """The mean time between commands."""
+
+    @property
+    def ranges(self) -> Mapping[str, tuple[float, float]]:
+        return {
+            "vx": (-self.backward, self.forward),
+            "vy": (-self.sideways, self.sideways),
+            "yaw_rate": (-self.turn, self.turn),
+        }
+
+    def reset(self, world: World, ids: Tensor) -> None:
+        low, high = world.constant(self, lambda: torch.tensor(list(self.ranges.values())).unbind(1))
+        size, used, moving = world.uniform(0, 1, len(ids), 7).split(3, 1)
+        world.command[ids] = low.lerp(high, size) * ((used < _USED) & (moving >= self.standing))
+
+    def step(self, world: World) -> None:
+        ids = world.at_random_times(self.mean_interval_s)
+        if len(ids):
+            self.reset(world, ids)
+
+    def achieved(self, world: World) -> Tensor:
+        return world.base_twist_h

@@ -1,0 +1,115 @@
+"""Terms that say what good walking is. Each is (N,); those that are costs take a negative weight."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from footwork.robots import Robot
+from footwork.tasks.observations import is_moving
+from footwork.tasks.task import Term
+from footwork.tasks.world import World
+
+
+def alive(world: World) -> Tensor:
+    return torch.ones(world.num_envs)
+
+
+def speed_error(world: World) -> Tensor:
+    x, y, _ = (world.base_twist_h - world.command).unbind(1)
+    return x.hypot(y)
+
+
+def turn_error(world: World) -> Tensor:
+    return (world.base_twist_h[:, 2] - world.command[:, 2]).abs()
+
+
+def closeness(error: Term, width: float) -> Term:
+    """1 with no error, and 1/e at `width`."""
+    return lambda world: (error(world).square() * (-1 / width**2)).exp()
+
+
+def foot_timing(offsets: Sequence[float], lift_m: float, swing_share: float) -> Term:
+    """How far the soles are from the arcs that the gait clock asks for; on the ground when standing.
+
+    The cost is linear: a narrow bell gives no pull to a foot far from its arc, and teaches a shuffle.
+    """
+    starts = torch.tensor(offsets)
+
+    def term(world: World) -> Tensor:
+        swing = ((world.memory.phase + starts).frac() / swing_share).clamp(max=1)
+        arc = (math.pi * swing).sin() * (lift_m * is_moving(world.command))
+        return (world.foot_clearance.clamp(min=0) - arc).abs().sum(1)
+
+    return term
+
+
+def foot_slip(world: World) -> Tensor:
+    return (world.foot_vel_w[..., :2].square().sum(2) * world.foot_contact).sum(1)
+
+
+def foot_tilt(world: World) -> Tensor:
+    """Against walking on toes, heels or edges."""
+    return world.sim.body_quat_w[:, world.feet, 1:3].square().sum((1, 2)) * 4
+
+
+def feet_too_close(least_m: float) -> Term:
+    """Against crossed legs: by how much the first two feet, left and right, are too near sideways."""
+
+    def term(world: World) -> Tensor:
+        (cos, sin), apart = world.heading, world.foot_pos_w[:, 0] - world.foot_pos_w[:, 1]
+        return (least_m - (cos * apart[:, 1] - sin * apart[:, 0])).clamp(min=0)
+
+    return term
+
+
+def tilt(world: World) -> Tensor:
+    return world.gravity_b[:, :2].square().sum(1)
+
+
+def bounce(world: World) -> Tensor:
+    return world.sim.body_lin_vel_w[:, world.base, 2].square()
+
+
+def wobble(world: World) -> Tensor:
+    return world.base_ang_vel_b[:, :2].square().sum(1)
+
+
+def height_error(height_m: float) -> Term:
+    """Against crouching, which makes every other term easier."""
+    return lambda world: (world.base_height - height_m).square()
+
+
+def pose_error(robot: Robot) -> Term:
+    """Joints with little range to act in, such as hips' sideways ones, are held the closest."""
+    default, action_range = torch.tensor(robot.default_joint_pos).float(), robot.action_range
+    weights = torch.tensor(
+        np.divide(1, action_range**2, out=0 * action_range, where=action_range > 0)
+    ).float()
+    return lambda world: (world.joint_pos - default).square() @ weights
+
+
+def action_rate(world: World) -> Tensor:
+    return (world.memory.action - world.previous.action).square().sum(1)
+
+
+def fidgeting(world: World) -> Tensor:
+    """Motors that hunt while standing wear and get hot."""
+    return action_rate(world) * (1 - is_moving(world.command)[:, 0])
+
+
+def effort(robot: Robot) -> Term:
+    weights = torch.tensor(robot.effort_limit**-2).float()
+    return lambda world: world.joint_torque.square() @ weights
+
+
+def near_limits(robot: Robot, margin_rad: float = 0.05) -> Term:
+    low, high = torch.tensor(robot.joint_limits + np.array([margin_rad, -margin_rad])).float().unbind(1)
+    return lambda world: (world.joint_pos - world.joint_pos.clamp(low, high)).abs().sum(1)
+
+
+def collisions(world: World) -> Tensor:
+    """How many bodies touch something, feet aside."""
+    return world.touching.sum(1) - world.foot_contact.sum(1)

@@ -1,0 +1,98 @@
+"""Follow velocity commands, with any robot that has feet."""
+
+import math
+
+import mujoco
+import numpy as np
+import torch
+from torch import Tensor
+
+from footwork.errors import UserError
+from footwork.robots import Robot
+from footwork.tasks import observations, rotations
+from footwork.tasks.locomotion import commands, rewards
+from footwork.tasks.locomotion.privileged import walking_terms
+from footwork.tasks.locomotion.randomizers import walking_randomizers
+from footwork.tasks.locomotion.settings import WalkSettings
+from footwork.tasks.task import Reward, Task
+from footwork.tasks.world import World
+
+GROUND = {"name": "ground", "contype": 0, "conaffinity": 1, "friction": [0.8, 0.005, 0.0001]}
+
+
+def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
+    if len(robot.feet) < 2:
+        raise UserError(f"{robot.name} needs two feet or more to walk")
+    spec = robot.spec()
+    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1], **GROUND)
+    gait, weights = settings.gait, settings.rewards
+    height_m = settings.height_share * float(robot.default_qpos[2])
+    paid = {
+        "alive": Reward(weights.alive, rewards.alive),
+        "speed": Reward(weights.speed, rewards.closeness(rewards.speed_error, settings.speed_width)),
+        "turn": Reward(weights.turn, rewards.closeness(rewards.turn_error, settings.turn_width)),
+        "foot_timing": Reward(
+            weights.foot_timing, rewards.foot_timing(gait_offsets(robot), gait.lift_m, gait.swing_share)
+        ),
+        "foot_slip": Reward(weights.foot_slip, rewards.foot_slip),
+        "foot_tilt": Reward(weights.foot_tilt, rewards.foot_tilt),
+        "feet_too_close": Reward(weights.feet_too_close, rewards.feet_too_close(0.16)),
+        "tilt": Reward(weights.tilt, rewards.tilt),
+        "bounce": Reward(weights.bounce, rewards.bounce),
+        "wobble": Reward(weights.wobble, rewards.wobble),
+        "height": Reward(weights.height, rewards.height_error(height_m)),
+        "pose": Reward(weights.pose, rewards.pose_error(robot)),
+        "action_rate": Reward(weights.action_rate, rewards.action_rate),
+        "fidgeting": Reward(weights.fidgeting, rewards.fidgeting),
+        "effort": Reward(weights.effort, rewards.effort(robot)),
+        "near_limits": Reward(weights.near_limits, rewards.near_limits(robot)),
+        "collisions": Reward(weights.collisions, rewards.collisions),
+    }
+    return Task(
+        name=f"{robot.name}-walk",
+        robot=robot,
+        model=spec.compile(),
+        start=standing_start,
+        actor={
+            "joint_pos": observations.joint_pos(robot),
+            "joint_vel": observations.joint_vel(robot),
+            "gravity": observations.gravity(),
+            "gyro": observations.gyro(),
+            "command": observations.command(commands.MIRROR),
+            "last_action": observations.last_action(robot),
+            "clock": observations.gait_clock(),
+        },
+        critic=walking_terms(robot),
+        rewards={name: reward for name, reward in paid.items() if reward.weight},
+        min_reward=0.0,
+        endings={
+            "tilted": lambda world: world.gravity_b[:, 2] > -math.cos(settings.tilt_limit),
+            "down": lambda world: world.base_height < 0.45 * height_m,
+        },
+        commands=settings.commands,
+        randomizers=walking_randomizers(robot, settings.randomization),
+        metrics={"speed_error": rewards.speed_error, "turn_error": rewards.turn_error},
+        episode_s=settings.episode_s,
+        history=settings.history,
+        gait_hz=gait.hz,
+        tilt_limit=settings.tilt_limit,
+    )
+
+
+def gait_offsets(robot: Robot) -> list[float]:
+    """Each foot is half a stride from its neighbours across and along: a walk on two legs, a trot on four."""
+    data = mujoco.MjData(robot.model)
+    data.qpos = robot.default_qpos
+    mujoco.mj_kinematics(robot.model, data)
+    x, y, _ = np.array([data.body(foot).xpos for foot in robot.feet]).T
+    return [0.5 * (int(y[i] < 0) + int(((x > x[i]) & (y * y[i] > 0)).sum())) % 1 for i in range(len(x))]
+
+
+def standing_start(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
+    """Near the default pose, at any heading, just above the ground."""
+    count, model = len(ids), world.sim.model
+    qpos = torch.tensor(world.robot.default_qpos, dtype=torch.float32).repeat(count, 1)
+    qpos[:, 2] += world.uniform(0, 0.02, count)
+    qpos[:, 3:7] = rotations.from_yaw(world.uniform(-math.pi, math.pi, count))
+    qpos[:, 7:] += world.uniform(-0.05, 0.05, count, model.nq - 7)
+    return qpos, world.uniform(-0.1, 0.1, count, model.nv)

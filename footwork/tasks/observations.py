@@ -1,0 +1,74 @@
+"""Terms for the actor. They see sensor readings and the controller's memory, as the real robot does."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from footwork.robots import Robot
+from footwork.tasks import mirrors
+from footwork.tasks.controller import Memory, Observation, Sensors
+from footwork.tasks.interface import Mirror
+from footwork.tasks.rotations import gravity_direction
+from footwork.tasks.world import selection
+
+STILL = 0.05
+"""A velocity command whose elements add up to less than this asks the robot to stand."""
+
+
+def joint_pos(robot: Robot, names: Sequence[str] | None = None) -> Observation:
+    """Angles from the default pose; by default, of the joints that actions move."""
+    names = names or mirrors.moved_joints(robot)
+    chosen = selection([robot.joint_names.index(name) for name in names])
+    default = torch.tensor(robot.default_joint_pos, dtype=torch.float32)[chosen]
+    return Observation(
+        lambda sensors, _: sensors.joint_pos[:, chosen] - default, mirrors.joints(robot, names)
+    )
+
+
+def joint_vel(robot: Robot, names: Sequence[str] | None = None) -> Observation:
+    names = names or mirrors.moved_joints(robot)
+    chosen = selection([robot.joint_names.index(name) for name in names])
+    return Observation(lambda sensors, _: sensors.joint_vel[:, chosen], mirrors.joints(robot, names))
+
+
+def last_action(robot: Robot) -> Observation:
+    return Observation(lambda _, memory: memory.action, mirrors.joints(robot, mirrors.moved_joints(robot)))
+
+
+def last_target(robot: Robot) -> Observation:
+    """What relative actions add to."""
+    return Observation(lambda _, memory: memory.target, mirrors.joints(robot, robot.joint_names))
+
+
+def gravity() -> Observation:
+    return Observation(lambda sensors, _: gravity_direction(sensors.imu_quat), mirrors.VECTOR)
+
+
+def gyro() -> Observation:
+    return Observation(lambda sensors, _: sensors.imu_gyro, mirrors.ROTATION)
+
+
+def command(mirror: Mirror | None = None) -> Observation:
+    return Observation(lambda sensors, _: sensors.command, mirror)
+
+
+def reading(name: str, mirror: Mirror | None = None) -> Observation:
+    """One of the task's own sensors, as it reads."""
+    return Observation(lambda sensors, _: sensors.others[name], mirror)
+
+
+def is_moving(velocity_command: Tensor) -> Tensor:
+    """(B, 1), 1 or 0."""
+    return (velocity_command.abs().sum(1, keepdim=True) > STILL).float()
+
+
+def gait_clock() -> Observation:
+    """Silent while standing. In the mirror the feet swap, which is half a cycle later."""
+
+    def term(sensors: Sensors, memory: Memory) -> Tensor:
+        moving, angle = is_moving(sensors.command), 2 * math.pi * memory.phase
+        return torch.cat([moving * angle.sin(), moving * angle.cos(), moving], 1)
+
+    return Observation(term, Mirror.signs(-1, -1, 1))

@@ -1,0 +1,236 @@
+"""Domain randomization. Each episode draws afresh from the nominal model, so nothing accumulates."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import torch
+from torch import Tensor
+
+from footwork.errors import UserError
+from footwork.physics import Parameter
+from footwork.tasks.sensing import Sensing
+from footwork.tasks.world import World, selection
+
+Range = tuple[float, float]
+_BODY = {Parameter.BODY_MASS, Parameter.BODY_COM, Parameter.BODY_INERTIA, Parameter.EXTERNAL_WRENCH}
+_DOF = {Parameter.ARMATURE, Parameter.DAMPING, Parameter.JOINT_FRICTION}
+_MOTOR = {Parameter.KP, Parameter.KD, Parameter.STRENGTH}
+
+
+@dataclass(frozen=True)
+class Ramp:
+    """A factor that rises from `initial` to 1 between two step counts. Outside training it is 1."""
+
+    begin_steps: int
+    end_steps: int
+    initial: float = 0.0
+
+    def __call__(self, world: World) -> float:
+        if not world.training or world.steps >= self.end_steps:
+            return 1.0
+        done = max(world.steps - self.begin_steps, 0) / max(self.end_steps - self.begin_steps, 1)
+        return self.initial + (1 - self.initial) * done
+
+
+class Draw:
+    """The conditions of the episodes that are about to start. Randomizers change them in turn."""
+
+    def __init__(self, world: World, sensing: Sensing, ids: Tensor) -> None:
+        self.world, self.sensing, self.ids = world, sensing, ids
+        self._parameters: dict[Parameter, Tensor] = {}
+        for errors in (sensing.bias, sensing.encoder_offset, sensing.delay_steps):
+            errors[ids] = 0.0
+
+    def __getitem__(self, parameter: Parameter) -> Tensor:
+        """One row for each of `ids`, nominal at first. Change it in place."""
+        if parameter not in self._parameters:
+            nominal = self.world.sim.nominal(parameter)
+            self._parameters[parameter] = nominal.expand(len(self.ids), *nominal.shape).clone()
+        return self._parameters[parameter]
+
+    def uniform(self, bounds: Range, *shape: int) -> Tensor:
+        return self.world.uniform(*bounds, len(self.ids), *shape)
+
+    def apply(self) -> None:
+        for parameter, values in self._parameters.items():
+            self.world.sim.set_parameter(parameter, values, self.ids)
+
+
+class Randomizer:
+    """Subclass as a frozen dataclass, whose fields then go into the policy file as the trained ranges."""
+
+    @property
+    def max_motor_delay_s(self) -> float:
+        return 0.0
+
+    @property
+    def max_sensor_delay_s(self) -> float:
+        return 0.0
+
+    def setup(self, world: World, sensing: Sensing) -> None:
+        """Once, before the first episode."""
+
+    def reset(self, draw: Draw) -> None:
+        """Before each episode."""
+
+    def step(self, world: World) -> None:
+        """Before each control step."""
+
+
+def matching(world: World, parameter: Parameter, pattern: str) -> slice | Tensor:
+    """Where the bodies, geoms or joints whose names fit a shell pattern are in `parameter`."""
+
+    def find() -> slice | Tensor:
+        model = world.sim.model
+        if parameter in _BODY:
+            kind, named = "body", [(model.body(i).name, i) for i in range(1, model.nbody)]
+        elif parameter in _DOF:
+            kind, named = "joint", list(zip(world.robot.joints, model.jnt_dofadr[world.joint_ids]))
+        elif parameter in _MOTOR:
+            kind, named = "joint", list(zip(world.robot.joints, world.actuators))
+        elif parameter == Parameter.FRICTION:
+            kind, named = "geom", [(model.geom(i).name, i) for i in range(model.ngeom)]
+        else:
+            raise UserError(f"{parameter} has no parts to choose from; use ActionDelay")
+        found = [i for name, i in named if fnmatchcase(name, pattern)]
+        if not found:
+            names = ", ".join(name for name, _ in named if name)
+            raise UserError(f"no {kind} fits {pattern!r} for {parameter}; there are: {names}")
+        return selection(sorted(found))
+
+    return world.constant((parameter, pattern), find)
+
+
+@dataclass(frozen=True)
+class Scale(Randomizer):
+    """Multiply a parameter of each part whose name fits `names`. Inertia follows mass."""
+
+    parameter: Parameter
+    factor: Range
+    names: str = "*"
+    shared: bool = False
+    """One draw for all of the parts."""
+
+    def setup(self, world: World, sensing: Sensing) -> None:
+        if not world.sim.nominal(self.parameter)[matching(world, self.parameter, self.names)].any():
+            raise UserError(
+                f"scaling {self.parameter} of {self.names!r} does nothing, since it is 0; use Shift"
+            )
+
+    def reset(self, draw: Draw) -> None:
+        parts, values = matching(draw.world, self.parameter, self.names), draw[self.parameter]
+        factor = draw.uniform(self.factor, 1 if self.shared else values[:, parts].shape[1])
+        # One factor for a body's three moments, which keeps them those of a possible solid.
+        values[:, parts] *= factor if values.dim() == 2 else factor[..., None]
+        if self.parameter == Parameter.BODY_MASS:
+            draw[Parameter.BODY_INERTIA][:, parts] *= factor[..., None]
+
+
+@dataclass(frozen=True)
+class Shift(Randomizer):
+    """Add to each element of a parameter, such as a payload's kilograms or a centre of mass's metres."""
+
+    parameter: Parameter
+    amount: Range
+    names: str = "*"
+
+    def reset(self, draw: Draw) -> None:
+        parts, values = matching(draw.world, self.parameter, self.names), draw[self.parameter]
+        values[:, parts] += draw.uniform(self.amount, *values[:, parts].shape[1:])
+
+
+@dataclass(frozen=True)
+class SteadyForce(Randomizer):
+    """A force and a torque that last the episode, each element up to the given size."""
+
+    names: str
+    force_n: float
+    torque_nm: float = 0.0
+
+    def reset(self, draw: Draw) -> None:
+        parts, wrench = (
+            matching(draw.world, Parameter.EXTERNAL_WRENCH, self.names),
+            draw[Parameter.EXTERNAL_WRENCH],
+        )
+        sizes = torch.tensor([self.force_n] * 3 + [self.torque_nm] * 3)
+        wrench[:, parts] += sizes * draw.uniform((-1, 1), *wrench[:, parts].shape[1:])
+
+
+@dataclass(frozen=True)
+class ActionDelay(Randomizer):
+    """From the policy's output to the motors, in whole physics steps."""
+
+    seconds: Range
+
+    @property
+    def max_motor_delay_s(self) -> float:
+        return self.seconds[1]
+
+    def reset(self, draw: Draw) -> None:
+        draw[Parameter.DELAY].add_(draw.uniform(self.seconds))
+
+
+@dataclass(frozen=True)
+class SensorDelay(Randomizer):
+    """From the sensors to the policy. Between control steps, readings are interpolated."""
+
+    seconds: Range
+
+    @property
+    def max_sensor_delay_s(self) -> float:
+        return self.seconds[1]
+
+    def reset(self, draw: Draw) -> None:
+        draw.sensing.delay_steps[draw.ids] = draw.uniform(self.seconds, 1) / draw.world.control_dt
+
+
+@dataclass(frozen=True)
+class SensorError(Randomizer):
+    """Half-widths of uniform noise, drawn at each step, and of a bias, drawn for each episode."""
+
+    sensor: str
+    noise: float = 0.0
+    bias: float = 0.0
+
+    def setup(self, world: World, sensing: Sensing) -> None:
+        sensing.noise[sensing.columns(self.sensor)] += self.noise
+
+    def reset(self, draw: Draw) -> None:
+        if self.bias:
+            columns = draw.sensing.columns(self.sensor)
+            size = columns.stop - columns.start
+            draw.sensing.bias[draw.ids, columns] += draw.uniform((-self.bias, self.bias), size)
+
+
+@dataclass(frozen=True)
+class EncoderOffset(Randomizer):
+    """A joint's zero that is off by up to this much, in its reading and in its motor's position loop."""
+
+    radians: float
+
+    def reset(self, draw: Draw) -> None:
+        offset = draw.sensing.encoder_offset
+        offset[draw.ids] += draw.uniform((-self.radians, self.radians), offset.shape[1])
+
+
+@dataclass(frozen=True)
+class Pushes(Randomizer):
+    """Kicks to a floating base: along the world's x and y in m/s, and about its own axes in rad/s."""
+
+    speed: float
+    spin: float = 0.0
+    mean_interval_s: float = 3.0
+    ramp: Ramp | None = None
+
+    def setup(self, world: World, sensing: Sensing) -> None:
+        if world.sim.model.body_dofnum[world.base] != 6:
+            raise UserError(f"{world.robot.name} has a fixed base, which cannot be pushed; use SteadyForce")
+
+    def step(self, world: World) -> None:
+        ids = world.at_random_times(self.mean_interval_s)
+        share = self.ramp(world) if self.ramp else 1.0
+        if len(ids) and share:
+            kick, first = torch.zeros(len(ids), world.sim.model.nv), world.sim.model.body_dofadr[world.base]
+            sizes = share * torch.tensor([self.speed, self.speed, 0.0] + [self.spin] * 3)
+            kick[:, first : first + 6] = sizes * world.uniform(-1, 1, len(ids), 6)
+            world.sim.push(kick, ids)

@@ -1,0 +1,40 @@
+"""The built-in tasks, by name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from footwork import robots
+from footwork.errors import unknown
+from footwork.formats.settings import Settings
+from footwork.robots import Robot
+from footwork.tasks.locomotion.settings import WalkSettings
+from footwork.tasks.locomotion.walk import walk
+from footwork.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Entry:
+    description: str
+    build: Callable[[Robot, Any, int], Task]
+    """From a robot, settings of the same class as `settings`, and the seed of whatever it generates."""
+    robot: str
+    settings: Settings
+
+
+TASKS = {
+    "go2-walk": Entry("A Unitree Go2 follows velocity commands on flat ground", walk, "go2", WalkSettings()),
+}
+
+
+def entry(name: str) -> Entry:
+    if name not in TASKS:
+        raise unknown("task", name, TASKS)
+    return TASKS[name]
+
+
+def make(name: str, settings: Settings | None = None, *, robot: str | None = None, seed: int = 0) -> Task:
+    found = entry(name)
+    return replace(
+        found.build(robots.load(robot or found.robot), settings or found.settings, seed), name=name
+    )

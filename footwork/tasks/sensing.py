@@ -1,0 +1,98 @@
+"""From the simulator's truth to what the robot's sensors read: late, biased and noisy."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from footwork.errors import UserError, unknown
+from footwork.tasks import rotations
+from footwork.tasks.controller import Sensors
+from footwork.tasks.world import World
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """An input of the policy file beyond the standard ones."""
+
+    read: Callable[[World], Tensor]
+    """(N, size)"""
+    description: str
+    """Its units, frame and order, for whoever feeds the file."""
+
+
+class Sensing:
+    """All readings lie side by side in one tensor, so that each error costs one operation.
+
+    Randomizers set the errors. Those of `imu_quat` are rotations about the IMU's axes, in radians.
+    """
+
+    def __init__(self, world: World, others: Mapping[str, Sensor], max_delay_s: float) -> None:
+        self._world, self._others = world, others
+        self._imu = world.sim.model.body(world.robot.imu_body or world.robot.base).id
+        self._sizes = {name: values.shape[1] for name, values in self._truth().items()}
+        width = sum(self._sizes.values())
+        self.generator = torch.Generator()
+        """Apart from the world's, so that one environment's reset does not change another's noise."""
+        self.noise = torch.zeros(width)
+        """Half-widths of uniform noise."""
+        self.bias = world.buffer("sensor_bias", width)
+        self.delay_steps = world.buffer("sensor_delay_steps", 1)
+        self.encoder_offset = world.buffer("encoder_offset", len(world.robot.joints))
+        """Unlike a bias, the motor's own position loop sees this too."""
+        depth = int(-(-max_delay_s // world.control_dt))
+        self._past = [world.buffer(f"sensor_past_{age + 1}", width) for age in range(depth)]
+        self._drawn = world.buffer("sensor_noise", width)
+        self._now = torch.empty(0)
+
+    def columns(self, sensor: str) -> slice:
+        if sensor not in self._sizes:
+            raise unknown("sensor", sensor, self._sizes)
+        names = list(self._sizes)
+        first = sum(self._sizes[name] for name in names[: names.index(sensor)])
+        return slice(first, first + self._sizes[sensor])
+
+    def restart(self, seed: int) -> None:
+        self.generator.manual_seed(seed)
+        self._drawn.uniform_(-1, 1, generator=self.generator)
+
+    def advance(self) -> None:
+        """Call once a control step, before the physics moves on."""
+        for newer, older in reversed(list(zip([self._now, *self._past], self._past))):
+            older.copy_(newer)
+        if self.noise.any():
+            self._drawn.uniform_(-1, 1, generator=self.generator)
+
+    def read(self, restarted: Tensor | None = None) -> Sensors:
+        """The readings now. `restarted` environments have no past, so theirs is the present."""
+        self._now = late = torch.cat(list(self._truth().values()), 1)
+        for age, past in enumerate(self._past):
+            if restarted is not None:
+                past[restarted] = self._now[restarted]
+            late = late.lerp(past, (self.delay_steps - age).clamp(0, 1))
+        error = self.bias.addcmul(self._drawn, self.noise)
+        readings = dict(zip(self._sizes, (late + error).split(list(self._sizes.values()), 1)))
+        quat = self.columns("imu_quat")
+        readings["imu_quat"] = rotations.nudged(late[:, quat], error[:, quat][:, 1:])
+        readings["joint_pos"] = readings["joint_pos"] + self.encoder_offset
+        return Sensors.from_inputs({**readings, "command": self._world.command.clone()})
+
+    def _truth(self) -> dict[str, Tensor]:
+        world = self._world
+        quat = world.sim.body_quat_w[:, self._imu]
+        if self._imu == world.base:
+            gyro = world.base_ang_vel_b
+        else:
+            gyro = rotations.to_body(quat, world.sim.body_ang_vel_w[:, self._imu])
+        truth = {
+            "joint_pos": world.joint_pos,
+            "joint_vel": world.joint_vel,
+            "imu_quat": quat,
+            "imu_gyro": gyro,
+        }
+        for name, sensor in self._others.items():
+            if name in (*truth, "command", "state"):
+                raise UserError(f"a task's own sensor cannot be called {name!r}")
+            truth[name] = sensor.read(world)
+        return truth

@@ -1,0 +1,120 @@
+"""A task: a robot in a scene, and named terms."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+import mujoco
+from torch import Tensor
+
+from footwork.physics import Motors
+from footwork.robots import Robot
+from footwork.tasks import mirrors
+from footwork.tasks.controller import Actions, Controller, Observation
+from footwork.tasks.interface import Mirror, Symmetry
+from footwork.tasks.randomization import Ramp, Randomizer
+from footwork.tasks.sensing import Sensor
+from footwork.tasks.world import World
+
+Term = Callable[[World], Tensor]
+
+
+@dataclass(frozen=True)
+class Privileged:
+    """One of the critic's terms, (N, size)."""
+
+    term: Term
+    mirror: Mirror | None = None
+
+
+@dataclass(frozen=True)
+class Reward:
+    """Pays `weight` times the term, (N,), for each second."""
+
+    weight: float
+    term: Term
+    ramp: Ramp | None = None
+    """A factor on the weight that grows during training."""
+
+
+class Commands(Protocol):
+    """Fills `world.command`."""
+
+    @property
+    def ranges(self) -> Mapping[str, tuple[float, float]]: ...
+
+    def reset(self, world: World, ids: Tensor) -> None: ...
+
+    def step(self, world: World) -> None: ...
+
+    def achieved(self, world: World) -> Tensor:
+        """The actual values of what is commanded."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """Terms keep no state but in `World.buffer`, so one task can serve many environments."""
+
+    name: str
+    robot: Robot
+    model: mujoco.MjModel
+    """The robot in its scene. Its actuators are the robot's and no others."""
+    start: Callable[[World, Tensor], tuple[Tensor, Tensor]]
+    """qpos and qvel for the given environments."""
+    actor: Mapping[str, Observation]
+    rewards: Mapping[str, Reward]
+    critic: Mapping[str, Privileged] = field(default_factory=dict)
+    """What the critic sees beside the actor's newest frame."""
+    endings: Mapping[str, Term] = field(default_factory=dict)
+    """Failures: true ends the episode for good."""
+    time_outs: Mapping[str, Term] = field(default_factory=dict)
+    """True cuts the episode short through no fault of the policy, as `episode_s` does."""
+    commands: Commands | None = None
+    sensors: Mapping[str, Sensor] = field(default_factory=dict)
+    """Inputs of the policy file beyond the standard ones."""
+    randomizers: Mapping[str, Randomizer] = field(default_factory=dict)
+    curricula: Mapping[str, Callable[[World, Tensor], Tensor]] = field(default_factory=dict)
+    """In training, each sees the environments whose episodes just ended, and returns a level to log."""
+    metrics: Mapping[str, Term] = field(default_factory=dict)
+    """Figures to average over each episode, for logs and evaluation."""
+    actions: Actions = field(default_factory=Actions)
+    substeps: int = 4
+    episode_s: float = 20.0
+    history: int = 1
+    gait_hz: float = 0.0
+    tilt_limit: float | None = None
+    min_reward: float | None = None
+    """A floor on the summed terms, so that ending an episode early never pays."""
+
+    @property
+    def control_dt(self) -> float:
+        return round(self.substeps * float(self.model.opt.timestep), 9)
+
+    @property
+    def episode_steps(self) -> int:
+        return max(1, round(self.episode_s / self.control_dt))
+
+    @property
+    def command_ranges(self) -> Mapping[str, tuple[float, float]]:
+        return self.commands.ranges if self.commands else {}
+
+    @cached_property
+    def controller(self) -> Controller:
+        timing = {"gait_hz": self.gait_hz, "control_dt": self.control_dt}
+        return Controller(self.robot, self.actor, self.actions, history=self.history, **timing)
+
+    @property
+    def motors(self) -> Motors:
+        speeds = self.robot.velocity_limit[self.robot.actuator_ids.argsort()]
+        delay_s = max((randomizer.max_motor_delay_s for randomizer in self.randomizers.values()), default=0.0)
+        return Motors(no_load_speed=tuple(speeds.tolist()), max_delay_s=delay_s)
+
+    @property
+    def symmetry(self) -> Symmetry | None:
+        action = mirrors.joints(self.robot, mirrors.moved_joints(self.robot))
+        frame = [term.mirror for term in self.actor.values() if term.mirror]
+        privileged = [term.mirror for term in self.critic.values() if term.mirror]
+        if action is None or len(frame) < len(self.actor) or len(privileged) < len(self.critic):
+            return None
+        return Symmetry(Mirror.join(frame * self.history), Mirror.join(frame + privileged), action)

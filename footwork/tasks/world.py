@@ -1,0 +1,173 @@
+"""What rewards, endings, randomizers and the critic may see: the simulator, read by the robot's names."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+import mujoco
+import numpy as np
+import torch
+from torch import Tensor
+
+from footwork.physics import Simulator
+from footwork.robots import Robot
+from footwork.tasks import rotations
+from footwork.tasks.controller import Memory
+
+T = TypeVar("T")
+CONTACT_N = 1.0
+"""A force above this counts as touching."""
+
+
+def selection(indices: Sequence[int] | np.ndarray) -> slice | Tensor:
+    """An index for these elements: a slice where one will do, since that copies nothing."""
+    indices = [int(i) for i in indices]
+    step = indices[1] - indices[0] if len(indices) > 1 else 1
+    if indices and step > 0 and indices == list(range(indices[0], indices[-1] + 1, step)):
+        return slice(indices[0], indices[-1] + 1, step)
+    return torch.tensor(indices, dtype=torch.long)
+
+
+class World:
+    """Suffixes name frames: _w the world's, _b the base's, _h the heading's (the world's, turned by yaw).
+
+    Quantities are computed once per state, when first read. Terms must not change them.
+    """
+
+    memory: Memory
+    """The controller's, after this step's action."""
+    previous: Memory
+    """The same, before it."""
+
+    def __init__(self, sim: Simulator, robot: Robot, control_dt: float, commands: int) -> None:
+        self.sim, self.robot, self.control_dt, self.num_envs = sim, robot, control_dt, sim.num_envs
+        self.generator = torch.Generator()
+        self.training = False
+        """Whether curricula run. Otherwise everything is at full difficulty."""
+        self.steps = 0
+        """Environment steps so far, over all environments."""
+        self.buffers: dict[str, Tensor] = {}
+        self._episodic: set[str] = set()
+        self._constants: dict[Hashable, Any] = {}
+        self.command = self.buffer("command", commands)
+        self.episode_steps = self.buffer("episode_steps", episodic=True)
+
+        model = sim.model
+        self.joint_ids = np.array([model.joint(name).id for name in robot.joints])
+        self.base = model.body(robot.base).id
+        self.feet = selection([model.body(name).id for name in robot.feet])
+        self.actuators = robot.actuator_ids
+        self._qpos = selection(model.jnt_qposadr[self.joint_ids])
+        self._dofs = selection(model.jnt_dofadr[self.joint_ids])
+        self._motors = selection(self.actuators)
+        self._floating = model.body_dofnum[self.base] == 6 and model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE
+
+    def buffer(self, name: str, *shape: int, episodic: bool = False) -> Tensor:
+        """A term's own (N, *shape) memory, zero at first, saved in checkpoints. Change it in place.
+
+        An episodic one is zeroed when its environment resets.
+        """
+        if name not in self.buffers:
+            self.buffers[name] = torch.zeros(self.num_envs, *shape)
+        if episodic:
+            self._episodic.add(name)
+        return self.buffers[name]
+
+    def restore_buffer(self, name: str, values: Tensor) -> None:
+        self.buffer(name, *values.shape[1:]).copy_(values)
+
+    def constant(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What a term works out once for this model, such as indices."""
+        if key not in self._constants:
+            self._constants[key] = make()
+        return self._constants[key]  # type: ignore[no-any-return]
+
+    def uniform(self, low: float, high: float, *shape: int) -> Tensor:
+        return torch.empty(shape).uniform_(low, high, generator=self.generator)
+
+    def at_random_times(self, mean_interval_s: float) -> Tensor:
+        """The environments for which such an event happens in this step."""
+        return (self.uniform(0, mean_interval_s, self.num_envs) < self.control_dt).nonzero()[:, 0]
+
+    def clear_episodes(self, ids: Tensor) -> None:
+        for name in self._episodic:
+            self.buffers[name][ids] = 0.0
+
+    def refresh(self) -> None:
+        """Call after the simulator's state has changed."""
+        for name in _DERIVED:
+            self.__dict__.pop(name, None)
+
+    def height_above_ground(self, pos_w: Tensor) -> Tensor:
+        """(N, P) from (N, P, 3)."""
+        return pos_w[..., 2] - self.sim.ground_height(pos_w[..., :2])
+
+    @cached_property
+    def joint_pos(self) -> Tensor:
+        return self.sim.qpos[:, self._qpos]
+
+    @cached_property
+    def joint_vel(self) -> Tensor:
+        return self.sim.qvel[:, self._dofs]
+
+    @cached_property
+    def joint_torque(self) -> Tensor:
+        return self.sim.motor_torque[:, self._motors]
+
+    @cached_property
+    def base_pos_w(self) -> Tensor:
+        return self.sim.body_pos_w[:, self.base]
+
+    @cached_property
+    def base_quat_w(self) -> Tensor:
+        return self.sim.body_quat_w[:, self.base]
+
+    @cached_property
+    def base_height(self) -> Tensor:
+        return self.height_above_ground(self.base_pos_w[:, None])[:, 0]
+
+    @cached_property
+    def gravity_b(self) -> Tensor:
+        return rotations.gravity_direction(self.base_quat_w)
+
+    @cached_property
+    def heading(self) -> tuple[Tensor, Tensor]:
+        """Cosine and sine of the base's yaw."""
+        return rotations.heading(self.base_quat_w)
+
+    @cached_property
+    def base_ang_vel_b(self) -> Tensor:
+        if self._floating:
+            return self.sim.qvel[:, 3:6]
+        return rotations.to_body(self.base_quat_w, self.sim.body_ang_vel_w[:, self.base])
+
+    @cached_property
+    def base_twist_h(self) -> Tensor:
+        """Forward speed, leftward speed and yaw rate: what a velocity command asks for."""
+        (cos, sin), (x, y, _) = self.heading, self.sim.body_lin_vel_w[:, self.base].unbind(1)
+        return torch.stack([cos * x + sin * y, cos * y - sin * x, self.sim.body_ang_vel_w[:, self.base, 2]]).T
+
+    @cached_property
+    def foot_pos_w(self) -> Tensor:
+        return self.sim.body_pos_w[:, self.feet]
+
+    @cached_property
+    def foot_vel_w(self) -> Tensor:
+        return self.sim.body_lin_vel_w[:, self.feet]
+
+    @cached_property
+    def foot_clearance(self) -> Tensor:
+        """(N, feet), of each sole above the ground under it."""
+        return self.height_above_ground(self.foot_pos_w) - self.robot.foot_height_m
+
+    @cached_property
+    def touching(self) -> Tensor:
+        """(N, nbody), 1 where a body touches anything."""
+        return (self.sim.contact_force_w.abs().sum(2) > CONTACT_N).float()
+
+    @cached_property
+    def foot_contact(self) -> Tensor:
+        return self.touching[:, self.feet]
+
+
+_DERIVED = [name for name, member in vars(World).items() if isinstance(member, cached_property)]
