@@ -1,0 +1,228 @@
+"""One robot's rollout, with all that is needed to draw it, and its `.rollout` file.
+
+Units are SI, quaternions are wxyz, and `_w` marks the world frame. The file is safetensors: the
+arrays, and one JSON entry in its metadata for the rest.
+"""
+
+import json
+import math
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from footwork.errors import UserError, unknown
+from footwork.formats.atomic import write_bytes
+
+SUFFIX = ".rollout"
+FORMAT = 1
+METADATA_KEY = "footwork.rollout"
+SHAPE_KINDS = ("box", "sphere", "capsule", "cylinder", "ellipsoid")
+# Commands with these names are drawn as arrows: m/s forward and leftward in the heading frame, and rad/s.
+VELOCITY_COMMANDS = ("vx", "vy", "yaw_rate")
+
+Vector = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A primitive fixed to a body. `size` is MuJoCo's: radius and half-length along z, or half-sizes."""
+
+    kind: str
+    body: int  # index into `Recording.body_names`
+    size: Vector
+    pos: Vector  # in the body's frame
+    quat: Vector
+    rgba: Vector  # 0 to 1
+
+    def __post_init__(self) -> None:
+        if self.kind not in SHAPE_KINDS:
+            raise unknown("shape", self.kind, SHAPE_KINDS)
+        _freeze_vectors(self, size=3, pos=3, quat=4, rgba=4)
+
+
+@dataclass(frozen=True, eq=False)
+class Ground:
+    """The plane z = 0 of its own frame or, given `heights`, a height field over that plane.
+
+    `heights[row, column]` is in metres; columns run along x and rows along y, from `-half_extent` to
+    `+half_extent`. As in MuJoCo, a cell is cut from (row, column) to (row + 1, column + 1).
+    """
+
+    pos_w: Vector = (0.0, 0.0, 0.0)
+    quat_w: Vector = (1.0, 0.0, 0.0, 0.0)
+    heights: np.ndarray | None = None
+    half_extent: Vector = (0.0, 0.0)
+
+    def __post_init__(self) -> None:
+        _freeze_vectors(self, pos_w=3, quat_w=4, half_extent=2)
+        if self.heights is None:
+            return
+        heights = _checked("heights", self.heights, (None, None))
+        if min(heights.shape) < 2 or min(self.half_extent) <= 0 or not np.isfinite(heights).all():
+            raise UserError("a height field needs finite heights, 2 x 2 or more, and a positive extent")
+        object.__setattr__(self, "heights", heights)
+
+
+@dataclass(frozen=True)
+class Scene:
+    shapes: tuple[Shape, ...]
+    ground: Ground | None
+
+
+@dataclass(kw_only=True, eq=False)
+class Recording:
+    """Every array has one row per control step. Anything array-like is accepted, and kept as float32."""
+
+    title: str
+    control_dt: float
+    scene: Scene
+    body_names: tuple[str, ...]  # from a MuJoCo model: all its bodies in order, the world included
+    joint_names: tuple[str, ...]
+    foot_names: tuple[str, ...]  # among the bodies; may be empty
+    base_name: str  # the body that the camera follows
+
+    body_pos_w: np.ndarray  # (steps, bodies, 3)
+    body_quat_w: np.ndarray  # (steps, bodies, 4)
+    contact_force_w: np.ndarray  # (steps, bodies, 3), acting on the body
+    joint_pos: np.ndarray  # (steps, joints)
+    joint_target: np.ndarray  # (steps, joints)
+    joint_torque: np.ndarray  # (steps, joints)
+    episode_start: np.ndarray  # (steps,) bool: this step does not continue from the one before
+    commands: dict[str, np.ndarray] = field(default_factory=dict)  # name: (steps,)
+    actuals: dict[str, np.ndarray] = field(default_factory=dict)  # what the robot did, by command name
+    rewards: dict[str, np.ndarray] = field(default_factory=dict)  # term: (steps,)
+    scan_points_w: np.ndarray | None = None  # (steps, points, 3)
+
+    def __post_init__(self) -> None:
+        self._check_description()
+        steps, bodies, joints = len(self.body_pos_w), len(self.body_names), len(self.joint_names)
+        if steps == 0:
+            raise UserError("a recording needs at least one step")
+        self.body_pos_w = _checked("body_pos_w", self.body_pos_w, (steps, bodies, 3))
+        self.body_quat_w = _checked("body_quat_w", self.body_quat_w, (steps, bodies, 4))
+        self.contact_force_w = _checked("contact_force_w", self.contact_force_w, (steps, bodies, 3))
+        self.joint_pos = _checked("joint_pos", self.joint_pos, (steps, joints))
+        self.joint_target = _checked("joint_target", self.joint_target, (steps, joints))
+        self.joint_torque = _checked("joint_torque", self.joint_torque, (steps, joints))
+        self.episode_start = _checked("episode_start", self.episode_start, (steps,)).astype(bool)
+        if self.scan_points_w is not None:
+            self.scan_points_w = _checked("scan_points_w", self.scan_points_w, (steps, None, 3))
+        for group in _SERIES:
+            series = getattr(self, group).items()
+            setattr(self, group, {name: _checked(f"{group}[{name!r}]", x, (steps,)) for name, x in series})
+        if self.actuals.keys() != self.commands.keys():
+            raise UserError(f"actuals has {list(self.actuals)}, but commands has {list(self.commands)}")
+
+    def _check_description(self) -> None:
+        self.control_dt = float(self.control_dt)
+        if not 0 < self.control_dt < math.inf:
+            raise UserError(f"control_dt must be a positive number of seconds, not {self.control_dt}")
+        if not isinstance(self.title, str):
+            raise UserError(f"the title must be text, not {self.title!r}")
+        for group in ("body_names", "joint_names", "foot_names"):
+            names = tuple(getattr(self, group))
+            if not all(isinstance(name, str) for name in names):
+                raise UserError(f"{group} must all be text")
+            setattr(self, group, names)
+        for name in (self.base_name, *self.foot_names):
+            if name not in self.body_names:
+                raise unknown("body", name, self.body_names)
+        for shape in self.scene.shapes:
+            if not (isinstance(shape.body, int) and 0 <= shape.body < len(self.body_names)):
+                raise UserError(f"a shape is on body {shape.body}, but there are {len(self.body_names)}")
+
+    @property
+    def steps(self) -> int:
+        return len(self.body_pos_w)
+
+    @property
+    def base(self) -> int:
+        return self.body_names.index(self.base_name)
+
+    @property
+    def feet(self) -> list[int]:
+        return [self.body_names.index(name) for name in self.foot_names]
+
+    def save(self, path: Path) -> None:
+        arrays = {name: getattr(self, name) for name in _ARRAYS if getattr(self, name) is not None}
+        info = {"format": FORMAT} | {name: getattr(self, name) for name in _DESCRIPTION}
+        for group in _SERIES:
+            # Series go by number, since safetensors does not keep the order of its keys.
+            info[group] = list(getattr(self, group))
+            arrays |= {f"{group}.{i}": x for i, x in enumerate(getattr(self, group).values())}
+        ground = self.scene.ground
+        info["shapes"] = [asdict(shape) for shape in self.scene.shapes]
+        info["ground"] = None if ground is None else asdict(replace(ground, heights=None))
+        if ground is not None and ground.heights is not None:
+            arrays["heights"] = ground.heights
+        arrays = {name: np.ascontiguousarray(x) for name, x in arrays.items()}
+        try:
+            write_bytes(Path(path), safetensors.numpy.save(arrays, {METADATA_KEY: json.dumps(info)}))
+        except OSError as error:
+            raise UserError(f"cannot write {path}: {error.strerror}; choose another path") from error
+
+    @classmethod
+    def load(cls, path: Path) -> "Recording":
+        info, arrays = _read(Path(path))
+        try:
+            ground = info["ground"] and Ground(**info["ground"] | {"heights": arrays.pop("heights", None)})
+            values = {name: info[name] for name in _DESCRIPTION}
+            for group in _SERIES:
+                values[group] = {name: arrays.pop(f"{group}.{i}") for i, name in enumerate(info[group])}
+            scene = Scene(tuple(Shape(**shape) for shape in info["shapes"]), ground)
+            return cls(scene=scene, **values, **arrays)
+        except KeyError as error:
+            raise UserError(f"{path} is damaged (it lacks {error}); record it again") from error
+        except (TypeError, ValueError) as error:
+            raise UserError(f"{path} is damaged ({error}); record it again") from error
+
+
+_DESCRIPTION = ("title", "control_dt", "body_names", "joint_names", "foot_names", "base_name")
+_SERIES = ("commands", "actuals", "rewards")
+_ARRAYS = (
+    "body_pos_w",
+    "body_quat_w",
+    "contact_force_w",
+    "joint_pos",
+    "joint_target",
+    "joint_torque",
+    "episode_start",
+    "scan_points_w",
+)
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The description and the arrays of a file, once it is known to be ours and of this format."""
+    if not path.is_file():
+        raise UserError(f"there is no file {path}; give the path of a {SUFFIX} file")
+    try:
+        with safe_open(path, framework="numpy") as file:
+            info = json.loads((file.metadata() or {})[METADATA_KEY])
+            version = info["format"]
+            if version == FORMAT:
+                return info, {name: file.get_tensor(name) for name in list(file.keys())}
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error}; check its permissions") from error
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise UserError(f"{path} is damaged or is not a footwork recording; record it again") from error
+    raise UserError(f"{path} has format {version!r}, and this footwork reads {FORMAT}; upgrade footwork")
+
+
+def _checked(name: str, values: Any, shape: tuple[int | None, ...]) -> np.ndarray:
+    array = np.asarray(values, np.float32)
+    if array.ndim != len(shape) or any(n is not None and n != m for n, m in zip(shape, array.shape)):
+        raise UserError(f"{name} has shape {array.shape}, but must have {str(shape).replace('None', 'any')}")
+    return array
+
+
+def _freeze_vectors(owner: object, **lengths: int) -> None:
+    """Make these fields tuples of plain floats, which compare by value and can be written as JSON."""
+    for name, length in lengths.items():
+        vector = tuple(float(x) for x in getattr(owner, name))
+        if len(vector) != length or not all(map(math.isfinite, vector)):
+            raise UserError(f"{name} must be {length} finite numbers, not {vector}")
+        object.__setattr__(owner, name, vector)

@@ -1,0 +1,67 @@
+"""What a compiled MuJoCo model looks like, as the plain data that a recording carries."""
+
+import mujoco
+import numpy as np
+
+from footwork.formats.recording import SHAPE_KINDS, Ground, Scene, Shape
+
+LAST_VISIBLE_GROUP = 2  # MuJoCo's viewer hides the higher ones, where colliders usually go
+DEFAULT_RGBA = (0.5, 0.5, 0.5, 1.0)
+
+
+def scene_of(model: mujoco.MjModel) -> Scene:
+    """The model's visible primitives and its ground. Shapes name their bodies by the model's ids."""
+    kinds = [mujoco.mjtGeom(kind).name.removeprefix("mjGEOM_").lower() for kind in model.geom_type]
+    return Scene(tuple(_shape(model, g, kinds[g]) for g in _drawn(model, kinds)), _ground(model, kinds))
+
+
+def _drawn(model: mujoco.MjModel, kinds: list[str]) -> list[int]:
+    """For each robot or object: its visible primitives, or else its colliders, or else its meshes."""
+    primitive, mesh = np.isin(kinds, SHAPE_KINDS), np.isin(kinds, ["mesh"])
+    visible = (model.geom_group <= LAST_VISIBLE_GROUP) & np.array(
+        [_rgba(model, g)[3] > 0 for g in range(model.ngeom)], bool
+    )
+    collides = (model.geom_contype | model.geom_conaffinity) != 0
+    roots = model.body_rootid[model.geom_bodyid]
+    drawn: list[int] = []
+    for root in np.unique(roots):
+        own = roots == root
+        choices = [own & primitive & visible, own & (primitive | mesh) & collides, own & mesh & visible]
+        if (own & mesh & visible).any() and choices[1].any():
+            # Meshes are not recorded, and the few primitives beside them would not show the robot.
+            choices[0] |= choices[1]
+        drawn += np.flatnonzero(next((c for c in choices if c.any()), [])).tolist()
+    return sorted(drawn)
+
+
+def _shape(model: mujoco.MjModel, geom: int, kind: str) -> Shape:
+    pos, quat, size = model.geom_pos[geom], model.geom_quat[geom], model.geom_size[geom]
+    if kind == "mesh":  # its bounding box stands in for it
+        offset = np.zeros(3)
+        mujoco.mju_rotVecQuat(offset, model.geom_aabb[geom, :3], quat)
+        kind, pos, size = "box", pos + offset, model.geom_aabb[geom, 3:]
+    *rgb, alpha = _rgba(model, geom)
+    return Shape(kind, int(model.geom_bodyid[geom]), size, pos, quat, (*rgb, alpha or 1.0))
+
+
+def _rgba(model: mujoco.MjModel, geom: int) -> np.ndarray:
+    """MuJoCo's rule: the material's colour, unless the geom sets its own."""
+    material = model.geom_matid[geom]
+    if material >= 0 and tuple(model.geom_rgba[geom]) == DEFAULT_RGBA:
+        return model.mat_rgba[material]
+    return model.geom_rgba[geom]
+
+
+def _ground(model: mujoco.MjModel, kinds: list[str]) -> Ground | None:
+    """The first height field, or else the first plane."""
+    kind = next((kind for kind in ("hfield", "plane") if kind in kinds), None)
+    if kind is None:
+        return None
+    geom, data = kinds.index(kind), mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)  # the ground may hang from a body other than the world
+    pos_w, quat_w = tuple(data.geom_xpos[geom]), np.zeros(4)
+    mujoco.mju_mat2Quat(quat_w, data.geom_xmat[geom])
+    if kind == "plane":
+        return Ground(pos_w, tuple(quat_w))
+    field = model.hfield(model.geom_dataid[geom])
+    return Ground(pos_w, tuple(quat_w), field.data * np.float32(field.size[2]), tuple(field.size[:2]))
