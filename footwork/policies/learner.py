@@ -1,0 +1,173 @@
+"""What every learner offers to the training loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Generator, Tensor
+
+from footwork.errors import UserError
+from footwork.formats.settings import Settings
+from footwork.policies.actor import Actor
+from footwork.policies.networks import NetworkSettings
+from footwork.policies.state import State, copy_of, load_into, tensors_of
+from footwork.policies.symmetry import Layout
+from footwork.tasks.interface import Environment, Observations, Spaces, Step
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Discount = Annotated[float, Field(ge=0, lt=1)]
+Spread = Annotated[float, Field(gt=0, le=1)]
+
+
+class LearnerSettings(Settings):
+    network: NetworkSettings = NetworkSettings()
+    symmetry: bool = True
+    """Tie the networks' left and right sides, if the task has a mirror."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """Of the hidden layers in training. bfloat16 is faster only where the hardware supports it."""
+    final_rate: Fraction = 0.1
+    """The learning rate falls linearly to this share of its first value."""
+
+
+class GpuPreset(NamedTuple):
+    settings: dict[str, Any]
+    """Overrides of the default settings, nested as the settings are."""
+    envs: int
+
+
+S = TypeVar("S", bound=LearnerSettings)
+
+
+class Learner(ABC, Generic[S]):
+    """Trains `actor` on an environment. All its randomness comes from `seed`."""
+
+    Settings: ClassVar[type[LearnerSettings]]
+    description: ClassVar[str]
+    gpu_preset: ClassVar[GpuPreset]
+
+    def __init__(
+        self, env: Environment, settings: S, *, total_steps: int, seed: int, device: torch.device
+    ) -> None:
+        self.env, self.settings, self.total_steps, self.seed = env, settings, total_steps, seed
+        self.device = torch.device(device)
+        self.steps = 0
+        """Environment steps so far, summed over the environments."""
+        self.dtype = torch.bfloat16 if settings.precision == "bfloat16" else torch.float32
+        self.layout = Layout.of(env.spaces, settings.symmetry)
+        self.generator = Generator(self.device)
+        # Weights are drawn on the CPU, so that they are the same on every device.
+        self.initializer = Generator().manual_seed(self.derive_seed(0))
+        self.actor = self.build_actor(settings, self.layout, self.initializer).to(self.device)
+        """The live network. To move or export it, take a copy from `restore_actor`."""
+        self.actor.normalizer.update(self.observe().actor)
+        self.memory = self.zeros(env.num_envs, self.actor.memory_size)
+        self._build()
+
+    def iterate(self) -> dict[str, float]:
+        """Collect a little experience, learn from it, and return metrics."""
+        # Seeding from the step count leaves no generator state to save, so a run can resume on any device.
+        self.generator.manual_seed(self.derive_seed(1, self.steps))
+        with torch.no_grad(), one_thread():
+            self._collect()
+        with torch.enable_grad():
+            return {name: float(value) for name, value in self._learn().items()}
+
+    def state_dict(self) -> State:
+        """All that a resumed run needs beside the environment's own state."""
+        return {"steps": self.steps, "seed": self.seed, **copy_of(self._tensors())}
+
+    def load_state_dict(self, state: State) -> None:
+        load_into(self._tensors(), state)
+        if not all(isinstance(state.get(key), int) for key in ("steps", "seed")):
+            raise UserError("the checkpoint has no step count or seed; resume from another one")
+        self.steps, self.seed = state["steps"], state["seed"]
+
+    @classmethod
+    def restore_actor(cls, settings: S, spaces: Spaces, state: State) -> Actor:
+        """A frozen actor on the CPU. It needs no environment, and reads only `state["actor"]`."""
+        actor = cls.build_actor(settings, Layout.of(spaces, settings.symmetry), Generator())
+        load_into({"actor": tensors_of(actor)}, state)
+        return actor.requires_grad_(False).eval()
+
+    @classmethod
+    @abstractmethod
+    def build_actor(cls, settings: S, layout: Layout, generator: Generator) -> Actor: ...
+
+    @abstractmethod
+    def value(self, observations: Observations) -> Tensor:
+        """The critic's estimate of the discounted return, (N,). A recurrent actor starts afresh."""
+
+    @abstractmethod
+    def _build(self) -> None:
+        """Make the critics, optimizers and storage."""
+
+    @abstractmethod
+    def _collect(self) -> None: ...
+
+    @abstractmethod
+    def _learn(self) -> dict[str, Tensor | float]: ...
+
+    def _tensors(self) -> State:
+        """The live tensors that outlast an iteration. Subclasses add theirs."""
+        return {"actor": tensors_of(self.actor), "memory": self.memory}
+
+    def observe(self) -> Observations:
+        return self._fetch(self.env.observations)
+
+    def act(self, action: Tensor, memory: Tensor) -> Step:
+        """Step the environment, and keep the actor's new `memory` where the episode goes on."""
+        step = self.env.step(action.to(self.env.device))
+        reward, terminated, truncated = (x.to(self.device) for x in step[1:4])
+        self.steps += self.env.num_envs
+        self.memory = memory.masked_fill((terminated | truncated)[:, None], 0)
+        return Step(self._fetch(step.observations), reward, terminated, truncated, self._fetch(step.final))
+
+    def _fetch(self, observations: Observations) -> Observations:
+        return Observations(*(x.to(self.device) for x in observations))
+
+    def decay(self, start: int = 0) -> float:
+        """The factor on the learning rate, for learning that began at step `start`."""
+        progress = min(1.0, (self.steps - start) / max(1, self.total_steps - start))
+        return 1 - (1 - self.settings.final_rate) * progress
+
+    def derive_seed(self, *stream: int) -> int:
+        """Unrelated to `seed` itself, which the environment may use too."""
+        return int(np.random.SeedSequence(self.seed % 2**64, spawn_key=stream).generate_state(1)[0])
+
+    def zeros(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        return torch.zeros(shape, dtype=dtype, device=self.device)
+
+    def noise(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self.generator, device=self.device)
+
+    def minibatches(
+        self, rollout: list[Tensor], memory: Tensor, size: int, epochs: int
+    ) -> Iterator[list[Tensor]]:
+        """Shuffled parts of tensors (T, N, ...), of about `size` steps, each followed by its first memory.
+
+        A recurrent actor gets each environment's whole rollout. Any other gets sequences of one step.
+        """
+        if not self.actor.memory_size:
+            rollout = [x.flatten(0, 1)[None] for x in rollout]
+            memory = self.zeros(rollout[0].shape[1], 0)
+        length, sequences = rollout[0].shape[:2]
+        count = min(sequences, max(1, round(length * sequences / size)))
+        for _ in range(epochs):
+            order = torch.randperm(sequences, generator=self.generator, device=self.device)
+            for chosen in order.tensor_split(count):
+                yield [*(x.index_select(1, chosen) for x in rollout), memory[chosen]]
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Idle OpenMP workers would spin on the cores that the physics needs."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,119 @@
+"""Layers with tied weights, drawn from a given generator.
+
+Matrix products run in the dtype of their input, so a bfloat16 input selects mixed precision. Weights,
+memory and outputs stay float32.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Generator, Tensor, nn
+from torch.nn import functional
+
+from footwork.formats.settings import Settings
+from footwork.policies.symmetry import Layout, Tied
+from footwork.tasks.interface import Mirror
+
+Widths = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": torch.relu_,
+    "elu": functional.elu,
+    "silu": functional.silu,
+    "tanh": torch.tanh,
+}
+
+
+class NetworkSettings(Settings):
+    kind: Literal["mlp", "gru"] = "mlp"
+    """Whether the actor has a memory (gru) or not (mlp)."""
+    widths: Widths = (128, 128)
+    """The actor's hidden layers."""
+    memory: PositiveInt = 64
+    """Units in the GRU. The hidden layers read them beside the observation."""
+    activation: Literal["relu", "elu", "silu", "tanh"] = "relu"
+    """Of the actor and the critic. On a CPU, relu is by far the cheapest."""
+
+
+class Linear(nn.Module):
+    def __init__(self, inputs: Mirror, outputs: Mirror, generator: Generator, gain: float = 1.0) -> None:
+        super().__init__()
+        rows, columns = len(outputs.source), len(inputs.source)
+        drawn = (2 * torch.rand(rows, columns + 1, generator=generator) - 1) * gain / columns**0.5
+        self.weight = Tied(drawn[:, 1:], outputs, inputs)
+        self.bias = Tied(drawn[:, 0], outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.linear(x, self.weight.value.to(x.dtype), self.bias.value.to(x.dtype))
+
+
+class LayerNorm(nn.Module):
+    def __init__(self, units: Mirror) -> None:
+        super().__init__()
+        self.shape = (len(units.source),)
+        self.weight = Tied(torch.ones(self.shape), units)
+        self.bias = Tied(torch.zeros(self.shape), units)
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Only the CPU kernel takes float32 weights with a bfloat16 input.
+        dtype = torch.float32 if x.device.type == "cpu" else x.dtype
+        return functional.layer_norm(x, self.shape, self.weight.value.to(dtype), self.bias.value.to(dtype))
+
+
+class MLP(nn.Module):
+    def __init__(
+        self,
+        inputs: Mirror,
+        outputs: Mirror,
+        layout: Layout,
+        widths: Sequence[int],
+        activation: str,
+        generator: Generator,
+        *,
+        head_gain: float = 1.0,
+        layer_norm: bool = False,
+    ) -> None:
+        super().__init__()
+        self.activation = ACTIVATIONS[activation]
+        self.layers = nn.ModuleList()
+        for units in map(layout.hidden, widths):
+            linear = Linear(inputs, units, generator)
+            self.layers.append(nn.Sequential(linear, LayerNorm(units)) if layer_norm else linear)
+            inputs = units
+        self.head = Linear(inputs, outputs, generator, head_gain)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(B, inputs) to (B, outputs)."""
+        for layer in self.layers:
+            x = self.activation(layer(x))
+        return self.head(x.float())
+
+
+class GRU(nn.Module):
+    def __init__(self, inputs: Mirror, units: Mirror, generator: Generator) -> None:
+        super().__init__()
+        gates = Mirror.join([units] * 3)
+        self.size = len(units.source)
+        self.from_input = Linear(inputs, gates, generator)
+        self.from_memory = Linear(units, gates, generator)
+
+    def forward(self, x: Tensor, memory: Tensor) -> Tensor:
+        return self._advance(self.from_input(x), memory)
+
+    def unroll(self, x: Tensor, memory: Tensor, ended: Tensor) -> Tensor:
+        """The memory after each of T steps. It is cleared between a step that `ended` and the next."""
+        memories = []
+        for drive, goes_on in zip(self.from_input(x), (~ended)[..., None].float()):
+            memories.append(self._advance(drive, memory))
+            memory = memories[-1] * goes_on
+        return torch.stack(memories)
+
+    def _advance(self, drive: Tensor, memory: Tensor) -> Tensor:
+        sizes = [2 * self.size, self.size]
+        gates, news = drive.float().split(sizes, 1)
+        own_gates, recalled = self.from_memory(memory.to(drive.dtype)).float().split(sizes, 1)
+        recall, keep = (gates + own_gates).sigmoid().split([self.size, self.size], 1)
+        candidate = (news + recall * recalled).tanh()
+        return candidate + keep * (memory - candidate)

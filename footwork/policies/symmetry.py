@@ -1,0 +1,96 @@
+"""Left-right symmetry as ties between weights.
+
+If hidden units swap in pairs under the mirror and the weights are tied to match, a mirrored input gives
+the mirrored output. The gradient on a mirrored batch is then the mirrored gradient, so averaging the two
+equals training on both batches, at no cost per sample.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from footwork.tasks.interface import Mirror, Spaces
+
+
+def unchanged(size: int) -> Mirror:
+    return Mirror.signs(*[1.0] * size)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The vectors that networks read and write. Without symmetry, every mirror changes nothing."""
+
+    actor: Mirror
+    critic: Mirror
+    action: Mirror
+    symmetric: bool
+
+    @staticmethod
+    def of(spaces: Spaces, symmetry: bool) -> "Layout":
+        if symmetry and (mirrors := spaces.symmetry):
+            return Layout(mirrors.actor, mirrors.critic, mirrors.action, True)
+        return Layout(unchanged(spaces.actor), unchanged(spaces.critic), unchanged(spaces.action), False)
+
+    def hidden(self, width: int) -> Mirror:
+        """Neighbours swap. No sign flips, so that any activation commutes with the mirror."""
+        if not self.symmetric:
+            return unchanged(width)
+        return Mirror(tuple(min(i ^ 1, width - 1) for i in range(width)), (1.0,) * width)
+
+    @property
+    def spread(self) -> Mirror:
+        """The mirror of the actions' standard deviations."""
+        return Mirror(self.action.source, (1.0,) * len(self.action.source))
+
+
+class Tie(nn.Module):
+    """A mirror as tensors, for vectors as long as all of a network's weights."""
+
+    source: Tensor
+    sign: Tensor
+
+    def __init__(self, source: Tensor, sign: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("source", source, persistent=False)
+        self.register_buffer("sign", sign, persistent=False)
+        self.binds = bool(
+            (source != torch.arange(len(source), device=source.device)).any() | (sign < 0).any()
+        )
+
+    @staticmethod
+    def of(*axes: Mirror) -> "Tie":
+        """The tie of a flattened array that has one mirror for each axis."""
+        source, sign = torch.zeros(1, dtype=torch.long), torch.ones(1)
+        for axis in axes:
+            source = (source[:, None] * len(axis.source) + torch.tensor(axis.source)).flatten()
+            sign = (sign[:, None] * torch.tensor(axis.sign)).flatten()
+        return Tie(source, sign)
+
+    @staticmethod
+    def join(parts: Sequence["Tie"]) -> "Tie":
+        sources, start = [], 0
+        for part in parts:
+            sources.append(part.source + start)
+            start += len(part.source)
+        return Tie(torch.cat(sources), torch.cat([part.sign for part in parts]))
+
+    def forward(self, vector: Tensor) -> Tensor:
+        return vector.index_select(0, self.source).mul_(self.sign)
+
+    def average_(self, vector: Tensor) -> Tensor:
+        """Replace a vector by the mean of itself and its image. Partners come out equal to the bit."""
+        return vector.add_(self(vector)).mul_(0.5) if self.binds else vector
+
+
+class Tied(nn.Module):
+    """An array of weights that equals its own mirror image. Every trained weight lives in one."""
+
+    def __init__(self, initial: Tensor, *axes: Mirror) -> None:
+        super().__init__()
+        self.tie = Tie.of(*axes)
+        # One of each pair is copied to the other: averaging would halve the initial variance.
+        flat = initial.flatten()
+        flat = torch.where(torch.arange(len(flat)) <= self.tie.source, flat, self.tie(flat))
+        self.value = nn.Parameter(self.tie.average_(flat).view_as(initial))
