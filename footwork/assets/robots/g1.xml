@@ -56,7 +56,7 @@
       <default class="g1_visual">
         <geom group="2" contype="0" conaffinity="0"/>
         <default class="g1_silver"><geom rgba="0.76 0.78 0.82 1"/></default>
-        <default class="g1_graphite"><geom rgba="0.27 0.28 0.31 1"/></default>
+        <default class="g1_graphite"><geom rgba="0.31 0.32 0.36 1"/></default>
         <default class="g1_black"><geom rgba="0.08 0.085 0.1 1"/></default>
         <default class="g1_light"><geom rgba="0.35 0.8 1 1"/></default>
       </default>
@@ -91,9 +91,9 @@
             <inertial mass="1.702" pos="-0.057709 -0.010981 -0.15078"
                       fullinertia="0.0057774 0.0076124 0.003149 -0.0005411 -0.0023948 -0.0007072"/>
             <geom name="left_thigh" class="g1_paired" type="capsule" size="0.05" fromto="-0.005 0 -0.01 -0.062 0 -0.15"/>
-            <geom class="g1_silver" type="capsule" size="0.045" fromto="0 0 -0.02 -0.068 0 -0.16"/>
-            <geom class="g1_silver" type="ellipsoid" size="0.06 0.048 0.115" pos="-0.025 0 -0.075" euler="0 0.35 0"/>
-            <geom class="g1_graphite" type="cylinder" size="0.04" fromto="-0.078273 -0.046 -0.17734 -0.078273 0.046 -0.17734"/>
+            <geom class="g1_silver" type="capsule" size="0.046" fromto="0 0 0 -0.07 0 -0.165"/>
+            <geom class="g1_silver" type="ellipsoid" size="0.056 0.047 0.11" pos="-0.024 0 -0.075" euler="0 0.38 0"/>
+            <geom class="g1_graphite" type="cylinder" size="0.036" fromto="-0.078273 -0.049 -0.17734 -0.078273 0.049 -0.17734"/>
             <body name="left_knee_link" pos="-0.078273 0.0021489 -0.17734" quat="0.996179 0 0.0873386 0">
               <joint name="left_knee_joint" class="g1_knee" axis="0 1 0" range="-0.087267 2.8798"/>
               <inertial mass="1.932" pos="0.005457 0.003964 -0.12074"
@@ -113,9 +113,9 @@
                   <inertial mass="0.608" pos="0.026505 0 -0.016425"
                             fullinertia="0.0002231 0.0016161 0.0016667 2e-07 8.91e-05 -1e-07"/>
                   <geom name="left_shoe" class="g1_paired" type="capsule" size="0.035" fromto="-0.03 0 0 0.105 0 0"/>
-                  <geom class="g1_black" type="box" size="0.069 0.036 0.005" pos="0.038 0 -0.03"/>
-                  <geom class="g1_black" type="cylinder" size="0.036" fromto="0.106 0 -0.035 0.106 0 -0.025"/>
-                  <geom class="g1_black" type="cylinder" size="0.036" fromto="-0.03 0 -0.035 -0.03 0 -0.025"/>
+                  <geom class="g1_silver" type="box" size="0.069 0.036 0.005" pos="0.038 0 -0.03"/>
+                  <geom class="g1_silver" type="cylinder" size="0.036" fromto="0.106 0 -0.035 0.106 0 -0.025"/>
+                  <geom class="g1_silver" type="cylinder" size="0.036" fromto="-0.03 0 -0.035 -0.03 0 -0.025"/>
                   <geom class="g1_graphite" type="ellipsoid" size="0.09 0.035 0.013" pos="0.05 0 -0.022"/>
                   <geom class="g1_graphite" type="ellipsoid" size="0.066 0.034 0.027" pos="0.002 0 -0.008" euler="0 0.12 0"/>
                   <body name="left_foot" pos="0.035 0 -0.03">
@@ -150,9 +150,9 @@
             <inertial mass="1.702" pos="-0.057709 0.010981 -0.15078"
                       fullinertia="0.0057774 0.0076124 0.003149 0.0005411 -0.0023948 0.0007072"/>
             <geom name="right_thigh" class="g1_paired" type="capsule" size="0.05" fromto="-0.005 0 -0.01 -0.062 0 -0.15"/>
-            <geom class="g1_silver" type="capsule" size="0.045" fromto="0 0 -0.02 -0.068 0 -0.16"/>
-            <geom class="g1_silver" type="ellipsoid" size="0.06 0.048 0.115" pos="-0.025 0 -0.075" euler="0 0.35 0"/>
-            <geom class="g1_graphite" type="cylinder" size="0.04" fromto="-0.078273 0.046 -0.17734 -0.078273 -0.046 -0.17734"/>
+            <geom class="g1_silver" type="capsule" size="0.046" fromto="0 0 0 -0.07 0 -0.165"/>
+            <geom class="g1_silver" type="ellipsoid" size="0.056 0.047 0.11" pos="-0.024 0 -0.075" euler="0 0.38 0"/>
+            <geom class="g1_graphite" type="cylinder" size="0.036" fromto="-0.078273 0.049 -0.17734 -0.078273 -0.049 -0.17734"/>
             <body name="right_knee_link" pos="-0.078273 -0.0021489 -0.17734" quat="0.996179 0 0.0873386 0">
               <joint name="right_knee_joint" class="g1_knee" axis="0 1 0" range="-0.087267 2.8798"/>
               <inertial mass="1.932" pos="0.005457 -0.003964 -0.12074"
@@ -172,9 +172,9 @@
                   <inertial mass="0.608" pos="0.026505 0 -0.016425"
                             fullinertia="0.0002231 0.0016161 0.0016667 -2e-07 8.91e-05 1e-07"/>
                   <geom name="right_shoe" class="g1_paired" type="capsule" size="0.035" fromto="-0.03 0 0 0.105 0 0"/>
-                  <geom class="g1_black" type="box" size="0.069 0.036 0.005" pos="0.038 0 -0.03"/>
-                  <geom class="g1_black" type="cylinder" size="0.036" fromto="0.106 0 -0.035 0.106 0 -0.025"/>
-                  <geom class="g1_black" type="cylinder" size="0.036" fromto="-0.03 0 -0.035 -0.03 0 -0.025"/>
+                  <geom class="g1_silver" type="box" size="0.069 0.036 0.005" pos="0.038 0 -0.03"/>
+                  <geom class="g1_silver" type="cylinder" size="0.036" fromto="0.106 0 -0.035 0.106 0 -0.025"/>
+                  <geom class="g1_silver" type="cylinder" size="0.036" fromto="-0.03 0 -0.035 -0.03 0 -0.025"/>
                   <geom class="g1_graphite" type="ellipsoid" size="0.09 0.035 0.013" pos="0.05 0 -0.022"/>
                   <geom class="g1_graphite" type="ellipsoid" size="0.066 0.034 0.027" pos="0.002 0 -0.008" euler="0 0.12 0"/>
                   <body name="right_foot" pos="0.035 0 -0.03">
@@ -210,13 +210,15 @@
             <geom class="g1_silver" type="capsule" size="0.066" fromto="0.008 0.012 0.07 0.008 0.042 0.232"/>
             <geom class="g1_silver" type="capsule" size="0.066" fromto="0.008 -0.012 0.07 0.008 -0.042 0.232"/>
             <geom class="g1_silver" type="capsule" size="0.066" fromto="0.008 -0.042 0.232 0.008 0.042 0.232"/>
-            <geom class="g1_silver" type="ellipsoid" size="0.075 0.088 0.135" pos="0.008 0 0.165"/>
-            <geom class="g1_graphite" type="box" size="0.012 0.045 0.075" pos="-0.057 0 0.16"/>
+            <geom class="g1_silver" type="box" size="0.066 0.014 0.081" pos="0.008 0 0.151"/>
+            <geom class="g1_silver" type="box" size="0.0655 0.028 0.04" pos="0.008 0 0.192"/>
+            <geom class="g1_graphite" type="box" size="0.002 0.026 0.005" pos="0.073 0 0.222"/>
+            <geom class="g1_graphite" type="box" size="0.012 0.036 0.065" pos="-0.053 0 0.165"/>
             <!-- Neck, helmet and a visor with a lit rim. -->
             <geom class="g1_black" type="cylinder" size="0.03" fromto="0.004 0 0.29 0.004 0 0.34"/>
             <geom class="g1_graphite" type="ellipsoid" size="0.07 0.072 0.083" pos="0.004 0 0.393"/>
-            <geom class="g1_light" type="ellipsoid" size="0.034 0.056 0.066" pos="0.04 0 0.39"/>
-            <geom class="g1_black" type="ellipsoid" size="0.042 0.053 0.063" pos="0.041 0 0.39"/>
+            <geom class="g1_light" type="ellipsoid" size="0.01 0.056 0.066" pos="0.052 0 0.391"/>
+            <geom class="g1_black" type="ellipsoid" size="0.027 0.051 0.061" pos="0.055 0 0.391"/>
             <body name="left_shoulder_pitch_link" pos="0.0039563 0.10022 0.23778" quat="0.990264 0.139201 1.38722e-05 -9.86868e-05">
               <joint name="left_shoulder_pitch_joint" class="g1_arm" axis="0 1 0" range="-3.0892 2.6704"/>
               <inertial mass="0.718" pos="0 0.035892 -0.011628"

@@ -16,7 +16,7 @@
       <default class="go2_visual">
         <geom group="2" contype="0" conaffinity="0"/>
         <default class="go2_silver"><geom rgba="0.76 0.78 0.82 1"/></default>
-        <default class="go2_graphite"><geom rgba="0.27 0.28 0.31 1"/></default>
+        <default class="go2_graphite"><geom rgba="0.31 0.32 0.36 1"/></default>
         <default class="go2_black"><geom rgba="0.08 0.085 0.1 1"/></default>
         <default class="go2_light"><geom rgba="0.35 0.8 1 1"/></default>
       </default>
@@ -51,9 +51,13 @@
       <geom class="go2_silver" type="capsule" size="0.036" fromto="-0.225 -0.018 0.0205 0.285 -0.018 0.0205"/>
       <geom class="go2_silver" type="box" size="0.255 0.018 0.036" pos="0.03 0 0.0205"/>
       <geom class="go2_silver" type="capsule" size="0.036" fromto="-0.225 -0.018 0.0205 -0.225 0.018 0.0205"/>
-      <geom class="go2_silver" type="ellipsoid" size="0.075 0.06 0.062" pos="0.262 0 0.002"/>
-      <geom class="go2_black" type="ellipsoid" size="0.036 0.04 0.047" pos="0.305 0 0.003"/>
-      <geom class="go2_light" type="cylinder" size="0.006" fromto="0.33 0 0.02 0.34 0 0.02"/>
+      <geom class="go2_silver" type="capsule" size="0.036" fromto="0.285 0.018 0.0205 0.277 0.012 -0.022"/>
+      <geom class="go2_silver" type="capsule" size="0.036" fromto="0.285 -0.018 0.0205 0.277 -0.012 -0.022"/>
+      <geom class="go2_silver" type="capsule" size="0.036" fromto="0.285 -0.018 0.0205 0.285 0.018 0.0205"/>
+      <geom class="go2_silver" type="capsule" size="0.036" fromto="0.277 0.012 -0.022 0.2 0.012 0.005"/>
+      <geom class="go2_silver" type="capsule" size="0.036" fromto="0.277 -0.012 -0.022 0.2 -0.012 0.005"/>
+      <geom class="go2_black" type="capsule" size="0.026" fromto="0.302 0 0.02 0.294 0 -0.022"/>
+      <geom class="go2_light" type="cylinder" size="0.006" fromto="0.32 0 0.018 0.329 0 0.018"/>
       <geom class="go2_graphite" type="cylinder" size="0.036" fromto="0.279 0 -0.04 0.29 0 -0.072"/>
       <geom class="go2_black" size="0.032" pos="0.291 0 -0.074"/>
       <body name="FL_hip" pos="0.1934 0.0465 0">
@@ -69,11 +73,11 @@
                     fullinertia="0.00584 0.0058 0.00103 8.72e-05 -0.000289 0.000808"/>
           <geom name="FL_knee" class="go2_collider" size="0.02" pos="0 0 -0.213"/>
           <geom class="go2_silver" type="cylinder" size="0.048" fromto="0 -0.02 0 0 0.016 0"/>
-          <geom class="go2_silver" type="ellipsoid" size="0.048 0.014 0.048" pos="0 0.016 0"/>
-          <geom class="go2_graphite" type="cylinder" size="0.018" fromto="0 0.02 0 0 0.0305 0"/>
-          <geom class="go2_silver" type="ellipsoid" size="0.037 0.019 0.125" pos="0 0 -0.075"/>
-          <geom class="go2_silver" type="capsule" size="0.016" fromto="0.016 0 -0.03 0.001 0 -0.208"/>
-          <geom class="go2_silver" type="capsule" size="0.016" fromto="-0.02 0 -0.03 -0.003 0 -0.208"/>
+          <geom class="go2_silver" type="cylinder" size="0.043" fromto="0 0.016 0 0 0.023 0"/>
+          <geom class="go2_graphite" type="cylinder" size="0.022" fromto="0 0.023 0 0 0.026 0"/>
+          <geom class="go2_silver" type="box" size="0.011 0.0158 0.048" pos="0 0 -0.065"/>
+          <geom class="go2_silver" type="capsule" size="0.016" fromto="0.022 0 -0.02 0 0 -0.208"/>
+          <geom class="go2_silver" type="capsule" size="0.016" fromto="-0.022 0 -0.02 0 0 -0.208"/>
           <geom class="go2_graphite" type="cylinder" size="0.019" fromto="0 -0.018 -0.213 0 0.018 -0.213"/>
           <body name="FL_calf" pos="0 0 -0.213">
             <joint name="FL_calf_joint" axis="0 1 0" range="-2.7227 -0.83776"/>
@@ -86,7 +90,7 @@
             <body name="FL_foot" pos="-0.002 0 -0.213">
               <inertial mass="0" pos="0 0 0" diaginertia="0 0 0"/>
               <geom name="FL_foot" class="go2_collider" size="0.022"/>
-              <geom class="go2_black" size="0.022"/>
+              <geom class="go2_graphite" size="0.022"/>
             </body>
           </body>
         </body>
@@ -104,11 +108,11 @@
                     fullinertia="0.00584 0.0058 0.00103 -8.72e-05 -0.000289 -0.000808"/>
           <geom name="FR_knee" class="go2_collider" size="0.02" pos="0 0 -0.213"/>
           <geom class="go2_silver" type="cylinder" size="0.048" fromto="0 0.02 0 0 -0.016 0"/>
-          <geom class="go2_silver" type="ellipsoid" size="0.048 0.014 0.048" pos="0 -0.016 0"/>
-          <geom class="go2_graphite" type="cylinder" size="0.018" fromto="0 -0.02 0 0 -0.0305 0"/>
-          <geom class="go2_silver" type="ellipsoid" size="0.037 0.019 0.125" pos="0 0 -0.075"/>
-          <geom class="go2_silver" type="capsule" size="0.016" fromto="0.016 0 -0.03 0.001 0 -0.208"/>
-          <geom class="go2_silver" type="capsule" size="0.016" fromto="-0.02 0 -0.03 -0.003 0 -0.208"/>
+          <geom class="go2_silver" type="cylinder" size="0.043" fromto="0 -0.016 0 0 -0.023 0"/>
+          <geom class="go2_graphite" type="cylinder" size="0.022" fromto="0 -0.023 0 0 -0.026 0"/>
+          <geom class="go2_silver" type="box" size="0.011 0.0158 0.048" pos="0 0 -0.065"/>
+          <geom class="go2_silver" type="capsule" size="0.016" fromto="0.022 0 -0.02 0 0 -0.208"/>
+          <geom class="go2_silver" type="capsule" size="0.016" fromto="-0.022 0 -0.02 0 0 -0.208"/>
           <geom class="go2_graphite" type="cylinder" size="0.019" fromto="0 0.018 -0.213 0 -0.018 -0.213"/>
           <body name="FR_calf" pos="0 0 -0.213">
             <joint name="FR_calf_joint" axis="0 1 0" range="-2.7227 -0.83776"/>
@@ -121,7 +125,7 @@
             <body name="FR_foot" pos="-0.002 0 -0.213">
               <inertial mass="0" pos="0 0 0" diaginertia="0 0 0"/>
               <geom name="FR_foot" class="go2_collider" size="0.022"/>
-              <geom class="go2_black" size="0.022"/>
+              <geom class="go2_graphite" size="0.022"/>
             </body>
           </body>
         </body>
@@ -139,11 +143,11 @@
                     fullinertia="0.00584 0.0058 0.00103 8.72e-05 -0.000289 0.000808"/>
           <geom name="RL_knee" class="go2_collider" size="0.02" pos="0 0 -0.213"/>
           <geom class="go2_silver" type="cylinder" size="0.048" fromto="0 -0.02 0 0 0.016 0"/>
-          <geom class="go2_silver" type="ellipsoid" size="0.048 0.014 0.048" pos="0 0.016 0"/>
-          <geom class="go2_graphite" type="cylinder" size="0.018" fromto="0 0.02 0 0 0.0305 0"/>
-          <geom class="go2_silver" type="ellipsoid" size="0.037 0.019 0.125" pos="0 0 -0.075"/>
-          <geom class="go2_silver" type="capsule" size="0.016" fromto="0.016 0 -0.03 0.001 0 -0.208"/>
-          <geom class="go2_silver" type="capsule" size="0.016" fromto="-0.02 0 -0.03 -0.003 0 -0.208"/>
+          <geom class="go2_silver" type="cylinder" size="0.043" fromto="0 0.016 0 0 0.023 0"/>
+          <geom class="go2_graphite" type="cylinder" size="0.022" fromto="0 0.023 0 0 0.026 0"/>
+          <geom class="go2_silver" type="box" size="0.011 0.0158 0.048" pos="0 0 -0.065"/>
+          <geom class="go2_silver" type="capsule" size="0.016" fromto="0.022 0 -0.02 0 0 -0.208"/>
+          <geom class="go2_silver" type="capsule" size="0.016" fromto="-0.022 0 -0.02 0 0 -0.208"/>
           <geom class="go2_graphite" type="cylinder" size="0.019" fromto="0 -0.018 -0.213 0 0.018 -0.213"/>
           <body name="RL_calf" pos="0 0 -0.213">
             <joint name="RL_calf_joint" axis="0 1 0" range="-2.7227 -0.83776"/>
@@ -156,7 +160,7 @@
             <body name="RL_foot" pos="-0.002 0 -0.213">
               <inertial mass="0" pos="0 0 0" diaginertia="0 0 0"/>
               <geom name="RL_foot" class="go2_collider" size="0.022"/>
-              <geom class="go2_black" size="0.022"/>
+              <geom class="go2_graphite" size="0.022"/>
             </body>
           </body>
         </body>
@@ -174,11 +178,11 @@
                     fullinertia="0.00584 0.0058 0.00103 -8.72e-05 -0.000289 -0.000808"/>
           <geom name="RR_knee" class="go2_collider" size="0.02" pos="0 0 -0.213"/>
           <geom class="go2_silver" type="cylinder" size="0.048" fromto="0 0.02 0 0 -0.016 0"/>
-          <geom class="go2_silver" type="ellipsoid" size="0.048 0.014 0.048" pos="0 -0.016 0"/>
-          <geom class="go2_graphite" type="cylinder" size="0.018" fromto="0 -0.02 0 0 -0.0305 0"/>
-          <geom class="go2_silver" type="ellipsoid" size="0.037 0.019 0.125" pos="0 0 -0.075"/>
-          <geom class="go2_silver" type="capsule" size="0.016" fromto="0.016 0 -0.03 0.001 0 -0.208"/>
-          <geom class="go2_silver" type="capsule" size="0.016" fromto="-0.02 0 -0.03 -0.003 0 -0.208"/>
+          <geom class="go2_silver" type="cylinder" size="0.043" fromto="0 -0.016 0 0 -0.023 0"/>
+          <geom class="go2_graphite" type="cylinder" size="0.022" fromto="0 -0.023 0 0 -0.026 0"/>
+          <geom class="go2_silver" type="box" size="0.011 0.0158 0.048" pos="0 0 -0.065"/>
+          <geom class="go2_silver" type="capsule" size="0.016" fromto="0.022 0 -0.02 0 0 -0.208"/>
+          <geom class="go2_silver" type="capsule" size="0.016" fromto="-0.022 0 -0.02 0 0 -0.208"/>
           <geom class="go2_graphite" type="cylinder" size="0.019" fromto="0 0.018 -0.213 0 -0.018 -0.213"/>
           <body name="RR_calf" pos="0 0 -0.213">
             <joint name="RR_calf_joint" axis="0 1 0" range="-2.7227 -0.83776"/>
@@ -191,7 +195,7 @@
             <body name="RR_foot" pos="-0.002 0 -0.213">
               <inertial mass="0" pos="0 0 0" diaginertia="0 0 0"/>
               <geom name="RR_foot" class="go2_collider" size="0.022"/>
-              <geom class="go2_black" size="0.022"/>
+              <geom class="go2_graphite" size="0.022"/>
             </body>
           </body>
         </body>
