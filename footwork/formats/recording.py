@@ -170,11 +170,12 @@ class Recording:
         info, arrays = _read(Path(path))
         try:
             ground = info["ground"] and Ground(**info["ground"] | {"heights": arrays.pop("heights", None)})
-            values = {name: info[name] for name in _DESCRIPTION}
+            values: dict[str, Any] = {name: info[name] for name in _DESCRIPTION}
             for group in _SERIES:
                 values[group] = {name: arrays.pop(f"{group}.{i}") for i, name in enumerate(info[group])}
             scene = Scene(tuple(Shape(**shape) for shape in info["shapes"]), ground)
-            return cls(scene=scene, **values, **arrays)
+            values.update(arrays)
+            return cls(scene=scene, **values)
         except KeyError as error:
             raise UserError(f"{path} is damaged (it lacks {error}); record it again") from error
         except (TypeError, ValueError) as error:

@@ -1,0 +1,27 @@
+"""Whole columns of a recording, sent to Rerun at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import rerun as rr
+
+TIMELINE = "time"
+
+
+def entity(parent: str, index: int, name: str) -> str:
+    """A child's path. The index keeps the order, and keeps apart names that are empty or alike."""
+    return f"{parent}/{rr.escape_entity_path_part(f'{index:02}_{name}')}"
+
+
+@dataclass(frozen=True)
+class Canvas:
+    stream: rr.RecordingStream
+    time_s: np.ndarray  # of each step
+
+    def fixed(self, path: str, *archetypes: rr.AsComponents) -> None:
+        self.stream.log(path, *archetypes, static=True)
+
+    def moving(self, path: str, columns: rr.ComponentColumnList, steps: np.ndarray | None = None) -> None:
+        """Send a row for every step, or only for `steps`."""
+        time_s = self.time_s if steps is None else self.time_s[steps]
+        self.stream.send_columns(path, [rr.TimeColumn(TIMELINE, duration=time_s)], columns)

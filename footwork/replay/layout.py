@@ -1,0 +1,68 @@
+"""Draws everything, and arranges the views."""
+
+import numpy as np
+import rerun as rr
+import rerun.blueprint as rrb
+
+from footwork.formats.recording import Recording
+from footwork.replay import colours, geometry, plots
+from footwork.replay.canvas import TIMELINE, Canvas
+from footwork.replay.overlays import draw_overlays
+from footwork.replay.world import WORLD, draw_world
+
+FOLLOWER = "/follower"
+EYE_AZIMUTH = np.radians(-52)  # from the way the robot faces at first: ahead of it, on its right
+EYE_ELEVATION = np.radians(21)
+
+Part = tuple[rrb.View | rrb.Container | None, float]  # None where there is nothing to plot; its share
+
+
+def draw(stream: rr.RecordingStream, recording: Recording) -> None:
+    canvas = Canvas(stream, recording.control_dt * np.arange(recording.steps))
+    stream.send_recording_name(recording.title)
+    draw_world(canvas, recording)
+    draw_overlays(canvas, recording)
+
+    strides = _row((plots.contact_plot(canvas, recording), 1), (plots.limb_tabs(canvas, recording), 2.2))
+    commands = [(plot, 1) for plot in plots.command_plots(canvas, recording)]
+    scores = _column(*commands, (plots.reward_plot(canvas, recording), 2.6))
+    left = _column((_following_view(canvas, recording), 2.5), (strides, 1))
+    blueprint = rrb.Blueprint(
+        _row((left, 2.4), (scores, 1)) or rrb.Horizontal(),
+        rrb.BlueprintPanel(state="collapsed"),
+        rrb.SelectionPanel(state="collapsed"),
+        rrb.TimePanel(state="collapsed", timeline=TIMELINE, loop_mode="all"),
+        auto_views=False,
+    )
+    stream.send_blueprint(blueprint)
+
+
+def _row(*parts: Part) -> rrb.Container | None:
+    shown = [(part, share) for part, share in parts if part is not None]
+    return rrb.Horizontal(*(p for p, _ in shown), column_shares=[s for _, s in shown]) if shown else None
+
+
+def _column(*parts: Part) -> rrb.Container | None:
+    shown = [(part, share) for part, share in parts if part is not None]
+    return rrb.Vertical(*(p for p, _ in shown), row_shares=[s for _, s in shown]) if shown else None
+
+
+def _following_view(canvas: Canvas, recording: Recording) -> rrb.View:
+    """The world seen from a frame that glides along with the robot, so that orbiting never loses it."""
+    low, high = geometry.robot_bounds(recording)
+    size_m = geometry.robot_size_m(recording)
+    canvas.moving(FOLLOWER, rr.Transform3D.columns(translation=geometry.smooth_path_w(recording)))
+    azimuth = geometry.heading(recording)[0] + EYE_AZIMUTH
+    to_eye = np.array([np.cos(azimuth), np.sin(azimuth), np.tan(EYE_ELEVATION)]) * np.cos(EYE_ELEVATION)
+    target = np.array([0, 0, 0.45 * low[2] + 0.55 * high[2]])  # a little high, for the arrows
+    distance_m = max(1.35 * size_m, 1.65 * (high[2] - low[2]))  # a tall robot is limited by the view's height
+    return rrb.Spatial3DView(
+        origin=FOLLOWER,
+        contents=f"{WORLD}/**",
+        name=recording.title,
+        background=colours.BACKGROUND,
+        line_grid=False,
+        eye_controls=rrb.EyeControls3D(
+            kind="orbital", position=target + distance_m * to_eye, look_target=target, eye_up=(0, 0, 1)
+        ),
+    )

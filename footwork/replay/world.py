@@ -1,0 +1,82 @@
+"""The solid things of the 3D view: the robot, its shadow and the ground."""
+
+from dataclasses import replace
+
+import numpy as np
+import rerun as rr
+
+from footwork.formats.recording import Ground, Recording, Shape
+from footwork.replay import colours
+from footwork.replay.canvas import Canvas, entity
+from footwork.replay.geometry import base_path_w, robot_size_m, rotation_matrix, xyzw
+from footwork.replay.ground import TO_SUN, ground_mesh, onto_ground
+
+WORLD = "/world"
+SHADOW_LIFT_M = 0.001  # enough to win the depth test against the floor
+
+
+def draw_world(canvas: Canvas, recording: Recording) -> None:
+    canvas.fixed("/", rr.ViewCoordinates.RIGHT_HAND_Z_UP)
+    _draw_bodies(canvas, recording, f"{WORLD}/bodies", recording.scene.shapes)
+    if (ground := recording.scene.ground) is None:
+        return
+    mesh = ground_mesh(ground, base_path_w(recording), robot_size_m(recording))
+    if len(mesh.corners_w):
+        corners_w, rgb = mesh.corners_w.reshape(-1, 3), mesh.rgb.reshape(-1, 3)
+        canvas.fixed(f"{WORLD}/ground", rr.Mesh3D(vertex_positions=corners_w, vertex_colors=rgb))
+    _draw_shadow(canvas, recording, ground)
+
+
+def _draw_shadow(canvas: Canvas, recording: Recording, ground: Ground) -> None:
+    """Rerun casts no shadows, and without them the eye cannot tell a lifted foot from a far one."""
+    path = f"{WORLD}/shadow"
+    if ground.heights is None:
+        rgba = (*np.divide(colours.SHADOW, 255), 1.0)
+        canvas.fixed(path, _flattening(ground))
+        _draw_bodies(canvas, recording, path, tuple(replace(s, rgba=rgba) for s in recording.scene.shapes))
+    elif recording.feet:  # a flat shadow would cut through a terrain, so there it is a spot under each foot
+        spots_w = onto_ground(ground, recording.body_pos_w[:, recording.feet].reshape(-1, 3))
+        radius_m = 0.035 * robot_size_m(recording)
+        half_sizes = np.tile([radius_m, radius_m, 0.002], (len(spots_w), 1))
+        canvas.fixed(path, rr.Ellipsoids3D.from_fields(colors=colours.SHADOW, fill_mode="solid"))
+        spots = rr.Ellipsoids3D.columns(centers=spots_w, half_sizes=half_sizes)
+        canvas.moving(path, spots.partition([len(recording.feet)] * recording.steps))
+
+
+def _draw_bodies(canvas: Canvas, recording: Recording, parent: str, shapes: tuple[Shape, ...]) -> None:
+    for body in sorted({shape.body for shape in shapes}):
+        path = entity(parent, body, recording.body_names[body])
+        pos_w, quat_w = recording.body_pos_w[:, body], recording.body_quat_w[:, body]
+        canvas.moving(path, rr.Transform3D.columns(translation=pos_w, quaternion=xyzw(quat_w)))
+        own = [shape for shape in shapes if shape.body == body]
+        for kind in sorted({shape.kind for shape in own}):
+            canvas.fixed(f"{path}/{kind}", _solids(kind, [shape for shape in own if shape.kind == kind]))
+
+
+def _solids(kind: str, shapes: list[Shape]) -> rr.AsComponents:
+    size, pos = np.array([shape.size for shape in shapes]), np.array([shape.pos for shape in shapes])
+    quat = np.array([shape.quat for shape in shapes])
+    rgba = (255 * np.clip([shape.rgba for shape in shapes], 0, 1)).round().astype(np.uint8)
+    look: dict = {"quaternions": xyzw(quat), "colors": rgba, "fill_mode": rr.components.FillMode.Solid}
+    match kind:
+        case "box":
+            return rr.Boxes3D(half_sizes=size, centers=pos, **look)
+        case "sphere":
+            return rr.Ellipsoids3D(half_sizes=size[:, [0, 0, 0]], centers=pos, **look)
+        case "ellipsoid":
+            return rr.Ellipsoids3D(half_sizes=size, centers=pos, **look)
+        case "cylinder":
+            return rr.Cylinders3D(radii=size[:, 0], lengths=2 * size[:, 1], centers=pos, **look)
+        case _:  # Rerun places a capsule by one end, not by its middle
+            end = pos - size[:, [1]] * rotation_matrix(quat)[..., 2]
+            return rr.Capsules3D(radii=size[:, 0], lengths=2 * size[:, 1], translations=end, **look)
+
+
+def _flattening(plane: Ground) -> rr.Transform3D:
+    """The map that presses everything onto the plane along the sun's rays. It must stay invertible."""
+    axes_w = rotation_matrix(plane.quat_w)
+    up_w, ray_w = axes_w[:, 2], axes_w @ TO_SUN / TO_SUN[2]
+    matrix = np.eye(3) - 0.999 * np.outer(ray_w, up_w)
+    return rr.Transform3D(
+        mat3x3=matrix, translation=(np.eye(3) - matrix) @ plane.pos_w + SHADOW_LIFT_M * up_w
+    )
