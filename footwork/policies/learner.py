@@ -77,7 +77,10 @@ class Learner(ABC, Generic[S]):
             return {name: float(value) for name, value in self._learn().items()}
 
     def state_dict(self) -> State:
-        """All that a resumed run needs beside the environment's own state."""
+        """All that a resumed run needs beside the environment's own state.
+
+        Write it out before the next `iterate`: a replay buffer in it is the live one.
+        """
         return {"steps": self.steps, "seed": self.seed, **copy_of(self._tensors())}
 
     def load_state_dict(self, state: State) -> None:

@@ -1,0 +1,64 @@
+"""Twin critics that give a distribution over returns."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Generator, Tensor, nn
+
+from footwork.policies.networks import MLP
+from footwork.policies.symmetry import Layout, unchanged
+from footwork.tasks.interface import Mirror
+
+VALUE_RANGE = 5.0
+# Useful actions span about a third of their range, while observations are normalized.
+ACTION_GAIN = 3.0
+
+
+class Critics(nn.Module):
+    """Each twin puts probabilities on evenly spaced returns within ±VALUE_RANGE."""
+
+    atoms: Tensor
+
+    def __init__(
+        self, layout: Layout, widths: Sequence[int], activation: str, atoms: int, generator: Generator
+    ) -> None:
+        super().__init__()
+        inputs = Mirror.join([layout.critic, layout.action])
+        self.twins = nn.ModuleList(
+            MLP(
+                inputs,
+                unchanged(atoms),
+                layout,
+                widths,
+                activation,
+                generator,
+                head_gain=0.1,
+                layer_norm=True,
+            )
+            for _ in range(2)
+        )
+        self.register_buffer("atoms", torch.linspace(-VALUE_RANGE, VALUE_RANGE, atoms), persistent=False)
+
+    def forward(self, normalized: Tensor, action: Tensor) -> Tensor:
+        """Logits (2, B, atoms)."""
+        inputs = torch.cat([normalized, (ACTION_GAIN * action).to(normalized.dtype)], 1)
+        return torch.stack([twin(inputs) for twin in self.twins])
+
+    def distribution(self, normalized: Tensor, action: Tensor, lower: bool) -> Tensor:
+        """Probabilities (B, atoms): those of the twin with the lower mean, or the twins' average."""
+        first, second = self(normalized, action).softmax(2)
+        if lower:
+            return torch.where(((first - second).detach() @ self.atoms < 0)[:, None], first, second)
+        return (first + second) / 2
+
+    def project(self, probabilities: Tensor, shift: Tensor, discount: Tensor) -> Tensor:
+        """The distribution of shift + discount * return, each mass split between its two nearest atoms."""
+        top = len(self.atoms) - 1
+        moved = torch.addcmul(shift[:, None] + VALUE_RANGE, discount[:, None], self.atoms)
+        place = moved.mul_(top / (2 * VALUE_RANGE)).clamp_(0, top)
+        # Clamped as integers, so that a NaN spoils the loss, and the step is skipped, but not the index.
+        below = place.long().clamp_(0, top - 1)
+        upper = place.sub_(below).mul_(probabilities)
+        projected = torch.zeros_like(probabilities).scatter_add_(1, below, probabilities - upper)
+        projected[:, 1:].scatter_add_(1, below, upper)
+        return projected

@@ -1,0 +1,147 @@
+"""A teacher that sees the simulator, then a student that sees only the sensors."""
+
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Generator, Tensor
+
+from footwork.policies.actor import Actor
+from footwork.policies.learner import Fraction, GpuPreset, Learner, LearnerSettings
+from footwork.policies.networks import NetworkSettings
+from footwork.policies.optimizer import Optimizer
+from footwork.policies.ppo import NOMINAL_STD, PPO, PPOSettings
+from footwork.policies.state import State
+from footwork.policies.symmetry import Layout
+from footwork.tasks.interface import Environment, Observations, Spaces, Step, Symmetry
+
+
+class StudentNetworkSettings(NetworkSettings):
+    kind: Literal["mlp", "gru"] = "gru"
+    """Whether the student has a memory (gru), with which it can infer what the teacher sees, or not (mlp)."""
+
+
+class DistillSettings(LearnerSettings):
+    network: StudentNetworkSettings = StudentNetworkSettings()
+    teacher: PPOSettings = PPOSettings()
+    teacher_share: Annotated[float, Field(gt=0, lt=1)] = 0.7
+    """The share of all steps that trains the teacher."""
+    horizon: PositiveInt = 16
+    """Steps that each environment takes in one of the student's iterations."""
+    epochs: PositiveInt = 2
+    """The student's passes over each rollout."""
+    minibatch: PositiveInt = 2048
+    """Steps in one of the student's gradient steps."""
+    learning_rate: PositiveFloat = 2e-3
+    """The student's first step size."""
+    std: Fraction = 0.05
+    """Noise on the student's actions, so that it also learns to recover."""
+
+
+class Privileged:
+    """The environment with the critic's observations given to the actor too."""
+
+    def __init__(self, env: Environment) -> None:
+        self.env, self.num_envs, self.device = env, env.num_envs, env.device
+        spaces, mirrors = env.spaces, env.spaces.symmetry
+        symmetry = Symmetry(mirrors.critic, mirrors.critic, mirrors.action) if mirrors else None
+        self.spaces = Spaces(spaces.critic, spaces.critic, spaces.action, symmetry)
+
+    @property
+    def observations(self) -> Observations:
+        return reveal(self.env.observations)
+
+    def step(self, action: Tensor) -> Step:
+        step = self.env.step(action)
+        return step._replace(observations=reveal(step.observations), final=reveal(step.final))
+
+
+def reveal(observations: Observations) -> Observations:
+    return Observations(observations.critic, observations.critic)
+
+
+class Distill(Learner[DistillSettings]):
+    """`actor` is the student. It acts, and the teacher says what it should have done (DAgger)."""
+
+    Settings = DistillSettings
+    description = "A PPO teacher with privileged observations, then a student that has only the sensors"
+    gpu_preset = GpuPreset(
+        {
+            "teacher": PPO.gpu_preset.settings,
+            "network": {"widths": (512, 256, 128), "memory": 256, "activation": "elu"},
+            "horizon": 24,
+            "minibatch": 24576,
+            "learning_rate": 1e-3,
+        },
+        envs=PPO.gpu_preset.envs,
+    )
+
+    @classmethod
+    def build_actor(cls, settings: DistillSettings, layout: Layout, generator: Generator) -> Actor:
+        return Actor(layout, settings.network, generator, gain=settings.teacher.initial_std / NOMINAL_STD)
+
+    def _build(self) -> None:
+        s, spaces = self.settings, self.env.spaces
+        self.teacher = PPO(
+            Privileged(self.env),
+            s.teacher.model_copy(update={"symmetry": s.symmetry and s.teacher.symmetry}),
+            total_steps=round(s.teacher_share * self.total_steps),
+            seed=self.derive_seed(2),
+            device=self.device,
+        )
+        self.optimizer = Optimizer(self.actor, max_norm=1.0)
+        shape = (s.horizon, self.env.num_envs)
+        self.seen, self.labels = self.zeros(*shape, spaces.actor), self.zeros(*shape, spaces.action)
+        self.rewards, self.ended = self.zeros(*shape), self.zeros(*shape, dtype=torch.bool)
+
+    def _tensors(self) -> State:
+        return super()._tensors() | {"optimizer": self.optimizer.tensors()}
+
+    def state_dict(self) -> State:
+        return super().state_dict() | {"teacher": self.teacher.state_dict()}
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self.teacher.load_state_dict(state.get("teacher", {}))
+
+    def value(self, observations: Observations) -> Tensor:
+        return self.teacher.value(observations)
+
+    def iterate(self) -> dict[str, float]:
+        # Once the student has begun, the teacher stays as it is, also if the run is resumed for longer.
+        if self.steps > self.teacher.steps or self.steps >= self.teacher.total_steps:
+            return super().iterate()
+        metrics = self.teacher.iterate()
+        self.steps = self.teacher.steps
+        self.actor.normalizer.update(self.observe().actor)
+        return metrics
+
+    def _collect(self) -> None:
+        teacher, noise = self.teacher, self.settings.std * self.noise(*self.labels.shape)
+        self.first_memory, observations = self.memory, self.observe()
+        for t in range(self.settings.horizon):
+            self.seen[t] = observations.actor
+            self.labels[t], teacher_memory = teacher.actor(observations.critic, teacher.memory)
+            action, memory = self.actor(self.seen[t], self.memory)
+            step = self.act(action + noise[t], memory)
+            self.rewards[t], self.ended[t] = step.reward, step.terminated | step.truncated
+            teacher.memory = teacher_memory.masked_fill(self.ended[t, :, None], 0)
+            observations = step.observations
+
+    def _learn(self) -> dict[str, Tensor | float]:
+        s = self.settings
+        rate, errors = s.learning_rate * self.decay(start=self.teacher.steps), []
+        rollout = [self.actor.normalizer(self.seen).to(self.dtype), self.labels.clamp(-1, 1), self.ended]
+        for seen, labels, ended, memory in self.minibatches(
+            rollout, self.first_memory, s.minibatch, s.epochs
+        ):
+            error = (self.actor.unroll(seen, memory, ended) - labels).square().mean()
+            self.optimizer.step(error, rate)
+            errors.append(error.detach())
+        self.actor.normalizer.update(self.seen)
+        return {
+            "reward": self.rewards.mean(),
+            "action_error": torch.stack(errors).mean().sqrt(),
+            "learning_rate": rate,
+            "skipped_updates": self.optimizer.skipped + self.teacher.optimizer.skipped,
+        }

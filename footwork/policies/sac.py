@@ -1,0 +1,94 @@
+"""Soft actor-critic."""
+
+import math
+from typing import Annotated
+
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Generator, Tensor, nn
+from torch.nn import functional
+
+from footwork.policies.actor import Actor
+from footwork.policies.learner import GpuPreset
+from footwork.policies.off_policy import GPU_SETTINGS, OffPolicy, OffPolicySettings
+from footwork.policies.state import State, tensors_of
+from footwork.policies.symmetry import Layout, Tied, unchanged
+
+MIN_LOG_STD = -5.0
+
+
+class SACSettings(OffPolicySettings):
+    initial_std: Annotated[float, Field(ge=0.01, lt=1)] = 0.2
+    """Exploration noise at the start, in action units."""
+    target_std: Annotated[float, Field(ge=0.01, le=0.45)] = 0.12
+    """The temperature adapts until the policy has the entropy of this much noise on every action."""
+    initial_temperature: PositiveFloat = 0.002
+    """The first weight of entropy against scaled rewards."""
+
+
+class SAC(OffPolicy[SACSettings]):
+    Settings = SACSettings
+    description = "Soft actor-critic: few environment steps, and exploration that tunes itself"
+    gpu_preset = GpuPreset(
+        GPU_SETTINGS
+        | {
+            "network": {"widths": (512, 256, 128), "activation": "silu"},
+            "critic_widths": (768, 384, 192),
+            "batch": 8192,
+            "reuse": 16.0,
+            "actor_every": 4,
+            "tau": 0.125,
+            "buffer_size": 4096 * 1024,
+            "initial_temperature": 0.001,
+        },
+        envs=4096,
+    )
+
+    @classmethod
+    def build_actor(cls, settings: SACSettings, layout: Layout, generator: Generator) -> Actor:
+        return Actor(layout, settings.network, generator, gain=0.5, squash=True, spread=True)
+
+    def _build_exploration(self) -> list[nn.Module]:
+        s = self.settings
+        self.log_temperature = Tied(torch.tensor([math.log(s.initial_temperature)]), unchanged(1))
+        # The output of 0 that a new actor gives maps to initial_std.
+        self.spread_offset = -math.log(MIN_LOG_STD / math.log(s.initial_std) - 1)
+        self.std = self.zeros()
+        return [self.log_temperature.to(self.device)]
+
+    def _tensors(self) -> State:
+        return super()._tensors() | {"log_temperature": tensors_of(self.log_temperature)}
+
+    @property
+    def temperature(self) -> Tensor:
+        return self.log_temperature.value.detach().exp()[0]
+
+    def _split(self, output: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the log of the standard deviation, before tanh."""
+        mean, spread = output.chunk(2, 1)
+        return mean, MIN_LOG_STD * (self.spread_offset - spread).sigmoid()
+
+    def _sample(self, output: Tensor) -> tuple[Tensor, Tensor]:
+        """An action, and an estimate of how far the policy's entropy exceeds the target."""
+        mean, log_std = self._split(output)
+        raw = mean + log_std.exp() * self.noise(*mean.shape)
+        # The log of tanh's slope, in a form that stays finite where tanh saturates.
+        log_slope = 2 * (math.log(2) + raw - functional.softplus(2 * raw))
+        return raw.tanh(), (log_std + log_slope - math.log(self.settings.target_std)).sum(1)
+
+    def _explore(self, output: Tensor) -> Tensor:
+        self.std = self._split(output)[1].exp().mean()
+        return self._sample(output)[0]
+
+    def _next_action(self, output: Tensor) -> tuple[Tensor, Tensor]:
+        # Counted from its target: the entropy of small noise is negative, and would reward falling.
+        action, surplus = self._sample(output)
+        return action, self.temperature * surplus
+
+    def _proposal(self, output: Tensor) -> tuple[Tensor, Tensor]:
+        action, surpluses = self._sample(output)
+        surplus = surpluses.mean()
+        return action, self.log_temperature.value[0] * surplus.detach() - self.temperature * surplus
+
+    def _exploration_metrics(self) -> dict[str, Tensor]:
+        return {"std": self.std, "temperature": self.temperature}
