@@ -62,6 +62,8 @@ def _following_view(canvas: Canvas, recording: Recording) -> rrb.View:
         name=recording.title,
         background=colours.BACKGROUND,
         line_grid=False,
+        # Else the pointer outlines the whole ground, and a tooltip hides the view.
+        overrides={f"{WORLD}/{name}": rrb.EntityBehavior(interactive=False) for name in ("ground", "shadow")},
         eye_controls=rrb.EyeControls3D(
             kind="orbital", position=target + distance_m * to_eye, look_target=target, eye_up=(0, 0, 1)
         ),

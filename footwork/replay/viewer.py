@@ -28,7 +28,10 @@ def show(recording: Recording, save: Path | None = None) -> None:
     with tempfile.TemporaryDirectory(prefix="footwork-") as folder:
         path = Path(folder) / "replay.rrd"
         _write(recording, path)
-        status = subprocess.run([*VIEWER, str(path)], env={"RUST_LOG": "error", **os.environ}).returncode
+        try:
+            status = subprocess.run([*VIEWER, str(path)], env={"RUST_LOG": "error", **os.environ}).returncode
+        except KeyboardInterrupt:  # as ordinary a way to leave as closing the window
+            return
     if status != 0:
         raise UserError(f"the Rerun viewer stopped with status {status}; {_REMEDY}")
 
