@@ -1,0 +1,5 @@
+import sys
+
+from footwork.cli import main
+
+sys.exit(main())

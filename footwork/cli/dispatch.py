@@ -1,0 +1,93 @@
+"""Choosing the command, and turning what goes wrong into one line."""
+
+import errno
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from footwork.errors import UserError, unknown
+from footwork.version import VERSION
+
+COMMANDS = {
+    "train": "Train a task and export its policy file",
+    "list": "Show the tasks, robots, learners and backends",
+    "eval": "Score a policy file in simulation",
+    "replay": "Watch a policy or a recording in Rerun",
+    "export": "Write a checkpoint as a verified policy file",
+}
+_REMEDIES = {
+    errno.ENOSPC: "free some space on the disk",
+    errno.EDQUOT: "free some space on the disk",
+    errno.EACCES: "check its permissions, or choose another path",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, and return the exit status."""
+    try:
+        with _plain_log_lines():
+            _run(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except UserError as error:
+        return _report(f"error: {error}", 2)
+    except BrokenPipeError:  # as from `| head`; Python would fail again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        place = error.filename2 or error.filename
+        remedy = _REMEDIES.get(error.errno or 0, "choose another path")
+        return _report(f"error: {f'{place}: ' if place else ''}{error.strerror or error}; {remedy}", 2)
+    except (MemoryError, RuntimeError) as error:
+        # torch has no class of its own for this on a CPU.
+        if not isinstance(error, MemoryError) and not any(
+            words in str(error) for words in ("can't allocate memory", "out of memory")
+        ):
+            raise
+        return _report("error: out of memory; use fewer environments or smaller networks", 2)
+    except KeyboardInterrupt as error:
+        return _report(str(error) or "interrupted", 130)
+    return 0
+
+
+def _run(args: list[str]) -> None:
+    if not args or args[0] in ("-h", "--help", "help"):
+        rows = "".join(f"  {name:8}{summary}\n" for name, summary in COMMANDS.items())
+        print(f"usage: footwork COMMAND [OPTIONS]\n\n{rows}\n`footwork COMMAND --help` shows its options.")
+    elif args[0] == "--version":
+        print(f"footwork {VERSION}")
+    elif args[0] in COMMANDS:
+        importlib.import_module(f"footwork.cli.{args[0]}_command").run(args[1:])
+    else:
+        raise unknown("command", args[0], COMMANDS)
+
+
+def _report(message: str, status: int) -> int:
+    """Names come from users and from files, so line breaks and terminal codes in them are spelt out."""
+    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
+    print(f"footwork: {line}", file=sys.stderr)
+    return status
+
+
+class _Stderr(logging.Handler):
+    """Looks the stream up for each line, since a progress bar swaps it to keep lines above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _plain_log_lines() -> Iterator[None]:
+    logger, handler = logging.getLogger("footwork"), _Stderr()
+    before = logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(before[0])
+        logger.propagate = before[1]

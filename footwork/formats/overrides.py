@@ -1,0 +1,81 @@
+"""Changes to nested settings, each named by a dotted key such as `learner.network.kind`."""
+
+import difflib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from footwork.errors import UserError
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def flatten(values: Mapping[str, Any] | BaseModel, prefix: str = "") -> dict[str, Any]:
+    """By dotted keys. Keys may already be dotted, or have hyphens as flags do."""
+    flat = {}
+    for name, value in values if isinstance(values, BaseModel) else values.items():
+        key = prefix + name.replace("-", "_")
+        flat |= flatten(value, f"{key}.") if isinstance(value, Mapping | BaseModel) else {key: value}
+    return flat
+
+
+def flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def nearest(key: str, known: Iterable[str]) -> str | None:
+    """Most likely a key that was given without its groups, or else a misspelt one."""
+    keys, depth = list(known), key.count(".") + 1
+    ends = {".".join(k.split(".")[-depth:]): k for k in reversed(keys)}
+    close = difflib.get_close_matches(key, ends | {k: k for k in keys}, n=1, cutoff=0.7)
+    if close:
+        return close[0] if close[0] in keys else ends[close[0]]
+    return nearest(key.partition(".")[2], keys) if depth > 1 else None
+
+
+def apply(defaults: S, changes: Mapping[str, Any], name: Callable[[str], str] = str) -> S:
+    """New settings, checked as a whole. `name` gives a key as the user wrote it, for errors."""
+    values, changes = flatten(defaults), flatten(changes)
+    for key, value in changes.items():
+        if key not in values:
+            raise _unknown(key, list(values), name)
+        # pydantic would take true for 1.
+        if isinstance(value, bool) and type(values[key]) in (int, float):
+            raise UserError(f"{name(key)} should be a number, not {str(value).lower()}")
+    return validate(type(defaults), values | changes, name)
+
+
+def validate(cls: type[S], values: Mapping[str, Any], name: Callable[[str], str] = str) -> S:
+    """Settings from values by dotted keys."""
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        *groups, leaf = key.split(".")
+        node = nested
+        for group in groups:
+            node = node.setdefault(group, {})
+        node[leaf] = value
+    try:
+        return cls.model_validate(nested)
+    except ValidationError as error:
+        first = error.errors()[0]
+        path = ".".join(map(str, first["loc"]))
+        key = next((k for k in values if f"{path}.".startswith(f"{k}.")), path)
+        reason = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if first["type"] == "missing" and key in values:
+            reason = "it needs more values"
+        given = f" cannot be {_shown(values[key])}" if key in values else ""
+        raise UserError(f"{name(key) if key else 'settings'}{given}: {reason}") from None
+
+
+def _shown(value: Any) -> str:
+    text = " ".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    return repr(text if len(text) <= 60 else text[:60] + "...")
+
+
+def _unknown(key: str, known: list[str], name: Callable[[str], str]) -> UserError:
+    if inside := [k for k in known if k.startswith(f"{key}.")]:
+        return UserError(f"{name(key)} is a group of settings; set one of them, such as {inside[0]!r}")
+    close = nearest(key, known)
+    hint = f"did you mean {close!r}?" if close else "`footwork train TASK --help` lists the settings"
+    return UserError(f"unknown setting {name(key)}; {hint}")

@@ -1,0 +1,186 @@
+"""The policy file: one ONNX graph from raw sensor readings to joint targets, and the facts to run it."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+import onnxruntime
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
+
+from footwork.errors import UserError
+
+FORMAT = 1
+METADATA_KEY = "footwork"
+OUTPUTS = ("joint_target", "next_state")
+NO_LIMIT = 1e9
+"""Stands for a limit that a joint does not have, since JSON has no infinity."""
+_DTYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
+
+
+class _Open(BaseModel):
+    """Keys may be added without a new format number, so unknown ones are kept."""
+
+    model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False)
+
+
+class Command(_Open):
+    name: str
+    range: tuple[float, float]
+
+
+class Training(_Open):
+    version: str | None = None
+    command: str | None = None
+    seed: int | None = None
+    steps: int | None = None
+    learner: str | None = None
+    backend: str | None = None
+    randomization: dict[str, Any] = {}
+    task_settings: dict[str, Any] | None = None
+    """Absent unless the task is a built-in one."""
+
+
+class PolicyInfo(_Open):
+    """The metadata. Per-joint values are in the order of `joint_names`."""
+
+    format: int = FORMAT
+    requires: tuple[str, ...] = ()
+    robot: str
+    variant: str
+    task: str
+    control_dt: PositiveFloat
+    joint_names: tuple[str, ...]
+    control_mode: Literal["pd", "servo"]
+    kp: tuple[NonNegativeFloat, ...]
+    kd: tuple[NonNegativeFloat, ...]
+    effort_limit: tuple[NonNegativeFloat, ...]
+    velocity_limit: tuple[NonNegativeFloat, ...]
+    joint_limits: tuple[tuple[float, float], ...]
+    default_joint_pos: tuple[float, ...]
+    tilt_limit: PositiveFloat | None = None
+    duration: PositiveFloat | None = None
+    imu_body: str | None = None
+    commands: tuple[Command, ...] = ()
+    inputs: dict[str, str] = {}
+    training: Training = Training()
+
+    @model_validator(mode="after")
+    def _one_value_for_each_joint(self) -> Self:
+        if not 0 < len(self.joint_names) == len(set(self.joint_names)):
+            raise ValueError("joint_names must name each joint once")
+        for key in ("kp", "kd", "effort_limit", "velocity_limit", "joint_limits", "default_joint_pos"):
+            if len(getattr(self, key)) != len(self.joint_names):
+                raise ValueError(f"{key} must have a value for each of the {len(self.joint_names)} joints")
+        if any(low > high for low, high in self.joint_limits):
+            raise ValueError("joint_limits must have the lower limit first")
+        return self
+
+
+class PolicyFile:
+    """Runs a policy file for a batch of robots, and carries their state from call to call."""
+
+    def __init__(self, source: Path | str | bytes) -> None:
+        """`source` is a path, or the contents of a file."""
+        self.name = "the policy file" if isinstance(source, bytes) else str(source)
+        self._session = _open(source if isinstance(source, bytes) else _read(Path(source)), self.name)
+        self.info = _describe(self._session.get_modelmeta().custom_metadata_map, self.name)
+        self._inputs = {node.name: node for node in self._session.get_inputs()}
+        self._check_graph()
+        self.inputs = {name: tuple(x.shape[1:]) for name, x in self._inputs.items() if name != "state"}
+        """The readings that the file uses, and their shapes without the batch axis."""
+        self.state: np.ndarray | None = None
+        """(B, S), or None before the first call."""
+
+    def reset(self, robots: Any = None) -> None:
+        """Start new episodes, for the robots that a mask or indices choose, or else for a whole new batch."""
+        if robots is None:
+            self.state = None
+        elif self.state is not None:
+            self.state[robots if isinstance(robots, list) else np.asarray(robots)] = 0.0
+
+    def __call__(self, readings: Mapping[str, Any]) -> np.ndarray:
+        """Joint targets (B, J), from readings (B, ...) by name. Those that it does not use are ignored."""
+        feed: dict[str, np.ndarray] = {}
+        for name in self.inputs:
+            if name not in readings:
+                raise UserError(f"{self.name} needs the input {name!r}; give all of {', '.join(self.inputs)}")
+            feed[name] = np.ascontiguousarray(readings[name], _DTYPES[self._inputs[name].type])
+        state = self.state
+        if state is None:
+            count = max((len(x) for x in (feed or readings).values()), default=1)
+            state = np.zeros((count, self._inputs["state"].shape[1]), np.float32)
+        for name, values in feed.items():
+            if values.shape != (len(state), *self.inputs[name]):
+                raise UserError(
+                    f"{name} must have the shape {(len(state), *self.inputs[name])}, not {values.shape}; "
+                    "the batch axis comes first, and only reset() changes its size"
+                )
+        target, self.state = self._session.run(OUTPUTS, feed | {"state": state})
+        return np.asarray(target)
+
+    def _check_graph(self) -> None:
+        nodes = self._inputs | {node.name: node for node in self._session.get_outputs()}
+        faults = [f"it has no {name}" for name in ("state", *OUTPUTS) if name not in nodes]
+        joints = len(self.info.joint_names)
+        sizes = {"joint_pos": joints, "joint_vel": joints, "joint_target": joints}
+        for name, node in nodes.items():
+            size = sizes.get(name)
+            fixed = len(node.shape) > 1 and all(isinstance(n, int) for n in node.shape[1:])
+            if name in self._inputs and not (fixed and node.type in _DTYPES):
+                faults.append(f"{name} is not a batch of float32 or uint8 arrays of a fixed size")
+            elif fixed and size not in (None, node.shape[1]):
+                faults.append(f"{name} has {node.shape[1]} values for {size} joints")
+        if faults:
+            raise UserError(f"{self.name} does not follow the format: {faults[0]}; export it again")
+
+
+def _read(path: Path) -> bytes:
+    if not path.is_file():
+        raise UserError(f"there is no file {path}; give the path of a policy file")
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}; check its permissions") from error
+
+
+def _open(contents: bytes, name: str) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # more threads only spin, on networks this small
+    options.log_severity_level = 4
+    try:
+        return onnxruntime.InferenceSession(
+            contents, options, providers=["CPUExecutionProvider"], enable_fallback=False
+        )
+    except Exception as error:  # ONNX Runtime's errors share no other base
+        raise UserError(
+            f"{name} is cut short, damaged or not an ONNX file; give a file that `footwork export` wrote"
+        ) from error
+
+
+def _describe(metadata: Mapping[str, str], name: str) -> PolicyInfo:
+    if METADATA_KEY not in metadata:
+        raise UserError(
+            f"{name} is an ONNX file but not a footwork policy (it has no {METADATA_KEY!r} metadata); "
+            "give a file that `footwork export` wrote"
+        )
+    try:
+        values = json.loads(metadata[METADATA_KEY])
+    except (ValueError, RecursionError):
+        values = None
+    version = values.get("format") if isinstance(values, dict) else None
+    if not isinstance(version, int) or version < 1:
+        raise UserError(f"{name} has metadata that is not JSON with a format number; export it again")
+    if version > FORMAT:
+        raise UserError(f"{name} has format {version}, and this footwork reads {FORMAT}; upgrade footwork")
+    try:
+        info = PolicyInfo.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        fault = ": ".join([*map(str, first["loc"][:1]), first["msg"].removeprefix("Value error, ")])
+        raise UserError(f"{name} has malformed metadata ({fault}); export it again") from error
+    for key in info.requires:
+        if key not in PolicyInfo.model_fields:
+            raise UserError(f"{name} requires {key!r}, which this footwork does not know; upgrade footwork")
+    return info

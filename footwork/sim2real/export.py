@@ -1,0 +1,116 @@
+"""Making a policy file, which is handed out only once it agrees with the live policy."""
+
+import copy
+import dataclasses
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from pydantic_core import to_jsonable_python
+
+from footwork.errors import UserError
+from footwork.formats.policy_file import METADATA_KEY, NO_LIMIT, Command, PolicyFile, PolicyInfo, Training
+from footwork.policies import Actor
+from footwork.sim2real.graph import pack, trace
+from footwork.tasks.env import Env
+from footwork.tasks.task import Task
+from footwork.version import VERSION
+
+TOLERANCE = 1e-4
+"""In radians for joint targets: far above rounding, and below what an encoder resolves."""
+LONGEST_CHECK = 3000
+STEPS_AFTER_RESET = 20
+
+
+class ExportMismatch(UserError):
+    """The traced graph does not do what the live policy does."""
+
+
+def checking_env(task: Task) -> Env:
+    """A few environments on the backend that runs everywhere and compiles nothing."""
+    return Env(task, 3, backend="mujoco", threads=1)
+
+
+def export(env: Env, actor: Actor, training: Training) -> bytes:
+    """The contents of the policy file for an actor on the CPU. `env` is run for the comparison."""
+    model = trace(env.task.controller, copy.deepcopy(actor), env.sensors)
+    info = describe(env.task, training, [node.name for node in model.graph.input])
+    model.producer_name, model.producer_version = "footwork", VERSION
+    onnx.helper.set_model_props(model, {METADATA_KEY: info.model_dump_json(exclude_none=True)})
+    contents: bytes = model.SerializeToString()
+    compare(PolicyFile(contents), env, actor)
+    return contents
+
+
+def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
+    robot, limits = task.robot, task.robot.joint_limits
+    randomization = {name: _ranges(randomizer) for name, randomizer in task.randomizers.items()}
+    return PolicyInfo(
+        robot=robot.name,
+        variant=robot.variant,
+        task=task.name,
+        control_dt=task.control_dt,
+        joint_names=tuple(robot.joint_names),
+        control_mode="pd",
+        kp=robot.kp.tolist(),
+        kd=robot.kd.tolist(),
+        effort_limit=robot.effort_limit.clip(max=NO_LIMIT).tolist(),
+        velocity_limit=robot.velocity_limit.clip(max=NO_LIMIT).tolist(),
+        joint_limits=np.where(limits[:, :1] < limits[:, 1:], limits, [-NO_LIMIT, NO_LIMIT]).tolist(),
+        default_joint_pos=robot.default_joint_pos.tolist(),
+        tilt_limit=task.tilt_limit,
+        imu_body=None if robot.imu_body == robot.base else robot.imu_body,
+        commands=tuple(Command(name=name, range=bounds) for name, bounds in task.command_ranges.items()),
+        inputs={name: sensor.description for name, sensor in task.sensors.items() if name in inputs},
+        training=training.model_copy(update={"version": VERSION, "randomization": randomization}),
+    )
+
+
+@torch.no_grad()
+def compare(policy: PolicyFile, env: Env, actor: Actor) -> None:
+    """Let the live policy drive for a whole episode and into the next, while the file gets the readings."""
+    env.reset(seed=0)
+    policy.reset()
+    recurrent = torch.zeros(env.num_envs, actor.memory_size)
+    length = min(env.task.episode_steps, LONGEST_CHECK)
+    for step in range(length + STEPS_AFTER_RESET):
+        target = policy(env.sensors.inputs())
+        action, recurrent = actor(env.observations.actor, recurrent)
+        result = env.step(action)
+        error = np.abs(target - env.joint_target.numpy())
+        if not error.max() <= TOLERANCE:
+            raise _mismatch(step, error, policy, action)
+        ended = result.terminated | result.truncated
+        if step == length // 2:  # one robot starts again while the others go on
+            env.reset(torch.tensor([0]))
+            ended[0] = True
+        recurrent = recurrent.masked_fill(ended[:, None], 0.0)
+        policy.reset(ended)
+        # The robot does not answer to the file's actions, so nothing damps rounding errors that go round
+        # through its state, and they can grow without bound. Only those are taken out.
+        assert policy.state is not None
+        live = pack(env.world.memory, recurrent).numpy()
+        np.copyto(policy.state, live, where=np.abs(policy.state - live) <= TOLERANCE)
+
+
+def _mismatch(step: int, error: np.ndarray, policy: PolicyFile, action: torch.Tensor) -> UserError:
+    if not action.isfinite().all():
+        return UserError(
+            "the policy's actions are not finite, so nothing was exported; use another checkpoint"
+        )
+    joint = policy.info.joint_names[int(error.max(0).argmax())]
+    return ExportMismatch(
+        f"nothing was exported: at step {step} the file's target for {joint} is {error.max():.2g} rad from the "
+        "live policy's; the actor's terms must be pure torch functions that do not branch on values"
+    )
+
+
+def _ranges(randomizer: object) -> dict[str, Any]:
+    fields = dataclasses.fields(randomizer) if dataclasses.is_dataclass(randomizer) else ()
+    values = {field.name: getattr(randomizer, field.name) for field in fields}
+    return {"kind": type(randomizer).__name__, **to_jsonable_python(values, fallback=_plain)}
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else type(value).__name__

@@ -1,0 +1,1 @@
+"""The Python API that joins the layers. `footwork` itself offers its main functions."""

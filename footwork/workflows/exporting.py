@@ -1,0 +1,62 @@
+"""From a checkpoint to a verified policy file."""
+
+from pathlib import Path
+
+from footwork.errors import UserError
+from footwork.formats.atomic import write_bytes
+from footwork.formats.checkpoint import Checkpoint
+from footwork.formats.policy_file import Training
+from footwork.policies import LEARNERS
+from footwork.sim2real import export as sim2real
+from footwork.tasks.task import Task
+from footwork.workflows.machine import torch_threads
+from footwork.workflows.run_folder import RunFolder
+from footwork.workflows.settings import build_task, command_line, from_saved, without_folders
+from footwork.workflows.states import as_tensors
+
+
+def export(
+    run: Path | str, out: Path | str | None = None, *, force: bool = False, task: Task | None = None
+) -> Path:
+    """Write the policy file of a checkpoint, or of a run folder's newest one, and return its path.
+
+    By default that is the folder's policy.onnx, or the checkpoint's own name with .onnx. A different file
+    that is there already is replaced only with `force`. A run on a task object needs that `task` again.
+    """
+    path = Path(run)
+    usual = path.parent / f"{path.stem}.onnx"
+    if path.is_dir():
+        folder = RunFolder(path)
+        if not folder.saved():
+            raise UserError(f"{path} holds no checkpoint; give a run's folder or a checkpoint file")
+        path, usual = folder.saved()[-1], folder.policy
+    out = usual if out is None else Path(out)
+    if out.is_dir():
+        raise UserError(f"{out} is a folder; give --out the name of a file")
+    contents = policy_of(Checkpoint(path), task)
+    if out.exists():
+        if out.samefile(path) or not out.is_file():
+            raise UserError(f"{out} cannot be replaced by a policy file; choose another --out")
+        if out.stat().st_size == len(contents) and out.read_bytes() == contents:
+            return out
+        if not force:
+            raise UserError(f"{out} exists and is a different file; add --force, or choose another --out")
+    write_bytes(out, contents)
+    return out
+
+
+def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
+    settings = from_saved(checkpoint.settings, checkpoint.path)
+    training = Training(
+        command=command_line(settings),
+        seed=settings.seed,
+        steps=checkpoint.read("learner", "steps"),
+        learner=settings.algo,
+        backend=settings.backend,
+        task_settings=settings.env and without_folders(settings.env.model_dump(mode="json")),
+    )
+    with torch_threads(1):
+        env = sim2real.checking_env(build_task(settings, task))
+        state = {"actor": as_tensors(checkpoint.read("learner", "actor"))}
+        actor = LEARNERS[settings.algo].restore_actor(settings.learner, env.spaces, state)
+        return sim2real.export(env, actor, training)

@@ -1,0 +1,69 @@
+"""Where a run keeps its files."""
+
+import itertools
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from footwork.errors import UserError
+from footwork.formats import checkpoint
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @staticmethod
+    def fresh(task: str) -> "RunFolder":
+        """Makes a folder under runs/ that no other run has, even one that starts in the same second."""
+        stem = re.sub(r"[^\w-]+", "_", task) + time.strftime("-%Y%m%d-%H%M%S")
+        for number in itertools.count(1):
+            path = Path("runs", stem if number == 1 else f"{stem}-{number}")
+            try:
+                path.mkdir(parents=True)
+            except FileExistsError:
+                continue
+            break
+        return RunFolder(path)
+
+    @property
+    def policy(self) -> Path:
+        return self.path / "policy.onnx"
+
+    @property
+    def settings(self) -> Path:
+        return self.path / "settings.json"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def logs(self) -> Path:
+        return self.path / "logs"
+
+    def checkpoint(self, steps: int) -> Path:
+        return self.checkpoints / f"step-{steps:012d}{checkpoint.SUFFIX}"
+
+    def saved(self) -> list[Path]:
+        """The checkpoints, the newest last."""
+        return sorted(self.checkpoints.glob(f"step-{'[0-9]' * 12}{checkpoint.SUFFIX}"))
+
+    def prune(self, keep: int) -> None:
+        """Delete the older checkpoints, and any that a killed process left half written."""
+        for path in [*self.saved()[:-keep], *self.checkpoints.glob(".step-*.partial")]:
+            path.unlink(missing_ok=True)
+
+    def check_free(self) -> None:
+        """Refuse a place where a new run would overwrite something."""
+        blocker = next(path for path in (self.path, *self.path.parents) if path.exists())
+        if not blocker.is_dir():
+            raise UserError(f"{blocker} is a file; give --out a folder")
+        if self.saved() or (self.settings.exists() and self.logs.exists()):
+            raise UserError(
+                f"{self.path} already holds a run; add --resume to go on, or choose another --out"
+            )
+        for path in (self.policy, self.settings, self.checkpoints, self.logs):
+            if path.exists() or path.is_symlink():
+                raise UserError(f"a new run would overwrite {path}; move it, or choose another --out")

@@ -1,0 +1,221 @@
+"""Training a task, from its settings to a policy file."""
+
+import logging
+import shlex
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from footwork.errors import UserError
+from footwork.formats import checkpoint, settings_file
+from footwork.formats.checkpoint import Checkpoint, DamagedCheckpoint
+from footwork.physics import available_cores
+from footwork.policies import LEARNERS
+from footwork.tasks.env import Env
+from footwork.tasks.task import Task
+from footwork.workflows import machine
+from footwork.workflows.exporting import export
+from footwork.workflows.logs import Logs
+from footwork.workflows.progress import Progress
+from footwork.workflows.run_folder import RunFolder
+from footwork.workflows.settings import (
+    TrainSettings,
+    build_task,
+    cannot_change,
+    differences,
+    from_saved,
+    resolve,
+)
+from footwork.workflows.states import as_arrays, as_tensors
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trained:
+    folder: Path
+    policy: Path
+    steps: int
+    seconds: float
+    episode_return: float | None
+    """The last one logged: of training episodes, with their exploration noise."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """The run was asked to stop, and saved itself. The message says how to go on."""
+
+
+def train(
+    task: str | Task | None = None,
+    *,
+    out: Path | str | None = None,
+    resume: bool = False,
+    settings: Path | str | None = None,
+    preset: str | None = None,
+    progress: bool = True,
+    **changes: Any,
+) -> Trained:
+    """Train a built-in task or a task object, and export the policy.
+
+    `changes` are fields of `TrainSettings`, such as `seed=1` or `learner={"epochs": 4}`. They win over the
+    `settings` file, which wins over the `preset`.
+    """
+    own = task if isinstance(task, Task) else None
+    if task is not None:
+        changes["task"] = own.name if own else task
+    folder = None if out is None else Path(out)
+    chosen = resolve(
+        changes,
+        file=None if settings is None else Path(settings),
+        preset=preset,
+        saved=saved_settings(folder) if resume else None,
+        built_in=own is None,
+    )
+    if own and (chosen.robot or chosen.env):
+        raise UserError("a task object cannot take another robot or go on with a built-in task's run")
+    return train_with(chosen, folder, resume=resume, task=own, progress=progress)
+
+
+def saved_settings(out: Path | None) -> TrainSettings:
+    """Those that a resumed run goes on with."""
+    if out is None:
+        raise UserError("--resume needs --out, the folder of the run")
+    folder = RunFolder(out)
+    if folder.saved():
+        with _naming_the_remedy(folder):
+            newest = Checkpoint(folder.saved()[-1])
+        return from_saved(newest.settings, newest.path)
+    if not (folder.settings.is_file() and folder.logs.is_dir()):
+        raise UserError(f"{out} holds no run to resume; check --out, or leave out --resume to start one")
+    if folder.policy.exists():
+        raise UserError(f"{out} has a policy but no checkpoint to resume from; start a run in another --out")
+    return from_saved(settings_file.read(folder.settings), folder.settings)
+
+
+def train_with(
+    settings: TrainSettings,
+    out: Path | None,
+    *,
+    resume: bool = False,
+    task: Task | None = None,
+    progress: bool = True,
+) -> Trained:
+    """Nothing is written until the environment and the learner stand, so a failed start leaves nothing."""
+    began = time.monotonic()
+    folder = None if out is None else RunFolder(out)
+    if resume:
+        for key, (old, new) in differences(settings, saved_settings(out)).items():
+            if key != "steps":
+                raise cannot_change(key, old, new)
+    elif folder:
+        folder.check_free()
+    with machine.torch_threads(settings.threads or available_cores()):
+        run = Run(settings, task)
+        if folder and resume:
+            run.restore(folder)
+        elif folder:
+            folder.check_free()  # another run may have taken it meanwhile
+        folder = folder or RunFolder.fresh(settings.task)
+        run.learn(folder, progress)
+    steps, episode_return = run.learner.steps, run.episode_return
+    del run  # a replay buffer can be most of the memory
+    policy = export(folder.path, force=True, task=task)
+    return Trained(folder.path, policy, steps, time.monotonic() - began, episode_return)
+
+
+class Run:
+    """An environment and its learner. When to log and save depends on the step count alone."""
+
+    def __init__(self, settings: TrainSettings, task: Task | None = None) -> None:
+        self.settings = settings
+        device = machine.find_device(settings.device)
+        self.env = Env(
+            build_task(settings, task),
+            settings.envs,
+            backend=settings.backend,
+            threads=settings.threads,
+            seed=settings.seed,
+            training=True,
+        )
+        self.learner = LEARNERS[settings.algo](
+            self.env, settings.learner, total_steps=settings.steps, seed=settings.seed, device=device
+        )
+        self.episode_return: float | None = None
+
+    def restore(self, folder: RunFolder) -> None:
+        """A run that died before its first checkpoint starts again."""
+        if not folder.saved():
+            return
+        with _naming_the_remedy(folder):
+            newest = Checkpoint(folder.saved()[-1])
+            state = as_tensors(newest.read())
+        done = state["learner"]["steps"]
+        if self.settings.steps < done and self.settings.steps != newest.settings["steps"]:
+            raise UserError(
+                f"{folder.path} has already trained for {done:,} steps; give --steps more than that"
+            )
+        self.env.load_state_dict(state["env"])
+        self.learner.load_state_dict(state["learner"])
+        self.episode_return = state["episode_return"]
+
+    def save(self, folder: RunFolder) -> None:
+        state = {
+            "learner": self.learner.state_dict(),
+            "env": self.env.state_dict(),
+            "episode_return": self.episode_return,
+        }
+        path = folder.checkpoint(self.learner.steps)
+        checkpoint.save(path, self.settings.model_dump(mode="json"), as_arrays(state))
+        folder.prune(self.settings.keep_checkpoints)
+
+    def learn(self, folder: RunFolder, progress: bool) -> None:
+        settings, learner = self.settings, self.learner
+        with machine.stop_requests() as stop:
+            settings_file.write(folder.settings, settings.model_dump(mode="json"))
+            logs = Logs(folder.logs, learner.steps)
+            verb = f"resuming at step {learner.steps:,}" if learner.steps else "training"
+            log.info("%s: %s with %s, in %s", verb, settings.task, settings.algo, folder.path)
+            with Progress(learner.steps, settings.steps, shown=progress) as bar:
+                while learner.steps < settings.steps:
+                    stopping = self._iterate(folder, logs, stop.is_set)
+                    bar.update(learner.steps, self.episode_return)
+                    if stopping:
+                        break
+        if stop.is_set():
+            raise Interrupted(
+                f"saved at step {learner.steps:,}; to go on: "
+                + shlex.join(["footwork", "train", settings.task, "--out", str(folder.path), "--resume"])
+            )
+
+    def _iterate(self, folder: RunFolder, logs: Logs, stop_requested: Any) -> bool:
+        settings, before = self.settings, self.learner.steps
+        metrics = self.learner.iterate()
+        steps, stopping = self.learner.steps, stop_requested()
+        finished = steps >= settings.steps
+        logged = steps // settings.log_steps > before // settings.log_steps
+        if logged:
+            self._log(logs, metrics)
+        if stopping or finished or steps // settings.checkpoint_steps > before // settings.checkpoint_steps:
+            self.save(folder)
+        if finished and not logged:  # after saving, so that an extended run averages as an unbroken one does
+            self._log(logs, metrics)
+        return stopping
+
+    def _log(self, logs: Logs, metrics: dict[str, float]) -> None:
+        figures = self.env.statistics.report() | {f"learner/{name}": x for name, x in metrics.items()}
+        self.episode_return = figures.get("episode/return", self.episode_return)
+        logs.write(self.learner.steps, figures)
+
+
+@contextmanager
+def _naming_the_remedy(folder: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except DamagedCheckpoint as error:
+        then = "goes on from the one before" if len(folder.saved()) > 1 else "starts the run again"
+        if len(folder.saved()) == 1 and folder.policy.exists():
+            raise DamagedCheckpoint(error.path, "restore it from a copy, or start a new run") from error
+        raise DamagedCheckpoint(error.path, f"delete it, and --resume {then}") from error
