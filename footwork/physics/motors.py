@@ -41,8 +41,8 @@ class Motors:
 
 
 def drives_joints(model: mujoco.MjModel) -> bool:
-    scalar = (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE)
+    scalar = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
     return len(model.actuator_trntype) == model.nu and all(
-        kind == mujoco.mjtTrn.mjTRN_JOINT and int(model.jnt_type[joint]) in scalar
+        kind == int(mujoco.mjtTrn.mjTRN_JOINT) and int(model.jnt_type[joint]) in scalar
         for kind, joint in zip(model.actuator_trntype.tolist(), model.actuator_trnid[:, 0])
     )

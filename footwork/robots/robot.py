@@ -22,7 +22,7 @@ class Joint:
     """How far a full action moves the target, in rad. At 0 the joint holds its default."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Robot:
     """Per-joint arrays are in the order of `joints`, whatever the order in the MJCF."""
 
@@ -56,6 +56,8 @@ class Robot:
             raise UserError(f"{self.name} needs position actuators, since policies give joint targets")
         if (self.model.actuator_gear[:, 0] != 1).any():
             raise UserError(f"{self.name} needs gear=1 on its actuators, since targets are joint angles")
+        if not self.model.actuator_forcelimited.all():
+            raise UserError(f"{self.name} needs a forcerange on each actuator: its motor's torque limit")
 
     def spec(self) -> mujoco.MjSpec:
         """A fresh copy of the MJCF, to build a scene around."""

@@ -1,1 +1,92 @@
-from footwork.physics.mujoco_backend import MujocoSimulator as LaneSimulator  # noqa: F401
+"""The lane engine as a Simulator."""
+
+import copy
+import hashlib
+import logging
+from functools import cached_property
+
+import mujoco
+import numpy as np
+from torch import Tensor
+
+from footwork.physics import fields
+from footwork.physics.ground import HeightField
+from footwork.physics.lanes import collision, height_field, support
+from footwork.physics.lanes.compiler import Body, Kernel, vector_width
+from footwork.physics.lanes.kernels import POINTS, Program
+from footwork.physics.lanes.memory import Storage
+from footwork.physics.motors import Motors
+from footwork.physics.simulator import Simulator, UnsupportedModel
+
+log = logging.getLogger(__name__)
+
+
+class LaneSimulator(Simulator):
+    name = "lanes"
+
+    def __init__(self, model: mujoco.MjModel, num_envs: int, threads: int, motors: Motors) -> None:
+        self._program = program = checked_program(model, motors)
+        self.substitutions = support.substitutions(model)
+        for substitution in self.substitutions:
+            log.warning("lanes uses %s", substitution)
+        self.width, self._threads = vector_width(), threads
+        self._identity = f"{_fingerprint(model)} {motors} {mujoco.__version__}"
+        self._step_kernel = self._compile(program.advance, program.shapes)
+        self._constants_kernel = self._compile(program.constants, program.shapes)
+        self._terrain = np.zeros(1, np.float32)
+        if program.field:
+            self._terrain = height_field.shared_floats(program.field, model, program.pairs)
+        self._storage = Storage(program.shapes, num_envs)
+        self._blocks = np.arange(-(-num_envs // self.width))
+        super().__init__(model, motors, {name: self._storage.arrays[name] for name in fields.shapes(model, motors)})
+        # Spare lanes simulate the nominal model, since zeros would have them iterate on nonsense.
+        self._storage.matrix[:, num_envs:] = self._storage.matrix[:, :1]
+
+    def ground_height(self, xy_w: Tensor) -> Tensor:
+        if not isinstance(self._ground, HeightField):
+            return super().ground_height(xy_w)
+        count, each = xy_w.shape[:2]
+        points = Storage(POINTS, count * each)
+        points.arrays["xy_w"].view(each, count, 2).copy_(xy_w.transpose(0, 1))
+        blocks = np.arange(-(-count * each // self.width))
+        self._height_kernel.run(points, blocks, shared=self._terrain.ctypes.data)
+        return points.arrays["height"].view(each, count).T
+
+    def _advance(self, substeps: int) -> None:
+        self._step_kernel.run(self._storage, self._blocks, substeps, self._terrain.ctypes.data, self._threads)
+
+    def _update_kinematics(self, ids: Tensor) -> None:
+        self._step_kernel.run(self._storage, self._blocks_of(ids))
+
+    def _update_constants(self, ids: Tensor) -> None:
+        self._constants_kernel.run(self._storage, self._blocks_of(ids))
+
+    def _blocks_of(self, ids: Tensor) -> np.ndarray:
+        return np.unique(ids.numpy() // self.width)
+
+    @cached_property
+    def _height_kernel(self) -> Kernel:
+        return self._compile(self._program.heights, POINTS)
+
+    def _compile(self, body: Body, shapes: fields.Shapes) -> Kernel:
+        return Kernel(body, shapes, self.width, f"{body.__name__} {self._identity}")
+
+
+def checked_program(model: mujoco.MjModel, motors: Motors) -> Program:
+    if features := support.too_large(model):
+        raise UnsupportedModel("lanes", features + support.unsupported_features(model, []))
+    program = Program(model, motors)
+    if features := support.unsupported_features(model, program.pairs):
+        raise UnsupportedModel("lanes", features)
+    if collision.most_contacts(model, program.pairs, program.field) > support.MAX_CONTACTS:
+        raise UnsupportedModel("lanes", [f"more than {support.MAX_CONTACTS} possible contacts"])
+    return program
+
+
+def _fingerprint(model: mujoco.MjModel) -> str:
+    """Of everything but a height field's heights, which compiled code reads as it runs."""
+    model = copy.copy(model)
+    model.hfield_data[:] = 0
+    saved = np.zeros(mujoco.mj_sizeModel(model), np.uint8)
+    mujoco.mj_saveModel(model, None, saved)
+    return hashlib.sha256(saved.data).hexdigest()

@@ -1,0 +1,47 @@
+"""Compiled kernels on disk. The cache may be missing, damaged or read-only; that only costs time."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import platformdirs
+
+from footwork.formats.atomic import write_bytes
+from footwork.version import VERSION
+
+FOLDER_VARIABLE = "FOOTWORK_CACHE"
+MAX_FILES = 256
+
+
+def folder() -> Path:
+    return Path(os.environ.get(FOLDER_VARIABLE) or platformdirs.user_cache_dir("footwork")) / "lanes"
+
+
+@cache
+def _engine_version() -> bytes:
+    """With the source, so that an edited engine never meets its old code."""
+    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
+    return hashlib.sha256(VERSION.encode() + b"".join(path.read_bytes() for path in sources)).digest()
+
+
+def fetch(key: str, build: Callable[[], bytes]) -> bytes:
+    """A file is a checksum over its name and its code, then the code."""
+    name = hashlib.sha256(_engine_version() + key.encode()).hexdigest()
+    path = folder() / f"{name}.bin"
+
+    def checksum(code: bytes) -> bytes:
+        return hashlib.sha256(name.encode() + code).digest()
+
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if stored[:32] == checksum(stored[32:]):
+            return stored[32:]
+    code = build()
+    with contextlib.suppress(OSError):
+        write_bytes(path, checksum(code) + code)
+        for old in sorted(folder().glob("*.bin"), key=lambda file: file.stat().st_mtime)[:-MAX_FILES]:
+            old.unlink()
+    return code

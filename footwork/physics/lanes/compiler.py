@@ -1,0 +1,131 @@
+"""Turns a traced function into machine code for this CPU, and runs it on threads."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import llvmlite
+import llvmlite.binding as llvm
+import numpy as np
+from llvmlite import ir
+
+from footwork.errors import UserError
+from footwork.physics.fields import Shapes
+from footwork.physics.lanes import code_cache
+from footwork.physics.lanes.control import Index, loop
+from footwork.physics.lanes.memory import Block, Storage
+from footwork.physics.lanes.tracer import F32, I64, Trace, current
+
+Body = Callable[[Block, Index, ir.Value], None]
+"""Traces the work on one block, given a count and a pointer to floats that all lanes share."""
+
+WIDTH_VARIABLE = "FOOTWORK_LANES"
+CLAIM = 32
+"""Environments that a thread takes at a time: whole cache lines, yet few enough to even out the load."""
+
+_POINTER, _INTEGER = ctypes.c_void_p, ctypes.c_int64
+_SIGNATURE = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _INTEGER, _POINTER, _INTEGER, _INTEGER, _POINTER)
+_llvm_lock = threading.Lock()
+
+
+@cache
+def _host() -> tuple[str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # some ARM systems do not tell; the CPU's name implies them
+        features = ""
+    return llvm.get_host_cpu_name(), features
+
+
+def vector_width() -> int:
+    """The host's, unless the environment variable asks for another."""
+    if asked := os.environ.get(WIDTH_VARIABLE):
+        if asked not in ("4", "8", "16"):
+            raise UserError(f"{WIDTH_VARIABLE} must be 4, 8 or 16, not {asked!r}")
+        return int(asked)
+    features = _host()[1].split(",")
+    return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
+
+
+def _machine() -> llvm.TargetMachine:
+    cpu, features = _host()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(cpu=cpu, features=features, opt=2, jit=True)
+
+
+def _trace(body: Body, shapes: Shapes, width: int) -> str:
+    """A function that claims blocks from a shared counter until none is left."""
+    module, floats, integers = ir.Module(), F32.as_pointer(), I64.as_pointer()
+    kind = ir.FunctionType(ir.VoidType(), [integers, integers, I64, floats, I64, I64, floats])
+    function = ir.Function(module, kind, "kernel")
+    claimed, blocks, total, matrix, stride, count, shared = function.args
+    builder, start = ir.IRBuilder(function.append_basic_block()), function.append_basic_block()
+    builder.branch(start)
+    builder.position_at_end(start)
+    token = current.set(Trace(builder, width))
+    try:
+        first = builder.atomic_rmw("add", claimed, I64(CLAIM // width), "monotonic")
+        end = builder.add(first, I64(CLAIM // width))
+        more = builder.icmp_signed("<", end, total)
+        with loop(builder.select(more, end, total), first) as (i, _):
+            column = builder.mul(builder.load(builder.gep(blocks, [i])), I64(width))
+            # Opaque to LLVM, which would else work out every row's offset up front and spill them all.
+            opaque = builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [stride], True)
+            body(Block(shapes, builder.gep(matrix, [column]), opaque), count, shared)
+    finally:
+        current.reset(token)
+    done = function.append_basic_block()
+    builder.cbranch(more, start, done)
+    builder.position_at_end(done)
+    builder.ret_void()
+    return str(module)
+
+
+def _compile(source: str) -> bytes:
+    machine, module = _machine(), llvm.parse_assembly(source)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    passes = llvm.create_new_module_pass_manager()  # the full pipeline takes far longer and gains nothing
+    passes.add_sroa_pass()
+    passes.add_aggressive_dce_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return bytes(machine.emit_object(module))
+
+
+class Kernel:
+    def __init__(self, body: Body, shapes: Shapes, width: int, identity: str) -> None:
+        """`identity` must cover all that `body` depends on, since cached code is found by it."""
+        key = repr((identity, shapes, width, _host(), llvm.get_process_triple(), llvmlite.__version__))
+        with _llvm_lock:
+            code = code_cache.fetch(key, lambda: _compile(_trace(body, shapes, width)))
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            self._engine.finalize_object()
+            self._function = _SIGNATURE(self._engine.get_function_address("kernel"))
+        self.width = width
+
+    def run(
+        self, storage: Storage, blocks: np.ndarray, count: int = 0, shared: int = 0, threads: int = 1
+    ) -> None:
+        """On the given blocks (int64), with `shared` an address. Calls into the kernel release the GIL."""
+        claimed, matrix = ctypes.c_int64(0), storage.matrix
+        work = ctypes.addressof(claimed), blocks.ctypes.data, len(blocks)
+        arguments = (*work, matrix.data_ptr(), matrix.stride(0), count, shared)
+        helpers = min(threads, len(blocks) * self.width // CLAIM) - 1
+        futures = [_pool(os.getpid(), threads).submit(self._function, *arguments) for _ in range(helpers)]
+        try:
+            self._function(*arguments)
+        finally:
+            for future in futures:
+                if not future.cancel():
+                    future.result()
+
+
+@cache
+def _pool(pid: int, threads: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(threads - 1, "lanes")

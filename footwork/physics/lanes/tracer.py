@@ -1,0 +1,178 @@
+"""Scalars that record their arithmetic as LLVM vector code, one lane for each environment.
+
+Plain floats stay Python numbers, so a model's zeros and ones fold away while tracing.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+
+F32, I32, I64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
+# Fused multiply-adds, but no reordering, and NaNs must keep spreading so that they are found.
+FLAGS = ("contract", "nsz")
+NEGLIGIBLE = 1e-12  # what float64 leaves of an exact zero, as in a quarter turn's cosine
+
+
+@dataclass(frozen=True)
+class Trace:
+    builder: ir.IRBuilder
+    width: int
+
+    def vector(self, element: ir.Type = F32) -> ir.VectorType:
+        return ir.VectorType(element, self.width)
+
+
+current: ContextVar[Trace] = ContextVar("trace")
+
+
+def emit() -> ir.IRBuilder:
+    return current.get().builder
+
+
+class Mask:
+    """One truth value for each lane."""
+
+    def __init__(self, value: ir.Value) -> None:
+        self.value = value
+
+    def __and__(self, other: "Truth") -> "Truth":
+        if isinstance(other, Mask):
+            return Mask(emit().and_(self.value, other.value))
+        return self if other else False
+
+    def __or__(self, other: "Truth") -> "Truth":
+        if isinstance(other, Mask):
+            return Mask(emit().or_(self.value, other.value))
+        return True if other else self
+
+    def __bool__(self) -> bool:
+        raise TypeError("lanes may disagree; use where() or when_any()")
+
+    __rand__, __ror__ = __and__, __or__
+
+
+class Lanes:
+    """One float32 for each lane."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, value: ir.Value) -> None:
+        self.value = value
+
+    def __add__(self, other: "Scalar") -> "Scalar":
+        return self if is_constant(other, 0) else Lanes(emit().fadd(self.value, raw(other), flags=FLAGS))
+
+    def __sub__(self, other: "Scalar") -> "Scalar":
+        return self if is_constant(other, 0) else Lanes(emit().fsub(self.value, raw(other), flags=FLAGS))
+
+    def __rsub__(self, other: float) -> "Scalar":
+        return -self if is_constant(other, 0) else Lanes(emit().fsub(raw(other), self.value, flags=FLAGS))
+
+    def __mul__(self, other: "Scalar") -> "Scalar":
+        if is_constant(other, 0):
+            return 0.0
+        if is_constant(other, 1):
+            return self
+        return -self if is_constant(other, -1) else Lanes(emit().fmul(self.value, raw(other), flags=FLAGS))
+
+    def __truediv__(self, other: "Scalar") -> "Scalar":
+        if isinstance(other, Lanes):
+            return Lanes(emit().fdiv(self.value, other.value, flags=FLAGS))
+        return self * (1 / other)
+
+    def __rtruediv__(self, other: float) -> "Scalar":
+        return Lanes(emit().fdiv(raw(other), self.value, flags=FLAGS))
+
+    def __neg__(self) -> "Lanes":
+        return Lanes(emit().fneg(self.value, flags=FLAGS))
+
+    def __abs__(self) -> "Lanes":
+        return _intrinsic("fabs", self)
+
+    def __lt__(self, other: "Scalar") -> Mask:
+        return Mask(emit().fcmp_ordered("<", self.value, raw(other)))
+
+    def __gt__(self, other: "Scalar") -> Mask:
+        return Mask(emit().fcmp_ordered(">", self.value, raw(other)))
+
+    def __le__(self, other: "Scalar") -> Mask:
+        return Mask(emit().fcmp_ordered("<=", self.value, raw(other)))
+
+    def __ge__(self, other: "Scalar") -> Mask:
+        return Mask(emit().fcmp_ordered(">=", self.value, raw(other)))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+Scalar = Any
+"""Lanes, or a float that is the same in every lane."""
+Truth = Any
+"""A Mask, or a bool that is the same in every lane."""
+
+
+def is_constant(x: Scalar, value: float) -> bool:
+    return not isinstance(x, Lanes) and abs(x - value) < NEGLIGIBLE
+
+
+def raw(x: Scalar) -> ir.Value:
+    if isinstance(x, Lanes):
+        return x.value
+    trace = current.get()
+    return ir.Constant(trace.vector(), [F32(float(x))] * trace.width)
+
+
+def declare(name: str, result: ir.Type, arguments: list[ir.Type]) -> ir.Function:
+    module = emit().module
+    return module.globals.get(name) or ir.Function(module, ir.FunctionType(result, arguments), name)
+
+
+def _intrinsic(name: str, x: Lanes) -> Lanes:
+    trace = current.get()
+    function = declare(f"llvm.{name}.v{trace.width}f32", trace.vector(), [trace.vector()])
+    return Lanes(emit().call(function, [x.value]))
+
+
+def _lifted(name: str, plain: Callable[[float], float]) -> Callable[[Scalar], Scalar]:
+    return lambda x: _intrinsic(name, x) if isinstance(x, Lanes) else float(plain(x))
+
+
+sqrt, floor = _lifted("sqrt", math.sqrt), _lifted("floor", math.floor)
+
+
+def where(mask: Truth, a: Scalar, b: Scalar) -> Scalar:
+    if not isinstance(mask, Mask):
+        return a if mask else b
+    if not isinstance(a, Lanes) and not isinstance(b, Lanes) and a == b:
+        return a
+    return Lanes(emit().select(mask.value, raw(a), raw(b)))
+
+
+def _chooser(better: Callable[[Scalar, Scalar], Truth]) -> Callable[[Scalar, Scalar], Scalar]:
+    return lambda x, bound: where(better(bound, x), bound, x)
+
+
+minimum, maximum = _chooser(operator.lt), _chooser(operator.gt)  # a NaN in the first argument stays
+
+
+def clip(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
+    return minimum(maximum(x, low), high)
+
+
+def sincos(x: Scalar) -> tuple[Scalar, Scalar]:
+    """For any angle: drop whole turns, take the Taylor series at half of the rest, and double it."""
+    if not isinstance(x, Lanes):
+        return math.sin(x), math.cos(x)
+    turns = floor(x / math.tau + 0.5)
+    half = (x - turns * 6.28125 - turns * (math.tau - 6.28125)) * 0.5  # the first product is exact
+    square = half * half
+    sin, cos = 0.0, 1 / math.factorial(12)
+    for k in reversed(range(6)):
+        sin = sin * square + (-1) ** k / math.factorial(2 * k + 1)
+        cos = cos * square + (-1) ** k / math.factorial(2 * k)
+    sin = sin * half
+    return 2 * sin * cos, 1 - 2 * sin * sin
