@@ -1,5 +1,42 @@
-"""Train robot policies in fast CPU simulation, and export the file that drives the robot."""
+"""Train robot policies in fast CPU simulation, and export the file that drives the robot.
+
+Each name is imported when first used, since a robot's computer may have neither torch nor MuJoCo.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from footwork.version import VERSION as __version__
 
-__all__ = ["__version__"]
+if TYPE_CHECKING:
+    from footwork.errors import UserError
+    from footwork.formats.policy_file import PolicyFile
+    from footwork.workflows.evaluation import evaluate
+    from footwork.workflows.exporting import export
+    from footwork.workflows.playback import play, record
+    from footwork.workflows.training import train
+
+__all__ = ["PolicyFile", "UserError", "__version__", "evaluate", "export", "play", "record", "train"]
+
+_HOMES = {
+    "PolicyFile": "formats.policy_file",
+    "UserError": "errors",
+    "evaluate": "workflows.evaluation",
+    "export": "workflows.exporting",
+    "play": "workflows.playback",
+    "record": "workflows.playback",
+    "train": "workflows.training",
+}
+_LAYERS = ("formats", "robots", "physics", "tasks", "policies", "sim2real", "replay", "workflows")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"footwork.{_HOMES[name]}"), name)
+    if name in _LAYERS:
+        return importlib.import_module(f"footwork.{name}")
+    raise AttributeError(f"module 'footwork' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_LAYERS})

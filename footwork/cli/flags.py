@@ -4,7 +4,7 @@ import dataclasses
 import io
 import re
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
@@ -21,6 +21,7 @@ from footwork.formats.settings import Settings
 Fields = Mapping[str, tuple[FieldInfo, Any]]
 """Each field's description and its default value."""
 _UNSET = "\0"  # no command line can hold it
+_FLAG = re.compile(r"--|-(?!inf|nan)[A-Za-z]")
 _METAVARS = {bool: "{True,False}", int: "INT", float: "FLOAT", Path: "PATH"}
 
 
@@ -58,15 +59,26 @@ def parse(command: str, options: type[T], args: list[str], settings: Fields | No
     return overrides.validate(options, chosen, flag), given
 
 
+def without_flags(args: list[str], dropped: Callable[[str], bool], always: Container[str] = ()) -> list[str]:
+    """The command line without some flags and their values, but with the words in `always`."""
+    kept, keeping = [], True
+    for word in args:
+        if _FLAG.match(word):
+            keeping = not dropped(word.partition("=")[0])
+        if keeping or word in always:
+            kept.append(word)
+    return kept
+
+
 def fields_of(model: BaseModel | type[BaseModel]) -> Fields:
     if isinstance(model, BaseModel):
         return {name: (field, getattr(model, name)) for name, field in type(model).model_fields.items()}
     return {name: (field, field.default) for name, field in model.model_fields.items()}
 
 
-def _outline(fields: Fields, positional: str | None = None, switches: typing.Sequence[str] = ()) -> type:
+def _outline(fields: Fields, positional: str | None = None, switches: Container[str] = ()) -> type:
     """A dataclass of the same shape that takes any text, and shows which fields were given."""
-    members = []
+    members: list[Any] = []
     for name, (field, default) in fields.items():
         kind: Any
         unset: Any
@@ -79,7 +91,7 @@ def _outline(fields: Fields, positional: str | None = None, switches: typing.Seq
         metavar, many = _metavar(field.annotation)
         kind, unset = (tuple[str, ...], (_UNSET,)) if many else (str, _UNSET)
         shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
-        hint = "" if default is None or name in (positional, *switches) else f"(default: {shown})"
+        hint = "" if default is None or name == positional or name in switches else f"(default: {shown})"
         if name in switches:
             kind, unset, metavar = tyro.conf.FlagCreatePairsOff[bool], False, None
         elif name == positional:
@@ -117,7 +129,7 @@ def _split(outline: type, prog: str, description: str | None, args: list[str]) -
 
 def _stray(strays: list[str], known: list[str], command: str) -> UserError:
     listed = f"`footwork {command} --help` lists the options"
-    word = next((word for word in strays if re.match(r"--|-[A-Za-z]", word)), None)
+    word = next((word for word in strays if _FLAG.match(word)), None)
     if word is None:
         return UserError(f"unexpected argument {strays[0]!r}; {listed}")
     word = word.partition("=")[0]

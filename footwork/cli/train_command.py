@@ -2,12 +2,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
 
-from footwork.cli.flags import Options, fields_of, parse
+from footwork.cli.flags import Options, fields_of, parse, without_flags
 from footwork.cli.output import report
 from footwork.formats.overrides import flag
 from footwork.tasks.registry import TASKS
 from footwork.workflows.settings import TrainSettings, resolve
 from footwork.workflows.training import saved_settings, train_with
+
+_CHOOSING = ("--algo", "--out", "--resume", "--settings", "--preset", "--json")
 
 
 class Train(Options):
@@ -29,7 +31,8 @@ class Train(Options):
 def run(args: list[str]) -> None:
     # Which flags there are depends on the task and the learner, so those are read first.
     algo = {"algo": fields_of(TrainSettings)["algo"]}
-    options, given = parse("train", Train, _choosing_flags(args), algo)
+    first = without_flags(args, lambda word: word not in _CHOOSING, always=TASKS)
+    options, given = parse("train", Train, first, algo)
     saved = saved_settings(options.out) if options.resume else None
     if options.task:
         given["task"] = options.task
@@ -43,15 +46,3 @@ def run(args: list[str]) -> None:
     trained = train_with(settings_with(given | changes), options.out, resume=options.resume)
     text = f"Trained for {trained.steps:,} steps in {trained.seconds:.0f} s. The policy is {trained.policy}"
     report(options, asdict(trained), text)
-
-
-def _choosing_flags(args: list[str]) -> list[str]:
-    """The command line without the other flags and their values."""
-    choosing = {flag(name) for name in (*Train.model_fields, "algo", "json")} - {"--task"}
-    kept, keeping = [], True
-    for word in args:
-        if word.startswith("--") or (word[:1] == "-" and word[1:2].isalpha()):
-            keeping = word.partition("=")[0] in choosing
-        if keeping or word in TASKS:
-            kept.append(word)
-    return kept

@@ -13,7 +13,7 @@ S = TypeVar("S", bound=BaseModel)
 
 def flatten(values: Mapping[str, Any] | BaseModel, prefix: str = "") -> dict[str, Any]:
     """By dotted keys. Keys may already be dotted, or have hyphens as flags do."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values if isinstance(values, BaseModel) else values.items():
         key = prefix + name.replace("-", "_")
         flat |= flatten(value, f"{key}.") if isinstance(value, Mapping | BaseModel) else {key: value}

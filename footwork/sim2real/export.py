@@ -101,8 +101,8 @@ def _mismatch(step: int, error: np.ndarray, policy: PolicyFile, action: torch.Te
         )
     joint = policy.info.joint_names[int(error.max(0).argmax())]
     return ExportMismatch(
-        f"nothing was exported: at step {step} the file's target for {joint} is {error.max():.2g} rad from the "
-        "live policy's; the actor's terms must be pure torch functions that do not branch on values"
+        f"nothing was exported: at step {step} the file's target for {joint} is {error.max():.2g} rad from "
+        "the live policy's; the actor's terms must be pure torch functions that do not branch on values"
     )
 
 

@@ -69,6 +69,6 @@ def trace(controller: Controller, actor: Actor, sensors: Sensors) -> onnx.ModelP
 
 def _tidy(model: onnx.ModelProto, output_sizes: Mapping[str, int]) -> None:
     for output in model.graph.output:
-        shape = ["batch", output_sizes[output.name]]
+        shape: list[str | int] = ["batch", output_sizes[output.name]]
         output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, shape))
     onnx.helper.strip_doc_string(model)  # they can hold the paths of source files

@@ -53,7 +53,7 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
         steps=checkpoint.read("learner", "steps"),
         learner=settings.algo,
         backend=settings.backend,
-        task_settings=settings.env and without_folders(settings.env.model_dump(mode="json")),
+        task_settings=without_folders(settings.model_dump(mode="json")["env"]),
     )
     with torch_threads(1):
         env = sim2real.checking_env(build_task(settings, task))

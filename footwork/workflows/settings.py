@@ -35,13 +35,13 @@ class TrainSettings(Settings):
     """The simulator; `footwork list` names them."""
     robot: str | None = None
     """A robot in place of the task's own."""
-    seed: NonNegativeInt = Field(0, lt=2**63)
+    seed: NonNegativeInt = Field(default=0, lt=2**63)
     """Fixes everything that is drawn."""
     steps: Count
     """Environment steps, summed over the environments. Such as 4000000 or 4e6."""
     envs: Count
     """Environments that are simulated side by side."""
-    threads: int | None = Field(None, ge=1, le=1024)
+    threads: int | None = Field(default=None, ge=1, le=1024)
     """For the physics and the learner; by default, one for each core."""
     device: str = "cpu"
     """Where the learner runs: cpu, cuda or cuda:N."""
@@ -64,7 +64,8 @@ def defaults(task: str, algo: str | None = None, *, built_in: bool = True) -> Tr
     if algo not in LEARNERS:
         raise unknown("learner", algo, LEARNERS)
     recipe, learner = recipes.recipe(task, algo), LEARNERS[algo].Settings
-    return _specialized(learner, type(env))(
+    kind: type = type(env)
+    return _specialized(learner, kind)(
         task=task,
         algo=algo,
         steps=recipe.steps,

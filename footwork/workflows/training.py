@@ -3,7 +3,7 @@
 import logging
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -190,7 +190,7 @@ class Run:
                 + shlex.join(["footwork", "train", settings.task, "--out", str(folder.path), "--resume"])
             )
 
-    def _iterate(self, folder: RunFolder, logs: Logs, stop_requested: Any) -> bool:
+    def _iterate(self, folder: RunFolder, logs: Logs, stop_requested: Callable[[], bool]) -> bool:
         settings, before = self.settings, self.learner.steps
         metrics = self.learner.iterate()
         steps, stopping = self.learner.steps, stop_requested()

@@ -1,0 +1,31 @@
+from pydantic import Field
+
+from footwork.cli.output import report
+from footwork.cli.policy_flags import PolicyOptions, parse_with_env
+
+
+class Eval(PolicyOptions):
+    """Score a policy file in simulation. The --env flags of `footwork train` change the task here too."""
+
+    episodes: int = Field(200, ge=1, le=1_000_000)
+    """Each has a robot of its own."""
+    backend: str = "lanes"
+    """The simulator; `footwork list` names them."""
+
+
+def run(args: list[str]) -> None:
+    options, env = parse_with_env("eval", Eval, args)
+    from footwork.workflows.evaluation import evaluate
+
+    result = evaluate(**options.model_dump(exclude={"as_json"}), env=env)
+    values = {
+        **{name: figure.mean for name, figure in result.figures.items()},
+        "intervals": {name: figure.interval for name, figure in result.figures.items()},
+        **{name: getattr(result, name) for name in ("task", "backend", "seed", "episodes")},
+    }
+    lines = [f"{result.task}: {result.episodes} episodes on {result.backend}, with 95% intervals"]
+    width = max(map(len, result.figures))
+    for name, (mean, interval) in result.figures.items():
+        bounds = "  {:.3f} to {:.3f}".format(*interval) if interval else ""
+        lines.append(f"  {name:{width}} {mean:9.3f}{bounds}")
+    report(options, values, "\n".join(lines))

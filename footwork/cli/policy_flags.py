@@ -1,0 +1,40 @@
+"""The flags that the commands which run a policy have in common."""
+
+from typing import Any, TypeVar
+
+from pydantic import Field
+from pydantic.fields import FieldInfo
+
+from footwork.cli.flags import Options, parse, without_flags
+from footwork.errors import UserError
+from footwork.formats import overrides, recording
+
+
+class PolicyOptions(Options):
+    positional = "policy"
+    policy: str
+    """A policy file, a run's folder, or a task's name for the policy that comes with footwork."""
+    task: str | None = None
+    """Another task of the same robot, with its default settings."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Fixes everything that is drawn."""
+
+
+P = TypeVar("P", bound=PolicyOptions)
+
+
+def parse_with_env(command: str, cls: type[P], args: list[str]) -> tuple[P, dict[str, Any]]:
+    """The options, and any --env flags as changes to the task's settings, which the policy file names."""
+    own = without_flags(args, lambda flag: flag.startswith("--env."))
+    options, _ = parse(command, cls, own)
+    if own == args:
+        return options, {}
+    if options.policy.endswith(recording.SUFFIX):
+        raise UserError("a recording is shown as it is; leave out the --env flags, or give a policy")
+    from footwork.workflows.policy_source import open_policy, task_settings
+
+    defaults = task_settings(open_policy(options.policy), options.task)
+    _, given = parse(command, cls, args, {"env": (FieldInfo(), defaults)})
+    changes = {key.removeprefix("env."): value for key, value in given.items()}
+    overrides.apply(defaults, changes, lambda key: overrides.flag(f"env.{key}"))  # to name a bad one's flag
+    return options, changes

@@ -1,0 +1,47 @@
+from pathlib import Path
+
+from pydantic import PositiveFloat
+
+from footwork.cli.output import report
+from footwork.cli.policy_flags import PolicyOptions, parse_with_env
+from footwork.errors import UserError
+from footwork.formats.recording import SUFFIX
+
+
+class Replay(PolicyOptions):
+    """Watch a policy or a recording in Rerun. The --env flags of `footwork train` work here too."""
+
+    policy: str
+    """A policy file, a run's folder, a task's name for the policy that comes with it, or a .rollout file."""
+    save: Path | None = None
+    """Write this .rrd file, for the Rerun viewer, and open no window."""
+    record: Path | None = None
+    """Write this .rollout file, for `footwork replay` or your own analysis, and open no window."""
+    seconds: PositiveFloat | None = None
+    """By default, the length of an episode."""
+    command: tuple[float, ...] | None = None
+    """Hold this command in place of random ones. For walking: vx, vy and the yaw rate."""
+    backend: str = "mujoco"
+    """The simulator; `footwork list` names them."""
+
+
+def run(args: list[str]) -> None:
+    options, env = parse_with_env("replay", Replay, args)
+    if options.record and options.record.suffix != SUFFIX:
+        raise UserError(f"recordings are known by their suffix; make {options.record} end in {SUFFIX}")
+    from footwork import replay
+    from footwork.workflows.playback import load_or_record
+
+    drawn = options.save or not options.record
+    if drawn:
+        replay.check_destination(options.save)
+    given = options.model_dump(exclude_unset=True, exclude={"as_json", "policy", "save", "record"})
+    recording = load_or_record(options.policy, **given, **({"env": env} if env else {}))
+    if options.record:
+        recording.save(options.record)
+    if drawn:
+        replay.show(recording, options.save)
+    seconds = round(recording.steps * recording.control_dt, 6)
+    files = " and ".join(str(path) for path in (options.save, options.record) if path)
+    values = {"seconds": seconds, "save": options.save, "record": options.record}
+    report(options, values, f"Wrote {seconds:g} s to {files}" if files else f"Showed {seconds:g} s")

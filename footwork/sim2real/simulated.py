@@ -1,0 +1,73 @@
+"""A policy file at the controls of simulated robots: its own targets go to the motors."""
+
+import dataclasses
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from footwork.errors import UserError
+from footwork.formats.policy_file import PolicyFile
+from footwork.tasks.controller import Memory
+from footwork.tasks.env import Env
+from footwork.tasks.task import Task
+
+
+class SimulatedRobots:
+    """An environment whose episode has ended runs on until `reset`."""
+
+    def __init__(self, policy: PolicyFile, task: Task, count: int, *, backend: str, seed: int) -> None:
+        _check_robot(policy, task)
+        self.policy = policy
+        # A copy of the task has a controller of its own, whose targets can be swapped for the file's.
+        task = dataclasses.replace(task)
+        self._own_act = task.controller.act
+        task.controller.act = self._act  # type: ignore[method-assign]
+        self._default = torch.tensor(task.robot.default_joint_pos, dtype=torch.float32)
+        self._range = torch.tensor(task.robot.action_range, dtype=torch.float32)
+        self._target = self._default
+        self.env = Env(task, count, backend=backend, seed=seed, auto_reset=False)
+        _check_inputs(policy, self.env)
+        policy.reset()
+
+    def reset(self, ids: Tensor | None = None) -> None:
+        self.env.reset(ids)
+        self.policy.reset(ids)
+
+    def step(self) -> None:
+        self._target = torch.from_numpy(self.policy(self.env.sensors.inputs()))
+        self.env.step(torch.zeros(self.env.num_envs, self.env.spaces.action))
+
+    def _act(self, action: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
+        """Rewards look at actions, so the memory gets the one that would have given the file's targets."""
+        origin = memory.target if self.env.task.actions.relative else self._default
+        action = ((self._target - origin) / self._range)[:, self._range != 0]
+        _, memory = self._own_act(action, memory)
+        return self._target, memory._replace(target=self._target)
+
+
+def _check_robot(policy: PolicyFile, task: Task) -> None:
+    info, robot = policy.info, task.robot
+    if list(info.joint_names) != robot.joint_names:
+        raise _misfit(policy, task, f"its joints are not those of {robot.name}, in their order")
+    if not (np.allclose(info.kp, robot.kp) and np.allclose(info.kd, robot.kd)):
+        raise _misfit(policy, task, f"its gains are not those of {robot.name}")
+    if not np.isclose(info.control_dt, task.control_dt):
+        raise _misfit(policy, task, f"it runs every {info.control_dt} s, not every {task.control_dt} s")
+    commands = [command.name for command in info.commands]
+    if "command" in policy.inputs and commands != list(task.command_ranges):
+        raise _misfit(policy, task, f"it needs the commands {', '.join(commands)}")
+
+
+def _check_inputs(policy: PolicyFile, env: Env) -> None:
+    offered = {name: tuple(x.shape[1:]) for name, x in env.sensors.inputs().items()}
+    for name, shape in policy.inputs.items():
+        if offered.get(name) != shape:
+            raise _misfit(policy, env.task, f"it needs the input {name} of shape {list(shape)}")
+
+
+def _misfit(policy: PolicyFile, task: Task, reason: str) -> UserError:
+    return UserError(
+        f"{policy.name} cannot run on {task.name}: {reason}; "
+        f"it was trained on {policy.info.task}, so choose another task or train it again"
+    )

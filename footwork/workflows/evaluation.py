@@ -1,0 +1,76 @@
+"""Scoring a policy file in simulation."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from footwork.errors import UserError
+from footwork.sim2real.simulated import SimulatedRobots
+from footwork.tasks.task import Task
+from footwork.workflows import intervals
+from footwork.workflows.intervals import Estimate
+from footwork.workflows.machine import torch_threads
+from footwork.workflows.policy_source import open_policy, task_for
+
+MOST_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    task: str
+    backend: str
+    seed: int
+    episodes: int
+    figures: dict[str, Estimate]
+    """`return`, `success_rate`, `episode_seconds`, and each of the task's metrics."""
+
+
+def evaluate(
+    policy: Path | str,
+    *,
+    episodes: int = 200,
+    seed: int = 0,
+    backend: str = "lanes",
+    task: str | Task | None = None,
+    env: Mapping[str, Any] | None = None,
+) -> Evaluation:
+    """Run the file itself on the task that it was trained on, or on `task`, with the changes in `env`.
+
+    An episode succeeds if it does not end in one of the task's failures.
+    """
+    if episodes < 1:
+        raise UserError(f"episodes must be at least 1, not {episodes}")
+    file = open_policy(policy)
+    chosen = task_for(file, task, env, seed)
+    rounds = -(-episodes // MOST_AT_ONCE)
+    with torch_threads(1):  # idle torch threads would spin on the cores that the physics needs
+        robots = SimulatedRobots(file, chosen, -(-episodes // rounds), backend=backend, seed=seed)
+        results = [_one_episode_each(robots) for _ in range(rounds)]
+    values = {name: np.concatenate([result[name] for result in results])[:episodes] for name in results[0]}
+    figures = {name: intervals.mean(x) for name, x in values.items()}
+    figures["success_rate"] = intervals.rate(int(values["success_rate"].sum()), episodes)
+    return Evaluation(chosen.name, robots.env.sim.name, seed, episodes, figures)
+
+
+def _one_episode_each(robots: SimulatedRobots) -> dict[str, np.ndarray]:
+    """Counting episodes as they end would favour the short ones, which are the failures."""
+    count = robots.env.num_envs
+    running = torch.ones(count, dtype=torch.bool)
+    results: dict[str, torch.Tensor] = defaultdict(lambda: torch.zeros(count))
+    while running.any():
+        robots.step()
+        if (ended := robots.env.ended) is None:
+            continue
+        first = running[ended.ids]
+        figures = {"return": ended.returns, "success_rate": ~ended.failed, "episode_seconds": ended.seconds}
+        for name, values in (figures | ended.metrics | figures).items():
+            results[name][ended.ids[first]] = values[first].float()
+        running[ended.ids] = False
+        robots.reset(ended.ids)
+    robots.reset()
+    return {name: values.numpy() for name, values in results.items()}

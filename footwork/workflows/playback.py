@@ -1,0 +1,113 @@
+"""Recording one robot under a policy file, and watching recordings."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from footwork import replay
+from footwork.errors import UserError
+from footwork.formats.recording import SUFFIX, Recording
+from footwork.sim2real.simulated import SimulatedRobots
+from footwork.tasks.env import Env
+from footwork.tasks.task import Task
+from footwork.workflows.machine import torch_threads
+from footwork.workflows.policy_source import open_policy, task_for
+
+log = logging.getLogger(__name__)
+
+LONGEST_S = 3600
+
+
+def record(
+    policy: Path | str,
+    *,
+    seconds: float | None = None,
+    seed: int = 0,
+    backend: str = "mujoco",
+    task: str | Task | None = None,
+    env: Mapping[str, Any] | None = None,
+    command: Sequence[float] | None = None,
+) -> Recording:
+    """One robot, for `seconds` or an episode's length. `command` is held in place of the task's own."""
+    if seconds is not None and not 0 < seconds <= LONGEST_S:
+        raise UserError(f"seconds must be above 0 and at most {LONGEST_S}, not {seconds}")
+    file = open_policy(policy)
+    chosen = task_for(file, task, env, seed)
+    steps = max(1, round((seconds or min(chosen.episode_s, LONGEST_S)) / chosen.control_dt))
+    rows: dict[str, list[np.ndarray]] = defaultdict(list)
+    with torch_threads(1):
+        robots = SimulatedRobots(file, chosen, 1, backend=backend, seed=seed)
+        if command is not None:
+            _check_command(command, chosen)
+            robots.env.hold_command(command)
+        for _ in range(steps):
+            asked = robots.env.sensors.command
+            robots.step()
+            for name, values in ({"commands": asked} | _moment(robots.env)).items():
+                rows[name].append(values[0].numpy().copy())
+            if robots.env.ended:
+                robots.reset()
+    arrays: dict[str, Any] = {name: np.stack(values) for name, values in rows.items()}
+    named = {"commands": chosen.command_ranges, "actuals": chosen.command_ranges, "rewards": chosen.rewards}
+    arrays |= {group: dict(zip(names, arrays[group].T)) for group, names in named.items()}
+    return Recording(
+        title=chosen.name,
+        control_dt=chosen.control_dt,
+        scene=replay.scene_of(chosen.model),
+        body_names=tuple(chosen.model.body(i).name for i in range(chosen.model.nbody)),
+        joint_names=tuple(chosen.robot.joint_names),
+        foot_names=chosen.robot.feet,
+        base_name=chosen.robot.base,
+        **arrays,
+    )
+
+
+def play(source: Recording | Path | str, save: Path | str | None = None, **options: Any) -> Recording:
+    """Open Rerun on a recording, or on a policy that is recorded with `record`'s options.
+
+    Given `save`, only write that .rrd file, which needs no display.
+    """
+    destination = None if save is None else Path(save)
+    replay.check_destination(destination)
+    recording = load_or_record(source, **options)
+    replay.show(recording, destination)
+    return recording
+
+
+def load_or_record(source: Recording | Path | str, **options: Any) -> Recording:
+    if not isinstance(source, Recording) and Path(source).suffix != SUFFIX:
+        return record(source, **options)
+    if options:
+        raise UserError(f"a recording is shown as it is; leave out {', '.join(options)}, or give a policy")
+    return source if isinstance(source, Recording) else Recording.load(Path(source))
+
+
+def _moment(env: Env) -> dict[str, torch.Tensor]:
+    world, commands = env.world, env.task.commands
+    return {
+        "body_pos_w": env.sim.body_pos_w,
+        "body_quat_w": env.sim.body_quat_w,
+        "contact_force_w": env.sim.contact_force_w,
+        "joint_pos": world.joint_pos,
+        "joint_target": env.joint_target,
+        "joint_torque": world.joint_torque,
+        "episode_start": world.episode_steps == 1,
+        "actuals": commands.achieved(world) if commands else world.command,
+        "rewards": env.reward_terms.T,
+    }
+
+
+def _check_command(command: Sequence[float], task: Task) -> None:
+    ranges = task.command_ranges
+    if not ranges:
+        raise UserError(f"{task.name} has no commands; leave out the command")
+    if len(command) != len(ranges) or not np.isfinite(command).all():
+        raise UserError(f"a command for {task.name} is {len(ranges)} numbers: {' '.join(ranges)}")
+    for value, (name, (low, high)) in zip(command, ranges.items()):
+        if not low <= value <= high:
+            log.warning("%s = %g is outside the task's range of %g to %g", name, value, low, high)

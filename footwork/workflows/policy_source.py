@@ -1,0 +1,67 @@
+"""Finding the policy file that a user means, and the task to run it on."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from footwork.errors import UserError
+from footwork.formats import checkpoint, overrides
+from footwork.formats.policy_file import PolicyFile
+from footwork.formats.settings import Settings
+from footwork.tasks import registry
+from footwork.tasks.task import Task
+from footwork.workflows.run_folder import RunFolder
+
+SHIPPED = Path(__file__).parents[1] / "assets" / "policies"
+
+
+def open_policy(source: Path | str) -> PolicyFile:
+    """A policy file, a run's folder, or a task's name for the policy that comes with footwork."""
+    path, name = Path(source), str(source)
+    if path.is_file():
+        if path.suffix == checkpoint.SUFFIX:
+            raise UserError(f"{path} is a checkpoint; `footwork export` makes a policy file of it")
+        return PolicyFile(path)
+    folder = RunFolder(path)
+    if folder.policy.is_file():
+        return PolicyFile(folder.policy)
+    if folder.saved():
+        raise UserError(f"{path} has no policy.onnx yet; `footwork export` makes it from the last checkpoint")
+    if name in registry.TASKS:
+        if not (SHIPPED / f"{name}.onnx").is_file():
+            raise UserError(f"no policy comes with {name}; make one with `footwork train {name}`")
+        return PolicyFile(SHIPPED / f"{name}.onnx")
+    fault = f"{path} holds no policy.onnx" if path.is_dir() else f"there is no {path}"
+    raise UserError(f"{fault}; give a policy file, a run's folder, or a task: {', '.join(registry.TASKS)}")
+
+
+def task_settings(policy: PolicyFile, task: str | None = None) -> Settings:
+    """Those that the policy was trained with or, given a task's name, that task's defaults."""
+    if task is not None:
+        return registry.entry(task).settings
+    info, training = policy.info, policy.info.training
+    if info.task not in registry.TASKS or (training.version and training.task_settings is None):
+        raise UserError(
+            f"{policy.name} was trained on {info.task!r}, which is not a built-in task; "
+            "name one with --task, or pass the task object as `task` in Python"
+        )
+    try:
+        return overrides.apply(registry.entry(info.task).settings, training.task_settings or {})
+    except UserError as error:
+        raise UserError(
+            f"{policy.name} has task settings that this footwork cannot use ({error}); "
+            f"add --task {info.task} for the default ones"
+        ) from error
+
+
+def task_for(
+    policy: PolicyFile, task: str | Task | None, changes: Mapping[str, Any] | None, seed: int
+) -> Task:
+    if isinstance(task, Task):
+        if changes:
+            raise UserError("a task object has no settings to change; leave out `env`")
+        return task
+    settings = overrides.apply(task_settings(policy, task), changes or {}, "env.{}".format)
+    if task is None:
+        return registry.make(policy.info.task, settings, robot=policy.info.robot, seed=seed)
+    return registry.make(task, settings, seed=seed)
