@@ -33,7 +33,11 @@ def actuate(
 ) -> Actuation:
     result = Actuation([], [0.0] * model.nv, [0.0] * model.nv)
     for i, joint in enumerate(model.actuator_trnid[:, 0]):
-        dof, gear, strength = model.jnt_dofadr[joint], float(model.actuator_gear[i, 0]), parameters.strength[i]
+        dof, gear, strength = (
+            model.jnt_dofadr[joint],
+            float(model.actuator_gear[i, 0]),
+            parameters.strength[i],
+        )
         position, speed, control = gear * qpos[model.jnt_qposadr[joint]], gear * qvel[dof], ctrl[i]
         if model.actuator_ctrllimited[i] and enabled(model, "CLAMPCTRL"):
             control = clip(control, *model.actuator_ctrlrange[i].tolist())

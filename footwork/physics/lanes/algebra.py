@@ -62,7 +62,10 @@ def rotation_matrix(quat: Sequence[Scalar]) -> Matrix:
 
 
 def quat_product(a: Vector, b: Vector) -> Vector:
-    return [a[0] * b[0] - dot(a[1:], b[1:]), *add(add(scale(b[1:], a[0]), scale(a[1:], b[0])), cross(a[1:], b[1:]))]
+    return [
+        a[0] * b[0] - dot(a[1:], b[1:]),
+        *add(add(scale(b[1:], a[0]), scale(a[1:], b[0])), cross(a[1:], b[1:])),
+    ]
 
 
 def unit_quat(quat: Vector) -> Vector:

@@ -38,7 +38,9 @@ class LaneSimulator(Simulator):
             self._terrain = height_field.shared_floats(program.field, model, program.pairs)
         self._storage = Storage(program.shapes, num_envs)
         self._blocks = np.arange(-(-num_envs // self.width))
-        super().__init__(model, motors, {name: self._storage.arrays[name] for name in fields.shapes(model, motors)})
+        super().__init__(
+            model, motors, {name: self._storage.arrays[name] for name in fields.shapes(model, motors)}
+        )
         # Spare lanes simulate the nominal model, since zeros would have them iterate on nonsense.
         self._storage.matrix[:, num_envs:] = self._storage.matrix[:, :1]
 

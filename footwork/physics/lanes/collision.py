@@ -35,7 +35,9 @@ def collide(
         origin_w = next(pose.frames[body].origin_w for body in pair.bodies if moves(model, body))
         a, b = (
             Geom(
-                pose.frames[body].child(model.geom_pos[geom].tolist(), model.geom_quat[geom].tolist()).about(origin_w),
+                pose.frames[body]
+                .child(model.geom_pos[geom].tolist(), model.geom_quat[geom].tolist())
+                .about(origin_w),
                 model.geom_size[geom].tolist(),
             )
             for geom, body in zip(pair.geoms, pair.bodies)

@@ -50,7 +50,9 @@ class Contacts:
         self._owners = IndexTable(capacity, 3)  # the group, and the two bodies
         self._jacobian = Table(capacity, 18)  # unit spatial forces: the normal, and each tangent times mu
         self._stiffness = Table(capacity, 1)
-        self._error = Table(capacity, 4)  # each edge's acceleration beyond its reference; it pushes if negative
+        self._error = Table(
+            capacity, 4
+        )  # each edge's acceleration beyond its reference; it pushes if negative
         self._rate = Table(capacity, 4)  # of the error along the search direction
 
     def clear(self, axes: list[Vector]) -> None:
@@ -114,7 +116,10 @@ class Contacts:
         wrenches = [[0.0] * 6 for _ in range(self._model.nbody)]
         for (first, second), group in self._groups.items():
             wrench = self._wrench[group]
-            wrenches[first], wrenches[second] = la.sub(wrenches[first], wrench), la.add(wrenches[second], wrench)
+            wrenches[first], wrenches[second] = (
+                la.sub(wrenches[first], wrench),
+                la.add(wrenches[second], wrench),
+            )
         return kin.joint_forces(self._model, self._axes, wrenches)
 
     def body_forces(self) -> list[Vector]:
@@ -139,7 +144,9 @@ class Contacts:
         own = [[0.0] * 22 for _ in range(model.nbody)]
         for links, group in self._groups.items():
             if not all(links):
-                own[max(links)] = la.add(own[max(links)], [self._touching[links].get(), *self._hessian[group]])
+                own[max(links)] = la.add(
+                    own[max(links)], [self._touching[links].get(), *self._hessian[group]]
+                )
         for body, (touching, *stiffness) in enumerate(kin.subtree_sums(model, own)):
             if model.body_dofnum[body] and (touching > 0) is not False:
                 with when_any(touching > 0):

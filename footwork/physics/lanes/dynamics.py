@@ -24,7 +24,9 @@ def body_inertias(model: mujoco.MjModel, parameters: Parameters, pose: Kinematic
             la.dot(weighted[i], principal.mat[i]) + sum(moment[k] * com[k] for k in range(3) if k != i)
             for i in range(3)
         ]
-        off = [la.dot(weighted[i], principal.mat[j]) - moment[i] * com[j] for i, j in ((0, 1), (0, 2), (1, 2))]
+        off = [
+            la.dot(weighted[i], principal.mat[j]) - moment[i] * com[j] for i, j in ((0, 1), (0, 2), (1, 2))
+        ]
         inertias.append([*diagonal, *off, *moment, mass])
     return inertias
 
@@ -92,7 +94,9 @@ def inverse_weights(model: mujoco.MjModel, parameters: Parameters) -> tuple[Vect
     bodies: Vector = []
     for body, frame in enumerate(pose.frames):
         com, above = frame.point(parameters.body_com[body]), kin.chain(model, kin.last_dof(model, body))
-        jacobian = [la.point_velocity(axis, com) if i in above else kin.ZERO for i, axis in enumerate(pose.axes)]
+        jacobian = [
+            la.point_velocity(axis, com) if i in above else kin.ZERO for i, axis in enumerate(pose.axes)
+        ]
         bodies.append(sum(factors.inverse_form(row) for row in la.transpose(jacobian)) / 3)
     dofs = [factors.inverse_form([float(i == k) for i in range(model.nv)]) for k in range(model.nv)]
     for first in model.jnt_dofadr[model.jnt_type == kin.FREE]:

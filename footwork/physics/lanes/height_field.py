@@ -76,7 +76,9 @@ class Surface:
             for (gap, *normal), valid in ((nearest, near), (second, near & distinct)):
                 report(ball_on_surface(center, radius, normal, where(valid, gap - radius, 1.0)))
 
-    def _nearest(self, u: Scalar, v: Scalar, z: Scalar, radius: float, wanted: Truth) -> tuple[Vector, Vector]:
+    def _nearest(
+        self, u: Scalar, v: Scalar, z: Scalar, radius: float, wanted: Truth
+    ) -> tuple[Vector, Vector]:
         """The distance and the normal of the nearest point, and of the nearest inside another face."""
         (dx, dy), none = self.field.cell_m, [FAR, *AXES[2]]
         nearest, second = Cells([*none, 0.0]), Cells(none)
@@ -102,7 +104,9 @@ class Surface:
                 with when_any(reaches):
                     for gap, normal in (_inside_face(a, b, c), _inside_face(a, c, d)):
                         offer(where(reaches, gap, FAR), normal, 1.0)
-                    point = _nearest_of([_on_edge(*ends) for ends in ((a, b), (b, c), (c, d), (d, a), (a, c))])
+                    point = _nearest_of(
+                        [_on_edge(*ends) for ends in ((a, b), (b, c), (c, d), (d, a), (a, c))]
+                    )
                     normal, gap = la.unit(la.scale(point, -1), AXES[2])
                     offer(where(reaches, gap, FAR), normal, 0.0)
         return nearest.get()[:4], second.get()

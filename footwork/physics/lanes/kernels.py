@@ -7,7 +7,15 @@ from llvmlite import ir
 
 from footwork.physics import fields
 from footwork.physics.ground import HeightField
-from footwork.physics.lanes import actuation, collision, dynamics, height_field, integration, joint_rows, solver
+from footwork.physics.lanes import (
+    actuation,
+    collision,
+    dynamics,
+    height_field,
+    integration,
+    joint_rows,
+    solver,
+)
 from footwork.physics.lanes import algebra as la
 from footwork.physics.lanes import kinematics as kin
 from footwork.physics.lanes.algebra import Vector
@@ -51,8 +59,8 @@ class Program:
                 applied = actuation.delayed(model, parameters.delay, ctrl, queue)
                 for cells, newer in zip(past, [ctrl, *queue]):
                     cells.set(newer)
-                qpos, qvel, warm_start, _ = (cells.get() for cells in state)
-                results = self._step(parameters, contacts, surface, qpos, qvel, warm_start, applied)
+                qpos, qvel = state[0].get(), state[1].get()
+                results = self._step(parameters, contacts, surface, qpos, qvel, applied)
                 for cells, values in zip(state, results):
                     cells.set(values)
             for name, cells in zip(names, state):
@@ -64,7 +72,9 @@ class Program:
         velocities = kin.body_motions(model, pose.axes, block["qvel"])
         block["body_pos_w"] = [la.add(frame.origin_w, frame.pos) for frame in pose.frames]
         block["body_quat_w"] = [frame.quat for frame in pose.frames]
-        block["body_lin_vel_w"] = [la.point_velocity(v, frame.pos) for v, frame in zip(velocities, pose.frames)]
+        block["body_lin_vel_w"] = [
+            la.point_velocity(v, frame.pos) for v, frame in zip(velocities, pose.frames)
+        ]
         block["body_ang_vel_w"] = [velocity[:3] for velocity in velocities]
 
     def _step(
@@ -74,7 +84,6 @@ class Program:
         surface: height_field.Surface | None,
         qpos: Vector,
         qvel: Vector,
-        warm_start: Vector,
         ctrl: Vector,
     ) -> tuple[Vector, Vector, Vector, Vector]:
         """The next qpos and qvel, the acceleration, and the actuators' torques."""
@@ -94,7 +103,7 @@ class Program:
         collision.collide(model, self.pairs, pose, surface, partial(contacts.add, parameters, velocities))
         rows = joint_rows.limit_rows(model, parameters, qpos, qvel)
         rows += joint_rows.friction_rows(model, parameters, qvel)
-        qacc, constraint_force = solver.solve(model, mass, smooth_force, rows, contacts, warm_start)
+        qacc, constraint_force = solver.solve(model, mass, smooth_force, rows, contacts)
 
         damping = integration.implicit_damping(model, parameters.damping, motors.damping)
         force = la.add(smooth_force, constraint_force)

@@ -59,7 +59,10 @@ def _ordered(
 def _may_collide(model: mujoco.MjModel, a: int, b: int) -> bool:
     kinds, affinities = model.geom_contype, model.geom_conaffinity
     low, high = sorted(model.geom_bodyid[[a, b]].tolist())
-    if not (kinds[a] & affinities[b] or kinds[b] & affinities[a]) or (low << 16) + high in model.exclude_signature:
+    if (
+        not (kinds[a] & affinities[b] or kinds[b] & affinities[a])
+        or (low << 16) + high in model.exclude_signature
+    ):
         return False
     links = model.body_weldid[[low, high]]
     jointed = links.all() and (model.body_weldid[model.body_parentid[links]] == links[::-1]).any()

@@ -50,7 +50,9 @@ def plane_sphere(plane: Geom, sphere: Geom, report: Report) -> None:
 def plane_capsule(plane: Geom, capsule: Geom, report: Report) -> None:
     radius, half = capsule.size[:2]
     for end in (half, -half):
-        report(_ball_on_plane(plane, capsule.frame.point([0.0, 0.0, end]), radius)._replace(tangent=capsule.axis))
+        report(
+            _ball_on_plane(plane, capsule.frame.point([0.0, 0.0, end]), radius)._replace(tangent=capsule.axis)
+        )
 
 
 def plane_box(plane: Geom, box: Geom, report: Report) -> None:

@@ -24,7 +24,9 @@ class Softness:
         if first > 0 and enabled(model, "REFSAFE"):
             first = max(first, 2 * model.opt.timestep)
         low, high, middle = solimp[[0, 1, 3]].clip(mujoco.mjMINIMP, mujoco.mjMAXIMP).tolist()
-        return Softness((first, second), (low, high, max(float(solimp[2]), 0.0), middle, max(float(solimp[4]), 1)))
+        return Softness(
+            (first, second), (low, high, max(float(solimp[2]), 0.0), middle, max(float(solimp[4]), 1))
+        )
 
     @property
     def problem(self) -> str | None:

@@ -19,7 +19,7 @@ from footwork.physics.lanes.tracer import Scalar, Truth, where
 
 MIN_ITERATIONS = 20
 SEARCH_ITERATIONS = 12
-SEARCH_TOLERANCE = 0.05
+SEARCH_TOLERANCE = 0.2
 """The line search ends when the slope has fallen to this share of what it was."""
 ROUNDING = 2e-7
 """A gradient this small beside the forces that it is the sum of is float32's noise."""
@@ -31,14 +31,11 @@ def solve(
     smooth_force: Vector,
     rows: list[Row],
     contacts: Contacts,
-    start: Vector,
 ) -> tuple[Vector, Vector]:
-    """The acceleration, and the constraints' force."""
+    """The acceleration, and the constraints' force. Starting from rest beats a warm start on legged robots."""
     tolerance = model.opt.tolerance * model.stat.meaninertia * model.nv
-    acceleration, unfinished = Cells(start), Cell(1.0)
-    inertial = Cells(la.sub(sparse.times(mass, start), smooth_force))  # the constraints must supply this
-    contacts.aim(start)
-    contacts.move(1.0)
+    acceleration, unfinished = Cells([0.0] * model.nv), Cell(1.0)
+    inertial = Cells(la.scale(smooth_force, -1))  # the constraints must supply this
     with loop(max(model.opt.iterations, MIN_ITERATIONS)) as (_, go_on_while):
         qacc, needed = acceleration.get(), inertial.get()
         gradient, curvature = la.sub(needed, contacts.joint_forces()), [0.0] * model.nv
@@ -75,7 +72,9 @@ def solve(
     return acceleration.get(), inertial.get()
 
 
-def _line_search(derivatives: Callable[[Scalar], tuple[Scalar, Scalar]], descent: Scalar, active: Truth) -> Scalar:
+def _line_search(
+    derivatives: Callable[[Scalar], tuple[Scalar, Scalar]], descent: Scalar, active: Truth
+) -> Scalar:
     """Newton's method in one dimension, bisecting whenever it would leave its bracket."""
     step, low, high = Cell(1.0), Cell(0.0), Cell(1e30)
     with loop(SEARCH_ITERATIONS) as (_, go_on_while):

@@ -50,8 +50,26 @@ UNSUPPORTED_ON_COLLIDERS = {
     "geom_adhesion": "adhesion",
     "geom_surfacevel": "surface velocity",
 }
-HONOURED_FLAGS = {"CONTACT", "LIMIT", "FRICTIONLOSS", "GRAVITY", "CLAMPCTRL", "FILTERPARENT", "REFSAFE", "EULERDAMP"}
-HARMLESS_FLAGS = {"EQUALITY", "WARMSTART", "SENSOR", "MIDPHASE", "AUTORESET", "NATIVECCD", "ISLAND", "MULTICCD"}
+HONOURED_FLAGS = {
+    "CONTACT",
+    "LIMIT",
+    "FRICTIONLOSS",
+    "GRAVITY",
+    "CLAMPCTRL",
+    "FILTERPARENT",
+    "REFSAFE",
+    "EULERDAMP",
+}
+HARMLESS_FLAGS = {
+    "EQUALITY",
+    "WARMSTART",
+    "SENSOR",
+    "MIDPHASE",
+    "AUTORESET",
+    "NATIVECCD",
+    "ISLAND",
+    "MULTICCD",
+}
 HARMLESS_FLAGS |= {"ENERGY", "FWDINV", "INVDISCRETE"}
 
 
@@ -75,7 +93,9 @@ def substitutions(model: mujoco.MjModel) -> list[str]:
     """Where the engine takes another road to the same solution."""
     found = []
     if model.opt.solver != mujoco.mjtSolver.mjSOL_NEWTON:
-        found.append(f"Newton's method in place of {mujoco.mjtSolver(model.opt.solver).name.removeprefix('mjSOL_')}")
+        found.append(
+            f"Newton's method in place of {mujoco.mjtSolver(model.opt.solver).name.removeprefix('mjSOL_')}"
+        )
     if model.opt.iterations < 10:
         found.append(f"a converged solution in place of {model.opt.iterations} solver iterations")
     return found
@@ -103,7 +123,10 @@ def _joints(model: mujoco.MjModel) -> Iterator[str]:
     limited = model.jnt_limited.astype(bool)
     if (2 * model.jnt_margin > np.ptp(model.jnt_range, axis=1))[limited].any():
         yield "a joint margin of more than half its range"
-    settings = [*zip(model.jnt_solref[limited], model.jnt_solimp[limited]), *zip(model.dof_solref, model.dof_solimp)]
+    settings = [
+        *zip(model.jnt_solref[limited], model.jnt_solimp[limited]),
+        *zip(model.dof_solref, model.dof_solimp),
+    ]
     yield from filter(None, (Softness.of(model, *both).problem for both in settings))
 
 
@@ -133,7 +156,10 @@ def _contacts(model: mujoco.MjModel, pairs: list[Pair]) -> Iterator[str]:
             yield f"condim {pair.condim}"
         if pair.condim > 1 and model.opt.cone != mujoco.mjtCone.mjCONE_PYRAMIDAL:
             yield "elliptic friction cones"
-        if len({kin.chain(model, kin.last_dof(model, b))[-1] for b in pair.bodies if kin.moves(model, b)}) > 1:
+        if (
+            len({kin.chain(model, kin.last_dof(model, b))[-1] for b in pair.bodies if kin.moves(model, b)})
+            > 1
+        ):
             yield "collisions between separate kinematic trees"
         if pair.softness.problem:
             yield pair.softness.problem
