@@ -8,6 +8,8 @@ from footwork import robots
 from footwork.errors import unknown
 from footwork.formats.settings import Settings
 from footwork.robots import Robot
+from footwork.tasks.locomotion.presets import HUMANOID, QUADRUPED_ON_TERRAIN
+from footwork.tasks.locomotion.rough import rough
 from footwork.tasks.locomotion.settings import WalkSettings
 from footwork.tasks.locomotion.walk import walk
 from footwork.tasks.task import Task
@@ -24,6 +26,8 @@ class Entry:
 
 TASKS = {
     "go2-walk": Entry("A Unitree Go2 follows velocity commands on flat ground", walk, "go2", WalkSettings()),
+    "go2-rough": Entry("The same on stairs, slopes and rough ground", rough, "go2", QUADRUPED_ON_TERRAIN),
+    "g1-walk": Entry("A Unitree G1 (29 joints) follows velocity commands", walk, "g1", HUMANOID),
 }
 
 

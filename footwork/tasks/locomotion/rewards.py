@@ -113,3 +113,8 @@ def near_limits(robot: Robot, margin_rad: float = 0.05) -> Term:
 def collisions(world: World) -> Tensor:
     """How many bodies touch something, feet aside."""
     return world.touching.sum(1) - world.foot_contact.sum(1)
+
+
+def fallen(tilt_rad: float, height_m: float) -> Term:
+    """An ending. Knees on the ground only cost, since a robot can get up from there."""
+    return lambda world: (world.gravity_b[:, 2] > -math.cos(tilt_rad)) | (world.base_height < height_m)

@@ -94,8 +94,10 @@ class WalkSettings(Settings):
     """The speed error at which its reward has fallen to 1/e, in m/s."""
     turn_width: PositiveFloat = 0.55
     """The same for the yaw rate, in rad/s."""
-    height_share: PositiveFloat = 0.95
+    height_share: PositiveFloat = 0.92
     """The base's height to hold, as a share of that in the default pose, under which the legs give a little."""
+    fall_share: float = Field(0.45, ge=0, lt=1)
+    """An episode ends when the base sinks below this share of that height."""
     history: int = Field(1, ge=1, le=100)
     """How many frames of readings the actor sees."""
     episode_s: PositiveFloat = 20.0

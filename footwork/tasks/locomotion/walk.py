@@ -1,30 +1,22 @@
 """Follow velocity commands, with any robot that has feet."""
 
-import math
-
 import mujoco
 import numpy as np
-import torch
-from torch import Tensor
 
 from footwork.errors import UserError
 from footwork.robots import Robot
-from footwork.tasks import observations, rotations
+from footwork.tasks import observations
 from footwork.tasks.locomotion import commands, rewards
 from footwork.tasks.locomotion.privileged import walking_terms
 from footwork.tasks.locomotion.randomizers import walking_randomizers
+from footwork.tasks.locomotion.scene import scene, standing_start
 from footwork.tasks.locomotion.settings import WalkSettings
 from footwork.tasks.task import Reward, Task
-from footwork.tasks.world import World
-
-GROUND = {"name": "ground", "contype": 0, "conaffinity": 1, "friction": [0.8, 0.005, 0.0001]}
 
 
 def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
     if len(robot.feet) < 2:
         raise UserError(f"{robot.name} needs two feet or more to walk")
-    spec = robot.spec()
-    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1], **GROUND)
     gait, weights = settings.gait, settings.rewards
     height_m = settings.height_share * float(robot.default_qpos[2])
     paid = {
@@ -51,7 +43,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
     return Task(
         name=f"{robot.name}-walk",
         robot=robot,
-        model=spec.compile(),
+        model=scene(robot),
         start=standing_start,
         actor={
             "joint_pos": observations.joint_pos(robot),
@@ -65,10 +57,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         critic=walking_terms(robot),
         rewards={name: reward for name, reward in paid.items() if reward.weight},
         min_reward=0.0,
-        endings={
-            "tilted": lambda world: world.gravity_b[:, 2] > -math.cos(settings.tilt_limit),
-            "down": lambda world: world.base_height < 0.45 * height_m,
-        },
+        endings={"fell": rewards.fallen(settings.tilt_limit, settings.fall_share * height_m)},
         commands=settings.commands,
         randomizers=walking_randomizers(robot, settings.randomization),
         metrics={"speed_error": rewards.speed_error, "turn_error": rewards.turn_error},
@@ -86,13 +75,3 @@ def gait_offsets(robot: Robot) -> list[float]:
     mujoco.mj_kinematics(robot.model, data)
     x, y, _ = np.array([data.body(foot).xpos for foot in robot.feet]).T
     return [0.5 * (int(y[i] < 0) + int(((x > x[i]) & (y * y[i] > 0)).sum())) % 1 for i in range(len(x))]
-
-
-def standing_start(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
-    """Near the default pose, at any heading, just above the ground."""
-    count, model = len(ids), world.sim.model
-    qpos = torch.tensor(world.robot.default_qpos, dtype=torch.float32).repeat(count, 1)
-    qpos[:, 2] += world.uniform(0, 0.02, count)
-    qpos[:, 3:7] = rotations.from_yaw(world.uniform(-math.pi, math.pi, count))
-    qpos[:, 7:] += world.uniform(-0.05, 0.05, count, model.nq - 7)
-    return qpos, world.uniform(-0.1, 0.1, count, model.nv)

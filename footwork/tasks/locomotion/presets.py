@@ -1,0 +1,66 @@
+"""Where the built-in walking tasks differ from a quadruped on flat ground."""
+
+from footwork.tasks.locomotion.commands import VelocityCommands
+from footwork.tasks.locomotion.rough import RoughSettings
+from footwork.tasks.locomotion.settings import Gait, Randomization, WalkSettings, Weights
+
+HUMANOID = WalkSettings(
+    commands=VelocityCommands(forward=1.0, backward=0.7, sideways=0.45, turn=0.9, standing=0.15),
+    gait=Gait(hz=1.6, lift_m=0.09, swing_share=0.45),
+    rewards=Weights(
+        alive=2.5,
+        speed=2.0,
+        turn=1.0,
+        foot_timing=-25.0,
+        foot_slip=-0.3,
+        foot_tilt=-1.0,
+        feet_too_close=-10.0,
+        tilt=-6.0,
+        bounce=-0.3,
+        wobble=-0.05,
+        height=-20.0,
+        pose=-0.15,
+        action_rate=-0.2,
+        fidgeting=-0.5,
+        effort=-0.1,
+    ),
+    randomization=Randomization(
+        payload=(-0.03, 0.15),
+        armature=(0.4, 1.5),
+        steady_force=0.01,
+        encoder_offset_rad=0.015,
+        joint_vel_noise=0.5,
+        tilt_noise=0.02,
+        tilt_bias=0.015,
+        push_speed=0.7,
+        push_spin=0.3,
+        push_interval_s=4.0,
+        push_ramp_steps=(2_000_000, 8_000_000),
+    ),
+    height_share=0.98,
+    fall_share=0.7,
+    history=3,
+    tilt_limit=0.8,
+)
+
+QUADRUPED_ON_TERRAIN = RoughSettings(
+    commands=VelocityCommands(
+        forward=1.1, backward=0.7, sideways=0.5, turn=1.1, standing=0.05, mean_interval_s=8.0
+    ),
+    gait=Gait(hz=2.0, lift_m=0.15),
+    rewards=Weights(
+        alive=2.0,
+        speed=2.5,
+        foot_timing=-7.0,
+        tilt=-1.0,
+        bounce=-0.15,
+        height=-15.0,
+        pose=-0.06,
+        collisions=-0.5,
+    ),
+    randomization=Randomization(friction=(0.5, 1.7), push_speed=0.7, push_interval_s=5.0),
+    height_share=0.97,
+    history=3,
+    episode_s=12.0,
+    tilt_limit=1.1,
+)

@@ -1,0 +1,33 @@
+"""Heights of the ground around the robot."""
+
+import torch
+from torch import Tensor
+
+from footwork.tasks.interface import Mirror
+from footwork.tasks.sensing import Sensor
+from footwork.tasks.world import World
+
+
+class HeightScan:
+    """A level grid, centred under the base, that turns with its heading."""
+
+    def __init__(self, along: int, across: int, spacing_m: float) -> None:
+        x, y = ((torch.arange(count) - (count - 1) / 2) * spacing_m for count in (along, across))
+        self._x, self._y = torch.cartesian_prod(x, y).T[..., None]
+        source = torch.arange(along * across).view(along, across).flip(1).flatten().tolist()
+        self.mirror = Mirror(tuple(source), (1.0,) * len(source))
+        self.sensor = Sensor(
+            self.heights,
+            f"Metres from the ground up to the base's origin, on a level grid of {along} by {across} points, "
+            f"{spacing_m} m apart, centred under the base and turned with its heading. "
+            "Rows run from back to front, and each row from right to left.",
+        )
+
+    def points_w(self, world: World) -> Tensor:
+        """(N, points, 2)"""
+        (cos, sin), (x, y, _) = world.heading, world.base_pos_w.unbind(1)
+        both = [x + cos * self._x - sin * self._y, y + sin * self._x + cos * self._y]
+        return torch.stack(both).permute(2, 1, 0)
+
+    def heights(self, world: World) -> Tensor:
+        return world.base_pos_w[:, 2:] - world.sim.ground_height(self.points_w(world))
