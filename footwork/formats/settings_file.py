@@ -36,9 +36,8 @@ def read(path: Path) -> dict[str, Any]:
     try:
         values = json.loads(text, object_pairs_hook=_without_repeats) if is_json else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise UserError(
-            f"{path} is not valid {'JSON' if is_json else 'TOML'}: {error}; correct it"
-        ) from error
+        language = "JSON, which has no comments or trailing commas" if is_json else "TOML"
+        raise UserError(f"cannot parse {path}: {error}; correct it to valid {language}") from error
     if not isinstance(values, dict):
         raise UserError(f'{path} must hold one object of settings, such as {{"seed": 1}}')
     return values

@@ -14,11 +14,12 @@ from footwork.formats.policy_file import METADATA_KEY, NO_LIMIT, Command, Policy
 from footwork.policies import Actor
 from footwork.sim2real.graph import pack, trace
 from footwork.tasks.env import Env
-from footwork.tasks.task import Task
+from footwork.tasks.task import Reward, Task
 from footwork.version import VERSION
 
 TOLERANCE = 1e-4
 """In radians for joint targets: far above rounding, and below what an encoder resolves."""
+ROBOTS = 3
 LONGEST_CHECK = 3000
 STEPS_AFTER_RESET = 20
 
@@ -27,15 +28,14 @@ class ExportMismatch(UserError):
     """The traced graph does not do what the live policy does."""
 
 
-def checking_env(task: Task) -> Env:
-    """A few environments on the backend that runs everywhere and compiles nothing."""
-    return Env(task, 3, backend="mujoco", threads=1)
-
-
-def export(env: Env, actor: Actor, training: Training) -> bytes:
-    """The contents of the policy file for an actor on the CPU. `env` is run for the comparison."""
-    model = trace(env.task.controller, copy.deepcopy(actor), env.sensors)
-    info = describe(env.task, training, [node.name for node in model.graph.input])
+def export(task: Task, actor: Actor, training: Training) -> bytes:
+    """The contents of the policy file for an actor on the CPU."""
+    # What only scores a policy has no bearing on the comparison, and would take half of its time.
+    unpaid = {"none": Reward(0.0, lambda world: torch.zeros(world.num_envs))}
+    bare = dataclasses.replace(task, rewards=unpaid, critic={}, metrics={})
+    env = Env(bare, ROBOTS, backend="lanes" if training.backend == "lanes" else "mujoco", threads=1)
+    model = trace(task.controller, copy.deepcopy(actor), env.sensors)
+    info = describe(task, training, [node.name for node in model.graph.input])
     model.producer_name, model.producer_version = "footwork", VERSION
     onnx.helper.set_model_props(model, {METADATA_KEY: info.model_dump_json(exclude_none=True)})
     contents: bytes = model.SerializeToString()
@@ -67,7 +67,7 @@ def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
     )
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def compare(policy: PolicyFile, env: Env, actor: Actor) -> None:
     """Let the live policy drive for a whole episode and into the next, while the file gets the readings."""
     env.reset(seed=0)

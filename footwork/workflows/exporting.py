@@ -8,6 +8,7 @@ from footwork.formats.checkpoint import Checkpoint
 from footwork.formats.policy_file import Training
 from footwork.policies import LEARNERS
 from footwork.sim2real import export as sim2real
+from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.workflows.machine import torch_threads
 from footwork.workflows.run_folder import RunFolder
@@ -41,7 +42,12 @@ def export(
             return out
         if not force:
             raise UserError(f"{out} exists and is a different file; add --force, or choose another --out")
-    write_bytes(out, contents)
+    try:
+        write_bytes(out, contents)
+    except OSError as error:
+        raise UserError(
+            f"cannot write {out}: {error.strerror}; free some space, or choose another --out"
+        ) from error
     return out
 
 
@@ -56,7 +62,8 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
         task_settings=without_folders(settings.model_dump(mode="json")["env"]),
     )
     with torch_threads(1):
-        env = sim2real.checking_env(build_task(settings, task))
+        task = build_task(settings, task)
+        spaces = Env(task, 1, backend="mujoco", threads=1).spaces
         state = {"actor": as_tensors(checkpoint.read("learner", "actor"))}
-        actor = LEARNERS[settings.algo].restore_actor(settings.learner, env.spaces, state)
-        return sim2real.export(env, actor, training)
+        actor = LEARNERS[settings.algo].restore_actor(settings.learner, spaces, state)
+        return sim2real.export(task, actor, training)

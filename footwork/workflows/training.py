@@ -185,10 +185,9 @@ class Run:
                     if stopping:
                         break
         if stop.is_set():
-            raise Interrupted(
-                f"saved at step {learner.steps:,}; to go on: "
-                + shlex.join(["footwork", "train", settings.task, "--out", str(folder.path), "--resume"])
-            )
+            command = shlex.join(["footwork", "train", settings.task, "--out", str(folder.path), "--resume"])
+            how = command if settings.env else f"train(task, out={str(folder.path)!r}, resume=True)"
+            raise Interrupted(f"saved at step {learner.steps:,}; to go on: {how}")
 
     def _iterate(self, folder: RunFolder, logs: Logs, stop_requested: Callable[[], bool]) -> bool:
         settings, before = self.settings, self.learner.steps
