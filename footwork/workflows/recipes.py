@@ -18,7 +18,9 @@ ALGOS = {"go2-walk": "ppo"}
 FALLBACK_ALGO = "ppo"
 
 RECIPES = {
-    ("go2-walk", "ppo"): Recipe(steps=4_000_000, envs=1024),
+    ("go2-walk", "ppo"): Recipe(
+        steps=3_500_000, envs=1024, learner={"learning_rate": 1.3e-3, "final_rate": 0.2, "entropy": 0.005}
+    ),
 }
 FALLBACKS = {
     "sac": Recipe(steps=2_000_000, envs=256),

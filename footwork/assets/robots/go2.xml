@@ -7,7 +7,7 @@
   <default>
     <default class="go2">
       <joint armature="0.01" damping="0.1" frictionloss="0.2"/>
-      <position kp="25" kv="0.5"/>
+      <position kp="35" kv="0.7"/>
       <geom density="0"/>
       <!-- Colliders meet the ground and not each other. They are few, since each costs simulation time. -->
       <default class="go2_collider">

@@ -31,17 +31,29 @@ def closeness(error: Term, width: float) -> Term:
     return lambda world: (error(world).square() * (-1 / width**2)).exp()
 
 
-def foot_timing(offsets: Sequence[float], lift_m: float, swing_share: float) -> Term:
-    """How far the soles are from the arcs that the gait clock asks for; on the ground when standing.
-
-    The cost is linear: a narrow bell gives no pull to a foot far from its arc, and teaches a shuffle.
-    """
-    starts = torch.tensor(offsets)
+def swing_arcs(offsets: Sequence[float], swing_share: float) -> Term:
+    """(N, feet): how high the gait clock wants each foot, from 0 to 1. All are down when standing."""
+    starts = torch.tensor(offsets)[:, None]
 
     def term(world: World) -> Tensor:
-        swing = ((world.memory.phase + starts).frac() / swing_share).clamp(max=1)
-        arc = (math.pi * swing).sin() * (lift_m * is_moving(world.command))
-        return (world.foot_clearance.clamp(min=0) - arc).abs().sum(1)
+        swing = ((world.memory.phase.T + starts).frac() / swing_share).clamp(max=1)
+        return (math.pi * swing.T).sin() * is_moving(world.command)
+
+    return term
+
+
+def foot_timing(arcs: Term, lift_m: float) -> Term:
+    """Linear, since a narrow bell gives no pull to a foot far from its arc, and teaches a shuffle."""
+    return lambda world: (world.foot_clearance.clamp(min=0) - lift_m * arcs(world)).abs().sum(1)
+
+
+def swing_load(arcs: Term, robot: Robot) -> Term:
+    """The share of the weight on feet that should be up. It pays a biped to shift before it dares to step."""
+    weight_n = 9.81 * float(robot.model.body_mass.sum())
+
+    def term(world: World) -> Tensor:
+        load = (world.sim.contact_force_w[:, world.feet, 2] / weight_n).clamp(0, 1)
+        return (load * arcs(world)).sum(1)
 
     return term
 
@@ -93,6 +105,15 @@ def pose_error(robot: Robot) -> Term:
 
 def action_rate(world: World) -> Tensor:
     return (world.memory.action - world.previous.action).square().sum(1)
+
+
+def action_jerk(world: World) -> Tensor:
+    """Against buzzing, which the rate alone cannot tell from a quick, smooth swing."""
+    change = world.memory.action - world.previous.action
+    earlier = world.buffer("action_change", change.shape[1], episodic=True)
+    jerk = (change - earlier).square().sum(1)
+    earlier.copy_(change)
+    return jerk
 
 
 def fidgeting(world: World) -> Tensor:

@@ -30,10 +30,11 @@ class Gait(Settings):
 class Weights(Settings):
     """Per second. A term whose weight is 0 is left out."""
 
-    alive: float = 2.0
+    alive: float = 2.3
     speed: float = 1.5
-    turn: float = 0.8
-    foot_timing: float = -12.0
+    turn: float = 1.1
+    foot_timing: float = -15.0
+    swing_load: float = 0.0
     foot_slip: float = 0.0
     foot_tilt: float = 0.0
     feet_too_close: float = 0.0
@@ -42,11 +43,12 @@ class Weights(Settings):
     wobble: float = -0.03
     height: float = -30.0
     pose: float = -0.1
-    action_rate: float = -0.15
+    action_rate: float = -0.1
+    action_jerk: float = -0.05
     fidgeting: float = -0.5
     effort: float = -0.1
     near_limits: float = 0.0
-    collisions: float = -1.0
+    collisions: float = -2.0
 
 
 class Randomization(Settings):
@@ -81,7 +83,7 @@ class Randomization(Settings):
     push_speed: NonNegativeFloat = 1.0
     push_spin: NonNegativeFloat = 0.5
     push_interval_s: PositiveFloat = 3.0
-    push_ramp_steps: tuple[NonNegativeInt, NonNegativeInt] = (0, 0)
+    push_ramp_steps: tuple[NonNegativeInt, NonNegativeInt] = (0, 1_500_000)
     """Pushes grow from nothing to their full size between these step counts."""
 
 
@@ -94,11 +96,11 @@ class WalkSettings(Settings):
     """The speed error at which its reward has fallen to 1/e, in m/s."""
     turn_width: PositiveFloat = 0.55
     """The same for the yaw rate, in rad/s."""
-    height_share: PositiveFloat = 0.92
+    height_share: PositiveFloat = 0.94
     """The base's height to hold, as a share of that in the default pose, under which the legs give a little."""
     fall_share: float = Field(0.45, ge=0, lt=1)
     """An episode ends when the base sinks below this share of that height."""
-    history: int = Field(1, ge=1, le=100)
+    history: int = Field(2, ge=1, le=100)
     """How many frames of readings the actor sees."""
     episode_s: PositiveFloat = 20.0
     tilt_limit: float = Field(0.9, gt=0, le=3.14)

@@ -19,13 +19,13 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         raise UserError(f"{robot.name} needs two feet or more to walk")
     gait, weights = settings.gait, settings.rewards
     height_m = settings.height_share * float(robot.default_qpos[2])
+    arcs = rewards.swing_arcs(gait_offsets(robot), gait.swing_share)
     paid = {
         "alive": Reward(weights.alive, rewards.alive),
         "speed": Reward(weights.speed, rewards.closeness(rewards.speed_error, settings.speed_width)),
         "turn": Reward(weights.turn, rewards.closeness(rewards.turn_error, settings.turn_width)),
-        "foot_timing": Reward(
-            weights.foot_timing, rewards.foot_timing(gait_offsets(robot), gait.lift_m, gait.swing_share)
-        ),
+        "foot_timing": Reward(weights.foot_timing, rewards.foot_timing(arcs, gait.lift_m)),
+        "swing_load": Reward(weights.swing_load, rewards.swing_load(arcs, robot)),
         "foot_slip": Reward(weights.foot_slip, rewards.foot_slip),
         "foot_tilt": Reward(weights.foot_tilt, rewards.foot_tilt),
         "feet_too_close": Reward(weights.feet_too_close, rewards.feet_too_close(0.16)),
@@ -35,6 +35,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         "height": Reward(weights.height, rewards.height_error(height_m)),
         "pose": Reward(weights.pose, rewards.pose_error(robot)),
         "action_rate": Reward(weights.action_rate, rewards.action_rate),
+        "action_jerk": Reward(weights.action_jerk, rewards.action_jerk),
         "fidgeting": Reward(weights.fidgeting, rewards.fidgeting),
         "effort": Reward(weights.effort, rewards.effort(robot)),
         "near_limits": Reward(weights.near_limits, rewards.near_limits(robot)),
