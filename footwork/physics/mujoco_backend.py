@@ -73,16 +73,16 @@ class MujocoSimulator(Simulator):
                 names = (*STATE, "ctrl", "xfrc_applied")
                 self._before_last_step = {name: batch.bind(name).copy() for name in names}
                 self._forces_due[ids] = True
-            batch.step(ids, 1, 0 if left else FRESH_KINEMATICS)
+            batch.step(ids, 1)
 
         for name in STATE:
             ours[name][:] = batch.bind(name)
         ours["motor_torque"][:] = batch.bind("actuator_force")
         ours["contact_force_w"][:, 1:] = batch.bind("cfrc_ext")[:, 1:, 3:] - ours["xfrc_applied"][:, 1:, :3]
-        self._read_kinematics(ids)
         healthy = np.zeros(self.num_envs, bool)
         healthy[ids] = batch.warning[ids][:, BLOW_UPS, 1].sum(1) == warnings[ids]
         ours["qvel"][~healthy] = np.nan  # MuJoCo has quietly restarted them
+        self._update_kinematics(self._all)  # from the rounded state, which is all that a snapshot has
 
     def _apply_motors(self) -> None:
         batch, ours, model = self._batch, self._numpy, self.model
