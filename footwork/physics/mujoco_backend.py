@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from footwork.errors import UserError
 from footwork.physics import fields
 from footwork.physics.fields import Parameter
 from footwork.physics.motors import Motors
@@ -20,7 +21,7 @@ except ImportError:
 
 STATE = ("qpos", "qvel", "act", "qacc_warmstart")
 FRESH_KINEMATICS = int(mujoco.mjtStage.mjSTAGE_VEL)
-BLOW_UPS = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC")]
+BLOW_UPS = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{x}")) for x in ("QPOS", "QVEL", "QACC", "CTRL")]
 MOTOR_PARAMETERS = {Parameter.KP, Parameter.KD, Parameter.STRENGTH}
 # A batch computes contact forces per body only for a model with one of these sensors.
 FORCE_SENSORS = [int(getattr(mujoco.mjtSensor, f"mjSENS_{name}")) for name in ("ACCELEROMETER", "FORCE")]
@@ -33,8 +34,10 @@ class MujocoSimulator(Simulator):
         self._batch: Any = Batch(model, num_envs, threads)
         for name in ("xpos", "xquat", "cvel", "subtree_com", "cfrc_ext", "actuator_force"):
             self._batch.bind(name)
-        self._senses_forces = np.isin(model.sensor_type, FORCE_SENSORS).any() and not (
-            model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_SENSOR
+        self._senses_forces = (
+            np.isin(model.sensor_type, FORCE_SENSORS).any()
+            and not model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_SENSOR
+            and not (model.neq or model.ntendon)  # whose forces MuJoCo adds to those of the contacts
         )
         self._before_last_step: dict[str, np.ndarray] = {}
         self._forces_due = np.zeros(num_envs, bool)
@@ -63,7 +66,7 @@ class MujocoSimulator(Simulator):
         batch, ours = self._batch, self._numpy
         self._write_parameters()
         ids = self._load(np.arange(self.num_envs), (*STATE, "ctrl", "xfrc_applied"))
-        warnings = batch.warning[:, BLOW_UPS, 1].sum(1)
+        batch.warning[:] = 0  # a restart sets the count to one, so a second would not show
         if self.motors == Motors() and substeps > 1:
             batch.step(ids, substeps - 1)
             substeps = 1
@@ -78,9 +81,11 @@ class MujocoSimulator(Simulator):
         for name in STATE:
             ours[name][:] = batch.bind(name)
         ours["motor_torque"][:] = batch.bind("actuator_force")
-        ours["contact_force_w"][:, 1:] = batch.bind("cfrc_ext")[:, 1:, 3:] - ours["xfrc_applied"][:, 1:, :3]
+        if self._senses_forces:
+            external = batch.bind("cfrc_ext")[ids, 1:, 3:]
+            ours["contact_force_w"][ids, 1:] = external - ours["xfrc_applied"][ids, 1:, :3]
         healthy = np.zeros(self.num_envs, bool)
-        healthy[ids] = batch.warning[ids][:, BLOW_UPS, 1].sum(1) == warnings[ids]
+        healthy[ids] = ~batch.warning[ids][:, BLOW_UPS, 1].any(1)
         ours["qvel"][~healthy] = np.nan  # MuJoCo has quietly restarted them
         self._update_kinematics(self._all)  # from the rounded state, which is all that a snapshot has
 
@@ -88,8 +93,9 @@ class MujocoSimulator(Simulator):
         batch, ours, model = self._batch, self._numpy, self.model
         if ours["past_ctrl"].size:
             queue = np.concatenate([ours["ctrl"][:, None], ours["past_ctrl"]], axis=1)
-            late = np.floor(ours["motor_delay"] / model.opt.timestep + 0.5).astype(int)
-            batch.bind("ctrl")[:] = queue[np.arange(self.num_envs), late.clip(max=queue.shape[1] - 1)]
+            halves = (np.arange(queue.shape[1] - 1) + 0.5) * model.opt.timestep
+            late = (ours["motor_delay"][:, None] >= halves.astype(np.float32)).sum(1)
+            batch.bind("ctrl")[:] = queue[np.arange(self.num_envs), late]
             ours["past_ctrl"][:] = queue[:, :-1]
         if self.motors.no_load_speed is not None:
             dofs = model.jnt_dofadr[model.actuator_trnid[:, 0]]
@@ -108,32 +114,51 @@ class MujocoSimulator(Simulator):
         if self._varied & fields.INERTIAL:
             self._batch.set_const(ids.numpy())
 
+    def _check_parameter(self, parameter: Parameter, values: Tensor) -> None:
+        model = self.model
+        if parameter == Parameter.BODY_COM:
+            moved = (values != self.nominal(parameter)).any(2).any(0).numpy()
+            # The compiler left no room in their mass matrices for the terms that an offset brings.
+            for body in np.flatnonzero(moved & (model.body_simple > 0) & (model.body_dofnum > 0)).tolist():
+                raise UserError(
+                    f"MuJoCo cannot move the centre of mass of body {model.body(body).name or body!r}, "
+                    'which it compiled as simple; give it simple="false"'
+                )
+        elif parameter in MOTOR_PARAMETERS:
+            differs = (values != self.nominal(parameter)).any(0).numpy()
+            if (differs & (model.actuator_gaintype != mujoco.mjtGain.mjGAIN_FIXED)).any():
+                raise UserError(f"{parameter} can vary only on actuators with a fixed gain")
+
     def _parameter_changed(self, parameter: Parameter) -> None:
         if parameter in self._varied or (self.parameter(parameter) != self.nominal(parameter)).any():
             self._varied.add(parameter)
             self._changed.add(parameter)
 
     def _write_parameters(self) -> None:
-        """Fields stay shared, and exact in float64, until some environment differs from the model."""
-        batch, model, ours = self._batch, self.model, self._numpy
+        """Fields stay shared until some environment differs from the model."""
         for parameter in self._changed - MOTOR_PARAMETERS - {Parameter.DELAY, Parameter.EXTERNAL_WRENCH}:
-            rows = batch.expand(parameter.value)
-            (rows[..., 0] if parameter == Parameter.FRICTION else rows)[:] = ours[parameter]
-        if Parameter.BODY_COM in self._changed:
-            # These shortcuts, found by the compiler, take a centre of mass to be where the model has it.
-            batch.expand("body_sameframe")[:] = 0
-            batch.expand("geom_sameframe")[:] = 0
+            rows = self._batch.expand(parameter.value)
+            (rows[..., 0] if parameter == Parameter.FRICTION else rows)[:] = self._exact(parameter)
         if self._changed & MOTOR_PARAMETERS:
-            strength, gain = ours["motor_strength"], model.actuator_gainprm[:, 0]
-            stiffening = np.divide(ours["motor_kp"], gain, out=np.ones(strength.shape), where=gain != 0)
-            linear = model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED
-            affine = linear & (model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE)
-            batch.expand("actuator_gainprm")[:, linear, 0] = (strength * ours["motor_kp"])[:, linear]
-            bias = batch.expand("actuator_biasprm")
-            bias[:, affine, 1] = (strength * stiffening * model.actuator_biasprm[:, 1])[:, affine]
-            bias[:, affine, 2] = (-strength * ours["motor_kd"])[:, affine]
-            batch.expand("actuator_forcerange")[:] = strength[..., None] * model.actuator_forcerange
+            self._write_motors()
         self._changed.clear()
+
+    def _write_motors(self) -> None:
+        batch, model = self._batch, self.model
+        kp, kd, strength = map(self._exact, (Parameter.KP, Parameter.KD, Parameter.STRENGTH))
+        gain, (offset, spring, _) = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, :3].T
+        spring_per_gain = np.divide(spring, gain, out=-np.ones(len(gain)), where=gain != 0)
+        bias = np.broadcast_arrays(offset, spring + (kp - gain) * spring_per_gain, -kd)
+        linear = model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED
+        affine = linear & (model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE)
+        batch.expand("actuator_gainprm")[:, linear, 0] = (strength * kp)[:, linear]
+        batch.expand("actuator_biasprm")[:, affine, :3] = (strength[..., None] * np.stack(bias, 2))[:, affine]
+        batch.expand("actuator_forcerange")[:] = strength[..., None] * model.actuator_forcerange
+
+    def _exact(self, parameter: Parameter) -> np.ndarray:
+        """With the model's own float64 where it is unchanged, so that it is no matter who else varies it."""
+        ours, nominal = self._numpy[parameter], fields.nominal_parameters(self.model)[parameter]
+        return np.where(ours == nominal.astype(np.float32), nominal, ours)
 
     def _load(self, ids: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
         """Return those of `ids` that are fit to run; MuJoCo would write a log file about the others."""
@@ -153,11 +178,17 @@ class MujocoSimulator(Simulator):
 
     def _recompute_contact_forces(self) -> None:
         """The slow way, one environment at a time: repeat the last step's forward pass."""
-        model, data = copy.copy(self.model), mujoco.MjData(self.model)
+        model, data, force = copy.copy(self.model), mujoco.MjData(self.model), np.zeros(6)
         for env in np.flatnonzero(self._forces_due).tolist():
             for name, rows in self._before_last_step.items():
                 getattr(data, name)[:] = rows[env]
             mujoco.mj_forward(self._batch.get_model(env, model), data)
-            mujoco.mj_rnePostConstraint(model, data)
-            self._numpy["contact_force_w"][env, 1:] = data.cfrc_ext[1:, 3:] - data.xfrc_applied[1:, :3]
+            totals = np.zeros((model.nbody, 3))
+            bodies = np.where(data.contact.geom < 0, 0, model.geom_bodyid[data.contact.geom])  # or a flex
+            for i, ((first, second), frame) in enumerate(zip(bodies, data.contact.frame.reshape(-1, 3, 3))):
+                mujoco.mj_contactForce(model, data, i, force)
+                force_w = force[:3] @ frame
+                totals[first] -= force_w
+                totals[second] += force_w
+            self._numpy["contact_force_w"][env, 1:] = totals[1:]
         self._forces_due[:] = False

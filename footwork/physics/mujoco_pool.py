@@ -8,7 +8,10 @@ import mujoco
 import numpy as np
 
 STATE = ("time", "qpos", "qvel", "act", "ctrl", "qacc_warmstart", "xfrc_applied")
-CONSTANTS = ("body_subtreemass", "body_invweight0", "dof_invweight0", "tendon_invweight0", "actuator_acc0")
+CONSTANTS = (
+    *("body_subtreemass", "body_invweight0", "dof_invweight0", "dof_M0", "tendon_invweight0"),
+    *("actuator_acc0", "body_sameframe", "geom_sameframe", "site_sameframe"),
+)
 
 
 class PooledBatch:
@@ -33,6 +36,8 @@ class PooledBatch:
     def get_model(self, sim: int, model: mujoco.MjModel) -> mujoco.MjModel:
         for name, rows in self._expanded.items():
             getattr(model, name)[:] = rows[sim]
+        if "body_ipos" in self._expanded:  # bounding volumes would move with the centre of mass
+            model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
         return model
 
     def step(self, ids: np.ndarray, nstep: int = 1, stage: int = 0) -> None:

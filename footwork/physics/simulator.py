@@ -67,6 +67,9 @@ class Simulator(ABC):
     @abstractmethod
     def _update_constants(self, ids: Tensor) -> None: ...
 
+    def _check_parameter(self, parameter: Parameter, values: Tensor) -> None:  # noqa: B027
+        """For backends that cannot honour every value."""
+
     def _parameter_changed(self, parameter: Parameter) -> None:  # noqa: B027
         """For backends that keep a copy of the parameters."""
 
@@ -162,6 +165,9 @@ class Simulator(ABC):
             most = self.motors.max_delay_s + 1e-6 if parameter == Parameter.DELAY else np.inf
             if not (low >= 0 and high < most):
                 raise UserError(f"{parameter} must be at least 0 and below {most:g}, not {low:g} to {high:g}")
+        if parameter == Parameter.BODY_COM and not values.isfinite().all():
+            raise UserError(f"{parameter} must be finite")
+        self._check_parameter(parameter, values)
         self._arrays[parameter][ids] = values.clone()
         if parameter in fields.INERTIAL:
             self._stale[ids], self._any_stale = True, True
@@ -188,6 +194,8 @@ class Simulator(ABC):
         for name in names:
             if name not in snapshot or snapshot[name].shape != arrays[name].shape:
                 raise UserError(f"the snapshot is of another model or batch size: {name} does not fit")
+        for parameter in Parameter:
+            self._check_parameter(parameter, snapshot[parameter])
         for name in names:
             arrays[name].copy_(snapshot[name])
         for parameter in Parameter:

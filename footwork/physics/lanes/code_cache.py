@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -14,22 +13,18 @@ from footwork.version import VERSION
 
 FOLDER_VARIABLE = "FOOTWORK_CACHE"
 MAX_FILES = 256
+_SOURCES = sorted(Path(__file__).parent.parent.rglob("*.py"))
+ENGINE_VERSION = hashlib.sha256(VERSION.encode() + b"".join(path.read_bytes() for path in _SOURCES)).digest()
+"""With the source as it was on import, so that an edited engine never meets its old code."""
 
 
 def folder() -> Path:
     return Path(os.environ.get(FOLDER_VARIABLE) or platformdirs.user_cache_dir("footwork")) / "lanes"
 
 
-@cache
-def _engine_version() -> bytes:
-    """With the source, so that an edited engine never meets its old code."""
-    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
-    return hashlib.sha256(VERSION.encode() + b"".join(path.read_bytes() for path in sources)).digest()
-
-
 def fetch(key: str, build: Callable[[], bytes]) -> bytes:
     """A file is a checksum over its name and its code, then the code."""
-    name = hashlib.sha256(_engine_version() + key.encode()).hexdigest()
+    name = hashlib.sha256(ENGINE_VERSION + key.encode()).hexdigest()
     path = folder() / f"{name}.bin"
 
     def checksum(code: bytes) -> bytes:

@@ -1,7 +1,7 @@
 """Contacts as constraints: pyramids of four edges, in a list that holds only those that some lane has.
 
-A contact sees its two links through one relative spatial motion and gives back one spatial force and one 6 by 6
-stiffness. So its cost does not grow with the depth of the tree, and one loop serves them all.
+A contact sees its two links through one relative spatial motion and gives back one spatial force and one
+6 by 6 stiffness. So its cost does not grow with the depth of the tree, and one loop serves them all.
 """
 
 from collections.abc import Iterator
@@ -50,9 +50,7 @@ class Contacts:
         self._owners = IndexTable(capacity, 3)  # the group, and the two bodies
         self._jacobian = Table(capacity, 18)  # unit spatial forces: the normal, and each tangent times mu
         self._stiffness = Table(capacity, 1)
-        self._error = Table(
-            capacity, 4
-        )  # each edge's acceleration beyond its reference; it pushes if negative
+        self._error = Table(capacity, 4)  # each edge's acceleration less its reference; pushes if negative
         self._rate = Table(capacity, 4)  # of the error along the search direction
 
     def clear(self, axes: list[Vector]) -> None:

@@ -8,6 +8,7 @@ from footwork.physics.lanes.algebra import Vector
 from footwork.physics.lanes.kinematics import Kinematics
 from footwork.physics.lanes.parameters import Parameters, enabled
 from footwork.physics.lanes.sparse import Factors, Symmetric, plus_diagonal
+from footwork.physics.lanes.tracer import where
 
 Inertia = Vector
 """xx, yy, zz, xy, xz and yz about the tree's origin, then mass times centre of mass, then mass."""
@@ -42,7 +43,8 @@ def mass_matrix(
     model: mujoco.MjModel, parameters: Parameters, pose: Kinematics, inertias: list[Inertia]
 ) -> Symmetric:
     """The composite rigid body algorithm."""
-    composite, matrix = kin.subtree_sums(model, inertias), {}
+    composite = kin.subtree_sums(model, inertias)
+    matrix: Symmetric = {}
     for i, axis in enumerate(pose.axes):
         force = momentum(composite[model.dof_bodyid[i]], axis)
         matrix |= {(i, j): la.dot(pose.axes[j], force) for j in kin.chain(model, i)}
@@ -104,7 +106,9 @@ def inverse_weights(model: mujoco.MjModel, parameters: Parameters) -> tuple[Vect
             dofs[three] = [sum(dofs[three]) / 3] * 3
     for body in range(1, model.nbody):
         if model.body_simple[body] == 2:  # MuJoCo's shortcut for a body that only slides along its axes
-            bodies[body] = 1 / parameters.body_mass[body]
+            offset, shortcut = parameters.body_com[body], 1 / parameters.body_mass[body]
+            moved = la.dot(offset, offset) > 1e-12  # then its compiler would not have taken it
+            bodies[body] = where(moved, bodies[body], shortcut)
             for dof in kin.dofs_of(model, body):
-                dofs[dof] = bodies[body]
+                dofs[dof] = where(moved, dofs[dof], shortcut)
     return bodies, dofs

@@ -1,7 +1,7 @@
 """Contacts with a height field, and its height under a point.
 
-A sphere gets its nearest point on the triangles, and in a hollow a second contact on another face. A capsule is
-a row of spheres. MuJoCo collides each with the prisms under the triangles instead; docs/physics.md compares.
+A sphere gets its nearest point on the triangles, and in a hollow a second contact on another face.
+A capsule is a row of spheres. MuJoCo collides with the prism under each triangle; docs/physics.md compares.
 """
 
 import math

@@ -39,8 +39,8 @@ def collision_pairs(model: mujoco.MjModel) -> list[Pair]:
     pairs = {}
     for i, geoms in enumerate(zip(model.pair_geom1.tolist(), model.pair_geom2.tolist())):
         softness = Softness.of(model, model.pair_solref[i], model.pair_solimp[i])
-        rest = int(model.pair_dim[i]), softness, (), float(model.pair_friction[i, 0])
-        pairs[frozenset(geoms), i] = Pair(*_ordered(model, geoms), *rest)
+        condim, friction = int(model.pair_dim[i]), float(model.pair_friction[i, 0])
+        pairs[frozenset(geoms), i] = Pair(*_ordered(model, geoms), condim, softness, (), friction)
     explicit = {geoms for geoms, _ in pairs}
     for geoms in combinations(np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist(), 2):
         if frozenset(geoms) not in explicit and _may_collide(model, *geoms):

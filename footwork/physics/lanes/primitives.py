@@ -1,4 +1,4 @@
-"""Contacts of primitives with a plane, and of spheres and capsules with each other; point for point MuJoCo's."""
+"""Primitives on a plane, and spheres and capsules on each other: MuJoCo's contacts, point for point."""
 
 import math
 from collections.abc import Callable

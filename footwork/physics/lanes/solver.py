@@ -32,7 +32,7 @@ def solve(
     rows: list[Row],
     contacts: Contacts,
 ) -> tuple[Vector, Vector]:
-    """The acceleration, and the constraints' force. Starting from rest beats a warm start on legged robots."""
+    """The acceleration and the constraints' force. On legged robots a start from rest beats a warm one."""
     tolerance = model.opt.tolerance * model.stat.meaninertia * model.nv
     acceleration, unfinished = Cells([0.0] * model.nv), Cell(1.0)
     inertial = Cells(la.scale(smooth_force, -1))  # the constraints must supply this

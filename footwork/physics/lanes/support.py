@@ -156,10 +156,8 @@ def _contacts(model: mujoco.MjModel, pairs: list[Pair]) -> Iterator[str]:
             yield f"condim {pair.condim}"
         if pair.condim > 1 and model.opt.cone != mujoco.mjtCone.mjCONE_PYRAMIDAL:
             yield "elliptic friction cones"
-        if (
-            len({kin.chain(model, kin.last_dof(model, b))[-1] for b in pair.bodies if kin.moves(model, b)})
-            > 1
-        ):
+        roots = {kin.chain(model, kin.last_dof(model, b))[-1] for b in pair.bodies if kin.moves(model, b)}
+        if len(roots) > 1:
             yield "collisions between separate kinematic trees"
         if pair.softness.problem:
             yield pair.softness.problem
