@@ -34,5 +34,5 @@ def rate(hits: int, count: int) -> Estimate:
 
 def _student(freedom: int) -> float:
     """The 97.5% quantile. From 5 degrees of freedom on, this series is right to 0.1%."""
-    terms = (_Z, 2.3723, 2.8225, 2.5558)
+    terms = (_Z, 2.3723, 2.8225, 2.5558, 1.5895)
     return _FEW.get(freedom) or sum(term / freedom**power for power, term in enumerate(terms))

@@ -2,7 +2,7 @@
 
 import datetime
 import sys
-import time
+from time import monotonic
 from typing import Self
 
 LINE_INTERVAL_S = 10.0
@@ -13,7 +13,7 @@ class Progress:
 
     def __init__(self, first: int, total: int, *, shown: bool = True) -> None:
         self._first, self._total, self._shown = first, total, shown
-        self._began = self._printed = time.monotonic()
+        self._began = self._printed = monotonic()
         self._bar = None
         if shown and sys.stderr.isatty():
             from rich import console, progress
@@ -36,7 +36,7 @@ class Progress:
             self._bar.stop()
 
     def update(self, steps: int, episode_return: float | None) -> None:
-        now = time.monotonic()
+        now = monotonic()
         due = steps >= self._total or now - self._printed >= (0.2 if self._bar else LINE_INTERVAL_S)
         if not (self._shown and due):
             return

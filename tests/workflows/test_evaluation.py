@@ -1,0 +1,104 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import footwork
+from footwork.errors import UserError
+from footwork.formats.policy_file import Training
+from footwork.robots import Joint
+from footwork.sim2real.export import export
+from footwork.tasks import observations
+from footwork.tasks.sensing import Sensor
+from footwork.tasks.task import Reward
+from footwork.workflows import evaluation, intervals
+from tests.sim2real.arm import JOINTS, lively_actor, reach, small_env
+
+EFFORT = {"effort": Reward(-1.0, lambda world: world.memory.action.square().sum(1))}
+TASK = reach(
+    sensors={"goal": Sensor(lambda world: world.command, "rad")},
+    actor=reach().actor | {"goal": observations.reading("goal")},
+    rewards=reach().rewards | EFFORT,
+)
+
+
+@pytest.fixture(scope="module")
+def actor():
+    return lively_actor(TASK, kind="gru")
+
+
+@pytest.fixture(scope="module")
+def policy(actor, tmp_path_factory):
+    path = tmp_path_factory.mktemp("policy") / "arm.onnx"
+    path.write_bytes(export(TASK, actor, Training()))
+    return path
+
+
+def evaluate(policy, task=TASK, **options):
+    return footwork.evaluate(policy, task=task, backend="mujoco", **options).figures
+
+
+def test_the_file_scores_as_the_live_policy_does(policy, actor):
+    env, memory, total = small_env(TASK, 16), torch.zeros(16, actor.memory_size), 0
+    for _ in range(TASK.episode_steps):
+        action, memory = actor(env.observations.actor, memory)
+        total += env.step(action).reward
+    figures = evaluate(policy, episodes=16)
+    assert figures["return"].mean == pytest.approx(total.mean().item(), abs=1e-5)
+    assert figures["error"].mean == pytest.approx(env.ended.metrics["error"].mean().item(), abs=1e-5)
+    assert evaluate(policy, episodes=16, seed=1)["return"] != figures["return"]
+
+
+def test_the_files_targets_reach_the_motors_whatever_the_tasks_actions(policy):
+    timid = reach({name: replace(joint, action_range=1e-3) for name, joint in JOINTS.items()}).robot
+    assert evaluate(policy, replace(TASK, robot=timid))["error"] == evaluate(policy)["error"]
+
+
+@pytest.mark.parametrize("at_once", [1024, 4])
+def test_quick_failures_are_counted_once(policy, at_once, monkeypatch):
+    monkeypatch.setattr(evaluation, "MOST_AT_ONCE", at_once)
+    task = replace(TASK, endings={"first of four": lambda world: torch.arange(world.num_envs) % 4 == 0})
+    figures = evaluate(policy, task, episodes=8)
+    assert figures["success_rate"] == intervals.rate(6, 8)
+    assert figures["episode_seconds"].mean == pytest.approx(0.75 * 0.2 + 0.25 * 0.02)
+
+
+@pytest.mark.parametrize(
+    ("task", "message"),
+    [
+        (reach(), "needs the input goal"),
+        (reach({name: Joint(0, 20, 1) for name in reversed(JOINTS)}), "its joints are not those"),
+        (replace(TASK, substeps=2), "runs every 0.02 s"),
+        (replace(TASK, commands=None), "needs the commands angle"),
+        ("go2-walk", "its joints are not those of go2"),
+        (None, "not a built-in task"),
+    ],
+)
+def test_a_task_that_does_not_fit_is_refused(policy, task, message):
+    with pytest.raises(UserError, match=message):
+        evaluate(policy, task)
+
+
+def test_intervals_match_the_tables():
+    assert intervals.rate(8, 10).interval == pytest.approx((0.4902, 0.9433), abs=1e-4)
+    assert intervals.rate(20, 20).interval == pytest.approx((0.8389, 1.0), abs=1e-4)
+    for count, quantile in [(2, 12.706), (6, 2.571), (30, 2.045)]:
+        values = np.arange(count)
+        low, high = intervals.mean(values).interval
+        assert (high - low) / 2 == pytest.approx(quantile * values.std(ddof=1) / count**0.5, rel=1e-3)
+    assert intervals.mean(np.array([3.0])) == (3.0, None)
+
+
+def test_a_recording_holds_the_command_and_marks_new_episodes(policy):
+    recording = footwork.record(policy, task=TASK, seconds=0.5, command=[0.25])
+    assert recording.steps == 25
+    assert np.flatnonzero(recording.episode_start).tolist() == [0, 10, 20]
+    assert (recording.commands["angle"] == 0.25).all()
+    angle = recording.joint_pos[:, 0]
+    np.testing.assert_array_equal(recording.actuals["angle"], angle)
+    np.testing.assert_allclose(recording.rewards["near"], 1 - abs(angle - 0.25), atol=1e-6)
+    elbow = recording.body_pos_w[:, recording.body_names.index("lower")]
+    np.testing.assert_allclose(elbow[:, 1], 0.1 * np.sin(angle), atol=1e-5)
+    with pytest.raises(UserError, match="1 numbers: angle"):
+        footwork.record(policy, task=TASK, command=[1, 2])
