@@ -29,7 +29,8 @@ class Sensors:
     @staticmethod
     def from_inputs(inputs: Mapping[str, Tensor]) -> "Sensors":
         others = dict(inputs)
-        return Sensors(*(others.pop(name) for name in STANDARD_INPUTS), others=others)  # type: ignore[misc]
+        standard = {name: others.pop(name) for name in STANDARD_INPUTS}
+        return Sensors(**standard, others=others)
 
     def inputs(self) -> dict[str, Tensor]:
         """By their names in the policy file."""
@@ -112,7 +113,8 @@ class Controller:
         if self.history > 1:
             earlier = torch.where(begun, memory.history, observation.repeat(1, self.history - 1))
             observation = torch.cat([observation, earlier], 1)
-            memory = memory._replace(history=observation[:, : int(memory.history.shape[1])])
+            # A copy, since the caller may change the observation in place.
+            memory = memory._replace(history=observation[:, : int(memory.history.shape[1])].clone())
         return observation, memory
 
     def act(self, action: Tensor, memory: Memory) -> tuple[Tensor, Memory]:

@@ -1,5 +1,6 @@
 """The loop that runs a task in N environments."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -43,12 +44,14 @@ class Env:
         training: bool = False,
         auto_reset: bool = True,
     ) -> None:
+        if not task.rewards:
+            raise UserError(f"{task.name} needs at least one reward term")
         self.task, self.num_envs, self.auto_reset = task, num_envs, auto_reset
         self.sim = physics.create(backend, task.model, num_envs, threads, task.motors)
         self.device = self.sim.device
         self.world = World(self.sim, task.robot, task.control_dt, len(task.command_ranges))
         self.world.training = training
-        delay_s = max((r.max_sensor_delay_s for r in task.randomizers.values()), default=0.0)
+        delay_s = sum(randomizer.max_sensor_delay_s for randomizer in task.randomizers.values())
         self.sensing = Sensing(self.world, task.sensors, delay_s)
         self.statistics = Statistics(task, self.world)
         self.ended: Episodes | None = None
@@ -56,9 +59,10 @@ class Env:
         self._held_command: Tensor | None = None
         self._step_limit = self.world.buffer("step_limit")
         self._motor_order = selection(self.world.actuators.argsort())
+        self.world.generator.manual_seed(_streams(seed)[2])
         for randomizer in task.randomizers.values():
             randomizer.setup(self.world, self.sensing)
-        self.world.memory = self.world.previous = task.controller.start(self.sensing.read())
+        self.world.memory = task.controller.start(self.sensing.read())
         self._frame_size = self.world.memory.history.shape[1] // max(task.history - 1, 1) or None
         actor, critic = self.reset(seed=seed)
         self.spaces = Spaces(actor.shape[1], critic.shape[1], task.controller.action_size, task.symmetry)
@@ -68,18 +72,21 @@ class Env:
     def reset(self, envs: Tensor | None = None, *, seed: int | None = None) -> Observations:
         """Start new episodes, in all environments or in those that indices or a mask choose."""
         if seed is not None:
-            if not 0 <= seed < 2**63:
-                raise UserError(f"a seed must be from 0 to 2**63 - 1, not {seed}")
-            seeds = np.random.SeedSequence(seed).generate_state(2).tolist()
-            self.world.generator.manual_seed(seeds[0])
-            self.sensing.restart(seeds[1])
+            episodes, noise, _ = _streams(seed)
+            self.world.generator.manual_seed(episodes)
+            self.sensing.restart(noise)
         ids = torch.arange(self.num_envs)
-        self._restart(ids if envs is None else ids[envs])
+        self._restart(ids if envs is None else ids[envs].unique())
         return self.observations
 
     def hold_command(self, command: Any) -> None:
         """Give every environment this command in place of the task's own, or None to hand back."""
-        self._held_command = None if command is None else torch.as_tensor(command, dtype=torch.float32)
+        held = None if command is None else torch.as_tensor(command, dtype=torch.float32).clone()
+        shape = self.world.command.shape
+        if held is not None and (held.shape not in (shape, shape[1:]) or not held.isfinite().all()):
+            names = " ".join(self.task.command_ranges)
+            raise UserError(f"a command for {self.task.name} is {shape[1]} finite numbers: {names}")
+        self._held_command = held
         self._sense()
 
     def step(self, action: Tensor) -> Step:
@@ -124,6 +131,7 @@ class Env:
         return {
             "sim": self.sim.snapshot(),
             "buffers": {name: values.clone() for name, values in self.world.buffers.items()},
+            "episodic": sorted(self.world.episodic),
             "memory": {name: values.clone() for name, values in self.world.memory._asdict().items()},
             "generator": self.world.generator.get_state(),
             "noise_generator": self.sensing.generator.get_state(),
@@ -134,20 +142,28 @@ class Env:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         world = self.world
         self.sim.restore(state["sim"])
+        for values in world.buffers.values():  # a term may have made its buffer since the state was saved
+            values.zero_()
         for name, values in state["buffers"].items():
             world.restore_buffer(name, values)
-        world.memory = world.previous = Memory(**{name: x.clone() for name, x in state["memory"].items()})
+        world.episodic.update(state.get("episodic", ()))  # a reset may come before a term asks for its buffer
+        world.memory = Memory(**{name: x.clone() for name, x in state["memory"].items()})
         world.generator.set_state(state["generator"])
         self.sensing.generator.set_state(state["noise_generator"])
         world.steps = state["steps"]
         self.statistics.load_state_dict(state["statistics"])
+        self.ended = None
         world.refresh()
         self._sense()
+        self._mask_faults()
 
     def _reward(self) -> Tensor:
         terms, world = self.task.rewards.values(), self.world
         weights = torch.tensor([r.weight * (r.ramp(world) if r.ramp else 1.0) for r in terms])
-        self.reward_terms = torch.stack([r.term(world) for r in terms]) * weights[:, None]
+        values = torch.stack([r.term(world) for r in terms])
+        if values.shape[1:] != (self.num_envs,):
+            raise UserError(f"a reward term must be {(self.num_envs,)}, not {tuple(values.shape[1:])}")
+        self.reward_terms = values * weights[:, None]
         total = self.reward_terms.sum(0)
         if self.task.min_reward is not None:
             total = total.clamp(min=self.task.min_reward)
@@ -156,6 +172,7 @@ class Env:
     def _sense(self, restarted: Tensor | None = None) -> None:
         """Draws nothing and moves no clock, so it can be repeated after a reset."""
         world = self.world
+        world.previous = world.memory  # or the critic could see into the last episode
         if self._held_command is not None:
             world.command[:] = self._held_command
         self.sensors = self.sensing.read(restarted)
@@ -177,19 +194,33 @@ class Env:
         if task.commands:
             task.commands.reset(world, ids)
         self._sense(ids)
+        self._mask_faults()
+
+    def _mask_faults(self) -> None:
+        """A reading can be bad from an episode's start. If that lasts, the next step ends the episode."""
+        if not math.isfinite(self.observations.critic.sum()):
+            for values in (*self.observations, self._observed.history):
+                values.nan_to_num_(0.0, 0.0, 0.0)
 
     def _contain_faults(self, reward: Tensor) -> Tensor:
         """Find the environments with a number that is not finite, count them, and zero what they gave."""
         faulty = self.sim.diverged.clone()
-        if not faulty.any() and (self.reward_terms.sum() + self.observations.critic.sum()).isfinite():
+        if not faulty.any() and math.isfinite(self.reward_terms.sum() + self.observations.critic.sum()):
             return faulty
-        suspects = {"physics": faulty.clone()}
+        suspects = {"action": self.world.memory.action.isnan().any(1), "physics": faulty.clone()}
         suspects |= {f"reward/{n}": ~x.isfinite() for n, x in zip(self.task.rewards, self.reward_terms)}
         suspects["observations"] = ~self.observations.critic.isfinite().all(1)
         faulty[:] = False
         for name, found in suspects.items():
             self.statistics.add_faults(name, int((found & ~faulty).sum()))
             faulty |= found
-        for values in (reward, self.reward_terms.T, *self.observations):
+        for values in (reward, self.reward_terms.T, *self.observations, self._observed.history):
             values[faulty] = 0.0
         return faulty
+
+
+def _streams(seed: int) -> list[int]:
+    """Seeds for the episodes, for sensor noise, and for what randomizers draw at set-up."""
+    if not 0 <= seed < 2**63:
+        raise UserError(f"a seed must be from 0 to 2**63 - 1, not {seed}")
+    return np.random.SeedSequence(seed).generate_state(3).tolist()

@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from footwork.errors import UserError
+
 
 @dataclass(frozen=True)
 class Mirror:
@@ -54,6 +56,14 @@ class Spaces:
     critic: int
     action: int
     symmetry: Symmetry | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("actor", "critic", "action") if self.symmetry else ():
+            size, mirrored = getattr(self, name), len(getattr(self.symmetry, name).source)
+            if mirrored != size:
+                raise UserError(
+                    f"the {name} has {size} elements but its mirror {mirrored}; check each term's"
+                )
 
 
 class Observations(NamedTuple):

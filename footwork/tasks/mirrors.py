@@ -15,10 +15,12 @@ def moved_joints(robot: Robot) -> list[str]:
 
 
 def joints(robot: Robot, names: Sequence[str]) -> Mirror | None:
-    """Of angles, speeds or actions, one for each of `names`."""
+    """Of angles, speeds or actions, one for each of `names`. None if a joint's opposite is left out."""
     if not robot.sides:
         return None
     pairs = [robot.joint_mirror[name] for name in names]
+    if any(other not in names for other, _ in pairs):
+        return None
     return Mirror(tuple(names.index(other) for other, _ in pairs), tuple(sign for _, sign in pairs))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from footwork.errors import unknown
 from footwork.robots import Robot
 from footwork.tasks import mirrors
 from footwork.tasks.controller import Memory, Observation, Sensors
@@ -20,7 +21,7 @@ STILL = 0.05
 def joint_pos(robot: Robot, names: Sequence[str] | None = None) -> Observation:
     """Angles from the default pose; by default, of the joints that actions move."""
     names = names or mirrors.moved_joints(robot)
-    chosen = selection([robot.joint_names.index(name) for name in names])
+    chosen = _columns(robot, names)
     default = torch.tensor(robot.default_joint_pos, dtype=torch.float32)[chosen]
     return Observation(
         lambda sensors, _: sensors.joint_pos[:, chosen] - default, mirrors.joints(robot, names)
@@ -29,7 +30,7 @@ def joint_pos(robot: Robot, names: Sequence[str] | None = None) -> Observation:
 
 def joint_vel(robot: Robot, names: Sequence[str] | None = None) -> Observation:
     names = names or mirrors.moved_joints(robot)
-    chosen = selection([robot.joint_names.index(name) for name in names])
+    chosen = _columns(robot, names)
     return Observation(lambda sensors, _: sensors.joint_vel[:, chosen], mirrors.joints(robot, names))
 
 
@@ -72,3 +73,10 @@ def gait_clock() -> Observation:
         return torch.cat([moving * angle.sin(), moving * angle.cos(), moving], 1)
 
     return Observation(term, Mirror.signs(-1, -1, 1))
+
+
+def _columns(robot: Robot, names: Sequence[str]) -> slice | Tensor:
+    for name in names:
+        if name not in robot.joints:
+            raise unknown(f"joint of {robot.name}", name, robot.joints)
+    return selection([robot.joint_names.index(name) for name in names])

@@ -181,7 +181,7 @@ class SensorDelay(Randomizer):
         return self.seconds[1]
 
     def reset(self, draw: Draw) -> None:
-        draw.sensing.delay_steps[draw.ids] = draw.uniform(self.seconds, 1) / draw.world.control_dt
+        draw.sensing.delay_steps[draw.ids] += draw.uniform(self.seconds, 1) / draw.world.control_dt
 
 
 @dataclass(frozen=True)
@@ -223,14 +223,14 @@ class Pushes(Randomizer):
     ramp: Ramp | None = None
 
     def setup(self, world: World, sensing: Sensing) -> None:
-        if world.sim.model.body_dofnum[world.base] != 6:
+        if not world.floating:
             raise UserError(f"{world.robot.name} has a fixed base, which cannot be pushed; use SteadyForce")
 
     def step(self, world: World) -> None:
         ids = world.at_random_times(self.mean_interval_s)
         share = self.ramp(world) if self.ramp else 1.0
         if len(ids) and share:
-            kick, first = torch.zeros(len(ids), world.sim.model.nv), world.sim.model.body_dofadr[world.base]
+            kick, first = torch.zeros(len(ids), world.sim.model.nv), world.base_dof
             sizes = share * torch.tensor([self.speed, self.speed, 0.0] + [self.spin] * 3)
             kick[:, first : first + 6] = sizes * world.uniform(-1, 1, len(ids), 6)
             world.sim.push(kick, ids)

@@ -107,7 +107,7 @@ class Task:
     @property
     def motors(self) -> Motors:
         speeds = self.robot.velocity_limit[self.robot.actuator_ids.argsort()]
-        delay_s = max((randomizer.max_motor_delay_s for randomizer in self.randomizers.values()), default=0.0)
+        delay_s = sum((randomizer.max_motor_delay_s for randomizer in self.randomizers.values()), 0.0)
         return Motors(no_load_speed=tuple(speeds.tolist()), max_delay_s=delay_s)
 
     @property

@@ -37,7 +37,7 @@ class World:
     memory: Memory
     """The controller's, after this step's action."""
     previous: Memory
-    """The same, before it."""
+    """The same, before it. For rewards, endings and metrics; the critic's terms find `memory` here."""
 
     def __init__(self, sim: Simulator, robot: Robot, control_dt: float, commands: int) -> None:
         self.sim, self.robot, self.control_dt, self.num_envs = sim, robot, control_dt, sim.num_envs
@@ -47,7 +47,8 @@ class World:
         self.steps = 0
         """Environment steps so far, over all environments."""
         self.buffers: dict[str, Tensor] = {}
-        self._episodic: set[str] = set()
+        self.episodic: set[str] = set()
+        """The buffers that resets clear."""
         self._constants: dict[Hashable, Any] = {}
         self.command = self.buffer("command", commands)
         self.episode_steps = self.buffer("episode_steps", episodic=True)
@@ -60,7 +61,10 @@ class World:
         self._qpos = selection(model.jnt_qposadr[self.joint_ids])
         self._dofs = selection(model.jnt_dofadr[self.joint_ids])
         self._motors = selection(self.actuators)
-        self._floating = model.body_dofnum[self.base] == 6 and model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE
+        free = model.jnt_bodyid[model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)]
+        self.floating = self.base in free
+        self.base_dof = int(model.body_dofadr[self.base])
+        """Where a floating base's six velocities begin in qvel."""
 
     def buffer(self, name: str, *shape: int, episodic: bool = False) -> Tensor:
         """A term's own (N, *shape) memory, zero at first, saved in checkpoints. Change it in place.
@@ -70,7 +74,7 @@ class World:
         if name not in self.buffers:
             self.buffers[name] = torch.zeros(self.num_envs, *shape)
         if episodic:
-            self._episodic.add(name)
+            self.episodic.add(name)
         return self.buffers[name]
 
     def restore_buffer(self, name: str, values: Tensor) -> None:
@@ -90,7 +94,7 @@ class World:
         return (self.uniform(0, mean_interval_s, self.num_envs) < self.control_dt).nonzero()[:, 0]
 
     def clear_episodes(self, ids: Tensor) -> None:
-        for name in self._episodic:
+        for name in self.episodic:
             self.buffers[name][ids] = 0.0
 
     def refresh(self) -> None:
@@ -137,8 +141,8 @@ class World:
 
     @cached_property
     def base_ang_vel_b(self) -> Tensor:
-        if self._floating:
-            return self.sim.qvel[:, 3:6]
+        if self.floating:
+            return self.sim.qvel[:, self.base_dof + 3 : self.base_dof + 6]
         return rotations.to_body(self.base_quat_w, self.sim.body_ang_vel_w[:, self.base])
 
     @cached_property
