@@ -6,6 +6,7 @@ Each name is imported when first used, since a robot's computer may have neither
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from footwork.tasks.adapters.registration import register_with_gymnasium
 from footwork.version import VERSION as __version__
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ _HOMES = {
     "train": "workflows.training",
 }
 _LAYERS = ("formats", "robots", "physics", "tasks", "policies", "sim2real", "replay", "workflows")
+
+register_with_gymnasium()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,1 @@
+"""Tasks as Gymnasium and Stable-Baselines3 environments."""
