@@ -43,8 +43,7 @@ def record(
     with torch_threads(1):
         robots = SimulatedRobots(file, chosen, 1, backend=backend, seed=seed)
         if command is not None:
-            _check_command(command, chosen)
-            robots.env.hold_command(command)
+            _hold(robots.env, command)
         for _ in range(steps):
             asked = robots.env.sensors.command
             robots.step()
@@ -102,12 +101,11 @@ def _moment(env: Env) -> dict[str, torch.Tensor]:
     }
 
 
-def _check_command(command: Sequence[float], task: Task) -> None:
-    ranges = task.command_ranges
+def _hold(env: Env, command: Sequence[float]) -> None:
+    ranges = env.task.command_ranges
     if not ranges:
-        raise UserError(f"{task.name} has no commands; leave out the command")
-    if len(command) != len(ranges) or not np.isfinite(command).all():
-        raise UserError(f"a command for {task.name} is {len(ranges)} numbers: {' '.join(ranges)}")
+        raise UserError(f"{env.task.name} has no commands; leave out the command")
+    env.hold_command(command)
     for value, (name, (low, high)) in zip(command, ranges.items()):
         if not low <= value <= high:
             log.warning("%s = %g is outside the task's range of %g to %g", name, value, low, high)

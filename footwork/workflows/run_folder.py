@@ -18,10 +18,11 @@ class RunFolder:
     def fresh(task: str) -> "RunFolder":
         """Makes a folder under runs/ that no other run has, even one that starts in the same second."""
         stem = re.sub(r"[^\w-]+", "_", task) + time.strftime("-%Y%m%d-%H%M%S")
+        Path("runs").mkdir(exist_ok=True)
         for number in itertools.count(1):
             path = Path("runs", stem if number == 1 else f"{stem}-{number}")
             try:
-                path.mkdir(parents=True)
+                path.mkdir()
             except FileExistsError:
                 continue
             break

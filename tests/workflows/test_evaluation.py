@@ -100,5 +100,5 @@ def test_a_recording_holds_the_command_and_marks_new_episodes(policy):
     np.testing.assert_allclose(recording.rewards["near"], 1 - abs(angle - 0.25), atol=1e-6)
     elbow = recording.body_pos_w[:, recording.body_names.index("lower")]
     np.testing.assert_allclose(elbow[:, 1], 0.1 * np.sin(angle), atol=1e-5)
-    with pytest.raises(UserError, match="1 numbers: angle"):
+    with pytest.raises(UserError, match="numbers: angle"):
         footwork.record(policy, task=TASK, command=[1, 2])
