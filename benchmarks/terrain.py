@@ -36,6 +36,7 @@ def crossing_rate(policy: PolicyFile, kind: str, backend: str, tries: int, seed:
                 (running[ids] & task.time_outs["crossed"](env.world)[ids] & ~env.ended.failed).sum()
             )
             running[ids] = False
+            robots.reset(ids)
     return crossed / tries
 
 

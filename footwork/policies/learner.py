@@ -27,8 +27,8 @@ class LearnerSettings(Settings):
     network: NetworkSettings = NetworkSettings()
     symmetry: bool = True
     """Tie the networks' left and right sides, if the task has a mirror."""
-    precision: Literal["float32", "bfloat16"] = "float32"
-    """Of the hidden layers in training. bfloat16 is faster only where the hardware supports it."""
+    precision: Literal["float32", "bfloat16", "auto"] = "float32"
+    """Of the hidden layers in training. auto takes bfloat16 where the hardware has it, and so is faster."""
     final_rate: Fraction = 0.1
     """The learning rate falls linearly to this share of its first value."""
 
@@ -56,7 +56,10 @@ class Learner(ABC, Generic[S]):
         self.device = torch.device(device)
         self.steps = 0
         """Environment steps so far, summed over the environments."""
-        self.dtype = torch.bfloat16 if settings.precision == "bfloat16" else torch.float32
+        halved = (
+            has_bfloat16(self.device) if settings.precision == "auto" else settings.precision == "bfloat16"
+        )
+        self.dtype = torch.bfloat16 if halved else torch.float32
         self.layout = Layout.of(env.spaces, settings.symmetry)
         self.generator = Generator(self.device)
         # Weights are drawn on the CPU, so that they are the same on every device.
@@ -163,6 +166,12 @@ class Learner(ABC, Generic[S]):
             order = torch.randperm(sequences, generator=self.generator, device=self.device)
             for chosen in order.tensor_split(count):
                 yield [*(x.index_select(1, chosen) for x in rollout), memory[chosen]]
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @contextmanager

@@ -49,6 +49,9 @@ class OffPolicySettings(LearnerSettings):
     """AdamW's first step size."""
     weight_decay: NonNegativeFloat = 0.001
     """AdamW's weight decay."""
+    smoothness: NonNegativeFloat = 0.0
+    """Weight of a cost on how much the actor's action changes from one observation to the next. Unlike such
+    a reward, it does not charge for exploration noise."""
     sequence: PositiveInt = 8
     """Consecutive steps over which a recurrent actor is trained."""
     warmup: PositiveInt = 12
@@ -230,6 +233,11 @@ class OffPolicy(Learner[S]):
         if self.updates % s.actor_every == 0:
             output = self.actor.unroll(seen("seen", rows), memory, ended[: self.sequence])
             action, other_loss = self._proposal(output.flatten(0, 1))
+            if s.smoothness:
+                flat, size = rows.flatten(), action.shape[1]
+                following, _ = self.actor.step(seen("final_seen", flat), read("memory", flat))
+                change = following[:, :size].tanh() - output.flatten(0, 1)[:, :size].tanh()
+                other_loss = other_loss + s.smoothness * change.square().sum(1).mean()
             self.actor_optimizer.step(other_loss - self._worth(now, action).mean(), rate)
         return torch.stack([critic_loss.detach(), target.mean(0) @ self.critics.atoms])
 

@@ -17,6 +17,10 @@ from footwork.tasks.statistics import Episodes, Statistics
 from footwork.tasks.task import Task
 from footwork.tasks.world import World, selection
 
+TIME_OUT_STEPS = 16
+"""In training, long episodes are trimmed to end on a multiple of this. A reset costs about the same for one
+environment as for many."""
+
 
 class Env:
     """An `Environment` for learners. The seed alone fixes everything that is drawn.
@@ -60,6 +64,7 @@ class Env:
         self._step_limit = self.world.buffer("step_limit")
         self._motor_order = selection(self.world.actuators.argsort())
         self.world.generator.manual_seed(_streams(seed)[2])
+        self._time_out_every = TIME_OUT_STEPS if training and task.episode_steps >= 10 * TIME_OUT_STEPS else 1
         for randomizer in task.randomizers.values():
             randomizer.setup(self.world, self.sensing)
         self.world.memory = task.controller.start(self.sensing.read())
@@ -67,13 +72,15 @@ class Env:
         actor, critic = self.reset(seed=seed)
         self.spaces = Spaces(actor.shape[1], critic.shape[1], task.controller.action_size, task.symmetry)
         if training:
-            self._step_limit.mul_(self.world.uniform(0, 1, num_envs)).ceil_()
+            shares = self.world.uniform(0, 1 / self._time_out_every, num_envs)
+            self._step_limit.mul_(shares).ceil_().mul_(self._time_out_every)
 
     def reset(self, envs: Tensor | None = None, *, seed: int | None = None) -> Observations:
         """Start new episodes, in all environments or in those that indices or a mask choose."""
         if seed is not None:
             episodes, noise, _ = _streams(seed)
             self.world.generator.manual_seed(episodes)
+            self.world.ticks = 0
             self.sensing.restart(noise)
         ids = torch.arange(self.num_envs)
         self._restart(ids if envs is None else ids[envs].unique())
@@ -103,6 +110,7 @@ class Env:
         self.sim.step((self.joint_target - self.sensing.encoder_offset)[:, self._motor_order], task.substeps)
         world.refresh()
         world.steps += self.num_envs
+        world.ticks += 1
         world.episode_steps += 1
 
         reward = self._reward()
@@ -136,6 +144,7 @@ class Env:
             "generator": self.world.generator.get_state(),
             "noise_generator": self.sensing.generator.get_state(),
             "steps": self.world.steps,
+            "ticks": self.world.ticks,
             "statistics": self.statistics.state_dict(),
         }
 
@@ -150,7 +159,7 @@ class Env:
         world.memory = Memory(**{name: x.clone() for name, x in state["memory"].items()})
         world.generator.set_state(state["generator"])
         self.sensing.generator.set_state(state["noise_generator"])
-        world.steps = state["steps"]
+        world.steps, world.ticks = state["steps"], state["ticks"]
         self.statistics.load_state_dict(state["statistics"])
         self.ended = None
         world.refresh()
@@ -184,7 +193,7 @@ class Env:
         task, world = self.task, self.world
         world.clear_episodes(ids)
         world.memory = Memory(*(values.index_fill(0, ids, 0.0) for values in world.memory))
-        self._step_limit[ids] = task.episode_steps
+        self._step_limit[ids] = task.episode_steps - (world.ticks + task.episode_steps) % self._time_out_every
         draw = Draw(world, self.sensing, ids)
         for randomizer in task.randomizers.values():
             randomizer.reset(draw)

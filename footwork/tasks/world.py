@@ -17,6 +17,8 @@ from footwork.tasks.controller import Memory
 T = TypeVar("T")
 CONTACT_N = 1.0
 """A force above this counts as touching."""
+EVENT_STEPS = 7
+"""A prime, so that events meet every phase of a gait."""
 
 
 def selection(indices: Sequence[int] | np.ndarray) -> slice | Tensor:
@@ -46,6 +48,8 @@ class World:
         """Whether curricula run. Otherwise everything is at full difficulty."""
         self.steps = 0
         """Environment steps so far, over all environments."""
+        self.ticks = 0
+        """Control steps since the generator was seeded."""
         self.buffers: dict[str, Tensor] = {}
         self.episodic: set[str] = set()
         """The buffers that resets clear."""
@@ -90,8 +94,14 @@ class World:
         return torch.empty(shape).uniform_(low, high, generator=self.generator)
 
     def at_random_times(self, mean_interval_s: float) -> Tensor:
-        """The environments for which such an event happens in this step."""
-        return (self.uniform(0, mean_interval_s, self.num_envs) < self.control_dt).nonzero()[:, 0]
+        """The environments for which such an event happens in this step.
+
+        Rare events are gathered into every few steps, since handling one costs as much as handling many.
+        """
+        every = EVENT_STEPS if mean_interval_s > 10 * EVENT_STEPS * self.control_dt else 1
+        if self.ticks % every:
+            return torch.empty(0, dtype=torch.long)
+        return (self.uniform(0, mean_interval_s, self.num_envs) < every * self.control_dt).nonzero()[:, 0]
 
     def clear_episodes(self, ids: Tensor) -> None:
         for name in self.episodic:

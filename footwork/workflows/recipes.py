@@ -14,13 +14,38 @@ class Recipe:
     """The same for the task's settings."""
 
 
-ALGOS = {"go2-walk": "ppo"}
+ALGOS: dict[str, str] = {}
+"""For tasks whose default learner is not the fallback."""
 FALLBACK_ALGO = "ppo"
+
+_LONG_PPO = {"precision": "auto", "gamma": 0.98, "final_rate": 0.15, "entropy": 0.006}
+_OFF_POLICY = {
+    "precision": "auto",
+    "critic_widths": (192, 128),
+    "reuse": 5.0,
+    "horizon": 2,
+    "smoothness": 0.02,
+}
+# These learners need fewer steps, so the ramps are shorter. Their own smoothness does most against buzzing.
+_OFF_POLICY_WALK = {
+    "randomization.push_ramp_steps": (200_000, 900_000),
+    "jerk_ramp_steps": 900_000,
+    "rewards.action_jerk": -0.05,
+    "rewards.swing_load": -2.0,
+}
 
 RECIPES = {
     ("go2-walk", "ppo"): Recipe(
-        steps=3_500_000, envs=1024, learner={"learning_rate": 1.3e-3, "final_rate": 0.2, "entropy": 0.005}
+        3_500_000, 1024, {"learning_rate": 1.3e-3, "final_rate": 0.2, "entropy": 0.005}
     ),
+    ("go2-walk", "sac"): Recipe(1_500_000, 512, _OFF_POLICY, _OFF_POLICY_WALK),
+    ("go2-walk", "td3"): Recipe(1_500_000, 512, _OFF_POLICY, _OFF_POLICY_WALK),
+    ("go2-rough", "ppo"): Recipe(
+        14_000_000,
+        1024,
+        _LONG_PPO | {"learning_rate": 9e-4, "network.widths": (192, 128), "critic_widths": (192, 128)},
+    ),
+    ("g1-walk", "ppo"): Recipe(14_000_000, 1024, _LONG_PPO | {"learning_rate": 1e-3}),
 }
 FALLBACKS = {
     "sac": Recipe(steps=2_000_000, envs=256),

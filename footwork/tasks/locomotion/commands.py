@@ -23,7 +23,7 @@ class VelocityCommands(Settings):
     """The fastest sideways command, in m/s."""
     turn: NonNegativeFloat = 1.3
     """The fastest yaw rate, in rad/s."""
-    standing: float = Field(0.1, ge=0, le=1)
+    standing: float = Field(default=0.1, ge=0, le=1)
     """The share of commands that ask to stand."""
     mean_interval_s: PositiveFloat = 4.0
     """The mean time between commands."""

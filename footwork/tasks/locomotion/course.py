@@ -18,7 +18,12 @@ class Course:
         self._half_tile_m, self._failed = terrain.half_tile_m, failed
 
     def start(self, world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
-        level, kind = world.buffer("terrain_level")[ids].long(), ids % self._kinds
+        levels = world.buffer("terrain_level")
+        if (
+            world.training and not world.steps
+        ):  # an environment sees few episodes, so not all start at the bottom
+            levels[ids] = _draw(world, (self._levels + 1) // 2, len(ids)).float()
+        level, kind = levels[ids].long(), ids % self._kinds
         if not world.training:
             level, kind = (_draw(world, count, len(ids)) for count in (self._levels, self._kinds))
         world.buffer("tile_center_w", 3)[ids] = center_w = self._centers_w[level, kind]
@@ -28,19 +33,23 @@ class Course:
         return qpos, qvel
 
     def crossed(self, world: World) -> Tensor:
-        offset = world.base_pos_w - world.buffer("tile_center_w", 3)
-        return offset[:, :2].abs().amax(1) > self._half_tile_m
+        return self._reach(world) > 1
 
     def promote(self, world: World, ids: Tensor) -> Tensor:
-        """Up for crossing the tile; down for falling, or for being stuck when time ran out."""
+        """Down for falling, or for being stuck when time ran out; else up for getting halfway out."""
         levels, wanted = world.buffer("terrain_level"), world.command[ids, :2]
         speed_squared, progress = wanted.square().sum(1), (wanted * world.base_twist_h[ids, :2]).sum(1)
         stuck = (speed_squared > 0.3**2) & (progress < 0.3 * speed_squared)
-        change = torch.where(self.crossed(world)[ids], 1.0, -(stuck | self._failed(world)[ids]).float())
+        change = torch.where(stuck | self._failed(world)[ids], -1.0, (self._reach(world)[ids] > 0.5).float())
         level = (levels[ids] + change).clamp(min=0)
         # Past the top it goes anywhere, so that easy ground is not forgotten.
         levels[ids] = torch.where(level < self._levels, level, _draw(world, self._levels, len(ids)))
         return levels[ids]
+
+    def _reach(self, world: World) -> Tensor:
+        """0 in the middle of the tile, and 1 on its edge."""
+        offset = world.base_pos_w - world.buffer("tile_center_w", 3)
+        return offset[:, :2].abs().amax(1) / self._half_tile_m
 
 
 def _draw(world: World, choices: int, count: int) -> Tensor:

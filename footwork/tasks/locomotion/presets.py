@@ -10,7 +10,7 @@ HUMANOID = WalkSettings(
     rewards=Weights(
         alive=3.0,
         speed=2.0,
-        turn=1.0,
+        turn=1.5,
         foot_timing=-30.0,
         swing_load=-4.0,
         foot_slip=-0.3,
@@ -38,9 +38,10 @@ HUMANOID = WalkSettings(
         push_interval_s=4.0,
         push_ramp_steps=(3_000_000, 8_000_000),
     ),
+    jerk_ramp_steps=6_000_000,
+    turn_width=0.7,
     height_share=0.98,
     fall_share=0.7,
-    history=3,
     tilt_limit=0.8,
 )
 
@@ -50,9 +51,9 @@ QUADRUPED_ON_TERRAIN = RoughSettings(
     ),
     gait=Gait(hz=2.0, lift_m=0.15),
     rewards=Weights(
-        alive=2.0,
+        alive=2.5,
         speed=2.5,
-        foot_timing=-7.0,
+        foot_timing=-10.0,
         tilt=-1.0,
         bounce=-0.15,
         height=-15.0,
@@ -62,6 +63,6 @@ QUADRUPED_ON_TERRAIN = RoughSettings(
     randomization=Randomization(friction=(0.5, 1.7), push_speed=0.7, push_interval_s=5.0),
     height_share=0.97,
     history=3,
-    episode_s=12.0,
+    episode_s=9.0,
     tilt_limit=1.1,
 )

@@ -4,7 +4,7 @@ from footwork.physics import Parameter
 from footwork.robots import Robot
 from footwork.tasks import mirrors
 from footwork.tasks.interface import Mirror
-from footwork.tasks.locomotion import commands
+from footwork.tasks.locomotion import commands, rewards
 from footwork.tasks.task import Privileged
 
 
@@ -16,6 +16,9 @@ def walking_terms(robot: Robot) -> dict[str, Privileged]:
         "gravity": Privileged(lambda world: world.gravity_b[:, :2], Mirror.signs(1, -1)),
         "clearance": Privileged(lambda world: world.foot_clearance, mirrors.feet(robot)),
         "contact": Privileged(lambda world: world.foot_contact, mirrors.feet(robot)),
+        "action_change": Privileged(
+            rewards.action_change, mirrors.joints(robot, mirrors.moved_joints(robot))
+        ),
         "friction": Privileged(lambda world: world.sim.parameter(Parameter.FRICTION)[:, :1], mirrors.SCALAR),
         "delay": Privileged(lambda world: world.sim.parameter(Parameter.DELAY)[:, None], mirrors.SCALAR),
         "mass": Privileged(

@@ -107,10 +107,14 @@ def action_rate(world: World) -> Tensor:
     return (world.memory.action - world.previous.action).square().sum(1)
 
 
+def action_change(world: World) -> Tensor:
+    """(N, actions), as `action_jerk` last saw it."""
+    return world.buffer("action_change", world.memory.action.shape[1], episodic=True)
+
+
 def action_jerk(world: World) -> Tensor:
     """Against buzzing, which the rate alone cannot tell from a quick, smooth swing."""
-    change = world.memory.action - world.previous.action
-    earlier = world.buffer("action_change", change.shape[1], episodic=True)
+    change, earlier = world.memory.action - world.previous.action, action_change(world)
     jerk = (change - earlier).square().sum(1)
     earlier.copy_(change)
     return jerk
@@ -127,7 +131,11 @@ def effort(robot: Robot) -> Term:
 
 
 def near_limits(robot: Robot, margin_rad: float = 0.05) -> Term:
-    low, high = torch.tensor(robot.joint_limits + np.array([margin_rad, -margin_rad])).float().unbind(1)
+    limits = robot.joint_limits
+    inner = np.where(
+        limits[:, :1] < limits[:, 1:], limits + np.array([1, -1]) * margin_rad, [-np.inf, np.inf]
+    )
+    low, high = torch.tensor(inner).float().unbind(1)
     return lambda world: (world.joint_pos - world.joint_pos.clamp(low, high)).abs().sum(1)
 
 

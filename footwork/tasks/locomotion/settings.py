@@ -23,7 +23,7 @@ class Gait(Settings):
     """Strides per second."""
     lift_m: NonNegativeFloat = 0.09
     """How high a foot swings."""
-    swing_share: float = Field(0.5, gt=0, le=0.5)
+    swing_share: float = Field(default=0.5, gt=0, le=0.5)
     """The share of a stride that a foot is in the air."""
 
 
@@ -44,7 +44,7 @@ class Weights(Settings):
     height: float = -30.0
     pose: float = -0.1
     action_rate: float = -0.1
-    action_jerk: float = -0.05
+    action_jerk: float = -0.12
     fidgeting: float = -0.5
     effort: float = -0.1
     near_limits: float = 0.0
@@ -80,7 +80,7 @@ class Randomization(Settings):
     tilt_bias: NonNegativeFloat = 0.02
     gyro_noise: NonNegativeFloat = 0.15
     gyro_bias: NonNegativeFloat = 0.02
-    push_speed: NonNegativeFloat = 1.0
+    push_speed: NonNegativeFloat = 0.9
     push_spin: NonNegativeFloat = 0.5
     push_interval_s: PositiveFloat = 3.0
     push_ramp_steps: tuple[NonNegativeInt, NonNegativeInt] = (0, 1_500_000)
@@ -92,16 +92,18 @@ class WalkSettings(Settings):
     gait: Gait = Gait()
     rewards: Weights = Weights()
     randomization: Randomization = Randomization()
+    jerk_ramp_steps: NonNegativeInt = 2_500_000
+    """The cost of jerk starts at a fifth and is whole after these steps. At once, it would stifle exploring."""
     speed_width: PositiveFloat = 0.4
     """The speed error at which its reward has fallen to 1/e, in m/s."""
     turn_width: PositiveFloat = 0.55
     """The same for the yaw rate, in rad/s."""
     height_share: PositiveFloat = 0.94
     """The base's height to hold, as a share of that in the default pose, under which the legs give a little."""
-    fall_share: float = Field(0.45, ge=0, lt=1)
+    fall_share: float = Field(default=0.45, ge=0, lt=1)
     """An episode ends when the base sinks below this share of that height."""
-    history: int = Field(2, ge=1, le=100)
+    history: int = Field(default=2, ge=1, le=100)
     """How many frames of readings the actor sees."""
     episode_s: PositiveFloat = 20.0
-    tilt_limit: float = Field(0.9, gt=0, le=3.14)
+    tilt_limit: float = Field(default=0.9, gt=0, le=3.14)
     """The tilt that ends an episode, in rad."""

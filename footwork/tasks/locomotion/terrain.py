@@ -20,15 +20,15 @@ TREAD_M = (0.25, 0.4)
 class TerrainSettings(Settings):
     kinds: Annotated[tuple[Kind, ...], Field(min_length=1, max_length=16)] = (
         *("stairs_up", "stairs_up", "stairs_up", "stairs_down", "stairs_down"),
-        *("slope_up", "slope_down", "steps", "rough", "flat"),
+        *("slope_up", "slope_up", "slope_down", "steps", "rough", "flat"),
     )
     """One column of tiles for each. Up and down are as seen from a tile's centre, where episodes start."""
-    levels: int = Field(8, ge=1, le=20)
+    levels: int = Field(default=8, ge=1, le=20)
     """Rows of tiles. The last has the heights below, and the others even shares of them."""
-    tile_m: float = Field(6.0, ge=3, le=12)
+    tile_m: float = Field(default=6.0, ge=3, le=12)
     stair_m: NonNegativeFloat = 0.13
     """The rise of one stair."""
-    slope_deg: float = Field(25.0, ge=0, le=60)
+    slope_deg: float = Field(default=25.0, ge=0, le=60)
     step_m: NonNegativeFloat = 0.12
     """The largest difference in height between blocks."""
     rough_m: NonNegativeFloat = 0.07

@@ -11,6 +11,7 @@ from footwork.tasks.locomotion.privileged import walking_terms
 from footwork.tasks.locomotion.randomizers import walking_randomizers
 from footwork.tasks.locomotion.scene import scene, standing_start
 from footwork.tasks.locomotion.settings import WalkSettings
+from footwork.tasks.randomization import Ramp
 from footwork.tasks.task import Reward, Task
 
 
@@ -35,7 +36,9 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         "height": Reward(weights.height, rewards.height_error(height_m)),
         "pose": Reward(weights.pose, rewards.pose_error(robot)),
         "action_rate": Reward(weights.action_rate, rewards.action_rate),
-        "action_jerk": Reward(weights.action_jerk, rewards.action_jerk),
+        "action_jerk": Reward(
+            weights.action_jerk, rewards.action_jerk, Ramp(0, settings.jerk_ramp_steps, 0.2)
+        ),
         "fidgeting": Reward(weights.fidgeting, rewards.fidgeting),
         "effort": Reward(weights.effort, rewards.effort(robot)),
         "near_limits": Reward(weights.near_limits, rewards.near_limits(robot)),
