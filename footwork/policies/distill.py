@@ -6,6 +6,7 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Generator, Tensor
 
+from footwork.errors import UserError
 from footwork.policies.actor import Actor
 from footwork.policies.learner import Fraction, GpuPreset, Learner, LearnerSettings
 from footwork.policies.networks import NetworkSettings
@@ -98,7 +99,15 @@ class Distill(Learner[DistillSettings]):
         return super()._tensors() | {"optimizer": self.optimizer.tensors()}
 
     def state_dict(self) -> State:
-        return super().state_dict() | {"teacher": self.teacher.state_dict()}
+        state = super().state_dict() | {"teacher": self.teacher.state_dict()}
+        state["actor"]["taught"] = self.steps > self.teacher.steps
+        return state
+
+    @classmethod
+    def restore_actor(cls, settings: DistillSettings, spaces: Spaces, state: State) -> Actor:
+        if not state["actor"].get("taught"):
+            raise UserError("only the teacher has been trained so far; resume the run to teach the student")
+        return super().restore_actor(settings, spaces, state)
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)

@@ -1,14 +1,11 @@
 """A policy file at the controls of simulated robots: its own targets go to the motors."""
 
-import dataclasses
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyFile
-from footwork.tasks.controller import Memory
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 
@@ -19,13 +16,6 @@ class SimulatedRobots:
     def __init__(self, policy: PolicyFile, task: Task, count: int, *, backend: str, seed: int) -> None:
         _check_robot(policy, task)
         self.policy = policy
-        # A copy of the task has a controller of its own, whose targets can be swapped for the file's.
-        task = dataclasses.replace(task)
-        self._own_act = task.controller.act
-        task.controller.act = self._act  # type: ignore[method-assign]
-        self._default = torch.tensor(task.robot.default_joint_pos, dtype=torch.float32)
-        self._range = torch.tensor(task.robot.action_range, dtype=torch.float32)
-        self._target = self._default
         self.env = Env(task, count, backend=backend, seed=seed, auto_reset=False)
         _check_inputs(policy, self.env)
         policy.reset()
@@ -35,15 +25,7 @@ class SimulatedRobots:
         self.policy.reset(ids)
 
     def step(self) -> None:
-        self._target = torch.from_numpy(self.policy(self.env.sensors.inputs()))
-        self.env.step(torch.zeros(self.env.num_envs, self.env.spaces.action))
-
-    def _act(self, action: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
-        """Rewards look at actions, so the memory gets the one that would have given the file's targets."""
-        origin = memory.target if self.env.task.actions.relative else self._default
-        action = ((self._target - origin) / self._range)[:, self._range != 0]
-        _, memory = self._own_act(action, memory)
-        return self._target, memory._replace(target=self._target)
+        self.env.drive(torch.from_numpy(self.policy(self.env.sensors.inputs())))
 
 
 def _check_robot(policy: PolicyFile, task: Task) -> None:

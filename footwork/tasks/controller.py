@@ -129,5 +129,11 @@ class Controller:
         phase = memory.phase + self._phase_step
         return target, Memory(torch.ones_like(phase), phase - phase.floor(), action, target, memory.history)
 
+    def follow(self, target: Tensor, memory: Memory) -> Memory:
+        """The memory after targets from elsewhere, with the action that comes nearest to giving them."""
+        origin = memory.target if self.actions.relative else self._default
+        action = (target - origin)[:, self._moved] / self._spread.sum(1)
+        return self.act(action, memory)[1]._replace(target=target)
+
     def _frame(self, sensors: Sensors, memory: Memory) -> Tensor:
         return torch.cat([observation.term(sensors, memory) for observation in self.terms.values()], 1)

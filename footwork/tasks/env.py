@@ -97,42 +97,13 @@ class Env:
         self._sense()
 
     def step(self, action: Tensor) -> Step:
-        task, world = self.task, self.world
-        if action.shape != (self.num_envs, self.spaces.action):
-            raise UserError(
-                f"actions must be {(self.num_envs, self.spaces.action)}, not {tuple(action.shape)}"
-            )
-        world.previous = self._observed
-        self.joint_target, world.memory = task.controller.act(action.detach().float(), self._observed)
-        self.sensing.advance()
-        for randomizer in task.randomizers.values():
-            randomizer.step(world)
-        self.sim.step((self.joint_target - self.sensing.encoder_offset)[:, self._motor_order], task.substeps)
-        world.refresh()
-        world.steps += self.num_envs
-        world.ticks += 1
-        world.episode_steps += 1
+        _check_shape("actions", action, (self.num_envs, self.spaces.action))
+        return self._advance(*self.task.controller.act(action.detach().float(), self._observed))
 
-        reward = self._reward()
-        terminated, truncated = self.sim.diverged.clone(), world.episode_steps >= self._step_limit
-        for ending in task.endings.values():
-            terminated |= ending(world)
-        for time_out in task.time_outs.values():
-            truncated |= time_out(world)
-        metrics = [term(world) for term in task.metrics.values()]
-        if task.commands:
-            task.commands.step(world)
-        self._sense()
-        terminated |= self._contain_faults(reward)
-        self.statistics.add_step(reward, self.reward_terms, metrics)
-
-        final, ids = self.observations, (terminated | truncated).nonzero()[:, 0]
-        self.ended = self.statistics.end_episodes(ids, terminated) if len(ids) else None
-        if len(ids) and self.auto_reset:
-            for name, curriculum in task.curricula.items() if world.training else ():
-                self.statistics.add(f"curriculum/{name}", curriculum(world, ids))
-            self._restart(ids)
-        return Step(self.observations, reward, terminated, truncated & ~terminated, final)
+    def drive(self, joint_target: Tensor) -> Step:
+        """Step with joint targets as they are, such as a policy file's, in place of actions."""
+        _check_shape("joint targets", joint_target, (self.num_envs, len(self.task.robot.joints)))
+        return self._advance(joint_target, self.task.controller.follow(joint_target, self._observed))
 
     def state_dict(self) -> dict[str, Any]:
         """Tensors and JSON values from which an environment made the same way goes on bit for bit."""
@@ -165,6 +136,39 @@ class Env:
         world.refresh()
         self._sense()
         self._mask_faults()
+
+    def _advance(self, joint_target: Tensor, memory: Memory) -> Step:
+        task, world = self.task, self.world
+        self.joint_target, world.previous, world.memory = joint_target, self._observed, memory
+        self.sensing.advance()
+        for randomizer in task.randomizers.values():
+            randomizer.step(world)
+        self.sim.step((self.joint_target - self.sensing.encoder_offset)[:, self._motor_order], task.substeps)
+        world.refresh()
+        world.steps += self.num_envs
+        world.ticks += 1
+        world.episode_steps += 1
+
+        reward = self._reward()
+        terminated, truncated = self.sim.diverged.clone(), world.episode_steps >= self._step_limit
+        for ending in task.endings.values():
+            terminated |= ending(world)
+        for time_out in task.time_outs.values():
+            truncated |= time_out(world)
+        metrics = [term(world) for term in task.metrics.values()]
+        if task.commands:
+            task.commands.step(world)
+        self._sense()
+        terminated |= self._contain_faults(reward)
+        self.statistics.add_step(reward, self.reward_terms, metrics)
+
+        final, ids = self.observations, (terminated | truncated).nonzero()[:, 0]
+        self.ended = self.statistics.end_episodes(ids, terminated) if len(ids) else None
+        if len(ids) and self.auto_reset:
+            for name, curriculum in task.curricula.items() if world.training else ():
+                self.statistics.add(f"curriculum/{name}", curriculum(world, ids))
+            self._restart(ids)
+        return Step(self.observations, reward, terminated, truncated & ~terminated, final)
 
     def _reward(self) -> Tensor:
         terms, world = self.task.rewards.values(), self.world
@@ -226,6 +230,11 @@ class Env:
         for values in (reward, self.reward_terms.T, *self.observations, self._observed.history):
             values[faulty] = 0.0
         return faulty
+
+
+def _check_shape(name: str, values: Tensor, shape: tuple[int, int]) -> None:
+    if values.shape != shape:
+        raise UserError(f"{name} must be {shape}, not {tuple(values.shape)}")
 
 
 def _streams(seed: int) -> list[int]:

@@ -20,6 +20,8 @@ class Sensor:
     """(N, size)"""
     description: str
     """Its units, frame and order, for whoever feeds the file."""
+    points_w: Callable[[World], Tensor] | None = None
+    """(N, points, 3): where it looks, for replays."""
 
 
 class Sensing:

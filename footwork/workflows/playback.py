@@ -88,7 +88,9 @@ def load_or_record(source: Recording | Path | str, **options: Any) -> Recording:
 
 def _moment(env: Env) -> dict[str, torch.Tensor]:
     world, commands = env.world, env.task.commands
+    scans = [sensor.points_w(world) for sensor in env.task.sensors.values() if sensor.points_w]
     return {
+        **({"scan_points_w": torch.cat(scans, 1)} if scans else {}),
         "body_pos_w": env.sim.body_pos_w,
         "body_quat_w": env.sim.body_quat_w,
         "contact_force_w": env.sim.contact_force_w,

@@ -1,5 +1,7 @@
+import pytest
 import torch
 
+from footwork.errors import UserError
 from tests.policies.toys import Recall
 from tests.policies.training import build, digest, finish, load, save, train
 
@@ -26,3 +28,10 @@ def test_a_run_resumed_for_longer_stays_with_the_student():
     steps = learner.steps
     assert "action_error" in learner.iterate()
     assert learner.steps > steps
+
+
+def test_a_student_that_has_not_been_taught_is_not_handed_out():
+    learner = build("distill", "mlp", Recall, iterations=20)
+    learner.iterate()
+    with pytest.raises(UserError, match="only the teacher"):
+        learner.restore_actor(learner.settings, learner.env.spaces, learner.state_dict())

@@ -129,3 +129,15 @@ def test_free_memory_respects_control_groups(tmp_path, groups, files, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert free_bytes(CPU, tmp_path) == expected
+
+
+@pytest.mark.parametrize("name", ["sac", "td3"])
+def test_smoothness_makes_actions_change_less_between_observations(name):
+    def change(smoothness):
+        actor, env = train(name, "mlp", Match, iterations=40, smoothness=smoothness).actor, Match(256, seed=1)
+        with torch.no_grad():
+            before, memory = actor(env.observations.actor, torch.zeros(256, 0))
+            after, _ = actor(env.step(before).final.actor, memory)
+        return (after - before).square().mean()
+
+    assert change(20.0) < 0.25 * change(0.0)

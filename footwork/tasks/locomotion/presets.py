@@ -13,6 +13,7 @@ HUMANOID = WalkSettings(
         turn=1.5,
         foot_timing=-30.0,
         swing_load=-4.0,
+        stamping=-1.0,
         foot_slip=-0.3,
         foot_tilt=-1.0,
         feet_too_close=-10.0,

@@ -47,15 +47,19 @@ def foot_timing(arcs: Term, lift_m: float) -> Term:
     return lambda world: (world.foot_clearance.clamp(min=0) - lift_m * arcs(world)).abs().sum(1)
 
 
-def swing_load(arcs: Term, robot: Robot) -> Term:
+def foot_load(world: World) -> Tensor:
+    """(N, feet): the ground's upward force, in the robot's weights."""
+    return world.sim.contact_force_w[:, world.feet, 2] / (9.81 * float(world.robot.model.body_mass.sum()))
+
+
+def swing_load(arcs: Term) -> Term:
     """The share of the weight on feet that should be up. It pays a biped to shift before it dares to step."""
-    weight_n = 9.81 * float(robot.model.body_mass.sum())
+    return lambda world: (foot_load(world).clamp(0, 1) * arcs(world)).sum(1)
 
-    def term(world: World) -> Tensor:
-        load = (world.sim.contact_force_w[:, world.feet, 2] / weight_n).clamp(0, 1)
-        return (load * arcs(world)).sum(1)
 
-    return term
+def stamping(world: World) -> Tensor:
+    """Landings harder than walking needs wear the gears."""
+    return (foot_load(world) - 1.3).clamp(0, 2).sum(1)
 
 
 def foot_slip(world: World) -> Tensor:

@@ -21,13 +21,17 @@ class HeightScan:
             f"Metres from the ground up to the base's origin, on a level grid of {along} by {across} points, "
             f"{spacing_m} m apart, centred under the base and turned with its heading. "
             "Rows run from back to front, and each row from right to left.",
+            self.points_w,
         )
 
+    def heights(self, world: World) -> Tensor:
+        return world.base_pos_w[:, 2:] - world.sim.ground_height(self._xy_w(world))
+
     def points_w(self, world: World) -> Tensor:
-        """(N, points, 2)"""
+        xy_w = self._xy_w(world)
+        return torch.cat([xy_w, world.sim.ground_height(xy_w)[..., None]], 2)
+
+    def _xy_w(self, world: World) -> Tensor:
         (cos, sin), (x, y, _) = world.heading, world.base_pos_w.unbind(1)
         both = [x + cos * self._x - sin * self._y, y + sin * self._x + cos * self._y]
         return torch.stack(both).permute(2, 1, 0)
-
-    def heights(self, world: World) -> Tensor:
-        return world.base_pos_w[:, 2:] - world.sim.ground_height(self.points_w(world))

@@ -35,6 +35,7 @@ class Weights(Settings):
     turn: float = 1.1
     foot_timing: float = -15.0
     swing_load: float = 0.0
+    stamping: float = 0.0
     foot_slip: float = 0.0
     foot_tilt: float = 0.0
     feet_too_close: float = 0.0
