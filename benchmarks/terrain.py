@@ -3,7 +3,7 @@
     python benchmarks/terrain.py [POLICY ...] [--backends mujoco lanes] [--tries 200] [--seed 1234]
 
 A try starts in the middle of a tile at a random heading, under the task's whole randomization. It is told to
-walk at 0.5 m/s and is steered to hold that heading. It succeeds by leaving the tile within 15 s without a fall.
+walk at 0.5 m/s and is steered to hold that heading. To succeed it leaves the tile in 15 s without a fall.
 """
 
 import argparse

@@ -133,11 +133,14 @@ def test_free_memory_respects_control_groups(tmp_path, groups, files, expected):
 
 @pytest.mark.parametrize("name", ["sac", "td3"])
 def test_smoothness_makes_actions_change_less_between_observations(name):
-    def change(smoothness):
-        actor, env = train(name, "mlp", Match, iterations=40, smoothness=smoothness).actor, Match(256, seed=1)
-        with torch.no_grad():
-            before, memory = actor(env.observations.actor, torch.zeros(256, 0))
-            after, _ = actor(env.step(before).final.actor, memory)
-        return (after - before).square().mean()
+    class Flickering(Match):
+        def look(self):
+            seen, known = super().look()
+            return seen * (1 + self.age[:, None] % 2), known
 
-    assert change(20.0) < 0.25 * change(0.0)
+    def change(smoothness):
+        actor = train(name, "mlp", Flickering, iterations=40, smoothness=smoothness).actor
+        goals, memory = Match(256, seed=1).goal, torch.zeros(256, 0)
+        return (actor(2 * goals, memory)[0] - actor(goals, memory)[0]).square().mean()
+
+    assert change(50.0) < 0.25 * change(0.0)

@@ -94,13 +94,13 @@ class WalkSettings(Settings):
     rewards: Weights = Weights()
     randomization: Randomization = Randomization()
     jerk_ramp_steps: NonNegativeInt = 2_500_000
-    """The cost of jerk starts at a fifth and is whole after these steps. At once, it would stifle exploring."""
+    """The cost of jerk grows from a fifth to the whole over these steps, so as not to stifle exploring."""
     speed_width: PositiveFloat = 0.4
     """The speed error at which its reward has fallen to 1/e, in m/s."""
     turn_width: PositiveFloat = 0.55
     """The same for the yaw rate, in rad/s."""
     height_share: PositiveFloat = 0.94
-    """The base's height to hold, as a share of that in the default pose, under which the legs give a little."""
+    """The base's height to hold, as a share of that in the default pose; legs give a little under load."""
     fall_share: float = Field(default=0.45, ge=0, lt=1)
     """An episode ends when the base sinks below this share of that height."""
     history: int = Field(default=2, ge=1, le=100)
