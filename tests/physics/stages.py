@@ -1,0 +1,146 @@
+"""Each stage of the lane engine, held to the mjData field of the same meaning."""
+
+from functools import cached_property
+
+import mujoco
+import numpy as np
+
+from footwork import physics
+from tests.physics import probe
+from tests.physics.models import loaded, run, stepped, worst
+
+ROW = mujoco.mjtConstraint
+
+
+class Case:
+    def __init__(self, model, states):
+        self.model, self.states, self.theirs = model, states, list(loaded(model, states))
+
+    @cached_property
+    def ours(self):
+        return probe.probe(self.model, self.states)
+
+    @cached_property
+    def sim(self):
+        return physics.create("lanes", self.model, len(self.theirs), 1)
+
+    def field(self, name):
+        return np.array([getattr(data, name) for data in self.theirs])
+
+
+def relative(ours, theirs):
+    """Each environment's largest error, over its largest value if that is above 1."""
+    return worst(ours, theirs) / np.maximum(worst(0, theirs), 1)
+
+
+def poses(case):
+    case.sim.set_state(case.states.qpos, case.states.qvel)
+    np.testing.assert_allclose(case.sim.body_pos_w, case.field("xpos"), atol=3e-6)
+    np.testing.assert_allclose(case.sim.body_quat_w, case.field("xquat"), atol=3e-6)
+
+
+def velocities(case):
+    case.sim.set_state(case.states.qpos, case.states.qvel)
+    theirs = np.zeros((len(case.theirs), case.model.nbody, 6))
+    for data, rows in zip(case.theirs, theirs):
+        for body, row in enumerate(rows):
+            mujoco.mj_objectVelocity(case.model, data, mujoco.mjtObj.mjOBJ_XBODY, body, row, 0)
+    assert relative(case.sim.body_ang_vel_w, theirs[..., :3]).max() < 1e-5
+    assert relative(case.sim.body_lin_vel_w, theirs[..., 3:]).max() < 1e-5
+
+
+def mass_matrix(case):
+    theirs = np.zeros(case.ours["M"].shape)
+    for data, matrix in zip(case.theirs, theirs):
+        for unit, row in zip(np.eye(case.model.nv), matrix):
+            mujoco.mj_mulM(case.model, data, row, unit)
+    sizes = np.sqrt(np.einsum("nii,njj->nij", theirs, theirs))
+    assert np.abs((case.ours["M"] - theirs) / sizes).max() < 1e-4
+
+
+def smooth_forces(case):
+    for name in ("qfrc_bias", "qfrc_passive", "qfrc_actuator"):
+        assert relative(case.ours[name], case.field(name)).max() < 2e-5, name
+    np.testing.assert_allclose(case.ours["motor_torque"], case.field("actuator_force"), rtol=1e-5, atol=2e-5)
+
+
+def inverse_weights(case):
+    bodies, dofs = case.ours["body_inverse_weight"][0], case.ours["dof_inverse_weight"][0]
+    np.testing.assert_allclose(bodies, case.model.body_invweight0[:, 0], rtol=1e-4, atol=1e-8)
+    np.testing.assert_allclose(dofs, case.model.dof_invweight0, rtol=1e-4)
+
+
+def _matched_contacts(case):
+    """Each of MuJoCo's contacts, with ours, and -1 if the two geoms are the other way round."""
+    assert sum(data.ncon for data in case.theirs) >= len(case.theirs) / 2
+    for data, rows in zip(case.theirs, case.ours["contacts"]):
+        rows = probe.touching(rows)
+        assert len(rows) == data.ncon
+        for contact in data.contact:
+            same = rows[(np.sort(rows[:, probe.GEOMS]) == np.sort(contact.geom)).all(1)]
+            row = same[np.linalg.norm(same[:, probe.POS] - contact.pos, axis=1).argmin()]
+            yield data, contact, row, 1 if row[0] == contact.geom[0] else -1
+
+
+def contact_geometry(case):
+    for _, contact, row, sign in _matched_contacts(case):
+        assert abs(row[probe.DISTANCE] - contact.dist) < 1e-6
+        assert np.abs(row[probe.POS] - contact.pos).max() < 1e-5
+        frame = row[probe.FRAME].reshape(3, 3) * [[sign], [1], [sign]]
+        assert np.abs(frame.ravel() - contact.frame).max() < 1e-4
+
+
+def contact_rows(case):
+    for data, contact, row, _ in _matched_contacts(case):
+        if contact.efc_address >= 0:
+            edges = contact.efc_address + np.arange(4) * (contact.dim > 1)
+            parts = 4 if contact.dim == 1 else 1
+            np.testing.assert_allclose(np.sort(row[probe.AREF]), np.sort(data.efc_aref[edges]), 1e-4, 1e-2)
+            np.testing.assert_allclose(row[probe.STIFFNESS] * parts, data.efc_D[edges], 2e-3)
+
+
+def joint_rows(case):
+    for data, rows in zip(case.theirs, case.ours["rows"]):
+        limited = set()
+        for kind, i, aref, stiffness in zip(data.efc_type.tolist(), data.efc_id, data.efc_aref, data.efc_D):
+            if kind == int(ROW.mjCNSTR_FRICTION_DOF):
+                np.testing.assert_allclose(rows[i, :2], [aref, stiffness], 1e-4, 1e-6)
+            elif kind == int(ROW.mjCNSTR_LIMIT_JOINT):
+                dof = case.model.jnt_dofadr[i]
+                limited.add(dof)
+                assert abs(abs(rows[dof, 2]) - abs(aref)) < 1e-2 + 1e-4 * abs(aref)
+                np.testing.assert_allclose(rows[dof, 3], stiffness, 2e-3)
+        assert set(np.flatnonzero(rows[:, 3])) == limited
+
+
+def solution(case):
+    for data in case.theirs:
+        mujoco.mj_rnePostConstraint(case.model, data)
+    theirs = {name: case.field(name) for name in ("qacc", "qfrc_constraint")}
+    theirs["contact_force_w"] = case.field("cfrc_ext")[..., 3:] * (np.arange(case.model.nbody) > 0)[:, None]
+    for name, values in theirs.items():
+        errors = relative(case.ours[name], values)
+        assert np.median(errors) < 1e-4 and errors.max() < 1e-2, name
+
+
+def whole_step(case):
+    assert np.mean(case.field("ncon") > 0) >= 0.5
+    sim, (qpos, qvel) = run(case.sim, case.states, 4), stepped(case.model, case.states, 4)
+    assert not sim.diverged.any()
+    assert np.median(worst(sim.qpos, qpos)) < 3e-6
+    assert np.median(worst(sim.qvel, qvel)) < 1e-4
+    assert np.quantile(worst(sim.qvel, qvel), 0.9) < 1e-3
+
+
+STAGES = [
+    poses,
+    velocities,
+    mass_matrix,
+    smooth_forces,
+    inverse_weights,
+    contact_geometry,
+    contact_rows,
+    joint_rows,
+    solution,
+    whole_step,
+]

@@ -1,0 +1,79 @@
+"""The motor model against closed forms."""
+
+import mujoco
+import numpy as np
+import pytest
+
+from footwork import physics
+from footwork.physics import Motors, Parameter
+from tests.physics.models import hopper, hopper_states, run, worst
+
+STEP_S, INERTIA = 0.005, 0.5
+MOTORS = Motors(no_load_speed=(20.0, 20.0), knee=0.25, max_delay_s=0.02)
+WHEEL = '<body><joint name="{}"/><inertial pos="0 0 0" mass="1" diaginertia="0.5 0.5 0.5"/></body>'
+WHEELS = mujoco.MjModel.from_xml_string(f"""
+<mujoco>
+  <option timestep="{STEP_S}" integrator="implicitfast"/>
+  <worldbody>{WHEEL.format("a")}{WHEEL.format("b")}</worldbody>
+  <actuator>
+    <motor joint="a" forcerange="-6 10"/>
+    <position joint="b" gear="-2" kp="4" kv="0.5" forcerange="-6 10"/>
+  </actuator>
+</mujoco>
+""")
+
+
+@pytest.mark.parametrize("strength", [1, 0.7])
+@pytest.mark.parametrize(("ctrl", "at_rest"), [(1e3, 10), (-1e3, -6)])
+def test_torque_falls_with_speed_but_brakes_in_full(create, ctrl, at_rest, strength):
+    speeds = np.linspace(-30, 30, 25)
+    sim = create(WHEELS, 25, 1, MOTORS)
+    sim.set_parameter(Parameter.STRENGTH, [strength] * 2)
+    sim.set_state([0, 0], speeds[:, None] / [1, -2])
+    sim.step([ctrl, ctrl])
+    expected = strength * at_rest * np.interp(speeds * np.sign(ctrl), [5, 20], [1, 0])
+    np.testing.assert_allclose(sim.motor_torque, np.stack([expected] * 2, 1), atol=1e-5)
+
+
+def test_a_wheel_nears_its_no_load_speed_geometrically(create):
+    sim = create(WHEELS, 1, 1, MOTORS)
+    sim.set_state([0, 0], [5, 0])
+    sim.step([1e3, 0], 200)
+    assert sim.qvel[0, 0] == pytest.approx(20 - 15 * (1 - STEP_S * 10 / 15 / INERTIA) ** 200, rel=1e-5)
+
+
+@pytest.mark.parametrize("substeps", [1, 3, 6])
+def test_a_delay_is_whole_physics_steps(create, substeps):
+    delays_s = [0, 0.002, 0.0025, 0.003, 0.005, 0.0075, 0.01, 0.0125, 0.016, 0.0175, 0.02]
+    late = np.array([0, 0, 1, 1, 1, 2, 2, 3, 3, 4, 4])
+    sim = create(WHEELS, len(late), 1, MOTORS)
+    sim.set_parameter(Parameter.DELAY, delays_s)
+    for _ in range(6 // substeps):
+        sim.step([2, 0], substeps)
+    np.testing.assert_allclose(sim.qvel[:, 0], (6 - late) * STEP_S * 2 / INERTIA, rtol=1e-5)
+    sim.step([-1, 0], 2)
+    assert sim.motor_torque[:, 0].tolist() == np.where(late < 2, -1, 2).tolist()
+
+
+def test_a_delayed_motor_holds_the_pose_that_it_started_in(create):
+    sim = create(WHEELS, 1, 1, MOTORS)
+    sim.set_parameter(Parameter.DELAY, 0.02)
+    sim.set_state([0.5, 0.5], [0, 0])
+    sim.step([3, 3], 4)
+    assert not sim.qvel.any()
+    sim.step([3, 3])
+    assert sim.motor_torque.tolist() == [[3, 10]]
+
+
+def test_is_the_same_on_both_backends():
+    motors, states = Motors(no_load_speed=(10.0, 3.0), max_delay_s=0.012), hopper_states(32)
+    sims = [physics.create(backend, hopper(), 32, 1, motors) for backend in ("lanes", "mujoco")]
+    sims.append(physics.create("mujoco", hopper(), 32, 1))
+    for sim in sims:
+        sim.set_parameter(Parameter.DELAY, np.linspace(0, sim.motors.max_delay_s, 32))
+        run(sim, states, 4)
+        for sign in (5, -5, 5):
+            sim.step(sign * states.ctrl, 6)
+    lanes, reference, plain = (sim.qvel for sim in sims)
+    assert np.median(worst(lanes, reference)) < 1e-4
+    assert np.median(worst(plain, reference)) > 0.1

@@ -1,0 +1,163 @@
+"""What the lane engine refuses, and what it says."""
+
+import logging
+
+import mujoco
+import numpy as np
+import pytest
+
+from footwork import physics
+from footwork.physics.lanes.backend import checked_program
+from tests.physics.models import HOPPER, hopper, hopper_states, run, stepped, worst
+
+BALL = '<geom size="0.1" contype="0" conaffinity="0"/>'
+FIELD = '<asset><hfield name="h" nrow="2" ncol="2" size="1 1 1 1"/></asset>'
+TENDON = '<tendon><fixed name="t"><joint joint="j" coef="1"/></fixed></tendon>'
+
+
+def scene(top="", world="", joint="", geom="", body="", inside="", floor='type="plane" size="0 0 1"'):
+    return mujoco.MjModel.from_xml_string(f"""
+    <mujoco>
+      {top}
+      <worldbody>
+        <geom name="floor" {floor}/>
+        <body name="b" pos="0 0 1" {body}>
+          <joint name="j" {joint}/><geom name="g" size="0.1 0.1 0.1" {geom}/><site name="s"/>{inside}
+        </body>
+        {world}
+      </worldbody>
+    </mujoco>""")
+
+
+def actuator(text):
+    return {"top": f"<actuator>{text}</actuator>"}
+
+
+def pair(attributes):
+    return {"top": f'<contact><pair geom1="floor" geom2="g" {attributes}/></contact>'}
+
+
+def flag(text):
+    return {"top": f"<option><flag {text}/></option>"}
+
+
+FEATURES = [
+    ("ball joints", {"joint": 'type="ball"'}),
+    ("springs on free joints", {"joint": 'type="free" stiffness="1"'}),
+    ("joint margin", {"joint": 'range="0 1" margin="1"'}),
+    ("polynomial springs", {"joint": 'stiffness="1 2"'}),
+    ("polynomial damping", {"joint": 'damping="1 2"'}),
+    ("solimp power", {"joint": 'range="0 1" solimplimit="0.9 0.95 0.001 0.5 2.5"'}),
+    ("solimp power", {"geom": 'solimp="0.9 0.95 0.001 0.5 3"'}),
+    ("equality constraints", {"top": '<equality><joint joint1="j"/></equality>'}),
+    ("tendons", {"top": TENDON}),
+    ("mocap bodies", {"world": '<body mocap="true"/>'}),
+    ("flexes", {"world": '<flexcomp name="f" dim="2" count="2 2 1"><edge equality="true"/></flexcomp>'}),
+    ("gravity compensation", {"body": 'gravcomp="1"'}),
+    ("fluid forces", {"top": '<option density="1"/>'}),
+    ("fluid forces", {"top": '<option viscosity="1"/>'}),
+    ("RK4 integrator", {"top": '<option integrator="RK4"/>'}),
+    ("implicit integrator", {"top": '<option integrator="implicit"/>'}),
+    ("elliptic friction", {"top": '<option cone="elliptic"/>'}),
+    ("noslip", {"top": '<option noslip_iterations="2"/>'}),
+    ("disabled actuator groups", {"top": '<option actuatorgroupdisable="1"/>'}),
+    ('override="enable"', flag('override="enable"')),
+    ('sleep="enable"', flag('sleep="enable"')),
+    ('constraint="disable"', flag('constraint="disable"')),
+    ('actuation="disable"', flag('actuation="disable"')),
+    ('spring="disable"', flag('spring="disable"')),
+    ('damper="disable"', flag('damper="disable"')),
+    ("other than motor and position", actuator('<velocity joint="j"/>')),
+    ("other than motor and position", actuator('<damper joint="j" ctrlrange="0 1"/>')),
+    ("other than motor and position", actuator('<general joint="j" biastype="affine" biasprm="1 -1 0"/>')),
+    ("actuator dynamics", actuator('<position joint="j" timeconst="0.1"/>')),
+    ("actuator dynamics", actuator('<intvelocity joint="j" actrange="0 1"/>')),
+    ("damping set on an actuator", actuator('<motor joint="j" damping="1"/>')),
+    ("armature set on an actuator", actuator('<motor joint="j" armature="1"/>')),
+    ("delay set on an actuator", actuator('<motor joint="j" delay="0.01" nsample="8"/>')),
+    ("anything but one hinge or slide", actuator('<motor site="s"/>')),
+    ("anything but one hinge or slide", actuator('<adhesion body="b" ctrlrange="0 1"/>')),
+    ("anything but one hinge or slide", {"top": TENDON + '<actuator><motor tendon="t"/></actuator>'}),
+    ("condim 4", {"geom": 'condim="4"'}),
+    ("condim 6", pair('condim="6"')),
+    ("contact margins", {"geom": 'margin="0.01"'}),
+    ("contact margins", pair('margin="0.01"')),
+    ("contact gaps", {"geom": 'gap="0.01"'}),
+    ("adhesion", {"geom": 'adhesion="1"'}),
+    ("surface velocity", {"geom": 'surfacevel="1 0 0 0 0 0"'}),
+    ("anisotropic friction", pair('friction="1 0.5"')),
+    ("plane-ellipsoid collisions", {"geom": 'type="ellipsoid"'}),
+    ("sphere-box collisions", {"floor": 'type="box" size="1 1 1"'}),
+    ("sphere-cylinder collisions", {"floor": 'type="cylinder" size="1 1"'}),
+    (
+        "plane-mesh collisions",
+        {
+            "top": '<asset><mesh name="m" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/></asset>',
+            "geom": 'type="mesh" mesh="m"',
+        },
+    ),
+    ("hfield-box collisions", {"top": FIELD, "floor": 'type="hfield" hfield="h"', "geom": 'type="box"'}),
+    ("height fields other than one", {"top": FIELD, "floor": 'type="hfield" hfield="h" euler="0 0 30"'}),
+    ("height fields other than one", {"top": FIELD, "world": '<geom type="hfield" hfield="h"/>' * 2}),
+    ("separate kinematic trees", {"world": '<body><freejoint/><geom size="0.1"/></body>'}),
+    ("more than 100 degrees of freedom", {"world": f"<body><freejoint/>{BALL}</body>" * 17}),
+    ("more than 200 bodies", {"world": "<body/>" * 200}),
+    ("more than 500 colliders", {"inside": '<geom size="0.1"/>' * 500}),
+    ("more than 300 pairs", {"inside": '<geom size="0.1"/>' * 300}),
+    ("more than 1000 possible contacts", {"inside": '<geom type="box" size="1 1 1"/>' * 250}),
+]
+
+
+@pytest.mark.parametrize(("feature", "parts"), FEATURES, ids=[feature for feature, _ in FEATURES])
+def test_names_the_feature(feature, parts):
+    with pytest.raises(physics.UnsupportedModel, match=feature):
+        physics.create("lanes", scene(**parts), 1)
+
+
+def test_the_scene_is_otherwise_covered():
+    visual = '<geom type="ellipsoid" size="1 1 1" contype="0" conaffinity="0" condim="6" margin="1"/>'
+    assert len(checked_program(scene(inside=visual), physics.Motors()).pairs) == 1
+
+
+def test_names_all_features_in_one_line():
+    model = scene('<option integrator="RK4" density="1"/>', joint='type="ball"', geom='condim="6"')
+    with pytest.raises(physics.UnsupportedModel) as caught:
+        physics.create("lanes", model, 1)
+    assert set(caught.value.features) == {"the RK4 integrator", "fluid forces", "ball joints", "condim 6"}
+    assert all(feature in str(caught.value) for feature in caught.value.features)
+    assert "\n" not in str(caught.value)
+
+
+def test_auto_says_which_and_why(caplog):
+    caplog.set_level(logging.INFO)
+    assert physics.create("auto", hopper(), 1).name == "lanes"
+    sim = physics.create("auto", scene(joint='type="ball"'), 1)
+    sim.step([])
+    assert sim.name == "mujoco" and not sim.diverged.any()
+    assert caplog.messages == ["backend: lanes", "backend: mujoco, because lanes does not cover: ball joints"]
+
+
+def test_substitutions_are_reported(caplog):
+    sim = physics.create("lanes", scene('<option solver="PGS" iterations="2"/>'), 1)
+    assert sim.substitutions == [
+        "Newton's method in place of PGS",
+        "a converged solution in place of 2 solver iterations",
+    ]
+    assert caplog.messages == [f"lanes uses {text}" for text in sim.substitutions]
+
+
+@pytest.mark.parametrize("names", ["limit frictionloss gravity refsafe", "contact clampctrl eulerdamp"])
+def test_flags_that_are_honoured(names):
+    def model(names):
+        flags = " ".join(f'{name}="disable"' for name in names)
+        xml = HOPPER.replace('integrator="implicitfast"/>', f"><flag {flags}/></option>")
+        xml = xml.replace('ctrlrange="-3 3"', 'ctrlrange="0 0.1"').replace("-0.02 0.02", "-0.002 0.002")
+        return mujoco.MjModel.from_xml_string(
+            xml.replace('friction="0"', 'friction="0" priority="1" condim="1" solref="0.006 1"')
+        )
+
+    names, states = set(names.split()), hopper_states(16)
+    ours = run(physics.create("lanes", model(names), 16), states, 4).qvel
+    assert np.median(worst(ours, stepped(model(names), states, 4)[1])) < 1e-4
+    for name in names:
+        assert np.median(worst(ours, stepped(model(names - {name}), states, 4)[1])) > 1e-3, name

@@ -1,0 +1,96 @@
+"""The lane engine against MuJoCo on random trees. FOOTWORK_TREES draws more of them."""
+
+import os
+
+import mujoco
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+
+from tests.physics import stages
+from tests.physics.trees import Body, Plan, grow, plans
+
+FREE, HINGE, SLIDE = ("free",), ("hinge",), ("slide",)
+CHOSEN = {
+    "lone box": Plan((Body(-1, FREE, "box"),), "implicitfast", True, "none", 1),
+    "separate trees": Plan(
+        (Body(-1, FREE, "cylinder"), Body(0, (), "sphere"), Body(-1, SLIDE + HINGE, "capsule")),
+        "implicitfast",
+        False,
+        "none",
+        2,
+    ),
+    "masks": Plan(
+        (
+            Body(-1, FREE, "capsule"),
+            Body(0, HINGE, "box"),
+            Body(1, SLIDE, "capsule"),
+            Body(0, HINGE, "sphere"),
+        ),
+        "Euler",
+        False,
+        "masks",
+        3,
+    ),
+    "arm with pairs": Plan(
+        (
+            Body(-1, HINGE + SLIDE, "sphere"),
+            Body(0, HINGE, "cylinder"),
+            Body(1, HINGE + HINGE, "sphere"),
+            Body(2, SLIDE, "capsule"),
+        ),
+        "implicitfast",
+        True,
+        "pairs",
+        7,
+    ),
+}
+
+
+def check(plan):
+    case = stages.Case(*grow(plan))
+    for stage in stages.STAGES:
+        stage(case)
+
+
+@pytest.mark.parametrize("name", CHOSEN)
+def test_chosen_trees(name):
+    check(CHOSEN[name])
+
+
+@settings(
+    max_examples=int(os.environ.get("FOOTWORK_TREES", 6)),
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[Phase.generate],  # shrinking would compile hundreds of models
+    suppress_health_check=list(HealthCheck),
+)
+@given(plans())
+def test_drawn_trees(plan):
+    check(plan)
+
+
+def test_the_chosen_trees_use_every_feature():
+    cases = [stages.Case(*grow(plan)) for plan in CHOSEN.values()]
+    for name in (
+        *("jnt_pos", "jnt_stiffness", "jnt_margin", "jnt_actfrclimited", "dof_damping", "geom_priority"),
+        *("actuator_ctrllimited", "actuator_forcelimited", "actuator_biastype"),
+    ):
+        assert {bool(np.any(x)) for case in cases for x in getattr(case.model, name)} == {False, True}, name
+    assert any(case.model.opt.impratio != 1 for case in cases)
+    assert any((case.model.actuator_gear[:, 0] != 1).any() for case in cases)
+    assert any((case.model.geom_solref < 0).any() for case in cases)
+
+    everything = [(case.model, data) for case in cases for data in case.theirs]
+    kinds = {
+        "-".join(mujoco.mjtGeom(kind).name[7:].lower() for kind in model.geom_type[geoms])
+        for model, data in everything
+        for geoms in data.contact.geom
+    }
+    assert kinds == {
+        *("plane-sphere", "plane-capsule", "plane-cylinder", "plane-box"),
+        *("sphere-sphere", "sphere-capsule", "capsule-capsule"),
+    }
+    rows = {mujoco.mjtConstraint(kind).name[8:] for _, data in everything for kind in data.efc_type}
+    assert rows == {"FRICTION_DOF", "LIMIT_JOINT", "CONTACT_FRICTIONLESS", "CONTACT_PYRAMIDAL"}

@@ -1,0 +1,200 @@
+"""Random kinematic trees. A plan fixes a tree's structure, and its seed all of the numbers."""
+
+from itertools import product
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+from hypothesis import strategies as st
+
+from tests.physics.models import States
+
+SHAPES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3}
+"""And how many sizes each has."""
+
+
+class Body(NamedTuple):
+    parent: int
+    """An earlier body, or -1 for the world."""
+    joints: tuple[str, ...]
+    shape: str
+
+
+class Plan(NamedTuple):
+    bodies: tuple[Body, ...]
+    integrator: str
+    tilted: bool
+    self_collision: str
+    """none, masks or pairs."""
+    seed: int
+
+
+@st.composite
+def plans(draw):
+    scalar = [kinds for count in (1, 2) for kinds in product(("hinge", "slide"), repeat=count)]
+    bodies = []
+    for i in range(draw(st.integers(1, 5))):
+        parent = draw(st.sampled_from([i - 1, i - 1, *range(-1, i)]))
+        joints = draw(st.sampled_from(scalar) | st.just(() if parent >= 0 else ("free",)))
+        bodies.append(Body(parent, joints, draw(st.sampled_from(list(SHAPES)))))
+    return Plan(
+        tuple(bodies),
+        draw(st.sampled_from(["implicitfast", "Euler"])),
+        draw(st.booleans()),
+        draw(st.sampled_from(["none", "masks", "pairs"])),
+        draw(st.integers(0, 2**32)),
+    )
+
+
+def tag(name, /, *children, **attributes):
+    given = {key: np.ravel(value) for key, value in attributes.items() if value is not None}
+    text = "".join(f' {key}="{" ".join(map(str, values))}"' for key, values in given.items())
+    return f"<{name}{text}>{''.join(children)}</{name}>"
+
+
+class Writer:
+    def __init__(self, plan):
+        self.plan, self.rng, self.actuators = plan, np.random.default_rng(plan.seed), []
+        self.roots = []
+        for i, body in enumerate(plan.bodies):
+            self.roots.append(i if body.parent < 0 else self.roots[body.parent])
+
+    def maybe(self, value):
+        return value if self.rng.random() < 0.5 else None
+
+    def between(self, low, high):
+        return self.rng.uniform(low, high)
+
+    def softness(self, suffix=""):
+        standard, direct = self.between([0.005, 0.7], [0.04, 1.3]), -self.between([500, 30], [3000, 100])
+        power = self.rng.integers(1, 4) if suffix else 2  # the mean of two geoms' powers must be whole
+        solimp = [*self.between([0.7, 0.9, 0.001, 0.2], [0.9, 0.97, 0.01, 0.8]), power]
+        return {
+            f"solref{suffix}": self.maybe(standard if self.rng.random() < 0.7 else direct),
+            f"solimp{suffix}": self.maybe(solimp),
+        }
+
+    def surface(self):
+        return {"condim": self.rng.choice([1, 3, 3]), **self.softness()}
+
+    def geom(self, **attributes):
+        priority = int(self.rng.random() < 0.3)
+        return tag("geom", friction=self.between(0.3, 1.3), priority=priority, **self.surface(), **attributes)
+
+    def joint(self, name, kind):
+        if kind == "free":
+            return tag("joint", type=kind, damping=self.maybe(0.05), armature=self.maybe(0.01))
+        reach, ref = (1.0, self.maybe(0.3)) if kind == "hinge" else (0.1, self.maybe(0.03))
+        gains = {"kp": self.between(5, 30), "kv": self.maybe(self.between(0.1, 1))}
+        for actuator, own in (("motor", {}), ("position", gains)):
+            if self.rng.random() < 0.6:
+                limits = {"ctrlrange": self.maybe([-0.5, 0.7]), "forcerange": self.maybe([-0.6, 3])}
+                gear = self.maybe(self.rng.choice([-1.5, 0.5, 2]))
+                self.actuators.append(tag(actuator, joint=name, gear=gear, **own, **limits))
+        return tag(
+            "joint",
+            name=name,
+            type=kind,
+            ref=ref,
+            pos=self.maybe(self.rng.uniform(-0.05, 0.05, 3)),
+            axis=self.rng.normal(size=3) if self.rng.random() < 0.7 else self.rng.permutation([1, 0, 0]),
+            armature=self.between(0.005, 0.05),
+            damping=self.maybe(self.between(0.05, 1)),
+            stiffness=self.maybe(self.between(1, 20)),
+            springref=self.maybe(0.2 * reach),
+            frictionloss=self.maybe(self.between(0.05, 0.5)),
+            range=self.maybe([-0.8 * reach, 0.7 * reach]),
+            margin=self.maybe(0.1 * reach),
+            actuatorfrcrange=self.maybe([-2, 1]),
+            **self.softness("limit"),
+            **self.softness("friction"),
+        )
+
+    def body(self, i):
+        body = self.plan.bodies[i]
+        by_mask = self.plan.self_collision == "masks" and body.shape in ("sphere", "capsule")
+        own_bit = by_mask * (2 << self.roots[i])
+        geom = self.geom(
+            name=f"g{i}",
+            type=body.shape,
+            size=self.rng.uniform(0.04, 0.09, SHAPES[body.shape]),
+            pos=self.maybe(self.rng.uniform(-0.05, 0.05, 3)),
+            quat=self.maybe(self.rng.normal(size=4)),
+            contype=1 + own_bit,
+            conaffinity=own_bit,
+        )
+        joints = [self.joint(f"j{i}_{k}", kind) for k, kind in enumerate(body.joints)]
+        place = {"pos": self.rng.uniform(-0.12, 0.12, 3), "quat": self.maybe(self.rng.normal(size=4))}
+        return tag("body", *joints, geom, *self.children(i), **place)
+
+    def children(self, parent):
+        return [self.body(i) for i, body in enumerate(self.plan.bodies) if body.parent == parent]
+
+    def pairs(self):
+        rounded = [i for i, body in enumerate(self.plan.bodies) if body.shape in ("sphere", "capsule")]
+        for b in rounded if self.plan.self_collision == "pairs" else ():
+            for a in rounded:
+                if a < b and self.roots[a] == self.roots[b] and self.plan.bodies[b].joints:
+                    friction = [self.between(0.3, 1.3)] * 2
+                    yield tag("pair", geom1=f"g{a}", geom2=f"g{b}", friction=friction, **self.surface())
+
+    def xml(self):
+        normal = [*self.rng.uniform(-0.4, 0.4, 2), 1] if self.plan.tilted else None
+        floor = self.geom(type="plane", size=[0, 0, 1], zaxis=normal, contype=0, conaffinity=1)
+        world = tag("worldbody", floor, *self.children(-1))
+        options = {"integrator": self.plan.integrator, "impratio": self.maybe(self.between(1, 10))}
+        return tag(
+            "mujoco",
+            tag("compiler", angle="radian"),
+            tag("option", timestep=0.004, **options),
+            world,
+            tag("contact", *self.pairs()),
+            tag("actuator", *self.actuators),
+        )
+
+
+def grow(plan, count=48):
+    """The model, and states in which it touches its floor, or itself, but not deeply."""
+    rng, spec = np.random.default_rng(plan.seed), mujoco.MjSpec.from_string(Writer(plan).xml())
+    model = spec.compile()
+    data = mujoco.MjData(model)
+    poses = [_pose(model, rng) for _ in range(12 * count)]
+    clearances = np.array([_clearances(model, data, qpos) for qpos in poses])
+    free = model.jnt_type[model.body_jntadr[model.body_rootid[model.geom_bodyid[1:]]]] == 0
+    level = 0.0 if free.all() else np.quantile(clearances[:, ~free].min(1), 0.2) + 0.002
+    normal = np.zeros(3)
+    mujoco.mju_rotVecQuat(normal, [0, 0, 1], model.geom_quat[0])
+    spec.geoms[0].pos = level * normal
+    model = spec.compile()
+    for qpos, clearance in zip(poses, clearances):
+        for joint in np.flatnonzero(model.jnt_type == 0):
+            own = model.body_rootid[model.geom_bodyid[1:]] == model.jnt_bodyid[joint]
+            drop = clearance[own].min() - level + rng.uniform(0, 0.01)
+            qpos[model.jnt_qposadr[joint] :][:3] -= drop * normal
+    poses.sort(key=lambda qpos: _rank(model, data, qpos))
+    qvel = rng.normal(0, 0.5, (count, model.nv))
+    return model, States.of(poses[:count], qvel, rng.uniform(-1, 1, (count, model.nu)))
+
+
+def _pose(model, rng):
+    qpos = model.qpos0.copy()
+    for kind, at in zip(model.jnt_type.tolist(), model.jnt_qposadr):
+        if kind == int(mujoco.mjtJoint.mjJNT_FREE):
+            quat = rng.normal(size=4)
+            qpos[at + 3 : at + 7] = quat / np.linalg.norm(quat)
+        else:
+            qpos[at] = rng.uniform(-0.9, 0.9) * (0.1 if kind == int(mujoco.mjtJoint.mjJNT_SLIDE) else 1)
+    return qpos
+
+
+def _clearances(model, data, qpos):
+    data.qpos = qpos
+    mujoco.mj_kinematics(model, data)
+    return [mujoco.mj_geomDistance(model, data, 0, geom, 10, None) for geom in range(1, model.ngeom)]
+
+
+def _rank(model, data, qpos):
+    """Touching first, then shallow, then with the most contacts."""
+    data.qpos = qpos
+    mujoco.mj_fwdPosition(model, data)
+    return not data.ncon, int(-data.contact.dist.min(initial=0) / 0.02), -data.ncon
