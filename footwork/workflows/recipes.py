@@ -24,7 +24,7 @@ _OFF_POLICY = {
     "critic_widths": (192, 128),
     "reuse": 5.0,
     "horizon": 2,
-    "smoothness": 0.02,
+    "smoothness": 0.008,
 }
 # These learners need fewer steps, so the ramps are shorter. Their own smoothness does most against buzzing.
 _OFF_POLICY_WALK = {
@@ -38,8 +38,8 @@ RECIPES = {
     ("go2-walk", "ppo"): Recipe(
         3_500_000, 1024, {"learning_rate": 1.3e-3, "final_rate": 0.2, "entropy": 0.005}
     ),
-    ("go2-walk", "sac"): Recipe(1_500_000, 512, _OFF_POLICY, _OFF_POLICY_WALK),
-    ("go2-walk", "td3"): Recipe(1_500_000, 512, _OFF_POLICY, _OFF_POLICY_WALK),
+    ("go2-walk", "sac"): Recipe(1_800_000, 512, _OFF_POLICY, _OFF_POLICY_WALK),
+    ("go2-walk", "td3"): Recipe(1_800_000, 512, _OFF_POLICY, _OFF_POLICY_WALK),
     ("go2-rough", "ppo"): Recipe(
         14_000_000,
         1024,

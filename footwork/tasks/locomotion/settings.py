@@ -32,7 +32,7 @@ class Weights(Settings):
 
     alive: float = 2.3
     speed: float = 1.5
-    turn: float = 1.1
+    turn: float = 1.5
     foot_timing: float = -15.0
     swing_load: float = 0.0
     stamping: float = 0.0
@@ -97,7 +97,7 @@ class WalkSettings(Settings):
     """The cost of jerk grows from a fifth to the whole over these steps, so as not to stifle exploring."""
     speed_width: PositiveFloat = 0.4
     """The speed error at which its reward has fallen to 1/e, in m/s."""
-    turn_width: PositiveFloat = 0.55
+    turn_width: PositiveFloat = 0.5
     """The same for the yaw rate, in rad/s."""
     height_share: PositiveFloat = 0.94
     """The base's height to hold, as a share of that in the default pose; legs give a little under load."""
