@@ -16,6 +16,7 @@ METADATA_KEY = "footwork"
 OUTPUTS = ("joint_target", "next_state")
 NO_LIMIT = 1e9
 """Stands for a limit that a joint does not have, since JSON has no infinity."""
+_QUAT_LENGTH_TOLERANCE = 0.05
 _DTYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
 
 
@@ -100,8 +101,11 @@ class PolicyFile:
         elif self.state is not None:
             self.state[robots if isinstance(robots, list) else np.asarray(robots)] = 0.0
 
-    def __call__(self, readings: Mapping[str, Any]) -> np.ndarray:
-        """Joint targets (B, J), from readings (B, ...) by name. Those that it does not use are ignored."""
+    def __call__(self, readings: Mapping[str, Any], *, check_values: bool = True) -> np.ndarray:
+        """Joint targets (B, J), from readings (B, ...) by name. Those that it does not use are ignored.
+
+        Readings that no working sensor gives are refused, and leave the state as it was.
+        """
         feed: dict[str, np.ndarray] = {}
         for name in self.inputs:
             if name not in readings:
@@ -117,6 +121,8 @@ class PolicyFile:
                     f"{name} must have the shape {(len(state), *self.inputs[name])}, not {values.shape}; "
                     "the batch axis comes first, and only reset() changes its size"
                 )
+        if check_values:
+            _check_values(feed)
         target, self.state = self._session.run(OUTPUTS, feed | {"state": state})
         return np.asarray(target)
 
@@ -134,6 +140,18 @@ class PolicyFile:
                 faults.append(f"{name} has {node.shape[1]} values for {size} joints")
         if faults:
             raise UserError(f"{self.name} does not follow the format: {faults[0]}; export it again")
+
+
+def _check_values(readings: Mapping[str, np.ndarray]) -> None:
+    # One NaN would stay in the state, and spoil every later target.
+    for name, values in readings.items():
+        if not np.isfinite(values).all():
+            raise UserError(f"{name} has a number that is not finite; check where the reading comes from")
+    # The zeros of a silent IMU would pass for a level robot.
+    if "imu_quat" in readings:
+        lengths = np.linalg.norm(readings["imu_quat"], axis=1)
+        if (np.abs(lengths - 1) > _QUAT_LENGTH_TOLERANCE).any():
+            raise UserError("imu_quat is not a unit quaternion; check the IMU, and give w, x, y, z")
 
 
 def _read(path: Path) -> bytes:

@@ -25,7 +25,8 @@ class SimulatedRobots:
         self.policy.reset(ids)
 
     def step(self) -> None:
-        self.env.drive(torch.from_numpy(self.policy(self.env.sensors.inputs())))
+        # A bad reading must not stop the batch: the environment ends that one episode, and counts it.
+        self.env.drive(torch.from_numpy(self.policy(self.env.sensors.inputs(), check_values=False)))
 
 
 def _check_robot(policy: PolicyFile, task: Task) -> None:
@@ -49,7 +50,8 @@ def _check_inputs(policy: PolicyFile, env: Env) -> None:
 
 
 def _misfit(policy: PolicyFile, task: Task, reason: str) -> UserError:
-    return UserError(
-        f"{policy.name} cannot run on {task.name}: {reason}; "
-        f"it was trained on {policy.info.task}, so choose another task or train it again"
-    )
+    if policy.info.task == task.name:
+        remedy = "use the task settings that it was trained with, or train it again"
+    else:
+        remedy = f"it was trained on {policy.info.task}, so choose another task or train it again"
+    return UserError(f"{policy.name} cannot run on {task.name}: {reason}; {remedy}")

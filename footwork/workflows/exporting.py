@@ -12,7 +12,13 @@ from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.workflows.machine import torch_threads
 from footwork.workflows.run_folder import RunFolder
-from footwork.workflows.settings import build_task, command_line, from_saved, without_folders
+from footwork.workflows.settings import (
+    build_task,
+    command_line,
+    from_saved,
+    warn_of_new_settings,
+    without_folders,
+)
 from footwork.workflows.states import as_tensors
 
 
@@ -53,6 +59,7 @@ def export(
 
 def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
     settings = from_saved(checkpoint.settings, checkpoint.path)
+    warn_of_new_settings(settings, checkpoint.settings, checkpoint.path)
     training = Training(
         command=command_line(settings),
         seed=settings.seed,

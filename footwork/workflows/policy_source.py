@@ -62,6 +62,6 @@ def task_for(
             raise UserError("a task object has no settings to change; leave out `env`")
         return task
     settings = overrides.apply(task_settings(policy, task), changes or {}, "env.{}".format)
-    if task is None:
+    if task is None or task == policy.info.task:
         return registry.make(policy.info.task, settings, robot=policy.info.robot, seed=seed)
     return registry.make(task, settings, seed=seed)

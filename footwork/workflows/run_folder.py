@@ -1,8 +1,12 @@
 """Where a run keeps its files."""
 
 import itertools
+import os
 import re
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,6 +59,29 @@ class RunFolder:
         """Delete the older checkpoints, and any that a killed process left half written."""
         for path in [*self.saved()[:-keep], *self.checkpoints.glob(".step-*.partial")]:
             path.unlink(missing_ok=True)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other runs out, which would prune this one's checkpoints. A killed process lets go too."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        if sys.platform == "win32":  # it has no locks on folders
+            yield
+            return
+        import fcntl
+
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UserError(
+                    f"a run is still training in {self.path}; stop it first, or choose another --out"
+                ) from None
+            except OSError:  # nor have some network file systems
+                pass
+            yield
+        finally:
+            os.close(descriptor)
 
     def check_free(self) -> None:
         """Refuse a place where a new run would overwrite something."""

@@ -1,5 +1,6 @@
 """All that a training run depends on, and where its values come from."""
 
+import logging
 import re
 import shlex
 from collections.abc import Callable, Mapping
@@ -16,6 +17,8 @@ from footwork.policies import LEARNERS, LearnerSettings
 from footwork.tasks import registry
 from footwork.tasks.task import Task
 from footwork.workflows import recipes
+
+log = logging.getLogger(__name__)
 
 PRESETS = ("gpu",)
 
@@ -114,6 +117,12 @@ def from_saved(values: Mapping[str, Any], origin: Path) -> TrainSettings:
         return resolve(values, built_in=values.get("env") is not None)
     except UserError as error:
         raise UserError(f"{origin} has settings that this footwork cannot use: {error}") from error
+
+
+def warn_of_new_settings(settings: TrainSettings, saved: Mapping[str, Any], origin: Path) -> None:
+    """A setting that is newer than a run takes today's default, which the run was not trained with."""
+    if new := sorted(overrides.flatten(settings).keys() - overrides.flatten(saved).keys()):
+        log.warning("%s is older than these settings, which take their defaults: %s", origin, ", ".join(new))
 
 
 def differences(settings: TrainSettings, base: TrainSettings) -> dict[str, tuple[Any, Any]]:

@@ -28,6 +28,7 @@ from footwork.workflows.settings import (
     differences,
     from_saved,
     resolve,
+    warn_of_new_settings,
 )
 from footwork.workflows.states import as_arrays, as_tensors
 
@@ -114,12 +115,13 @@ def train_with(
         folder.check_free()
     with machine.torch_threads(settings.threads or available_cores()):
         run = Run(settings, task)
-        if folder and resume:
-            run.restore(folder)
-        elif folder:
-            folder.check_free()  # another run may have taken it meanwhile
         folder = folder or RunFolder.fresh(settings.task)
-        run.learn(folder, progress)
+        with folder.held():
+            if resume:
+                run.restore(folder)
+            else:
+                folder.check_free()  # another run may have taken it meanwhile
+            run.learn(folder, progress)
     steps, episode_return = run.learner.steps, run.episode_return
     del run  # a replay buffer can be most of the memory
     policy = export(folder.path, force=True, task=task)
@@ -157,6 +159,7 @@ class Run:
             raise UserError(
                 f"{folder.path} has already trained for {done:,} steps; give --steps more than that"
             )
+        warn_of_new_settings(self.settings, newest.settings, newest.path)
         self.env.load_state_dict(state["env"])
         self.learner.load_state_dict(state["learner"])
         self.episode_return = state["episode_return"]

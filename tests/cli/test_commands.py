@@ -114,6 +114,12 @@ def test_eval_rebuilds_the_task_from_the_file_alone(run, tmp_path, answer, monke
     assert answer(f"eval go2-walk {options} --env.episode-s 0.1")["episode_seconds"] == pytest.approx(0.1)
 
 
+def test_naming_the_files_own_task_keeps_its_robot(run):
+    policy = footwork.PolicyFile(run / "policy.onnx")
+    policy.info = policy.info.model_copy(update={"robot": "g1"})
+    assert policy_source.task_for(policy, "go2-walk", None, 0).robot.name == "g1"
+
+
 def test_replay_records_and_shows_a_recording(run, answer):
     assert answer("replay run --record a.rollout --seconds 0.1 --command 0.5 0 -0.25")["seconds"] == 0.1
     assert Recording.load(Path("a.rollout")).commands["yaw_rate"].tolist() == [-0.25] * 5

@@ -21,14 +21,14 @@ INFO = {
 }
 
 
-def summing(metadata=INFO, output="joint_target", size=2):
+def summing(metadata=INFO, output="joint_target", size=2, reading="joint_pos"):
     """A file whose targets are the sums of the joint positions so far."""
 
     def tensors(*names):
         return [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", size]) for name in names]
 
-    nodes = [helper.make_node("Add", ["joint_pos", "state"], [name]) for name in (output, "next_state")]
-    graph = helper.make_graph(nodes, "sum", tensors("joint_pos", "state"), tensors(output, "next_state"))
+    nodes = [helper.make_node("Add", [reading, "state"], [name]) for name in (output, "next_state")]
+    graph = helper.make_graph(nodes, "sum", tensors(reading, "state"), tensors(output, "next_state"))
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
     if metadata is not None:
         text = metadata if isinstance(metadata, str) else json.dumps(metadata)
@@ -52,6 +52,20 @@ def test_missing_and_misshapen_readings_are_named():
         policy({"joint_vel": np.ones((1, 2))})
     with pytest.raises(UserError, match="the batch axis comes first"):
         policy({"joint_pos": np.ones(2)})
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [([np.nan, 0, 0, 0], "not finite"), ([1, np.inf, 0, 0], "not finite"), ([0] * 4, "not a unit")],
+)
+def test_a_broken_reading_is_refused_and_spoils_no_later_target(bad, message):
+    four = {key: value * 2 for key, value in INFO.items() if isinstance(value, list)}
+    policy = PolicyFile(summing(INFO | four | {"joint_names": list("abcd")}, size=4, reading="imu_quat"))
+    level = [1, 0, 0, 0]
+    policy({"imu_quat": [level, level]})
+    with pytest.raises(UserError, match=message):
+        policy({"imu_quat": [level, bad]})
+    assert policy({"imu_quat": [level, level]}).tolist() == [[2, 0, 0, 0]] * 2
 
 
 def test_added_keys_are_kept():

@@ -10,6 +10,7 @@ from footwork.formats.policy_file import Training
 from footwork.robots import Joint
 from footwork.sim2real.export import export
 from footwork.tasks import observations
+from footwork.tasks.randomization import Randomizer
 from footwork.tasks.sensing import Sensor
 from footwork.tasks.task import Reward
 from footwork.workflows import evaluation, intervals
@@ -78,6 +79,15 @@ def test_quick_failures_are_counted_once(policy, at_once, monkeypatch):
 def test_a_task_that_does_not_fit_is_refused(policy, task, message):
     with pytest.raises(UserError, match=message):
         evaluate(policy, task)
+
+
+def test_a_broken_reading_fails_its_episode_and_stops_nothing(policy):
+    class Broken(Randomizer):
+        def reset(self, draw):
+            draw.sensing.bias[0] = torch.nan
+
+    figures = evaluate(policy, replace(TASK, randomizers={"broken": Broken()}), episodes=4)
+    assert figures["success_rate"].mean == 0.75
 
 
 def test_intervals_match_the_tables():

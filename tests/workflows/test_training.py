@@ -12,6 +12,7 @@ import torch
 
 import footwork
 from footwork.errors import UserError
+from footwork.formats import checkpoint
 from footwork.formats.checkpoint import Checkpoint
 from footwork.policies import LEARNERS
 from footwork.sim2real import export as exporting
@@ -107,6 +108,31 @@ def test_a_resumed_run_keeps_its_settings(run, changes, message):
     with pytest.raises(UserError, match=message):
         footwork.train(reach(), out=run, resume=True, **changes)
     assert files(run) == before
+
+
+def test_a_run_that_is_training_cannot_be_resumed_beside_itself(run):
+    refusals = []
+
+    class Intruder(Randomizer):
+        def step(self, world):
+            if world.training and not refusals:
+                with pytest.raises(UserError, match="still training") as refusal:
+                    footwork.train(reach(), out=run, resume=True)
+                refusals.append(refusal)
+
+    footwork.train(reach(randomizers={"second": Intruder()}), out=run, resume=True, steps=112, progress=False)
+    assert refusals
+
+
+def test_settings_that_a_checkpoint_lacks_are_named(run, caplog):
+    footwork.export(run, task=reach())
+    assert not caplog.messages
+    saved = Checkpoint(newest(run))
+    del saved.settings["learner"]["entropy"]
+    checkpoint.save(saved.path, saved.settings, saved.read())
+    footwork.export(run, task=reach())
+    footwork.train(reach(), out=run, resume=True, steps=112, progress=False)
+    assert [text.rpartition(": ")[2] for text in caplog.messages] == ["learner.entropy"] * 2
 
 
 def test_a_run_killed_before_its_first_checkpoint_starts_again(run):
