@@ -5,7 +5,7 @@ import os
 import mujoco
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import HealthCheck, Phase, assume, given, settings
 
 from tests.physics import stages
 from tests.physics.trees import Body, Plan, grow, plans
@@ -68,6 +68,7 @@ def test_chosen_trees(name):
 )
 @given(plans())
 def test_drawn_trees(plan):
+    assume(grow(plan)[0].body_invweight0[1:, 0].min() > 1e-9)  # else MuJoCo's contacts are infinitely hard
     check(plan)
 
 
