@@ -24,7 +24,7 @@ _OFF_POLICY = {
     "critic_widths": (192, 128),
     "reuse": 5.0,
     "horizon": 2,
-    "smoothness": 0.008,
+    "smoothness": 0.003,
 }
 # These learners need fewer steps, so the ramps are shorter. Their own smoothness does most against buzzing.
 _OFF_POLICY_WALK = {

@@ -27,6 +27,7 @@ HUMANOID = WalkSettings(
         effort=-0.1,
     ),
     randomization=Randomization(
+        spin_friction_m=0.0,  # a sole with four corners resists turning by itself
         payload=(-0.03, 0.15),
         armature=(0.4, 1.5),
         steady_force=0.01,

@@ -1,16 +1,35 @@
 """The randomizers of a walking task, from its settings."""
 
+from dataclasses import dataclass
+
+from footwork.errors import UserError
 from footwork.physics import Parameter
 from footwork.robots import Robot
 from footwork.tasks import randomization as dr
 from footwork.tasks.locomotion.settings import Randomization
 
 
+@dataclass(frozen=True)
+class SpinFriction(dr.Randomizer):
+    """Dry friction against turning, as from rubber feet that twist on the ground. Point contacts have none."""
+
+    torque_nm: float
+
+    def reset(self, draw: dr.Draw) -> None:
+        draw[Parameter.JOINT_FRICTION][:, draw.world.base_dof + 5] += draw.uniform((0, self.torque_nm))
+
+
 def walking_randomizers(robot: Robot, ranges: Randomization) -> dict[str, dr.Randomizer]:
     if not ranges.enabled:
         return {}
     mass_kg, (least, most) = float(robot.model.body_mass.sum()), ranges.payload
+    if robot.model.body(robot.base).mass[0] * ranges.link_mass[0] + least * mass_kg <= 0:
+        raise UserError(
+            "randomization.payload and link_mass could leave the base no mass; raise their lower bounds"
+        )
+    spin_nm = ranges.spin_friction_m * 9.81 * mass_kg
     return {
+        **({"spin_friction": SpinFriction(spin_nm)} if spin_nm else {}),
         "friction": dr.Scale(Parameter.FRICTION, ranges.friction, shared=True),
         "link_mass": dr.Scale(Parameter.BODY_MASS, ranges.link_mass),
         "inertia": dr.Scale(Parameter.BODY_INERTIA, ranges.inertia),

@@ -15,11 +15,13 @@ def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
 
 
 Factors = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], AfterValidator(_ordered)]
+Delays = Annotated[tuple[NonNegativeFloat, Annotated[float, Field(le=1)]], AfterValidator(_ordered)]
+Width = Annotated[float, Field(ge=1e-3)]
 Amounts = Annotated[tuple[float, float], AfterValidator(_ordered)]
 
 
 class Gait(Settings):
-    hz: PositiveFloat = 2.0
+    hz: float = Field(default=2.0, gt=0, le=25)
     """Strides per second."""
     lift_m: NonNegativeFloat = 0.09
     """How high a foot swings."""
@@ -32,7 +34,7 @@ class Weights(Settings):
 
     alive: float = 2.3
     speed: float = 1.5
-    turn: float = 1.5
+    turn: float = 1.3
     foot_timing: float = -15.0
     swing_load: float = 0.0
     stamping: float = 0.0
@@ -58,9 +60,13 @@ class Randomization(Settings):
     enabled: bool = True
     friction: Factors = (0.35, 1.7)
     """Factor on the ground's friction of 0.8."""
+    spin_friction_m: NonNegativeFloat = 0.02
+    """The most torque with which twisting feet resist a turn, over the robot's weight."""
     link_mass: Factors = (0.85, 1.15)
     inertia: Factors = (0.8, 1.2)
-    payload: Amounts = (-0.05, 0.2)
+    payload: Delays = Annotated[tuple[NonNegativeFloat, Annotated[float, Field(le=1)]], AfterValidator(_ordered)]
+Width = Annotated[float, Field(ge=1e-3)]
+Amounts = (-0.05, 0.2)
     """Added to the base, as a share of the robot's mass."""
     base_com_m: NonNegativeFloat = 0.03
     kp: Factors = (0.9, 1.1)
@@ -72,8 +78,8 @@ class Randomization(Settings):
     joint_friction: Factors = (0.0, 2.0)
     steady_force: NonNegativeFloat = 0.02
     """On the base, as a share of the robot's weight."""
-    action_delay_s: Factors = (0.0, 0.025)
-    sensor_delay_s: Factors = (0.0, 0.005)
+    action_delay_s: Delays = (0.0, 0.025)
+    sensor_delay_s: Delays = (0.0, 0.005)
     encoder_offset_rad: NonNegativeFloat = 0.03
     joint_pos_noise: NonNegativeFloat = 0.01
     joint_vel_noise: NonNegativeFloat = 0.7
@@ -84,7 +90,7 @@ class Randomization(Settings):
     push_speed: NonNegativeFloat = 0.9
     push_spin: NonNegativeFloat = 0.5
     push_interval_s: PositiveFloat = 3.0
-    push_ramp_steps: tuple[NonNegativeInt, NonNegativeInt] = (0, 1_500_000)
+    push_ramp_steps: Annotated[tuple[NonNegativeInt, NonNegativeInt], AfterValidator(_ordered)] = (0, 1_500_000)
     """Pushes grow from nothing to their full size between these step counts."""
 
 
@@ -95,9 +101,9 @@ class WalkSettings(Settings):
     randomization: Randomization = Randomization()
     jerk_ramp_steps: NonNegativeInt = 2_500_000
     """The cost of jerk grows from a fifth to the whole over these steps, so as not to stifle exploring."""
-    speed_width: PositiveFloat = 0.4
+    speed_width: Width = 0.4
     """The speed error at which its reward has fallen to 1/e, in m/s."""
-    turn_width: PositiveFloat = 0.5
+    turn_width: Width = 0.55
     """The same for the yaw rate, in rad/s."""
     height_share: PositiveFloat = 0.94
     """The base's height to hold, as a share of that in the default pose; legs give a little under load."""
@@ -105,6 +111,6 @@ class WalkSettings(Settings):
     """An episode ends when the base sinks below this share of that height."""
     history: int = Field(default=2, ge=1, le=100)
     """How many frames of readings the actor sees."""
-    episode_s: PositiveFloat = 20.0
+    episode_s: float = Field(default=20.0, gt=0, le=86_400)
     tilt_limit: float = Field(default=0.9, gt=0, le=3.14)
     """The tilt that ends an episode, in rad."""
