@@ -75,6 +75,7 @@ class Distill(Learner[DistillSettings]):
             "learning_rate": 1e-3,
         },
         envs=PPO.gpu_preset.envs,
+        steps=150_000_000,
     )
 
     @classmethod
@@ -106,7 +107,9 @@ class Distill(Learner[DistillSettings]):
     @classmethod
     def restore_actor(cls, settings: DistillSettings, spaces: Spaces, state: State) -> Actor:
         if not state["actor"].get("taught"):
-            raise UserError("only the teacher has been trained so far; resume the run to teach the student")
+            raise UserError(
+                "only the teacher has been trained so far; resume the run, with more --steps if it has ended"
+            )
         return super().restore_actor(settings, spaces, state)
 
     def load_state_dict(self, state: State) -> None:

@@ -1,5 +1,6 @@
 """What every learner offers to the training loop."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +14,14 @@ from torch import Generator, Tensor
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
 from footwork.policies.actor import Actor
+from footwork.policies.capacity import free_bytes
 from footwork.policies.networks import NetworkSettings
 from footwork.policies.state import State, copy_of, load_into, tensors_of
 from footwork.policies.symmetry import Layout
 from footwork.tasks.interface import Environment, Observations, Spaces, Step
+
+LARGE_BYTES = 10**8
+"""Less than this is not worth asking the system about."""
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Discount = Annotated[float, Field(ge=0, lt=1)]
@@ -37,6 +42,7 @@ class GpuPreset(NamedTuple):
     settings: dict[str, Any]
     """Overrides of the default settings, nested as the settings are."""
     envs: int
+    steps: int
 
 
 S = TypeVar("S", bound=LearnerSettings)
@@ -145,6 +151,12 @@ class Learner(ABC, Generic[S]):
         return int(np.random.SeedSequence(self.seed % 2**64, spawn_key=stream).generate_state(1)[0])
 
     def zeros(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        needed = math.prod(shape) * dtype.itemsize
+        if needed > LARGE_BYTES and needed > (free := free_bytes(self.device)):
+            raise UserError(
+                f"the learner's storage needs another {needed / 1e9:,.1f} GB, but {self.device} has "
+                f"{free / 1e9:,.1f} GB free; use fewer environments or a shorter horizon"
+            )
         return torch.zeros(shape, dtype=dtype, device=self.device)
 
     def noise(self, *shape: int) -> Tensor:

@@ -72,6 +72,7 @@ class PPO(Learner[PPOSettings]):
             "entropy": 0.01,
         },
         envs=4096,
+        steps=100_000_000,
     )
 
     @classmethod

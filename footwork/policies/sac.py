@@ -42,6 +42,7 @@ class SAC(OffPolicy[SACSettings]):
             "initial_temperature": 0.001,
         },
         envs=4096,
+        steps=100_000_000,
     )
 
     @classmethod

@@ -39,6 +39,7 @@ class TD3(OffPolicy[TD3Settings]):
             "max_std": 0.4,
         },
         envs=1024,
+        steps=50_000_000,
     )
 
     @classmethod

@@ -56,8 +56,23 @@ class Robot:
             raise UserError(f"{self.name} needs position actuators, since policies give joint targets")
         if (self.model.actuator_gear[:, 0] != 1).any():
             raise UserError(f"{self.name} needs gear=1 on its actuators, since targets are joint angles")
-        if not self.model.actuator_forcelimited.all():
-            raise UserError(f"{self.name} needs a forcerange on each actuator: its motor's torque limit")
+        self._check_limits()
+
+    def _check_limits(self) -> None:
+        """A limit that the policy file does not state would hold in training, but not on the robot."""
+        model, motors, joints = self.model, self.actuator_ids, self.joint_ids
+        if not model.actuator_forcelimited.all() or model.actuator_forcerange.sum(1).any():
+            raise UserError(f"{self.name} needs a symmetric forcerange on each actuator: its torque limit")
+        tighter = np.abs(model.jnt_actfrcrange[joints]).min(1) < self.effort_limit
+        if (tighter & model.jnt_actfrclimited[joints]).any():
+            raise UserError(
+                f"{self.name} has an actuatorfrcrange inside its forcerange; keep only the latter"
+            )
+        inside = ((model.actuator_ctrlrange[motors] - self.joint_limits) * [1, -1] > 1e-6).any(1)
+        if ((inside | ~model.jnt_limited[joints].astype(bool)) & model.actuator_ctrllimited[motors]).any():
+            raise UserError(
+                f"{self.name} has a ctrlrange inside its joint's range; narrow the joint's instead"
+            )
 
     def spec(self) -> mujoco.MjSpec:
         """A fresh copy of the MJCF, to build a scene around."""

@@ -10,6 +10,7 @@ from footwork.policies import LEARNERS
 from footwork.sim2real import export as sim2real
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
+from footwork.workflows import trained_with
 from footwork.workflows.machine import torch_threads
 from footwork.workflows.run_folder import RunFolder
 from footwork.workflows.settings import (
@@ -70,6 +71,7 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
     )
     with torch_threads(1):
         task = build_task(settings, task)
+        trained_with.check_unchanged(task, checkpoint)
         spaces = Env(task, 1, backend="mujoco", threads=1).spaces
         state = {"actor": as_tensors(checkpoint.read("learner", "actor"))}
         actor = LEARNERS[settings.algo].restore_actor(settings.learner, spaces, state)

@@ -107,7 +107,7 @@ def resolve(
         if preset not in PRESETS:
             raise unknown("preset", preset, PRESETS)
         gpu = LEARNERS[base.algo].gpu_preset
-        chosen = overrides.flatten({"envs": gpu.envs, "learner": gpu.settings}) | chosen
+        chosen = overrides.flatten({"envs": gpu.envs, "steps": gpu.steps, "learner": gpu.settings}) | chosen
     return overrides.apply(base, chosen, source)
 
 
@@ -134,7 +134,7 @@ def differences(settings: TrainSettings, base: TrainSettings) -> dict[str, tuple
 def cannot_change(key: str, old: Any, new: Any) -> UserError:
     return UserError(
         f"a resumed run keeps its settings, but {key} was {old} and is now {new}; "
-        "change only --steps, or start a new run"
+        "change only --steps, --threads or --device, or start a new run"
     )
 
 

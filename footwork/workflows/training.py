@@ -16,7 +16,7 @@ from footwork.physics import available_cores
 from footwork.policies import LEARNERS
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
-from footwork.workflows import machine
+from footwork.workflows import machine, trained_with
 from footwork.workflows.exporting import export
 from footwork.workflows.logs import Logs
 from footwork.workflows.progress import Progress
@@ -109,7 +109,7 @@ def train_with(
     folder = None if out is None else RunFolder(out)
     if resume:
         for key, (old, new) in differences(settings, saved_settings(out)).items():
-            if key != "steps":
+            if key not in ("steps", "threads", "device"):
                 raise cannot_change(key, old, new)
     elif folder:
         folder.check_free()
@@ -160,6 +160,7 @@ class Run:
                 f"{folder.path} has already trained for {done:,} steps; give --steps more than that"
             )
         warn_of_new_settings(self.settings, newest.settings, newest.path)
+        trained_with.check_unchanged(self.env.task, newest)
         self.env.load_state_dict(state["env"])
         self.learner.load_state_dict(state["learner"])
         self.episode_return = state["episode_return"]
@@ -169,6 +170,7 @@ class Run:
             "learner": self.learner.state_dict(),
             "env": self.env.state_dict(),
             "episode_return": self.episode_return,
+            "trained_with": trained_with.facts(self.env.task),
         }
         path = folder.checkpoint(self.learner.steps)
         checkpoint.save(path, self.settings.model_dump(mode="json"), as_arrays(state))

@@ -138,7 +138,7 @@ def test_auto_says_which_and_why(caplog):
 
 
 def test_substitutions_are_reported(caplog):
-    sim = physics.create("lanes", scene('<option solver="PGS" iterations="2"/>'), 1)
+    sim = physics.create("lanes", scene(geom='pos="0.1 0 0"', '<option solver="PGS" iterations="2"/>'), 1)
     assert sim.substitutions == [
         "Newton's method in place of PGS",
         "a converged solution in place of 2 solver iterations",
@@ -161,3 +161,8 @@ def test_flags_that_are_honoured(names):
     assert np.median(worst(ours, stepped(model(names), states, 4)[1])) < 1e-4
     for name in names:
         assert np.median(worst(ours, stepped(model(names - {name}), states, 4)[1])) > 1e-3, name
+
+
+def test_a_contact_that_mujoco_makes_infinitely_hard_is_reported():
+    (said,) = physics.create("lanes", scene(), 1).substitutions
+    assert "fixed axle" in said

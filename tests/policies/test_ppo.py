@@ -60,3 +60,8 @@ def test_the_bound_penalty_brings_back_a_mean_that_clipping_hides():
 def test_a_floor_above_the_first_noise_is_refused():
     with pytest.raises(UserError, match="lower min_std"):
         build("ppo", "mlp", Match, min_std=0.5)
+
+
+def test_a_rollout_too_large_for_the_machine_is_refused():
+    with pytest.raises(UserError, match=r"needs another .* GB"):
+        build("ppo", "mlp", Recall, horizon=10**12)

@@ -113,3 +113,21 @@ def test_a_lopsided_robot_has_no_mirror(make):
 def test_mistakes_are_named(make, changes, message):
     with pytest.raises(UserError, match=message):
         make(**changes)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ('forcerange="-100 100"', "", "forcerange"),
+        ('forcerange="-100 100"', 'forcerange="-5 100"', "symmetric"),
+        ('kp="10"', 'kp="10" ctrlrange="-0.2 1.5"', "ctrlrange"),
+        ('name="left_hip"', 'name="left_hip" actuatorfrcrange="-50 50"', "actuatorfrcrange"),
+    ],
+)
+def test_limits_that_a_policy_file_could_not_state_are_refused(make, old, new, named):
+    with pytest.raises(UserError, match=named):
+        make(MJCF.replace(old, new))
+
+
+def test_a_ctrlrange_as_wide_as_the_joint_is_fine(make):
+    assert make(MJCF.replace('kp="10"', 'kp="10" inheritrange="1"')).joint_limits[0].tolist() == [-1, 1.5]

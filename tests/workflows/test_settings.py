@@ -31,7 +31,7 @@ def test_the_recipe_yields_to_the_preset_the_file_and_the_changes_in_turn(tmp_pa
         LEARNERS["ppo"].gpu_preset,
     )
     assert [flatten(settings.learner)[key] for key in keys] == [1, gpu.settings["horizon"], 77, 99]
-    assert (settings.steps, settings.envs, settings.env.rewards.speed) == (7, gpu.envs, 9.0)
+    assert (settings.steps, settings.envs, settings.env.rewards.speed) == (gpu.steps, gpu.envs, 9.0)
 
 
 def test_the_command_line_has_only_what_differs_and_no_folders():

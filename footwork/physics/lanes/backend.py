@@ -26,7 +26,7 @@ class LaneSimulator(Simulator):
 
     def __init__(self, model: mujoco.MjModel, num_envs: int, threads: int, motors: Motors) -> None:
         self._program = program = checked_program(model, motors)
-        self.substitutions = support.substitutions(model)
+        self.substitutions = support.substitutions(model, program.pairs)
         for substitution in self.substitutions:
             log.warning("lanes uses %s", substitution)
         self.width, self._threads = vector_width(), threads

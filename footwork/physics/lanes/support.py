@@ -89,7 +89,7 @@ def unsupported_features(model: mujoco.MjModel, pairs: list[Pair]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def substitutions(model: mujoco.MjModel) -> list[str]:
+def substitutions(model: mujoco.MjModel, pairs: list[Pair]) -> list[str]:
     """Where the engine takes another road to the same solution."""
     found = []
     if model.opt.solver != mujoco.mjtSolver.mjSOL_NEWTON:
@@ -98,6 +98,10 @@ def substitutions(model: mujoco.MjModel) -> list[str]:
         )
     if model.opt.iterations < 10:
         found.append(f"a converged solution in place of {model.opt.iterations} solver iterations")
+    if any(model.body_invweight0[list(pair.bodies), 0].sum() < 1e-9 for pair in pairs):
+        found.append(
+            "a finite stiffness for contacts of a body on a fixed axle, which MuJoCo makes infinitely hard"
+        )
     return found
 
 

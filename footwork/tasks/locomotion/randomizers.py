@@ -11,7 +11,7 @@ from footwork.tasks.locomotion.settings import Randomization
 
 @dataclass(frozen=True)
 class SpinFriction(dr.Randomizer):
-    """Dry friction against turning, as from rubber feet that twist on the ground. Point contacts have none."""
+    """Dry friction against turning, as when rubber feet twist on the ground. Point contacts have none."""
 
     torque_nm: float
 

@@ -64,9 +64,7 @@ class Randomization(Settings):
     """The most torque with which twisting feet resist a turn, over the robot's weight."""
     link_mass: Factors = (0.85, 1.15)
     inertia: Factors = (0.8, 1.2)
-    payload: Delays = Annotated[tuple[NonNegativeFloat, Annotated[float, Field(le=1)]], AfterValidator(_ordered)]
-Width = Annotated[float, Field(ge=1e-3)]
-Amounts = (-0.05, 0.2)
+    payload: Amounts = (-0.05, 0.2)
     """Added to the base, as a share of the robot's mass."""
     base_com_m: NonNegativeFloat = 0.03
     kp: Factors = (0.9, 1.1)
@@ -90,7 +88,10 @@ Amounts = (-0.05, 0.2)
     push_speed: NonNegativeFloat = 0.9
     push_spin: NonNegativeFloat = 0.5
     push_interval_s: PositiveFloat = 3.0
-    push_ramp_steps: Annotated[tuple[NonNegativeInt, NonNegativeInt], AfterValidator(_ordered)] = (0, 1_500_000)
+    push_ramp_steps: Annotated[tuple[NonNegativeInt, NonNegativeInt], AfterValidator(_ordered)] = (
+        0,
+        1_500_000,
+    )
     """Pushes grow from nothing to their full size between these step counts."""
 
 

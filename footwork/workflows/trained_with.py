@@ -1,0 +1,36 @@
+"""The facts about a task that weights depend on, but that live in code and not in the settings.
+
+A checkpoint keeps them, so that a robot that was edited since cannot be put under old weights unnoticed.
+"""
+
+import dataclasses
+from typing import Any
+
+from footwork.errors import UserError
+from footwork.formats.checkpoint import Checkpoint
+from footwork.tasks.task import Task
+
+
+def facts(task: Task) -> dict[str, Any]:
+    robot = task.robot
+    arrays = ("kp", "kd", "default_joint_pos", "action_range", "joint_limits", "effort_limit")
+    return {
+        "joint_names": robot.joint_names,
+        **{name: getattr(robot, name).tolist() for name in arrays},
+        "imu_body": robot.imu_body or robot.base,
+        "control_dt": task.control_dt,
+        "actor_terms": list(task.actor),
+        "history": task.history,
+        "gait_hz": task.gait_hz,
+        "actions": dataclasses.asdict(task.actions),
+    }
+
+
+def check_unchanged(task: Task, checkpoint: Checkpoint) -> None:
+    now = facts(task)
+    changed = [name for name, value in checkpoint.read("trained_with").items() if now.get(name) != value]
+    if changed:
+        raise UserError(
+            f"{checkpoint.path} was trained with other {', '.join(changed)} than {task.name} has now; "
+            "undo that change to the robot or the task, or train again"
+        )
