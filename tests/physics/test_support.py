@@ -138,7 +138,7 @@ def test_auto_says_which_and_why(caplog):
 
 
 def test_substitutions_are_reported(caplog):
-    sim = physics.create("lanes", scene(geom='pos="0.1 0 0"', '<option solver="PGS" iterations="2"/>'), 1)
+    sim = physics.create("lanes", scene('<option solver="PGS" iterations="2"/>', geom='pos="0.1 0 0"'), 1)
     assert sim.substitutions == [
         "Newton's method in place of PGS",
         "a converged solution in place of 2 solver iterations",
