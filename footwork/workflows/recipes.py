@@ -18,14 +18,9 @@ ALGOS: dict[str, str] = {}
 """For tasks whose default learner is not the fallback."""
 FALLBACK_ALGO = "ppo"
 
+_SHORT_PPO = {"critic_widths": (128, 64), "learning_rate": 1.3e-3, "final_rate": 0.2, "entropy": 0.005}
 _LONG_PPO = {"precision": "auto", "gamma": 0.98, "final_rate": 0.15, "entropy": 0.006}
-_OFF_POLICY = {
-    "precision": "auto",
-    "critic_widths": (192, 128),
-    "reuse": 5.0,
-    "horizon": 2,
-    "smoothness": 0.003,
-}
+_OFF_POLICY = {"precision": "auto", "critic_widths": (192, 128), "reuse": 5.0, "horizon": 2}
 # These learners need fewer steps, so the ramps are shorter. Their own smoothness does most against buzzing.
 _OFF_POLICY_WALK = {
     "randomization.push_ramp_steps": (200_000, 900_000),
@@ -35,11 +30,9 @@ _OFF_POLICY_WALK = {
 }
 
 RECIPES = {
-    ("go2-walk", "ppo"): Recipe(
-        3_500_000, 1024, {"learning_rate": 1.3e-3, "final_rate": 0.2, "entropy": 0.005}
-    ),
-    ("go2-walk", "sac"): Recipe(1_800_000, 512, _OFF_POLICY, _OFF_POLICY_WALK),
-    ("go2-walk", "td3"): Recipe(1_800_000, 512, _OFF_POLICY, _OFF_POLICY_WALK),
+    ("go2-walk", "ppo"): Recipe(3_200_000, 1024, _SHORT_PPO),
+    ("go2-walk", "sac"): Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.015}, _OFF_POLICY_WALK),
+    ("go2-walk", "td3"): Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.003}, _OFF_POLICY_WALK),
     ("go2-rough", "ppo"): Recipe(
         14_000_000,
         1024,

@@ -33,7 +33,7 @@ class Weights(Settings):
     """Per second. A term whose weight is 0 is left out."""
 
     alive: float = 2.3
-    speed: float = 1.5
+    speed: float = 2.3
     turn: float = 1.3
     foot_timing: float = -15.0
     swing_load: float = 0.0
