@@ -65,12 +65,13 @@ def is_moving(velocity_command: Tensor) -> Tensor:
     return (velocity_command.abs().sum(1, keepdim=True) > STILL).float()
 
 
-def gait_clock() -> Observation:
-    """Silent while standing. In the mirror the feet swap, which is half a cycle later."""
+def gait_clock(runs_at_rest: bool = False) -> Observation:
+    """Its sine and cosine, and whether to move. In the mirror the feet swap, which is half a cycle later."""
 
     def term(sensors: Sensors, memory: Memory) -> Tensor:
         moving, angle = is_moving(sensors.command), 2 * math.pi * memory.phase
-        return torch.cat([moving * angle.sin(), moving * angle.cos(), moving], 1)
+        wave = torch.cat([angle.sin(), angle.cos()], 1)
+        return torch.cat([wave if runs_at_rest else moving * wave, moving], 1)
 
     return Observation(term, Mirror.signs(-1, -1, 1))
 

@@ -26,11 +26,10 @@ _OFF_POLICY_WALK = {
     "randomization.push_ramp_steps": (200_000, 900_000),
     "jerk_ramp_steps": 900_000,
     "rewards.action_jerk": -0.05,
-    "rewards.swing_load": -2.0,
 }
 
 RECIPES = {
-    ("go2-walk", "ppo"): Recipe(3_200_000, 1024, _SHORT_PPO),
+    ("go2-walk", "ppo"): Recipe(3_600_000, 1024, _SHORT_PPO),
     ("go2-walk", "sac"): Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.015}, _OFF_POLICY_WALK),
     ("go2-walk", "td3"): Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.003}, _OFF_POLICY_WALK),
     ("go2-rough", "ppo"): Recipe(

@@ -5,8 +5,8 @@ from footwork.tasks.locomotion.rough import RoughSettings
 from footwork.tasks.locomotion.settings import Gait, Randomization, WalkSettings, Weights
 
 HUMANOID = WalkSettings(
-    commands=VelocityCommands(forward=1.0, backward=0.7, sideways=0.45, turn=0.9, standing=0.15),
-    gait=Gait(hz=1.6, lift_m=0.09, swing_share=0.45),
+    commands=VelocityCommands(forward=1.0, backward=0.7, sideways=0.45, turn=0.9, standing=0.22),
+    gait=Gait(hz=1.6, lift_m=0.09, swing_share=0.45, recovery_speed=0.25),
     rewards=Weights(
         alive=3.0,
         speed=2.0,
@@ -23,6 +23,7 @@ HUMANOID = WalkSettings(
         height=-20.0,
         pose=-0.15,
         action_rate=-0.1,
+        action_jerk=-0.06,
         fidgeting=-0.5,
         effort=-0.1,
     ),
@@ -38,7 +39,7 @@ HUMANOID = WalkSettings(
         push_speed=0.7,
         push_spin=0.3,
         push_interval_s=4.0,
-        push_ramp_steps=(3_000_000, 8_000_000),
+        push_ramp_steps=(2_500_000, 7_000_000),
     ),
     jerk_ramp_steps=6_000_000,
     turn_width=0.7,
@@ -56,6 +57,7 @@ QUADRUPED_ON_TERRAIN = RoughSettings(
         alive=2.5,
         speed=2.5,
         foot_timing=-10.0,
+        swing_load=0.0,
         tilt=-1.0,
         bounce=-0.15,
         height=-15.0,

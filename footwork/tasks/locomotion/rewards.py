@@ -31,13 +31,25 @@ def closeness(error: Term, width: float) -> Term:
     return lambda world: (error(world).square() * (-1 / width**2)).exp()
 
 
-def swing_arcs(offsets: Sequence[float], swing_share: float) -> Term:
+def should_step(recovery_speed: float) -> Term:
+    """(N, 1), 1 or 0: when told to move, or when knocked above `recovery_speed`, unless that is 0."""
+
+    def term(world: World) -> Tensor:
+        moving = is_moving(world.command)
+        if not recovery_speed:
+            return moving
+        return moving.maximum(world.base_twist_h[:, :2].square().sum(1, keepdim=True) > recovery_speed**2)
+
+    return term
+
+
+def swing_arcs(offsets: Sequence[float], swing_share: float, stepping: Term) -> Term:
     """(N, feet): how high the gait clock wants each foot, from 0 to 1. All are down when standing."""
     starts = torch.tensor(offsets)[:, None]
 
     def term(world: World) -> Tensor:
         swing = ((world.memory.phase.T + starts).frac() / swing_share).clamp(max=1)
-        return (math.pi * swing.T).sin() * is_moving(world.command)
+        return (math.pi * swing.T).sin() * stepping(world)
 
     return term
 
@@ -124,9 +136,9 @@ def action_jerk(world: World) -> Tensor:
     return jerk
 
 
-def fidgeting(world: World) -> Tensor:
+def fidgeting(stepping: Term) -> Term:
     """Motors that hunt while standing wear and get hot."""
-    return action_rate(world) * (1 - is_moving(world.command)[:, 0])
+    return lambda world: action_rate(world) * (1 - stepping(world)[:, 0])
 
 
 def effort(robot: Robot) -> Term:

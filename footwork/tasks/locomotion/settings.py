@@ -27,6 +27,9 @@ class Gait(Settings):
     """How high a foot swings."""
     swing_share: float = Field(default=0.5, gt=0, le=0.5)
     """The share of a stride that a foot is in the air."""
+    recovery_speed: NonNegativeFloat = 0.0
+    """A standing robot that is knocked above this speed is paid to step to the clock, in m/s. At 0 it is not,
+    and the clock is silent at rest."""
 
 
 class Weights(Settings):
@@ -36,7 +39,7 @@ class Weights(Settings):
     speed: float = 2.3
     turn: float = 1.3
     foot_timing: float = -15.0
-    swing_load: float = 0.0
+    swing_load: float = -2.0
     stamping: float = 0.0
     foot_slip: float = 0.0
     foot_tilt: float = 0.0

@@ -20,7 +20,8 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         raise UserError(f"{robot.name} needs two feet or more to walk")
     gait, weights = settings.gait, settings.rewards
     height_m = settings.height_share * float(robot.default_qpos[2])
-    arcs = rewards.swing_arcs(gait_offsets(robot), gait.swing_share)
+    stepping = rewards.should_step(gait.recovery_speed)
+    arcs = rewards.swing_arcs(gait_offsets(robot), gait.swing_share, stepping)
     paid = {
         "alive": Reward(weights.alive, rewards.alive),
         "speed": Reward(weights.speed, rewards.closeness(rewards.speed_error, settings.speed_width)),
@@ -30,7 +31,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         "stamping": Reward(weights.stamping, rewards.stamping),
         "foot_slip": Reward(weights.foot_slip, rewards.foot_slip),
         "foot_tilt": Reward(weights.foot_tilt, rewards.foot_tilt),
-        "feet_too_close": Reward(weights.feet_too_close, rewards.feet_too_close(0.16)),
+        "feet_too_close": Reward(weights.feet_too_close, rewards.feet_too_close(0.2)),
         "tilt": Reward(weights.tilt, rewards.tilt),
         "bounce": Reward(weights.bounce, rewards.bounce),
         "wobble": Reward(weights.wobble, rewards.wobble),
@@ -40,7 +41,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         "action_jerk": Reward(
             weights.action_jerk, rewards.action_jerk, Ramp(0, settings.jerk_ramp_steps, 0.2)
         ),
-        "fidgeting": Reward(weights.fidgeting, rewards.fidgeting),
+        "fidgeting": Reward(weights.fidgeting, rewards.fidgeting(stepping)),
         "effort": Reward(weights.effort, rewards.effort(robot)),
         "near_limits": Reward(weights.near_limits, rewards.near_limits(robot)),
         "collisions": Reward(weights.collisions, rewards.collisions),
@@ -57,7 +58,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
             "gyro": observations.gyro(),
             "command": observations.command(commands.MIRROR),
             "last_action": observations.last_action(robot),
-            "clock": observations.gait_clock(),
+            "clock": observations.gait_clock(runs_at_rest=gait.recovery_speed > 0),
         },
         critic=walking_terms(robot),
         rewards={name: reward for name, reward in paid.items() if reward.weight},
