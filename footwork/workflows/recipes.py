@@ -32,6 +32,7 @@ RECIPES = {
     ("go2-walk", "ppo"): Recipe(3_600_000, 1024, _SHORT_PPO),
     ("go2-walk", "sac"): Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.015}, _OFF_POLICY_WALK),
     ("go2-walk", "td3"): Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.003}, _OFF_POLICY_WALK),
+    ("go2-walk", "distill"): Recipe(4_800_000, 1024, {"teacher": _SHORT_PPO, "teacher_share": 0.75}),
     ("go2-rough", "ppo"): Recipe(
         14_000_000,
         1024,
