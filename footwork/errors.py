@@ -1,7 +1,8 @@
 """Errors that are the user's to fix."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class UserError(ValueError):
@@ -14,3 +15,14 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     close = difflib.get_close_matches(name, names, n=1)
     hint = f"did you mean {close[0]!r}? " if close else ""
     return UserError(f"unknown {kind} {name!r}; {hint}choose from: {', '.join(names)}")
+
+
+@contextmanager
+def optional(extra: str) -> Iterator[None]:
+    """Around imports of the packages that only an extra installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f'this needs the package {error.name}; in the clone, run: pip install ".[{extra}]"'
+        ) from error

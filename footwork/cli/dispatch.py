@@ -17,6 +17,13 @@ COMMANDS = {
     "eval": "Score a policy file in simulation",
     "replay": "Watch a policy or a recording in Rerun",
     "export": "Write a checkpoint as a verified policy file",
+    "demos": "Record demonstrations as a LeRobot dataset",
+    "imitate": "Train the built-in VLA on a dataset",
+    "finetune": "Learn a bounded correction on a frozen base policy",
+    "check": "Find where a policy file fails, in plain MuJoCo",
+    "deploy": "Run a policy file on a robot",
+    "emulate": "Play a robot in MuJoCo, over its real protocol",
+    "identify": "Fit the simulation to a robot's log",
 }
 _REMEDIES = {
     errno.ENOSPC: "free some space on the disk",
@@ -54,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(args: list[str]) -> None:
     if not args or args[0] in ("-h", "--help", "help"):
-        rows = "".join(f"  {name:8}{summary}\n" for name, summary in COMMANDS.items())
+        rows = "".join(f"  {name:10}{summary}\n" for name, summary in COMMANDS.items())
         print(f"usage: footwork COMMAND [OPTIONS]\n\n{rows}\n`footwork COMMAND --help` shows its options.")
     elif args[0] == "--version":
         print(f"footwork {VERSION}")
