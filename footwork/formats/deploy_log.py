@@ -1,0 +1,212 @@
+"""The log of a run on a robot: an MCAP file that grows as the run goes, and can be read after a kill.
+
+Times are seconds since the run began, on one monotonic clock. Joints are in the policy's order. The numeric
+channels are CDR with ROS 2 message definitions, so that other MCAP tools can plot them.
+"""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from mcap import records
+from mcap.stream_reader import StreamReader
+from mcap.writer import CompressionType, IndexType, Writer
+
+from footwork.errors import UserError
+from footwork.formats.policy_file import PolicyInfo
+
+SUFFIX = ".mcap"
+FORMAT = 1
+METADATA_KEY = "footwork.log"
+MAX_BYTES = 4 << 30
+MAX_INPUT_SIZE = 4096
+"""Larger inputs, such as images, are not logged."""
+_MAX_RECORD_BYTES = 16 << 20
+_CDR_HEADER = b"\0\1\0\0"
+
+Layout = dict[str, dict[str, int]]
+"""By channel, the length of each field. All are float32, but for a leading float64 named robot_time_s."""
+
+
+class Event(NamedTuple):
+    time_s: float
+    kind: str
+    """mode, fault or note."""
+    name: str
+    detail: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class DeployLog:
+    """Each table maps `time_s` to (rows,) float64, in order, and its other fields to (rows, length)."""
+
+    info: PolicyInfo
+    run: Mapping[str, Any]
+    """driver, period_s, started, dry_run, lockstep, and excite: the amplitude added to targets, in rad."""
+    states: Mapping[str, np.ndarray]
+    """Every state, by its arrival: joint_pos, joint_vel and, where the robot has them, joint_torque,
+    imu_quat, imu_gyro, imu_accel and robot_time_s (rows,)."""
+    sent: Mapping[str, np.ndarray]
+    """target, kp, kd and torque_on (rows,), by when each was first sent. Each holds until the next."""
+    ticks: Mapping[str, np.ndarray]
+    """The policy's steps, by the arrival of the state that each used: joint_target, latency_s (rows,) from
+    then until the target was sent, any command as clamped, and other inputs, flattened."""
+    events: tuple[Event, ...]
+    complete: bool
+    """False if the run was killed before it closed the file."""
+
+    def mode_at(self, time_s: np.ndarray) -> np.ndarray:
+        """passive, ramp, ready, run, settle, rest, hold, damp or limp, for each time."""
+        changes = [event for event in self.events if event.kind == "mode"]
+        names = np.array(["passive", *(event.name for event in changes)])
+        return np.asarray(names[np.searchsorted([event.time_s for event in changes], time_s, "right")])
+
+
+def layout_of(info: PolicyInfo, readings: Mapping[str, int], inputs: Mapping[str, int]) -> Layout:
+    """`readings` and `inputs` give the lengths of a state's fields and of the policy's other inputs."""
+    joints = len(info.joint_names)
+    return {
+        "states": dict(sorted(readings.items(), key=lambda item: item[0] != "robot_time_s")),
+        "sent": {"target": joints, "kp": joints, "kd": joints, "torque_on": 1},
+        "ticks": {"joint_target": joints, "latency_s": 1}
+        | {name: size for name, size in inputs.items() if 0 < size <= MAX_INPUT_SIZE},
+    }
+
+
+class LogWriter:
+    """Writes each record through to `stream`, and keeps nothing, so its memory does not grow."""
+
+    def __init__(self, stream: IO[bytes], info: PolicyInfo, run: Mapping[str, Any], layout: Layout) -> None:
+        self._writer = Writer(
+            stream,
+            compression=CompressionType.NONE,
+            index_types=IndexType.NONE,
+            use_chunking=False,
+            enable_data_crcs=True,
+        )
+        self._writer.start(library="footwork")
+        header = {"format": FORMAT, "policy": info.model_dump(mode="json"), "run": run, "layout": layout}
+        self._writer.add_metadata(METADATA_KEY, {key: json.dumps(value) for key, value in header.items()})
+        self._rows = {name: np.zeros((), _dtype(fields)) for name, fields in layout.items()}
+        self._channels = {"events": self._writer.register_channel("/events", "json", 0)}
+        for name, fields in layout.items():
+            schema = self._writer.register_schema(f"footwork/msg/{name.title()}", "ros2msg", _schema(fields))
+            self._channels[name] = self._writer.register_channel(f"/{name}", "cdr", schema)
+
+    def add(self, channel: str, time_s: float, values: Mapping[str, Any]) -> None:
+        """A row of states, sent or ticks. Values that the layout does not have are ignored."""
+        row = self._rows[channel]
+        for name in row.dtype.names or ():
+            row[name] = values[name]
+        self._message(channel, time_s, _CDR_HEADER + row.tobytes())
+
+    def event(self, event: Event) -> None:
+        self._message("events", event.time_s, json.dumps(event._asdict()).encode())
+
+    def finish(self) -> None:
+        self._writer.finish()
+
+    def _message(self, channel: str, time_s: float, data: bytes) -> None:
+        time_ns = max(0, round(time_s * 1e9))
+        self._writer.add_message(self._channels[channel], time_ns, data, time_ns)
+
+
+def read_log(path: Path | str) -> DeployLog:
+    """All that reached the file, even if it is cut short."""
+    path = Path(path)
+    if not path.is_file():
+        raise UserError(f"there is no file {path}; give the path of a log that `footwork deploy` wrote")
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is over {MAX_BYTES >> 30} GiB; record a shorter run")
+    try:
+        with path.open("rb") as file:
+            return _parse(_records(file), path)
+    except UserError:
+        raise
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}; check its permissions") from error
+    except Exception as error:  # the MCAP reader lets struct's, Unicode's and its codecs' errors through
+        raise UserError(
+            f"{path} is damaged or is not an MCAP file; give a log of `footwork deploy`"
+        ) from error
+
+
+def _records(file: IO[bytes]) -> Iterator[Any]:
+    whole = _Whole(file)
+    try:
+        yield from StreamReader(whole, validate_crcs=True, record_size_limit=_MAX_RECORD_BYTES).records  # type: ignore[arg-type]
+    except EOFError:
+        return
+
+
+class _Whole:
+    """The MCAP reader would take a short read for a whole field."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= _MAX_RECORD_BYTES:
+            raise ValueError("a field is too long")
+        data = self._file.read(size)
+        if len(data) < size:
+            raise EOFError
+        return data
+
+
+def _parse(stream: Iterator[Any], path: Path) -> DeployLog:
+    header: dict[str, Any] = {}
+    topics: dict[int, str] = {}
+    times: dict[str, list[int]] = {name: [] for name in ("states", "sent", "ticks")}
+    bodies = {name: bytearray() for name in times}
+    events, complete = [], False
+    for record in stream:
+        if isinstance(record, records.Message):
+            topic = topics[record.channel_id]
+            if topic in times:
+                times[topic].append(record.log_time)
+                bodies[topic] += record.data[len(_CDR_HEADER) :]
+            elif topic == "events":
+                event = Event(**json.loads(record.data))
+                events.append(Event(record.log_time / 1e9, *map(str, event[1:])))
+        elif isinstance(record, records.Channel):
+            topics[record.id] = record.topic.removeprefix("/") if header else ""
+        elif isinstance(record, records.Metadata) and record.name == METADATA_KEY:
+            header = {key: json.loads(text) for key, text in record.metadata.items()}
+            if header["format"] != FORMAT:
+                raise UserError(f"{path} has a format that this footwork does not read; upgrade footwork")
+        complete |= isinstance(record, records.DataEnd)
+    if not header:
+        raise UserError(f"{path} has no run of footwork's in it; give a log that `footwork deploy` wrote")
+    info, layout = PolicyInfo.model_validate(header["policy"]), header["layout"]
+    joints = len(info.joint_names)
+    if {layout["states"]["joint_pos"], layout["states"]["joint_vel"], layout["sent"]["target"]} != {joints}:
+        raise ValueError("the layout is not the policy's")
+    tables = {name: _table(times[name], bodies[name], layout[name]) for name in times}
+    return DeployLog(info, dict(header["run"]), **tables, events=tuple(events), complete=complete)
+
+
+def _table(times_ns: list[int], body: bytearray, fields: Mapping[str, int]) -> dict[str, np.ndarray]:
+    rows = np.frombuffer(body, _dtype(fields))
+    if len(rows) != len(times_ns) or any(map(int.__gt__, times_ns, times_ns[1:])):
+        raise ValueError("rows of the wrong size, or out of order")
+    return {"time_s": np.array(times_ns, np.float64) / 1e9} | {name: rows[name].copy() for name in fields}
+
+
+_SCALARS = {"robot_time_s": "<f8", "torque_on": "<f4", "latency_s": "<f4"}
+
+
+def _dtype(fields: Mapping[str, int]) -> np.dtype:
+    if 4 * math.fsum(fields.values()) > _MAX_RECORD_BYTES:
+        raise ValueError("a row is too long")
+    return np.dtype([(k, _SCALARS[k]) if k in _SCALARS else (k, "<f4", (n,)) for k, n in fields.items()])
+
+
+def _schema(fields: Mapping[str, int]) -> bytes:
+    kinds = {"<f8": "float64", "<f4": "float32"}
+    lines = [f"{kinds[_SCALARS[k]]} {k}" if k in _SCALARS else f"float32[{n}] {k}" for k, n in fields.items()]
+    return "\n".join(lines).encode()

@@ -1,0 +1,1 @@
+"""The wire protocols of real robots. Nothing here imports torch or MuJoCo."""

@@ -1,0 +1,90 @@
+"""A Cyclone DDS participant on one named interface. Import this inside `optional("hardware")`.
+
+Declare 8-bit unsigned fields as `types.byte`, never `types.uint8`: Cyclone 0.10, which robots run, crashes
+when it discovers a type with the latter.
+"""
+
+import socket
+from typing import Any
+from xml.sax.saxutils import quoteattr
+
+from cyclonedds.core import DDSException, InstanceState, ReadCondition, SampleState, ViewState, WaitSet
+from cyclonedds.domain import Domain, DomainParticipant
+from cyclonedds.pub import DataWriter
+from cyclonedds.qos import Policy, Qos
+from cyclonedds.sub import DataReader
+from cyclonedds.topic import Topic
+
+from footwork.errors import UserError, unknown
+
+LOOPBACKS = ("lo", "lo0")
+# Cyclone 11 and 0.10 differ on multicast over loopback, and meet only by this unicast discovery.
+_LOOPBACK = """<General><Interfaces><NetworkInterface name={name} multicast="false"/></Interfaces>
+<AllowMulticast>false</AllowMulticast></General>
+<Discovery><ParticipantIndex>auto</ParticipantIndex><Peers><Peer address="127.0.0.1"/></Peers></Discovery>"""
+_NETWORK = "<General><Interfaces><NetworkInterface name={name}/></Interfaces></General>"
+_domains: dict[int, tuple[str, Domain]] = {}
+"""Cyclone sets a domain up once in a process, so each is kept, with its interface."""
+
+
+def configuration(interface: str) -> str:
+    """On loopback, multicast is off and nothing leaves the machine."""
+    body = (_LOOPBACK if interface in LOOPBACKS else _NETWORK).format(name=quoteattr(interface))
+    return f'<CycloneDDS><Domain id="any">{body}</Domain></CycloneDDS>'
+
+
+class Participant:
+    """Readers are best-effort and writers reliable, which matches a peer of either kind."""
+
+    def __init__(self, interface: str, domain: int) -> None:
+        interfaces = [name for _, name in socket.if_nameindex()]
+        if interface not in interfaces:
+            raise unknown("network interface", interface, interfaces)
+        try:
+            if domain not in _domains:
+                _domains[domain] = interface, Domain(domain, configuration(interface))
+            if _domains[domain][0] != interface:
+                raise UserError(f"this process has domain {domain} on {_domains[domain][0]}; use another")
+            self._participant = DomainParticipant(domain)
+        except DDSException as error:
+            raise UserError(
+                f"DDS cannot start on {interface}, domain {domain}; check that it is up and has an address"
+            ) from error
+        self._topics: dict[str, Topic] = {}
+        self._waitset = WaitSet(self._participant)
+        self._conditions: list[ReadCondition] = []
+
+    def reader(self, topic: str, kind: type, depth: int = 1, wakes: bool = True) -> DataReader:
+        """It hears others only. With `wakes`, `wait` returns while it has samples."""
+        qos = Qos(
+            Policy.Reliability.BestEffort, Policy.History.KeepLast(depth), Policy.IgnoreLocal.Participant
+        )
+        reader: DataReader = DataReader(self._participant, self._topic(topic, kind), qos)
+        if wakes:
+            self._conditions.append(
+                ReadCondition(reader, SampleState.Any | ViewState.Any | InstanceState.Any)
+            )
+            self._waitset.attach(self._conditions[-1])
+        return reader
+
+    def writer(self, topic: str, kind: type) -> DataWriter:
+        # With only the last sample kept, a write never waits for a slow reader.
+        qos = Qos(Policy.Reliability.Reliable(max_blocking_time=0), Policy.History.KeepLast(1))
+        return DataWriter(self._participant, self._topic(topic, kind), qos)
+
+    def wait(self, timeout_s: float) -> bool:
+        """Whether a reader has samples, within this time."""
+        return bool(self._waitset.wait(max(0, int(timeout_s * 1e9))))
+
+    def close(self) -> None:
+        self._participant.__del__()  # the binding's only way to delete an entity, and with it its children
+
+    def _topic(self, name: str, kind: type) -> Topic:
+        if name not in self._topics:
+            self._topics[name] = Topic(self._participant, name, kind)
+        return self._topics[name]
+
+
+def take(reader: DataReader, most: int = 1) -> list[Any]:
+    """Samples, the oldest first, without the notices of writers that have left."""
+    return [sample for sample in reader.take(most) if sample.sample_info.valid_data]

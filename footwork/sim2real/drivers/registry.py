@@ -1,0 +1,13 @@
+"""The drivers and input sources of `footwork deploy`, which takes its flags from their modules.
+
+Each module offers a class `Settings`, whose fields all have defaults and become flags. It must import without
+the `hardware` extra, so that --help works.
+"""
+
+DRIVERS = {
+    "unitree": "footwork.sim2real.drivers.unitree.driver",
+}
+"""By --driver. `create(settings, info: PolicyInfo) -> Driver` touches no hardware."""
+
+INPUTS: tuple[str, ...] = ()
+"""`create(settings, policy: PolicyFile) -> Sequence[InputSource]` gives none for a policy that needs none."""
