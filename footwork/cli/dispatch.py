@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return the exit status."""
     try:
         with _plain_log_lines():
-            _run(list(sys.argv[1:] if argv is None else argv))
+            status = _run(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
     except UserError as error:
         return _report(f"error: {error}", 2)
@@ -56,19 +56,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _report("error: out of memory; use fewer environments or smaller networks", 2)
     except KeyboardInterrupt as error:
         return _report(str(error) or "interrupted", 130)
-    return 0
+    return status
 
 
-def _run(args: list[str]) -> None:
+def _run(args: list[str]) -> int:
     if not args or args[0] in ("-h", "--help", "help"):
         rows = "".join(f"  {name:10}{summary}\n" for name, summary in COMMANDS.items())
         print(f"usage: footwork COMMAND [OPTIONS]\n\n{rows}\n`footwork COMMAND --help` shows its options.")
     elif args[0] == "--version":
         print(f"footwork {VERSION}")
     elif args[0] in COMMANDS:
-        importlib.import_module(f"footwork.cli.{args[0]}_command").run(args[1:])
+        return importlib.import_module(f"footwork.cli.{args[0]}_command").run(args[1:]) or 0
     else:
         raise unknown("command", args[0], COMMANDS)
+    return 0
 
 
 def _report(message: str, status: int) -> int:

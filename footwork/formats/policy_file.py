@@ -3,11 +3,19 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import onnxruntime
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from footwork.errors import UserError
 
@@ -43,6 +51,27 @@ class Training(_Open):
     """Absent unless the task is a built-in one."""
 
 
+class BaseInfo(_Open):
+    """The base policy that a residual corrects."""
+
+    name: str
+    sha256: str | None = None
+    """Of its file, if it is one."""
+    follow_steps: PositiveInt
+    """In training, each chunk was followed for this many control steps."""
+    bound: tuple[NonNegativeFloat, ...]
+    """The most that the residual adds to each joint's target."""
+    settings: dict[str, Any] = {}
+    """Those that the base was opened with."""
+
+
+class Language(_Open):
+    """How a base file's instructions become `instruction_embedding`."""
+
+    encoder: str
+    embeddings: dict[str, tuple[float, ...]] = {}
+
+
 class PolicyInfo(_Open):
     """The metadata. Per-joint values are in the order of `joint_names`."""
 
@@ -65,6 +94,8 @@ class PolicyInfo(_Open):
     imu_body: str | None = None
     commands: tuple[Command, ...] = ()
     inputs: dict[str, str] = {}
+    base: BaseInfo | None = None
+    language: Language | None = None
     training: Training = Training()
 
     @model_validator(mode="after")
@@ -79,8 +110,14 @@ class PolicyInfo(_Open):
         return self
 
 
-class PolicyFile:
-    """Runs a policy file for a batch of robots, and carries their state from call to call."""
+class IsABase(UserError):
+    """The file gives chunks of targets, where one target for each call was wanted."""
+
+
+class GraphFile:
+    """An ONNX graph with our metadata."""
+
+    outputs: ClassVar[tuple[str, ...]]
 
     def __init__(self, source: Path | str | bytes) -> None:
         """`source` is a path, or the contents of a file."""
@@ -91,8 +128,50 @@ class PolicyFile:
         self._check_graph()
         self.inputs = {name: tuple(x.shape[1:]) for name, x in self._inputs.items() if name != "state"}
         """The readings that the file uses, and their shapes without the batch axis."""
-        self.state: np.ndarray | None = None
-        """(B, S), or None before the first call."""
+
+    def _run(self, readings: Mapping[str, Any], state: np.ndarray | None, check_values: bool) -> list[Any]:
+        feed: dict[str, np.ndarray] = {}
+        for name in self.inputs:
+            if name not in readings:
+                raise UserError(f"{self.name} needs the input {name!r}; give all of {', '.join(self.inputs)}")
+            feed[name] = np.ascontiguousarray(readings[name], _DTYPES[self._inputs[name].type])
+        if state is None:
+            count = max((len(x) for x in (feed or readings).values()), default=1)
+            state = np.zeros((count, self._inputs["state"].shape[1]), np.float32)
+        for name, values in feed.items():
+            if values.shape != (len(state), *self.inputs[name]):
+                raise UserError(
+                    f"{name} must have the shape {(len(state), *self.inputs[name])}, not {values.shape}; "
+                    "the batch axis comes first, and only reset() changes its size"
+                )
+        if check_values:
+            _check_values(feed)
+        return list(self._session.run(self.outputs, feed | {"state": state}))
+
+    def _check_graph(self) -> None:
+        nodes = self._inputs | {node.name: node for node in self._session.get_outputs()}
+        if "action_chunk" in nodes and "action_chunk" not in self.outputs:
+            raise IsABase(f"{self.name} is a base policy; give the residual, and this file as its --base")
+        faults = [f"it has no {name}" for name in ("state", *self.outputs) if name not in nodes]
+        joints = len(self.info.joint_names)
+        sizes = {"joint_pos": joints, "joint_vel": joints, "joint_target": joints}
+        for name, node in nodes.items():
+            size = sizes.get(name)
+            fixed = len(node.shape) > 1 and all(isinstance(n, int) for n in node.shape[1:])
+            if name in self._inputs and not (fixed and node.type in _DTYPES):
+                faults.append(f"{name} is not a batch of float32 or uint8 arrays of a fixed size")
+            elif fixed and size not in (None, node.shape[1]):
+                faults.append(f"{name} has {node.shape[1]} values for {size} joints")
+        if faults:
+            raise UserError(f"{self.name} does not follow the format: {faults[0]}; export it again")
+
+
+class PolicyFile(GraphFile):
+    """Runs a policy file for a batch of robots, and carries their state from call to call."""
+
+    outputs = OUTPUTS
+    state: np.ndarray | None = None
+    """(B, S), or None before the first call."""
 
     def reset(self, robots: Any = None) -> None:
         """Start new episodes, for the robots that a mask or indices choose, or else for a whole new batch."""
@@ -106,40 +185,8 @@ class PolicyFile:
 
         Readings that no working sensor gives are refused, and leave the state as it was.
         """
-        feed: dict[str, np.ndarray] = {}
-        for name in self.inputs:
-            if name not in readings:
-                raise UserError(f"{self.name} needs the input {name!r}; give all of {', '.join(self.inputs)}")
-            feed[name] = np.ascontiguousarray(readings[name], _DTYPES[self._inputs[name].type])
-        state = self.state
-        if state is None:
-            count = max((len(x) for x in (feed or readings).values()), default=1)
-            state = np.zeros((count, self._inputs["state"].shape[1]), np.float32)
-        for name, values in feed.items():
-            if values.shape != (len(state), *self.inputs[name]):
-                raise UserError(
-                    f"{name} must have the shape {(len(state), *self.inputs[name])}, not {values.shape}; "
-                    "the batch axis comes first, and only reset() changes its size"
-                )
-        if check_values:
-            _check_values(feed)
-        target, self.state = self._session.run(OUTPUTS, feed | {"state": state})
+        target, self.state = self._run(readings, self.state, check_values)
         return np.asarray(target)
-
-    def _check_graph(self) -> None:
-        nodes = self._inputs | {node.name: node for node in self._session.get_outputs()}
-        faults = [f"it has no {name}" for name in ("state", *OUTPUTS) if name not in nodes]
-        joints = len(self.info.joint_names)
-        sizes = {"joint_pos": joints, "joint_vel": joints, "joint_target": joints}
-        for name, node in nodes.items():
-            size = sizes.get(name)
-            fixed = len(node.shape) > 1 and all(isinstance(n, int) for n in node.shape[1:])
-            if name in self._inputs and not (fixed and node.type in _DTYPES):
-                faults.append(f"{name} is not a batch of float32 or uint8 arrays of a fixed size")
-            elif fixed and size not in (None, node.shape[1]):
-                faults.append(f"{name} has {node.shape[1]} values for {size} joints")
-        if faults:
-            raise UserError(f"{self.name} does not follow the format: {faults[0]}; export it again")
 
 
 def _check_values(readings: Mapping[str, np.ndarray]) -> None:

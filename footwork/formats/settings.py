@@ -1,6 +1,20 @@
-"""The base of every group of settings."""
+"""The base of every group of settings, and the kinds of range in them."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeFloat
+
+
+def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("the lower bound must come first")
+    return bounds
+
+
+ORDERED = AfterValidator(_ordered)
+Amounts = Annotated[tuple[float, float], ORDERED]
+Factors = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], ORDERED]
+Delays = Annotated[tuple[NonNegativeFloat, Annotated[float, Field(le=1)]], ORDERED]
 
 
 class Settings(BaseModel):

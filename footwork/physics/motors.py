@@ -19,6 +19,10 @@ class Motors:
     """The share of that speed up to which the whole torque is there; beyond, it falls in a straight line."""
     max_delay_s: float = 0.0
     """The largest `motor_delay` that will be set. Delays are rounded to whole physics steps."""
+    backlash: float = 0.0
+    """A position loop does not pull while its error is within half of this."""
+    tick: float = 0.0
+    """Controls are rounded to a multiple of this."""
 
     def delay_steps(self, model: mujoco.MjModel) -> int:
         return round(self.max_delay_s / model.opt.timestep)
@@ -30,6 +34,10 @@ class Motors:
             raise UserError(
                 f"a motor delay must be 0 to {MAX_DELAY_STEPS} physics steps: {self.max_delay_s} s"
             )
+        if not (self.backlash >= 0 and self.tick >= 0):
+            raise UserError(f"backlash and tick must be at least 0, not {self.backlash} and {self.tick}")
+        if self.backlash and (model.actuator_biastype != mujoco.mjtBias.mjBIAS_AFFINE).any():
+            raise UserError("backlash needs position actuators")
         if self != Motors() and not drives_joints(model):
             raise UserError("the motor model needs each actuator to drive one hinge or slide joint")
         if self.no_load_speed is None:

@@ -97,6 +97,11 @@ class MujocoSimulator(Simulator):
             late = (ours["motor_delay"][:, None] >= halves.astype(np.float32)).sum(1)
             batch.bind("ctrl")[:] = queue[np.arange(self.num_envs), late]
             ours["past_ctrl"][:] = queue[:, :-1]
+        if self.motors.backlash:
+            addresses, gears = self._holding_ctrl
+            wanted = batch.bind("ctrl") if ours["past_ctrl"].size else ours["ctrl"]
+            error, half = wanted - batch.bind("qpos")[:, addresses] * gears.numpy(), self.motors.backlash / 2
+            batch.bind("ctrl")[:] = wanted - error.clip(-half, half)
         if self.motors.no_load_speed is not None:
             dofs = model.jnt_dofadr[model.actuator_trnid[:, 0]]
             speed = batch.bind("qvel")[:, dofs] * model.actuator_gear[:, 0] / self.motors.no_load_speed

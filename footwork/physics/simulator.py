@@ -116,6 +116,8 @@ class Simulator(ABC):
             raise UserError(f"substeps must be at least 1, not {substeps}")
         held = self._arrays["ctrl"]
         held.copy_(self._fit("ctrl", ctrl, self.num_envs))
+        if self.motors.tick:
+            held.div_(self.motors.tick).round_().mul_(self.motors.tick)
         bad_ctrl = ~held.sum(1).isfinite()  # clamps would turn some of these into plausible motion
         if self._any_stale:
             self._update_constants(self._stale.nonzero()[:, 0])

@@ -22,6 +22,16 @@ class Joint:
     """How far a full action moves the target, in rad. At 0 the joint holds its default."""
 
 
+@dataclass(frozen=True)
+class Servo:
+    """A motor that runs its own position loop, so that its gains only describe it."""
+
+    tick_rad: float
+    """The step of its encoder, and of its goal."""
+    backlash_rad: float
+    """The whole play in its gears."""
+
+
 @dataclass(frozen=True, eq=False)
 class Robot:
     """Per-joint arrays are in the order of `joints`, whatever the order in the MJCF."""
@@ -40,6 +50,7 @@ class Robot:
     """The link that carries the IMU, when that is not the base."""
     sides: tuple[tuple[str, str], ...] = ()
     """Prefixes of the names of left and right parts."""
+    servo: Servo | None = None
 
     def __post_init__(self) -> None:
         bodies = [self.model.body(i).name for i in range(self.model.nbody)]

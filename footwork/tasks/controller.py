@@ -70,6 +70,10 @@ class Actions:
     """Move from the last target, not from the default pose."""
     max_speed: float | None = None
     """A limit on how fast targets change, in rad/s."""
+    scale: float = 1.0
+    """A factor on every `action_range`."""
+    origin: str | None = None
+    """An input that stands in for the last target, such as a base policy's action."""
 
 
 class Controller:
@@ -87,7 +91,7 @@ class Controller:
         self._phase_step = gait_hz * control_dt
         self._max_change = None if actions.max_speed is None else actions.max_speed * control_dt
         self._default = torch.tensor(robot.default_joint_pos, dtype=torch.float32)
-        action_range = torch.tensor(robot.action_range, dtype=torch.float32)
+        action_range = torch.tensor(actions.scale * robot.action_range, dtype=torch.float32)
         self._moved = action_range != 0
         self._spread = action_range.diag()[self._moved]  # (actions, joints)
         limits = torch.tensor(robot.joint_limits, dtype=torch.float32)
@@ -109,6 +113,8 @@ class Controller:
         """Whole frames, the newest first. At the start, the first frame stands in for the earlier ones."""
         begun = memory.begun > 0.5
         memory = memory._replace(target=torch.where(begun, memory.target, sensors.joint_pos))
+        if self.actions.origin:
+            memory = memory._replace(target=sensors.others[self.actions.origin])
         observation = self._frame(sensors, memory)
         if self.history > 1:
             earlier = torch.where(begun, memory.history, observation.repeat(1, self.history - 1))

@@ -42,7 +42,7 @@ class Env:
         task: Task,
         num_envs: int,
         *,
-        backend: str = "lanes",
+        backend: str | None = None,
         threads: int | None = None,
         seed: int = 0,
         training: bool = False,
@@ -51,7 +51,7 @@ class Env:
         if not task.rewards:
             raise UserError(f"{task.name} needs at least one reward term")
         self.task, self.num_envs, self.auto_reset = task, num_envs, auto_reset
-        self.sim = physics.create(backend, task.model, num_envs, threads, task.motors)
+        self.sim = physics.create(backend or task.backend, task.model, num_envs, threads, task.motors)
         self.device = self.sim.device
         self.world = World(self.sim, task.robot, task.control_dt, len(task.command_ranges))
         self.world.training = training
@@ -67,7 +67,7 @@ class Env:
         self._time_out_every = TIME_OUT_STEPS if training and task.episode_steps >= 10 * TIME_OUT_STEPS else 1
         for randomizer in task.randomizers.values():
             randomizer.setup(self.world, self.sensing)
-        self.world.memory = task.controller.start(self.sensing.read())
+        self.world.memory = task.controller.start(self._read())
         self._frame_size = self.world.memory.history.shape[1] // max(task.history - 1, 1) or None
         actor, critic = self.reset(seed=seed)
         self.spaces = Spaces(actor.shape[1], critic.shape[1], task.controller.action_size, task.symmetry)
@@ -94,6 +94,7 @@ class Env:
             names = " ".join(self.task.command_ranges)
             raise UserError(f"a command for {self.task.name} is {shape[1]} finite numbers: {names}")
         self._held_command = held
+        self.world.refresh()
         self._sense()
 
     def step(self, action: Tensor) -> Step:
@@ -156,6 +157,7 @@ class Env:
         for time_out in task.time_outs.values():
             truncated |= time_out(world)
         metrics = [term(world) for term in task.metrics.values()]
+        succeeded = task.success(world) if task.success else None
         if task.commands:
             task.commands.step(world)
         self._sense()
@@ -163,7 +165,7 @@ class Env:
         self.statistics.add_step(reward, self.reward_terms, metrics)
 
         final, ids = self.observations, (terminated | truncated).nonzero()[:, 0]
-        self.ended = self.statistics.end_episodes(ids, terminated) if len(ids) else None
+        self.ended = self.statistics.end_episodes(ids, terminated, succeeded) if len(ids) else None
         if len(ids) and self.auto_reset:
             for name, curriculum in task.curricula.items() if world.training else ():
                 self.statistics.add(f"curriculum/{name}", curriculum(world, ids))
@@ -188,10 +190,16 @@ class Env:
         world.previous = world.memory  # or the critic could see into the last episode
         if self._held_command is not None:
             world.command[:] = self._held_command
-        self.sensors = self.sensing.read(restarted)
+        self.sensors = self._read(restarted)
         actor, self._observed = self.task.controller.observe(self.sensors, world.memory)
         privileged = [term.term(world) for term in self.task.critic.values()]
         self.observations = Observations(actor, torch.cat([actor[:, : self._frame_size], *privileged], 1))
+
+    def _read(self, restarted: Tensor | None = None) -> Sensors:
+        sensors, planner = self.sensing.read(restarted), self.task.planner
+        return (
+            Sensors.from_inputs({**sensors.inputs(), **planner(self.world, sensors)}) if planner else sensors
+        )
 
     def _restart(self, ids: Tensor) -> None:
         task, world = self.task, self.world

@@ -12,6 +12,9 @@ from footwork.tasks.locomotion.presets import HUMANOID, QUADRUPED_ON_TERRAIN
 from footwork.tasks.locomotion.rough import rough
 from footwork.tasks.locomotion.settings import WalkSettings
 from footwork.tasks.locomotion.walk import walk
+from footwork.tasks.manipulation.pick import pick
+from footwork.tasks.manipulation.reach import reach
+from footwork.tasks.manipulation.settings import PickSettings, ReachSettings
 from footwork.tasks.task import Task
 
 
@@ -28,6 +31,8 @@ TASKS = {
     "go2-walk": Entry("A Unitree Go2 follows velocity commands on flat ground", walk, "go2", WalkSettings()),
     "go2-rough": Entry("The same on stairs, slopes and rough ground", rough, "go2", QUADRUPED_ON_TERRAIN),
     "g1-walk": Entry("A Unitree G1 (29 joints) follows velocity commands", walk, "g1", HUMANOID),
+    "so101-reach": Entry("An SO-101 arm brings its fingers to a goal", reach, "so101", ReachSettings()),
+    "so101-pick": Entry("It puts the named one of three cubes on a target", pick, "so101", PickSettings()),
 }
 
 

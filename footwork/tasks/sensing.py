@@ -78,6 +78,8 @@ class Sensing:
         quat = self.columns("imu_quat")
         readings["imu_quat"] = rotations.nudged(late[:, quat], error[:, quat][:, 1:])
         readings["joint_pos"] = readings["joint_pos"] + self.encoder_offset
+        if servo := self._world.robot.servo:
+            readings["joint_pos"].div_(servo.tick_rad).round_().mul_(servo.tick_rad)
         return Sensors.from_inputs({**readings, "command": self._world.command.clone()})
 
     def _truth(self) -> dict[str, Tensor]:

@@ -20,6 +20,7 @@ class Episodes(NamedTuple):
     returns: Tensor
     seconds: Tensor
     failed: Tensor
+    succeeded: Tensor
     metrics: dict[str, Tensor]
     """Each of the task's metrics, averaged over the episode."""
 
@@ -49,14 +50,17 @@ class Statistics:
             log.warning("a number that is not finite in %s ended an episode; such faults are counted", name)
         self.faults += Counter({name: count})
 
-    def end_episodes(self, ids: Tensor, terminated: Tensor) -> Episodes:
+    def end_episodes(self, ids: Tensor, terminated: Tensor, succeeded: Tensor | None) -> Episodes:
         totals, steps = self._totals[ids], self._world.episode_steps[ids]
         metrics = dict(zip(self._task.metrics, (totals[:, 1:] / steps[:, None]).unbind(1)))
-        episodes = Episodes(ids, totals[:, 0], steps * self._world.control_dt, terminated[ids], metrics)
+        failed = terminated[ids]
+        success = ~failed if succeeded is None else ~failed & succeeded[ids]
+        episodes = Episodes(ids, totals[:, 0], steps * self._world.control_dt, failed, success, metrics)
         figures = {
             "return": episodes.returns,
             "seconds": episodes.seconds,
             "failed": episodes.failed,
+            **({} if succeeded is None else {"success": success}),
             **metrics,
         }
         for name, values in figures.items():

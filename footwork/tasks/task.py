@@ -1,7 +1,7 @@
 """A task: a robot in a scene, and named terms."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -11,13 +11,16 @@ from torch import Tensor
 from footwork.physics import Motors
 from footwork.robots import Robot
 from footwork.tasks import mirrors
-from footwork.tasks.controller import Actions, Controller, Observation
+from footwork.tasks.controller import Actions, Controller, Observation, Sensors
 from footwork.tasks.interface import Mirror, Symmetry
 from footwork.tasks.randomization import Ramp, Randomizer
 from footwork.tasks.sensing import Sensor
+from footwork.tasks.vision.renderer import Mount
 from footwork.tasks.world import World
 
 Term = Callable[[World], Tensor]
+Instructions = Callable[[World, Tensor], list[str]]
+"""What the given environments are asked to do, in words."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,16 @@ class Commands(Protocol):
 
     def achieved(self, world: World) -> Tensor:
         """The actual values of what is commanded."""
+
+
+class Planner(Protocol):
+    """Runs beside the policy, on the same readings, and gives it further inputs."""
+
+    @property
+    def descriptions(self) -> Mapping[str, str]: ...
+
+    def __call__(self, world: World, sensors: Sensors) -> Mapping[str, Tensor]:
+        """Called again in the same step, it gives the same."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +99,15 @@ class Task:
     tilt_limit: float | None = None
     min_reward: float | None = None
     """A floor on the summed terms, so that ending an episode early never pays."""
+    success: Term | None = None
+    """Judged at an episode's last step. Without it, an episode succeeds if it does not fail."""
+    cameras: Mapping[str, Mount] = field(default_factory=dict)
+    instructions: Instructions | None = None
+    expert: Term | None = None
+    """Joint targets that solve the task, for demonstrations."""
+    planner: Planner | None = None
+    backend: str = "lanes"
+    """The one that is used unless another is asked for."""
 
     @property
     def control_dt(self) -> float:
@@ -108,7 +130,8 @@ class Task:
     def motors(self) -> Motors:
         speeds = self.robot.velocity_limit[self.robot.actuator_ids.argsort()]
         delay_s = sum((randomizer.max_motor_delay_s for randomizer in self.randomizers.values()), 0.0)
-        return Motors(no_load_speed=tuple(speeds.tolist()), max_delay_s=delay_s)
+        motors, servo = Motors(no_load_speed=tuple(speeds.tolist()), max_delay_s=delay_s), self.robot.servo
+        return replace(motors, backlash=servo.backlash_rad, tick=servo.tick_rad) if servo else motors
 
     @property
     def symmetry(self) -> Symmetry | None:

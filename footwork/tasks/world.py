@@ -54,6 +54,7 @@ class World:
         self.episodic: set[str] = set()
         """The buffers that resets clear."""
         self._constants: dict[Hashable, Any] = {}
+        self._derived: dict[Hashable, Any] = {}
         self.command = self.buffer("command", commands)
         self.episode_steps = self.buffer("episode_steps", episodic=True)
 
@@ -90,6 +91,12 @@ class World:
             self._constants[key] = make()
         return self._constants[key]  # type: ignore[no-any-return]
 
+    def derived(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What terms work out once for each state of the simulator."""
+        if key not in self._derived:
+            self._derived[key] = make()
+        return self._derived[key]  # type: ignore[no-any-return]
+
     def uniform(self, low: float, high: float, *shape: int) -> Tensor:
         return torch.empty(shape).uniform_(low, high, generator=self.generator)
 
@@ -109,6 +116,7 @@ class World:
 
     def refresh(self) -> None:
         """Call after the simulator's state has changed."""
+        self._derived.clear()
         for name in _DERIVED:
             self.__dict__.pop(name, None)
 

@@ -5,34 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from footwork.errors import UserError
-from footwork.formats import checkpoint, overrides
+from footwork.formats import overrides
+from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import PolicyFile
 from footwork.formats.settings import Settings
 from footwork.tasks import registry
 from footwork.tasks.task import Task
-from footwork.workflows.run_folder import RunFolder
-
-SHIPPED = Path(__file__).parents[1] / "assets" / "policies"
 
 
 def open_policy(source: Path | str) -> PolicyFile:
-    """A policy file, a run's folder, or a task's name for the policy that comes with footwork."""
-    path, name = Path(source), str(source)
-    if path.is_file():
-        if path.suffix == checkpoint.SUFFIX:
-            raise UserError(f"{path} is a checkpoint; `footwork export` makes a policy file of it")
-        return PolicyFile(path)
-    folder = RunFolder(path)
-    if folder.policy.is_file():
-        return PolicyFile(folder.policy)
-    if folder.saved():
-        raise UserError(f"{path} has no policy.onnx yet; `footwork export` makes it from the last checkpoint")
-    if name in registry.TASKS:
-        if not (SHIPPED / f"{name}.onnx").is_file():
-            raise UserError(f"no policy comes with {name}; make one with `footwork train {name}`")
-        return PolicyFile(SHIPPED / f"{name}.onnx")
-    fault = f"{path} holds no policy.onnx" if path.is_dir() else f"there is no {path}"
-    raise UserError(f"{fault}; give a policy file, a run's folder, or a task: {', '.join(registry.TASKS)}")
+    return PolicyFile(find_policy(source))
 
 
 def task_settings(policy: PolicyFile, task: str | None = None) -> Settings:

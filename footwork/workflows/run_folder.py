@@ -12,6 +12,7 @@ from pathlib import Path
 
 from footwork.errors import UserError
 from footwork.formats import checkpoint
+from footwork.formats.locating import POLICY_NAME
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class RunFolder:
 
     @property
     def policy(self) -> Path:
-        return self.path / "policy.onnx"
+        return self.path / POLICY_NAME
 
     @property
     def settings(self) -> Path:

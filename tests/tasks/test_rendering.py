@@ -10,10 +10,10 @@ import torch
 
 from footwork.errors import UserError
 from footwork.tasks import registry
-from footwork.tasks.adapters import opengl
+from footwork.tasks.vision import opengl
 from footwork.tasks.adapters.sb3 import SB3VecEnv
 from footwork.tasks.adapters.single import SingleEnv
-from footwork.tasks.adapters.stage import build_stage
+from footwork.tasks.vision.stage import build_stage
 from footwork.tasks.adapters.vector import BatchedEnv
 from tests.tasks.toys import built_in, crawl, need_gl, scene, standing
 
@@ -78,7 +78,7 @@ def test_the_stage_keeps_meshes_and_terrain_where_they_are():
         mujoco.mju_quat2Mat(matrix, model.geom_quat[1])
         return model.mesh_vert @ matrix.reshape(3, 3).T + model.geom_pos[1]
 
-    stage = build_stage(model, 8, 8)
+    stage = build_stage(model, 8, 8).compile()
     np.testing.assert_allclose(corners(stage), corners(model), atol=1e-5)
     np.testing.assert_allclose(stage.hfield_data, model.hfield_data, atol=1e-6)
 

@@ -12,7 +12,7 @@ import torch
 from footwork.errors import UserError
 from footwork.robots import Joint, Robot
 from footwork.tasks import observations, registry
-from footwork.tasks.adapters import opengl
+from footwork.tasks.vision import opengl
 from footwork.tasks.env import Env
 from footwork.tasks.task import Privileged, Reward, Task
 

@@ -39,6 +39,8 @@ def actuate(
             parameters.strength[i],
         )
         position, speed, control = gear * qpos[model.jnt_qposadr[joint]], gear * qvel[dof], ctrl[i]
+        if motors.backlash:
+            control = control - clip(control - position, -motors.backlash / 2, motors.backlash / 2)
         if model.actuator_ctrllimited[i] and enabled(model, "CLAMPCTRL"):
             control = clip(control, *model.actuator_ctrlrange[i].tolist())
         error, kd = control, 0.0

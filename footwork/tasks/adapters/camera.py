@@ -1,15 +1,11 @@
 """Pictures of one environment at a time, from a camera that follows its robot."""
 
-import atexit
-import weakref
-from typing import Any
-
 import mujoco
 import numpy as np
 
 from footwork.errors import UserError, unknown
-from footwork.tasks.adapters import opengl
-from footwork.tasks.adapters.stage import build_stage
+from footwork.tasks.vision.opengl import Offscreen
+from footwork.tasks.vision.stage import build_stage
 from footwork.tasks.world import World
 
 RENDER_MODES = ["rgb_array"]
@@ -28,37 +24,27 @@ class Camera:
         if width < 1 or height < 1:
             raise UserError(f"an image's width and height must be at least 1, not {width} and {height}")
         self._world, self._width, self._height = world, width, height
-        self._free: weakref.finalize | None = None
+        self._screen: Offscreen | None = None
 
     def image(self, env: int) -> np.ndarray:
         """(height, width, 3), 8-bit RGB."""
-        if self._free is None:
-            self._open()
+        self._screen = self._screen or self._open()
         self._pose(env)
-        pixels = np.empty((self._height, self._width, 3), np.uint8)
-        viewport = mujoco.MjrRect(0, 0, self._width, self._height)
-        self._gl.make_current()
-        mujoco.mjr_render(viewport, self._scene, self._context)
-        mujoco.mjr_readPixels(pixels, None, viewport, self._context)
-        return pixels[::-1].copy()
+        self._screen.make_current()
+        return self._screen.draw(self._scene, self._height, self._width).copy()
 
     def close(self) -> None:
-        if self._free is not None:
-            self._free()
-            self._free = None
+        if self._screen is not None:
+            self._screen.close()
+            self._screen = None
 
-    def _open(self) -> None:
-        self._stage = stage = build_stage(self._world.sim.model, self._width, self._height)
+    def _open(self) -> Offscreen:
+        self._stage = stage = build_stage(self._world.sim.model, self._width, self._height).compile()
         self._data, self._scene = mujoco.MjData(stage), mujoco.MjvScene(stage, stage.ngeom + 100)
         self._view = mujoco.MjvCamera()
         self._view.azimuth, self._view.elevation = 130, -18
         self._view.distance = 3.2 * _reach(self._world.robot.model, self._world.robot.base)
-        self._gl = opengl.create_context(self._width, self._height)
-        self._gl.make_current()
-        self._context = mujoco.MjrContext(stage, mujoco.mjtFontScale.mjFONTSCALE_100)
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
-        self._free = weakref.finalize(self, _free_contexts, self._gl, self._context)
-        atexit.register(self._free)  # or MuJoCo's own handler closes the EGL display first
+        return Offscreen(stage, self._width, self._height)
 
     def _pose(self, env: int) -> None:
         sim, stage, data = self._world.sim, self._stage, self._data
@@ -79,10 +65,3 @@ def _reach(model: mujoco.MjModel, base: str) -> float:
     mujoco.mj_kinematics(model, data)
     distances = np.linalg.norm(data.geom_xpos - data.body(base).xpos, axis=1) + model.geom_rbound
     return float(distances.max(initial=0.1))
-
-
-def _free_contexts(gl: Any, context: Any) -> None:
-    # MuJoCo frees its buffers in whichever context is current, which may be another camera's.
-    gl.make_current()
-    context.free()
-    gl.free()

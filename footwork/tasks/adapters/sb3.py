@@ -25,7 +25,7 @@ class SB3VecEnv(VecEnv):
         task: str | Task,
         num_envs: int,
         *,
-        backend: str = "lanes",
+        backend: str | None = None,
         settings: Changes = None,
         robot: str | None = None,
         task_seed: int = 0,

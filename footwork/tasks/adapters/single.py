@@ -23,7 +23,7 @@ class SingleEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         self,
         task: str | Task,
         *,
-        backend: str = "lanes",
+        backend: str | None = None,
         settings: Changes = None,
         robot: str | None = None,
         task_seed: int = 0,

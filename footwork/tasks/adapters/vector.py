@@ -34,7 +34,7 @@ class BatchedEnv(VectorEnv):
         num_envs: int = 1,
         *,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        backend: str = "lanes",
+        backend: str | None = None,
         settings: Changes = None,
         robot: str | None = None,
         task_seed: int = 0,

@@ -2,22 +2,12 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
-from footwork.formats.settings import Settings
+from footwork.formats.settings import ORDERED, Amounts, Delays, Factors, Settings
 from footwork.tasks.locomotion.commands import VelocityCommands
 
-
-def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
-    if bounds[0] > bounds[1]:
-        raise ValueError("the lower bound must come first")
-    return bounds
-
-
-Factors = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], AfterValidator(_ordered)]
-Delays = Annotated[tuple[NonNegativeFloat, Annotated[float, Field(le=1)]], AfterValidator(_ordered)]
 Width = Annotated[float, Field(ge=1e-3)]
-Amounts = Annotated[tuple[float, float], AfterValidator(_ordered)]
 
 
 class Gait(Settings):
@@ -91,7 +81,7 @@ class Randomization(Settings):
     push_speed: NonNegativeFloat = 0.9
     push_spin: NonNegativeFloat = 0.5
     push_interval_s: PositiveFloat = 3.0
-    push_ramp_steps: Annotated[tuple[NonNegativeInt, NonNegativeInt], AfterValidator(_ordered)] = (
+    push_ramp_steps: Annotated[tuple[NonNegativeInt, NonNegativeInt], ORDERED] = (
         0,
         1_500_000,
     )

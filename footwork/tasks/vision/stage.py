@@ -1,4 +1,4 @@
-"""A model that is only for looking at: a scene's visible shapes, with a sky, a light and a tiled ground.
+"""A model that is only for looking at: a scene's visible shapes, before a backdrop.
 
 A compiled model cannot be given textures, so the shapes are copied into a new one.
 """
@@ -10,7 +10,7 @@ import mujoco
 FIRST_HIDDEN_GROUP = 3
 """By MuJoCo's convention, colliders are in this group or above."""
 _PLANE, _FIELD, _MESH = (int(getattr(mujoco.mjtGeom, f"mjGEOM_{x}")) for x in ("PLANE", "HFIELD", "MESH"))
-_EMPTY = """
+OUTDOORS = """
 <mujoco>
   <visual>
     <headlight ambient="0.35 0.35 0.35" diffuse="0.3 0.3 0.3" specular="0 0 0"/>
@@ -30,15 +30,29 @@ _EMPTY = """
   </worldbody>
 </mujoco>
 """
+PLAIN = """
+<mujoco>
+  <visual>
+    <headlight active="0"/>
+    <map znear="0.01" zfar="3"/>
+    <quality shadowsize="0" offsamples="0" numslices="12" numstacks="4" numquads="1"/>
+  </visual>
+  <statistic extent="1"/>
+  <worldbody>
+    <light type="directional" dir="-0.4 0.2 -1" castshadow="false"
+           ambient="0.45 0.45 0.45" diffuse="0.55 0.55 0.55" specular="0 0 0"/>
+  </worldbody>
+</mujoco>
+"""
 
 
-def build_stage(model: mujoco.MjModel, width: int, height: int) -> mujoco.MjModel:
+def build_stage(model: mujoco.MjModel, width: int, height: int, backdrop: str = OUTDOORS) -> mujoco.MjSpec:
     """Each of `model`'s bodies is a mocap body here, in the same order."""
-    spec = mujoco.MjSpec.from_string(_EMPTY)
+    spec = mujoco.MjSpec.from_string(backdrop)
     spec.visual.global_.offwidth, spec.visual.global_.offheight = width, height
     bodies = [spec.worldbody, *(spec.worldbody.add_body(mocap=True) for _ in range(1, model.nbody))]
     for i, kind in enumerate(model.geom_type.tolist()):
-        if kind in (_PLANE, _FIELD):
+        if kind in (_PLANE, _FIELD) and spec.materials:
             look: dict[str, Any] = {"material": "ground"}
         elif model.geom_group[i] < FIRST_HIDDEN_GROUP:
             material = model.geom_matid[i]
@@ -48,7 +62,7 @@ def build_stage(model: mujoco.MjModel, width: int, height: int) -> mujoco.MjMode
         pose = {"pos": model.geom_pos[i], "quat": model.geom_quat[i]}
         shape = _copy_shape(spec, model, i)
         bodies[model.geom_bodyid[i]].add_geom(contype=0, conaffinity=0, mass=0, **shape, **pose, **look)
-    return spec.compile()
+    return spec
 
 
 def _copy_shape(spec: mujoco.MjSpec, model: mujoco.MjModel, geom: int) -> dict[str, Any]:
@@ -65,4 +79,6 @@ def _copy_shape(spec: mujoco.MjSpec, model: mujoco.MjModel, geom: int) -> dict[s
         mesh = spec.add_mesh(name=name, uservert=vertices.ravel(), userface=faces.ravel())
         mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL  # a visual mesh need not hold a volume
         return shape | {"meshname": name}
+    if kind == _PLANE and not spec.materials:  # an endless one is drawn as thousands of tiles
+        return shape | {"size": [2, 2, 1]}
     return shape | {"size": model.geom_size[geom]}

@@ -1,13 +1,16 @@
 """Finding an OpenGL that works here, with or without a display."""
 
+import atexit
 import importlib
 import os
 import subprocess
 import sys
+import weakref
 from functools import cache
 from typing import Any
 
 import mujoco
+import numpy as np
 
 from footwork.errors import UserError
 
@@ -19,10 +22,41 @@ mujoco.MjrContext(mujoco.MjModel.from_xml_string("<mujoco/>"), 100).free()
 """
 
 
+class Offscreen:
+    """Where MuJoCo draws a model's scenes, up to a given size."""
+
+    def __init__(self, model: mujoco.MjModel, width: int, height: int) -> None:
+        self._gl = create_context(width, height)
+        self._gl.make_current()
+        self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        self.close = weakref.finalize(self, _free_contexts, self._gl, self._context)
+        atexit.register(self.close)  # or MuJoCo's own handler closes the EGL display first
+
+    def make_current(self) -> None:
+        """Call before drawing, if any other may have drawn since."""
+        self._gl.make_current()
+
+    def draw(self, scene: mujoco.MjvScene, height: int, width: int) -> np.ndarray:
+        """(height, width, 3), 8-bit RGB."""
+        pixels, viewport = np.empty((height, width, 3), np.uint8), mujoco.MjrRect(0, 0, width, height)
+        mujoco.mjr_render(viewport, scene, self._context)
+        mujoco.mjr_readPixels(pixels, None, viewport, self._context)
+        return pixels[::-1]
+
+
+def _free_contexts(gl: Any, context: Any) -> None:
+    # MuJoCo frees its buffers in whichever context is current, which may be another camera's.
+    gl.make_current()
+    context.free()
+    gl.free()
+
+
 def create_context(width: int, height: int) -> Any:
     """One of MuJoCo's GLContext objects."""
     if sys.platform != "linux":
         return mujoco.GLContext(width, height)
+    os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's threads cost more than small pictures do
     return importlib.import_module(f"mujoco.{choose_platform()}").GLContext(width, height)
 
 

@@ -1,0 +1,48 @@
+"""Finding the files that a user means."""
+
+import hashlib
+from pathlib import Path
+
+from footwork.errors import UserError
+from footwork.formats import checkpoint
+from footwork.formats.policy_file import PolicyInfo
+
+SHIPPED = Path(__file__).parents[1] / "assets" / "policies"
+POLICY_NAME = "policy.onnx"
+BASE_NAME = "base.onnx"
+
+
+def find_policy(source: Path | str) -> Path:
+    """A policy file, a run's folder, or a task's name for the policy that comes with footwork."""
+    path = Path(source)
+    if path.is_file():
+        if path.suffix == checkpoint.SUFFIX:
+            raise UserError(f"{path} is a checkpoint; `footwork export` makes a policy file of it")
+        return path
+    if (path / POLICY_NAME).is_file():
+        return path / POLICY_NAME
+    if any(path.glob(f"checkpoints/*{checkpoint.SUFFIX}")):
+        raise UserError(f"{path} has no policy.onnx yet; `footwork export` makes it from the last checkpoint")
+    if (path / BASE_NAME).is_file():
+        return path / BASE_NAME
+    shipped = {file.stem: file for file in sorted(SHIPPED.glob("*.onnx"))}
+    if str(source) in shipped:
+        return shipped[str(source)]
+    fault = f"{path} holds no policy.onnx" if path.is_dir() else f"there is no {path}"
+    raise UserError(f"{fault}; give a policy file, a run's folder, or a task: {', '.join(shipped)}")
+
+
+def find_base(policy: Path, info: PolicyInfo) -> Path:
+    """The base that a residual was trained on. It is known by its hash, so either file may be renamed."""
+    if info.base is None:
+        raise UserError(f"{policy} is not a residual, so it has no base; leave out --base")
+    if info.base.sha256:
+        for path in (*sorted(policy.parent.glob("*.onnx")), *sorted(SHIPPED.glob("*.onnx"))):
+            if path.is_file() and sha256(path) == info.base.sha256:
+                return path
+    raise UserError(f"{policy} corrects the base {info.base.name!r}, which is not beside it; give --base")
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""Tasks for an arm on a table."""

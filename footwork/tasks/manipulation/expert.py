@@ -1,0 +1,69 @@
+"""A scripted demonstrator for picking. It sees the simulator, and keeps no state but its last targets."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from footwork.tasks.manipulation import cubes
+from footwork.tasks.manipulation.arm import Arm
+from footwork.tasks.world import World
+
+OPEN_RAD, SHUT_RAD = 0.5, -0.05
+HOVER_M = 0.05
+"""Above the height of a grasp."""
+CLEARANCE_M = 0.01
+"""Between the fixed finger and the cube, on the way down."""
+STRIDE_M = 0.022
+TURN_RAD = 0.15
+GAIN = 0.6
+LEVER_M = 0.05
+"""An error of one radian counts as much as one of this length."""
+
+
+def pick_expert(world: World, arm: Arm) -> Tensor:
+    """Joint targets."""
+    now, joint_pos = cubes.progress(world, arm), world.joint_pos
+    hand, last = now.hand, torch.where(world.memory.begun > 0.5, world.memory.target, joint_pos)
+    goal, shut = _goal(now, closing=last[:, -1] < OPEN_RAD / 2, opening=joint_pos[:, -1])
+    move = GAIN * (goal - hand.pos)
+    move *= (STRIDE_M / move.norm(dim=1, keepdim=True)).clamp(max=1)
+
+    turn = torch.linalg.cross(hand.axes[..., 2], torch.tensor([[0.0, 0.0, 1.0]]))
+    bearing = torch.atan2(now.cube[:, 1], now.cube[:, 0])
+    square_on = bearing + (now.yaw - bearing + math.pi / 4) % (math.pi / 2) - math.pi / 4
+    fetching = ~(now.held | now.placed)
+    turn[:, 2] = fetching * (square_on - torch.atan2(hand.axes[:, 1, 0], hand.axes[:, 0, 0]))
+
+    weights = torch.tensor([1.0] * 3 + [LEVER_M] * 3)[:, None]
+    wanted = weights * torch.cat([move, (GAIN * turn).clamp(-TURN_RAD, TURN_RAD)], 1)[..., None]
+    jacobian = weights * arm.jacobian(joint_pos)
+    damped = jacobian.mT @ jacobian + 1e-5 * torch.eye(len(arm.joints))
+    # Adding to the last targets makes up for sag; the clamp keeps a blocked arm from winding up.
+    target = joint_pos + (last - joint_pos).clamp(-0.06, 0.06)
+    target[:, arm.joints] += torch.linalg.solve(damped, jacobian.mT @ wanted)[..., 0]
+    target[:, -1] = last[:, -1] + (torch.where(shut, SHUT_RAD, OPEN_RAD) - last[:, -1]).clamp(-0.3, 0.3)
+    limits = torch.tensor(world.robot.joint_limits, dtype=torch.float32)
+    return target.clamp(*limits.T)
+
+
+def _goal(now: cubes.Progress, closing: Tensor, opening: Tensor) -> tuple[Tensor, Tensor]:
+    """Where the fingers should go, and whether they should be shut."""
+    pos, across = now.hand.pos, now.hand.axes[:, :2, 0]
+    beside = now.cube[:, :2] - CLEARANCE_M * across
+    over = torch.where(now.held[:, None], now.target[:, :2] + (pos - now.cube)[:, :2], beside)
+    miss = (over - pos[:, :2]).norm(dim=1)
+    # A funnel: the nearer, the lower.
+    height = cubes.HALF_SIDE_M + (2 * (miss - 0.006)).clamp(0, HOVER_M)
+    low = pos[:, 2] < cubes.HALF_SIDE_M + 0.005
+    arrived = low & (miss < 0.008)
+    # Far away and still low, it rises first, so as not to sweep the other cubes along.
+    clear = (1 - (height - pos[:, 2] - 0.015) / 0.02).clamp(0, 1)
+    goal = torch.cat([pos[:, :2].lerp(over, clear[:, None]), height[:, None]], 1)
+
+    gripping = closing & ((now.cube - pos).norm(dim=1) < 0.02) & ~now.held & (opening > 0.05)
+    done = now.placed & (~now.held | arrived)
+    stay = gripping | (done & (opening < 0.35))
+    above = torch.cat([now.cube[:, :2] - 0.5 * CLEARANCE_M * across, torch.full_like(pos[:, :1], 0.075)], 1)
+    goal = torch.where(stay[:, None], pos, torch.where(done[:, None], above, goal))
+    return goal, ~done & (now.held | arrived | gripping)

@@ -1,0 +1,86 @@
+"""Bring the point between the fingertips to a goal, and hold it there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from footwork.robots import Robot
+from footwork.tasks import observations
+from footwork.tasks.controller import Actions, Memory, Observation, Sensors
+from footwork.tasks.manipulation import table
+from footwork.tasks.manipulation.arm import Arm
+from footwork.tasks.manipulation.objects import near_and_far
+from footwork.tasks.manipulation.settings import ReachSettings
+from footwork.tasks.task import Privileged, Reward, Task
+from footwork.tasks.world import World
+
+REACHED_M = 0.02
+GOAL_S = 3.0
+
+
+@dataclass(frozen=True)
+class Goals:
+    """In the base's frame."""
+
+    arm: Arm
+
+    @property
+    def ranges(self) -> Mapping[str, tuple[float, float]]:
+        return {"x": (0.14, 0.32), "y": (-0.18, 0.18), "z": (0.03, 0.2)}
+
+    def reset(self, world: World, ids: Tensor) -> None:
+        low, high = torch.tensor(list(self.ranges.values())).unbind(1)
+        world.command[ids] = low.lerp(high, world.uniform(0, 1, len(ids), 3))
+
+    def step(self, world: World) -> None:
+        self.reset(world, (world.episode_steps % round(GOAL_S / world.control_dt) == 0).nonzero()[:, 0])
+
+    def achieved(self, world: World) -> Tensor:
+        return world.derived("hand", lambda: self.arm.hand(world.joint_pos)).pos
+
+
+def reach(robot: Robot, settings: ReachSettings, seed: int = 0) -> Task:
+    arm = Arm(robot)
+    goals, default = Goals(arm), torch.tensor(robot.default_joint_pos, dtype=torch.float32)
+
+    def to_goal(sensors: Sensors, _: Memory) -> Tensor:
+        return near_and_far(arm.hand(sensors.joint_pos).offset_to(sensors.command[:, None])[:, 0])
+
+    def miss_m(world: World) -> Tensor:
+        return (goals.achieved(world) - world.command).norm(dim=1)
+
+    def reached(world: World) -> Tensor:
+        return miss_m(world) < REACHED_M
+
+    shaped = {
+        "near": Reward(1.0, lambda world: 2 - (miss_m(world) / 0.15).tanh() - (miss_m(world) / 0.02).tanh()),
+        "motion": Reward(-0.3, lambda world: world.memory.action.square().sum(1)),
+        # Three joints are enough to reach, and nothing else would hold the others.
+        "wrist": Reward(-0.15, lambda world: (world.joint_pos - default)[:, 3:].square().sum(1)),
+    }
+    return Task(
+        name=f"{robot.name}-reach",
+        robot=robot,
+        model=table.on_table(robot).compile(),
+        start=table.near_default,
+        actor={
+            "joint_pos": observations.joint_pos(robot),
+            "pull": table.pull(),
+            "to_goal": Observation(to_goal),
+        },
+        critic={"miss": Privileged(lambda world: goals.achieved(world) - world.command)},
+        rewards=shaped
+        if settings.reward == "shaped"
+        else {"reached": Reward(1.0, lambda w: reached(w).float())},
+        success=reached,
+        commands=goals,
+        randomizers=table.arm_randomizers(robot, settings.randomization)
+        if settings.randomization.enabled
+        else {},
+        metrics={"distance": miss_m},
+        actions=Actions(relative=True, scale=0.4),
+        substeps=table.SUBSTEPS,
+        episode_s=settings.episode_s,
+    )
