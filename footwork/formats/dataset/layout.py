@@ -1,0 +1,113 @@
+"""Where things are in a dataset's folder, and `meta/info.json`, which describes them."""
+
+import json
+import re
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+
+from footwork.errors import UserError
+
+VERSION = "v3.0"
+INFO, STATS, TASKS, EPISODES = "meta/info.json", "meta/stats.json", "meta/tasks.parquet", "meta/episodes"
+DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+STATE, ACTION, IMAGE_PREFIX = "observation.state", "action", "observation.images."
+BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
+_MAX_INFO_BYTES = 16 << 20
+
+
+class Feature(BaseModel):
+    """A column, or a video."""
+
+    model_config = ConfigDict(extra="allow")
+
+    dtype: str
+    shape: tuple[int, ...]
+    names: Any = None
+
+    @property
+    def labels(self) -> list[str] | None:
+        """The names of its elements, which older datasets nest under a key such as `motors`."""
+        names = self.names
+        if isinstance(names, dict) and len(names) == 1:
+            (names,) = names.values()
+        return [str(name) for name in names] if isinstance(names, list) and names else None
+
+    @property
+    def colour_size(self) -> tuple[int, int] | None:
+        """Height and width, if it is a colour camera."""
+        if self.dtype not in ("image", "video") or len(self.shape) != 3:
+            return None
+        # The axes' names are often wrong in published datasets, so the shape decides.
+        first, second, third = self.shape
+        return (first, second) if third == 3 else (second, third) if first == 3 else None
+
+
+class Info(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    codebase_version: str = VERSION
+    robot_type: str | None = None
+    total_episodes: NonNegativeInt
+    total_frames: NonNegativeInt
+    total_tasks: NonNegativeInt
+    chunks_size: int = 1000
+    data_files_size_in_mb: int | float = 100
+    video_files_size_in_mb: int | float = 200
+    fps: PositiveInt | PositiveFloat
+    splits: dict[str, str] = {}
+    data_path: str = DATA_PATH
+    video_path: str | None = None
+    features: dict[str, Feature]
+
+
+def read_info(folder: Path) -> Info:
+    path = folder / INFO
+    if not path.is_file():
+        raise UserError(
+            f"{folder} is not a LeRobot dataset: it has no {INFO}; give the folder that holds meta and data"
+        )
+    try:
+        if path.stat().st_size > _MAX_INFO_BYTES:
+            raise ValueError(f"it is over {_MAX_INFO_BYTES >> 20} MB")
+        fields = json.loads(path.read_bytes())
+        version = str(fields.get("codebase_version", "")) if isinstance(fields, dict) else ""
+    except (OSError, ValueError, RecursionError) as error:
+        raise damaged(path, error) from error
+    if version.startswith("v2."):
+        raise UserError(
+            f"{folder} is a LeRobot {version} dataset, and footwork reads {VERSION}; "
+            "convert it with LeRobot's script convert_dataset_v21_to_v30"
+        )
+    if not version.startswith("v3."):
+        raise UserError(f"{path} gives the codebase_version {version!r}, and footwork reads {VERSION}")
+    try:
+        return Info.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+
+
+def file_in(folder: Path, template: str, **fields: int | str) -> Path:
+    """The path that one of the dataset's own templates gives, which must stay in its folder."""
+    # Not str.format, which would let a stranger's template read attributes or pad to any width.
+    relative = re.sub(
+        r"\{(\w+)(?::0(\d)d)?\}", lambda m: str(fields.get(m[1], m[0])).zfill(int(m[2] or 0)), template
+    )
+    # Links are followed, since a download from the hub consists of them. Windows's rules are the stricter.
+    as_windows = PureWindowsPath(relative)
+    if as_windows.anchor or ".." in as_windows.parts or "\0" in relative:
+        raise UserError(f"{folder} names the file {relative!r}, which is outside it; correct {INFO}")
+    return folder / relative
+
+
+def require(path: Path) -> Path:
+    if not path.is_file():
+        raise UserError(f"{path} is missing; copy or download the whole dataset again")
+    return path
+
+
+def damaged(path: Path, cause: object) -> UserError:
+    first_line = str(cause).strip().partition("\n")[0][:200]
+    return UserError(f"{path} is cut short or damaged ({first_line}); copy or record the dataset again")

@@ -1,0 +1,204 @@
+"""Writes demonstrations as a dataset, one episode at a time."""
+
+import json
+import shutil
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from footwork.errors import UserError
+from footwork.formats.dataset import layout, statistics
+from footwork.formats.dataset.frames import to_png
+from footwork.formats.dataset.layout import ACTION, BOOKKEEPING, IMAGE_PREFIX, STATE, Feature, Info
+from footwork.formats.demonstration import Demonstration
+from footwork.formats.lerobot_units import Arm, to_lerobot
+
+FILE_BYTES = 100 << 20
+"""An episode goes into a new file once the last one holds this much."""
+FILES_PER_CHUNK = 1000
+_IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+
+
+def write_dataset(folder: Path, episodes: Iterable[Demonstration], *, fps: int, arm: Arm) -> int:
+    """The number of episodes written. `folder` must be new or empty, and appears whole or not at all."""
+    if not (fps >= 1 and float(fps).is_integer()):
+        raise UserError(f"a LeRobot dataset needs a whole number of frames per second, not {fps}")
+    target = Path(folder).resolve()
+    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial") if target.name else target
+    try:
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise UserError(f"{folder} exists and is not an empty folder; choose a new one")
+        partial.mkdir(parents=True)
+    except OSError as error:
+        raise UserError(f"cannot write {folder}: {error.strerror}; choose another folder") from error
+    try:
+        with closing(_Writer(partial, int(fps), arm)) as writer:
+            for episode in episodes:
+                writer.add(episode)
+        if not writer.episodes:
+            raise UserError(f"there are no episodes to write, so {folder} was not made")
+        writer.describe()
+        if target.exists():
+            target.rmdir()  # fails if something was put there meanwhile
+        partial.rename(target)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    return len(writer.episodes)
+
+
+class _Writer:
+    """Keeps the numbers, for their quantiles, but only histograms of the images."""
+
+    def __init__(self, folder: Path, fps: int, arm: Arm) -> None:
+        self._folder, self._fps, self._arm = folder, fps, arm
+        self.episodes: list[dict[str, Any]] = []
+        self._features: dict[str, Feature] = {}
+        self._tasks: dict[str, int] = {}
+        self._numbers: dict[str, list[np.ndarray]] = defaultdict(list)
+        self._histograms: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((3, 256), np.int64))
+        self._file: pq.ParquetWriter | None = None
+        self._frames = self._files = self._bytes_in_file = 0
+
+    def add(self, episode: Demonstration) -> None:
+        index, length = len(self.episodes), len(episode.joint_pos)
+        if problem := _problem(episode, self._arm):
+            raise UserError(f"episode {index} cannot be written: {problem}")
+        columns = self._columns(episode)
+        features = {key: self._feature(key, values) for key, values in columns.items()}
+        if self._features and features != self._features:
+            raise UserError(f"episode {index} differs from the first in its cameras, columns or their sizes")
+        self._features = self._features or features
+        chunk, file = self._write(pa.table({key: _to_arrow(columns[key]) for key in self._features}))
+        row = {
+            "episode_index": index,
+            "tasks": [episode.instruction],
+            "length": length,
+            "data/chunk_index": chunk,
+            "data/file_index": file,
+            "dataset_from_index": self._frames,
+            "dataset_to_index": self._frames + length,
+            "meta/episodes/chunk_index": 0,
+            "meta/episodes/file_index": 0,
+        }
+        for key, values in columns.items():
+            if features[key].dtype == "image":
+                counts = statistics.histogram(values)
+                self._histograms[key] += counts
+                found = statistics.of_images(counts, length)
+            else:
+                self._numbers[key].append(values)
+                found = statistics.of_numbers(values)
+            row |= {f"stats/{key}/{name}": value for name, value in found.items()}
+        self.episodes.append(row)
+        self._frames += length
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+            self._file = None
+
+    def describe(self) -> None:
+        """Write everything under meta."""
+        listing = self._folder / layout.EPISODES / "chunk-000" / "file-000.parquet"
+        listing.parent.mkdir(parents=True)
+        pq.write_table(pa.Table.from_pylist(self.episodes), listing)
+        pq.write_table(_task_table(list(self._tasks)), self._folder / layout.TASKS)
+        stats = {key: statistics.of_numbers(np.concatenate(x)) for key, x in self._numbers.items()}
+        stats |= {key: statistics.of_images(x, self._frames) for key, x in self._histograms.items()}
+        (self._folder / layout.STATS).write_text(json.dumps(stats, indent=4), encoding="utf-8")
+        info = Info(
+            robot_type=self._arm.name,
+            total_episodes=len(self.episodes),
+            total_frames=self._frames,
+            total_tasks=len(self._tasks),
+            chunks_size=FILES_PER_CHUNK,
+            fps=self._fps,
+            splits={"train": f"0:{len(self.episodes)}"},
+            features=self._features,
+        )
+        (self._folder / layout.INFO).write_text(json.dumps(info.model_dump(), indent=4), encoding="utf-8")
+
+    def _columns(self, episode: Demonstration) -> dict[str, np.ndarray]:
+        steps = np.arange(len(episode.joint_pos), dtype=np.int64)
+        task = self._tasks.setdefault(episode.instruction, len(self._tasks))
+        return {
+            ACTION: to_lerobot(episode.joint_target, self._arm),
+            STATE: to_lerobot(episode.joint_pos, self._arm),
+            **{IMAGE_PREFIX + camera: frames for camera, frames in episode.images.items()},
+            **{key: np.array(values, np.float32) for key, values in episode.extras.items()},
+            "timestamp": (steps / self._fps).astype(np.float32),
+            "frame_index": steps,
+            "episode_index": np.full_like(steps, len(self.episodes)),
+            "index": self._frames + steps,
+            "task_index": np.full_like(steps, task),
+        }
+
+    def _feature(self, key: str, values: np.ndarray) -> Feature:
+        if values.ndim == 4:
+            return Feature(dtype="image", shape=values.shape[1:], names=["height", "width", "channels"])
+        names = self._arm.lerobot_names if key in (STATE, ACTION) else None
+        return Feature(dtype=values.dtype.name, shape=values.shape[1:] or (1,), names=names)
+
+    def _write(self, table: pa.Table) -> tuple[int, int]:
+        """The chunk and file that the episode went into, as one row group."""
+        if self._bytes_in_file >= FILE_BYTES:
+            self.close()
+            self._files, self._bytes_in_file = self._files + 1, 0
+        chunk, file = divmod(self._files, FILES_PER_CHUNK)
+        if self._file is None:
+            path = layout.file_in(self._folder, layout.DATA_PATH, chunk_index=chunk, file_index=file)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = pq.ParquetWriter(path, table.schema, write_page_checksum=True)
+        self._file.write_table(table)
+        self._bytes_in_file += table.nbytes
+        return chunk, file
+
+
+def _problem(episode: Demonstration, arm: Arm) -> str | None:
+    length, joints = len(episode.joint_pos), len(arm.joint_names)
+    if not length:
+        return "it has no steps"
+    if not np.shape(episode.joint_pos) == np.shape(episode.joint_target) == (length, joints):
+        return f"its joint positions and targets must both have the shape ({length}, {joints})"
+    for camera, frames in episode.images.items():
+        if not camera or "/" in camera:
+            return f"a camera cannot be named {camera!r}"
+        if (
+            frames.dtype != np.uint8
+            or frames.ndim != 4
+            or frames.shape[::3] != (length, 3)
+            or not frames.size
+        ):
+            return f"the camera {camera!r} must give uint8 of shape ({length}, height, width, 3)"
+    for key, values in episode.extras.items():
+        if key in (STATE, ACTION, *BOOKKEEPING, "task", "") or key.startswith(IMAGE_PREFIX) or "/" in key:
+            return f"an extra column cannot be named {key!r}"
+        if np.ndim(values) != 2 or len(values) != length or not np.size(values):
+            return f"the column {key!r} must have the shape ({length}, size)"
+    numbers = (episode.joint_pos, episode.joint_target, *episode.extras.values())
+    return None if all(np.isfinite(x).all() for x in numbers) else "it holds a number that is not finite"
+
+
+def _to_arrow(values: np.ndarray) -> pa.Array:
+    if values.ndim == 4:
+        return pa.array([{"bytes": to_png(frame), "path": None} for frame in values], _IMAGE)
+    flat = pa.array(values.reshape(-1))
+    # LeRobot stores a column of size 1 as plain numbers.
+    return flat if len(flat) == len(values) else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
+
+
+def _task_table(tasks: list[str]) -> pa.Table:
+    """LeRobot reads it with pandas, and takes the instructions from the frame's index."""
+    columns = [
+        {"name": name, "field_name": name, "pandas_type": kind, "numpy_type": dtype, "metadata": None}
+        for name, kind, dtype in (("task_index", "int64", "int64"), ("task", "unicode", "object"))
+    ]
+    pandas = {"index_columns": ["task"], "column_indexes": [], "columns": columns}
+    return pa.table({"task_index": range(len(tasks)), "task": tasks}, metadata={"pandas": json.dumps(pandas)})

@@ -1,0 +1,252 @@
+import json
+import weakref
+from dataclasses import replace
+
+import av
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from footwork.errors import UserError
+from footwork.formats.dataset import Dataset, reader, write_dataset, writer
+from tests.formats.arms import ARM, CAMERAS, demonstrations, in_degrees
+
+LENGTHS = (5, 1, 9, 4, 6)
+DATA, LISTING = "data/chunk-000/file-000.parquet", "meta/episodes/chunk-000/file-000.parquet"
+TOP = "observation.images.top"
+VIDEO = f"videos/{TOP}/chunk-000/file-000.mp4"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_dataset(tmp_path / "set", demonstrations(LENGTHS), fps=10, arm=ARM)
+    return tmp_path / "set"
+
+
+@pytest.fixture
+def filmed(folder):
+    """With a third camera, whose frame number N has the grey level 10 N, in one video for all episodes."""
+    (folder / VIDEO).parent.mkdir(parents=True)
+    with av.open(folder / VIDEO, "w", options={"movflags": "faststart"}) as video:
+        stream = video.add_stream("libx264", rate=10, width=64, height=48, options={"g": "4", "crf": "5"})
+        for index in range(sum(LENGTHS)):
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((48, 64, 3), 10 * index, np.uint8))))
+        video.mux(stream.encode())
+    listing = pq.read_table(folder / LISTING).to_pydict()
+    listing |= {f"videos/{TOP}/{name}_index": [0] * 5 for name in ("chunk", "file")}
+    listing[f"videos/{TOP}/from_timestamp"] = [first / 10 for first in listing["dataset_from_index"]]
+    pq.write_table(pa.table(listing), folder / LISTING)
+    template = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
+    edit_info(folder, {TOP: {"dtype": "video", "shape": [48, 64, 3]}}, video_path=template)
+    return folder
+
+
+def edit_info(folder, features=None, **fields):
+    info = json.loads((folder / "meta/info.json").read_text()) | fields
+    for key, changes in (features or {}).items():
+        info["features"].setdefault(key, {}).update(changes)
+    (folder / "meta/info.json").write_text(json.dumps(info))
+
+
+def read(folder, **options):
+    return list(Dataset(folder, ARM).episodes(**options))
+
+
+def refusal(folder):
+    with pytest.raises(UserError) as caught:
+        read(folder)
+    assert "\n" not in str(caught.value)
+    return str(caught.value)
+
+
+def assert_as_written(episodes):
+    for found, written in zip(episodes, demonstrations(LENGTHS), strict=True):
+        assert found.instruction == written.instruction
+        np.testing.assert_allclose(found.joint_pos, written.joint_pos, atol=1e-6)
+        np.testing.assert_allclose(found.joint_target, written.joint_target, atol=1e-6)
+        np.testing.assert_equal(found.images, written.images)
+        np.testing.assert_equal(found.extras, written.extras)
+
+
+def test_what_is_written_is_read(folder):
+    dataset = Dataset(folder, ARM)
+    assert (len(dataset), dataset.fps, dataset.cameras) == (5, 10, CAMERAS)
+    assert_as_written(dataset.episodes())
+
+
+def test_episodes_spread_over_files_and_chunks(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "FILE_BYTES", 18_000)
+    monkeypatch.setattr(writer, "FILES_PER_CHUNK", 2)
+    assert write_dataset(tmp_path, demonstrations(LENGTHS), fps=10, arm=ARM) == 5
+    assert [len(list(chunk.iterdir())) for chunk in sorted((tmp_path / "data").iterdir())] == [2, 1]
+    assert_as_written(read(tmp_path))
+
+
+@pytest.mark.parametrize("rows", [3, 100])
+def test_row_groups_need_not_follow_episodes(folder, rows):
+    pq.write_table(pq.read_table(folder / DATA), folder / DATA, row_group_size=rows)
+    assert_as_written(read(folder))
+
+
+def test_statistics_are_those_of_the_data_in_lerobots_units(folder):
+    episodes = demonstrations(LENGTHS)
+    third = pq.read_table(folder / LISTING).to_pylist()[2]
+    overall = json.loads((folder / "meta/stats.json").read_text())
+    overall = {f"stats/{key}/{name}": x for key, stats in overall.items() for name, x in stats.items()}
+    for found, part in ((overall, episodes), (third, episodes[2:3])):
+        actions = in_degrees(np.concatenate([x.joint_target for x in part]))
+        pixels = np.concatenate([x.images["wrist"] for x in part]).reshape(-1, 3, 1, 1) / 255
+        for key, values, step in (
+            ("action", actions, 1e-4),
+            ("observation.images.wrist", pixels, 1.01 / 255),
+        ):
+            assert found[f"stats/{key}/count"] == [len(actions)]
+            for name in ("min", "max", "mean", "std"):
+                np.testing.assert_allclose(found[f"stats/{key}/{name}"], getattr(values, name)(0), atol=1e-4)
+            for percent in (1, 10, 50, 90, 99):
+                expected = np.percentile(values, percent, axis=0)
+                np.testing.assert_allclose(found[f"stats/{key}/q{percent:02d}"], expected, atol=step)
+
+
+def test_the_writer_keeps_no_frames(tmp_path):
+    def episodes():
+        earlier = []
+        for _ in range(4):
+            assert all(frames() is None for frames in earlier[:-1])
+            (episode,) = demonstrations([3])
+            earlier.append(weakref.ref(episode.images["scene"]))
+            yield episode
+
+    assert write_dataset(tmp_path, episodes(), fps=10, arm=ARM) == 4
+
+
+def test_nothing_is_overwritten(folder):
+    for taken in (folder, folder / DATA):
+        with pytest.raises(UserError, match="not an empty folder"):
+            write_dataset(taken, demonstrations([2]), fps=10, arm=ARM)
+    assert_as_written(read(folder))
+
+
+def test_an_interrupted_write_leaves_nothing(tmp_path):
+    def episodes():
+        yield from demonstrations([2])
+        assert not (tmp_path / "set").exists()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        write_dataset(tmp_path / "set", episodes(), fps=10, arm=ARM)
+    with pytest.raises(UserError, match="no episodes"):
+        write_dataset(tmp_path / "set", [], fps=10, arm=ARM)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"joint_pos": np.zeros((0, 6))}, "no steps"),
+        ({"joint_target": np.zeros((2, 5))}, "must both have the shape"),
+        ({"joint_target": np.full((2, 6), np.nan)}, "not finite"),
+        ({"images": {"scene": np.zeros((2, 24, 32, 3))}}, "must give uint8"),
+        ({"images": {}}, "differs from the first"),
+        ({"extras": {"action": np.zeros((2, 6))}}, "cannot be named 'action'"),
+        ({"extras": {"force": np.zeros((3, 6))}}, "'force' must have the shape"),
+    ],
+)
+def test_a_bad_episode_is_refused(tmp_path, changes, cause):
+    (good,) = demonstrations([2])
+    with pytest.raises(UserError, match=f"episode 1 .*{cause}"):
+        write_dataset(tmp_path / "set", [good, replace(good, **changes)], fps=10, arm=ARM)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("size", [None, (6, 10)])
+def test_each_episode_gets_its_own_frames_of_a_shared_video(filmed, size):
+    episodes = read(filmed, image_size=size)
+    frames = np.concatenate([episode.images["top"] for episode in episodes])
+    assert frames.shape == (25, *(size or (48, 64)), 3)
+    assert episodes[0].images["scene"].shape[1:3] == (size or CAMERAS["scene"])
+    np.testing.assert_allclose(frames.mean(axis=(1, 2, 3)), 10 * np.arange(25), atol=3)
+
+
+def test_without_images_no_video_is_needed(filmed):
+    (filmed / VIDEO).unlink()
+    assert [episode.images for episode in read(filmed, images=False)] == [{}] * 5
+
+
+def test_an_episode_too_large_for_memory_is_refused_unless_resized(filmed, monkeypatch):
+    monkeypatch.setattr(reader, "MAX_EPISODE_BYTES", 10_000)
+    assert "smaller image size" in refusal(filmed)
+    assert len(read(filmed, image_size=(8, 8))) == 5
+
+
+def test_joints_are_matched_by_name(folder):
+    before = read(folder)[0]
+    first, second, *rest = ARM.lerobot_names
+    edit_info(folder, {"action": {"names": {"motors": [second, first, *rest]}}})
+    after = read(folder)[0]
+    np.testing.assert_array_equal(after.joint_target, before.joint_target[:, [1, 0, 2, 3, 4, 5]])
+    np.testing.assert_array_equal(after.joint_pos, before.joint_pos)
+    edit_info(folder, {"action": {"names": ["x", "y", "z", "roll", "pitch", "gripper"]}})
+    assert "must name the joint 'shoulder_pan'" in refusal(folder)
+
+
+def test_degrees_are_not_taken_for_radians(folder):
+    with pytest.raises(UserError, match="far past its limits"):
+        list(Dataset(folder, ARM, units="radians").episodes())
+
+
+def test_a_dataset_as_other_computers_leave_it(folder):
+    info = folder / "meta/info.json"
+    info.write_text(info.read_text(), encoding="utf-8-sig", newline="\r\n")
+    (folder / LISTING).with_name("._file-000.parquet").write_bytes(b"\0\5\26\7")
+    (folder / DATA).symlink_to((folder / DATA).rename(folder.parent / "blob"))  # as in the hub's cache
+    tasks = pq.read_table(folder / "meta/tasks.parquet").rename_columns({"task": "__index_level_0__"})
+    pq.write_table(tasks.replace_schema_metadata(), folder / "meta/tasks.parquet")
+    assert_as_written(read(folder))
+
+
+@pytest.mark.parametrize("name", ["meta/info.json", "meta/tasks.parquet", LISTING, DATA, VIDEO])
+@pytest.mark.parametrize("share", [None, 0, 0.5, 0.9])
+def test_a_missing_or_truncated_file_is_named(filmed, name, share):
+    data = (filmed / name).read_bytes()
+    (filmed / name).unlink()
+    if share is not None:
+        (filmed / name).write_bytes(data[: int(share * len(data))])
+    assert name.removesuffix("/chunk-000/file-000.parquet") in refusal(filmed)
+
+
+def test_a_changed_byte_is_noticed_or_harmless(folder):
+    data, refused = (folder / DATA).read_bytes(), 0
+    pages_end = len(data) - 8 - pq.read_metadata(folder / DATA).serialized_size
+    for place in np.random.default_rng(0).integers(pages_end, size=40):
+        (folder / DATA).write_bytes(data[:place] + bytes([data[place] ^ 0x10]) + data[place + 1 :])
+        try:
+            assert_as_written(read(folder))
+        except UserError:
+            refused += 1
+    assert refused > 30
+
+
+def test_missing_rows_are_noticed(folder):
+    pq.write_table(pq.read_table(folder / DATA).slice(0, 23), folder / DATA)
+    assert "episode 4 has 4 of 6 steps" in refusal(folder)
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"codebase_version": "v2.1"}, "convert_dataset_v21_to_v30"),
+        ({"codebase_version": "v4.0"}, "footwork reads v3.0"),
+        ({"fps": 0}, "fps"),
+        ({"total_episodes": 6}, "lists 5 episodes"),
+        ({"total_episodes": 0}, "has no episodes"),
+        ({"data_path": f"../set/{DATA}"}, "outside it"),
+        ({"data_path": "data\\..\\..\\x.parquet"}, "outside it"),
+        ({"video_path": "/{video_key}.mp4"}, "outside it"),
+        ({"video_path": None}, "no video_path"),
+    ],
+)
+def test_a_bad_description_is_refused(filmed, fields, cause):
+    edit_info(filmed, **fields)
+    assert cause in refusal(filmed)
