@@ -1,12 +1,28 @@
-"""Networks, and the learners that train them."""
+"""Networks, and the learners that train them.
 
-from footwork.policies.actor import Actor
-from footwork.policies.distill import Distill
-from footwork.policies.learner import GpuPreset, Learner, LearnerSettings
-from footwork.policies.ppo import PPO
-from footwork.policies.sac import SAC
-from footwork.policies.td3 import TD3
+Each name is imported when first used, since a robot's computer needs `bases` and may have no torch.
+"""
 
-LEARNERS: dict[str, type[Learner]] = {"ppo": PPO, "sac": SAC, "td3": TD3, "distill": Distill}
+import importlib
+from typing import TYPE_CHECKING, Any
 
 __all__ = ["LEARNERS", "Actor", "GpuPreset", "Learner", "LearnerSettings"]
+
+_HOMES = {
+    "LEARNERS": "registry",
+    "Actor": "actor",
+    "GpuPreset": "learner",
+    "Learner": "learner",
+    "LearnerSettings": "learner",
+}
+
+if TYPE_CHECKING:
+    from footwork.policies.actor import Actor
+    from footwork.policies.learner import GpuPreset, Learner, LearnerSettings
+    from footwork.policies.registry import LEARNERS
+else:  # hidden from mypy, which would take any misspelt name for one of these
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

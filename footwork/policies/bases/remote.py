@@ -1,0 +1,189 @@
+"""A base policy on a server that speaks openpi's websocket protocol."""
+
+import logging
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import numpy as np
+from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.sync.client import ClientConnection, connect
+
+from footwork.errors import UserError
+from footwork.formats.base_policy import BaseFailure, Plan, View
+from footwork.formats.lerobot_units import Arm, check_units, from_lerobot, to_lerobot
+from footwork.policies.bases import wire
+from footwork.policies.bases.images import frames_for
+from footwork.policies.bases.settings import DEFAULT_RATE_HZ, NO_CAMERA, BaseSettings
+
+API_KEY_VARIABLE = "FOOTWORK_BASE_API_KEY"
+"""Not a setting, since settings are saved with every run."""
+DEFAULT_CAMERAS = {"observation/image": "scene", "observation/wrist_image": "wrist"}
+MAX_ANSWER_BYTES = 64 << 20
+
+
+class RemoteBase:
+    """The protocol has no batches, so each robot is one question."""
+
+    def __init__(self, address: str, arm: Arm, settings: BaseSettings) -> None:
+        scheme, _, rest = address.partition("://")
+        # Without the password or token that an address may carry.
+        self.name = f"the server {scheme}://{rest.partition('?')[0].rpartition('@')[2]}"
+        self.step_s = 1 / (settings.rate_hz or DEFAULT_RATE_HZ)
+        chosen = settings.camera_for or DEFAULT_CAMERAS
+        self._camera_for = {key: camera for key, camera in chosen.items() if camera != NO_CAMERA}
+        self.cameras = dict.fromkeys(self._camera_for.values(), settings.image_size)
+        keys = [*self._camera_for, settings.state_key, settings.prompt_key]
+        if len(set(keys)) < len(keys):
+            raise UserError(f"the images, state and prompt each need a key of their own: {', '.join(keys)}")
+        self._address, self._arm, self._settings = address, arm, settings
+        self._warned = False
+        self._closing = ExitStack()
+        self._connection: ClientConnection | None = None
+        with self._explaining():
+            self._connect()
+
+    def __call__(self, view: View) -> Plan:
+        settings = self._settings
+        images = {camera: frames_for(self.name, view, camera, size) for camera, size in self.cameras.items()}
+        state = to_lerobot(view.joint_pos, self._arm, settings.units)
+        chunks: list[np.ndarray] = []
+        with self._explaining():
+            connection = self._connection or self._connect()
+            for robot, instruction in enumerate(view.instructions):
+                question: dict[str, Any] = {
+                    settings.state_key: state[robot],
+                    settings.prompt_key: instruction,
+                }
+                question |= {key: images[camera][robot] for key, camera in self._camera_for.items()}
+                chunks.append(self._chunk(self._exchange(connection, wire.pack(question))))
+                if len(chunks[-1]) != len(chunks[0]):
+                    raise BaseFailure(
+                        f"{self.name} gave {len(chunks[0])} steps and then {len(chunks[-1])}; "
+                        "make its chunks all one length"
+                    )
+        return Plan(from_lerobot(np.stack(chunks), self._arm, settings.units))
+
+    def close(self) -> None:
+        self._connection = None
+        self._closing.close()
+
+    def _connect(self) -> ClientConnection:
+        key = os.environ.get(API_KEY_VARIABLE, "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise BaseFailure(f"{API_KEY_VARIABLE} must be one line of ASCII; set it again")
+        try:
+            opening = connect(
+                self._address,
+                additional_headers={"Authorization": f"Api-Key {key}"} if key else None,
+                compression=None,
+                proxy=None,
+                open_timeout=self._settings.timeout_s,
+                close_timeout=1,
+                ping_interval=None,  # openpi's server answers no pings while it infers
+                max_size=MAX_ANSWER_BYTES,
+            )
+            connection = self._closing.enter_context(opening)
+        except TimeoutError:
+            raise
+        except (OSError, ValueError, WebSocketException) as error:
+            cause = _line(str(getattr(error, "strerror", None) or error).replace(self._address, "it"))
+            raise BaseFailure(
+                f"cannot connect to {self.name} ({cause}); check the address, and that it has started"
+            ) from error
+        self._exchange(connection, None)  # it speaks first, with metadata that has no fixed keys
+        self._connection = connection
+        return connection
+
+    def _exchange(self, connection: ClientConnection, question: bytes | None) -> dict:
+        with _deadline(connection, self._settings.timeout_s):
+            if question is not None:
+                # If it has closed, it may have said why first, and `recv` gives that.
+                with suppress(ConnectionClosed):
+                    connection.send(question)
+            answer = connection.recv()
+        if isinstance(answer, str):  # a traceback, whose last line names the fault
+            raise BaseFailure(
+                f"{self.name} failed with: {_line(answer)}; see its log, and check the keys that it expects "
+                "for the cameras, state and prompt"
+            )
+        return wire.unpack(answer)
+
+    def _chunk(self, answer: dict) -> np.ndarray:
+        key, joints = self._settings.action_key, len(self._arm.joint_names)
+        if key not in answer:
+            raise BaseFailure(
+                f"{self.name} answered without {key!r}; set the action key to one of {_line(list(answer))}"
+            )
+        chunk = wire.numbers(answer[key])
+        if chunk.ndim != 2 or chunk.shape[1] != joints or not len(chunk):
+            raise BaseFailure(
+                f"{self.name} gave actions of shape {chunk.shape}, not (steps, {joints}); "
+                f"serve a policy for {self._arm.name}"
+            )
+        if not (np.abs(chunk) <= np.finfo(np.float32).max).all():
+            raise BaseFailure(
+                f"{self.name} gave a number that is not finite; check its weights and statistics"
+            )
+        doubt = check_units(chunk, self._arm, self._settings.units, f"the answer of {self.name}")
+        if doubt and not self._warned:
+            self._warned = True
+            logging.getLogger(__name__).warning(doubt)
+        return chunk
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        """Any failure ends the connection, so that a late answer is never taken for the next question's."""
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            try:
+                yield
+            except UserError as error:
+                raise BaseFailure(str(error)) from error
+            except TimeoutError as error:
+                raise BaseFailure(
+                    f"{self.name} did not answer within {self._settings.timeout_s:g} s; "
+                    "check that it is running, or raise the timeout"
+                ) from error
+            except (ConnectionClosed, OSError) as error:
+                raise BaseFailure(
+                    f"{self.name} closed the connection ({_line(error)}); see its log, and start it again"
+                ) from error
+            except ValueError as error:
+                raise BaseFailure(
+                    f"{self.name} sent {error}; check that it speaks openpi's protocol"
+                ) from error
+            on_failure.pop_all()
+
+
+@contextmanager
+def _deadline(connection: ClientConnection, timeout_s: float) -> Iterator[None]:
+    """Cuts the socket, since `send` has no timeout and hangs on a server that has stopped reading."""
+    expired = threading.Event()
+
+    def cut() -> None:
+        expired.set()
+        with suppress(OSError):
+            connection.socket.shutdown(socket.SHUT_RDWR)
+
+    timer = threading.Timer(timeout_s, cut)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    except ConnectionClosed:
+        if not expired.is_set():
+            raise
+    finally:
+        timer.cancel()
+    if expired.is_set():
+        raise TimeoutError
+
+
+def _line(text: object) -> str:
+    """The last line of what a server said, short and without terminal codes."""
+    last = str(text).strip().rpartition("\n")[2][:300]
+    return "".join(letter if letter.isprintable() else " " for letter in last)
