@@ -12,18 +12,36 @@ from footwork.version import VERSION as __version__
 if TYPE_CHECKING:
     from footwork.errors import UserError
     from footwork.formats.policy_file import PolicyFile
+    from footwork.workflows.demonstrating import demonstrate
     from footwork.workflows.evaluation import evaluate
     from footwork.workflows.exporting import export
+    from footwork.workflows.finetuning import finetune
+    from footwork.workflows.imitating import imitate
     from footwork.workflows.playback import play, record
     from footwork.workflows.training import train
 
-__all__ = ["PolicyFile", "UserError", "__version__", "evaluate", "export", "play", "record", "train"]
+__all__ = [
+    "PolicyFile",
+    "UserError",
+    "__version__",
+    "demonstrate",
+    "evaluate",
+    "export",
+    "finetune",
+    "imitate",
+    "play",
+    "record",
+    "train",
+]
 
 _HOMES = {
     "PolicyFile": "formats.policy_file",
     "UserError": "errors",
     "evaluate": "workflows.evaluation",
     "export": "workflows.exporting",
+    "demonstrate": "workflows.demonstrating",
+    "finetune": "workflows.finetuning",
+    "imitate": "workflows.imitating",
     "play": "workflows.playback",
     "record": "workflows.playback",
     "train": "workflows.training",

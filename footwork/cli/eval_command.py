@@ -9,8 +9,8 @@ class Eval(PolicyOptions):
 
     episodes: int = Field(200, ge=1, le=1_000_000)
     """Each has a robot of its own."""
-    backend: str = "lanes"
-    """The simulator; `footwork list` names them."""
+    backend: str | None = None
+    """The simulator; `footwork list` names them. By default lanes, where it covers the task."""
 
 
 def run(args: list[str]) -> None:

@@ -18,6 +18,10 @@ class PolicyOptions(Options):
     """Another task of the same robot, with its default settings."""
     seed: int = Field(0, ge=0, lt=2**63)
     """Fixes everything that is drawn."""
+    base: str | None = None
+    """For a residual whose base is not beside it: a file, a LeRobot policy, or ws://HOST:PORT."""
+    instruction: str | None = Field(None, exclude=True)
+    """A wording to try. It names one colour, or has {colour} where a random one goes."""
 
 
 P = TypeVar("P", bound=PolicyOptions)
@@ -27,14 +31,15 @@ def parse_with_env(command: str, cls: type[P], args: list[str]) -> tuple[P, dict
     """The options, and any --env flags as changes to the task's settings, which the policy file names."""
     own = without_flags(args, lambda flag: flag.startswith("--env."))
     options, _ = parse(command, cls, own)
-    if own == args:
+    told = {} if options.instruction is None else {"instruction": options.instruction}
+    if own == args and not told:
         return options, {}
     if options.policy.endswith(recording.SUFFIX):
         raise UserError("a recording is shown as it is; leave out the --env flags, or give a policy")
-    from footwork.workflows.policy_source import open_policy, task_settings
+    from footwork.workflows.policy_source import open_file, task_settings
 
-    defaults = task_settings(open_policy(options.policy), options.task)
+    defaults = task_settings(open_file(options.policy), options.task)
     _, given = parse(command, cls, args, {"env": (FieldInfo(), defaults)})
-    changes = {key.removeprefix("env."): value for key, value in given.items()}
+    changes = {key.removeprefix("env."): value for key, value in given.items()} | told
     overrides.apply(defaults, changes, lambda key: overrides.flag(f"env.{key}"))  # to name a bad one's flag
     return options, changes

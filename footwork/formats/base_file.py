@@ -46,7 +46,7 @@ class BaseFile(GraphFile):
         readings = {IMAGE_PREFIX + camera: images for camera, images in view.images.items()}
         readings["joint_pos"] = view.joint_pos
         readings["instruction_embedding"] = np.stack([self._embeddings[text] for text in view.instructions])
-        chunk, _, features = self._run(readings, None, check_values=True)
+        chunk, _, features = self.run(readings)
         return Plan(chunk, features)
 
     def close(self) -> None:

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+QPOS, COMMAND = "simulation.qpos", "simulation.command"
+"""The extras from which a simulated episode can be played again. LeRobot's policies ignore them."""
+
 
 @dataclass(frozen=True)
 class Demonstration:

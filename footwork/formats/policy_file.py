@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -24,6 +24,7 @@ METADATA_KEY = "footwork"
 OUTPUTS = ("joint_target", "next_state")
 NO_LIMIT = 1e9
 """Stands for a limit that a joint does not have, since JSON has no infinity."""
+_NOT_PATHS = ("instruction", "env.instruction", "text_encoder")
 _QUAT_LENGTH_TOLERANCE = 0.05
 _DTYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
 
@@ -110,6 +111,17 @@ class PolicyInfo(_Open):
         return self
 
 
+def anonymous(value: Any) -> Any:
+    """Without folders or addresses: policy files are passed around, and should not tell of their machine."""
+    if isinstance(value, dict):
+        return {
+            key: x if key in _NOT_PATHS or key.endswith("_key") else anonymous(x) for key, x in value.items()
+        }
+    if not isinstance(value, str):
+        return value
+    return "SERVER" if "://" in value else PurePath(value).name
+
+
 class IsABase(UserError):
     """The file gives chunks of targets, where one target for each call was wanted."""
 
@@ -129,7 +141,10 @@ class GraphFile:
         self.inputs = {name: tuple(x.shape[1:]) for name, x in self._inputs.items() if name != "state"}
         """The readings that the file uses, and their shapes without the batch axis."""
 
-    def _run(self, readings: Mapping[str, Any], state: np.ndarray | None, check_values: bool) -> list[Any]:
+    def run(
+        self, readings: Mapping[str, Any], state: np.ndarray | None = None, check_values: bool = True
+    ) -> list[Any]:
+        """The `outputs`. Without a state, episodes start."""
         feed: dict[str, np.ndarray] = {}
         for name in self.inputs:
             if name not in readings:
@@ -185,7 +200,7 @@ class PolicyFile(GraphFile):
 
         Readings that no working sensor gives are refused, and leave the state as it was.
         """
-        target, self.state = self._run(readings, self.state, check_values)
+        target, self.state = self.run(readings, self.state, check_values)
         return np.asarray(target)
 
 

@@ -96,6 +96,9 @@ class Recording:
     actuals: dict[str, np.ndarray] = field(default_factory=dict)  # what the robot did, by command name
     rewards: dict[str, np.ndarray] = field(default_factory=dict)  # term: (steps,)
     scan_points_w: np.ndarray | None = None  # (steps, points, 3)
+    base_action: np.ndarray | None = None  # (steps, joints): a base policy's share of `joint_target`
+    instructions: tuple[str, ...] = ()  # one for each step, or none
+    images: dict[str, np.ndarray] = field(default_factory=dict)  # camera: (steps, height, width, 3), uint8
 
     def __post_init__(self) -> None:
         self._check_description()
@@ -111,6 +114,14 @@ class Recording:
         self.episode_start = _checked("episode_start", self.episode_start, (steps,)).astype(bool)
         if self.scan_points_w is not None:
             self.scan_points_w = _checked("scan_points_w", self.scan_points_w, (steps, None, 3))
+        if self.base_action is not None:
+            self.base_action = _checked("base_action", self.base_action, (steps, joints))
+        if len(self.instructions) not in (0, steps):
+            raise UserError(f"there are {len(self.instructions)} instructions for {steps} steps")
+        frames = (steps, None, None, 3)
+        self.images = {
+            name: _checked(f"images[{name!r}]", x, frames, np.uint8) for name, x in self.images.items()
+        }
         for group in _SERIES:
             series = getattr(self, group).items()
             setattr(self, group, {name: _checked(f"{group}[{name!r}]", x, (steps,)) for name, x in series})
@@ -123,7 +134,7 @@ class Recording:
             raise UserError(f"control_dt must be a positive number of seconds, not {self.control_dt}")
         if not isinstance(self.title, str):
             raise UserError(f"the title must be text, not {self.title!r}")
-        for group in ("body_names", "joint_names", "foot_names"):
+        for group in ("body_names", "joint_names", "foot_names", "instructions"):
             names = tuple(getattr(self, group))
             if not all(isinstance(name, str) for name in names):
                 raise UserError(f"{group} must all be text")
@@ -150,7 +161,7 @@ class Recording:
     def save(self, path: Path) -> None:
         arrays = {name: getattr(self, name) for name in _ARRAYS if getattr(self, name) is not None}
         info = {"format": FORMAT} | {name: getattr(self, name) for name in _DESCRIPTION}
-        for group in _SERIES:
+        for group in (*_SERIES, "images"):
             # Series go by number, since safetensors does not keep the order of its keys.
             info[group] = list(getattr(self, group))
             arrays |= {f"{group}.{i}": x for i, x in enumerate(getattr(self, group).values())}
@@ -171,7 +182,7 @@ class Recording:
         try:
             ground = info["ground"] and Ground(**info["ground"] | {"heights": arrays.pop("heights", None)})
             values: dict[str, Any] = {name: info[name] for name in _DESCRIPTION}
-            for group in _SERIES:
+            for group in (*_SERIES, "images"):
                 values[group] = {name: arrays.pop(f"{group}.{i}") for i, name in enumerate(info[group])}
             scene = Scene(tuple(Shape(**shape) for shape in info["shapes"]), ground)
             values.update(arrays)
@@ -182,7 +193,7 @@ class Recording:
             raise UserError(f"{path} is damaged ({error}); record it again") from error
 
 
-_DESCRIPTION = ("title", "control_dt", "body_names", "joint_names", "foot_names", "base_name")
+_DESCRIPTION = ("title", "control_dt", "body_names", "joint_names", "foot_names", "base_name", "instructions")
 _SERIES = ("commands", "actuals", "rewards")
 _ARRAYS = (
     "body_pos_w",
@@ -193,6 +204,7 @@ _ARRAYS = (
     "joint_torque",
     "episode_start",
     "scan_points_w",
+    "base_action",
 )
 
 
@@ -213,8 +225,8 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     raise UserError(f"{path} has format {version!r}, and this footwork reads {FORMAT}; upgrade footwork")
 
 
-def _checked(name: str, values: Any, shape: tuple[int | None, ...]) -> np.ndarray:
-    array = np.asarray(values, np.float32)
+def _checked(name: str, values: Any, shape: tuple[int | None, ...], dtype: type = np.float32) -> np.ndarray:
+    array: np.ndarray = np.asarray(values, dtype)
     if array.ndim != len(shape) or any(n is not None and n != m for n, m in zip(shape, array.shape)):
         raise UserError(f"{name} has shape {array.shape}, but must have {str(shape).replace('None', 'any')}")
     return array

@@ -1,7 +1,9 @@
 """Instructions as vectors, by a frozen sentence encoder in ONNX."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -10,7 +12,6 @@ from footwork.errors import UserError, optional
 
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 """The ONNX export of sentence-transformers/all-MiniLM-L6-v2."""
-LONGEST_INSTRUCTION = 1000
 MOST_TOKENS = 256
 
 
@@ -21,7 +22,10 @@ class TextEncoder:
         with optional("vla"):
             from tokenizers import Tokenizer
         try:
-            self._tokenizer = Tokenizer.from_file(_file(source, "tokenizer.json"))
+            described = json.loads(Path(_file(source, "tokenizer.json")).read_bytes())
+            tokenizer = Tokenizer.from_str(json.dumps(described | {"padding": None, "truncation": None}))
+            # From 1.0 on, only a compiled one encodes.
+            self._tokenizer: Any = getattr(tokenizer, "compile", lambda: tokenizer)()
             model = _file(source, "onnx/model.onnx")
             self._session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
         except UserError:
@@ -31,17 +35,15 @@ class TextEncoder:
                 f"cannot load the text encoder {source} ({type(error).__name__}); it needs tokenizer.json "
                 "and onnx/model.onnx, in a folder or on Hugging Face, which takes a connection the first time"
             ) from error
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(MOST_TOKENS)
 
     def __call__(self, instructions: Sequence[str]) -> np.ndarray:
         """(B, E): the mean over each one's tokens, of length 1."""
         return np.stack([self._embed(text) for text in instructions])
 
     def _embed(self, text: str) -> np.ndarray:
-        if not 0 < len(text.strip()) <= LONGEST_INSTRUCTION:
-            raise UserError(f"an instruction must have 1 to {LONGEST_INSTRUCTION} characters")
         ids = np.array([self._tokenizer.encode(text).ids], np.int64)
+        if not text.strip() or ids.size > MOST_TOKENS:
+            raise UserError(f"an instruction must not be blank or over {MOST_TOKENS} tokens: {text[:40]!r}")
         offered = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),

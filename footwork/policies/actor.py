@@ -32,8 +32,9 @@ class Actor(nn.Module):
         self.gru = GRU(layout.actor, units, generator) if self.memory_size else None
         inputs = Mirror.join([layout.actor, units])
         outputs = Mirror.join([layout.action, layout.spread]) if spread else layout.action
+        start = 0.0 if settings.zero_start else 0.01
         self.mlp = MLP(
-            inputs, outputs, layout, settings.widths, settings.activation, generator, head_gain=0.01
+            inputs, outputs, layout, settings.widths, settings.activation, generator, head_gain=start
         )
 
     def forward(self, observation: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:

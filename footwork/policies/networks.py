@@ -35,6 +35,8 @@ class NetworkSettings(Settings):
     """Units in the GRU. The hidden layers read them beside the observation."""
     activation: Literal["relu", "elu", "silu", "tanh"] = "relu"
     """Of the actor and the critic. On a CPU, relu is by far the cheapest."""
+    zero_start: bool = False
+    """Start with an action of exactly zero, as a residual must."""
 
 
 class Linear(nn.Module):

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from typing import Annotated, Literal, TypeVar
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from footwork.errors import UserError
@@ -39,6 +39,8 @@ class OffPolicySettings(LearnerSettings):
     """Steps replayed for each step collected. The time spent learning is proportional to it."""
     actor_every: PositiveInt = 2
     """Critic updates for each actor update."""
+    actor_delay: NonNegativeInt = 0
+    """Critic updates before the actor's first, so that a good start is not lost to ignorant critics."""
     gamma: Discount = 0.97
     """The discount per step."""
     n_step: PositiveInt = 3
@@ -160,19 +162,25 @@ class OffPolicy(Learner[S]):
     def _worth(self, known: Tensor, action: Tensor) -> Tensor:
         return self.critics.distribution(known, action, self.settings.twins == "min") @ self.critics.atoms
 
+    @torch.no_grad()
+    def watch(self, action: Tensor) -> None:
+        """Take a step with someone else's action, into the buffer."""
+        self._take_step(action.to(self.device))
+
     def _collect(self) -> None:
-        observations = self.observe()
         for _ in range(self.settings.horizon):
-            before = self.memory
-            output, memory = self.actor.step(self.actor.normalizer(observations.actor).to(self.dtype), before)
-            action = self._explore(output)
-            step = self.act(action, memory)
-            self.buffer.add(transition(observations, before, action, step))
-            observations = step.observations
-            # Summed across time-outs, as values are.
-            self.running_return.mul_(self.settings.gamma).add_(step.reward)
-            self.peak_return.mul_(PEAK_DECAY).clamp_(min=self.running_return.abs().max())
-            self.running_return.masked_fill_(step.terminated, 0)
+            self._take_step()
+
+    def _take_step(self, given: Tensor | None = None) -> None:
+        observations, before = self.observe(), self.memory
+        output, memory = self.actor.step(self.actor.normalizer(observations.actor).to(self.dtype), before)
+        action = self._explore(output) if given is None else given
+        step = self.act(action, memory)
+        self.buffer.add(transition(observations, before, action, step))
+        # Summed across time-outs, as values are.
+        self.running_return.mul_(self.settings.gamma).add_(step.reward)
+        self.peak_return.mul_(PEAK_DECAY).clamp_(min=self.running_return.abs().max())
+        self.running_return.masked_fill_(step.terminated, 0)
 
     def _learn(self) -> dict[str, Tensor | float]:
         s, fresh = self.settings, self.buffer.latest(self.settings.horizon)
@@ -230,7 +238,7 @@ class OffPolicy(Learner[S]):
         self.target_weights.lerp_(self.critic_optimizer.weights, s.tau)
 
         self.updates += 1
-        if self.updates % s.actor_every == 0:
+        if self.updates % s.actor_every == 0 and self.updates > s.actor_delay:
             output = self.actor.unroll(seen("seen", rows), memory, ended[: self.sequence])
             action, other_loss = self._proposal(output.flatten(0, 1))
             if s.smoothness:

@@ -5,7 +5,7 @@ import rerun as rr
 import rerun.blueprint as rrb
 
 from footwork.formats.recording import Recording
-from footwork.replay import colours, geometry, plots
+from footwork.replay import colours, geometry, plots, vision
 from footwork.replay.canvas import TIMELINE, Canvas
 from footwork.replay.overlays import draw_overlays
 from footwork.replay.world import WORLD, draw_world
@@ -27,8 +27,12 @@ def draw(stream: rr.RecordingStream, recording: Recording) -> None:
     commands = [(plot, 1) for plot in plots.command_plots(canvas, recording)]
     scores = _column(*commands, (plots.reward_plot(canvas, recording), 2.6))
     left = _column((_following_view(canvas, recording), 2.5), (strides, 1))
+    if recording.images:
+        cameras = _row(*((view, 1) for view in vision.camera_views(canvas, recording)))
+        told, actions = vision.instruction_view(canvas, recording), plots.residual_plots(canvas, recording)
+        scores = _column((told, 0.35), (cameras, 1.5), *((plot, 1) for plot in actions))
     blueprint = rrb.Blueprint(
-        _row((left, 2.4), (scores, 1)) or rrb.Horizontal(),
+        _row((left, 2.4), (scores, 1.7 if recording.images else 1)) or rrb.Horizontal(),
         rrb.BlueprintPanel(state="collapsed"),
         rrb.SelectionPanel(state="collapsed"),
         rrb.TimePanel(state="collapsed", timeline=TIMELINE, loop_mode="all"),

@@ -43,6 +43,18 @@ def reward_plot(canvas: Canvas, recording: Recording) -> rrb.View | None:
     return _plot(canvas, "/rewards", "Reward terms", lines) if lines else None
 
 
+def residual_plots(canvas: Canvas, recording: Recording) -> list[rrb.View]:
+    if recording.base_action is None:
+        return []
+    parts = {"Base": recording.base_action, "Residual": recording.joint_target - recording.base_action}
+    return [
+        _plot(
+            canvas, f"/{name.lower()}", f"{name} action (rad)", _lines(dict(zip(recording.joint_names, x.T)))
+        )
+        for name, x in parts.items()
+    ]
+
+
 def limb_tabs(canvas: Canvas, recording: Recording) -> rrb.Container | None:
     """For each limb, its joints' positions against their targets, beside their torques."""
     pages = []

@@ -36,23 +36,31 @@ def export(task: Task, actor: Actor, training: Training) -> bytes:
     env = Env(bare, ROBOTS, backend="lanes" if training.backend == "lanes" else "mujoco", threads=1)
     model = trace(task.controller, copy.deepcopy(actor), env.sensors)
     info = describe(task, training, [node.name for node in model.graph.input])
-    model.producer_name, model.producer_version = "footwork", VERSION
-    onnx.helper.set_model_props(model, {METADATA_KEY: info.model_dump_json(exclude_none=True)})
-    contents: bytes = model.SerializeToString()
+    contents = with_metadata(model, info)
     compare(PolicyFile(contents), env, actor)
     return contents
+
+
+def with_metadata(model: onnx.ModelProto, info: PolicyInfo) -> bytes:
+    model.producer_name, model.producer_version = "footwork", VERSION
+    onnx.helper.set_model_props(model, {METADATA_KEY: info.model_dump_json(exclude_none=True)})
+    return bytes(model.SerializeToString())
 
 
 def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
     robot, limits = task.robot, task.robot.joint_limits
     randomization = {name: _ranges(randomizer) for name, randomizer in task.randomizers.items()}
+    commands = task.command_ranges if "command" in inputs else {}
+    described = {name: sensor.description for name, sensor in task.sensors.items()}
+    described |= task.planner.descriptions if task.planner else {}
     return PolicyInfo(
+        requires=("base",) if task.planner else (),
         robot=robot.name,
         variant=robot.variant,
         task=task.name,
         control_dt=task.control_dt,
         joint_names=tuple(robot.joint_names),
-        control_mode="pd",
+        control_mode="servo" if robot.servo else "pd",
         kp=robot.kp.tolist(),
         kd=robot.kd.tolist(),
         effort_limit=robot.effort_limit.clip(max=NO_LIMIT).tolist(),
@@ -61,8 +69,9 @@ def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
         default_joint_pos=robot.default_joint_pos.tolist(),
         tilt_limit=task.tilt_limit,
         imu_body=None if robot.imu_body == robot.base else robot.imu_body,
-        commands=tuple(Command(name=name, range=bounds) for name, bounds in task.command_ranges.items()),
-        inputs={name: sensor.description for name, sensor in task.sensors.items() if name in inputs},
+        commands=tuple(Command(name=name, range=bounds) for name, bounds in commands.items()),
+        inputs={name: text for name, text in described.items() if name in inputs},
+        base=task.planner.info if task.planner else None,
         training=training.model_copy(update={"version": VERSION, "randomization": randomization}),
     )
 

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import onnx
 import torch
@@ -45,30 +45,32 @@ def trace(controller: Controller, actor: Actor, sensors: Sensors) -> onnx.ModelP
     deployed = Deployed(controller, actor, sensors).eval()
     state = torch.zeros(len(sensors.joint_pos), sum(deployed.sizes))
     inputs = {name: x.clone() for name, x in sensors.inputs().items()} | {"state": state}
+    return to_onnx(deployed, inputs, OUTPUTS)
+
+
+def to_onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str]) -> onnx.ModelProto:
+    """Every input and output has the batch as its first axis, and is otherwise of a fixed size."""
     file = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         # Of deprecation, and of values that tracing may freeze: comparing the result is the surer test.
         warnings.simplefilter("ignore")
+        examples = module(*inputs.values())
         try:
             torch.onnx.export(
-                deployed,
+                module,
                 tuple(inputs.values()),
                 file,  # type: ignore[arg-type]
                 input_names=list(inputs),
-                output_names=list(OUTPUTS),
-                dynamic_axes={name: {0: "batch"} for name in (*inputs, *OUTPUTS)},
+                output_names=list(outputs),
+                dynamic_axes={name: {0: "batch"} for name in (*inputs, *outputs)},
                 opset_version=OPSET,
                 dynamo=False,  # several times faster than the newer exporter
             )
         except torch.onnx.errors.UnsupportedOperatorError as error:
             raise UserError(f"cannot export: {error} Write the actor's terms without it") from error
     model = onnx.load_from_string(file.getvalue())
-    _tidy(model, dict(zip(OUTPUTS, (sensors.joint_pos.shape[1], state.shape[1]))))
-    return model
-
-
-def _tidy(model: onnx.ModelProto, output_sizes: Mapping[str, int]) -> None:
-    for output in model.graph.output:
-        shape: list[str | int] = ["batch", output_sizes[output.name]]
+    for output, example in zip(model.graph.output, examples):
+        shape = ["batch", *example.shape[1:]]
         output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, shape))
     onnx.helper.strip_doc_string(model)  # they can hold the paths of source files
+    return model

@@ -5,26 +5,37 @@ import torch
 from torch import Tensor
 
 from footwork.errors import UserError
-from footwork.formats.policy_file import PolicyFile
+from footwork.formats.policy_file import GraphFile, PolicyFile
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 
 
 class SimulatedRobots:
-    """An environment whose episode has ended runs on until `reset`."""
+    """An environment whose episode has ended runs on until `reset`.
 
-    def __init__(self, policy: PolicyFile, task: Task, count: int, *, backend: str, seed: int) -> None:
-        _check_robot(policy, task)
-        self.policy = policy
+    With a base file or no file, the task's base policy drives alone.
+    """
+
+    def __init__(
+        self, file: GraphFile | None, task: Task, count: int, *, backend: str | None, seed: int
+    ) -> None:
+        self.policy = file if isinstance(file, PolicyFile) else None
+        if self.policy:
+            _check_robot(self.policy, task)
         self.env = Env(task, count, backend=backend, seed=seed, auto_reset=False)
-        _check_inputs(policy, self.env)
-        policy.reset()
+        if self.policy:
+            _check_inputs(self.policy, self.env)
+            self.policy.reset()
 
     def reset(self, ids: Tensor | None = None) -> None:
         self.env.reset(ids)
-        self.policy.reset(ids)
+        if self.policy:
+            self.policy.reset(ids)
 
     def step(self) -> None:
+        if self.policy is None:
+            self.env.step(torch.zeros(self.env.num_envs, self.env.spaces.action))
+            return
         # A bad reading must not stop the batch: the environment ends that one episode, and counts it.
         self.env.drive(torch.from_numpy(self.policy(self.env.sensors.inputs(), check_values=False)))
 

@@ -72,8 +72,12 @@ class Env:
         actor, critic = self.reset(seed=seed)
         self.spaces = Spaces(actor.shape[1], critic.shape[1], task.controller.action_size, task.symmetry)
         if training:
-            shares = self.world.uniform(0, 1 / self._time_out_every, num_envs)
-            self._step_limit.mul_(shares).ceil_().mul_(self._time_out_every)
+            self.stagger()
+
+    def stagger(self) -> None:
+        """Cut the episodes that have just begun short at random."""
+        shares = self.world.uniform(0, 1 / self._time_out_every, self.num_envs)
+        self._step_limit.mul_(shares).ceil_().mul_(self._time_out_every)
 
     def reset(self, envs: Tensor | None = None, *, seed: int | None = None) -> Observations:
         """Start new episodes, in all environments or in those that indices or a mask choose."""
@@ -85,6 +89,14 @@ class Env:
         ids = torch.arange(self.num_envs)
         self._restart(ids if envs is None else ids[envs].unique())
         return self.observations
+
+    def start_from(self, qpos: Tensor, command: Tensor) -> None:
+        """Start new episodes at rest in these states, with these commands."""
+        self._restart(torch.arange(self.num_envs), (qpos, command))
+
+    def action_towards(self, joint_target: Tensor) -> Tensor:
+        """The action whose targets come nearest to these."""
+        return self.task.controller.follow(joint_target, self._observed).action
 
     def hold_command(self, command: Any) -> None:
         """Give every environment this command in place of the task's own, or None to hand back."""
@@ -201,7 +213,7 @@ class Env:
             Sensors.from_inputs({**sensors.inputs(), **planner(self.world, sensors)}) if planner else sensors
         )
 
-    def _restart(self, ids: Tensor) -> None:
+    def _restart(self, ids: Tensor, given: tuple[Tensor, Tensor] | None = None) -> None:
         task, world = self.task, self.world
         world.clear_episodes(ids)
         world.memory = Memory(*(values.index_fill(0, ids, 0.0) for values in world.memory))
@@ -210,10 +222,13 @@ class Env:
         for randomizer in task.randomizers.values():
             randomizer.reset(draw)
         draw.apply()
-        self.sim.set_state(*task.start(world, ids), ids)
+        qpos, qvel = task.start(world, ids)
+        self.sim.set_state(*((given[0], 0 * qvel) if given else (qpos, qvel)), ids)
         world.refresh()
         if task.commands:
             task.commands.reset(world, ids)
+        if given:
+            world.command[ids] = given[1]
         self._sense(ids)
         self._mask_faults()
 

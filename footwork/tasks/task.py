@@ -8,6 +8,7 @@ from typing import Protocol
 import mujoco
 from torch import Tensor
 
+from footwork.formats.policy_file import BaseInfo
 from footwork.physics import Motors
 from footwork.robots import Robot
 from footwork.tasks import mirrors
@@ -19,8 +20,6 @@ from footwork.tasks.vision.renderer import Mount
 from footwork.tasks.world import World
 
 Term = Callable[[World], Tensor]
-Instructions = Callable[[World, Tensor], list[str]]
-"""What the given environments are asked to do, in words."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,19 @@ class Commands(Protocol):
         """The actual values of what is commanded."""
 
 
+@dataclass(frozen=True)
+class Instructions:
+    now: Callable[[World, Tensor], list[str]]
+    """What the given environments are asked to do, in words."""
+    stock: tuple[str, ...]
+    """All that it gives with the task's default settings."""
+
+
 class Planner(Protocol):
-    """Runs beside the policy, on the same readings, and gives it further inputs."""
+    """A base policy, which runs beside the policy on the same readings and gives it further inputs."""
+
+    @property
+    def info(self) -> BaseInfo: ...
 
     @property
     def descriptions(self) -> Mapping[str, str]: ...

@@ -10,12 +10,14 @@ import numpy as np
 import torch
 
 from footwork.errors import UserError
+from footwork.formats.base_policy import Base
+from footwork.formats.policy_file import GraphFile
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.task import Task
 from footwork.workflows import intervals
 from footwork.workflows.intervals import Estimate
 from footwork.workflows.machine import torch_threads
-from footwork.workflows.policy_source import open_policy, task_for
+from footwork.workflows.policy_source import open_file, task_for
 
 MOST_AT_ONCE = 1024
 
@@ -35,18 +37,23 @@ def evaluate(
     *,
     episodes: int = 200,
     seed: int = 0,
-    backend: str = "lanes",
+    backend: str | None = None,
     task: str | Task | None = None,
     env: Mapping[str, Any] | None = None,
+    base: Base | Path | str | None = None,
 ) -> Evaluation:
     """Run the file itself on the task that it was trained on, or on `task`, with the changes in `env`.
 
-    An episode succeeds if it does not end in one of the task's failures.
+    An episode succeeds if it does not end in one of the task's failures, and meets its goal if it has one.
+    A residual runs on the base that it was trained on, or on `base`. A base file runs alone.
     """
     if episodes < 1:
         raise UserError(f"episodes must be at least 1, not {episodes}")
-    file = open_policy(policy)
-    chosen = task_for(file, task, env, seed)
+    file = open_file(policy)
+    return score(file, task_for(file, task, env, seed, base), episodes, seed, backend)
+
+
+def score(file: GraphFile | None, chosen: Task, episodes: int, seed: int, backend: str | None) -> Evaluation:
     rounds = -(-episodes // MOST_AT_ONCE)
     with torch_threads(1):  # idle torch threads would spin on the cores that the physics needs
         robots = SimulatedRobots(file, chosen, -(-episodes // rounds), backend=backend, seed=seed)
@@ -67,7 +74,7 @@ def _one_episode_each(robots: SimulatedRobots) -> dict[str, np.ndarray]:
         if (ended := robots.env.ended) is None:
             continue
         first = running[ended.ids]
-        figures = {"return": ended.returns, "success_rate": ~ended.failed, "episode_seconds": ended.seconds}
+        figures = {"return": ended.returns, "success_rate": ended.succeeded, "episode_seconds": ended.seconds}
         for name, values in (figures | ended.metrics | figures).items():
             results[name][ended.ids[first]] = values[first].float()
         running[ended.ids] = False

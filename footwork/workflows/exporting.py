@@ -5,7 +5,7 @@ from pathlib import Path
 from footwork.errors import UserError
 from footwork.formats.atomic import write_bytes
 from footwork.formats.checkpoint import Checkpoint
-from footwork.formats.policy_file import Training
+from footwork.formats.policy_file import Training, anonymous
 from footwork.policies import LEARNERS
 from footwork.sim2real import export as sim2real
 from footwork.tasks.env import Env
@@ -18,7 +18,6 @@ from footwork.workflows.settings import (
     command_line,
     from_saved,
     warn_of_new_settings,
-    without_folders,
 )
 from footwork.workflows.states import as_tensors
 
@@ -67,7 +66,7 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
         steps=checkpoint.read("learner", "steps"),
         learner=settings.algo,
         backend=settings.backend,
-        task_settings=without_folders(settings.model_dump(mode="json")["env"]),
+        task_settings=anonymous(settings.model_dump(mode="json")["env"]),
     )
     with torch_threads(1):
         task = build_task(settings, task)

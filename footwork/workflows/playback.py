@@ -15,12 +15,15 @@ from footwork.formats.recording import SUFFIX, Recording
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
+from footwork.tasks.vision.cameras import photograph
 from footwork.workflows.machine import torch_threads
-from footwork.workflows.policy_source import open_policy, task_for
+from footwork.workflows.policy_source import open_file, task_for
 
 log = logging.getLogger(__name__)
 
 LONGEST_S = 3600
+IMAGE_SIDE = 128
+_FIRST = torch.tensor([0])
 
 
 def record(
@@ -32,22 +35,31 @@ def record(
     task: str | Task | None = None,
     env: Mapping[str, Any] | None = None,
     command: Sequence[float] | None = None,
+    base: Path | str | None = None,
 ) -> Recording:
     """One robot, for `seconds` or an episode's length. `command` is held in place of the task's own."""
     if seconds is not None and not 0 < seconds <= LONGEST_S:
         raise UserError(f"seconds must be above 0 and at most {LONGEST_S}, not {seconds}")
-    file = open_policy(policy)
-    chosen = task_for(file, task, env, seed)
+    file = open_file(policy)
+    chosen = task_for(file, task, env, seed, base)
     steps = max(1, round((seconds or min(chosen.episode_s, LONGEST_S)) / chosen.control_dt))
     rows: dict[str, list[np.ndarray]] = defaultdict(list)
+    images: dict[str, list[np.ndarray]] = defaultdict(list)
+    told: list[str] = []
+    sizes = dict.fromkeys(chosen.cameras, (IMAGE_SIDE, IMAGE_SIDE))
     with torch_threads(1):
         robots = SimulatedRobots(file, chosen, 1, backend=backend, seed=seed)
         if command is not None:
             _hold(robots.env, command)
         for _ in range(steps):
-            asked = robots.env.sensors.command
+            asked = {"commands": robots.env.sensors.command}
+            if chosen.planner and chosen.instructions:
+                asked["base_action"] = robots.env.sensors.others["base_action"]
+                told += chosen.instructions.now(robots.env.world, _FIRST)
+                for name, image in photograph(robots.env.world, chosen.cameras, sizes, _FIRST).items():
+                    images[name].append(image[0])
             robots.step()
-            for name, values in ({"commands": asked} | _moment(robots.env)).items():
+            for name, values in (asked | _moment(robots.env)).items():
                 rows[name].append(values[0].numpy().copy())
             if robots.env.ended:
                 robots.reset()
@@ -62,6 +74,8 @@ def record(
         joint_names=tuple(chosen.robot.joint_names),
         foot_names=chosen.robot.feet,
         base_name=chosen.robot.base,
+        instructions=tuple(told),
+        images={name: np.stack(frames) for name, frames in images.items()},
         **arrays,
     )
 

@@ -6,18 +6,29 @@ from typing import Any
 
 from footwork.errors import UserError
 from footwork.formats import overrides
+from footwork.formats.base_file import BaseFile
+from footwork.formats.base_policy import Base
 from footwork.formats.locating import find_policy
-from footwork.formats.policy_file import PolicyFile
+from footwork.formats.policy_file import GraphFile, IsABase, PolicyFile
 from footwork.formats.settings import Settings
 from footwork.tasks import registry
 from footwork.tasks.task import Task
+from footwork.workflows.residuals import with_its_base
 
 
 def open_policy(source: Path | str) -> PolicyFile:
     return PolicyFile(find_policy(source))
 
 
-def task_settings(policy: PolicyFile, task: str | None = None) -> Settings:
+def open_file(source: Path | str) -> GraphFile:
+    """A policy file, or a base file."""
+    try:
+        return open_policy(source)
+    except IsABase:
+        return BaseFile(find_policy(source))
+
+
+def task_settings(policy: GraphFile, task: str | None = None) -> Settings:
     """Those that the policy was trained with or, given a task's name, that task's defaults."""
     if task is not None:
         return registry.entry(task).settings
@@ -37,7 +48,18 @@ def task_settings(policy: PolicyFile, task: str | None = None) -> Settings:
 
 
 def task_for(
-    policy: PolicyFile, task: str | Task | None, changes: Mapping[str, Any] | None, seed: int
+    policy: GraphFile,
+    task: str | Task | None,
+    changes: Mapping[str, Any] | None,
+    seed: int,
+    base: Base | Path | str | None = None,
+) -> Task:
+    chosen = _plain_task(policy, task, changes, seed)
+    return chosen if chosen.planner else with_its_base(chosen, policy, base)
+
+
+def _plain_task(
+    policy: GraphFile, task: str | Task | None, changes: Mapping[str, Any] | None, seed: int
 ) -> Task:
     if isinstance(task, Task):
         if changes:

@@ -12,11 +12,15 @@ class Recipe:
     """Changes to the learner's default settings, nested or by dotted keys."""
     env: dict[str, Any] = field(default_factory=dict)
     """The same for the task's settings."""
+    checkpoint_steps: int = 1_000_000
 
 
-ALGOS: dict[str, str] = {}
+ALGOS = {"so101-pick": "sac"}
 """For tasks whose default learner is not the fallback."""
 FALLBACK_ALGO = "ppo"
+RESIDUAL_ALGO = "td3"
+BACKENDS = {"so101-pick": "mujoco"}
+"""For tasks that lanes does not cover."""
 
 _SHORT_PPO = {"critic_widths": (128, 64), "learning_rate": 1.3e-3, "final_rate": 0.2, "entropy": 0.005}
 _LONG_PPO = {"precision": "auto", "gamma": 0.98, "final_rate": 0.15, "entropy": 0.006}
@@ -27,8 +31,43 @@ _OFF_POLICY_WALK = {
     "jerk_ramp_steps": 900_000,
     "rewards.action_jerk": -0.05,
 }
+_ARM = {"gamma": 0.95, "horizon": 1, "batch": 512, "reuse": 16.0, "tau": 0.03, "critic_widths": (192, 128)}
+_RESIDUAL = _ARM | {
+    "network.zero_start": True,
+    "n_step": 5,
+    "warmup": 120,
+    "actor_delay": 600,
+    "buffer_size": 400_000,
+}
+_SPARSE = {"reward": "sparse"}
 
+RESIDUALS = {
+    "td3": Recipe(
+        400_000,
+        128,
+        _RESIDUAL | {"min_std": 0.1, "max_std": 0.5, "saturation_penalty": 0.01},
+        _SPARSE,
+        100_000,
+    ),
+    "sac": Recipe(400_000, 128, _RESIDUAL | {"initial_std": 0.3, "target_std": 0.25}, _SPARSE, 100_000),
+    "ppo": Recipe(
+        1_000_000,
+        256,
+        {
+            "network.zero_start": True,
+            "gamma": 0.95,
+            "initial_std": 0.3,
+            "minibatch": 512,
+            "learning_rate": 5e-4,
+        },
+        _SPARSE,
+        100_000,
+    ),
+}
 RECIPES = {
+    ("so101-reach", "ppo"): Recipe(1_500_000, 512, {"gamma": 0.9, "minibatch": 1024, "initial_std": 0.3}),
+    ("so101-pick", "sac"): Recipe(600_000, 128, _ARM | {"initial_std": 0.4, "target_std": 0.2}, {}, 100_000),
+    ("so101-pick", "td3"): Recipe(600_000, 128, _ARM | {"max_std": 0.5}, {}, 100_000),
     ("go2-walk", "ppo"): Recipe(3_600_000, 1024, _SHORT_PPO),
     ("go2-walk", "sac"): Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.015}, _OFF_POLICY_WALK),
     ("go2-walk", "td3"): Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.003}, _OFF_POLICY_WALK),
@@ -48,8 +87,8 @@ FALLBACKS = {
 FALLBACK = Recipe(steps=4_000_000, envs=1024)
 
 
-def default_algo(task: str) -> str:
-    return ALGOS.get(task, FALLBACK_ALGO)
+def default_algo(task: str, residual: bool = False) -> str:
+    return RESIDUAL_ALGO if residual else ALGOS.get(task, FALLBACK_ALGO)
 
 
 def recipe(task: str, algo: str) -> Recipe:

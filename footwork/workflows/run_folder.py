@@ -12,7 +12,7 @@ from pathlib import Path
 
 from footwork.errors import UserError
 from footwork.formats import checkpoint
-from footwork.formats.locating import POLICY_NAME
+from footwork.formats.locating import BASE_NAME, POLICY_NAME
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class RunFolder:
     @property
     def policy(self) -> Path:
         return self.path / POLICY_NAME
+
+    @property
+    def base(self) -> Path:
+        return self.path / BASE_NAME
 
     @property
     def settings(self) -> Path:
@@ -93,6 +97,6 @@ class RunFolder:
             raise UserError(
                 f"{self.path} already holds a run; add --resume to go on, or choose another --out"
             )
-        for path in (self.policy, self.settings, self.checkpoints, self.logs):
+        for path in (self.policy, self.base, self.settings, self.checkpoints, self.logs):
             if path.exists() or path.is_symlink():
                 raise UserError(f"a new run would overwrite {path}; move it, or choose another --out")

@@ -1,22 +1,29 @@
 """All that a training run depends on, and where its values come from."""
 
 import logging
+import os
 import re
 import shlex
 from collections.abc import Callable, Mapping
 from functools import cache
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, create_model
 
 from footwork.errors import UserError, unknown
 from footwork.formats import overrides, settings_file
+from footwork.formats.base_policy import Base
+from footwork.formats.policy_file import anonymous
 from footwork.formats.settings import Settings
 from footwork.policies import LEARNERS, LearnerSettings
+from footwork.policies.bases import BaseSettings
 from footwork.tasks import registry
+from footwork.tasks.manipulation.residual import ResidualSettings, with_base
+from footwork.tasks.manipulation.settings import PickSettings
 from footwork.tasks.task import Task
 from footwork.workflows import recipes
+from footwork.workflows.residuals import base_for
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +32,12 @@ PRESETS = ("gpu",)
 
 def _exponent(value: Any) -> Any:
     return float(value) if isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+)?[eE]\d+", value) else value
+
+
+def _absolute(source: str) -> str:
+    """So that a run can go on from another folder."""
+    path = Path(source).expanduser()
+    return str(path.resolve()) if source and os.path.exists(path) else source  # noqa: PTH110 (it never raises)
 
 
 Count = Annotated[int, Field(gt=0), BeforeValidator(_exponent)]
@@ -60,17 +73,35 @@ class TrainSettings(Settings):
     """The task's own settings. A task that is given as an object has none."""
 
 
-def defaults(task: str, algo: str | None = None, *, built_in: bool = True) -> TrainSettings:
+class FinetuneSettings(TrainSettings):
+    base: Annotated[str, AfterValidator(_absolute)] = ""
+    """A base file or its folder, a LeRobot policy's folder or hub name, ws://HOST:PORT, or shipped."""
+    demos: Annotated[str, AfterValidator(_absolute)] | None = None
+    """A dataset from `footwork demos`, to seed the replay buffer with."""
+    residual: ResidualSettings = ResidualSettings()
+    """What the correction sees, and may do."""
+    base_settings: BaseSettings = BaseSettings()
+    """For LeRobot and remote bases."""
+
+
+def defaults(
+    task: str, algo: str | None = None, *, built_in: bool = True, residual: bool = False
+) -> TrainSettings:
     """The task's recipe."""
     env = registry.entry(task).settings if built_in else None
-    algo = recipes.default_algo(task) if algo is None else algo
-    if algo not in LEARNERS:
-        raise unknown("learner", algo, LEARNERS)
-    recipe, learner = recipes.recipe(task, algo), LEARNERS[algo].Settings
+    algo = recipes.default_algo(task, residual) if algo is None else algo
+    if algo not in (known := recipes.RESIDUALS if residual else LEARNERS):
+        raise unknown("learner", algo, known)
+    if residual and not isinstance(env, PickSettings):
+        raise UserError(f"{task} has no instructions or cameras for a base policy; use so101-pick")
+    recipe = recipes.RESIDUALS[algo] if residual else recipes.recipe(task, algo)
+    learner = LEARNERS[algo].Settings
     kind: type = type(env)
-    return _specialized(learner, kind)(
+    return _specialized(FinetuneSettings if residual else TrainSettings, learner, kind)(
         task=task,
         algo=algo,
+        backend=recipes.BACKENDS.get(task, "lanes"),
+        checkpoint_steps=recipe.checkpoint_steps,
         steps=recipe.steps,
         envs=recipe.envs,
         learner=overrides.apply(learner(), recipe.learner),
@@ -85,6 +116,7 @@ def resolve(
     preset: str | None = None,
     saved: TrainSettings | None = None,
     built_in: bool = True,
+    residual: bool = False,
     name: Callable[[str], str] = str,
 ) -> TrainSettings:
     """The recipe or the `saved` settings, then the preset, then the file, then the changes."""
@@ -102,7 +134,8 @@ def resolve(
             raise cannot_change(key, getattr(saved, key), chosen[key])
     if saved is None and "task" not in chosen:
         raise UserError(f"name a task to train: {', '.join(registry.TASKS)}")
-    base = saved or defaults(chosen["task"], chosen.get("algo"), built_in=built_in)
+    residual = residual or "base" in chosen
+    base = saved or defaults(chosen["task"], chosen.get("algo"), built_in=built_in, residual=residual)
     if preset is not None:
         if preset not in PRESETS:
             raise unknown("preset", preset, PRESETS)
@@ -125,7 +158,7 @@ def warn_of_new_settings(settings: TrainSettings, saved: Mapping[str, Any], orig
         log.warning("%s is older than these settings, which take their defaults: %s", origin, ", ".join(new))
 
 
-def differences(settings: TrainSettings, base: TrainSettings) -> dict[str, tuple[Any, Any]]:
+def differences(settings: Settings, base: Settings) -> dict[str, tuple[Any, Any]]:
     """By dotted keys: the value in `base`, and that in `settings`."""
     new, old = (overrides.flatten(s.model_dump(mode="json")) for s in (settings, base))
     return {key: (old.get(key), value) for key, value in new.items() if old.get(key) != value}
@@ -142,36 +175,46 @@ def command_line(settings: TrainSettings) -> str | None:
     """The command that trains the same policy, with files by their names alone. None for a task object."""
     if settings.env is None:
         return None
-    words = ["footwork", "train", settings.task]
-    if settings.algo != recipes.default_algo(settings.task):
+    residual = isinstance(settings, FinetuneSettings)
+    words = ["footwork", "finetune" if residual else "train", settings.task]
+    if settings.algo != recipes.default_algo(settings.task, residual):
         words += ["--algo", settings.algo]
-    for key, (_, value) in differences(settings, defaults(settings.task, settings.algo)).items():
-        values = value if isinstance(value, list) else [value]
-        words += [overrides.flag(key), *(str(without_folders(x)) for x in values)]
-    return shlex.join(words)
+    return shlex.join(words + flags_for(settings, defaults(settings.task, settings.algo, residual=residual)))
 
 
-def without_folders(value: Any) -> Any:
-    """Policy files are passed around, and should not tell of the machine that made them."""
-    if isinstance(value, dict):
-        return {key: without_folders(x) for key, x in value.items()}
-    return PurePath(value).name if isinstance(value, str) else value
+def flags_for(settings: Settings, usual: Settings) -> list[str]:
+    changed = anonymous({key: value for key, (_, value) in differences(settings, usual).items()})
+    return [
+        str(word)
+        for key, value in changed.items()
+        for word in (overrides.flag(key), *(value if isinstance(value, list) else [value]))
+    ]
 
 
-def build_task(settings: TrainSettings, given: Task | None = None) -> Task:
+def build_task(settings: TrainSettings, given: Task | None = None, base: Base | None = None) -> Task:
     """The run's task. One that was trained as an object has to be `given` again."""
     if given is not None:
         return given
+    task = plain_task(settings)
+    if not isinstance(settings, FinetuneSettings):
+        return task
+    base = base or base_for(task.robot, settings.base, settings.base_settings)
+    opened_with = settings.base_settings.model_dump(mode="json", exclude_defaults=True, exclude={"device"})
+    return with_base(task, base, settings.residual, opened_with)
+
+
+def plain_task(settings: TrainSettings) -> Task:
+    """Without any base."""
     if settings.env is None:
         raise UserError(f"the task {settings.task!r} was made in Python; pass that object as `task`")
     return registry.make(settings.task, settings.env, robot=settings.robot, seed=settings.seed)
 
 
 @cache
-def _specialized(learner: type[LearnerSettings], env: type) -> type[TrainSettings]:
+def _specialized(kind: type[TrainSettings], learner: type[LearnerSettings], env: type) -> type[TrainSettings]:
     """TrainSettings for one learner and one kind of task, so that their fields are checked and saved too."""
     fields: dict[str, Any] = {
         name: (cls, Field(description=TrainSettings.model_fields[name].description))
         for name, cls in (("learner", learner), ("env", env))
     }
-    return create_model("TrainSettings", __base__=TrainSettings, **fields)
+    return create_model("TrainSettings", __base__=kind, **fields)

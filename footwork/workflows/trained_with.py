@@ -22,7 +22,8 @@ def facts(task: Task) -> dict[str, Any]:
         "actor_terms": list(task.actor),
         "history": task.history,
         "gait_hz": task.gait_hz,
-        "actions": dataclasses.asdict(task.actions),
+        **{f"actions.{name}": value for name, value in dataclasses.asdict(task.actions).items()},
+        "base": task.planner and task.planner.info.sha256,
     }
 
 

@@ -11,17 +11,23 @@ from typing import Any
 
 from footwork.errors import UserError
 from footwork.formats import checkpoint, settings_file
+from footwork.formats.atomic import write_bytes
+from footwork.formats.base_file import BaseFile
+from footwork.formats.base_policy import BaseFailure
 from footwork.formats.checkpoint import Checkpoint, DamagedCheckpoint
 from footwork.physics import available_cores
 from footwork.policies import LEARNERS
 from footwork.tasks.env import Env
+from footwork.tasks.manipulation.residual import Following
 from footwork.tasks.task import Task
 from footwork.workflows import machine, trained_with
 from footwork.workflows.exporting import export
 from footwork.workflows.logs import Logs
 from footwork.workflows.progress import Progress
 from footwork.workflows.run_folder import RunFolder
+from footwork.workflows.seeding import seed_buffer
 from footwork.workflows.settings import (
+    FinetuneSettings,
     TrainSettings,
     build_task,
     cannot_change,
@@ -33,6 +39,9 @@ from footwork.workflows.settings import (
 from footwork.workflows.states import as_arrays, as_tensors
 
 log = logging.getLogger(__name__)
+
+FREE_ON_RESUME = ("steps", "threads", "device", "base", "base_settings.device", "base_settings.timeout_s")
+"""A server may come back at another address. That a base file is still the same, its hash shows."""
 
 
 @dataclass(frozen=True)
@@ -109,12 +118,14 @@ def train_with(
     folder = None if out is None else RunFolder(out)
     if resume:
         for key, (old, new) in differences(settings, saved_settings(out)).items():
-            if key not in ("steps", "threads", "device"):
+            if key not in FREE_ON_RESUME:
                 raise cannot_change(key, old, new)
     elif folder:
         folder.check_free()
     with machine.torch_threads(settings.threads or available_cores()):
         run = Run(settings, task)
+        if not (resume and folder and folder.saved()):
+            run.seed_buffer()
         folder = folder or RunFolder.fresh(settings.task)
         with folder.held():
             if resume:
@@ -165,6 +176,10 @@ class Run:
         self.learner.load_state_dict(state["learner"])
         self.episode_return = state["episode_return"]
 
+    def seed_buffer(self) -> None:
+        if isinstance(self.settings, FinetuneSettings) and self.settings.demos:
+            seed_buffer(self.learner, self.env, Path(self.settings.demos))
+
     def save(self, folder: RunFolder) -> None:
         state = {
             "learner": self.learner.state_dict(),
@@ -180,8 +195,11 @@ class Run:
         settings, learner = self.settings, self.learner
         with machine.stop_requests() as stop:
             settings_file.write(folder.settings, settings.model_dump(mode="json"))
+            planner = self.env.task.planner
+            if isinstance(planner, Following) and isinstance(planner.base, BaseFile):
+                write_bytes(folder.base, planner.base.path.read_bytes())  # the pair travels together
             logs = Logs(folder.logs, learner.steps)
-            verb = f"resuming at step {learner.steps:,}" if learner.steps else "training"
+            verb = f"resuming at step {learner.steps:,}" if folder.saved() else "training"
             log.info("%s: %s with %s, in %s", verb, settings.task, settings.algo, folder.path)
             with Progress(learner.steps, settings.steps, shown=progress) as bar:
                 while learner.steps < settings.steps:
@@ -190,13 +208,22 @@ class Run:
                     if stopping:
                         break
         if stop.is_set():
-            command = shlex.join(["footwork", "train", settings.task, "--out", str(folder.path), "--resume"])
-            how = command if settings.env else f"train(task, out={str(folder.path)!r}, resume=True)"
-            raise Interrupted(f"saved at step {learner.steps:,}; to go on: {how}")
+            raise Interrupted(self._how_to_go_on(folder))
+
+    def _how_to_go_on(self, folder: RunFolder) -> str:
+        settings, out = self.settings, str(folder.path)
+        verb = "finetune" if isinstance(settings, FinetuneSettings) else "train"
+        command = shlex.join(["footwork", verb, settings.task, "--out", out, "--resume"])
+        how = command if settings.env else f"train(task, out={out!r}, resume=True)"
+        return f"saved at step {self.learner.steps:,}; to go on: {how}"
 
     def _iterate(self, folder: RunFolder, logs: Logs, stop_requested: Callable[[], bool]) -> bool:
         settings, before = self.settings, self.learner.steps
-        metrics = self.learner.iterate()
+        try:
+            metrics = self.learner.iterate()
+        except BaseFailure as error:
+            self.save(folder)
+            raise BaseFailure(f"{error}; {self._how_to_go_on(folder)}") from error
         steps, stopping = self.learner.steps, stop_requested()
         finished = steps >= settings.steps
         logged = steps // settings.log_steps > before // settings.log_steps

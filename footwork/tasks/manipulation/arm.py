@@ -25,7 +25,7 @@ class Hand(NamedTuple):
     """(B, 2): the level direction from the first joint to `pos`."""
 
     def offset_to(self, points: Tensor) -> Tensor:
-        """From the fingers to (B, P, 3) points: outward, leftward and up, which the base's turn leaves alike."""
+        """From the fingers to (B, P, 3) points: outward, leftward and up."""
         x, y, z = (points - self.pos[:, None]).unbind(2)
         cos, sin = self.outward[:, :1], self.outward[:, 1:]
         return torch.stack([cos * x + sin * y, cos * y - sin * x, z], 2)

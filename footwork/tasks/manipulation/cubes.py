@@ -95,7 +95,8 @@ def progress(world: World, arm: Arm) -> Progress:
         hand, objects, named = arm.hand(world.joint_pos), object_pos(world), world.command
         cube, target = (named[..., None] * objects[:, :3]).sum(1), objects[:, 3]
         gap = (cube - hand.pos).norm(dim=1)
-        squeezing = (world.joint_torque[:, -1] < -0.25) & (world.joint_pos[:, -1] > 0.05)
+        blocked = (world.joint_vel[:, -1].abs() < 0.5) & ((world.joint_pos[:, -1] - 0.175).abs() < 0.125)
+        squeezing = blocked & (world.joint_torque[:, -1] < -0.25)
         on_target = (objects[:, :3, :2] - target[:, None, :2]).norm(dim=2) < TARGET_RADIUS_M
         placed = (on_target == named.bool()).all(1) & (cube[:, 2] < HALF_SIDE_M + 0.003)
         yaw = (named * cube_yaw(world)).sum(1)

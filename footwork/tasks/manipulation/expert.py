@@ -9,14 +9,14 @@ from footwork.tasks.manipulation import cubes
 from footwork.tasks.manipulation.arm import Arm
 from footwork.tasks.world import World
 
-OPEN_RAD, SHUT_RAD = 0.5, -0.05
+OPEN_RAD, SHUT_RAD = 0.5, -0.1
 HOVER_M = 0.05
 """Above the height of a grasp."""
 CLEARANCE_M = 0.01
 """Between the fixed finger and the cube, on the way down."""
-STRIDE_M = 0.022
-TURN_RAD = 0.15
-GAIN = 0.6
+STRIDE_M = 0.016
+TURN_RAD = 0.1
+GAIN = 0.5
 LEVER_M = 0.05
 """An error of one radian counts as much as one of this length."""
 
@@ -25,7 +25,7 @@ def pick_expert(world: World, arm: Arm) -> Tensor:
     """Joint targets."""
     now, joint_pos = cubes.progress(world, arm), world.joint_pos
     hand, last = now.hand, torch.where(world.memory.begun > 0.5, world.memory.target, joint_pos)
-    goal, shut = _goal(now, closing=last[:, -1] < OPEN_RAD / 2, opening=joint_pos[:, -1])
+    goal, shut = _goal(now, closing=last[:, -1] < OPEN_RAD - 0.1, opening=joint_pos[:, -1])
     move = GAIN * (goal - hand.pos)
     move *= (STRIDE_M / move.norm(dim=1, keepdim=True)).clamp(max=1)
 

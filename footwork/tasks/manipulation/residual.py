@@ -1,7 +1,8 @@
 """A task in which the policy only corrects a frozen base policy."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -9,7 +10,9 @@ from pydantic import Field
 from torch import Tensor
 
 from footwork.errors import UserError
+from footwork.formats.base_file import BaseFile
 from footwork.formats.base_policy import Base, BaseFailure, View, ask, targets_at
+from footwork.formats.policy_file import BaseInfo, anonymous
 from footwork.formats.settings import Settings
 from footwork.tasks import observations
 from footwork.tasks.controller import Actions, Memory, Observation, Sensors
@@ -35,7 +38,7 @@ class Following:
 
     base: Base
     task: Task
-    follow_steps: int
+    info: BaseInfo
     with_features: bool
 
     @property
@@ -46,13 +49,13 @@ class Following:
         }
 
     def __call__(self, world: World, sensors: Sensors) -> dict[str, Tensor]:
-        chunks = world.buffer("base_chunk", self.follow_steps, len(world.robot.joints))
+        chunks = world.buffer("base_chunk", self.info.follow_steps, len(world.robot.joints))
         ends = world.buffer("base_chunk_end", episodic=True)
         due = (world.episode_steps >= ends).nonzero()[:, 0]
         if len(due):
             self._plan(world, sensors, due, chunks)
-            ends[due] = world.episode_steps[due] + self.follow_steps
-        rows = (self.follow_steps + world.episode_steps - ends).long()
+            ends[due] = world.episode_steps[due] + self.info.follow_steps
+        rows = (self.info.follow_steps + world.episode_steps - ends).long()
         inputs = {"base_action": chunks[torch.arange(world.num_envs), rows]}
         return (
             inputs | {"base_features": world.buffers["base_features"].clone()}
@@ -62,12 +65,11 @@ class Following:
 
     def _plan(self, world: World, sensors: Sensors, ids: Tensor, chunks: Tensor) -> None:
         assert self.task.instructions
-        sizes = {name: size for name, size in self.base.cameras.items() if name in self.task.cameras}
-        images = photograph(world, self.task.cameras, sizes, ids)
+        images = photograph(world, self.task.cameras, self.base.cameras, ids)
         plan = ask(
-            self.base, View(images, sensors.joint_pos[ids].numpy(), self.task.instructions(world, ids))
+            self.base, View(images, sensors.joint_pos[ids].numpy(), self.task.instructions.now(world, ids))
         )
-        times_s = world.control_dt * np.arange(self.follow_steps)
+        times_s = world.control_dt * np.arange(self.info.follow_steps)
         chunks[ids] = torch.from_numpy(targets_at(plan.action_chunk, self.base.step_s, times_s))
         if self.with_features:
             if plan.features is None:
@@ -76,7 +78,9 @@ class Following:
             world.buffer("base_features", features.shape[1])[ids] = features
 
 
-def with_base(task: Task, base: Base, settings: ResidualSettings) -> Task:
+def with_base(
+    task: Task, base: Base, settings: ResidualSettings, opened_with: Mapping[str, Any] = {}
+) -> Task:
     """Only the base hears the instruction: nothing that the actor sees says which object is meant."""
     if task.instructions is None:
         raise UserError(f"{task.name} has no instructions or cameras for a base policy; use so101-pick")
@@ -85,6 +89,13 @@ def with_base(task: Task, base: Base, settings: ResidualSettings) -> Task:
             f"{base.name} needs the camera {missing[0]!r}; {task.name} has {', '.join(task.cameras)}"
         )
     arm, visual = Arm(task.robot), settings.sees == "features"
+    info = BaseInfo(
+        name=anonymous(base.name),
+        sha256=base.sha256 if isinstance(base, BaseFile) else None,
+        follow_steps=settings.follow_steps,
+        bound=(settings.bound * task.robot.action_range).round(9).tolist(),
+        settings=dict(opened_with),
+    )
 
     def intent(sensors: Sensors, _: Memory) -> Tensor:
         """Where the base's action would take the fingers."""
@@ -108,5 +119,5 @@ def with_base(task: Task, base: Base, settings: ResidualSettings) -> Task:
         },
         critic={**task.critic, "chunk_steps_left": Privileged(steps_left)},
         actions=Actions(relative=True, scale=settings.bound, origin="base_action"),
-        planner=Following(base, task, settings.follow_steps, visual),
+        planner=Following(base, task, info, visual),
     )

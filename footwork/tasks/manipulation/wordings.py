@@ -29,11 +29,7 @@ def instructions(settings: PickSettings) -> Instructions:
         named = [list(COLOURS)[i] for i in world.command[ids].argmax(1).tolist()]
         return [wordings[i].replace(PLACEHOLDER, colour) for i, colour in zip(chosen, named)]
 
-    return now
-
-
-def stock_instructions() -> list[str]:
-    return [wording.replace(PLACEHOLDER, colour) for wording in STOCK for colour in COLOURS]
+    return Instructions(now, tuple(text.replace(PLACEHOLDER, colour) for text in STOCK for colour in COLOURS))
 
 
 def fixed_cube(settings: PickSettings) -> str | None:

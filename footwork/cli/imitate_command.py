@@ -1,0 +1,28 @@
+from dataclasses import asdict
+from pathlib import Path
+
+from footwork.cli.flags import Options, fields_of, parse
+from footwork.cli.output import report
+from footwork.formats import overrides
+from footwork.workflows.imitating import ImitateSettings, imitate
+
+
+class Imitate(Options):
+    """Train the built-in VLA on a dataset, and export it as a base file."""
+
+    positional = "dataset"
+    dataset: Path
+    """A folder in LeRobot's v3 format, from `footwork demos` or from LeRobot."""
+    out: Path | None = None
+    """The folder for base.onnx; by default, a new one under runs/."""
+
+
+def run(args: list[str]) -> None:
+    options, changes = parse("imitate", Imitate, args, fields_of(ImitateSettings()))
+    overrides.apply(ImitateSettings(), changes, overrides.flag)  # to name a bad one's flag
+    done = imitate(options.dataset, out=options.out, **changes)
+    report(
+        options,
+        asdict(done),
+        f"Imitated {done.episodes} episodes in {done.seconds:.0f} s. The base is {done.base}",
+    )

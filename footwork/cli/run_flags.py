@@ -1,0 +1,51 @@
+"""The flags that the commands which train have in common."""
+
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from footwork.cli.flags import Options, fields_of, parse, without_flags
+from footwork.formats.overrides import flag
+from footwork.tasks.registry import TASKS
+from footwork.workflows.settings import TrainSettings, resolve
+from footwork.workflows.training import saved_settings
+
+_CHOOSING = ("--algo", "--out", "--resume", "--settings", "--preset", "--json")
+
+
+class RunOptions(Options):
+    positional = "task"
+    task: str | None = None
+    """`footwork list` names them. A settings file or a resumed run names its own."""
+    out: Path | None = None
+    """The run's folder; by default, a new one under runs/."""
+    resume: bool = False
+    """Go on from the newest checkpoint in --out. Only --steps may change."""
+    settings: Path | None = None
+    """A JSON or TOML file with any of the settings below. Flags win over it."""
+    preset: Literal["gpu"] | None = None
+    """Larger networks and batches, for --device cuda."""
+
+
+R = TypeVar("R", bound=RunOptions)
+
+
+def parse_run(
+    command: str, cls: type[R], args: list[str], *, example: str, residual: bool = False
+) -> tuple[R, TrainSettings]:
+    """The help shows the settings of the task `example`, unless another is named."""
+    # Which flags there are depends on the task and the learner, so those are read first.
+    algo = {"algo": fields_of(TrainSettings)["algo"]}
+    first = without_flags(args, lambda word: word not in _CHOOSING, always=TASKS)
+    options, given = parse(command, cls, first, algo)
+    saved = saved_settings(options.out) if options.resume else None
+    if options.task:
+        given["task"] = options.task
+    elif not (saved or options.settings) and {"-h", "--help"} & set(args):
+        given["task"] = example
+
+    def settings_with(changes: dict) -> TrainSettings:
+        sources = {"file": options.settings, "preset": options.preset, "saved": saved}
+        return resolve(changes, **sources, residual=residual, name=flag)  # type: ignore[arg-type]
+
+    options, changes = parse(command, cls, args, fields_of(settings_with(given)))
+    return options, settings_with(given | changes)

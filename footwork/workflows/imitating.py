@@ -1,0 +1,131 @@
+"""From a dataset to a base file."""
+
+import itertools
+import logging
+import shlex
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from footwork.errors import UserError
+from footwork.formats import overrides, settings_file
+from footwork.formats.atomic import write_bytes
+from footwork.formats.lerobot_units import Units
+from footwork.formats.locating import BASE_NAME
+from footwork.formats.policy_file import Language, Training
+from footwork.formats.text_encoder import DEFAULT_ENCODER, TextEncoder
+from footwork.physics import available_cores
+from footwork.policies import imitation
+from footwork.sim2real.base_export import export_base
+from footwork.sim2real.export import describe
+from footwork.tasks import registry
+from footwork.workflows import machine
+from footwork.workflows.logs import Logs
+from footwork.workflows.progress import Progress
+from footwork.workflows.residuals import arm_of
+from footwork.workflows.run_folder import RunFolder
+from footwork.workflows.settings import flags_for
+
+log = logging.getLogger(__name__)
+
+LOG_UPDATES = 50
+COMPARED_VIEWS = 64
+MOST_STORED_WORDINGS = 200
+
+
+class ImitateSettings(imitation.ImitationSettings):
+    task: str = "so101-pick"
+    """It names the robot, and is what `footwork eval` runs the base on."""
+    episodes: PositiveInt | None = None
+    """Use only the first so many."""
+    units: Units = "degrees"
+    """Those of the dataset's joints. LeRobot's own are degrees, or range for -100 to 100."""
+    text_encoder: str = DEFAULT_ENCODER
+    """A Hugging Face model or a folder, with tokenizer.json and onnx/model.onnx. It stays frozen."""
+    seed: NonNegativeInt = Field(default=0, lt=2**63)
+    threads: int | None = Field(default=None, ge=1, le=1024)
+    """By default, one for each core."""
+    device: str = "cpu"
+    """cpu, cuda or cuda:N."""
+
+
+@dataclass(frozen=True)
+class Imitated:
+    folder: Path
+    base: Path
+    episodes: int
+    updates: int
+    seconds: float
+    loss: float
+
+
+def imitate(
+    dataset: Path | str, *, out: Path | str | None = None, progress: bool = True, **changes: Any
+) -> Imitated:
+    """Train the built-in VLA on a LeRobot dataset. `changes` are fields of `ImitateSettings`.
+
+    Ctrl-C ends the training early, and what has been learnt by then is exported.
+    """
+    from footwork.formats.dataset import Dataset
+
+    began, settings = time.monotonic(), overrides.apply(ImitateSettings(), changes)
+    task, device = registry.make(settings.task), machine.find_device(settings.device)
+    folder = None if out is None else RunFolder(Path(out))
+    if folder:
+        folder.check_free()
+    data = Dataset(Path(dataset), arm_of(task.robot), settings.units)
+    encode, side = TextEncoder(settings.text_encoder), settings.network.image_size
+    episodes = itertools.islice(data.episodes((side, side)), settings.episodes)
+    frames = imitation.Frames(episodes, settings.network.chunk)
+    embeddings = torch.from_numpy(encode(frames.instructions))
+
+    folder = folder or RunFolder.fresh(f"{task.name}-base")
+    losses: list[float] = []
+    with folder.held(), machine.torch_threads(settings.threads or available_cores()):
+        folder.check_free()
+        settings_file.write(folder.settings, settings.model_dump(mode="json"))
+        logs = Logs(folder.logs, 0)
+        log.info(
+            "imitating %d episodes of %d steps in all, in %s", frames.episodes, len(frames.told), folder.path
+        )
+        with machine.stop_requests() as stop, Progress(0, settings.updates, shown=progress) as bar:
+
+            def after_update(done: int, loss: float) -> bool:
+                losses.append(loss)
+                if done % LOG_UPDATES == 0:
+                    logs.write(done, {"imitation/loss": float(np.mean(losses[-LOG_UPDATES:]))})
+                bar.update(done, None)
+                return stop.is_set()
+
+            net = imitation.imitate(
+                frames, embeddings, settings, seed=settings.seed, device=device, after_update=after_update
+            )
+        if not np.isfinite(losses[-1]):
+            raise UserError("the training diverged, so nothing was exported; lower --learning-rate")
+
+        stock = task.instructions.stock if task.instructions else ()
+        wordings = list(dict.fromkeys([*stock, *frames.instructions]))[:MOST_STORED_WORDINGS]
+        stored = dict(zip(wordings, encode(wordings).astype(float).round(7).tolist()))
+        command = ["footwork", "imitate", Path(dataset).name, *flags_for(settings, ImitateSettings())]
+        training = Training(
+            command=shlex.join(command),
+            seed=settings.seed,
+            steps=len(losses),
+            learner="imitate",
+            task_settings={},
+        )
+        language = Language(encoder=settings.text_encoder, embeddings=stored)
+        info = describe(task, training, []).model_copy(
+            update={"control_dt": 1 / data.fps, "commands": (), "language": language}
+        )
+        rows = torch.linspace(0, len(frames.told) - 1, COMPARED_VIEWS).long()
+        images = {camera: x[rows] for camera, x in frames.images.items()}
+        contents = export_base(net, info, frames.joint_pos[rows], embeddings[frames.told[rows]], images)
+        write_bytes(folder.path / BASE_NAME, contents)
+    seconds, loss = time.monotonic() - began, float(np.mean(losses[-LOG_UPDATES:]))
+    return Imitated(folder.path, folder.path / BASE_NAME, frames.episodes, len(losses), seconds, loss)

@@ -1,0 +1,48 @@
+"""Demonstrations as the first contents of a residual's replay buffer."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from footwork.errors import UserError
+from footwork.formats.demonstration import COMMAND, QPOS
+from footwork.policies import Learner
+from footwork.policies.off_policy import OffPolicy
+from footwork.tasks.env import Env
+from footwork.workflows.residuals import arm_of
+
+log = logging.getLogger(__name__)
+
+
+def seed_buffer(learner: Learner, env: Env, folder: Path) -> None:
+    """Play each demonstration again from its start, with the residual that comes nearest to its targets.
+
+    What the buffer gets is then true of this base, this bound and this reward.
+    """
+    from footwork.formats.dataset import Dataset
+
+    if not isinstance(learner, OffPolicy):
+        raise UserError("only a learner with a replay buffer takes demonstrations; use --algo td3 or sac")
+    task, dataset = env.task, Dataset(folder, arm_of(env.task.robot))
+    episodes = list(dataset.episodes(images=False))
+    fitting = (
+        QPOS in x.extras and COMMAND in x.extras and x.extras[QPOS].shape[1] == task.model.nq
+        for x in episodes
+    )
+    if not (episodes and all(fitting) and dataset.fps == round(1 / task.control_dt)):
+        raise UserError(
+            f"{folder} does not say how {task.name}'s scene began; record it with `footwork demos`"
+        )
+    steps = np.arange(task.episode_steps)
+    for first in range(0, len(episodes), env.num_envs):
+        batch = [episodes[(first + i) % len(episodes)] for i in range(env.num_envs)]
+        env.start_from(
+            *(torch.tensor(np.stack([x.extras[key][0] for x in batch])) for key in (QPOS, COMMAND))
+        )
+        targets = np.stack([x.joint_target[steps.clip(max=len(x.joint_target) - 1)] for x in batch], 1)
+        for target in torch.tensor(targets):
+            learner.watch(env.action_towards(target))
+    env.stagger()
+    log.info("the buffer starts with %d demonstrations, in %d steps", len(episodes), learner.steps)
