@@ -5,14 +5,16 @@ from pydantic import PositiveFloat
 from footwork.cli.output import report
 from footwork.cli.policy_flags import PolicyOptions, parse_with_env
 from footwork.errors import UserError
+from footwork.formats import deploy_log
+from footwork.formats.overrides import flag
 from footwork.formats.recording import SUFFIX
 
 
 class Replay(PolicyOptions):
-    """Watch a policy or a recording in Rerun. The --env flags of `footwork train` work here too."""
+    """Watch a policy, a recording or a robot's log in Rerun. The --env flags of `footwork train` work too."""
 
     policy: str
-    """A policy file, a run's folder, a task's name for the policy that comes with it, or a .rollout file."""
+    """A policy file, a run's folder, a task's name for its own policy, a .rollout file, or a .mcap log."""
     save: Path | None = None
     """Write this .rrd file, for the Rerun viewer, and open no window."""
     record: Path | None = None
@@ -30,13 +32,21 @@ def run(args: list[str]) -> None:
     if options.record and options.record.suffix != SUFFIX:
         raise UserError(f"recordings are known by their suffix; make {options.record} end in {SUFFIX}")
     from footwork import replay
-    from footwork.workflows.playback import load_or_record
 
     drawn = options.save or not options.record
     if drawn:
         replay.check_destination(options.save)
     given = options.model_dump(exclude_unset=True, exclude={"as_json", "policy", "save", "record"})
-    recording = load_or_record(options.policy, **given, **({"env": env} if env else {}))
+    if options.policy.endswith(deploy_log.SUFFIX):
+        if given:
+            raise UserError(f"a log is shown as it is; leave out {', '.join(map(flag, given))}")
+        from footwork.workflows.log_playback import recording_of
+
+        recording = recording_of(options.policy)
+    else:
+        from footwork.workflows.playback import load_or_record
+
+        recording = load_or_record(options.policy, **given, **({"env": env} if env else {}))
     if options.record:
         recording.save(options.record)
     if drawn:

@@ -27,6 +27,11 @@ _domains: dict[int, tuple[str, Domain]] = {}
 """Cyclone sets a domain up once in a process, so each is kept, with its interface."""
 
 
+def loopback() -> str:
+    """This computer's name for it."""
+    return next(name for _, name in socket.if_nameindex() if name in LOOPBACKS)
+
+
 def configuration(interface: str) -> str:
     """On loopback, multicast is off and nothing leaves the machine."""
     body = (_LOOPBACK if interface in LOOPBACKS else _NETWORK).format(name=quoteattr(interface))

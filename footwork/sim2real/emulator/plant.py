@@ -65,7 +65,7 @@ class Plant:
         self.effort_limit = self.model.actuator_forcerange[:, 1].copy()
         """At rest. A front may change it, as a servo's torque limit does."""
         self._no_load_speed = robot.velocity_limit
-        self._pending: deque[tuple[int, MotorCommand]] = deque()
+        self._pending: deque[tuple[int, MotorCommand, np.ndarray | float]] = deque()
         self._random = np.random.default_rng(self.settings.seed)
         self._place()
         held = self.settings.gantry == "always" or (self.settings.gantry == "auto" and len(robot.feet) == 2)
@@ -79,9 +79,11 @@ class Plant:
     def time_s(self) -> float:
         return self.steps * STEP_S
 
-    def command(self, command: MotorCommand) -> None:
+    def command(self, command: MotorCommand, feedforward: np.ndarray | float = 0.0) -> None:
         """Takes effect after the delay, and holds until the next. For a servo, pass the robot's own gains."""
-        self._pending.append((self.steps + round(self.settings.delay_ms / 1000 / STEP_S), command))
+        self._pending.append(
+            (self.steps + round(self.settings.delay_ms / 1000 / STEP_S), command, feedforward)
+        )
 
     def lost(self) -> bool:
         """Whether to drop the packet at hand."""
@@ -119,7 +121,7 @@ class Plant:
         model, data = self.model, self.data
         for _ in range(round(seconds / STEP_S)):
             while self._pending and self._pending[0][0] <= self.steps:
-                self._apply(self._pending.popleft()[1])
+                self._apply(*self._pending.popleft()[1:])
             # The torque that is left for speeding up falls with speed, as in training.
             speed = data.qvel[self.dof_ids] / self._no_load_speed
             for side, sign in enumerate((-1, 1)):
@@ -136,8 +138,9 @@ class Plant:
         start = self.model.jnt_qposadr[self.model.body_jntadr[self.base]]
         return np.asarray(self.data.qpos[start : start + 7])
 
-    def _apply(self, command: MotorCommand) -> None:
+    def _apply(self, command: MotorCommand, feedforward: np.ndarray | float = 0.0) -> None:
         self.applied = command
+        self.model.actuator_biasprm[:, 0] = feedforward
         kp, kd = command.kp * command.torque_on, command.kd * command.torque_on
         self.model.actuator_gainprm[:, 0], self.data.ctrl[:] = kp, np.where(kp > 0, command.target, 0)
         self.model.actuator_biasprm[:, 1], self.model.actuator_biasprm[:, 2] = -kp, -kd

@@ -72,6 +72,8 @@ class State(NamedTuple):
     imu_accel: np.ndarray | None = None
     robot_time_s: float | None = None
     """The robot's own clock, which is only logged."""
+    arrived_s: float | None = None
+    """By time.monotonic(), if the driver knows it better than the moment at which `read` returns."""
 
 
 class MotorCommand(NamedTuple):
@@ -150,6 +152,13 @@ class Driver(ABC):
 
     def take_control(self) -> None:  # noqa: B027
         """Get ready to be obeyed, as by releasing a built-in controller. The policy has passed its checks."""
+
+    def reclaim(self) -> None:
+        """In place of `take_control`, when the sender was lost and the policy's process steps in.
+
+        The robot is already ours and still obeys its last command, so leave out all that takes time.
+        """
+        self.take_control()
 
     @abstractmethod
     def read(self, timeout_s: float) -> State | None:

@@ -1,0 +1,92 @@
+import importlib
+from pathlib import Path
+from typing import Literal
+
+from pydantic import PositiveFloat
+
+from footwork.cli.flags import Options
+from footwork.cli.output import report
+from footwork.cli.plugins import parse_with, value_of
+from footwork.errors import UserError, unknown
+from footwork.formats.locating import find_policy
+from footwork.formats.policy_file import PolicyFile, PolicyInfo
+from footwork.sim2real.drivers.registry import DRIVERS, INPUTS
+from footwork.sim2real.runtime.inputs import CommandSource, Script
+from footwork.sim2real.runtime.keyboard import has_terminal
+from footwork.workflows.deploying import deploy
+
+
+class Deploy(Options):
+    """Run a policy file on a robot. With --driver NAME, --help shows that driver's flags too.
+
+    Enter ramps to the start pose, and Enter again starts the policy. x or Ctrl-C stops in order. The space
+    bar or a second Ctrl-C is the emergency stop. Hold w, s, a, d, q or e to move; 1 to 9 set the speed.
+    """
+
+    positional = "policy"
+    policy: str
+    """A policy file, a run's folder, or a task's name for the policy that comes with footwork."""
+    driver: str | None = None
+    """How to reach the robot: unitree, feetech or ros2."""
+    dry_run: bool = False
+    """Read and compute, but send nothing."""
+    commands: Literal["keyboard", "driver"] | None = None
+    """The driver's come from the remote or a topic. By default the keyboard, if there is a terminal."""
+    command: tuple[float, ...] | None = None
+    """Hold this command in their place, or several in turn. For walking: vx, vy and the yaw rate."""
+    each: PositiveFloat = 5.0
+    """The seconds for each of several commands."""
+    auto: bool = False
+    """Ramp and start the policy without waiting to be asked."""
+    seconds: PositiveFloat | None = None
+    """Stop in order when the policy has run for this long."""
+    excite: float = 0.0
+    """Add a wobble of at most this many rad to each target, for `footwork identify`. Try 0.1."""
+    log: Path | None = None
+    """The .mcap file to write. By default a new one in logs/."""
+    lockstep: bool = False
+    """Share a simulated clock with `footwork emulate --lockstep`."""
+    patience: PositiveFloat | None = None
+    """For an emulator on a busy computer: the seconds to wait for a state, or for the policy."""
+
+
+def run(args: list[str]) -> None:
+    name = value_of("--driver", args)
+    if name is None and not {"-h", "--help"} & set(args):
+        raise UserError(f"`footwork deploy` needs --driver; choose from: {', '.join(DRIVERS)}")
+    if name is not None and name not in DRIVERS:
+        raise unknown("driver", name, DRIVERS)
+    modules = [importlib.import_module(path) for path in (*([DRIVERS[name]] if name else []), *INPUTS)]
+    options, settings = parse_with("deploy", Deploy, [module.Settings for module in modules], args)
+    policy = PolicyFile(find_policy(options.policy))
+    result = deploy(
+        policy,
+        modules[0].create(settings[0], policy.info),
+        commands=_commands(options, policy.info),
+        inputs=[x for module, own in zip(modules[1:], settings[1:]) for x in module.create(own, policy)],
+        patience_s=options.patience,
+        keys=True,
+        **options.model_dump(include={"log", "dry_run", "auto", "seconds", "excite", "lockstep"}),
+    )
+    ending = f"Stopped by {result.fault} ({result.detail})" if result.fault else "Stopped in order"
+    lines = [f"{ending}, after {result.steps} steps, {result.late_steps} of them late. Log: {result.log}"]
+    if options.excite and not options.dry_run:
+        lines.append(f"To fit the simulation to it: footwork identify {result.log}")
+    report(options, result._asdict(), "\n".join(lines))
+    if result.fault:
+        raise SystemExit(1)
+
+
+def _commands(options: Deploy, info: PolicyInfo) -> CommandSource | Literal["keyboard"] | None:
+    if options.command is None:
+        by_keys = options.commands == "keyboard" or (options.commands is None and has_terminal())
+        return "keyboard" if by_keys else None
+    size, values = len(info.commands), options.command
+    if options.commands:
+        raise UserError("--command and --commands are two sources of commands; give one")
+    if not size:
+        raise UserError(f"{info.task} has no commands; leave out --command")
+    if not values or len(values) % size:
+        names = " ".join(command.name for command in info.commands)
+        raise UserError(f"--command has {len(values)} values; give {names}, once or several times over")
+    return Script([values[i : i + size] for i in range(0, len(values), size)], options.each)

@@ -1,0 +1,91 @@
+import importlib
+import json
+import os
+import shlex
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from footwork import robots
+from footwork.cli.flags import Options
+from footwork.cli.plugins import parse_with, value_of
+from footwork.errors import UserError, unknown
+from footwork.formats.overrides import flag
+from footwork.sim2real.emulator.plant import Plant, PlantSettings
+from footwork.sim2real.emulator.registry import FRONTS, USUAL_FRONT
+from footwork.workflows.emulating import Emulation
+
+
+class Emulate(Options):
+    """Play a robot in MuJoCo, over its real protocol. With ROBOT, --help shows that protocol's flags too.
+
+    While it runs, type a fault, a button of the remote, or quit, and then Enter.
+    """
+
+    positional = "robot"
+    robot: str
+    """go2, g1 or so101."""
+    front: str | None = None
+    """The protocol: unitree, feetech or ros2. By default the robot's own."""
+    seconds: PositiveFloat | None = None
+    """By default, until Ctrl-C."""
+    fault: tuple[str, ...] = ()
+    """Faults to act out, such as tilt or overheat."""
+    fault_at: NonNegativeFloat = 8.0
+    """The seconds from the start of the ramp to those faults."""
+    trace: Path | None = None
+    """Write the true motion to this .npz file, at 100 Hz."""
+    lockstep: bool = False
+    """Wait for each command of `footwork deploy --lockstep`, in place of keeping real time."""
+
+
+def run(args: list[str]) -> None:
+    named = next((word for word in args if word in USUAL_FRONT), None)
+    name = value_of("--front", args) or USUAL_FRONT.get(named or "")
+    if name is None and not {"-h", "--help"} & set(args):
+        if args and not args[0].startswith("-"):
+            raise unknown("robot", args[0], USUAL_FRONT)
+        raise UserError(f"`footwork emulate` needs a robot; choose from: {', '.join(USUAL_FRONT)}")
+    if name is not None and name not in FRONTS:
+        raise unknown("front", name, FRONTS)
+    modules = [importlib.import_module(FRONTS[name])] if name else []
+    groups = [PlantSettings, *(module.Settings for module in modules)]
+    options, (physical, settings) = parse_with("emulate", Emulate, groups, args)
+    furnish = partial(modules[0].furnish, settings) if hasattr(modules[0], "furnish") else None
+    plant = Plant(robots.load(options.robot), physical, furnish)
+    with closing(modules[0].create(settings, plant)) as front:
+        emulation = Emulation(
+            plant,
+            front,
+            lockstep=options.lockstep,
+            faults=options.fault,
+            fault_at_s=options.fault_at,
+            trace=options.trace,
+        )
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: emulation.tell("quit"))
+        threading.Thread(target=_read_words, args=(emulation.tell,), daemon=True).start()
+        flags = [word for key, value in front.deploy_flags.items() for word in (flag(key), str(value))]
+        hint = shlex.join(["footwork", "deploy", "POLICY", *flags, *["--lockstep"] * options.lockstep])
+        words = ", ".join((*emulation.faults, *front.buttons, "quit"))
+        ready = f"Playing the {options.robot}. In another terminal: {hint}\nHere you can type: {words}"
+        # With --json there are two lines: one now, and one at the end.
+        print(json.dumps({"deploy": dict(front.deploy_flags)}) if options.as_json else ready, flush=True)
+        result = emulation.run(options.seconds)
+    text = "Played {seconds:.1f} s in {wall_seconds:.1f} s, and took {commands} commands".format(**result)
+    print(json.dumps(result, default=str) if options.as_json else text)
+
+
+def _read_words(tell: Callable[[str], None]) -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTIN])  # in the background, fail and do not suspend
+    with suppress(OSError, ValueError, AttributeError):
+        # Not through sys.stdin, whose lock this thread would hold as Python exits.
+        while typed := os.read(sys.stdin.fileno(), 1024):
+            for word in typed.decode(errors="replace").split():
+                tell(word)

@@ -1,0 +1,165 @@
+"""Unitree's low-level messages, as NumPy records with the layout of their C structs, and their CRC."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+
+_CDR_HEADER = b"\0\1\0\0"
+_REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+
+
+def _struct(name: str, *fields: tuple[Any, ...]) -> np.dtype:
+    return np.dtype(list(fields), align=True, metadata={"name": name})
+
+
+def _each(kind: str, names: str) -> list[tuple[str, str]]:
+    return [(name, kind) for name in names.split()]
+
+
+_TARGETS = [("mode", "u1"), *_each("<f4", "q dq tau kp kd")]
+_MOTION = [("mode", "u1"), *_each("<f4", "q dq ddq tau_est")]
+_IMU = [("quaternion", "<f4", 4), *((name, "<f4", 3) for name in ("gyroscope", "accelerometer", "rpy"))]
+_GO_HEAD = [
+    ("head", "u1", 2),
+    *_each("u1", "level_flag frame_reserve"),
+    ("sn", "<u4", 2),
+    ("version", "<u4", 2),
+    ("bandwidth", "<u2"),
+]
+_GO_MOTOR = _struct(
+    "MotorState_",
+    *_MOTION,
+    *_each("<f4", "q_raw dq_raw ddq_raw"),
+    ("temperature", "u1"),
+    ("lost", "<u4"),
+    ("reserve", "<u4", 2),
+)
+_GO_BATTERY = _struct(
+    "BmsState_",
+    *_each("u1", "version_high version_low status soc"),
+    ("current", "<i4"),
+    ("cycle", "<u2"),
+    ("bq_ntc", "u1", 2),
+    ("mcu_ntc", "u1", 2),
+    ("cell_vol", "<u2", 15),
+)
+_HG_MOTOR = _struct(
+    "MotorState_",
+    *_MOTION,
+    ("temperature", "<i2", 2),
+    ("vol", "<f4"),
+    ("sensor", "<u4", 2),
+    ("motorstate", "<u4"),
+    ("reserve", "<u4", 4),
+)
+
+
+class Layout:
+    """One message type. A message is a record array with no axes."""
+
+    def __init__(self, package: str, name: str, *fields: tuple[Any, ...]) -> None:
+        self.package, self.dtype = package, _struct(name, *fields)
+        # CDR aligns each number but not the start of a struct, so some bytes lie elsewhere than in C.
+        places, self._cdr_size = [], 0
+        for offset, size in _numbers(self.dtype, 0):
+            self._cdr_size += -self._cdr_size % size
+            places += [(offset + i, self._cdr_size + i) for i in range(size)]
+            self._cdr_size += size
+        self._in_struct, self._in_cdr = np.array(places).T
+
+    def blank(self) -> np.ndarray:
+        return np.zeros((), self.dtype)
+
+    def seal(self, message: np.ndarray) -> None:
+        message["crc"] = crc(_bytes(message)[:-4])
+
+    def is_sealed(self, message: np.ndarray) -> bool:
+        return crc(_bytes(message)[:-4]) == int(message["crc"])
+
+    def encode(self, message: np.ndarray) -> bytes:
+        body = np.zeros(self._cdr_size, np.uint8)
+        body[self._in_cdr] = _bytes(message)[self._in_struct]
+        return _CDR_HEADER + body.tobytes()
+
+    def decode(self, packet: bytes) -> np.ndarray | None:
+        """None unless it is plain little-endian CDR of the right length."""
+        if packet[:2] != _CDR_HEADER[:2] or len(packet) != len(_CDR_HEADER) + self._cdr_size:
+            return None
+        message = self.blank()
+        _bytes(message)[self._in_struct] = np.frombuffer(packet, np.uint8, offset=4)[self._in_cdr]
+        return message
+
+
+def crc(data: np.ndarray) -> int:
+    """CRC-32/MPEG-2 over little-endian words. zlib has the same polynomial, with every bit order reversed."""
+    reflected = zlib.crc32(data.view("<u4").byteswap().tobytes().translate(_REVERSED_BITS)) ^ 0xFFFFFFFF
+    return int.from_bytes(reflected.to_bytes(4, "little").translate(_REVERSED_BITS), "big")
+
+
+def _bytes(message: np.ndarray) -> np.ndarray:
+    return np.frombuffer(message.data, np.uint8)
+
+
+def _numbers(dtype: np.dtype, offset: int) -> list[tuple[int, int]]:
+    """The offset and size of each, in wire order."""
+    if dtype.subdtype:
+        item, (count,) = dtype.subdtype
+        return [number for i in range(count) for number in _numbers(item, offset + i * item.itemsize)]
+    if dtype.fields:
+        return [
+            number for kind, start, *_ in dtype.fields.values() for number in _numbers(kind, offset + start)
+        ]
+    return [(offset, dtype.itemsize)]
+
+
+GO_COMMAND = Layout(
+    "unitree_go",
+    "LowCmd_",
+    *_GO_HEAD,
+    ("motor_cmd", _struct("MotorCmd_", *_TARGETS, ("reserve", "<u4", 3)), 20),
+    ("bms_cmd", _struct("BmsCmd_", ("off", "u1"), ("reserve", "u1", 3))),
+    ("wireless_remote", "u1", 40),
+    ("led", "u1", 12),
+    ("fan", "u1", 2),
+    ("gpio", "u1"),
+    *_each("<u4", "reserve crc"),
+)
+GO_STATE = Layout(
+    "unitree_go",
+    "LowState_",
+    *_GO_HEAD,
+    ("imu_state", _struct("IMUState_", *_IMU, ("temperature", "u1"))),
+    ("motor_state", _GO_MOTOR, 20),
+    ("bms_state", _GO_BATTERY),
+    ("foot_force", "<i2", 4),
+    ("foot_force_est", "<i2", 4),
+    ("tick", "<u4"),
+    ("wireless_remote", "u1", 40),
+    ("bit_flag", "u1"),
+    ("adc_reel", "<f4"),
+    *_each("u1", "temperature_ntc1 temperature_ntc2"),
+    *_each("<f4", "power_v power_a"),
+    ("fan_frequency", "<u2", 4),
+    *_each("<u4", "reserve crc"),
+)
+HG_COMMAND = Layout(
+    "unitree_hg",
+    "LowCmd_",
+    *_each("u1", "mode_pr mode_machine"),
+    ("motor_cmd", _struct("MotorCmd_", *_TARGETS, ("reserve", "<u4")), 35),
+    ("reserve", "<u4", 4),
+    ("crc", "<u4"),
+)
+HG_STATE = Layout(
+    "unitree_hg",
+    "LowState_",
+    ("version", "<u4", 2),
+    *_each("u1", "mode_pr mode_machine"),
+    ("tick", "<u4"),
+    ("imu_state", _struct("IMUState_", *_IMU, ("temperature", "<i2"))),
+    ("motor_state", _HG_MOTOR, 35),
+    ("wireless_remote", "u1", 40),
+    ("reserve", "<u4", 4),
+    ("crc", "<u4"),
+)

@@ -1,0 +1,139 @@
+"""What the policy's process and the sender say to each other, and the sockets that carry it."""
+
+import pickle
+import select
+import socket
+import struct
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from footwork.formats.policy_file import PolicyInfo
+from footwork.sim2real.runtime.driver import Fault, Orders, Signal
+
+_SIGNALS = list(Signal)
+_LENGTH = struct.Struct("<I")
+
+
+class Job(NamedTuple):
+    """What the sender knows of a run."""
+
+    info: PolicyInfo
+    inputs: Mapping[str, tuple[int, ...]]
+    """The policy file's, with their shapes."""
+    log: Path | None = None
+    dry_run: bool = False
+    auto: bool = False
+    seconds: float | None = None
+    excite: float = 0.0
+    lockstep: bool = False
+    patience_s: float = 0.0
+
+
+class Request(NamedTuple):
+    """Sent once in each control step, in every mode. Only one is ever unanswered."""
+
+    time_s: float
+    mode: str
+    drive: bool
+    """The policy is to give targets."""
+    readings: bytes
+    """float32 joint_pos, joint_vel and any imu_quat and imu_gyro. Arrays would take longer to pickle."""
+    orders: Orders | None
+    """The last that had a command, since the request before."""
+
+
+class Reply(NamedTuple):
+    target: bytes | None = None
+    """float32. None unless the policy drives."""
+    inputs: Mapping[str, bytes] = {}
+    """The command and other inputs that it used, as float32, for the log."""
+    lacking: str | None = None
+    """The input without which it could not drive."""
+    error: str | None = None
+
+
+class Refusal(NamedTuple):
+    """The run did not start."""
+
+    message: str
+
+
+class Result(NamedTuple):
+    """How a run ended."""
+
+    mode: str
+    """The last: damp, hold or limp, or passive for servos that were sent nothing."""
+    fault: Fault | None
+    """The first, or None after an orderly stop that the operator or the clock asked for."""
+    detail: str
+    steps: int
+    """Of the policy."""
+    late_steps: int
+    """Those whose target came over half a control period after their state."""
+    log: Path | None
+
+
+def floats(data: bytes) -> np.ndarray:
+    return np.frombuffer(data, np.float32)
+
+
+class Link:
+    """One end. It never waits for the rest of a message, so a peer that is frozen in mid-write is only late.
+
+    `receive` and `signals` raise EOFError once the other process has gone.
+    """
+
+    def __init__(self, messages: socket.socket, signals: socket.socket) -> None:
+        self._messages, self._signals = messages, signals
+        self._buffer = b""
+
+    @staticmethod
+    def pair() -> tuple["Link", "Link"]:
+        near, far = zip(socket.socketpair(), socket.socketpair())
+        return Link(*near), Link(*far)
+
+    def send(self, message: Any) -> None:
+        data = pickle.dumps(message)
+        with suppress(ConnectionError):  # receiving tells of it
+            self._messages.sendall(_LENGTH.pack(len(data)) + data)
+
+    def receive(self, timeout_s: float) -> Any:
+        """The next message, or None after the time-out, or as soon as there is a signal."""
+        deadline = time.monotonic() + timeout_s
+        while True:
+            if len(self._buffer) >= _LENGTH.size:
+                end = _LENGTH.size + _LENGTH.unpack_from(self._buffer)[0]
+                if len(self._buffer) >= end:
+                    data, self._buffer = self._buffer[_LENGTH.size : end], self._buffer[end:]
+                    return pickle.loads(data)  # from our own process, over a socket that has no name
+            left_s = max(0.0, deadline - time.monotonic())
+            ready = select.select([self._messages, self._signals], [], [], left_s)[0]
+            if self._messages not in ready:
+                return None
+            self._buffer += _read(self._messages)
+
+    def signal(self, signal: Signal) -> None:
+        """A byte on a socket of its own, so any thread or signal handler may call this."""
+        with suppress(OSError):
+            self._signals.send(bytes([_SIGNALS.index(signal)]), socket.MSG_DONTWAIT)
+
+    def signals(self) -> list[Signal]:
+        if not select.select([self._signals], [], [], 0)[0]:
+            return []
+        return [_SIGNALS[code] for code in _read(self._signals)]
+
+    def close(self) -> None:
+        self._messages.close()
+        self._signals.close()
+
+
+def _read(source: socket.socket) -> bytes:
+    with suppress(ConnectionError):
+        if data := source.recv(1 << 16):
+            return data
+    raise EOFError

@@ -1,0 +1,165 @@
+"""What the motors are told in each mode, and what leads from one mode to the next. It reads no clock.
+
+passive -> ramp -> ready -> run -> settle -> rest -> damp, hold or limp; and to the last from anywhere.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from footwork.formats.deploy_log import Event
+from footwork.formats.recording import VELOCITY_COMMANDS
+from footwork.sim2real.runtime.driver import Description, Fault, MotorCommand, Response, Signal
+from footwork.sim2real.runtime.link import Job
+
+READY_S = 0.5
+"""The start pose is held for at least this long."""
+SETTLE_S = 1.5
+LINGER_S = {"pd": 2.0, "servo": 0.3}
+"""How long the last command is repeated. A legged robot has sunk to the floor by then."""
+_POLICY_STILL_SOUND = (None, Fault.LOW_BATTERY, Fault.OVERHEAT)
+_PEAK_SPEED = 1.5  # of a smoothstep, over its mean
+
+
+class Ramp:
+    """Through poses, coming to rest at each."""
+
+    def __init__(self, poses: Sequence[np.ndarray], robot: Description) -> None:
+        self._poses = np.array(poses)
+        distances = np.abs(np.diff(self._poses, axis=0)).max(1, initial=0)
+        spans_s = np.maximum(robot.ramp_s, _PEAK_SPEED * distances / robot.ramp_speed)
+        self._ends_s = np.concatenate([[0.0], np.cumsum(spans_s)])
+        self.duration_s = float(self._ends_s[-1])
+
+    def at(self, time_s: float) -> np.ndarray:
+        if time_s >= self.duration_s:
+            return np.asarray(self._poses[-1])
+        i = int(np.searchsorted(self._ends_s, time_s, "right")) - 1
+        share = (time_s - self._ends_s[i]) / (self._ends_s[i + 1] - self._ends_s[i])
+        return np.asarray(self._poses[i] + share**2 * (3 - 2 * share) * (self._poses[i + 1] - self._poses[i]))
+
+
+class Modes:
+    """Arrays are in the policy's order. Keep `time_s` and `joint_pos` up to date before each call."""
+
+    def __init__(self, job: Job, robot: Description, joint_pos: np.ndarray, tell: Callable[[Event], None]):
+        self._job, self._robot, self._tell = job, robot, tell
+        self.time_s = self._since_s = 0.0
+        self.joint_pos = self._found = joint_pos
+        """The last sound reading."""
+        self.mode = "passive"
+        self.faults: dict[Fault, str] = {}
+        """In the order in which they tripped."""
+        self.latched: Response | None = None
+        self.powered = False
+        joints = len(joint_pos)
+        self._gains = self._ramp_gains = np.array(job.info.kp), np.array(job.info.kd)
+        if robot.ramp_gains:
+            self._ramp_gains = np.full(joints, robot.ramp_gains[0]), np.full(joints, robot.ramp_gains[1])
+        self._zeros, self._damping = np.zeros(joints), np.full(joints, robot.damping_kd)
+        self._walks = any(command.name in VELOCITY_COMMANDS for command in job.info.commands)
+        self._run_asked = job.auto
+        self._supported = False
+        self._ramp = Ramp([joint_pos], robot)
+        self._command = self._passive(Response.DAMP) if robot.control_mode == "pd" else None
+
+    @property
+    def drives(self) -> bool:
+        """Whether the policy's targets are wanted."""
+        starts = self.mode == "ready" and self._run_asked and self.time_s - self._since_s >= READY_S
+        return starts or self.mode in ("run", "settle")
+
+    @property
+    def over(self) -> bool:
+        return bool(self.latched) and self.time_s - self._since_s >= LINGER_S[self._robot.control_mode]
+
+    def signal(self, signal: Signal) -> None:
+        if signal is Signal.EMERGENCY:
+            self.trip(Fault.EMERGENCY_STOP, "the operator asked for it")
+        elif signal is Signal.STOP:
+            self._supported = self.mode == "settle" and self.time_s - self._since_s >= SETTLE_S
+            self._stop(None)
+        elif signal is Signal.STAND and self.mode == "passive":
+            self._found, start = self.joint_pos, np.array(self._job.info.default_joint_pos)
+            self._start_ramp("ramp", [*(self._pose(pose, start) for pose in self._robot.rise_poses), start])
+        elif signal is Signal.RUN and self.mode == "ready":
+            self._run_asked = True
+
+    def trip(self, fault: Fault, detail: str) -> None:
+        if fault in self.faults:
+            return
+        self.faults[fault] = detail
+        self._tell(Event(self.time_s, "fault", str(fault), detail))
+        if (response := self._robot.responses[fault]) is Response.STOP:
+            self._stop(fault)
+        else:
+            self._latch(response)
+
+    def follow(self, target: np.ndarray) -> None:
+        """Take the policy's target, while `drives`."""
+        if self.mode == "ready":
+            self._enter("run")
+        self._command = MotorCommand(target, *self._gains)
+
+    def command(self) -> MotorCommand | None:
+        """What to send now, if anything. While nothing changes, it is the same object."""
+        job, elapsed_s = self._job, self.time_s - self._since_s
+        if self.mode == "passive" and job.auto:
+            self.signal(Signal.STAND)
+        elif self.mode == "run" and job.seconds is not None and elapsed_s >= job.seconds:
+            self._stop(None)
+        elif self.mode == "settle" and elapsed_s >= SETTLE_S:
+            # Nobody is there to catch an emulated robot, and a dry run holds nothing up.
+            unattended = job.dry_run or (job.auto and self._robot.allows_lockstep)
+            if self._supported or unattended or not self._robot.needs_support:
+                self._rest()
+        if self.mode in ("ramp", "rest"):
+            elapsed_s = self.time_s - self._since_s
+            self._command = MotorCommand(self._ramp.at(elapsed_s), *self._ramp_gains)
+            self.powered = True
+            if elapsed_s >= self._ramp.duration_s and self.mode == "ramp":
+                self._enter("ready")
+            elif elapsed_s >= self._ramp.duration_s:
+                self._latch(self._robot.at_rest)
+        return self._command
+
+    def _stop(self, fault: Fault | None) -> None:
+        if self.latched or self.mode == "rest":
+            return
+        if not self.powered:
+            self._latch(self._robot.at_rest)
+        elif self.mode not in ("run", "settle") or not self._walks or fault not in _POLICY_STILL_SOUND:
+            self._rest()
+        elif self.mode == "run":
+            self._enter("settle")
+
+    def _rest(self) -> None:
+        poses = [self._pose(pose, self.joint_pos) for pose in self._robot.rest_poses]
+        self._start_ramp("rest", [*poses, *([self._found] if self._robot.rests_as_found else [])])
+
+    def _start_ramp(self, mode: str, poses: list[np.ndarray]) -> None:
+        self._ramp = Ramp([self.joint_pos, *poses], self._robot)
+        self._enter(mode)
+
+    def _latch(self, response: Response) -> None:
+        if self.latched and response <= self.latched:
+            return
+        self.latched = response
+        if not self.powered and (self._command is None or response is Response.HOLD):
+            self._enter("passive")  # motors that this run never stiffened are left as they are
+            return
+        holding = MotorCommand(self.joint_pos, *self._ramp_gains)
+        self._command = holding if response is Response.HOLD else self._passive(response)
+        self._enter(response.name.lower())
+
+    def _passive(self, response: Response) -> MotorCommand:
+        damped = response is Response.DAMP
+        return MotorCommand(self.joint_pos, self._zeros, self._damping if damped else self._zeros, damped)
+
+    def _pose(self, pose: Mapping[str, float], others: np.ndarray) -> np.ndarray:
+        return np.array([pose.get(name, other) for name, other in zip(self._job.info.joint_names, others)])
+
+    def _enter(self, mode: str) -> None:
+        if mode != self.mode:
+            self._tell(Event(self.time_s, "mode", mode))
+        self.mode, self._since_s = mode, self.time_s

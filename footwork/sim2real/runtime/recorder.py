@@ -1,0 +1,103 @@
+"""The sender's log. A thread does the writing, so that a slow or full disk never holds a command up."""
+
+import math
+import threading
+from collections import deque
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from footwork.errors import UserError
+from footwork.formats.deploy_log import Event, LogWriter, layout_of
+from footwork.sim2real.runtime.driver import Driver, State
+from footwork.sim2real.runtime.link import Job
+
+_FLUSH_S = 0.05
+_MAX_WAITING = 100_000  # records, of about 400 bytes
+
+
+class _Spool:
+    """The least of a file that the MCAP writer needs."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = path.open("xb")
+        except OSError as error:
+            raise UserError(f"cannot write {path}: {error.strerror}; choose another --log") from error
+        self.failure: str | None = None
+        self._waiting: deque[bytes] = deque()
+        self._size = 0
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._drain, daemon=True)
+        self._thread.start()
+
+    def write(self, data: bytes) -> None:
+        if len(self._waiting) >= _MAX_WAITING:
+            self.failure = "the disk is too slow"
+        if not self.failure:
+            self._waiting.append(data)
+        self._size += len(data)
+
+    def tell(self) -> int:
+        return self._size
+
+    def flush(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+
+    def _drain(self) -> None:
+        try:
+            with self._file:
+                closing = False
+                while not closing:
+                    closing = self._closing.wait(_FLUSH_S)
+                    self._file.write(b"".join([self._waiting.popleft() for _ in range(len(self._waiting))]))
+                    self._file.flush()
+        except OSError as error:
+            self.failure = error.strerror or str(error)
+
+
+class Recorder:
+    """Does nothing for a job that has no log."""
+
+    def __init__(self, job: Job, driver: Driver, first: State) -> None:
+        self._path = job.log
+        if job.log is None:
+            return
+        readings = {k: np.size(x) for k, x in first._asdict().items() if x is not None and k != "arrived_s"}
+        others = {name: math.prod(shape) for name, shape in job.inputs.items() if name not in State._fields}
+        run = {
+            "driver": type(driver).__name__,
+            "period_s": driver.description.period_s,
+            "started": datetime.now().astimezone().isoformat(timespec="seconds"),
+            **{name: getattr(job, name) for name in ("dry_run", "lockstep", "excite")},
+        }
+        self._spool = _Spool(job.log)
+        self._writer = LogWriter(self._spool, job.info, run, layout_of(job.info, readings, others))  # type: ignore[arg-type]
+
+    @property
+    def failure(self) -> str | None:
+        """Why the log has stopped growing."""
+        return self._spool.failure if self._path else None
+
+    def add(self, channel: str, time_s: float, values: Mapping[str, Any]) -> None:
+        if self._path:
+            self._writer.add(channel, time_s, values)
+
+    def event(self, event: Event) -> None:
+        if self._path:
+            self._writer.event(event)
+
+    def close(self, keep: bool = True) -> None:
+        if self._path:
+            self._writer.finish()
+            self._spool.close()
+            if not keep:
+                self._path.unlink(missing_ok=True)

@@ -1,0 +1,218 @@
+"""The sender: the only process that talks to the robot. It outlives the policy's, to leave the robot safe."""
+
+import gc
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from footwork.errors import UserError
+from footwork.formats.deploy_log import Event
+from footwork.sim2real.runtime.clocks import CycleClock, WallClock
+from footwork.sim2real.runtime.driver import Driver, Fault, MotorCommand, Orders, Signal, State
+from footwork.sim2real.runtime.guards import Guards, readings_of
+from footwork.sim2real.runtime.link import Job, Link, Refusal, Reply, Request, Result, floats
+from footwork.sim2real.runtime.matching import JointMap, check_match
+from footwork.sim2real.runtime.modes import Modes
+from footwork.sim2real.runtime.recorder import Recorder
+
+FIRST_STATE_S = 5.0
+POLICY_SILENCE_S = 0.1
+"""Or three control periods, if that is longer."""
+
+
+def serve(driver: Driver, job: Job, link: Link) -> None:
+    """The sender process. It sends events, then a `Result` or a `Refusal`."""
+    os.setsid()  # out of reach of the terminal's Ctrl-C, Ctrl-Z and hang-up
+    with closing(driver):
+        try:
+            sender = Sender(driver, job, link)
+        except (UserError, OSError) as error:
+            link.send(Refusal(str(error)))
+            return
+        signal.signal(signal.SIGTERM, lambda *_: sender.signals.append(Signal.EMERGENCY))
+        gc.freeze()  # a full collection of all that was imported would take several cycles
+        sender.run()
+
+
+def first_state(driver: Driver, timeout_s: float) -> State:
+    deadline_s = time.monotonic() + timeout_s
+    while time.monotonic() < deadline_s:
+        if state := driver.read(0.1):
+            return state
+        time.sleep(driver.description.period_s)
+    clue = "".join(f" ({detail})" for detail in driver.faults().values())
+    raise UserError(f"no state came from the robot in {timeout_s:g} s{clue}; check its power and its cable")
+
+
+class Sender:
+    def __init__(self, driver: Driver, job: Job, link: Link) -> None:
+        """Connects, and takes control unless there is a reason to refuse."""
+        self._driver, self._job, self._link = driver, job, link
+        self.signals: list[Signal] = []
+        driver.open()
+        self._robot = driver.description
+        check_match(job.info, self._robot)
+        self._map, self._guards = JointMap(job.info, self._robot), Guards(job.info, self._robot)
+        first = self._sound_state()
+        self._recorder = Recorder(job, driver, first)
+        try:
+            if not job.dry_run:
+                driver.take_control()
+                first = self._sound_state()  # that took time, and may have let the robot sink
+        except BaseException:
+            self._recorder.close(keep=False)
+            raise
+        self._clock = CycleClock(driver, job.patience_s) if job.lockstep else WallClock(driver)
+        self._modes = Modes(job, self._robot, first.joint_pos, self._tell)
+        slack_s = 0.0 if job.lockstep else job.patience_s
+        self._stale_s = max(self._robot.stale_s, slack_s)
+        self._policy_silence_s = max(POLICY_SILENCE_S, 3 * job.info.control_dt, slack_s)
+        self._state_s = self._tick_s = self._reply_due_s = 0.0
+        self._request: Request | None = None
+        self._step: tuple[float, Reply] | None = None
+        self._orders: Orders | None = None
+        self._sent: MotorCommand | None = None
+        self._wire: MotorCommand | None = None
+        self._noted: set[str] = set()
+        self._steps = self._late_steps = 0
+        self._tell(Event(0.0, "mode", "passive"))
+
+    def run(self) -> Result:
+        while not self._modes.over:
+            self.cycle()
+        fault, detail = next(iter(self._modes.faults.items()), (None, ""))
+        result = Result(self._modes.mode, fault, detail, self._steps, self._late_steps, self._job.log)
+        self._link.send(result)
+        self._recorder.close()
+        return result
+
+    def cycle(self) -> None:
+        """Each part is guarded alone, so that the command goes out whatever failed before it."""
+        for part in (self._sense, self._hear_operator, self._hear_policy, self._send):
+            self._guarded(part)
+
+    def _guarded(self, part: Callable[[], None]) -> None:
+        try:
+            part()
+        except Exception as error:
+            self._modes.time_s = max(self._modes.time_s, self._clock.now())
+            self._modes.trip(Fault.EXCEPTION, f"{type(error).__name__}: {error}")
+            time.sleep(self._robot.period_s)  # a read that fails at once no longer paces the loop
+
+    def _sound_state(self) -> State:
+        state = self._map.for_policy(first_state(self._driver, max(FIRST_STATE_S, self._job.patience_s)))
+        lacks_imu = state.imu_quat is None or state.imu_gyro is None
+        if lacks_imu and {"imu_quat", "imu_gyro"} & set(self._job.inputs):
+            raise UserError("the policy needs an IMU, and the driver reads none; use another policy")
+        finding = self._guards.check_readings(readings_of(state))
+        for fault, detail in (*([finding] if finding else []), *self._driver.faults().items()):
+            raise UserError(f"the robot is not fit to start ({fault}: {detail}); put that right first")
+        try:  # a start that was asked for before there was a robot to see is dropped
+            called_off = {Signal.STOP, Signal.EMERGENCY} & set(self._link.signals())
+        except EOFError:
+            called_off = {Signal.STOP}
+        if called_off:
+            raise UserError("stopped before the robot was sent anything")
+        return state
+
+    def _sense(self) -> None:
+        modes = self._modes
+        state, time_s = self._clock.next_state()
+        modes.time_s = max(modes.time_s, time_s)
+        for fault, detail in self._driver.faults().items():
+            modes.trip(fault, detail)
+        if state is None:
+            if modes.time_s - self._state_s > self._stale_s:
+                modes.trip(Fault.STALE_STATE, f"no state came for {self._stale_s:g} s")
+            return
+        state, self._state_s = self._map.for_policy(state), modes.time_s
+        readings = readings_of(state)
+        if finding := self._guards.check_readings(readings):
+            modes.trip(*finding)
+        if finding is None or finding[0] is not Fault.NOT_FINITE:
+            modes.joint_pos = state.joint_pos
+            # The state nearest to the step's time, which may be a little before it.
+            if self._request is None and modes.time_s >= self._tick_s - self._robot.period_s / 2:
+                self._ask(readings.tobytes())
+        self._recorder.add("states", modes.time_s, state._asdict())
+
+    def _ask(self, readings: bytes) -> None:
+        modes, control_dt = self._modes, self._job.info.control_dt
+        self._request = Request(modes.time_s, modes.mode, modes.drives, readings, self._orders)
+        self._link.send(self._request)
+        self._orders, self._reply_due_s = None, time.monotonic() + self._clock.reply_wait_s()
+        # After a hold-up, steps go on from now. They never come in a burst.
+        on_time = modes.time_s - self._tick_s < control_dt / 2
+        self._tick_s = (self._tick_s if on_time else modes.time_s) + control_dt
+
+    def _hear_operator(self) -> None:
+        orders = self._driver.orders()
+        self.signals += orders.signals
+        if orders.command is not None:
+            self._orders = orders
+
+    def _hear_policy(self) -> None:
+        modes, request, reply = self._modes, self._request, None
+        try:
+            if request is not None:
+                urgent = modes.latched or self.signals
+                reply = self._link.receive(0.0 if urgent else self._reply_due_s - time.monotonic())
+            self.signals += self._link.signals()
+        except EOFError:
+            modes.trip(Fault.POLICY_LOST, "the policy's process has ended")
+        while self.signals:
+            modes.signal(self.signals.pop(0))
+        if request is not None and reply is not None:
+            self._request = None
+            self._take(request, reply)
+        elif request is not None and not modes.latched:
+            silence_s = modes.time_s - request.time_s
+            if silence_s > self._policy_silence_s:
+                modes.trip(Fault.POLICY_LOST, f"the policy's process has not answered for {silence_s:.2f} s")
+
+    def _take(self, request: Request, reply: Reply) -> None:
+        modes = self._modes
+        if reply.error:
+            modes.trip(Fault.EXCEPTION, reply.error)
+        elif not (request.drive and modes.drives):
+            return
+        elif reply.target is None and modes.mode == "ready":
+            self._note(f"waiting for {reply.lacking}")
+        elif reply.target is None:
+            modes.trip(Fault.INPUT_LOST, f"there is no fresh {reply.lacking}")
+        elif finding := self._guards.check_target(floats(reply.target)):
+            modes.trip(*finding)
+        else:
+            modes.follow(floats(reply.target))
+            self._step = request.time_s, reply
+
+    def _send(self) -> None:
+        command, step, self._step = self._modes.command(), self._step, None
+        fresh = command is not self._sent
+        if command is not None and not self._job.dry_run:
+            if fresh or self._wire is None:
+                self._wire, self._sent = self._map.for_driver(command), command
+            self._driver.write(self._wire)
+        sent_s = self._clock.now()
+        if fresh and self._sent is not None:
+            self._recorder.add("sent", sent_s, self._sent._asdict())
+        if step is not None:
+            time_s, reply = step
+            self._steps += 1
+            self._late_steps += sent_s - time_s > self._job.info.control_dt / 2
+            values = {name: floats(x) for name, x in reply.inputs.items()}
+            row = {"joint_target": floats(reply.target or b""), "latency_s": sent_s - time_s}
+            self._recorder.add("ticks", time_s, values | row)
+        if self._recorder.failure:
+            self._note(f"the log has stopped ({self._recorder.failure}), and the run goes on")
+
+    def _note(self, text: str) -> None:
+        if text not in self._noted:
+            self._noted.add(text)
+            self._tell(Event(self._modes.time_s, "note", text))
+
+    def _tell(self, event: Event) -> None:
+        self._link.send(event)
+        self._recorder.event(event)

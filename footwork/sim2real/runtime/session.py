@@ -1,0 +1,144 @@
+"""The policy's process: it starts the sender, answers it, and steps in if the sender is lost."""
+
+import multiprocessing
+import pickle
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import numpy as np
+
+from footwork.errors import UserError
+from footwork.formats.deploy_log import Event
+from footwork.sim2real.runtime import sender
+from footwork.sim2real.runtime.driver import Driver, Fault, Signal
+from footwork.sim2real.runtime.link import Job, Link, Refusal, Request, Result
+from footwork.sim2real.runtime.matching import JointMap
+from footwork.sim2real.runtime.modes import LINGER_S, Modes
+from footwork.sim2real.runtime.pilot import Pilot
+
+SENDER_SILENCE_S = 0.5
+"""On top of the time for which the sender may rightly have nothing to say."""
+
+
+class Session:
+    def __init__(self, driver: Driver, job: Job, pilot: Pilot, tell: Callable[[Event], None]) -> None:
+        try:
+            pickle.dumps(driver)
+        except (pickle.PicklingError, TypeError, AttributeError) as error:
+            raise UserError(
+                f"the driver cannot be sent to another process ({error}); "
+                "define its class at the top of a module, and connect in open()"
+            ) from error
+        self._driver, self._job, self._pilot, self._tell = driver, job, pilot, tell
+        self._link, self._far = Link.pair()
+        self._mode: str | None = None
+        self._steps = self._interrupts = 0
+        self._stepping_in = False
+
+    def signal(self, signal: Signal) -> None:
+        """From any thread."""
+        self._link.signal(signal)
+
+    def run(self) -> Result:
+        # Not a fork, which would copy the locks of ONNX Runtime's and the caller's threads.
+        context = multiprocessing.get_context("spawn")
+        process = context.Process(target=sender.serve, args=(self._driver, self._job, self._far))
+        with closing(self._far), _handling(signal.SIG_IGN, signal.SIGINT):  # which the sender inherits
+            process.start()
+        with _handling(self._interrupt, signal.SIGINT, signal.SIGTERM):
+            try:
+                if result := self._converse():
+                    return result
+                process.kill()
+                process.join()
+                return self._step_in()
+            finally:
+                self._link.close()  # however this ended, the sender now knows
+                process.join()
+
+    def _interrupt(self, *_: object) -> None:
+        """First the orderly stop, then the emergency stop, and then a way out of a hang."""
+        self._interrupts += 1
+        self.signal(Signal.STOP if self._interrupts == 1 else Signal.EMERGENCY)
+        if self._interrupts > 2 and not self._stepping_in:
+            raise KeyboardInterrupt
+
+    def _converse(self) -> Result | None:
+        """None if the sender dies or hangs."""
+        job, robot = self._job, self._driver.description
+        limit_s = SENDER_SILENCE_S + job.info.control_dt + robot.stale_s + 2 * job.patience_s
+        lingering_s = 0.0
+        while True:
+            try:
+                message = self._link.receive(limit_s + lingering_s)
+            except EOFError:
+                return None
+            if isinstance(message, Request):
+                reply = self._pilot.answer(message)
+                self._link.send(reply)
+                self._steps += reply.target is not None
+            elif isinstance(message, Event):
+                if message.kind == "mode":
+                    self._mode = message.name
+                elif message.kind == "fault":  # with no sound state, it asks nothing more
+                    lingering_s = LINGER_S[robot.control_mode]
+                self._tell(message)
+            elif isinstance(message, Refusal):
+                raise UserError(message.message)
+            elif message is not None:
+                return Result(*message)
+            elif self._mode is not None:  # connecting may take any time
+                return None
+            else:
+                time.sleep(0.01)
+
+    def _step_in(self) -> Result:
+        if self._mode is None:
+            raise UserError(
+                "the sender's process ended as it started; see its error above, and in a script "
+                'call deploy under `if __name__ == "__main__":`'
+            )
+        self._stepping_in = True
+        detail, mode = "the sender's process died or hung", self._mode
+        try:
+            if not self._job.dry_run:
+                mode = self._make_safe()
+        except Exception as error:
+            detail += f", and the robot could not be reached again ({error}): cut its power"
+        self._tell(Event(0.0, "fault", str(Fault.SENDER_LOST), detail))
+        return Result(mode, Fault.SENDER_LOST, detail, self._steps, 0, self._job.log)
+
+    def _make_safe(self) -> str:
+        """The table's response, from this process."""
+        with closing(self._driver) as driver:
+            driver.open()
+            driver.reclaim()
+            robot, joints = driver.description, JointMap(self._job.info, driver.description)
+            state = sender.first_state(driver, max(sender.FIRST_STATE_S, self._job.patience_s))
+            pose = joints.for_policy(state).joint_pos
+            if not np.isfinite(pose).all():
+                raise UserError("its joints read NaN")
+            modes = Modes(self._job._replace(auto=False), robot, pose, lambda _: None)
+            modes.powered = self._mode not in ("passive", "limp")
+            modes.trip(Fault.SENDER_LOST, "")
+            while not modes.over:
+                if command := modes.command():
+                    driver.write(joints.for_driver(command))
+                time.sleep(robot.period_s)
+                modes.time_s += robot.period_s
+            return modes.mode
+
+
+@contextmanager
+def _handling(handler: Any, *numbers: signal.Signals) -> Iterator[None]:
+    main = threading.current_thread() is threading.main_thread()  # no other may handle signals
+    before = {number: signal.signal(number, handler) for number in numbers if main}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)

@@ -1,0 +1,149 @@
+"""Running a policy file on a robot. This imports neither torch nor MuJoCo."""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from footwork.errors import UserError
+from footwork.formats.deploy_log import SUFFIX, Event
+from footwork.formats.locating import find_policy
+from footwork.formats.policy_file import PolicyFile, PolicyInfo
+from footwork.sim2real.runtime.commands import CommandFilter
+from footwork.sim2real.runtime.driver import Description, Driver, Signal
+from footwork.sim2real.runtime.excitation import MAX_AMPLITUDE
+from footwork.sim2real.runtime.inputs import CommandSource, InputSource, Script
+from footwork.sim2real.runtime.keyboard import Keyboard, has_terminal
+from footwork.sim2real.runtime.link import Job, Result
+from footwork.sim2real.runtime.matching import check_match
+from footwork.sim2real.runtime.pilot import Pilot
+from footwork.sim2real.runtime.session import Session
+
+logger = logging.getLogger(__name__)
+
+LOCKSTEP_PATIENCE_S = 30.0
+_ABOUT_MODES = {
+    "passive": "Enter ramps to the start pose, x stops in order, and the space bar is the emergency stop",
+    "ready": "Enter starts the policy",
+}
+
+
+class Deployment:
+    """One run. Everything that can be checked without the robot is checked on construction."""
+
+    def __init__(
+        self,
+        policy: PolicyFile | Path | str,
+        driver: Driver,
+        *,
+        commands: CommandSource | Literal["keyboard"] | None = None,
+        inputs: Sequence[InputSource] = (),
+        log: Path | str | None = None,
+        dry_run: bool = False,
+        auto: bool = False,
+        seconds: float | None = None,
+        excite: float = 0.0,
+        lockstep: bool = False,
+        patience_s: float | None = None,
+        keys: bool = False,
+        on_event: Callable[[Event], None] | None = None,
+    ) -> None:
+        """The options are those of `footwork deploy`, and:
+
+        commands: by default the driver's, from the robot's remote or a topic.
+        keys: take the operator's keys from the terminal, if there is one.
+        on_event: called in the loop for each change of mode, fault and note, so it must be quick.
+        """
+        file = policy if isinstance(policy, PolicyFile) else PolicyFile(find_policy(policy))
+        self._robot, self._inputs, self._on_event = driver.description, inputs, on_event
+        check_match(file.info, self._robot)
+        _check_numbers(seconds, excite, patience_s)
+        if (lockstep or patience_s) and not self._robot.allows_lockstep:
+            raise UserError("--lockstep and --patience slacken the guards; use them with an emulator only")
+        if isinstance(commands, Script):
+            _check_script(commands, file.info)
+        wants_keys = keys or commands == "keyboard"
+        self._keyboard = Keyboard(file.info) if wants_keys and has_terminal() else None
+        if commands == "keyboard" and self._keyboard is None:
+            raise UserError("there is no terminal to read keys from; give --command, or --commands driver")
+        patience_s = patience_s or (LOCKSTEP_PATIENCE_S if lockstep else 0.0)
+        path = _log_path(log, file.info)
+        job = Job(file.info, file.inputs, path, dry_run, auto, seconds, excite, lockstep, patience_s)
+        source = commands if isinstance(commands, CommandSource) else self._keyboard if commands else None
+        self._session = Session(driver, job, Pilot(file, job, self._robot, source, inputs), self._tell)
+        self._used = False
+
+    def signal(self, signal: Signal | str) -> None:
+        """stand, run, stop or emergency, from any thread."""
+        self._session.signal(Signal(signal))
+
+    def run(self) -> Result:
+        """Until the robot has stopped. A fault is in the result; only a refusal to start is raised."""
+        if self._used:
+            raise UserError("a stop latches, so a deployment runs once; make another")
+        self._used = True
+        with ExitStack() as stack:
+            for source in self._inputs:
+                stack.callback(source.close)
+                source.open()
+            if self._keyboard:
+                stack.enter_context(self._keyboard.listening(self.signal))
+            return self._session.run()
+
+    def _tell(self, event: Event) -> None:
+        logger.log(logging.WARNING if event.kind == "fault" else logging.INFO, "%s", self._words(event))
+        if self._on_event:
+            self._on_event(event)
+
+    def _words(self, event: Event) -> str:
+        if event.kind == "fault":
+            return f"FAULT {event.name}: {event.detail}"
+        about = _about(event.name, self._robot, self._keyboard is not None) if event.kind == "mode" else None
+        return f"{event.name}: {about}" if about else event.name
+
+
+def deploy(policy: PolicyFile | Path | str, driver: Driver, **options: object) -> Result:
+    """`Deployment(policy, driver, **options).run()`"""
+    return Deployment(policy, driver, **options).run()  # type: ignore[arg-type]
+
+
+def _about(mode: str, robot: Description, has_keys: bool) -> str | None:
+    if mode == "settle" and robot.needs_support:
+        return "it stands until you hold it up and ask for the stop again, and then goes slack"
+    return _ABOUT_MODES.get(mode) if has_keys else None
+
+
+def _check_numbers(seconds: float | None, excite: float, patience_s: float | None) -> None:
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise UserError(f"--seconds must be positive, not {seconds}")
+    if patience_s is not None and not 0 < patience_s <= 3600:
+        raise UserError(f"--patience must be above 0 and at most 3600 s, not {patience_s}")
+    if not 0 <= excite <= MAX_AMPLITUDE:
+        raise UserError(f"--excite must be 0 to {MAX_AMPLITUDE} rad, not {excite}")
+
+
+def _check_script(script: Script, info: PolicyInfo) -> None:
+    for row in script.rows:
+        used = CommandFilter(info)(row)
+        if used is None or not all(map(math.isfinite, row)):
+            raise UserError(f"a command must be finite numbers, not {list(row)}")
+        for command, asked, value in zip(info.commands, row, used):
+            if asked != value:
+                logger.warning(
+                    "%s = %g is outside the trained range, and becomes %g", command.name, asked, value
+                )
+
+
+def _log_path(log: Path | str | None, info: PolicyInfo) -> Path:
+    if log is None:
+        task = "".join(c if c.isalnum() else "-" for c in info.task)[:64]
+        return Path("logs", f"{task}-{datetime.now():%Y%m%d-%H%M%S}{SUFFIX}")
+    path = Path(log)
+    if path.suffix != SUFFIX:
+        raise UserError(f"logs are known by their suffix; make {path} end in {SUFFIX}")
+    if path.exists():
+        raise UserError(f"{path} exists, and a log is never overwritten; choose another --log")
+    return path

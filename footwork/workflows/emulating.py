@@ -1,0 +1,144 @@
+"""Playing a robot: the loop that joins a plant to a front."""
+
+import logging
+import queue
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from footwork.errors import UserError, unknown
+from footwork.formats.atomic import replacing
+from footwork.sim2real.emulator.front import Front
+from footwork.sim2real.emulator.plant import FAULTS, Plant
+
+log = logging.getLogger(__name__)
+
+TRACE_S = 0.01
+_MAX_TRACE_ROWS = 360_000
+_MAX_LAG_S = 0.02  # beyond it the plant's time slips, since racing to catch up would starve the controller
+_POLL_S = 0.1
+
+
+class Emulation:
+    def __init__(
+        self,
+        plant: Plant,
+        front: Front,
+        *,
+        lockstep: bool = False,
+        faults: Sequence[str] = (),
+        fault_at_s: float = 0.0,
+        trace: Path | None = None,
+    ) -> None:
+        """`faults` begin `fault_at_s` after the motors are first given stiffness."""
+        self.plant, self.front = plant, front
+        self.faults = (*FAULTS, *front.faults)
+        for fault in faults:
+            if fault not in self.faults:
+                raise unknown("fault", fault, self.faults)
+        if lockstep and plant.settings.loss:
+            raise UserError("in lock step each side would wait for a lost packet; leave out --loss")
+        if trace is not None and trace.exists():
+            raise UserError(f"{trace} exists; choose another --trace")
+        self._lockstep, self._planned, self._fault_at_s, self._trace = lockstep, [*faults], fault_at_s, trace
+        self._words: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._rows: list[dict[str, Any]] = []
+        self._locked = self._stopping = False
+        self._cycles = 0
+
+    def tell(self, word: str) -> None:
+        """A fault, a button of the remote, or quit. From any thread or signal handler."""
+        self._words.put(word)
+
+    def run(self, seconds: float | None = None) -> dict[str, Any]:
+        """Until it is told to quit, or for `seconds` of the plant's time. Gives the report."""
+        plant, front = self.plant, self.front
+        began_s = due_s = time.monotonic()
+        while not self._stopping and (seconds is None or plant.time_s < seconds):
+            self._hear()
+            if "stale_state" not in plant.faults:
+                front.publish()
+            due_s = max(due_s, time.monotonic() - _MAX_LAG_S) + front.period_s
+            self._serve(due_s)
+            if (
+                self._trace
+                and plant.time_s >= len(self._rows) * TRACE_S
+                and len(self._rows) < _MAX_TRACE_ROWS
+            ):
+                self._rows.append(self._truth())
+            plant.advance(front.period_s)
+        if self._trace and self._rows:
+            with replacing(self._trace) as path, path.open("wb") as file:
+                np.savez(
+                    file, **{name: np.array([row[name] for row in self._rows]) for name in self._rows[0]}
+                )
+        return {
+            "robot": plant.robot.name,
+            "seconds": round(plant.time_s, 6),
+            "wall_seconds": round(time.monotonic() - began_s, 3),
+            "commands": self._cycles,
+            "faults": sorted(plant.faults),
+            "torque_on": bool(plant.applied.torque_on),
+            **{name: np.asarray(x).tolist() for name, x in self._truth().items() if name != "time_s"},
+            "qpos": plant.data.qpos.tolist(),
+            **front.report(),
+        }
+
+    def _serve(self, due_s: float) -> None:
+        while self._locked and not self._stopping:
+            if self.front.serve(_POLL_S):
+                self._cycles += 1
+                return
+            self._hear()
+        while not self._stopping:
+            left_s = due_s - time.monotonic()
+            commanded = self.front.serve(max(0.0, left_s))
+            self._cycles += commanded
+            if commanded and self._lockstep:
+                self._locked = True
+                return
+            if left_s <= 0 or time.monotonic() >= due_s:
+                return
+
+    def _hear(self) -> None:
+        plant = self.plant
+        if (
+            self._planned
+            and plant.powered_s is not None
+            and plant.time_s >= plant.powered_s + self._fault_at_s
+        ):
+            while self._planned:
+                self.tell(self._planned.pop())
+        while not self._words.empty():
+            word = self._words.get()
+            if word == "quit":
+                self._stopping = True
+            elif word in self.faults:
+                log.info("%.3f s: %s", plant.time_s, word)
+                plant.inject(word)
+            elif word in self.front.buttons:
+                self.front.press(word)
+            else:
+                log.warning("%s", unknown("word", word, (*self.faults, *self.front.buttons, "quit")))
+
+    def _truth(self) -> dict[str, Any]:
+        plant, data = self.plant, self.plant.data
+        twist_w = np.zeros(6)
+        mujoco.mj_objectVelocity(plant.model, data, mujoco.mjtObj.mjOBJ_XBODY, plant.base, twist_w, 0)
+        rotation = data.xmat[plant.base]
+        yaw = np.arctan2(rotation[3], rotation[0])
+        cos, sin, (_, _, yaw_rate, vx_w, vy_w, _) = np.cos(yaw), np.sin(yaw), twist_w
+        return {
+            "time_s": plant.time_s,
+            "joint_pos": data.qpos[plant.qpos_ids],
+            "kp": plant.applied.kp,
+            "kd": plant.applied.kd,
+            "base_pos_w": data.xpos[plant.base].copy(),
+            "base_quat_w": data.xquat[plant.base].copy(),
+            "base_twist_h": np.array([cos * vx_w + sin * vy_w, cos * vy_w - sin * vx_w, yaw_rate]),
+            "on_gantry": bool(plant.gantry and plant.gantry.holding),
+        }

@@ -1,0 +1,112 @@
+"""A robot's log as a recording. A robot does not know where it is, so its path is inferred from its feet."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from footwork import robots
+from footwork.errors import UserError
+from footwork.formats.deploy_log import DeployLog, read_log
+from footwork.formats.recording import Ground, Recording, Scene
+from footwork.replay import scene_of
+from footwork.robots import Robot
+
+MAX_STEPS = 200_000
+
+
+def recording_of(path: Path | str) -> Recording:
+    """One row for each control step. What a robot does not measure, such as foot forces, is left out."""
+    log = read_log(path)
+    info, states = log.info, log.states
+    quat = states.get("imu_quat", np.ones((len(states["time_s"]), 1)))
+    with np.errstate(all="ignore"):
+        sound = np.isfinite(states["joint_pos"]).all(1) & (np.abs(np.linalg.norm(quat, axis=1) - 1) < 0.1)
+    states = {name: values[sound] for name, values in states.items()}
+    if not sound.any():
+        raise UserError(f"{path} holds no state of the robot; give the log of a run that started")
+    if np.ptp(states["time_s"]) > MAX_STEPS * info.control_dt:
+        raise UserError(f"{path} spans over {MAX_STEPS} control steps; record a shorter run")
+    time_s = np.arange(states["time_s"][0], states["time_s"][-1] + 1e-9, info.control_dt)
+    joint_pos = _held(states, "joint_pos", time_s, 0.0)
+    names = [command.name for command in info.commands] if "command" in log.ticks else []
+    commands = dict(zip(names, _held(log.ticks, "command", time_s, 0.0).T)) if names else {}
+    stiff = _held(log.sent, "kp", time_s, 0.0) > 0
+    target = np.where(stiff, _held(log.sent, "target", time_s, 0.0), np.nan)
+    if log.run.get("dry_run"):
+        target = _held(log.ticks, "joint_target", time_s, np.nan)
+    torque = np.full_like(joint_pos, np.nan)
+    if "joint_torque" in states:
+        torque = _held(states, "joint_torque", time_s, 0.0)
+
+    robot = _built_in(log)
+    pos_w, quat_w = np.zeros((len(time_s), 1, 3)), np.tile([1.0, 0, 0, 0], (len(time_s), 1, 1))
+    actuals = {}
+    if robot:
+        imu_quat = _held(states, "imu_quat", time_s, 0.0) if "imu_quat" in states else None
+        pos_w, quat_w = _poses(robot, info.joint_names, joint_pos, imu_quat)
+        base = robot.model.body(robot.base).id
+        actuals = _twist(pos_w[:, base], quat_w[:, base], info.control_dt) if robot.feet else {}
+    return Recording(
+        title=f"{info.task}: {Path(path).name}",
+        control_dt=info.control_dt,
+        scene=Scene(scene_of(robot.model).shapes if robot else (), Ground()),
+        body_names=tuple(robot.model.body(i).name for i in range(robot.model.nbody)) if robot else ("world",),
+        joint_names=info.joint_names,
+        foot_names=(),
+        base_name=robot.base if robot else "world",
+        body_pos_w=pos_w,
+        body_quat_w=quat_w,
+        contact_force_w=np.zeros_like(pos_w),
+        joint_pos=joint_pos,
+        joint_target=target,
+        joint_torque=torque,
+        episode_start=np.arange(len(time_s)) == 0,
+        commands=commands,
+        actuals={name: actuals.get(name, np.full(len(time_s), np.nan)) for name in commands},
+    )
+
+
+def _built_in(log: DeployLog) -> Robot | None:
+    """None for a robot of the user's own, which gets plots only."""
+    robot = robots.load(log.info.robot) if log.info.robot in robots.ROBOTS else None
+    return robot if robot and set(robot.joint_names) == set(log.info.joint_names) else None
+
+
+def _held(table: Mapping[str, np.ndarray], name: str, time_s: np.ndarray, before: float) -> np.ndarray:
+    """The last row at each time."""
+    rows = np.concatenate([np.full((1, table[name].shape[1]), before), table[name]])
+    return np.asarray(rows[np.searchsorted(table["time_s"], time_s + 1e-9)])
+
+
+def _poses(
+    robot: Robot, names: tuple[str, ...], joint_pos: np.ndarray, imu_quat: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of every body. The lowest foot is on the ground, and does not slip."""
+    model, data = robot.model, mujoco.MjData(robot.model)
+    places = [model.joint(name).qposadr[0] for name in names]
+    pos_w, quat_w = np.zeros((len(joint_pos), model.nbody, 3)), np.zeros((len(joint_pos), model.nbody, 4))
+    for step, angles in enumerate(joint_pos):
+        data.qpos[places] = angles
+        if robot.feet and imu_quat is not None:
+            data.qpos[3:7] = imu_quat[step]
+        mujoco.mj_kinematics(model, data)
+        pos_w[step], quat_w[step] = data.xpos, data.xquat
+    if robot.feet:
+        feet = pos_w[:, [model.body(foot).id for foot in robot.feet]]
+        heights = feet[..., 2]
+        stance = (heights[1:] + heights[:-1]).argmin(1)
+        slips = np.diff(feet, axis=0)[np.arange(len(stance)), stance]
+        shift = np.concatenate([np.zeros((1, 3)), -slips.cumsum(0)])
+        shift[:, 2] = robot.foot_height_m - heights.min(1)
+        pos_w[:, 1:] += shift[:, None]
+    return pos_w, quat_w
+
+
+def _twist(pos_w: np.ndarray, quat_w: np.ndarray, dt: float) -> dict[str, np.ndarray]:
+    w, x, y, z = quat_w.T
+    yaw = np.unwrap(np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)))
+    path = pos_w[:, 0] + 1j * pos_w[:, 1]
+    velocity_h = np.diff(path, prepend=path[0]) / dt * np.exp(-1j * yaw)
+    return {"vx": velocity_h.real, "vy": velocity_h.imag, "yaw_rate": np.diff(yaw, prepend=yaw[0]) / dt}

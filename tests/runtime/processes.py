@@ -1,0 +1,59 @@
+"""`footwork emulate` and `footwork deploy` as processes of their own."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+WAIT_S = 300
+ROOT = Path(__file__).parents[2]
+
+
+@contextmanager
+def footwork(*args, **options):
+    """The process is killed at the end, if it still runs."""
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    env = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "-m", "footwork", *map(str, args)]
+    with subprocess.Popen(command, text=True, env=env, **streams | options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def await_line(process, start):
+    """Read standard error up to a line that starts so."""
+    seen = []
+    for line in process.stderr:
+        if line.startswith(start):
+            return line
+        seen.append(line)
+    raise AssertionError(f"no line starts with {start!r}:\n{''.join(seen)}")
+
+
+class Emulator:
+    def __init__(self, process):
+        self.process = process
+        line = process.stdout.readline()
+        assert line, process.stderr.read()
+        self.address = json.loads(line)["deploy"]
+        self.flags = [word for key, x in self.address.items() for word in (f"--{key.replace('_', '-')}", x)]
+
+    def tell(self, word):
+        self.process.stdin.write(f"{word}\n")
+        self.process.stdin.flush()
+
+    def report(self):
+        """Ends it."""
+        out, err = self.process.communicate("quit\n", timeout=WAIT_S)
+        assert self.process.returncode == 0, err
+        return json.loads(out)
+
+
+@contextmanager
+def emulator(*args):
+    with footwork("emulate", *args, "--json") as process:
+        yield Emulator(process)

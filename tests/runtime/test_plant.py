@@ -1,0 +1,71 @@
+"""The emulator's plant, against closed forms."""
+
+import numpy as np
+import pytest
+
+from footwork import robots
+from footwork.errors import UserError
+from footwork.sim2real.emulator.plant import Plant, PlantSettings
+from footwork.sim2real.runtime.driver import MotorCommand
+
+GO2, G1 = robots.load("go2"), robots.load("g1")
+
+
+def holding(robot, offset=0.0):
+    return MotorCommand(robot.default_joint_pos + offset, robot.kp, robot.kd)
+
+
+def test_the_torque_follows_the_commanded_law_after_the_delay():
+    plant = Plant(GO2, PlantSettings(delay_ms=7, gantry="always"))
+    command = MotorCommand(plant.sense().joint_pos + 0.2, np.full(12, 11.0), np.full(12, 0.3))
+    plant.command(command, feedforward=0.5)
+    plant.advance(0.007)
+    assert not plant.sense().joint_torque.any()
+    for _ in range(20):
+        before = plant.sense()
+        plant.advance(0.001)
+        expected = 0.5 + 11 * (command.target - before.joint_pos) - 0.3 * before.joint_vel
+        assert plant.sense().joint_torque == pytest.approx(expected)
+
+
+def test_the_floor_carries_the_payload_and_the_imu_feels_gravity():
+    plant = Plant(GO2, PlantSettings(payload_kg=3))
+    plant.advance(1.5)
+    assert plant.data.qfrc_constraint[2] == pytest.approx(9.81 * (GO2.model.body_mass.sum() + 3), rel=0.01)
+    assert np.linalg.norm(plant.sense().imu_accel) == pytest.approx(9.81, rel=0.01)
+
+
+def test_the_gyro_is_in_the_bodys_axes():
+    plant = Plant(GO2, PlantSettings(gantry="never"))
+    plant.inject("tilt")
+    plant.data.qvel[3:6] = 0.1, 0.2, 0.3
+    plant.advance(0.001)
+    assert plant.sense().imu_gyro == pytest.approx(plant.data.qvel[3:6])
+
+
+def test_noise_and_loss_have_their_stated_sizes():
+    plant = Plant(GO2, PlantSettings(noise=2, loss=0.3))
+    assert np.std([plant.sense().joint_pos for _ in range(300)], axis=0).mean() == pytest.approx(0.002, 0.1)
+    assert np.mean([plant.lost() for _ in range(2000)]) == pytest.approx(0.3, abs=0.04)
+
+
+def test_the_gantry_lets_go_when_still_targets_move_and_catches_a_damped_robot():
+    plant = Plant(G1)
+    held = []
+    for command, seconds in [
+        *((holding(G1, offset), 0.01) for offset in (0.02, 0.01)),
+        (holding(G1), 0.4),
+        (holding(G1, 0.01), 0.01),
+        (holding(G1)._replace(kp=0 * G1.kp), 0.5),
+    ]:
+        plant.command(command)
+        plant.advance(seconds)
+        held.append(plant.gantry.holding)
+    assert held == [True, True, True, False, True] and plant.data.qpos[2] > 0.75
+
+
+def test_a_wrong_model_is_refused(tmp_path):
+    (tmp_path / "text.xml").write_text("<mujoco><oops/>")
+    for file, words in ((G1.mjcf, "no joint"), (tmp_path / "text.xml", "cannot load"), (tmp_path, "no file")):
+        with pytest.raises(UserError, match=words):
+            Plant(GO2, PlantSettings(model=file))
