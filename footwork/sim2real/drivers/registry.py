@@ -6,8 +6,10 @@ the `hardware` extra, so that --help works.
 
 DRIVERS = {
     "unitree": "footwork.sim2real.drivers.unitree.driver",
+    "feetech": "footwork.sim2real.drivers.feetech.driver",
+    "ros2": "footwork.sim2real.drivers.ros2.driver",
 }
 """By --driver. `create(settings, info: PolicyInfo) -> Driver` touches no hardware."""
 
-INPUTS: tuple[str, ...] = ()
+INPUTS: tuple[str, ...] = ("footwork.sim2real.runtime.vision.sources",)
 """`create(settings, policy: PolicyFile) -> Sequence[InputSource]` gives none for a policy that needs none."""

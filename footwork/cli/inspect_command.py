@@ -1,0 +1,48 @@
+import sys
+from pathlib import Path
+
+from footwork.cli.flags import Options, parse
+from footwork.cli.output import report
+from footwork.errors import UserError
+from footwork.sim2real.drivers.feetech.driver import ArmSettings
+
+
+class Inspect(ArmSettings, Options):
+    """Check an SO-101's zero and gripper (with --port) and its camera's pose (with --rig) before a run.
+
+    You move the arm by hand; nothing is written to it. `footwork markers` makes the sheet that this needs.
+    """
+
+    rig: Path | None = None
+    """A file that names the cameras."""
+    out: Path | None = None
+    """Write the rig again here, with the camera's pose, for `footwork deploy --rig`."""
+    picture: Path | None = None
+    """Write a .png of what a base would get from each camera, beside what it got in training."""
+
+
+def run(args: list[str]) -> None:
+    options, _ = parse("inspect", Inspect, args)
+    from footwork.workflows.inspecting import inspect
+
+    arm = options if options.port or options.calibration else None
+    findings = inspect(arm, options.rig, _ask, out=options.out, picture=options.picture)
+    passed, width = all(finding.passed for finding in findings), max(len(x.name) for x in findings)
+    lines = [
+        f"{'ok  ' if x.passed else 'FAIL'} {x.name:{width}} {x.value:7.1f} {x.unit:3} (at most {x.limit:g})"
+        + ("" if x.passed else f": {x.remedy}")
+        for x in findings
+    ]
+    written = options.out if passed else None
+    if options.out:
+        lines.append(f"Wrote {written}" if written else f"{options.out} is not written until all is well")
+    rows = [x._asdict() | {"passed": x.passed} for x in findings]
+    report(options, {"passed": passed, "checks": rows, "rig": written}, "\n".join(lines))
+    if not passed:
+        raise SystemExit(1)
+
+
+def _ask(words: str) -> None:
+    print(f"{words}, and press Enter.", file=sys.stderr, flush=True)
+    if not sys.stdin.readline():
+        raise UserError("there is no one to press Enter; run this in a terminal")

@@ -1,0 +1,28 @@
+from pathlib import Path
+
+from footwork.cli.flags import Options, parse
+from footwork.cli.output import report
+from footwork.errors import UserError
+from footwork.workflows.new_files import check_free, write_new
+
+
+class Markers(Options):
+    """Write pages to print for the SO-101: a sheet for `footwork inspect`, and markers for the objects."""
+
+    out: Path = Path("markers.pdf")
+    """The PDF to write."""
+
+
+def run(args: list[str]) -> None:
+    options, _ = parse("markers", Markers, args)
+    if options.out.suffix.lower() != ".pdf":
+        raise UserError(f"the pages are a PDF; make {options.out} end in .pdf")
+    check_free(options.out)
+    from footwork.sim2real.runtime.vision.printing import pdf
+
+    path = write_new(options.out, pdf())
+    report(
+        options,
+        {"path": path},
+        f"Wrote {path}. Print it in colour at actual size, and measure its 100 mm line.",
+    )

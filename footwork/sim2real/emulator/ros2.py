@@ -1,0 +1,127 @@
+"""Plays any robot on ROS 2 topics, on loopback."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from footwork.errors import UserError, optional
+from footwork.sim2real.drivers.ros2.topics import Topics
+from footwork.sim2real.emulator.front import Front
+from footwork.sim2real.emulator.plant import Plant
+from footwork.sim2real.runtime.driver import MotorCommand, Signal
+
+_TWIST_S = 0.05
+_REPEAT_S = 0.25
+
+
+class Settings(Topics):
+    domain: int = Field(1, ge=1, le=232)
+    """The DDS domain, on loopback. Never 0, which is where real robots are."""
+    twist: tuple[float, float, float] | None = None
+    """Play a joystick too, which publishes this vx, vy and yaw rate."""
+    fixed_gains: bool = False
+    """Play a robot that ignores the gains' topic, and keeps those of training."""
+
+
+def create(settings: Settings, plant: Plant) -> Front:
+    if 1000 % settings.rate:
+        raise UserError(f"--rate {settings.rate} is not a whole number of 1 ms steps; use one such as 200")
+    with optional("hardware"):
+        return Ros2Front(settings, plant)
+
+
+class Ros2Front(Front):
+    faults = ("frozen_state", "silent_imu", "silent_twist", "rival_sender")
+    buttons = tuple(map(str, Signal))
+
+    def __init__(self, settings: Settings, plant: Plant) -> None:
+        from footwork.sim2real.drivers import dds
+        from footwork.sim2real.drivers.ros2 import messages, readings
+
+        self._take, self._msg, self._readings = dds.take, messages, readings
+        self._settings, self._plant, self.period_s = settings, plant, 1 / settings.rate
+        robot, loopback = plant.robot, dds.loopback()
+        self.deploy_flags = {"driver": "ros2", "interface": loopback, "domain": str(settings.domain)}
+        self.deploy_flags |= {"robot": robot.name} | ({"imu_body": robot.imu_body} if robot.imu_body else {})
+        chosen = settings.model_dump(include=set(Topics.model_fields), exclude_defaults=True)
+        self.deploy_flags |= {name: str(value) for name, value in chosen.items()}
+        self._participant = participant = dds.Participant(loopback, settings.domain)
+        twist, topic = getattr(messages, settings.twist_type), settings.on_dds
+        self._states = participant.writer(topic(settings.state_topic), messages.JointState)
+        self._imus = participant.writer(topic(settings.imu_topic), messages.Imu)
+        self._twists = participant.writer(topic(settings.twist_topic), twist)
+        self._words = participant.writer(topic(settings.signal_topic), messages.String)
+        self._rival = participant.writer(topic(settings.target_topic), messages.JointState)
+        self._gains = participant.reader(topic(settings.gains_topic), messages.JointState, wakes=False)
+        self._targets = participant.reader(topic(settings.target_topic), messages.JointState)
+        self._kp, self._kd = robot.kp, robot.kd
+        self._latest: list[tuple[Any, Any]] = []
+        self._twist_s = self._published_s = 0.0
+
+    def publish(self) -> None:
+        plant, msg = self._plant, self._msg
+        if not self._latest or "frozen_state" not in plant.faults:
+            self._latest = self._sense()
+        self._send_state()
+        header = self._latest[-1][1].header
+        if self._settings.twist and plant.time_s >= self._twist_s and "silent_twist" not in plant.faults:
+            self._twist_s, (vx, vy, yaw_rate) = plant.time_s + _TWIST_S, self._settings.twist
+            twist = msg.Twist(msg.Vector3(vx, vy), msg.Vector3(z=yaw_rate))
+            self._twists.write(
+                twist if self._settings.twist_type == "Twist" else msg.TwistStamped(header, twist)
+            )
+        if "rival_sender" in plant.faults:
+            self._rival.write(self._latest[-1][1])
+
+    def serve(self, timeout_s: float) -> bool:
+        if not self._participant.wait(timeout_s):
+            if time.monotonic() - self._published_s > _REPEAT_S and "stale_state" not in self._plant.faults:
+                self._send_state()  # in lock step, for a controller that has only now connected
+            return False
+        for message in self._take(self._gains):
+            gains = self._values(message, "position", "velocity")
+            if gains is not None and gains.min() >= 0 and not self._settings.fixed_gains:
+                self._kp, self._kd = gains
+        for message in self._take(self._targets):
+            if (target := self._values(message, "position")) is not None and not self._plant.lost():
+                self._plant.command(
+                    MotorCommand(target[0], self._kp, self._kd, bool(self._kd.any() or self._kp.any()))
+                )
+                return True
+        return False
+
+    def press(self, button: str) -> None:
+        self._words.write(self._msg.String(button))
+
+    def close(self) -> None:
+        self._participant.close()
+
+    def _values(self, message: Any, *fields: str) -> np.ndarray | None:
+        with suppress(self._readings.Unusable):
+            joints = self._plant.robot.joint_names
+            values = np.array([self._readings.by_joint(message, joints, field) for field in fields])
+            return values if np.isfinite(values).all() else None
+        return None
+
+    def _send_state(self) -> None:
+        self._published_s = time.monotonic()
+        for writer, message in self._latest:
+            if not (self._plant.lost() or (writer is self._imus and "silent_imu" in self._plant.faults)):
+                writer.write(message)
+
+    def _sense(self) -> list[tuple[Any, Any]]:
+        msg, names, (*joints, quat, gyro, accel) = (
+            self._msg,
+            self._plant.robot.joint_names,
+            self._plant.sense()[:6],
+        )
+        header, unknown = msg.header_at((self._plant.steps + 1000) * 1_000_000), [0.0] * 9
+        w, x, y, z = np.asarray(quat).tolist()
+        spin, push = (msg.Vector3(*np.asarray(values).tolist()) for values in (gyro, accel))
+        imu = msg.Imu(header, msg.Quaternion(x, y, z, w), unknown, spin, unknown, push, unknown)
+        order = np.argsort(names)  # not the policy's, as on most robots
+        state = msg.JointState(header, sorted(names), *(np.asarray(x)[order].tolist() for x in joints))
+        return [(self._imus, imu), (self._states, state)]

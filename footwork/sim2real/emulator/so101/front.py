@@ -1,0 +1,108 @@
+"""The SO-101's front: its serial port, and the files that `footwork deploy` needs."""
+
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import mujoco
+from pydantic import Field
+
+from footwork.errors import UserError, optional
+from footwork.formats import settings
+from footwork.sim2real.drivers.feetech import calibration
+from footwork.sim2real.drivers.feetech.driver import PERIOD_S
+from footwork.sim2real.emulator.front import Front
+from footwork.sim2real.emulator.plant import Plant
+from footwork.sim2real.emulator.so101 import serial_arm
+from footwork.sim2real.runtime.vision import rig
+from footwork.sim2real.runtime.vision.pinhole import Pinhole
+from footwork.tasks.manipulation.cubes import CAMERAS
+
+if TYPE_CHECKING:
+    from footwork.sim2real.emulator.so101.studio import Studio
+
+_WRIST_SIZE = (240, 320)
+
+
+class Settings(settings.Settings):
+    scene: Literal["table", "cubes", "markers", "sheet"] = "table"
+    """cubes is the scene of so101-pick, with its cameras and a perfect tracker; markers has printed markers
+    in place of the tracker; sheet has the cameras and the printed sheet, for `footwork inspect`."""
+    picture_height: int = Field(480, ge=48, le=1536, multiple_of=3)
+    """Of the scene's camera, whose pictures are 4 by 3."""
+    stream: bool = False
+    """Have `footwork deploy` read the cameras as video, as it does real ones. Not for lock step."""
+
+
+def furnish(settings: Settings, spec: mujoco.MjSpec) -> mujoco.MjSpec:
+    if settings.scene != "table":
+        with optional("hardware"):
+            from footwork.sim2real.emulator.so101 import cubes
+        cubes.furnish(spec, settings.scene)
+    return spec
+
+
+def create(settings: Settings, plant: Plant) -> Front:
+    if plant.robot.name != "so101":
+        raise UserError(f"the {plant.robot.name} has no Feetech servos; leave out --front")
+    return So101Front(settings, plant)
+
+
+class So101Front(Front):
+    period_s = PERIOD_S
+
+    def __init__(self, settings: Settings, plant: Plant) -> None:
+        self._plant, self._has_cubes = plant, settings.scene in ("cubes", "markers")
+        self._studio: Studio | None = None
+        self.faults = serial_arm.FAULTS
+        with ExitStack() as opened:
+            folder = Path(opened.enter_context(tempfile.TemporaryDirectory(prefix="footwork-")))
+            self.arm = opened.enter_context(closing(serial_arm.SerialArm(plant)))
+            calibration.write(folder / "so101.json", self.arm.calibration)
+            flags = {"driver": "feetech", "port": self.arm.port, "calibration": str(folder / "so101.json")}
+            if settings.scene != "table":
+                rig.write(folder / "rig.json", self._open_studio(settings, opened))
+                flags["rig"] = str(folder / "rig.json")
+            self.deploy_flags, self._opened = flags, opened.pop_all()
+
+    def publish(self) -> None:
+        self.arm.measure()
+        if self._studio:
+            self._studio.update()
+
+    def serve(self, timeout_s: float) -> bool:
+        return self.arm.serve(timeout_s)
+
+    def report(self) -> Mapping[str, Any]:
+        if not self._has_cubes:
+            return {}
+        from footwork.sim2real.emulator.so101 import cubes
+
+        data = self._plant.data
+        return {
+            "objects": cubes.poses(data.model, data.xpos, data.xquat),
+            "on_target": cubes.on_target(self._plant),
+        }
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _open_studio(self, settings: Settings, opened: ExitStack) -> rig.Rig:
+        from footwork.sim2real.emulator.so101 import cubes, studio
+
+        if self._has_cubes:
+            cubes.scatter(self._plant)
+        self.faults += studio.FAULTS
+        sizes = {"scene": (settings.picture_height, settings.picture_height * 4 // 3), "wrist": _WRIST_SIZE}
+        self._studio = opened.enter_context(closing(studio.Studio(self._plant, sizes)))
+        url, suffix, mount = self._studio.url, "mjpg" if settings.stream else "jpg", CAMERAS["scene"]
+        pose = Pinhole(pos=mount.pos, looks_at=mount.looks_at, up=mount.up, fovy_deg=mount.fovy_deg)
+        cameras = {
+            "scene": rig.RigCamera(source=f"{url}/scene.{suffix}", pose=pose if self._has_cubes else None),
+            "wrist": rig.RigCamera(source=f"{url}/wrist.{suffix}"),
+        }
+        return rig.Rig(
+            cameras=cameras, objects=f"{url}/objects" if settings.scene == "cubes" else rig.MARKERS
+        )

@@ -1,0 +1,136 @@
+"""The arm's six servos, on a pseudo-terminal."""
+
+import contextlib
+import os
+import select
+import tty
+from collections import deque
+
+import mujoco
+import numpy as np
+
+from footwork.sim2real.drivers.feetech import registers as reg
+from footwork.sim2real.drivers.feetech.calibration import JOINT_LIMITS, JOINTS, Calibration, ServoCalibration
+from footwork.sim2real.drivers.feetech.packets import Packet, Parser
+from footwork.sim2real.drivers.feetech.registers import Alarm
+from footwork.sim2real.drivers.feetech.servos import GRIPPER_SETUP
+from footwork.sim2real.emulator.plant import Plant
+from footwork.sim2real.emulator.so101.chain import Chain
+from footwork.sim2real.emulator.so101.servo import MODEL_P_GAIN, Servo
+from footwork.sim2real.runtime.driver import MotorCommand
+
+FAULTS = (
+    "bad_crc",
+    "overheat",
+    "low_battery",
+    "motor_fault",
+    "rival_sender",
+    "servo_reset",
+    "servo_unplugged",
+)
+FOLDED = (0.0, -1.745, 1.69, 1.2, 0.0, -0.17)
+"""The pose in which the arm rests without torque."""
+# Horns are fitted anyhow, and nobody holds the middle pose exactly.
+_RAW_AT_ZERO = (3100, 990, 2075, 310, 3890, 1180)
+_HELD_RAD = (0.06, -0.09, 0.12, -0.05, 0.0, 0.3)
+
+
+class SerialArm:
+    """It has been calibrated, and still has the goals of an earlier run."""
+
+    def __init__(self, plant: Plant) -> None:
+        self._plant = plant
+        self._stall_torque = plant.effort_limit.max()  # the model's gripper has its torque limit built in
+        self.servos = [Servo(i + 1, raw) for i, raw in enumerate(_RAW_AT_ZERO)]
+        for servo, joint, held, goal in zip(self.servos, JOINTS, _HELD_RAD, plant.robot.default_joint_pos):
+            servo.calibrate(held, None if joint == "wrist_roll" else JOINT_LIMITS[joint])
+            servo[reg.GOAL_POSITION] = servo.ticks(goal)
+        self.servos[-1][reg.TORQUE_LIMIT] = GRIPPER_SETUP[reg.MAX_TORQUE]
+        self._chain, self._parser = Chain(self.servos), Parser()
+        self._requests: deque[Packet] = deque()
+        plant.data.qpos[plant.qpos_ids] = FOLDED
+        mujoco.mj_forward(plant.model, plant.data)
+        self.measure()
+        # Our end of the far side stays open, or the terminal would hang up between clients.
+        self._near, self._far = os.openpty()
+        tty.setraw(self._far)
+        os.set_blocking(self._near, False)
+        self.port = os.ttyname(self._far)
+
+    @property
+    def calibration(self) -> Calibration:
+        stored = {"id": reg.ID, "homing_offset": reg.HOMING_OFFSET}
+        stored |= {"range_min": reg.MIN_POSITION, "range_max": reg.MAX_POSITION}
+        return Calibration(
+            {
+                joint: ServoCalibration(drive_mode=0, **{key: servo[x] for key, x in stored.items()})
+                for joint, servo in zip(JOINTS, self.servos)
+            }
+        )
+
+    def measure(self) -> None:
+        """Brings the registers up to date with the plant."""
+        state = self._plant.sense()
+        assert state.joint_torque is not None
+        loads = state.joint_torque / self._stall_torque
+        for servo, angle, speed, load in zip(self.servos, state.joint_pos, state.joint_vel, loads):
+            servo.measure(np.nan_to_num(angle), speed, load)
+            if np.isnan(angle):
+                servo[reg.STATUS] = Alarm.ANGLE_SENSOR
+
+    def serve(self, timeout_s: float) -> bool:
+        """Whether a motor command came. Requests behind it wait, as they are the next cycle's."""
+        if not self._requests and select.select([self._near], [], [], max(timeout_s, 0))[0]:
+            self._requests += self._parser.feed(os.read(self._near, 4096))
+        self._chain.commanded = False
+        while self._requests and not self._chain.commanded:
+            request = self._requests.popleft()
+            if not self._plant.lost():
+                self._answer(request)
+        return self._chain.commanded
+
+    def close(self) -> None:
+        os.close(self._near)
+        os.close(self._far)
+
+    def _answer(self, request: Packet) -> None:
+        before, faults = self._settings(), self._plant.faults
+        self._act_out_faults()
+        replies = [reply.encode() for reply in self._chain.answer(request)]
+        self._act_out_faults()
+        if self._settings() != before:
+            self._drive()
+        if "bad_crc" in faults:
+            replies = [reply[:-1] + bytes([reply[-1] ^ 0x55]) for reply in replies]
+        if replies and "stale_state" not in faults and not self._plant.lost():
+            with contextlib.suppress(BlockingIOError):  # nobody is listening
+                os.write(self._near, b"".join(replies))
+
+    def _settings(self) -> list[bytearray]:
+        return [servo.table[: reg.POSITION.address] for servo in self.servos]
+
+    def _drive(self) -> None:
+        plant, servos = self._plant, self.servos
+        on = np.array([servo[reg.TORQUE_ENABLE] == 1 and servo[reg.MODE] == 0 for servo in servos])
+        gain = np.array([servo[reg.P_GAIN] / MODEL_P_GAIN for servo in servos])
+        duty = np.array([min(servo[reg.TORQUE_LIMIT] / reg.FULL_DUTY, 1) for servo in servos])
+        goals = [servo.goal_rad(angle) for servo, angle in zip(servos, plant.data.qpos[plant.qpos_ids])]
+        plant.effort_limit[:] = self._stall_torque * duty
+        kp, kd = on * gain * plant.robot.kp, on * plant.robot.kd
+        plant.command(MotorCommand(np.array(goals), kp, kd, torque_on=bool(on.any())))
+
+    def _act_out_faults(self) -> None:
+        faults, (pan, lift, elbow, *_, gripper) = self._plant.faults, self.servos
+        if "overheat" in faults:
+            lift[reg.TEMPERATURE] = 68
+        if "low_battery" in faults:
+            for servo in self.servos:
+                servo[reg.VOLTAGE] = 44
+        if "motor_fault" in faults:
+            elbow[reg.STATUS] = Alarm.OVERLOAD
+        if "rival_sender" in faults:
+            pan[reg.GOAL_POSITION] = pan.ticks(0.2)
+        if "servo_reset" in faults:
+            gripper[reg.TORQUE_ENABLE] = 0
+        if "servo_unplugged" in faults:
+            self._chain.servos = self.servos[:-1]

@@ -1,0 +1,75 @@
+"""One STS3215: its table of registers, between the bus and a joint."""
+
+import math
+
+from footwork.sim2real.drivers.feetech import registers as reg
+from footwork.sim2real.drivers.feetech.registers import TICKS_PER_TURN, Alarm, Register
+
+MODEL_P_GAIN = 16
+"""The setting that the model's stiffness stands for."""
+_TICKS_PER_RAD = TICKS_PER_TURN / (2 * math.pi)
+_HOMED = TICKS_PER_TURN // 2 - 1
+_FACTORY = {
+    reg.FIRMWARE: 3 | 10 << 8,
+    reg.MODEL_NUMBER: reg.MODEL,
+    reg.RETURN_DELAY: 250,
+    reg.REPLY_LEVEL: 1,
+    reg.MAX_POSITION: TICKS_PER_TURN - 1,
+    reg.MAX_TEMPERATURE: 70,
+    reg.MAX_TORQUE: reg.FULL_DUTY,
+    reg.PHASE: 0x0C,
+    reg.P_GAIN: 32,
+    reg.D_GAIN: 32,
+    reg.PROTECTION_CURRENT: 500,
+    reg.OVERLOAD_TORQUE: 80,
+    reg.TORQUE_LIMIT: reg.FULL_DUTY,
+    reg.LOCK: 1,
+}
+_READ_ONLY = {*range(reg.ID.address), *range(reg.POSITION.address, reg.CURRENT.end)}
+
+
+class Servo:
+    def __init__(self, servo_id: int, raw_at_zero: int) -> None:
+        """`raw_at_zero` is what the encoder reads at the joint's zero. It depends on the horn's fit."""
+        self.table = bytearray(reg.TABLE_SIZE)
+        self.deferred = b""
+        self._raw_at_zero = raw_at_zero
+        for register, value in {**_FACTORY, reg.ID: servo_id}.items():
+            self[register] = value
+
+    def __getitem__(self, register: Register) -> int:
+        return register.decode(self.table)
+
+    def __setitem__(self, register: Register, value: int) -> None:
+        self.table[register.address : register.end] = register.encode(value)
+
+    def write(self, address: int, data: bytes) -> None:
+        for place, byte in zip(range(address, reg.TABLE_SIZE), data):
+            if place not in _READ_ONLY:
+                self.table[place] = byte
+
+    def calibrate(self, held_rad: float, stops_rad: tuple[float, float] | None) -> None:
+        """As a person does with LeRobot: hold the joint near its middle, then sweep it to its stops."""
+        self[reg.HOMING_OFFSET] = self._raw(held_rad) - _HOMED
+        if stops_rad:
+            self[reg.MIN_POSITION], self[reg.MAX_POSITION] = map(self.ticks, stops_rad)
+
+    def ticks(self, angle_rad: float) -> int:
+        return (self._raw(angle_rad) - self[reg.HOMING_OFFSET]) % TICKS_PER_TURN
+
+    def goal_rad(self, angle_rad: float) -> float:
+        """Where it pulls a joint that is now at this angle."""
+        goal = min(max(self[reg.GOAL_POSITION], self[reg.MIN_POSITION]), self[reg.MAX_POSITION])
+        return (round(angle_rad * _TICKS_PER_RAD) + goal - self.ticks(angle_rad)) / _TICKS_PER_RAD
+
+    def measure(self, angle_rad: float, speed_rad_s: float, load: float) -> None:
+        """`load` is a share of the stall torque."""
+        unit = 1 if self[reg.PHASE] & reg.PHASE_FINE_SPEED else reg.COARSE_SPEED
+        self[reg.POSITION] = self.ticks(angle_rad)
+        self[reg.SPEED] = max(-0x7FFF, min(0x7FFF, round(speed_rad_s * _TICKS_PER_RAD / unit)))
+        self[reg.LOAD] = round(max(-1, min(1, load)) * reg.FULL_DUTY)
+        self[reg.MOVING] = int(self[reg.SPEED] != 0)
+        self[reg.VOLTAGE], self[reg.TEMPERATURE], self[reg.STATUS] = 60, 35, Alarm(0)
+
+    def _raw(self, angle_rad: float) -> int:
+        return (self._raw_at_zero + round(angle_rad * _TICKS_PER_RAD)) % TICKS_PER_TURN

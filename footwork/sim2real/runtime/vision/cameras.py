@@ -1,0 +1,139 @@
+"""Cameras, through OpenCV, and their pictures as a base policy wants them."""
+
+import threading
+from typing import Protocol
+from urllib.parse import urlsplit
+
+import numpy as np
+
+from footwork.errors import UserError, optional
+from footwork.sim2real.runtime.vision.fetching import TIMEOUT_S, fetch, shown
+from footwork.sim2real.runtime.vision.pinhole import mapped
+from footwork.sim2real.runtime.vision.rig import RigCamera
+
+with optional("hardware"):
+    import cv2
+
+_TIMEOUT_MS = int(1000 * TIMEOUT_S)
+
+
+class Camera(Protocol):
+    def picture(self) -> np.ndarray:
+        """(height, width, 3), 8-bit RGB, of the moment of the call. It may wait, and any thread may ask."""
+
+    def close(self) -> None: ...
+
+
+def open_camera(name: str, rigged: RigCamera) -> Camera:
+    cv2.setNumThreads(1)  # the other cores are the loop's and the base's
+    source = rigged.source
+    stills = str(source).startswith(("http://", "https://")) and urlsplit(str(source)).path.endswith(".jpg")
+    camera: Camera = Stills(str(source)) if stills else Stream(source, rigged.size)
+    try:
+        height, width, _ = camera.picture().shape
+        if rigged.size not in (None, (width, height)):
+            raise UserError(
+                f"the camera {name} gives {width}x{height} pixels, not the rig's {rigged.size}; "
+                "set a size that it has, and run `footwork inspect` again"
+            )
+    except BaseException:
+        camera.close()
+        raise
+    return camera
+
+
+class Stills:
+    def __init__(self, url: str) -> None:
+        self._url = url
+
+    def picture(self) -> np.ndarray:
+        data = fetch(self._url)
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
+        if image is None:
+            raise UserError(f"{shown(self._url)} does not send a picture; check the camera's address")
+        return np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB))
+
+    def close(self) -> None:
+        pass
+
+
+class Stream:
+    """A thread keeps reading, since OpenCV would otherwise hand out frames that have waited in a queue."""
+
+    def __init__(self, source: int | str, size: tuple[int, int] | None) -> None:
+        self._source, self._capture = source, _capture(source, size)
+        self._arrived = threading.Condition()
+        self._frame: np.ndarray | None = None
+        self._ended = self._closing = False
+        self._thread = threading.Thread(target=self._keep_reading, name="camera", daemon=True)
+        self._thread.start()
+
+    def picture(self) -> np.ndarray:
+        """The next frame, so that a camera that has frozen never passes for a scene that stands still."""
+        with self._arrived:
+            last = self._frame
+            self._arrived.wait_for(lambda: self._frame is not last or self._ended, TIMEOUT_S)
+            frame = self._frame
+        if frame is None or frame is last:
+            raise UserError(
+                f"the camera {shown(self._source)} gives no picture; "
+                "check its cable, and that no other program has it"
+            )
+        return np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
+
+    def close(self) -> None:
+        self._closing = True
+        self._thread.join(2.0)
+
+    def _keep_reading(self) -> None:
+        while not self._ended:
+            got, frame = self._capture.read()
+            with self._arrived:
+                self._frame, self._ended = frame if got else self._frame, self._closing or not got
+                self._arrived.notify_all()
+        self._capture.release()
+
+
+def _capture(source: int | str, size: tuple[int, int] | None) -> cv2.VideoCapture:
+    if "://" in str(source):
+        waits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, _TIMEOUT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, _TIMEOUT_MS]
+        # Each decoding thread would hold a frame back.
+        return cv2.VideoCapture(source, cv2.CAP_FFMPEG, [*waits, cv2.CAP_PROP_N_THREADS, 1])
+    capture = cv2.VideoCapture(source)
+    # Uncompressed, two cameras do not fit on one USB 2 bus.
+    capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
+    if size:
+        capture.set(cv2.CAP_PROP_FRAME_WIDTH, size[0])
+        capture.set(cv2.CAP_PROP_FRAME_HEIGHT, size[1])
+    return capture
+
+
+def as_trained(image: np.ndarray, rigged: RigCamera, height: int, width: int) -> np.ndarray:
+    """The picture at a base's size, and as near as can be to what the camera of training would see."""
+    if rigged.pose and rigged.trained:
+        fine = max(1, image.shape[0] // height)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        homography = _trained_to_real(rigged, image, fine * height, fine * width)
+        size = (fine * width, fine * height)
+        middle = cv2.warpPerspective(image, homography, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    else:
+        scale = min(image.shape[0] / height, image.shape[1] / width) / rigged.zoom
+        rows, columns = max(1, round(height * scale)), max(1, round(width * scale))
+        top, left = (image.shape[0] - rows) // 2, (image.shape[1] - columns) // 2
+        middle = image[top : top + rows, left : left + columns]
+    return np.asarray(cv2.resize(middle, (width, height), interpolation=cv2.INTER_AREA))
+
+
+def coverage(image: np.ndarray, rigged: RigCamera) -> float:
+    """The share of the trained camera's square view that is in this picture."""
+    side = 32
+    grid = np.indices((side, side)).reshape(2, -1).T
+    pixels = mapped(_trained_to_real(rigged, image, side, side), grid)
+    return float(((pixels >= 0) & (pixels <= image.shape[1::-1])).all(1).mean())
+
+
+def _trained_to_real(rigged: RigCamera, image: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Exact for whatever lies on the table."""
+    assert rigged.pose and rigged.trained
+    to_table = np.linalg.inv(rigged.trained.from_plane(height, width))
+    return np.asarray(rigged.pose.from_plane(*image.shape[:2]) @ to_table)

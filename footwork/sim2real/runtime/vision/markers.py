@@ -1,0 +1,87 @@
+"""From markers in a picture to the poses of objects, and of the camera."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from footwork.errors import UserError, optional
+from footwork.sim2real.runtime.vision.objects import TARGET, Pose
+from footwork.sim2real.runtime.vision.patterns import CUBE_M, DICTIONARY, SHEET, STICKERS, Sticker
+from footwork.sim2real.runtime.vision.pinhole import Pinhole, camera_matrix, mapped
+
+with optional("hardware"):
+    import cv2
+
+ON_TABLE_M = 0.01
+"""A cube that seems lower than this lies on the table. A marker's distance is less sure than its bearing."""
+FEWEST_ON_SHEET = 6
+_LEAST_TILT_DEG = 15
+_NO_DISTORTION = np.zeros(5)
+
+
+def detect(image: np.ndarray) -> dict[int, np.ndarray]:
+    """(4, 2) corners by number. A number that is seen twice is left out, since either could be meant."""
+    settings = cv2.aruco.DetectorParameters()
+    settings.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_SUBPIX
+    red, green, blue = cv2.split(image)
+    brightest = cv2.max(cv2.max(red, green), blue)  # in grey, blue is nearly as dark as its marker
+    corners, found, _ = cv2.aruco.ArucoDetector(DICTIONARY, settings).detectMarkers(brightest)
+    numbers = [] if found is None else np.ravel(found).tolist()
+    return {n: x.reshape(4, 2).astype(float) for n, x in zip(numbers, corners) if numbers.count(n) == 1}
+
+
+def locate_objects(image: np.ndarray, camera: Pinhole) -> dict[str, Pose]:
+    found, size = detect(image), image.shape[:2]
+    return {
+        name: _pose(found[sticker.marker.number], sticker, name != TARGET, camera, size)
+        for name, sticker in STICKERS.items()
+        if sticker.marker.number in found
+    }
+
+
+def _pose(
+    corners: np.ndarray, sticker: Sticker, is_cube: bool, camera: Pinhole, size: tuple[int, ...]
+) -> Pose:
+    height_m = sticker.height_m
+    if is_cube:
+        square = np.column_stack([sticker.marker.corners, np.zeros(4)])
+        matrix, method = camera.matrix(*size), cv2.SOLVEPNP_IPPE_SQUARE
+        _, _, offset = cv2.solvePnP(square, corners, matrix, _NO_DISTORTION, flags=method)
+        measured_m = camera.pos[2] + (camera.rotation.T @ offset.ravel())[2]
+        height_m = measured_m if measured_m > height_m + ON_TABLE_M else height_m
+    level = mapped(np.linalg.inv(camera.from_plane(*size, z_m=height_m)), corners)
+    turn = (sticker.marker.corners @ [1, -1j]) @ (level @ [1, 1j])
+    x, y = level.mean(0)
+    return Pose((x, y, height_m - CUBE_M / 2 * is_cube), float(np.angle(turn)))
+
+
+def locate_camera(found: Mapping[int, np.ndarray], height: int, width: int) -> tuple[Pinhole, float]:
+    """From the markers of the sheet. Also gives how far they are from where it puts them, in pixels."""
+    seen = [marker for marker in SHEET if marker.number in found]
+    if len(seen) < FEWEST_ON_SHEET:
+        raise UserError(
+            f"the camera sees {len(seen)} of the sheet's {len(SHEET)} markers, and needs {FEWEST_ON_SHEET}; "
+            "lay the sheet before the arm, in good light, and turn the arm aside"
+        )
+    on_table = np.concatenate([marker.corners for marker in seen])
+    points = np.column_stack([on_table, np.zeros(len(on_table))]).astype(np.float32)
+    pixels = np.concatenate([found[marker.number] for marker in seen]).astype(np.float32)
+    flags = cv2.CALIB_USE_INTRINSIC_GUESS | cv2.CALIB_FIX_PRINCIPAL_POINT | cv2.CALIB_FIX_ASPECT_RATIO
+    flags |= cv2.CALIB_ZERO_TANGENT_DIST | cv2.CALIB_FIX_K1 | cv2.CALIB_FIX_K2 | cv2.CALIB_FIX_K3
+    guess = camera_matrix(height, height, width)
+    error_px, matrix, _, turns, shifts = cv2.calibrateCamera(
+        [points], [pixels], (width, height), guess, _NO_DISTORTION.copy(), flags=flags
+    )
+    rotation = cv2.Rodrigues(turns[0])[0]
+    pos, (_, down, ahead) = -rotation.T @ shifts[0].ravel(), rotation
+    # From straight above, a longer lens further away gives the same picture.
+    if not _LEAST_TILT_DEG < math.degrees(math.acos(np.clip(-ahead[2], -1, 1))) < 90 - _LEAST_TILT_DEG:
+        raise UserError("the camera looks straight down or along the table; tilt it to about 45 degrees")
+    pinhole = Pinhole(
+        pos=pos.round(5).tolist(),
+        looks_at=(pos - ahead * pos[2] / ahead[2]).round(5).tolist(),
+        up=(-down).round(5).tolist(),
+        fovy_deg=round(math.degrees(2 * math.atan(height / 2 / matrix[1, 1])), 3),
+    )
+    return pinhole, float(error_px)

@@ -1,0 +1,133 @@
+"""The flags of `footwork deploy` for a policy that sees, and the inputs that they make."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field
+
+from footwork.errors import UserError
+from footwork.formats import overrides, settings
+from footwork.formats.base_file import BaseFile
+from footwork.formats.base_policy import Base
+from footwork.formats.lerobot_units import Arm
+from footwork.formats.locating import find_base
+from footwork.formats.policy_file import PolicyFile
+from footwork.policies.bases import BaseSettings, open_base
+from footwork.sim2real.runtime.inputs import InputSource, Tick
+from footwork.sim2real.runtime.vision import rig as rig_file
+from footwork.sim2real.runtime.vision.objects import Locate, ObjectPoses, ask_tracker
+from footwork.sim2real.runtime.vision.planning import BasePlanner, log
+
+if TYPE_CHECKING:
+    from footwork.sim2real.runtime.vision.cameras import Camera
+
+
+class Settings(settings.Settings):
+    rig: Path | None = None
+    """For a policy that sees: the file that names its cameras, as `footwork inspect` writes it."""
+    instruction: str | None = Field(None, min_length=1, max_length=1000)
+    """What its base is told, such as "put the red cube on the target"."""
+    base: str | None = None
+    """That base, if its file is not beside the policy's: a file, a LeRobot policy, or ws://HOST:PORT."""
+
+
+def create(settings: Settings, policy: PolicyFile) -> Sequence[InputSource]:
+    if "base_action" not in policy.inputs and (settings.instruction or settings.base):
+        raise UserError(f"{policy.name} has no base; leave out --instruction and --base")
+    if not {"base_action", *ObjectPoses.names} & set(policy.inputs):
+        return []
+    if settings.rig is None:
+        raise UserError(f"{policy.name} needs cameras; give --rig, the file that `footwork inspect` writes")
+    return [Vision(policy, settings.rig, settings.instruction, settings.base)]
+
+
+class Vision(InputSource):
+    """All that a policy needs of a rig: its base's actions, the poses of objects, or both."""
+
+    def __init__(
+        self,
+        policy: PolicyFile,
+        rig: rig_file.Rig | Path | str,
+        instruction: str | None = None,
+        base: Base | Path | str | None = None,
+        locate: Locate | None = None,
+    ) -> None:
+        """`locate` is a tracker of your own, in place of the rig's."""
+        self._policy, self._instruction, self._base, self._locate = policy, instruction, base, locate
+        self._rig = rig if isinstance(rig, rig_file.Rig) else rig_file.read(Path(rig))
+        ours = ("base_action", "base_features", *ObjectPoses.names)
+        self.names = tuple(name for name in ours if name in policy.inputs)
+        if "base_action" in self.names and not (instruction or "").strip():
+            raise UserError('the base needs --instruction, such as "put the red cube on the target"')
+        self._cameras: dict[str, Camera] = {}
+        self._parts: list[InputSource] = []
+        self._opened = ExitStack()
+
+    def open(self) -> None:
+        if "base_action" in self.names:
+            base = self._opened.enter_context(closing(self._open_base()))
+            look = partial(self._look, base.cameras)
+            for name in base.cameras:
+                self._open_camera(name)
+            features = "base_features" in self.names
+            self._parts.append(BasePlanner(base, look, self._instruction or "", self._policy.info, features))
+        if set(ObjectPoses.names) & set(self.names):
+            self._parts.append(ObjectPoses(self._locate or self._rigs_tracker()))
+        for part in self._parts:
+            self._opened.callback(part.close)
+            part.open()
+
+    def read(self, tick: Tick) -> Mapping[str, np.ndarray] | None:
+        return {name: x for part in self._parts for name, x in (part.read(tick) or {}).items()}
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _open_base(self) -> Base:
+        info, source = self._policy.info, self._base
+        if not (source is None or isinstance(source, Path | str)):
+            return source
+        source = source or find_base(Path(self._policy.name), info)
+        arm = Arm(info.robot, info.joint_names, np.array(info.joint_limits))
+        base = open_base(
+            str(source), arm, overrides.apply(BaseSettings(), info.base.settings if info.base else {})
+        )
+        if isinstance(base, BaseFile):
+            if base.info.joint_names != info.joint_names:
+                raise UserError(
+                    f"{base.name} is for other joints than {self._policy.name}; give its own base"
+                )
+            if info.base and base.sha256 != info.base.sha256:
+                log.warning("%s is not the base that %s was trained on", base.name, self._policy.name)
+        return base
+
+    def _open_camera(self, name: str) -> "Camera":
+        from footwork.sim2real.runtime.vision.cameras import open_camera
+
+        if name not in self._cameras:
+            self._cameras[name] = self._opened.enter_context(
+                closing(open_camera(name, self._rig.camera(name)))
+            )
+        return self._cameras[name]
+
+    def _look(self, sizes: Mapping[str, tuple[int, int]]) -> dict[str, np.ndarray]:
+        from footwork.sim2real.runtime.vision.cameras import as_trained
+
+        # All are taken before any is worked on, so that they are of one moment.
+        images = {name: self._cameras[name].picture() for name in sizes}
+        return {name: as_trained(images[name], self._rig.camera(name), *size) for name, size in sizes.items()}
+
+    def _rigs_tracker(self) -> Locate:
+        if self._rig.objects != rig_file.MARKERS:
+            return partial(ask_tracker, self._rig.objects)
+        from footwork.sim2real.runtime.vision.markers import locate_objects
+
+        for name, rigged in self._rig.cameras.items():
+            if pose := rigged.pose:
+                camera = self._open_camera(name)
+                return lambda: locate_objects(camera.picture(), pose)
+        raise UserError("markers need a camera whose pose is known; measure it with `footwork inspect`")
