@@ -1,0 +1,106 @@
+"""The exercise of an arm: bring the point between its fingertips to goals all over the trained region."""
+
+import math
+from collections.abc import Mapping
+
+import mujoco
+import numpy as np
+
+from footwork import robots
+from footwork.errors import UserError
+from footwork.formats.policy_file import PolicyFile
+from footwork.robots import Robot
+from footwork.sim2real.check.conditions import GAIN, NOISE, Axis, Conditions, Outcome
+from footwork.sim2real.check.plant import READINGS, Broken, Plant
+from footwork.sim2real.check.scene import Scene
+
+COMMANDS = ("x", "y", "z")
+SITE = "grasp"
+GOALS_PER_TRIAL = 10
+REACH_S = 3.0
+PASSING_SHARE = 0.9
+_MOST_POSES = 200_000
+
+ARM_AXES = {
+    "joint_friction": Axis("x model's", 1.0, (0.0, 21.0), 0.25),
+    "payload": Axis("kg", 0.0, (0.0, 0.6), 0.005),
+    "delay": Axis("ms", 0.0, (0.0, 400.0), 5.0),
+    "gain": GAIN,
+    "noise": NOISE,
+    "push": Axis("N", 0.0, (0.0, 6.0), 0.05),
+}
+
+
+def is_arm(robot: Robot) -> bool:
+    return bool(mujoco.mj_name2id(robot.model, mujoco.mjtObj.mjOBJ_SITE, SITE) >= 0)
+
+
+def reaches(policy: PolicyFile) -> bool:
+    commands = tuple(command.name for command in policy.info.commands)
+    return commands == COMMANDS and policy.inputs.keys() <= set(READINGS)
+
+
+class Reaching:
+    error_name = f"distance that {PASSING_SHARE:.0%} of goals end within, cm"
+    error_limit = 2.0
+    levels = 8
+    axes: Mapping[str, Axis] = ARM_AXES
+
+    def __init__(self, scene: Scene, policy: PolicyFile, trials: int, seed: int) -> None:
+        self._scene, self._policy, self._seed = scene, policy, seed
+        # Links are found through their joints, whose names every model of the arm shares.
+        ours = robots.load(policy.info.robot).model
+        wrist = ours.joint(ours.body_jntadr[ours.site(SITE).bodyid[0]]).name
+        self._hand, self._point = int(scene.model.joint(wrist).bodyid[0]), ours.site(SITE).pos.copy()
+        self._base = int(scene.model.body_parentid[scene.model.joint(policy.info.joint_names[0]).bodyid[0]])
+        self._goals = self._reachable_goals(trials * GOALS_PER_TRIAL)
+
+    def __call__(self, conditions: Conditions) -> Outcome:
+        plant = Plant(self._scene, self._policy, conditions, self._hand)
+        try:
+            distances_cm = [100 * self._trial(plant, i, conditions.push) for i in range(len(self._goals))]
+        except Broken as broken:
+            return Outcome(str(broken), None)
+        error = float(np.quantile(distances_cm, PASSING_SHARE, method="inverted_cdf"))
+        missed = sum(distance > self.error_limit for distance in distances_cm)
+        fault = f"missed {missed} of {len(distances_cm)} goals"
+        return Outcome(fault if error > self.error_limit else None, error)
+
+    def _trial(self, plant: Plant, number: int, push_n: float) -> float:
+        info, goal, random = (
+            self._policy.info,
+            self._goals[number],
+            np.random.default_rng([self._seed, number]),
+        )
+        qpos = plant.model.qpos0.copy()
+        qpos[self._scene.qpos_ids] = info.default_joint_pos
+        plant.start(qpos, random)
+        direction = random.normal(size=3)
+        plant.data.xfrc_applied[self._hand, :3] = push_n * direction / np.linalg.norm(direction)
+        for _ in range(math.ceil(REACH_S / info.control_dt)):
+            plant.tick(command=goal)
+        return float(np.linalg.norm(self._grasp_pos_b(plant.data) - goal))
+
+    def _grasp_pos_b(self, data: mujoco.MjData) -> np.ndarray:
+        pos_w = data.xpos[self._hand] + data.xmat[self._hand].reshape(3, 3) @ self._point
+        return np.asarray((pos_w - data.xpos[self._base]) @ data.xmat[self._base].reshape(3, 3))
+
+    def _reachable_goals(self, count: int) -> list[np.ndarray]:
+        """The commands' ranges are a box, whose corners may be out of reach or inside the arm."""
+        scene, info, random = self._scene, self._policy.info, np.random.default_rng(self._seed)
+        low, high = np.array([command.range for command in info.commands]).T
+        limits = np.clip(info.joint_limits, -math.pi, math.pi).T
+        data, goals = mujoco.MjData(scene.model), []
+        for _ in range(_MOST_POSES):
+            data.qpos[scene.qpos_ids] = random.uniform(*limits)
+            mujoco.mj_kinematics(scene.model, data)
+            goal = self._grasp_pos_b(data)
+            if ((low <= goal) & (goal <= high)).all():
+                mujoco.mj_collision(scene.model, data)
+                goals += [] if (data.contact.dist < 0).any() else [goal]
+            if len(goals) == count:
+                return goals
+        raise UserError(
+            f"the arm in {scene.path} cannot reach the policy's goals without touching something; "
+            "check its size, and that its links do not overlap"
+        )

@@ -1,0 +1,93 @@
+"""Moving one condition at a time away from nominal, until the policy fails."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise
+from threading import Event
+
+import numpy as np
+
+from footwork.sim2real.check.conditions import Conditions, Exercise, Outcome, Range
+
+
+@dataclass(frozen=True)
+class Point:
+    value: float
+    failure: str | None
+    error: float | None
+
+
+@dataclass(frozen=True)
+class Margin:
+    unit: str
+    nominal: float
+    trained: Range | None
+    survived: Range
+    """Every value that was tried in here passed."""
+    below: Point | None
+    """The nearest failure under that range, or None if the search ended first."""
+    above: Point | None
+    points: tuple[Point, ...]
+
+    @property
+    def fails_within_training(self) -> bool:
+        failures = (point.value for point in (self.below, self.above) if point)
+        return self.trained is not None and any(self.trained[0] <= x <= self.trained[1] for x in failures)
+
+
+def sweep(
+    exercise: Exercise,
+    nominal: Outcome,
+    trained: Mapping[str, Range],
+    *,
+    levels: int,
+    threads: int,
+) -> dict[str, Margin]:
+    """Each way, `levels` even steps up to the first failure, and then the last step is halved twice."""
+    axes, abandoned = exercise.axes, Event()
+
+    def search(name: str, end: float) -> list[Point]:
+        axis, start = axes[name], axes[name].nominal
+        points: dict[float, Point] = {}
+
+        def passes(value: float) -> bool:
+            value = round(round(value / axis.resolution) * axis.resolution, 9)
+            if value not in points and (value - start) * (end - start) > 0 and not abandoned.is_set():
+                outcome = exercise(Conditions(**{name: value}))
+                points[value] = Point(value, outcome.failure, outcome.error)
+            return value not in points or points[value].failure is None
+
+        _narrow(passes, np.linspace(start, end, levels + 1).tolist())
+        return list(points.values())
+
+    def both_ways(name: str) -> Margin:
+        start, (low, high) = axes[name].nominal, axes[name].span
+        points = [Point(start, nominal.failure, nominal.error)]
+        points += search(name, min(low, start)) + search(name, max(high, start))
+        return _margin(axes[name].unit, start, trained.get(name), sorted(points, key=lambda x: x.value))
+
+    if threads == 1:  # cameras must stay in the thread that made them
+        return {name: both_ways(name) for name in axes}
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            return dict(zip(axes, pool.map(both_ways, axes)))
+        finally:
+            abandoned.set()  # after Ctrl-C, the threads should not work through the rest
+
+
+def _narrow(passes: Callable[[float], bool], values: list[float]) -> None:
+    for good, bad in pairwise(values):
+        if not passes(bad):
+            for _ in range(2):
+                middle = (good + bad) / 2
+                good, bad = (middle, bad) if passes(middle) else (good, middle)
+            return
+
+
+def _margin(unit: str, nominal: float, trained: Range | None, points: list[Point]) -> Margin:
+    below = next((x for x in reversed(points) if x.failure and x.value < nominal), None)
+    above = next((x for x in points if x.failure and x.value > nominal), None)
+    low, high = below.value if below else -np.inf, above.value if above else np.inf
+    inside = [x.value for x in points if low < x.value < high]
+    return Margin(unit, nominal, trained, (inside[0], inside[-1]), below, above, tuple(points))

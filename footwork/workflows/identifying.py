@@ -1,0 +1,148 @@
+"""From a robot's log to settings for training."""
+
+import json
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from footwork import robots
+from footwork.errors import UserError, unknown
+from footwork.formats.deploy_log import DeployLog, read_log
+from footwork.robots import Robot
+from footwork.sim2real.identification import fitting
+from footwork.sim2real.identification.estimates import Estimate, TaskRanges, estimates
+from footwork.sim2real.identification.replay import Replay
+from footwork.sim2real.identification.report import Identification
+from footwork.sim2real.identification.unknowns import unknowns_of
+from footwork.sim2real.identification.windows import STEP_S, Windows, cut
+from footwork.tasks import registry
+from footwork.workflows import new_files
+from footwork.workflows.machine import torch_threads
+
+logger = logging.getLogger(__name__)
+
+LEGGED_WINDOW_S, ARM_WINDOW_S = 0.2, 0.6
+_MUCH_WORSE = 1.2
+
+
+def identify(
+    log: Path | str,
+    *,
+    out: Path | str | None = None,
+    validate_on: Path | str | None = None,
+    known: Mapping[str, float] | None = None,
+    candidates: int = 2048,
+    windows: int = 96,
+    seed: int = 0,
+    backend: str = "lanes",
+    threads: int | None = None,
+) -> Identification:
+    """Fit the robot's model to a log of `footwork deploy`, and write settings for training to `out`.
+
+    The fit is scored on the log `validate_on`, or else on every fourth window, which is then kept out of it.
+    `known` holds values that are not to be fitted, by the names and in the units of the estimates.
+    """
+    if out is not None:
+        new_files.check_free(Path(out))
+    run = read_log(log)
+    robot, latency_ms = _robot_of(run, log), _latency_ms(run)
+    if validate_on is None:
+        every = _windows(run, log, robot, windows * 4 // 3)
+        held_out = np.arange(len(every)) % 4 == 2
+        fitted, scored = every[~held_out], every[held_out]
+    else:
+        if _robot_of(second := read_log(validate_on), validate_on).name != robot.name:
+            raise UserError(
+                f"{validate_on} is not of the {robot.name}, as {log} is; give two logs of one robot"
+            )
+        fitted, scored = _windows(run, log, robot, windows), _windows(second, validate_on, robot, windows)
+    task = _task_of(run)
+    ranges = TaskRanges(robot, registry.entry(task).settings.model_dump()["randomization"])
+    replay = Replay(robot, _checked(known or {}, robot, latency_ms), backend, threads)
+    usual = {name: x.nominal for name, x in unknowns_of(robot).items()}
+    usual |= {name: sum(bounds) / 2 for name, bounds in ranges.defaults.items()}
+    usual["delay"] = max(usual["delay"] - latency_ms, 0.0)
+    logger.info("Replaying %d windows of %s", len(fitted), log)
+    with torch_threads(1):  # idle torch threads would spin on the cores that the physics needs
+        fit = fitting.refine(replay, fitted, fitting.search(replay, fitted, candidates, seed))
+        after = fitting.prediction_errors(replay, scored, fit.values)
+        unfitted = Replay(robot, {}, backend, threads)
+        before = fitting.prediction_errors(unfitted, scored, np.array(list(usual.values())))
+    found = estimates(replay, fit, latency_ms)
+    refusal, path = _refusal(found, ranges, before, after), None
+    if out is not None and not refusal:
+        settings = {"task": task, "env": {"randomization": ranges.settings(found)}}
+        path = new_files.write_new(Path(out), (json.dumps(settings, indent=2) + "\n").encode())
+    return Identification(
+        task=task,
+        seconds=round(len(fitted) * fitted.steps * STEP_S, 3),
+        estimates=found,
+        train_ranges={} if refusal else ranges.around(found),
+        validated_on=str(validate_on or "windows that were kept out of the fit"),
+        error_before=before,
+        error_after=after,
+        refusal=refusal,
+        settings=path,
+    )
+
+
+def _robot_of(run: DeployLog, name: Path | str) -> Robot:
+    info = run.info
+    if info.robot not in robots.ROBOTS:
+        raise UserError(f"{name} is of the robot {info.robot!r}; identify knows {', '.join(robots.ROBOTS)}")
+    robot = robots.load(info.robot)
+    same = list(info.joint_names) == robot.joint_names
+    if not (same and np.allclose([info.kp, info.kd], [robot.kp, robot.kd])):
+        raise UserError(
+            f"{name} has other joints or gains than footwork's {robot.name}; "
+            "record a policy that this version trained"
+        )
+    return robot
+
+
+def _task_of(run: DeployLog) -> str:
+    """That of the log's policy or, if it is not a built-in one, the robot's first."""
+    tasks = [name for name, entry in registry.TASKS.items() if entry.robot == run.info.robot]
+    return run.info.task if run.info.task in tasks else tasks[0]
+
+
+def _latency_ms(run: DeployLog) -> float:
+    latencies_s = run.ticks["latency_s"][np.isfinite(run.ticks["latency_s"])]
+    return max(1000 * float(np.median(latencies_s)), 0.0) if len(latencies_s) else 0.0
+
+
+def _windows(run: DeployLog, name: Path | str, robot: Robot, most: int) -> Windows:
+    sensors = ["joint_pos", "joint_vel", *(("imu_quat", "imu_gyro") if robot.feet else ())]
+    if missing := [sensor for sensor in sensors if sensor not in run.states]:
+        raise UserError(f"{name} has no {missing[0]}; record it with a driver that reads the IMU")
+    # A servo's load is its PWM duty, and some drivers fill in zeros or NaN for a torque that they lack.
+    if not robot.servo and np.nan_to_num(run.states.get("joint_torque", 0.0)).any():
+        sensors.append("joint_torque")
+    return cut(run, str(name), sensors, LEGGED_WINDOW_S if robot.feet else ARM_WINDOW_S, most)
+
+
+def _checked(known: Mapping[str, float], robot: Robot, latency_ms: float) -> dict[str, float]:
+    unknowns = unknowns_of(robot)
+    for name, value in known.items():
+        if name not in unknowns:
+            raise unknown("parameter", name, unknowns)
+        if not (x := unknowns[name]).low <= value <= x.high:
+            raise UserError(f"a known {name} must be {x.low:.3g} to {x.high:.3g} {x.unit}, not {value:g}")
+    if len(known) == len(unknowns):
+        raise UserError("every parameter is known, so there is nothing to fit; leave one out")
+    return {name: max(x - latency_ms, 0.0) if name == "delay" else x for name, x in known.items()}
+
+
+def _refusal(
+    found: dict[str, Estimate], ranges: TaskRanges, before: dict[str, float], after: dict[str, float]
+) -> str | None:
+    remedy = "record the robot moving freely, and a legged one on its feet on level ground"
+    if beyond := [name for name in ranges.defaults if found[name].status == "beyond the search"]:
+        return f"the model cannot explain the log with any {beyond[0]} that was searched; {remedy}"
+    if after["joint_pos"] > _MUCH_WORSE * before["joint_pos"]:
+        return "the fit predicts worse than the defaults do; check that the robot and its load did not change"
+    if not any(found[name].status == "determined" for name in ranges.defaults):
+        return f"the log determines nothing that training takes; {remedy}"
+    return None
