@@ -12,16 +12,26 @@ ROOT = Path(__file__).parents[2]
 
 
 @contextmanager
-def footwork(*args, **options):
+def python(*args, **options):
     """The process is killed at the end, if it still runs."""
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     env = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
-    command = [sys.executable, "-m", "footwork", *map(str, args)]
+    command = [sys.executable, *map(str, args)]
     with subprocess.Popen(command, text=True, env=env, **streams | options) as process:
         try:
             yield process
         finally:
             process.kill()
+
+
+def footwork(*args, **options):
+    return python("-m", "footwork", *args, **options)
+
+
+def sender_of(process):
+    """The id of the sender that this `footwork deploy` started. Linux only."""
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    return next(int(pid) for pid in children if b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes())
 
 
 def await_line(process, start):

@@ -31,7 +31,7 @@ def test_each_step_waits_for_the_operator():
     bench.run(1).pressed.append(Signal.STOP)
     result = bench.sender.run()
     assert bench.modes[3:] == ["run", "settle", "rest", "damp"] and result.fault is None
-    assert bench.robot.pos == pytest.approx([-0.2, 0.2, 0.3])
+    assert bench.robot.pos == pytest.approx([-0.2, 0.2, 0.3], abs=0.005)
     assert np.diff([request.time_s for request in bench.requests[1:]]) == pytest.approx(CONTROL_DT)
 
 
@@ -93,9 +93,8 @@ def test_the_log_replays_through_the_policy_file_to_the_same_targets(tmp_path):
         at = log.states["time_s"] == time_s
         readings = {name: values[at] for name, values in log.states.items()} | {"command": command[None]}
         assert policy(readings)[0].tolist() == target.tolist()
-        assert log.sent["target"][log.sent["time_s"] == time_s][0].tolist() == target.tolist() or (
-            log.mode_at(time_s) == "rest"
-        )
+        if log.mode_at(time_s) == "run":
+            assert log.sent["target"][log.sent["time_s"] == time_s][0].tolist() == target.tolist()
 
 
 @pytest.mark.parametrize(

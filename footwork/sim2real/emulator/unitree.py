@@ -70,7 +70,8 @@ class UnitreeFront(Front):
         self._pressed_s: dict[str, float] = {}
         self._packet: Any = None
         self._published_s = self._polled_s = 0.0
-        self._last_command, self._rejected = b"", 0
+        self._last_command: bytes | None = None
+        self._rejected = 0
 
     def publish(self) -> None:
         faults = self._plant.faults

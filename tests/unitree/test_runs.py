@@ -1,0 +1,79 @@
+"""`footwork deploy` against `footwork emulate`, in lock step, so that a busy computer changes nothing."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from footwork.formats.deploy_log import read_log
+from footwork.workflows.log_playback import recording_of
+from tests.runtime.processes import WAIT_S, await_line, emulator, footwork, sender_of
+
+pytest.importorskip("cyclonedds")
+MAKERS = Path(__file__).parents[3] / "shared/robots"
+
+
+def playing(robot, *args):
+    return emulator(robot, "--domain", 13, "--lockstep", *args)
+
+
+def deploying(policy, robot, log, *args):
+    usual = ("--lockstep", "--release", "--auto", "--json", "--timeout", WAIT_S, "--log", log)
+    return footwork("deploy", policy, *robot.flags, *usual, *args)
+
+
+@pytest.mark.parametrize("name", ["go2", "g1"])
+def test_the_shipped_policy_gets_up_follows_commands_and_stops(name, tmp_path):
+    """On the maker's model where that is here, and on ours otherwise."""
+    model = MAKERS / name / "scene.xml"
+    extras = ["--trace", tmp_path / "truth.npz", "--noise", 1, *(["--model", model] * model.exists())]
+    script = ["--command", 0.5, 0, 0, 0, 0, 0.6, "--each", 2.5, "--seconds", 5]
+    with (
+        playing(name, *extras) as robot,
+        deploying(f"{name}-walk", robot, tmp_path / "a.mcap", *script) as run,
+    ):
+        out, err = run.communicate(timeout=WAIT_S)
+        assert run.returncode == 0 and json.loads(out)["fault"] is None, err
+        end = robot.report()
+    assert end["released"] and not any(end["kp"]) and all(end["kd"]) and not end["rejected_commands"]
+
+    log, truth = read_log(tmp_path / "a.mcap"), np.load(tmp_path / "truth.npz")
+    first = np.searchsorted(log.states["time_s"], log.ticks["time_s"][0])
+    run_s = truth["time_s"] - log.states["robot_time_s"][first]
+    assert not truth["on_gantry"][(run_s > 0.1) & (run_s < 6)].any()
+    for from_s, to_s, command in ((1, 2.5, [0.5, 0, 0]), (3.5, 5, [0, 0, 0.6]), (6, 6.4, [0, 0, 0])):
+        twist = truth["base_twist_h"][(run_s > from_s) & (run_s < to_s)]
+        assert twist.mean(0) == pytest.approx(command, abs=0.2)
+
+    recording = recording_of(tmp_path / "a.mcap")
+    forward = recording.commands["vx"] > 0
+    true_vx = truth["base_twist_h"][(run_s > 0) & (run_s < 2.5), 0].mean()
+    assert recording.actuals["vx"][forward].mean() == pytest.approx(true_vx, abs=0.15)
+
+
+def test_killing_the_policy_process_damps_the_robot(tmp_path):
+    with playing("go2") as robot, deploying("go2-walk", robot, tmp_path / "a.mcap") as run:
+        await_line(run, "run")
+        run.kill()
+        run.communicate(timeout=WAIT_S)  # the sender holds these pipes until it is done
+        end = robot.report()
+    assert end["kp"] == [0] * 12 and end["kd"] == [3] * 12 and end["base_pos_w"][2] < 0.15
+    log = read_log(tmp_path / "a.mcap")
+    assert log.complete and [event.name for event in log.events[-3:]] == ["run", "policy_lost", "damp"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the sender is found through /proc")
+def test_killing_the_sender_damps_the_robot_and_leaves_a_readable_log(tmp_path):
+    with playing("go2") as robot, deploying("go2-walk", robot, tmp_path / "a.mcap") as run:
+        await_line(run, "ready")
+        os.kill(sender_of(run), signal.SIGKILL)
+        out, _ = run.communicate(timeout=WAIT_S)
+        end = robot.report()
+    assert run.returncode == 1 and json.loads(out)["fault"] == "sender_lost"
+    assert end["kp"] == [0] * 12 and end["kd"] == [3] * 12
+    log = read_log(tmp_path / "a.mcap")
+    assert not log.complete and len(log.states["time_s"]) > 100 and log.sent["kp"].max() == 60
