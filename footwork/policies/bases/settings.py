@@ -18,14 +18,11 @@ class BaseSettings(Settings):
     """For LeRobot and remote bases. An exported base describes itself."""
 
     units: Units = "degrees"
-    """The base's units for joints: degrees, or a range of -100 to 100 (in both the gripper goes from 0 to
-    100), or radians."""
+    """The base's, for joints. range is -100 to 100; there and in degrees, the gripper is 0 to 100."""
     rate_hz: Annotated[float, Field(gt=0, le=1000)] | None = None
-    """Rows of an action chunk per second. Unset, it is the rate of a LeRobot policy's dataset if that is on
-    this computer, or else 10."""
+    """Rows of a chunk per second. Unset: that of a LeRobot policy's dataset if it is found, or else 10."""
     cameras: tuple[str, ...] = ()
-    """Which of our cameras feeds each image of the base, as OURS=THEIRS, such as scene=top wrist=hand.
-    none=THEIRS leaves an image out."""
+    """Which camera feeds each of the base's images, such as scene=top wrist=hand; none=side omits one."""
     device: str = "cpu"
     """Where a LeRobot policy runs, such as cuda."""
     noise_seed: Annotated[NonNegativeInt, Field(lt=2**63)] = 0
