@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
-from torch import Tensor
+from torch import Tensor, nn
 
 from footwork.errors import UserError
 from footwork.formats.demonstration import Demonstration
@@ -22,14 +22,36 @@ WARMUP = 100
 
 class ImitationSettings(Settings):
     network: VLASettings = VLASettings()
-    updates: PositiveInt = 5000
+    updates: PositiveInt = 4000
     """Gradient steps."""
     batch: PositiveInt = 64
-    learning_rate: PositiveFloat = 2e-3
+    learning_rate: PositiveFloat = 5e-3
     """AdamW's largest step size. It falls to zero along a cosine."""
     weight_decay: NonNegativeFloat = 0.02
     text_noise: NonNegativeFloat = 0.1
     """On the instruction's meaning, so that a wording does not tell which episode this is."""
+    joint_noise: NonNegativeFloat = 0.03
+    """In radians, on the angles that the head sees, for the same reason."""
+    foresight: NonNegativeFloat = 1.0
+    """Weight of a loss for telling, from each camera's keypoints, where the grasp and the end will be."""
+
+
+class Foresight(nn.Module):
+    """Only an episode's first steps need the instruction, and a head can learn those by heart.
+
+    These linear guesses cannot, so they make the keypoints find what is named.
+    """
+
+    def __init__(self, cameras: int, features: int, joints: int) -> None:
+        super().__init__()
+        self.guesses = nn.ModuleList(nn.Linear(features + joints, 2 * joints) for _ in range(cameras))
+
+    def forward(self, features: Tensor, joints: Tensor, landmarks: Tensor) -> Tensor:
+        parts = zip(self.guesses, features.chunk(len(self.guesses), 1))
+        guessed = torch.stack([guess(torch.cat([part, joints], 1)) for guess, part in parts])
+        wanted = landmarks.flatten(1)
+        ahead = wanted.isfinite()
+        return ((guessed - wanted.nan_to_num()).square() * ahead).mean(0).sum(0).div(ahead.sum(0) + 1).mean()
 
 
 class Frames:
@@ -54,6 +76,8 @@ class Frames:
         self.chunks = _joined([_chunks(x.joint_target, chunk) for x in kept]).float()
         self.told = _joined([np.full(len(x.joint_pos), self.instructions.index(x.instruction)) for x in kept])
         """Each step's place in `instructions`."""
+        self.landmarks = _joined([_landmarks(x) for x in kept]).float()
+        """(steps, 2, J): the episode's pose at the grasp, which is NaN once it is past, and at the end."""
         if not (self.joint_pos.isfinite().all() and self.chunks.isfinite().all()):
             raise UserError("a joint angle or an action in the dataset is not finite; leave that episode out")
 
@@ -71,11 +95,13 @@ def imitate(
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
         net = VLA(settings.network, len(frames.images), frames.joint_pos, frames.chunks, embeddings)
+        foresight = Foresight(len(frames.images), 3 * settings.network.keypoints, frames.joint_pos.shape[1])
     generator = torch.Generator().manual_seed(seed)
     clean = net.offsets((frames.chunks - frames.joint_pos[:, None]).flatten(1))
     meanings = net.meaning(embeddings)
-    net.to(device)
-    optimizer = torch.optim.AdamW(net.parameters(), weight_decay=settings.weight_decay, fused=True)
+    landmarks = net.joints(frames.landmarks).to(device)
+    trained = nn.ModuleList([net, foresight]).to(device)
+    optimizer = torch.optim.AdamW(trained.parameters(), weight_decay=settings.weight_decay, fused=True)
     for done in range(1, settings.updates + 1):
         rows = torch.randint(len(clean), (settings.batch,), generator=generator)
         meaning = meanings[frames.told[rows]]
@@ -86,7 +112,8 @@ def imitate(
         # Mostly early times: late in the flow the answer is in plain sight, and the images teach nothing.
         time = torch.rand(DRAWS, len(rows), 1, generator=generator) ** 3
         features = net.see([x[rows].to(device) for x in frames.images.values()], meaning.to(device))
-        inputs = (frames.joint_pos[rows], noise.lerp(clean[rows], time), time)
+        shaken = settings.joint_noise * torch.randn(frames.joint_pos[rows].shape, generator=generator)
+        inputs = (frames.joint_pos[rows] + shaken, noise.lerp(clean[rows], time), time)
         loss = (
             (net.denoise(features, *(x.to(device) for x in inputs)) - clean[rows].to(device)).square().mean()
         )
@@ -94,8 +121,9 @@ def imitate(
         share = min(done / WARMUP, 1) * (1 + math.cos(math.pi * (done - 1) / settings.updates)) / 2
         optimizer.param_groups[0]["lr"] = settings.learning_rate * share
         optimizer.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(net.parameters(), 1.0)
+        guide = foresight(features, net.joints(inputs[0].to(device)), landmarks[rows])
+        (loss + settings.foresight * guide).backward()
+        torch.nn.utils.clip_grad_norm_(trained.parameters(), 1.0)
         optimizer.step()
         if after_update(done, loss.item()):
             break
@@ -105,6 +133,15 @@ def imitate(
 def _chunks(targets: np.ndarray, length: int) -> np.ndarray:
     """From each step on. An episode's last target holds."""
     return targets[(np.arange(len(targets))[:, None] + np.arange(length)).clip(max=len(targets) - 1)]
+
+
+def _landmarks(episode: Demonstration) -> np.ndarray:
+    """The grasp is where the last joint, the gripper, is first told to be nearly as shut as it gets."""
+    gripper = episode.joint_target[:, -1]
+    grasp = int(np.argmax(gripper <= gripper.min() + 0.2 * np.ptp(gripper)))
+    poses = np.repeat(episode.joint_pos[None, [grasp, -1]], len(gripper), 0)
+    poses[grasp + 1 :, 0] = np.nan
+    return poses
 
 
 def _joined(arrays: Sequence[np.ndarray]) -> Tensor:

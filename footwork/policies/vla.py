@@ -13,11 +13,11 @@ TEXT_SIZE = 32
 
 
 class VLASettings(Settings):
-    image_size: int = Field(default=64, ge=16, le=512)
+    image_size: int = Field(default=64, ge=16, le=512, multiple_of=2)
     """Images are scaled to a square of this many pixels."""
-    channels: int = Field(default=32, ge=2, le=1024)
+    channels: int = Field(default=16, ge=2, le=1024)
     """Of each camera's encoder."""
-    keypoints: PositiveInt = 8
+    keypoints: PositiveInt = 6
     """For each camera. The head sees an image only through these."""
     widths: Widths = (256, 256)
     """The head's hidden layers."""
@@ -66,33 +66,29 @@ class Meaning(nn.Module):
 
 
 class Keypoints(nn.Module):
-    """Where in an image the things are that matter to an instruction: x, y and a confidence for each."""
+    """Where in an image the things are that matter to an instruction: x, y and a confidence for each.
+
+    It is shallow and sees little around each place, so that it cannot learn a few episodes by heart.
+    """
 
     grid: Tensor
 
     def __init__(self, settings: VLASettings) -> None:
         super().__init__()
-        width, side = settings.channels, settings.image_size // 4
-        self.stem = nn.Sequential(
-            nn.Conv2d(3, width // 2, 4, 2, 1), nn.ReLU(True), nn.Conv2d(width // 2, width, 4, 2, 1)
-        )
-        self.film = nn.Linear(TEXT_SIZE, 2 * width)
-        self.heat = nn.Sequential(
-            nn.Linear(width, width), nn.ReLU(True), nn.Linear(width, settings.keypoints)
-        )
-        line = torch.linspace(-1, 1, side)
+        self.shape, side = (settings.keypoints, settings.channels), settings.image_size // 2
+        self.patches = nn.Linear(3 * 2 * 2, settings.channels)
+        self.queries = nn.Linear(TEXT_SIZE, settings.keypoints * settings.channels)
+        line = torch.linspace(-2, 2, side)
         self.register_buffer("grid", torch.cartesian_prod(line, line))
-        self.size = 3 * settings.keypoints
 
     def forward(self, image: Tensor, meaning: Tensor) -> Tensor:
-        pixels = image.float() / 32
-        pixels = pixels - pixels.mean((1, 2), keepdim=True)  # takes out most of the table's colour
-        cells = self.stem(pixels.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).flatten(1, 2)
-        gain, bias = self.film(meaning)[:, None].chunk(2, 2)
-        heat = self.heat((cells * (1 + gain) + bias).relu()).transpose(1, 2) * 4
-        weights = heat.softmax(2)
-        confidence = ((weights * heat).sum(2) - heat.mean(2)) / 10
-        return torch.cat([2 * (weights @ self.grid).flatten(1), confidence.tanh()], 1)
+        side = int(image.shape[1]) // 2
+        pixels = image.reshape(-1, side, 2, side, 6).transpose(2, 3).reshape(-1, side * side, 12).float()
+        # Taking out the mean takes out most of the table's colour.
+        cells = self.patches((pixels - pixels.mean(1, keepdim=True)) / 48).relu_()
+        heat = (2 * self.queries(2 * meaning)).reshape(-1, *self.shape) @ cells.transpose(1, 2)
+        confidence = (heat.amax(2) - heat.mean(2)) / 20
+        return torch.cat([(heat.softmax(2) @ self.grid).flatten(1), confidence.tanh()], 1)
 
 
 class VLA(nn.Module):
