@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import asdict
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ with optional("hardware"):
 
 FIXED_CAMERA = "scene"
 _PICTURE_SIDE = 256
+_robot = cache(partial(robots.load, "so101"))
 Ask = Callable[[str], None]
 """Returns once a person has done what it says."""
 
@@ -115,7 +117,7 @@ def check_camera(image: np.ndarray, rigged: rig_file.RigCamera) -> tuple[rig_fil
     measured = rigged.model_copy(update={"size": (width, height), "pose": pose, "trained": trained})
     furthest = patterns.Marker(0, 0.001, (AREA_M[0][0], 0.0)).corners
     sides_px = np.linalg.norm(np.diff(mapped(pose.from_plane(height, width), furthest), axis=0), axis=1)
-    pixel_mm = 1 / sides_px.min()
+    pixel_mm = float(1 / sides_px.min())
     x, y, z = shift_mm = 1000 * np.subtract(trained.pos, pose.pos)
     move = f"move it {x:+.0f} mm away from the arm, {y:+.0f} mm to the arm's left and {z:+.0f} mm up"
     return measured, [
@@ -126,13 +128,13 @@ def check_camera(image: np.ndarray, rigged: rig_file.RigCamera) -> tuple[rig_fil
         Finding(
             "view left out", 100 * (1 - cameras.coverage(image, measured)), 5, "%", "aim it at the sheet"
         ),
-        Finding("pixel on the table", pixel_mm, 1.2, "mm", "set a larger size in the rig file"),
+        Finding("pixel on the table", pixel_mm, 1, "mm", "set a larger size in the rig file"),
     ]
 
 
 def fingertip(joint_pos: np.ndarray) -> np.ndarray:
     """The end of the fixed finger, on the side where the jaw meets it, in the base's frame."""
-    data = _posed(robots.load("so101").model, joint_pos)
+    data = _posed(_robot().model, joint_pos)
     finger, size = data.geom("fixed_finger"), data.model.geom("fixed_finger").size
     return np.asarray(finger.xpos + finger.xmat.reshape(3, 3) @ (size * [1, 0, -1]))
 
@@ -154,7 +156,7 @@ def _posed(model: mujoco.MjModel, joint_pos: np.ndarray) -> mujoco.MjData:
 
 
 def _side_by_side(seen: dict[str, np.ndarray], rig: rig_file.Rig, joint_pos: np.ndarray) -> bytes:
-    size, model = (_PICTURE_SIDE, _PICTURE_SIDE), table.on_table(robots.load("so101")).compile()
+    size, model = (_PICTURE_SIDE, _PICTURE_SIDE), table.on_table(_robot()).compile()
     data = _posed(model, joint_pos)
     with closing(Renderer(model, CAMERAS, dict.fromkeys(seen, size))) as render:
         drawn = render(data.xpos[None], data.xquat[None])

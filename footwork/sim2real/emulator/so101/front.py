@@ -15,7 +15,8 @@ from footwork.sim2real.drivers.feetech import calibration
 from footwork.sim2real.drivers.feetech.driver import PERIOD_S
 from footwork.sim2real.emulator.front import Front
 from footwork.sim2real.emulator.plant import Plant
-from footwork.sim2real.emulator.so101 import serial_arm
+from footwork.sim2real.emulator.so101 import arm
+from footwork.sim2real.emulator.so101.terminal import Terminal
 from footwork.sim2real.runtime.vision import rig
 from footwork.sim2real.runtime.vision.pinhole import Pinhole
 from footwork.tasks.manipulation.cubes import CAMERAS
@@ -30,7 +31,7 @@ class Settings(settings.Settings):
     scene: Literal["table", "cubes", "markers", "sheet"] = "table"
     """cubes is the scene of so101-pick, with its cameras and a perfect tracker; markers has printed markers
     in place of the tracker; sheet has the cameras and the printed sheet, for `footwork inspect`."""
-    picture_height: int = Field(480, ge=48, le=1536, multiple_of=3)
+    picture_height: int = Field(720, ge=48, le=1536, multiple_of=3)
     """Of the scene's camera, whose pictures are 4 by 3."""
     stream: bool = False
     """Have `footwork deploy` read the cameras as video, as it does real ones. Not for lock step."""
@@ -56,12 +57,17 @@ class So101Front(Front):
     def __init__(self, settings: Settings, plant: Plant) -> None:
         self._plant, self._has_cubes = plant, settings.scene in ("cubes", "markers")
         self._studio: Studio | None = None
-        self.faults = serial_arm.FAULTS
+        self.faults = arm.FAULTS
         with ExitStack() as opened:
             folder = Path(opened.enter_context(tempfile.TemporaryDirectory(prefix="footwork-")))
-            self.arm = opened.enter_context(closing(serial_arm.SerialArm(plant)))
+            self.arm = arm.ServoArm(plant)
+            self._terminal = opened.enter_context(closing(Terminal()))
             calibration.write(folder / "so101.json", self.arm.calibration)
-            flags = {"driver": "feetech", "port": self.arm.port, "calibration": str(folder / "so101.json")}
+            flags = {
+                "driver": "feetech",
+                "port": self._terminal.port,
+                "calibration": str(folder / "so101.json"),
+            }
             if settings.scene != "table":
                 rig.write(folder / "rig.json", self._open_studio(settings, opened))
                 flags["rig"] = str(folder / "rig.json")
@@ -73,7 +79,12 @@ class So101Front(Front):
             self._studio.update()
 
     def serve(self, timeout_s: float) -> bool:
-        return self.arm.serve(timeout_s)
+        self.arm.chain.commanded = False
+        for request in self._terminal.requests(timeout_s):
+            self._terminal.send(self.arm.answer(request))
+            if self.arm.chain.commanded:  # those behind it belong to the next cycle
+                return True
+        return False
 
     def report(self) -> Mapping[str, Any]:
         if not self._has_cubes:

@@ -34,6 +34,7 @@ class Servo:
         self.table = bytearray(reg.TABLE_SIZE)
         self.deferred = b""
         self._raw_at_zero = raw_at_zero
+        self._angle_rad = 0.0
         for register, value in {**_FACTORY, reg.ID: servo_id}.items():
             self[register] = value
 
@@ -47,6 +48,7 @@ class Servo:
         for place, byte in zip(range(address, reg.TABLE_SIZE), data):
             if place not in _READ_ONLY:
                 self.table[place] = byte
+        self[reg.POSITION] = self.ticks(self._angle_rad)  # the homing offset may have changed
 
     def calibrate(self, held_rad: float, stops_rad: tuple[float, float] | None) -> None:
         """As a person does with LeRobot: hold the joint near its middle, then sweep it to its stops."""
@@ -65,7 +67,7 @@ class Servo:
     def measure(self, angle_rad: float, speed_rad_s: float, load: float) -> None:
         """`load` is a share of the stall torque."""
         unit = 1 if self[reg.PHASE] & reg.PHASE_FINE_SPEED else reg.COARSE_SPEED
-        self[reg.POSITION] = self.ticks(angle_rad)
+        self[reg.POSITION], self._angle_rad = self.ticks(angle_rad), angle_rad
         self[reg.SPEED] = max(-0x7FFF, min(0x7FFF, round(speed_rad_s * _TICKS_PER_RAD / unit)))
         self[reg.LOAD] = round(max(-1, min(1, load)) * reg.FULL_DUTY)
         self[reg.MOVING] = int(self[reg.SPEED] != 0)

@@ -23,12 +23,13 @@ _NO_DISTORTION = np.zeros(5)
 def detect(image: np.ndarray) -> dict[int, np.ndarray]:
     """(4, 2) corners by number. A number that is seen twice is left out, since either could be meant."""
     settings = cv2.aruco.DetectorParameters()
-    settings.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_SUBPIX
+    settings.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_APRILTAG  # which fits whole edges
     red, green, blue = cv2.split(image)
     brightest = cv2.max(cv2.max(red, green), blue)  # in grey, blue is nearly as dark as its marker
     corners, found, _ = cv2.aruco.ArucoDetector(DICTIONARY, settings).detectMarkers(brightest)
     numbers = [] if found is None else np.ravel(found).tolist()
-    return {n: x.reshape(4, 2).astype(float) for n, x in zip(numbers, corners) if numbers.count(n) == 1}
+    squares = np.reshape(corners, (-1, 4, 2)).astype(float) - 0.5  # that method counts from a pixel's corner
+    return {number: x for number, x in zip(numbers, squares) if numbers.count(number) == 1}
 
 
 def locate_objects(image: np.ndarray, camera: Pinhole) -> dict[str, Pose]:

@@ -1,17 +1,11 @@
-"""The arm's six servos, on a pseudo-terminal."""
-
-import contextlib
-import os
-import select
-import tty
-from collections import deque
+"""The arm's six servos, between the bus and the plant."""
 
 import mujoco
 import numpy as np
 
 from footwork.sim2real.drivers.feetech import registers as reg
 from footwork.sim2real.drivers.feetech.calibration import JOINT_LIMITS, JOINTS, Calibration, ServoCalibration
-from footwork.sim2real.drivers.feetech.packets import Packet, Parser
+from footwork.sim2real.drivers.feetech.packets import Packet
 from footwork.sim2real.drivers.feetech.registers import Alarm
 from footwork.sim2real.drivers.feetech.servos import GRIPPER_SETUP
 from footwork.sim2real.emulator.plant import Plant
@@ -28,14 +22,14 @@ FAULTS = (
     "servo_reset",
     "servo_unplugged",
 )
-FOLDED = (0.0, -1.745, 1.69, 1.2, 0.0, -0.17)
-"""The pose in which the arm rests without torque."""
+FOLDED = (1.6, -1.745, 1.69, 0.925, 0.0, -0.17)
+"""The pose in which the arm rests without torque. It is turned aside, or it would lie among the cubes."""
 # Horns are fitted anyhow, and nobody holds the middle pose exactly.
 _RAW_AT_ZERO = (3100, 990, 2075, 310, 3890, 1180)
 _HELD_RAD = (0.06, -0.09, 0.12, -0.05, 0.0, 0.3)
 
 
-class SerialArm:
+class ServoArm:
     """It has been calibrated, and still has the goals of an earlier run."""
 
     def __init__(self, plant: Plant) -> None:
@@ -46,16 +40,10 @@ class SerialArm:
             servo.calibrate(held, None if joint == "wrist_roll" else JOINT_LIMITS[joint])
             servo[reg.GOAL_POSITION] = servo.ticks(goal)
         self.servos[-1][reg.TORQUE_LIMIT] = GRIPPER_SETUP[reg.MAX_TORQUE]
-        self._chain, self._parser = Chain(self.servos), Parser()
-        self._requests: deque[Packet] = deque()
+        self.chain = Chain(self.servos)
         plant.data.qpos[plant.qpos_ids] = FOLDED
         mujoco.mj_forward(plant.model, plant.data)
         self.measure()
-        # Our end of the far side stays open, or the terminal would hang up between clients.
-        self._near, self._far = os.openpty()
-        tty.setraw(self._far)
-        os.set_blocking(self._near, False)
-        self.port = os.ttyname(self._far)
 
     @property
     def calibration(self) -> Calibration:
@@ -78,33 +66,18 @@ class SerialArm:
             if np.isnan(angle):
                 servo[reg.STATUS] = Alarm.ANGLE_SENSOR
 
-    def serve(self, timeout_s: float) -> bool:
-        """Whether a motor command came. Requests behind it wait, as they are the next cycle's."""
-        if not self._requests and select.select([self._near], [], [], max(timeout_s, 0))[0]:
-            self._requests += self._parser.feed(os.read(self._near, 4096))
-        self._chain.commanded = False
-        while self._requests and not self._chain.commanded:
-            request = self._requests.popleft()
-            if not self._plant.lost():
-                self._answer(request)
-        return self._chain.commanded
-
-    def close(self) -> None:
-        os.close(self._near)
-        os.close(self._far)
-
-    def _answer(self, request: Packet) -> None:
-        before, faults = self._settings(), self._plant.faults
+    def answer(self, request: Packet) -> bytes:
+        plant, before = self._plant, self._settings()
+        if plant.lost():
+            return b""
         self._act_out_faults()
-        replies = [reply.encode() for reply in self._chain.answer(request)]
+        replies = [reply.encode() for reply in self.chain.answer(request)]
         self._act_out_faults()
         if self._settings() != before:
             self._drive()
-        if "bad_crc" in faults:
+        if "bad_crc" in plant.faults:
             replies = [reply[:-1] + bytes([reply[-1] ^ 0x55]) for reply in replies]
-        if replies and "stale_state" not in faults and not self._plant.lost():
-            with contextlib.suppress(BlockingIOError):  # nobody is listening
-                os.write(self._near, b"".join(replies))
+        return b"" if "stale_state" in plant.faults or plant.lost() else b"".join(replies)
 
     def _settings(self) -> list[bytearray]:
         return [servo.table[: reg.POSITION.address] for servo in self.servos]
@@ -133,4 +106,4 @@ class SerialArm:
         if "servo_reset" in faults:
             gripper[reg.TORQUE_ENABLE] = 0
         if "servo_unplugged" in faults:
-            self._chain.servos = self.servos[:-1]
+            self.chain.servos = self.servos[:-1]

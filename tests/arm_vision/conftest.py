@@ -1,0 +1,1 @@
+from tests.feetech.conftest import make_wire, wire  # noqa: F401
