@@ -234,3 +234,11 @@ class Pushes(Randomizer):
             sizes = share * torch.tensor([self.speed, self.speed, 0.0] + [self.spin] * 3)
             kick[:, first : first + 6] = sizes * world.uniform(-1, 1, len(ids), 6)
             world.sim.push(kick, ids)
+            last_push(world)[ids] = torch.stack(
+                [world.episode_steps[ids], kick[:, first : first + 2].norm(dim=1)], 1
+            )
+
+
+def last_push(world: World) -> Tensor:
+    """(N, 2): the step of the episode's latest push, and its speed. Zeros before the first."""
+    return world.buffer("last_push", 2, episodic=True)

@@ -8,6 +8,7 @@ from footwork.physics import Parameter
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.locomotion import rewards
+from footwork.tasks.randomization import last_push
 
 
 def standing(name, count=1, **changes):
@@ -15,15 +16,15 @@ def standing(name, count=1, **changes):
     return Env(registry.make(name, settings), count, backend="mujoco", threads=1)
 
 
-def test_a_humanoid_is_asked_to_step_when_commanded_or_knocked():
-    env = standing("g1-walk", 3)
-    env.hold_command([[0, 0, 0], [0, 0, 0], [0.3, 0, 0]])
-    qvel = torch.zeros_like(env.sim.qvel)
-    qvel[1, 1] = 0.5
-    env.sim.set_state(env.sim.qpos, qvel)
+def test_a_humanoid_is_asked_to_step_when_commanded_or_just_pushed_but_not_when_it_drifts():
+    env = standing("g1-walk", 5)
+    env.hold_command([[0, 0, 0]] * 4 + [[0.3, 0, 0]])
+    env.sim.push([0, 0.5] + [0] * 33, [0])
     env.world.refresh()
-    assert rewards.should_step(0.25)(env.world)[:, 0].tolist() == [0, 1, 1]
-    assert rewards.should_step(0.0)(env.world)[:, 0].tolist() == [0, 0, 1]
+    env.world.episode_steps[:] = 100
+    last_push(env.world)[1:4] = torch.tensor([[50, 0.5], [30, 0.5], [99, 0.2]])
+    assert rewards.should_step(0.25)(env.world)[:, 0].tolist() == [0, 1, 0, 0, 1]
+    assert rewards.should_step(0.0)(env.world)[:, 0].tolist() == [0, 0, 0, 0, 1]
 
 
 @pytest.mark.parametrize(("phase", "left", "right"), [(0.2, 1, 0), (0.45, 0, 0), (0.6, 0, math.sqrt(0.5))])

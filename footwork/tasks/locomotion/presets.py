@@ -6,7 +6,7 @@ from footwork.tasks.locomotion.settings import Gait, Randomization, WalkSettings
 
 HUMANOID = WalkSettings(
     commands=VelocityCommands(forward=1.0, backward=0.7, sideways=0.45, turn=0.9, standing=0.22),
-    gait=Gait(hz=1.6, lift_m=0.09, swing_share=0.45, recovery_speed=0.25),
+    gait=Gait(hz=1.6, lift_m=0.09, swing_share=0.45, recovery_speed=0.3),
     rewards=Weights(
         alive=3.0,
         speed=2.0,
@@ -38,7 +38,7 @@ HUMANOID = WalkSettings(
         tilt_bias=0.015,
         push_speed=0.7,
         push_spin=0.3,
-        push_interval_s=4.0,
+        push_interval_s=3.5,
         push_ramp_steps=(2_500_000, 7_000_000),
     ),
     jerk_ramp_steps=6_000_000,

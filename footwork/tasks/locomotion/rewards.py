@@ -9,8 +9,11 @@ from torch import Tensor
 
 from footwork.robots import Robot
 from footwork.tasks.observations import is_moving
+from footwork.tasks.randomization import last_push
 from footwork.tasks.task import Term
 from footwork.tasks.world import World
+
+RECOVERY_S = 1.2
 
 
 def alive(world: World) -> Tensor:
@@ -31,16 +34,26 @@ def closeness(error: Term, width: float) -> Term:
     return lambda world: (error(world).square() * (-1 / width**2)).exp()
 
 
-def should_step(recovery_speed: float) -> Term:
-    """(N, 1), 1 or 0: when told to move, or when knocked above `recovery_speed`, unless that is 0."""
+def recovering(recovery_speed: float) -> Term:
+    """(N, 1): falls from 1 to 0 in the time after a push that is faster than `recovery_speed`.
+
+    It goes by the push and not by the robot's speed, or a robot would keep drifting so as to be let step.
+    """
 
     def term(world: World) -> Tensor:
-        moving = is_moving(world.command)
-        if not recovery_speed:
-            return moving
-        return moving.maximum(world.base_twist_h[:, :2].square().sum(1, keepdim=True) > recovery_speed**2)
+        step, speed = last_push(world).unbind(1)
+        left = 1 - (world.episode_steps - step) * (world.control_dt / RECOVERY_S)
+        return (left.clamp(min=0) * (speed > recovery_speed))[:, None]
 
     return term
+
+
+def should_step(recovery_speed: float) -> Term:
+    """(N, 1), 1 or 0: when told to move, or when recovering, unless `recovery_speed` is 0."""
+    if not recovery_speed:
+        return lambda world: is_moving(world.command)
+    knocked = recovering(recovery_speed)
+    return lambda world: is_moving(world.command).maximum(knocked(world) > 0)
 
 
 def swing_arcs(offsets: Sequence[float], swing_share: float, stepping: Term) -> Term:

@@ -18,8 +18,8 @@ class Gait(Settings):
     swing_share: float = Field(default=0.5, gt=0, le=0.5)
     """The share of a stride that a foot is in the air."""
     recovery_speed: NonNegativeFloat = 0.0
-    """A standing robot that is knocked above this speed is paid to step to the clock, in m/s. At 0 it is not,
-    and the clock is silent at rest."""
+    """After a push faster than this, in m/s, a standing robot is paid to step to the clock for a moment. At 0
+    it is not, and the clock is silent at rest."""
 
 
 class Weights(Settings):

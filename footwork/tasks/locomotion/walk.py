@@ -5,14 +5,14 @@ import numpy as np
 
 from footwork.errors import UserError
 from footwork.robots import Robot
-from footwork.tasks import observations
+from footwork.tasks import mirrors, observations
 from footwork.tasks.locomotion import commands, rewards
 from footwork.tasks.locomotion.privileged import walking_terms
 from footwork.tasks.locomotion.randomizers import walking_randomizers
 from footwork.tasks.locomotion.scene import scene, standing_start
 from footwork.tasks.locomotion.settings import WalkSettings
 from footwork.tasks.randomization import Ramp
-from footwork.tasks.task import Reward, Task
+from footwork.tasks.task import Privileged, Reward, Task
 
 
 def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
@@ -22,6 +22,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
     height_m = settings.height_share * float(robot.default_qpos[2])
     stepping = rewards.should_step(gait.recovery_speed)
     arcs = rewards.swing_arcs(gait_offsets(robot), gait.swing_share, stepping)
+    knocked = Privileged(rewards.recovering(gait.recovery_speed), mirrors.SCALAR)
     paid = {
         "alive": Reward(weights.alive, rewards.alive),
         "speed": Reward(weights.speed, rewards.closeness(rewards.speed_error, settings.speed_width)),
@@ -60,7 +61,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
             "last_action": observations.last_action(robot),
             "clock": observations.gait_clock(runs_at_rest=gait.recovery_speed > 0),
         },
-        critic=walking_terms(robot),
+        critic=walking_terms(robot) | ({"recovering": knocked} if gait.recovery_speed else {}),
         rewards={name: reward for name, reward in paid.items() if reward.weight},
         min_reward=0.0,
         endings={"fell": rewards.fallen(settings.tilt_limit, settings.fall_share * height_m)},
