@@ -30,7 +30,7 @@ class ImitationSettings(Settings):
     weight_decay: NonNegativeFloat = 0.02
     text_noise: NonNegativeFloat = 0.1
     """On the instruction's meaning, so that a wording does not tell which episode this is."""
-    joint_noise: NonNegativeFloat = 0.03
+    joint_noise: NonNegativeFloat = 0.015
     """In radians, on the angles that the head sees, for the same reason."""
     foresight: NonNegativeFloat = 1.0
     """Weight of a loss for telling, from each camera's keypoints, where the grasp and the end will be."""

@@ -12,6 +12,7 @@ import pytest
 import footwork
 from footwork.cli import main
 from footwork.cli.dispatch import COMMANDS
+from footwork.formats import locating
 from footwork.formats.recording import Recording
 from footwork.workflows import policy_source, recipes
 from footwork.workflows.progress import Progress
@@ -101,7 +102,7 @@ def test_the_recorded_command_and_the_saved_settings_each_rebuild_the_policy(run
 
 
 def test_eval_rebuilds_the_task_from_the_file_alone(run, tmp_path, answer, monkeypatch):
-    monkeypatch.setattr(policy_source, "SHIPPED", tmp_path)
+    monkeypatch.setattr(locating, "SHIPPED", tmp_path)
     shutil.copy(run / "policy.onnx", "go2-walk.onnx")
     options = "--episodes 3 --backend mujoco"
     figures = answer(f"eval run {options}")

@@ -77,3 +77,14 @@ def test_is_the_same_on_both_backends():
     lanes, reference, plain = (sim.qvel for sim in sims)
     assert np.median(worst(lanes, reference)) < 1e-4
     assert np.median(worst(plain, reference)) > 0.1
+
+
+def test_a_servo_rounds_its_goal_and_does_not_pull_within_its_play(create):
+    model = mujoco.MjModel.from_xml_string(
+        f"<mujoco><worldbody>{WHEEL.format('a')}</worldbody>"
+        '<actuator><position joint="a" kp="4"/></actuator></mujoco>'
+    )
+    sim = create(model, 5, 1, Motors(backlash=0.3, tick=0.1))
+    sim.set_state([1.0], [0.0])
+    sim.step([[0.47], [0.87], [1.0], [1.14], [1.26]])
+    np.testing.assert_allclose(sim.motor_torque[:, 0], 4 * np.array([-0.35, 0, 0, 0, 0.15]), atol=1e-5)

@@ -13,7 +13,7 @@ from footwork.tasks import mirrors, observations, registry
 from footwork.tasks.controller import Sensors
 from footwork.tasks.interface import Mirror
 from footwork.tasks.task import Privileged
-from tests.tasks.toys import CRAWLER, actions, built_in, crawl, make_env
+from tests.tasks.toys import CRAWLER, WALKS, actions, built_in, crawl, make_env
 
 FLIP_Y = torch.tensor([1.0, -1, 1])
 
@@ -36,7 +36,7 @@ def test_the_actor_is_a_function_of_the_readings_that_ignores_yaw(name):
         assert not env.step(action).terminated.any()
 
 
-@pytest.mark.parametrize("name", registry.TASKS)
+@pytest.mark.parametrize("name", WALKS)
 def test_the_actor_cannot_tell_the_bases_speed_and_the_critic_can(name):
     env = make_env(built_in(name), 2)
     before = env.observations
@@ -88,7 +88,7 @@ def with_every_term(name):
 
 
 @pytest.mark.parametrize("make", [built_in, with_every_term])
-@pytest.mark.parametrize("name", registry.TASKS)
+@pytest.mark.parametrize("name", WALKS)
 def test_a_mirrored_run_has_mirrored_observations_and_the_same_rewards(name, make):
     task = replace(make(name), randomizers={})
     symmetry, reflection = task.symmetry, Reflection(task.model)

@@ -10,11 +10,11 @@ import torch
 
 from footwork.errors import UserError
 from footwork.tasks import registry
-from footwork.tasks.vision import opengl
 from footwork.tasks.adapters.sb3 import SB3VecEnv
 from footwork.tasks.adapters.single import SingleEnv
-from footwork.tasks.vision.stage import build_stage
 from footwork.tasks.adapters.vector import BatchedEnv
+from footwork.tasks.vision import opengl
+from footwork.tasks.vision.stage import build_stage
 from tests.tasks.toys import built_in, crawl, need_gl, scene, standing
 
 SMALL = {"backend": "mujoco", "render_mode": "rgb_array", "width": 96, "height": 64}

@@ -12,9 +12,9 @@ import torch
 from footwork.errors import UserError
 from footwork.robots import Joint, Robot
 from footwork.tasks import observations, registry
-from footwork.tasks.vision import opengl
 from footwork.tasks.env import Env
 from footwork.tasks.task import Privileged, Reward, Task
+from footwork.tasks.vision import opengl
 
 BACKENDS = ("mujoco", "lanes")
 DT = 0.02
@@ -73,6 +73,9 @@ def built_in(name):
 
 def make_env(task, count=3, backend="mujoco", threads=1, **options):
     return Env(task, count, backend=backend, threads=threads, **options)
+
+
+WALKS = [name for name, entry in registry.TASKS.items() if entry.robot != "so101"]
 
 
 def actions(env, steps, seed=0):

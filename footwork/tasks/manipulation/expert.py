@@ -15,8 +15,10 @@ HOVER_M = 0.05
 CLEARANCE_M = 0.01
 """Between the fixed finger and the cube, on the way down."""
 STRIDE_M = 0.016
+SINK_M = 0.008
 TURN_RAD = 0.1
 GAIN = 0.5
+TREMOR_RAD = 0.035
 LEVER_M = 0.05
 """An error of one radian counts as much as one of this length."""
 
@@ -27,6 +29,7 @@ def pick_expert(world: World, arm: Arm) -> Tensor:
     hand, last = now.hand, torch.where(world.memory.begun > 0.5, world.memory.target, joint_pos)
     goal, shut = _goal(now, closing=last[:, -1] < OPEN_RAD - 0.1, opening=joint_pos[:, -1])
     move = GAIN * (goal - hand.pos)
+    move[:, 2].clamp_(min=-SINK_M)
     move *= (STRIDE_M / move.norm(dim=1, keepdim=True)).clamp(max=1)
 
     turn = torch.linalg.cross(hand.axes[..., 2], torch.tensor([[0.0, 0.0, 1.0]]))
@@ -42,6 +45,9 @@ def pick_expert(world: World, arm: Arm) -> Tensor:
     # Adding to the last targets makes up for sag; the clamp keeps a blocked arm from winding up.
     target = joint_pos + (last - joint_pos).clamp(-0.06, 0.06)
     target[:, arm.joints] += torch.linalg.solve(damped, jacobian.mT @ wanted)[..., 0]
+    # Demonstrations without slips hold no corrections, and a policy that copies them never makes one.
+    tremor = TREMOR_RAD * ((hand.pos[:, 2:] - cubes.HALF_SIDE_M) / HOVER_M).clamp(0.25, 1) * ~now.solved[:, None]
+    target[:, :3] += tremor * world.uniform(-1, 1, world.num_envs, 3)
     target[:, -1] = last[:, -1] + (torch.where(shut, SHUT_RAD, OPEN_RAD) - last[:, -1]).clamp(-0.3, 0.3)
     limits = torch.tensor(world.robot.joint_limits, dtype=torch.float32)
     return target.clamp(*limits.T)
@@ -54,7 +60,7 @@ def _goal(now: cubes.Progress, closing: Tensor, opening: Tensor) -> tuple[Tensor
     over = torch.where(now.held[:, None], now.target[:, :2] + (pos - now.cube)[:, :2], beside)
     miss = (over - pos[:, :2]).norm(dim=1)
     # A funnel: the nearer, the lower.
-    height = cubes.HALF_SIDE_M + (2 * (miss - 0.006)).clamp(0, HOVER_M)
+    height = cubes.HALF_SIDE_M + (2.5 * (miss - 0.007)).clamp(0, HOVER_M)
     low = pos[:, 2] < cubes.HALF_SIDE_M + 0.005
     arrived = low & (miss < 0.008)
     # Far away and still low, it rises first, so as not to sweep the other cubes along.

@@ -1,0 +1,188 @@
+"""demos, imitate, finetune, eval and replay in a row, tiny, with a text encoder that the test makes."""
+
+import json
+import shutil
+from contextlib import redirect_stdout
+from io import StringIO
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+import footwork
+from footwork import UserError, robots
+from footwork.cli import main
+from footwork.formats.base_file import BaseFile
+from footwork.formats.base_policy import View
+from footwork.formats.checkpoint import Checkpoint
+from footwork.formats.dataset import Dataset
+from footwork.formats.demonstration import Demonstration
+from footwork.formats.recording import Recording
+from footwork.formats.text_encoder import TextEncoder
+from footwork.policies import imitation
+from footwork.workflows.residuals import arm_of
+from tests.tasks.toys import need_gl
+
+WORDS = ["[UNK]", "red", "green", "blue", "cube", "block"]
+TABLE = np.random.default_rng(0).normal(size=(len(WORDS), 8)).astype(np.float32)
+
+
+def answer(line):
+    with redirect_stdout(StringIO()) as printed:
+        assert main([*line.split(), "--json"]) == 0
+    return json.loads(printed.getvalue())
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    folder, make = tmp_path_factory.mktemp("encoder"), onnx.helper
+    model = {"type": "WordLevel", "vocab": {word: i for i, word in enumerate(WORDS)}, "unk_token": "[UNK]"}
+    described = {
+        "version": "1.0",
+        "added_tokens": [],
+        "pre_tokenizer": {"type": "Whitespace"},
+        "model": model,
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(described))
+    graph = make.make_graph(
+        [make.make_node("Gather", ["table", "input_ids"], ["tokens"])],
+        "encoder",
+        [make.make_tensor_value_info("input_ids", onnx.TensorProto.INT64, [1, "n"])],
+        [make.make_tensor_value_info("tokens", onnx.TensorProto.FLOAT, [1, "n", 8])],
+        [onnx.numpy_helper.from_array(TABLE, "table")],
+    )
+    (folder / "onnx").mkdir()
+    onnx.save(
+        make.make_model(graph, opset_imports=[make.make_opsetid("", 17)], ir_version=8),
+        folder / "onnx/model.onnx",
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory, encoder):
+    need_gl()
+    folder = tmp_path_factory.mktemp("pipeline")
+    answer(f"demos so101-pick --out {folder}/demos --episodes 3 --image-size 16")
+    tiny = "--updates 300 --batch 16 --network.image-size 16 --network.widths 64 --threads 1"
+    answer(f"imitate {folder}/demos --out {folder}/base --text-encoder {encoder} {tiny}")
+    flags = f"--base {folder}/base --demos {folder}/demos --envs 3 --steps 200 --episodes 2 --residual.bound 1"
+    return folder, answer(f"finetune so101-pick --out {folder}/run {flags}")
+
+
+def test_an_embedding_is_the_mean_of_its_tokens(encoder):
+    expected = TABLE[[1, 4]].mean(0)
+    np.testing.assert_allclose(
+        TextEncoder(str(encoder))(["red cube"])[0], expected / np.linalg.norm(expected)
+    )
+    for text in (" ", "red " * 300):
+        with pytest.raises(UserError, match="must not be blank or over 256 tokens"):
+            TextEncoder(str(encoder))([text])
+    with pytest.raises(UserError, match="cannot load the text encoder"):
+        TextEncoder(str(encoder / "onnx"))
+
+
+def test_the_network_learns_to_go_to_the_named_colour():
+    """Three dots at random places; the chunk is the named one's place."""
+    random = np.random.default_rng(0)
+
+    def episode():
+        places, named = random.permutation(64)[:3], random.integers(3)
+        image = np.zeros((8, 8, 3), np.uint8)
+        image[places // 8, places % 8, [0, 1, 2]] = 200
+        goal = np.array([[places[named] // 8, places[named] % 8]]) / 7
+        return Demonstration(
+            str(named), np.zeros((1, 2)), goal, {"top": image.repeat(2, 0).repeat(2, 1)[None]}
+        )
+
+    frames, unseen = (imitation.Frames([episode() for _ in range(count)], 1) for count in (200, 50))
+    network = {"image_size": 16, "widths": (64,), "chunk": 1}
+    settings = imitation.ImitationSettings(updates=400, batch=32, foresight=0, network=network)
+    net = imitation.imitate(frames, torch.eye(3), settings, seed=0, device=torch.device("cpu"))
+    errors = [
+        (
+            net(unseen.joint_pos, torch.eye(3)[(unseen.told + shift) % 3], unseen.images["top"])[0]
+            - unseen.chunks
+        )
+        .abs()
+        .mean()
+        for shift in (0, 1)
+    ]
+    assert errors[0] < 0.06 and errors[1] > 0.25
+
+
+def test_the_base_file_repeats_its_demonstrations_without_the_encoder(made, monkeypatch):
+    monkeypatch.setattr(TextEncoder, "__init__", lambda *_: pytest.fail("a stock wording loaded the encoder"))
+    base = BaseFile(made[0] / "base")
+    for episode in Dataset(made[0] / "demos", arm_of(robots.so101())).episodes():
+        plan = base(View(episode.images, episode.joint_pos, [episode.instruction] * len(episode.joint_pos)))
+        ahead, now = episode.joint_target[4:], episode.joint_pos[:-4]
+        assert np.abs(plan.action_chunk[:-4, 4] - ahead).mean() < 0.6 * np.abs(now - ahead).mean()
+    assert len(base.info.language.embeddings) == 18
+
+
+def test_demonstrations_seed_the_buffer_from_their_own_starts(made):
+    folder, result = made
+    buffer = Checkpoint(max(folder.glob("run/checkpoints/*"))).read("learner", "buffer")
+    episodes = list(Dataset(folder / "demos", arm_of(robots.so101())).episodes(images=False))
+    joint_pos = buffer["seen"][:6, :, :6] + robots.so101().default_joint_pos
+    expected = np.stack([episode.joint_pos[:6] for episode in episodes], 1)
+    np.testing.assert_allclose(joint_pos, expected, atol=0.12)
+    assert np.abs(expected[-1] - expected[0]).max() > 0.3
+    assert (
+        result["before"]["interval"][1] > result["before"]["success_rate"] == result["after"]["success_rate"]
+    )
+
+
+def test_the_pair_runs_from_its_folder_and_under_other_names(made, tmp_path, capsys):
+    options = "--episodes 2 --env.episode-s 0.5"
+    expected = answer(f"eval {made[0]}/run {options}")
+    shutil.copy(made[0] / "run/policy.onnx", tmp_path / "a.onnx")
+    assert main(f"eval {tmp_path}/a.onnx".split()) == 2
+    assert "is not beside it; give --base" in capsys.readouterr().err
+    assert answer(f"eval {tmp_path}/a.onnx --base {made[0]}/base {options}") == expected
+    shutil.copy(made[0] / "base/base.onnx", tmp_path / "b.onnx")
+    assert answer(f"eval {tmp_path}/a.onnx {options}") == expected
+    assert str(made[0]).encode() not in (tmp_path / "a.onnx").read_bytes()
+
+
+def test_a_replay_has_the_cameras_the_words_and_both_actions(made, tmp_path):
+    text, rollout, rrd = "# the *blue* block/cube", tmp_path / "a.rollout", tmp_path / "a.rrd"
+    files = ["--record", str(rollout), "--save", str(rrd)]
+    assert main(["replay", str(made[0] / "run"), "--seconds", "0.5", "--instruction", text, *files]) == 0
+    recording = Recording.load(rollout)
+    assert recording.instructions == (text,) * 5
+    assert [x.std() > 10 for x in recording.images.values()] == [True, True]
+    assert np.array_equal(recording.base_action, recording.joint_target)  # it has not begun to learn
+    assert rrd.stat().st_size > 10_000
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("demos so101-pick --out {0}/demos", "not an empty folder"),
+        ("demos go2-walk --out {0}/new", "no instructions, cameras or expert"),
+        ("imitate {0}/demos --out {0}/base", "already holds a run"),
+        ("imitate {0}/nothing --out {0}/new", "nothing"),
+        ("finetune so101-pick --out {0}/new", "needs --base"),
+        ("finetune go2-walk --base {0}/base --out {0}/new", "use so101-pick"),
+        ("finetune so101-pick --base {0}/run/policy.onnx --out {0}/new", "action_chunk"),
+        (
+            "finetune so101-pick --base {0}/base --demos {0}/demos --algo ppo --envs 2 --out {0}/new",
+            "replay buffer",
+        ),
+        ("eval go2-walk --base {0}/base", "not a residual"),
+        ("eval go2-walk --instruction run", "instruction"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_writes_nothing(made, capsys, line, words):
+    before = sorted(made[0].rglob("*"))
+    assert main(line.format(made[0]).split()) == 2
+    assert words in capsys.readouterr().err.splitlines()[-1]
+    assert sorted(made[0].rglob("*")) == before
+
+
+def test_a_base_file_is_not_taken_for_a_policy(made):
+    with pytest.raises(UserError, match="is a base policy"):
+        footwork.PolicyFile(made[0] / "base/base.onnx")
