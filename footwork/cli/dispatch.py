@@ -24,6 +24,8 @@ COMMANDS = {
     "deploy": "Run a policy file on a robot",
     "emulate": "Play a robot in MuJoCo, over its real protocol",
     "identify": "Fit the simulation to a robot's log",
+    "markers": "Write the markers to print for the SO-101",
+    "inspect": "Check an SO-101's zero, gripper and camera",
 }
 _REMEDIES = {
     errno.ENOSPC: "free some space on the disk",
