@@ -1,4 +1,4 @@
-"""The runtime's delay and memory, with an emulated robot on its gantry, over DDS on loopback. Linux only.
+"""The runtime's delay and memory, in real time, over DDS on loopback. Linux only.
 
 python benchmarks/runtime.py [--robot g1] [--minutes 10]
 """
@@ -23,6 +23,16 @@ from footwork.workflows.emulating import Emulation
 
 DOMAIN = 22
 WARM_UP_S = 15.0
+
+
+class StillPlant(Plant):
+    """Noisy readings with no physics, which a real robot would not run on this computer either."""
+
+    def command(self, *_: object) -> None:
+        pass
+
+    def advance(self, seconds: float) -> None:
+        self.steps += round(seconds * 1000)
 
 
 class TimingFront(UnitreeFront):
@@ -62,7 +72,7 @@ def spread(seconds: np.ndarray) -> str:
 
 
 def main(robot: str = "g1", minutes: float = 10.0) -> None:
-    plant = Plant(robots.load(robot), PlantSettings(gantry="always", noise=1))
+    plant = StillPlant(robots.load(robot), PlantSettings(gantry="always", noise=1))
     front = TimingFront(Settings(domain=DOMAIN, released=True), plant)
     with closing(front), tempfile.TemporaryDirectory() as folder:
         emulation, log_path = Emulation(plant, front), Path(folder, "run.mcap")

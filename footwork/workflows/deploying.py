@@ -75,6 +75,10 @@ class Deployment:
         source = commands if isinstance(commands, CommandSource) else self._keyboard if commands else None
         self._session = Session(driver, job, Pilot(file, job, self._robot, source, inputs), self._tell)
         self._used = False
+        if keys and not (self._keyboard or auto):
+            logger.warning(
+                "there is no terminal for keys, so only the robot's remote can start it; see --auto"
+            )
 
     def signal(self, signal: Signal | str) -> None:
         """stand, run, stop or emergency, from any thread."""

@@ -72,10 +72,11 @@ class Emulation:
                 self._rows.append(self._truth())
             plant.advance(front.period_s)
         if self._trace and self._rows:
+            columns: dict[str, Any] = {
+                key: np.array([row[key] for row in self._rows]) for key in self._rows[0]
+            }
             with replacing(self._trace) as path, path.open("wb") as file:
-                np.savez(
-                    file, **{name: np.array([row[name] for row in self._rows]) for name in self._rows[0]}
-                )
+                np.savez(file, **columns)
         return {
             "robot": plant.robot.name,
             "seconds": round(plant.time_s, 6),

@@ -4,8 +4,12 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from footwork.errors import UserError
+from footwork.formats.deploy_log import read_log
 
 WAIT_S = 300
 ROOT = Path(__file__).parents[2]
@@ -42,6 +46,16 @@ def await_line(process, start):
             return line
         seen.append(line)
     raise AssertionError(f"no line starts with {start!r}:\n{''.join(seen)}")
+
+
+def await_log(path, is_there):
+    deadline = time.monotonic() + WAIT_S
+    while time.monotonic() < deadline:
+        with suppress(UserError):
+            if is_there(log := read_log(path)):
+                return log
+        time.sleep(0.2)
+    raise AssertionError(f"it never came: {read_log(path).events}")
 
 
 class Emulator:

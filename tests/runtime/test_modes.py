@@ -86,6 +86,7 @@ def test_the_log_replays_through_the_policy_file_to_the_same_targets(tmp_path):
     mock = Mock(replace(WALKER, robot="go2", variant=None, joint_names=names, rest_poses=()))
     mock.vel = np.linspace(-1, 1, 12)
     bench = Bench(mock, policy, Script([[0.5, 0.1, -0.3]]), seconds=0.5, log=tmp_path / "run.mcap")
+    bench.until("run").run(0.1).pilot.warm_up()  # which must leave no trace
     log = read_log(bench.sender.run().log)
     assert len(log.ticks["time_s"]) > 25 and log.states["joint_vel"][0, 0] == 1
     policy.reset()

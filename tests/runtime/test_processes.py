@@ -4,29 +4,16 @@ import os
 import pty
 import signal
 import termios
-import time
-from contextlib import suppress
 
 import pytest
 
 from footwork.cli import main
-from footwork.errors import UserError
 from footwork.formats.deploy_log import read_log
-from tests.runtime.processes import ROOT, WAIT_S, await_line, python
+from tests.runtime.processes import ROOT, WAIT_S, await_line, await_log, python
 
 
 def toy_run(log, patience_s=WAIT_S, **options):
     return python("-m", "tests.runtime.toy_run", log, patience_s, start_new_session=True, **options)
-
-
-def await_log(path, is_there):
-    deadline = time.monotonic() + WAIT_S
-    while time.monotonic() < deadline:
-        with suppress(UserError):
-            if is_there(log := read_log(path)):
-                return log
-        time.sleep(0.2)
-    raise AssertionError(f"it never came: {read_log(path).events}")
 
 
 def story(log):

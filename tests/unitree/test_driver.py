@@ -67,7 +67,7 @@ def test_the_built_in_controller_is_released_only_when_asked():
     ("robot", "faults"),
     [
         ("go2", ("overheat", "low_battery", "rival_sender", "bad_crc")),
-        ("g1", ("overheat", "motor_fault", "rival_sender", "bad_crc")),
+        ("g1", ("overheat", "low_battery", "motor_fault", "rival_sender", "bad_crc")),
     ],
 )
 def test_faults_and_buttons_come_over_the_wire(robot, faults):
@@ -116,12 +116,14 @@ def test_a_g1_tells_its_variant():
 @pytest.mark.parametrize("robot", MODELS)
 def test_garbage_does_not_move_the_emulated_robot(robot):
     plant, random, codec = Plant(ROBOTS[robot]), np.random.default_rng(0), Codec(MODELS[robot])
-    codec.mode_machine, ones = 5, np.ones(len(plant.dof_ids))
+    ones = np.ones(len(plant.dof_ids))
     good = codec.encode(MotorCommand(ones, ones, ones))
     bad = [good[:4] + random.bytes(random.choice([len(good) - 4, random.integers(2000)])) for _ in range(300)]
     bad += [b"", good[:-1] + bytes([good[-1] ^ 1])]
     bad += [codec.encode(MotorCommand(*x)) for x in ((ones * np.nan, ones, ones), (ones, -ones, ones))]
-    with closing(unitree.create(unitree.Settings(domain=DOMAIN, released=True), plant)) as front:
+    with closing(
+        unitree.create(unitree.Settings(domain=DOMAIN, released=True, mode_machine=0), plant)
+    ) as front:
         assert not any(map(front.obey, bad))
         plant.advance(0.002)
         assert not plant.applied.torque_on and front.obey(good)

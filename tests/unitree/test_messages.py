@@ -23,6 +23,9 @@ FACTS = {
 }
 
 
+BATTERY_HASH = "0cdba6862498f554ba927ba18de0"  # of the type in Unitree's Python SDK, under Cyclone 0.10.2
+
+
 def fill(record, values):
     if isinstance(values, dict):
         assert list(values) == list(record.dtype.names)
@@ -52,6 +55,8 @@ def test_sizes_crcs_and_type_hashes(layout):
     layout.seal(message)
     hashes = [bytes(x.typeid_with_size.type_id.value).hex() for x in (kind.minimal, kind.complete)]
     assert (len(layout.encode(message)), message["crc"], *hashes) == FACTS[layout]
+    battery = packet_type(layouts.HG_BATTERY).__idl__.get_type_id()
+    assert bytes(battery.value).hex() == BATTERY_HASH
 
 
 @pytest.mark.skipif(not VECTORS.exists(), reason="the vectors from Unitree's SDK are not here")
@@ -75,7 +80,7 @@ def test_the_crc_equals_one_that_goes_bit_by_bit():
         expected ^= word
         for _ in range(32):
             expected = (expected << 1 & 0xFFFFFFFF) ^ (0x04C11DB7 if expected >> 31 else 0)
-    assert layouts.crc(words.view(np.uint8)) == expected
+    assert layouts.crc(words) == expected
 
 
 def test_slots_are_unitrees():
@@ -109,16 +114,16 @@ def test_commands_have_the_headers_that_each_robot_wants():
 @pytest.mark.parametrize("robot", MODELS)
 def test_garbage_gives_no_state_and_no_order_and_a_streak_is_a_fault(robot):
     random, codec, good = np.random.default_rng(0), Codec(MODELS[robot]), packet(robot)
-    padding = set(range(len(good))) - {4 + i for i in MODELS[robot].state._in_cdr}
+    padding = set(range(len(good))) - set(MODELS[robot].state._from_packet)
     for i in range(1, 600):
         flipped = bytearray(good)
         flipped[random.choice([k for k in random.integers(len(good), size=20) if k not in padding])] ^= 4
         choices = [bytes(flipped), good[:4] + random.bytes(len(good) - 4), good[: random.integers(len(good))]]
         assert codec.decode(choices[i % 3]) is None and codec.orders() == ((), None, False)
-        assert (Fault.BAD_CRC in codec.faults) == (i >= CRC_STREAK)
+        assert (Fault.BAD_CRC in codec.faults()) == (i >= CRC_STREAK)
     for _ in range(3):  # scattered ones are no streak
         assert codec.decode(good) and not any(codec.decode(good[:9]) for _ in range(CRC_STREAK - 1))
-        assert not codec.faults
+        assert not codec.faults()
 
 
 @pytest.mark.parametrize("robot", MODELS)
@@ -127,7 +132,7 @@ def test_with_no_crc_check_garbage_is_read_without_a_crash(robot):
     for _ in range(200):
         assert codec.decode(good[:4] + random.bytes(len(good) - 4))
         assert all(abs(x) <= 1.1 for x in (codec.orders().command or {}).values())
-        assert Fault.OVERHEAT in codec.faults
+        assert Fault.OVERHEAT in codec.faults()
 
 
 @pytest.mark.parametrize(
@@ -144,7 +149,7 @@ def test_faults_begin_at_their_limits(robot, part, field, index, fine, bad, word
     codec, found = Codec(MODELS[robot]), []
     for value in (fine, bad):
         codec.decode(packet(robot, lambda message, x=value: message[part][field].__setitem__(index, x)))
-        found.append([f"{fault}: {detail}" for fault, detail in codec.faults.items()])
+        found.append([f"{fault}: {detail}" for fault, detail in codec.faults().items()])
     assert found == [[], [words]]
 
 

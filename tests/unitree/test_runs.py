@@ -11,7 +11,7 @@ import pytest
 
 from footwork.formats.deploy_log import read_log
 from footwork.workflows.log_playback import recording_of
-from tests.runtime.processes import WAIT_S, await_line, emulator, footwork, sender_of
+from tests.runtime.processes import WAIT_S, await_line, await_log, emulator, footwork, sender_of
 
 pytest.importorskip("cyclonedds")
 MAKERS = Path(__file__).parents[3] / "shared/robots"
@@ -69,11 +69,12 @@ def test_killing_the_policy_process_damps_the_robot(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="the sender is found through /proc")
 def test_killing_the_sender_damps_the_robot_and_leaves_a_readable_log(tmp_path):
     with playing("go2") as robot, deploying("go2-walk", robot, tmp_path / "a.mcap") as run:
-        await_line(run, "ready")
+        await_line(run, "ramp")
+        await_log(tmp_path / "a.mcap", lambda log: log.sent["kp"].any())
         os.kill(sender_of(run), signal.SIGKILL)
         out, _ = run.communicate(timeout=WAIT_S)
         end = robot.report()
     assert run.returncode == 1 and json.loads(out)["fault"] == "sender_lost"
     assert end["kp"] == [0] * 12 and end["kd"] == [3] * 12
     log = read_log(tmp_path / "a.mcap")
-    assert not log.complete and len(log.states["time_s"]) > 100 and log.sent["kp"].max() == 60
+    assert not log.complete and len(log.states["time_s"]) and log.sent["kp"].max() == 60

@@ -27,17 +27,17 @@ _LYING = {"go2": (0.0, 1.36, -2.65) * 4}
 class PlantSettings(Settings):
     model: Path | None = None
     """An MJCF file of the robot, such as the maker's. Joints go by name, and its actuators are replaced."""
-    delay_ms: float = Field(0.0, ge=0, le=1000)
+    delay_ms: float = Field(default=0.0, ge=0, le=1000)
     """From a command's arrival to its effect, in whole milliseconds."""
-    loss: float = Field(0.0, ge=0, le=1)
+    loss: float = Field(default=0.0, ge=0, le=1)
     """The share of packets that are lost, each way."""
-    noise: float = Field(0.0, ge=0, le=100)
+    noise: float = Field(default=0.0, ge=0, le=100)
     """Sensor noise. At 1, its deviation is 0.001 rad and 0.05 rad/s at joints, and 0.01 rad/s at the gyro."""
-    payload_kg: float = Field(0.0, ge=0, le=100)
+    payload_kg: float = Field(default=0.0, ge=0, le=100)
     """A mass at the base's origin, or on an arm's hand."""
     gantry: Literal["auto", "always", "never"] = "auto"
     """auto holds a biped until the policy runs, and catches it when it is damped."""
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     """Fixes the noise and the losses."""
 
 
@@ -59,7 +59,8 @@ class Plant:
         self.qpos_ids = np.array([joint.qposadr[0] for joint in joints])
         self.dof_ids = np.array([joint.dofadr[0] for joint in joints])
         self.base = int(self.model.body_rootid[joints[0].bodyid[0]])
-        self.applied = MotorCommand(*np.zeros((3, len(joints))), torque_on=False)
+        zeros = np.zeros(len(joints))
+        self.applied = MotorCommand(zeros, zeros, zeros, torque_on=False)
         """The command that the motors obey now."""
         self._imu = self.model.site(scene.ACCELEROMETER).bodyid[0]
         self.effort_limit = self.model.actuator_forcerange[:, 1].copy()

@@ -13,19 +13,27 @@ from footwork.errors import UserError, optional
 from footwork.formats import settings
 from footwork.sim2real.drivers.unitree import remote
 from footwork.sim2real.drivers.unitree.codec import NO_POSITION, NO_VELOCITY, Codec
-from footwork.sim2real.drivers.unitree.robots import COMMAND_TOPIC, MODELS, PERIOD_S, STATE_TOPIC
+from footwork.sim2real.drivers.unitree.layouts import HG_BATTERY
+from footwork.sim2real.drivers.unitree.robots import (
+    BATTERY_TOPIC,
+    COMMAND_TOPIC,
+    MODELS,
+    PERIOD_S,
+    STATE_TOPIC,
+)
 from footwork.sim2real.emulator.front import Front
 from footwork.sim2real.emulator.plant import Plant
 from footwork.sim2real.runtime.driver import MotorCommand
 
 _PRESS_S = 0.1
 _REPEAT_S = 0.25
+_BATTERY_STEPS = 50
 
 
 class Settings(settings.Settings):
-    domain: int = Field(1, ge=1, le=232)
+    domain: int = Field(default=1, ge=1, le=232)
     """The DDS domain, on loopback. Never 0, which is the real robots'."""
-    mode_machine: int = Field(5, ge=0, le=255)
+    mode_machine: int = Field(default=5, ge=0, le=255)
     """The variant that a G1 reports: 5 has 29 joints, and 4 has 23."""
     released: bool = False
     """Start with the built-in controller switched off."""
@@ -53,8 +61,8 @@ class UnitreeFront(Front):
         self._take, self._idl, self._api = dds.take, idl, switcher
         self._settings, self._plant, self._model = settings, plant, MODELS[plant.robot.name]
         self._is_go2 = plant.robot.name == "go2"
-        own = "low_battery" if self._is_go2 else "motor_fault"
-        self.faults = ("bad_crc", "frozen_state", "overheat", own, "rival_sender")
+        self.faults = ("bad_crc", "frozen_state", "overheat", "low_battery", "rival_sender")
+        self.faults += () if self._is_go2 else ("motor_fault",)
         loopback = dds.loopback()
         self.deploy_flags = {"driver": "unitree", "interface": loopback, "domain": str(settings.domain)}
         self._participant = participant = dds.Participant(loopback, settings.domain)
@@ -64,6 +72,9 @@ class UnitreeFront(Front):
         self._rival = participant.writer(COMMAND_TOPIC, self._command_type)
         self._requests = participant.reader(switcher.REQUEST_TOPIC, idl.Request, depth=16, wakes=False)
         self._responses = participant.writer(switcher.RESPONSE_TOPIC, idl.Response)
+        self._battery = (
+            None if self._is_go2 else participant.writer(BATTERY_TOPIC, idl.packet_type(HG_BATTERY))
+        )
         names = self._model.description.joint_names
         self._slots = np.array([names.index(name) for name in plant.robot.joint_names])
         self._controller = "" if settings.released else "normal" if self._is_go2 else "ai"
@@ -80,6 +91,9 @@ class UnitreeFront(Front):
         if not self._plant.lost():
             self._states.write(self._packet)
         self._published_s = time.monotonic()
+        if self._battery and self._plant.steps % _BATTERY_STEPS == 0:
+            battery = self._charge(HG_BATTERY.blank())
+            self._battery.write(self._idl.packet_type(HG_BATTERY).deserialize(HG_BATTERY.encode(battery)))
         if "rival_sender" in faults:
             idle = MotorCommand(*np.zeros((3, len(self._slots))))
             self._rival.write(self._command_type.deserialize(Codec(self._model).encode(idle)))
@@ -150,14 +164,17 @@ class UnitreeFront(Front):
             motors["temperature"][1] = 125
         if self._is_go2:
             message["head"], message["level_flag"], message["power_v"] = (0xFE, 0xEF), 0xFF, 29.6
-            message["bms_state"]["soc"] = 5 if "low_battery" in plant.faults else 80
-            message["bms_state"]["cell_vol"][:8] = 3700
+            self._charge(message["bms_state"])
         else:
             message["mode_machine"] = self._settings.mode_machine
             motors["motorstate"][3] = 0x200 * ("motor_fault" in plant.faults)
         self._model.state.seal(message)
         message["crc"] ^= "bad_crc" in plant.faults
         return message
+
+    def _charge(self, battery: np.ndarray) -> np.ndarray:
+        battery["soc"], battery["cell_vol"][:8] = 5 if "low_battery" in self._plant.faults else 80, 3700
+        return battery
 
     def _answer(self, request: Any) -> None:
         idl, identity, code, data = self._idl, request.header.identity, 0, ""

@@ -1,13 +1,11 @@
 """From what a source asks for to the `command` that the policy gets."""
 
-from collections.abc import Sequence
-
-import numpy as np
+import math
+from collections.abc import Mapping, Sequence
 
 from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyInfo
 from footwork.formats.recording import VELOCITY_COMMANDS
-from footwork.sim2real.runtime.driver import Orders
 from footwork.sim2real.runtime.inputs import LiveCommand
 
 
@@ -21,7 +19,7 @@ class CommandFilter:
         if asked is not None and len(asked) != len(self._commands):
             names = ", ".join(command.name for command in self._commands)
             raise UserError(f"a command has {len(asked)} values; give one for each of: {names}")
-        quiet = asked is None or not np.isfinite(asked).all()
+        quiet = asked is None or not all(map(math.isfinite, asked))
         for i, command in enumerate(self._commands):
             if asked is not None and not quiet:
                 value = float(asked[i])
@@ -36,13 +34,13 @@ class CommandFilter:
 class DriverCommands(LiveCommand):
     """Those of the robot's remote, or of the driver's topic."""
 
-    def take(self, orders: Orders, info: PolicyInfo) -> None:
-        values, given = [], orders.command or {}
+    def take(self, given: Mapping[str, float], sticks: bool, info: PolicyInfo) -> None:
+        values = []
         for command in info.commands:
             if command.name not in given and command.name not in VELOCITY_COMMANDS:
                 return
             value = given.get(command.name, 0.0)
-            values.append(share_of(command.range, value) if orders.sticks else value)
+            values.append(share_of(command.range, value) if sticks else value)
         self.set(values)
 
 

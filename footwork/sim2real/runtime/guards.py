@@ -26,12 +26,15 @@ class Guards:
 
     def __init__(self, info: PolicyInfo, robot: Description) -> None:
         self._names, self._tilt_limit = info.joint_names, info.tilt_limit
-        self._low, self._high = (limits(info, robot) + np.array([-LIMIT_MARGIN, LIMIT_MARGIN])).T
+        self._low, self._high = (limits(info, robot) + np.array([-LIMIT_MARGIN, LIMIT_MARGIN])).T.astype(
+            np.float32
+        )
 
     def check_readings(self, readings: np.ndarray) -> Finding | None:
         joints = len(self._names)
-        if not np.isfinite(readings).all():
-            first = int(np.isfinite(readings).argmin())
+        finite = np.isfinite(readings)
+        if np.count_nonzero(finite) < len(finite):
+            first = int(finite.argmin())
             source = self._names[first % joints] if first < 2 * joints else "the IMU"
             return Fault.NOT_FINITE, f"{source} reads {readings[first]}"
         if len(readings) == 2 * joints:
@@ -47,7 +50,7 @@ class Guards:
 
     def check_target(self, target: np.ndarray) -> Finding | None:
         inside = (self._low <= target) & (target <= self._high)
-        if inside.all():
+        if np.count_nonzero(inside) == len(inside):  # quicker than all()
             return None
         first = int(inside.argmin())
         fault = Fault.TARGET_LIMIT if np.isfinite(target).all() else Fault.NOT_FINITE

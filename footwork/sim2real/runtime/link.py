@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from footwork.formats.deploy_log import Event
 from footwork.formats.policy_file import PolicyInfo
-from footwork.sim2real.runtime.driver import Fault, Orders, Signal
+from footwork.sim2real.runtime.driver import Fault, Signal
 
 _SIGNALS = list(Signal)
 _LENGTH = struct.Struct("<I")
@@ -43,8 +44,9 @@ class Request(NamedTuple):
     """The policy is to give targets."""
     readings: bytes
     """float32 joint_pos, joint_vel and any imu_quat and imu_gyro. Arrays would take longer to pickle."""
-    orders: Orders | None
-    """The last that had a command, since the request before."""
+    command: Mapping[str, float] | None = None
+    """With `sticks`, the driver's last since the request before."""
+    sticks: bool = False
 
 
 class Reply(NamedTuple):
@@ -78,6 +80,9 @@ class Result(NamedTuple):
     log: Path | None
 
 
+_KINDS = (Request, Reply, Event, Refusal, Result)
+
+
 def floats(data: bytes) -> np.ndarray:
     return np.frombuffer(data, np.float32)
 
@@ -98,7 +103,7 @@ class Link:
         return Link(*near), Link(*far)
 
     def send(self, message: Any) -> None:
-        data = pickle.dumps(message)
+        data = pickle.dumps((_KINDS.index(type(message)), *message))  # classes are slow to pickle
         with suppress(ConnectionError):  # receiving tells of it
             self._messages.sendall(_LENGTH.pack(len(data)) + data)
 
@@ -110,7 +115,8 @@ class Link:
                 end = _LENGTH.size + _LENGTH.unpack_from(self._buffer)[0]
                 if len(self._buffer) >= end:
                     data, self._buffer = self._buffer[_LENGTH.size : end], self._buffer[end:]
-                    return pickle.loads(data)  # from our own process, over a socket that has no name
+                    kind, *fields = pickle.loads(data)  # from our own process, over a socket with no name
+                    return _KINDS[kind](*fields)
             left_s = max(0.0, deadline - time.monotonic())
             ready = select.select([self._messages, self._signals], [], [], left_s)[0]
             if self._messages not in ready:

@@ -1,6 +1,7 @@
 """The policy's share of a control step: gather its inputs, and run the file."""
 
 import math
+import timeit
 from collections.abc import Sequence
 
 import numpy as np
@@ -42,10 +43,16 @@ class Pilot:
         small = [name for name in self._others if math.prod(policy.inputs[name]) <= MAX_INPUT_SIZE]
         self._logged = [*small, *(["command"] if "command" in policy.inputs else [])]
         self._began_s: float | None = None
-        # The first call is the slowest by far.
+        self._blanks = {name: np.zeros((1, *shape), np.float32) for name, shape in policy.inputs.items()}
         policy.reset()
-        policy({name: np.zeros((1, *shape)) for name, shape in policy.inputs.items()}, check_values=False)
-        policy.reset()
+        self.call_s = min(timeit.repeat(self.warm_up, number=1, repeat=5))
+        """How long the graph takes at best."""
+
+    def warm_up(self) -> None:
+        """Run the graph for nothing. It is then in the processor's caches, and the next call is quicker."""
+        state = self._policy.state
+        self._policy(self._blanks, check_values=False)
+        self._policy.state = state
 
     def answer(self, request: Request) -> Reply:
         try:
@@ -66,8 +73,8 @@ class Pilot:
         tick = Tick(
             request.time_s, request.mode, episode_s if request.drive else None, readings, self._job.lockstep
         )
-        if request.orders is not None:
-            self._from_driver.take(request.orders, info)
+        if request.command is not None:
+            self._from_driver.take(request.command, request.sticks, info)
         asked = self._commands.read(tick) if info.commands else None
         command = self._filter(None if request.mode == "settle" else asked)
         inputs = dict(readings)

@@ -72,7 +72,8 @@ class Sender:
         self._state_s = self._tick_s = self._reply_due_s = 0.0
         self._request: Request | None = None
         self._step: tuple[float, Reply] | None = None
-        self._orders: Orders | None = None
+        self._unlogged: State | None = None
+        self._orders = Orders()
         self._sent: MotorCommand | None = None
         self._wire: MotorCommand | None = None
         self._noted: set[str] = set()
@@ -90,7 +91,7 @@ class Sender:
 
     def cycle(self) -> None:
         """Each part is guarded alone, so that the command goes out whatever failed before it."""
-        for part in (self._sense, self._hear_operator, self._hear_policy, self._send):
+        for part in (self._sense, self._hear_driver, self._hear_policy, self._send, self._log):
             self._guarded(part)
 
     def _guarded(self, part: Callable[[], None]) -> None:
@@ -121,13 +122,12 @@ class Sender:
         modes = self._modes
         state, time_s = self._clock.next_state()
         modes.time_s = max(modes.time_s, time_s)
-        for fault, detail in self._driver.faults().items():
-            modes.trip(fault, detail)
         if state is None:
             if modes.time_s - self._state_s > self._stale_s:
                 modes.trip(Fault.STALE_STATE, f"no state came for {self._stale_s:g} s")
             return
-        state, self._state_s = self._map.for_policy(state), modes.time_s
+        self._unlogged = state = self._map.for_policy(state)
+        self._state_s = modes.time_s
         readings = readings_of(state)
         if finding := self._guards.check_readings(readings):
             modes.trip(*finding)
@@ -136,18 +136,20 @@ class Sender:
             # The state nearest to the step's time, which may be a little before it.
             if self._request is None and modes.time_s >= self._tick_s - self._robot.period_s / 2:
                 self._ask(readings.tobytes())
-        self._recorder.add("states", modes.time_s, state._asdict())
 
     def _ask(self, readings: bytes) -> None:
         modes, control_dt = self._modes, self._job.info.control_dt
-        self._request = Request(modes.time_s, modes.mode, modes.drives, readings, self._orders)
+        self._request = Request(modes.time_s, modes.mode, modes.drives, readings, *self._orders[1:])
         self._link.send(self._request)
-        self._orders, self._reply_due_s = None, time.monotonic() + self._clock.reply_wait_s()
+        self._orders, self._reply_due_s = Orders(), time.monotonic() + self._clock.reply_wait_s()
         # After a hold-up, steps go on from now. They never come in a burst.
         on_time = modes.time_s - self._tick_s < control_dt / 2
         self._tick_s = (self._tick_s if on_time else modes.time_s) + control_dt
 
-    def _hear_operator(self) -> None:
+    def _hear_driver(self) -> None:
+        """While the policy computes."""
+        for fault, detail in self._driver.faults().items():
+            self._modes.trip(fault, detail)
         orders = self._driver.orders()
         self.signals += orders.signals
         if orders.command is not None:
@@ -156,10 +158,10 @@ class Sender:
     def _hear_policy(self) -> None:
         modes, request, reply = self._modes, self._request, None
         try:
+            self.signals += self._link.signals()
             if request is not None:
                 urgent = modes.latched or self.signals
                 reply = self._link.receive(0.0 if urgent else self._reply_due_s - time.monotonic())
-            self.signals += self._link.signals()
         except EOFError:
             modes.trip(Fault.POLICY_LOST, "the policy's process has ended")
         while self.signals:
@@ -205,6 +207,11 @@ class Sender:
             values = {name: floats(x) for name, x in reply.inputs.items()}
             row = {"joint_target": floats(reply.target or b""), "latency_s": sent_s - time_s}
             self._recorder.add("ticks", time_s, values | row)
+
+    def _log(self) -> None:
+        state, self._unlogged = self._unlogged, None
+        if state is not None:
+            self._recorder.add("states", self._state_s, state._asdict())
         if self._recorder.failure:
             self._note(f"the log has stopped ({self._recorder.failure}), and the run goes on")
 

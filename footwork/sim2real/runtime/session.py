@@ -22,6 +22,7 @@ from footwork.sim2real.runtime.pilot import Pilot
 
 SENDER_SILENCE_S = 0.5
 """On top of the time for which the sender may rightly have nothing to say."""
+_WARM_UP_LEAD_S = 0.001
 
 
 class Session:
@@ -71,13 +72,19 @@ class Session:
         """None if the sender dies or hangs."""
         job, robot = self._job, self._driver.description
         limit_s = SENDER_SILENCE_S + job.info.control_dt + robot.stale_s + 2 * job.patience_s
-        lingering_s = 0.0
+        lingering_s, warm_up_s = 0.0, None
+        warms_up = not job.lockstep and self._pilot.call_s < _WARM_UP_LEAD_S / 3
         while True:
             try:
-                message = self._link.receive(limit_s + lingering_s)
+                message = None if warm_up_s is None else self._link.receive(warm_up_s - time.monotonic())
+                if message is None and warm_up_s is not None:
+                    self._pilot.warm_up()
+                message, warm_up_s = message or self._link.receive(limit_s + lingering_s), None
             except EOFError:
                 return None
             if isinstance(message, Request):
+                if warms_up:
+                    warm_up_s = time.monotonic() + job.info.control_dt - _WARM_UP_LEAD_S
                 reply = self._pilot.answer(message)
                 self._link.send(reply)
                 self._steps += reply.target is not None

@@ -11,7 +11,14 @@ from footwork.errors import UserError, optional
 from footwork.formats import settings
 from footwork.formats.policy_file import PolicyInfo
 from footwork.sim2real.drivers.unitree.codec import Codec
-from footwork.sim2real.drivers.unitree.robots import COMMAND_TOPIC, G1_VARIANTS, MODELS, STATE_TOPIC
+from footwork.sim2real.drivers.unitree.layouts import HG_BATTERY
+from footwork.sim2real.drivers.unitree.robots import (
+    BATTERY_TOPIC,
+    COMMAND_TOPIC,
+    G1_VARIANTS,
+    MODELS,
+    STATE_TOPIC,
+)
 from footwork.sim2real.runtime.driver import Driver, Fault, MotorCommand, Orders, State
 
 _LISTEN_S = 0.3
@@ -20,7 +27,7 @@ _LISTEN_S = 0.3
 class Settings(settings.Settings):
     interface: str | None = None
     """The network interface that leads to the robot, such as enp3s0; lo for the emulator."""
-    domain: int | None = Field(None, ge=0, le=232)
+    domain: int | None = Field(default=None, ge=0, le=232)
     """The DDS domain: 0 on a real robot."""
     release: bool = False
     """The robot lies or hangs, so its built-in controller may be switched off."""
@@ -28,9 +35,9 @@ class Settings(settings.Settings):
     """Do not ask after the built-in controller: there is none, or you have switched it off."""
     skip_crc: bool = False
     """Take states with any CRC, as Unitree's own simulator sends them."""
-    mode_machine: int | None = Field(None, ge=0, le=255)
+    mode_machine: int | None = Field(default=None, ge=0, le=255)
     """A G1 that reports this number, which footwork does not know, has all 29 joints."""
-    timeout: float = Field(10.0, gt=0, le=600)
+    timeout: float = Field(default=10.0, gt=0, le=600)
     """The seconds to wait for the robot when connecting."""
 
 
@@ -50,7 +57,7 @@ class Unitree(Driver):
         with optional("hardware"):
             from footwork.sim2real.drivers import dds
         self._settings, self._address = settings, (settings.interface, settings.domain)
-        emulated = settings.interface in dds.LOOPBACKS
+        emulated = settings.interface in dds.LOOPBACKS and settings.domain != 0
         self.description = replace(MODELS[robot].description, allows_lockstep=emulated)
         self._participant: Any = None
 
@@ -64,6 +71,9 @@ class Unitree(Driver):
         self._states = self._participant.reader(STATE_TOPIC, idl.packet_type(model.state))
         self._command_type = idl.packet_type(model.command)
         self._rivals = self._participant.reader(COMMAND_TOPIC, self._command_type, wakes=False)
+        self._battery = None
+        if self.description.robot == "g1":
+            self._battery = self._participant.reader(BATTERY_TOPIC, idl.packet_type(HG_BATTERY), wakes=False)
         self._commands: Any = None
         self._sent: tuple[MotorCommand, Any] | None = None
         self._last_packet = b""
@@ -117,9 +127,11 @@ class Unitree(Driver):
         self._commands.write(self._sent[1])
 
     def faults(self) -> Mapping[Fault, str]:
+        for packet in self._take(self._battery) if self._battery else ():
+            self._codec.decode_battery(packet.data)
         if self._commands is not None and self._take(self._rivals):
-            return self._codec.faults | {Fault.RIVAL_SENDER: f"another program sent on {COMMAND_TOPIC}"}
-        return self._codec.faults
+            return self._codec.faults() | {Fault.RIVAL_SENDER: f"another program sent on {COMMAND_TOPIC}"}
+        return self._codec.faults()
 
     def orders(self) -> Orders:
         return self._codec.orders()
@@ -134,7 +146,7 @@ class Unitree(Driver):
             if self.read(0.1):
                 self._last_packet = b""
                 return
-            if Fault.BAD_CRC in self._codec.faults:
+            if Fault.BAD_CRC in self._codec.faults():
                 raise UserError(
                     "the robot's states have bad CRCs; for a simulator that sets none, add --skip-crc"
                 )

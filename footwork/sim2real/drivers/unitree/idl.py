@@ -54,11 +54,12 @@ def _api(name: str, **fields: Any) -> Any:
     return _struct("unitree_api", name, fields)
 
 
+_BYTES = types.sequence[types.byte]  # type: ignore[misc]
 Identity = _api("RequestIdentity_", id=types.int64, api_id=types.int64)
 Lease = _api("RequestLease_", id=types.int64)
 RequestPolicy = _api("RequestPolicy_", priority=types.int32, noreply=bool)
 RequestHeader = _api("RequestHeader_", identity=Identity, lease=Lease, policy=RequestPolicy)
-Request = _api("Request_", header=RequestHeader, parameter=str, binary=types.sequence[types.byte])
+Request = _api("Request_", header=RequestHeader, parameter=str, binary=_BYTES)
 Status = _api("ResponseStatus_", code=types.int32)
 ResponseHeader = _api("ResponseHeader_", identity=Identity, status=Status)
-Response = _api("Response_", header=ResponseHeader, data=str, binary=types.sequence[types.byte])
+Response = _api("Response_", header=ResponseHeader, data=str, binary=_BYTES)

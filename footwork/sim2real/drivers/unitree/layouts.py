@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 _CDR_HEADER = b"\0\1\0\0"
+_CDR_BYTES = np.frombuffer(_CDR_HEADER, np.uint8)
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
@@ -56,7 +57,7 @@ _HG_MOTOR = _struct(
 
 
 class Layout:
-    """One message type. A message is a record array with no axes."""
+    """One message type. A message is a record array with no axes or, for speed, its bytes."""
 
     def __init__(self, package: str, name: str, *fields: tuple[Any, ...]) -> None:
         self.package, self.dtype = package, _struct(name, *fields)
@@ -66,39 +67,48 @@ class Layout:
             self._cdr_size += -self._cdr_size % size
             places += [(offset + i, self._cdr_size + i) for i in range(size)]
             self._cdr_size += size
-        self._in_struct, self._in_cdr = np.array(places).T
+        in_struct, in_packet = (np.array(places) + np.array([0, len(_CDR_HEADER)])).T
+        # Padding takes a byte that is always zero: the header's first, or some of the struct's own padding.
+        self._from_packet = np.zeros(self.dtype.itemsize, np.intp)
+        self._from_packet[in_struct] = in_packet
+        self._from_image = np.full(len(_CDR_HEADER) + self._cdr_size, self._from_packet.argmin())
+        self._from_image[in_packet] = in_struct
 
     def blank(self) -> np.ndarray:
         return np.zeros((), self.dtype)
 
     def seal(self, message: np.ndarray) -> None:
-        message["crc"] = crc(_bytes(message)[:-4])
+        words = _bytes(message).view("<u4")
+        words[-1] = crc(words[:-1])
 
     def is_sealed(self, message: np.ndarray) -> bool:
-        return crc(_bytes(message)[:-4]) == int(message["crc"])
+        words = _bytes(message).view("<u4")
+        return crc(words[:-1]) == int(words[-1])
 
     def encode(self, message: np.ndarray) -> bytes:
-        body = np.zeros(self._cdr_size, np.uint8)
-        body[self._in_cdr] = _bytes(message)[self._in_struct]
-        return _CDR_HEADER + body.tobytes()
+        packet = _bytes(message).take(self._from_image)
+        packet[: len(_CDR_HEADER)] = _CDR_BYTES
+        return packet.tobytes()
 
     def decode(self, packet: bytes) -> np.ndarray | None:
-        """None unless it is plain little-endian CDR of the right length."""
+        image = self.unpack(packet)
+        return None if image is None else image.view(self.dtype).reshape(())
+
+    def unpack(self, packet: bytes) -> np.ndarray | None:
+        """The bytes of the message, or None unless it is plain little-endian CDR of the right length."""
         if packet[:2] != _CDR_HEADER[:2] or len(packet) != len(_CDR_HEADER) + self._cdr_size:
             return None
-        message = self.blank()
-        _bytes(message)[self._in_struct] = np.frombuffer(packet, np.uint8, offset=4)[self._in_cdr]
-        return message
+        return np.frombuffer(packet, np.uint8).take(self._from_packet)
 
 
-def crc(data: np.ndarray) -> int:
+def crc(words: np.ndarray) -> int:
     """CRC-32/MPEG-2 over little-endian words. zlib has the same polynomial, with every bit order reversed."""
-    reflected = zlib.crc32(data.view("<u4").byteswap().tobytes().translate(_REVERSED_BITS)) ^ 0xFFFFFFFF
+    reflected = zlib.crc32(words.byteswap().tobytes().translate(_REVERSED_BITS)) ^ 0xFFFFFFFF
     return int.from_bytes(reflected.to_bytes(4, "little").translate(_REVERSED_BITS), "big")
 
 
 def _bytes(message: np.ndarray) -> np.ndarray:
-    return np.frombuffer(message.data, np.uint8)
+    return message if message.ndim else message.reshape(1).view(np.uint8)
 
 
 def _numbers(dtype: np.dtype, offset: int) -> list[tuple[int, int]]:
@@ -163,3 +173,17 @@ HG_STATE = Layout(
     ("reserve", "<u4", 4),
     ("crc", "<u4"),
 )
+HG_BATTERY = Layout(
+    "unitree_hg",
+    "BmsState_",
+    *_each("u1", "version_high version_low fn"),
+    ("cell_vol", "<u2", 40),
+    ("bmsvoltage", "<u4", 3),
+    ("current", "<i4"),
+    *_each("u1", "soc soh"),
+    ("temperature", "<i2", 12),
+    *_each("<u2", "cycle manufacturer_date"),
+    ("bmsstate", "<u4", 5),
+    ("reserve", "<u4", 3),
+)
+"""A G1 sends this on a topic of its own, with no CRC."""

@@ -6,7 +6,7 @@ from footwork.sim2real.drivers.unitree import layouts
 from footwork.sim2real.runtime.driver import Description, Response, responses
 
 PERIOD_S = 0.002
-COMMAND_TOPIC, STATE_TOPIC = "rt/lowcmd", "rt/lowstate"
+COMMAND_TOPIC, STATE_TOPIC, BATTERY_TOPIC = "rt/lowcmd", "rt/lowstate", "rt/lf/bmsstate"
 LOW_BATTERY_PERCENT = 10
 CRC_STREAK = 10
 G1_VARIANTS = {
