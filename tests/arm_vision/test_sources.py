@@ -91,6 +91,7 @@ def test_opencv_reads_the_stream_as_the_stills_and_notices_its_end(scene):
         with pytest.raises(UserError, match="gives no picture"):
             for _ in range(10_000):
                 stream.picture()
+                time.sleep(0.02)
 
 
 def test_a_rig_that_does_not_fit_is_refused_before_the_run(scene):

@@ -76,7 +76,7 @@ def test_a_file_from_windows_in_another_order_reads_the_same(read, encoding):
         (contents(elbow_flex={"id": 2}), "the same id"),
         (contents(elbow_flex={"range_max": 900}), "elbow_flex: range_min must be below"),
         (contents(elbow_flex={"range_max": 5000}), "elbow_flex: range_max"),
-        (contents(elbow_flex={"range_max": True}), "elbow_flex: range_max"),
+        (contents(elbow_flex={"range_max": 3100.5}), "elbow_flex: range_max"),
         (contents(elbow_flex={"drive_mode": 1}), "direction is in doubt"),
         (contents(shoulder_pan={"range_max": 2500}), "shoulder_pan a range of 158 degrees"),
         (contents(shoulder_lift={"range_min": 0, "range_max": 4095}), "shoulder_lift a range of 360 degrees"),

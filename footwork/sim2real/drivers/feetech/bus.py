@@ -18,7 +18,7 @@ class Bus:
 
     def __init__(self, port: str) -> None:
         with optional("hardware"):
-            import serial
+            import serial  # type: ignore[import-untyped]
         self.skipped = 0
         """How many bytes have come that belonged to no sound packet."""
         try:
@@ -32,7 +32,8 @@ class Bus:
         """The replies that came whole and in time, by id."""
         self._port.read(self._port.in_waiting)  # late replies to an earlier request
         self._port.write(packets.sync_read(address, size, servo_ids).encode())
-        parser, replies = packets.Parser(packets.OVERHEAD + size), {}
+        parser = packets.Parser(packets.OVERHEAD + size)
+        replies: dict[int, Packet] = {}
         deadline = time.monotonic() + timeout_s
         awaited = len(servo_ids) * (packets.OVERHEAD + size)
         while len(replies) < len(servo_ids) and awaited > 0:

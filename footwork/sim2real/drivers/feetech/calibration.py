@@ -31,7 +31,7 @@ _Tick = Annotated[int, Field(ge=0, lt=TICKS_PER_TURN)]
 
 
 class ServoCalibration(BaseModel):
-    model_config = ConfigDict(frozen=True, strict=True)
+    model_config = ConfigDict(frozen=True)
 
     id: int = Field(ge=0, le=252)
     drive_mode: int = Field(ge=0, le=1)

@@ -1,6 +1,7 @@
 """ROS 2's messages as DDS types. Their names and the order of their fields are ROS's."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from footwork.errors import optional
 
@@ -8,6 +9,13 @@ with optional("hardware"):
     from cyclonedds.idl import IdlStruct
     from cyclonedds.idl.annotations import final
     from cyclonedds.idl.types import array, float64, int32, sequence, uint32
+
+if TYPE_CHECKING:
+    Strings = list[str]
+    Numbers = list[float]
+    Covariance = list[float]
+else:
+    Strings, Numbers, Covariance = sequence[str], sequence[float64], array[float64, 9]
 
 
 @final
@@ -65,10 +73,10 @@ class TwistStamped(IdlStruct, typename="geometry_msgs::msg::dds_::TwistStamped_"
 @dataclass
 class JointState(IdlStruct, typename="sensor_msgs::msg::dds_::JointState_"):
     header: Header
-    name: sequence[str]
-    position: sequence[float64]
-    velocity: sequence[float64]
-    effort: sequence[float64]
+    name: Strings
+    position: Numbers
+    velocity: Numbers
+    effort: Numbers
 
 
 @final
@@ -78,11 +86,11 @@ class Imu(IdlStruct, typename="sensor_msgs::msg::dds_::Imu_"):
 
     header: Header
     orientation: Quaternion
-    orientation_covariance: array[float64, 9]
+    orientation_covariance: Covariance
     angular_velocity: Vector3
-    angular_velocity_covariance: array[float64, 9]
+    angular_velocity_covariance: Covariance
     linear_acceleration: Vector3
-    linear_acceleration_covariance: array[float64, 9]
+    linear_acceleration_covariance: Covariance
 
 
 def header_at(time_ns: int) -> Header:

@@ -102,6 +102,7 @@ class Node:
         return None
 
     def _with_imu(self, joints: State | None, now_s: float) -> State | None:
+        assert self._imus
         for imu in dds.take(self._imus):
             stamp = imu.header.stamp
             if self._imu is None or stamp != self._imu.header.stamp or stamp == messages.Time():

@@ -1,6 +1,8 @@
 """Cameras, through OpenCV, and their pictures as a base policy wants them."""
 
+import math
 import threading
+import time
 from typing import Protocol
 from urllib.parse import urlsplit
 
@@ -14,6 +16,7 @@ from footwork.sim2real.runtime.vision.rig import RigCamera
 with optional("hardware"):
     import cv2
 
+_FRESH_S = 0.05
 _TIMEOUT_MS = int(1000 * TIMEOUT_S)
 
 
@@ -64,17 +67,18 @@ class Stream:
         self._source, self._capture = source, _capture(source, size)
         self._arrived = threading.Condition()
         self._frame: np.ndarray | None = None
+        self._frame_s = -math.inf
         self._ended = self._closing = False
         self._thread = threading.Thread(target=self._keep_reading, name="camera", daemon=True)
         self._thread.start()
 
     def picture(self) -> np.ndarray:
-        """The next frame, so that a camera that has frozen never passes for a scene that stands still."""
+        """Never an old frame, so that a frozen camera does not pass for a scene that stands still."""
+        since_s = time.monotonic() - _FRESH_S
         with self._arrived:
-            last = self._frame
-            self._arrived.wait_for(lambda: self._frame is not last or self._ended, TIMEOUT_S)
-            frame = self._frame
-        if frame is None or frame is last:
+            self._arrived.wait_for(lambda: self._frame_s > since_s or self._ended, TIMEOUT_S)
+            frame = self._frame if self._frame_s > since_s else None
+        if frame is None:
             raise UserError(
                 f"the camera {shown(self._source)} gives no picture; "
                 "check its cable, and that no other program has it"
@@ -89,7 +93,9 @@ class Stream:
         while not self._ended:
             got, frame = self._capture.read()
             with self._arrived:
-                self._frame, self._ended = frame if got else self._frame, self._closing or not got
+                if got:
+                    self._frame, self._frame_s = frame, time.monotonic()
+                self._ended = self._closing or not got
                 self._arrived.notify_all()
         self._capture.release()
 

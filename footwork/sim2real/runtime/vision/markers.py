@@ -27,13 +27,13 @@ def detect(image: np.ndarray) -> dict[int, np.ndarray]:
     red, green, blue = cv2.split(image)
     brightest = cv2.max(cv2.max(red, green), blue)  # in grey, blue is nearly as dark as its marker
     corners, found, _ = cv2.aruco.ArucoDetector(DICTIONARY, settings).detectMarkers(brightest)
-    numbers = [] if found is None else np.ravel(found).tolist()
+    numbers = [] if found is None else [int(number) for number in np.ravel(found)]
     squares = np.reshape(corners, (-1, 4, 2)).astype(float) - 0.5  # that method counts from a pixel's corner
     return {number: x for number, x in zip(numbers, squares) if numbers.count(number) == 1}
 
 
 def locate_objects(image: np.ndarray, camera: Pinhole) -> dict[str, Pose]:
-    found, size = detect(image), image.shape[:2]
+    found, size = detect(image), (image.shape[0], image.shape[1])
     return {
         name: _pose(found[sticker.marker.number], sticker, name != TARGET, camera, size)
         for name, sticker in STICKERS.items()
@@ -42,7 +42,7 @@ def locate_objects(image: np.ndarray, camera: Pinhole) -> dict[str, Pose]:
 
 
 def _pose(
-    corners: np.ndarray, sticker: Sticker, is_cube: bool, camera: Pinhole, size: tuple[int, ...]
+    corners: np.ndarray, sticker: Sticker, is_cube: bool, camera: Pinhole, size: tuple[int, int]
 ) -> Pose:
     height_m = sticker.height_m
     if is_cube:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import Field, StrictInt, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from footwork.errors import UserError
 from footwork.formats import settings_file
@@ -15,11 +15,11 @@ _Pixels = Annotated[int, Field(ge=16, le=8192)]
 
 
 class RigCamera(Settings):
-    source: Annotated[StrictInt, Field(ge=0, le=999)] | Annotated[str, Field(min_length=1)]
+    source: Annotated[int, Field(ge=0, le=999)] | Annotated[str, Field(min_length=1)]
     """An index, a device, a stream's address, or the address of a .jpg that is always current."""
     size: tuple[_Pixels, _Pixels] | None = None
     """Width and height. Another size may be another crop of the sensor, so a pose holds only for this one."""
-    zoom: float = Field(1.0, ge=1, le=10)
+    zoom: float = Field(default=1.0, ge=1, le=10)
     """Narrows a lens that is wider than the one in training, for a camera without a `pose`."""
     pose: Pinhole | None = None
     trained: Pinhole | None = None
@@ -56,7 +56,7 @@ def read(path: Path) -> Rig:
         return Rig.model_validate(settings_file.read(path))
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(map(str, first["loc"][:4]))
+        place = ".".join(map(str, first["loc"][:3]))
         fault = ": ".join(filter(None, [place, first["msg"].removeprefix("Value error, ")]))
         raise UserError(f"{path} is not a rig file ({fault}); see docs/deploying-so101.md") from error
 
