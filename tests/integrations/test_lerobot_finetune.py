@@ -1,5 +1,6 @@
 """The commands as a user runs them, each in a process of its own."""
 
+import ctypes.util
 import json
 import subprocess
 import sys
@@ -47,7 +48,9 @@ def test_lerobot_trains_on_our_demonstrations_and_we_learn_a_residual_on_its_pol
     assert json.loads(scored.stdout)["episodes"] == 2
 
 
-def test_a_residual_on_smolvlas_features(tmp_path):
+def test_a_residual_on_smolvlas_features(tmp_path, monkeypatch):
+    if ctypes.util.find_library("OSMesa"):  # which crashes triton, unless that is imported with care
+        monkeypatch.setenv("MUJOCO_GL", "osmesa")
     options = saving.small_smolvla(saving.shrunken_vlm(tmp_path / "vlm"))
     base = saving.save(tmp_path / "smolvla", "smolvla", **options)
     done = finetune(base, tmp_path / "run", "--residual.sees", "features", "--json")

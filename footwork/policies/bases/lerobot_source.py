@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from footwork.errors import UserError, optional
+from footwork.policies.triton_import import import_triton_safely
 
 CONFIG = "config.json"
 # lerobot-train leaves a run of checkpoints, each of which holds the policy.
@@ -34,6 +35,7 @@ def locate(source: str) -> Path:
 def _require_lerobot() -> None:
     if sys.version_info < (3, 12):
         raise UserError('LeRobot\'s policies need Python 3.12; there, run: pip install ".[lerobot]"')
+    import_triton_safely()
     with optional("lerobot"):
         import lerobot  # noqa: F401
 
