@@ -250,3 +250,8 @@ def test_missing_rows_are_noticed(folder):
 def test_a_bad_description_is_refused(filmed, fields, cause):
     edit_info(filmed, **fields)
     assert cause in refusal(filmed)
+
+
+def test_a_camera_of_an_unknown_type_is_not_dropped_in_silence(folder):
+    edit_info(folder, {"observation.images.scene": {"dtype": "Image"}})
+    assert "has the dtype 'Image'" in refusal(folder)

@@ -83,10 +83,14 @@ def read_info(folder: Path) -> Info:
     if not version.startswith("v3."):
         raise UserError(f"{path} gives the codebase_version {version!r}, and footwork reads {VERSION}")
     try:
-        return Info.model_validate(fields)
+        info = Info.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
         raise damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+    for key, feature in info.features.items():
+        if key.startswith(IMAGE_PREFIX) and not re.fullmatch(r"image|video|(float|u?int)\d+", feature.dtype):
+            raise damaged(path, f"{key} has the dtype {feature.dtype!r}, not image or video")
+    return info
 
 
 def file_in(folder: Path, template: str, **fields: int | str) -> Path:
