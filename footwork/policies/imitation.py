@@ -22,12 +22,12 @@ WARMUP = 100
 
 class ImitationSettings(Settings):
     network: VLASettings = VLASettings()
-    updates: PositiveInt = 4000
+    updates: PositiveInt = 2500
     """Gradient steps."""
     batch: PositiveInt = 64
     learning_rate: PositiveFloat = 5e-3
     """AdamW's largest step size. It falls to zero along a cosine."""
-    weight_decay: NonNegativeFloat = 0.02
+    weight_decay: NonNegativeFloat = 0.2
     text_noise: NonNegativeFloat = 0.1
     """On the instruction's meaning, so that a wording does not tell which episode this is."""
     joint_noise: NonNegativeFloat = 0.015

@@ -17,7 +17,7 @@ class VLASettings(Settings):
     """Images are scaled to a square of this many pixels."""
     channels: int = Field(default=16, ge=2, le=1024)
     """Of each camera's encoder."""
-    keypoints: PositiveInt = 6
+    keypoints: PositiveInt = 4
     """For each camera. The head sees an image only through these."""
     widths: Widths = (256, 256)
     """The head's hidden layers."""
@@ -75,9 +75,11 @@ class Keypoints(nn.Module):
 
     def __init__(self, settings: VLASettings) -> None:
         super().__init__()
-        self.shape, side = (settings.keypoints, settings.channels), settings.image_size // 2
+        told, side = (settings.keypoints + 1) // 2, settings.image_size // 2
         self.patches = nn.Linear(3 * 2 * 2, settings.channels)
-        self.queries = nn.Linear(TEXT_SIZE, settings.keypoints * settings.channels)
+        # Half look only for what is named. If all could ignore the words, all may settle on something else.
+        self.told = nn.Linear(TEXT_SIZE, told * settings.channels, bias=False)
+        self.always = nn.Parameter(0.1 * torch.randn(1, settings.keypoints - told, settings.channels))
         line = torch.linspace(-2, 2, side)
         self.register_buffer("grid", torch.cartesian_prod(line, line))
 
@@ -86,7 +88,8 @@ class Keypoints(nn.Module):
         pixels = image.reshape(-1, side, 2, side, 6).transpose(2, 3).reshape(-1, side * side, 12).float()
         # Taking out the mean takes out most of the table's colour.
         cells = self.patches((pixels - pixels.mean(1, keepdim=True)) / 48).relu_()
-        heat = (2 * self.queries(2 * meaning)).reshape(-1, *self.shape) @ cells.transpose(1, 2)
+        told = self.told(2 * meaning).reshape(meaning.shape[0], -1, cells.shape[2])
+        heat = 2 * torch.cat([told, self.always.expand(meaning.shape[0], -1, -1)], 1) @ cells.transpose(1, 2)
         confidence = (heat.amax(2) - heat.mean(2)) / 20
         return torch.cat([(heat.softmax(2) @ self.grid).flatten(1), confidence.tanh()], 1)
 
