@@ -73,13 +73,13 @@ def inspect(
             if rigged
         }
         read = _open_arm(arm, opened) if arm else None
-        if read:
-            findings += check_arm(read, ask)
-        if rigged:
+        if rigged:  # first, since it may be refused, and the rest is work for the user
             ask("Lay the sheet against the arm's base, turn the arm aside")
             measured, about_it = check_camera(eyes[FIXED_CAMERA].picture(), rigged.camera(FIXED_CAMERA))
             rigged = rigged.model_copy(update={"cameras": rigged.cameras | {FIXED_CAMERA: measured}})
             findings += about_it
+        if read:
+            findings += check_arm(read, ask)
         if rigged and read and picture:
             ask("Hold the open gripper over the sheet, pointing down")
             seen = {name: eye.picture() for name, eye in eyes.items()}

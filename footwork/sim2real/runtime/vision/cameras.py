@@ -4,7 +4,6 @@ import math
 import threading
 import time
 from typing import Protocol
-from urllib.parse import urlsplit
 
 import numpy as np
 
@@ -30,7 +29,7 @@ class Camera(Protocol):
 def open_camera(name: str, rigged: RigCamera) -> Camera:
     cv2.setNumThreads(1)  # the other cores are the loop's and the base's
     source = rigged.source
-    stills = str(source).startswith(("http://", "https://")) and urlsplit(str(source)).path.endswith(".jpg")
+    stills = str(source).startswith(("http://", "https://")) and shown(source).endswith(".jpg")
     camera: Camera = Stills(str(source)) if stills else Stream(source, rigged.size)
     try:
         height, width, _ = camera.picture().shape

@@ -72,7 +72,7 @@ class BasePlanner(InputSource):
         if not running and 2 * took_s - self._info.control_dt > lasts_s + self._slack_s:
             raise BaseFailure(
                 f"{self._base.name} takes {took_s:.1f} s over a plan that lasts {lasts_s:.1f} s; "
-                "run it on a faster computer"
+                "use a faster computer, or smaller pictures"
             )
         self._plan, self._first_row_s = answer, max(answer.asked_s, self._first_row_s)
 
