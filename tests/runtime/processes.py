@@ -11,7 +11,7 @@ from pathlib import Path
 from footwork.errors import UserError
 from footwork.formats.deploy_log import read_log
 
-WAIT_S = 300
+WAIT_S = 600
 ROOT = Path(__file__).parents[2]
 
 

@@ -3,13 +3,14 @@
 import os
 import pty
 import signal
+import sys
 import termios
 
 import pytest
 
 from footwork.cli import main
 from footwork.formats.deploy_log import read_log
-from tests.runtime.processes import ROOT, WAIT_S, await_line, await_log, python
+from tests.runtime.processes import ROOT, WAIT_S, await_line, await_log, python, sender_of
 
 
 def toy_run(log, patience_s=WAIT_S, **options):
@@ -62,6 +63,18 @@ def test_a_frozen_policy_process_gets_the_robot_damped(tmp_path):
         assert story(log)[-2:] == ["policy_lost", "damp"] and not log.sent["kp"][-1].any()
         run.send_signal(signal.SIGCONT)
         assert run.communicate(timeout=WAIT_S)[0] == "policy_lost\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the sender is found through /proc")
+@pytest.mark.parametrize(
+    ("number", "patience_s", "fault"),
+    [(signal.SIGSTOP, 3, "sender_lost"), (signal.SIGTERM, WAIT_S, "emergency_stop")],
+)
+def test_a_frozen_or_terminated_sender_is_a_fault(number, patience_s, fault, tmp_path):
+    with toy_run(tmp_path / "run.mcap", patience_s) as run:
+        await_line(run, "ramp")
+        os.kill(sender_of(run), number)
+        assert run.communicate(timeout=WAIT_S)[0] == f"{fault}\n"
 
 
 def test_the_example_driver_runs_with_neither_torch_nor_mujoco(tmp_path):

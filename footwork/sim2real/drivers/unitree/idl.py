@@ -54,7 +54,7 @@ def _api(name: str, **fields: Any) -> Any:
     return _struct("unitree_api", name, fields)
 
 
-_BYTES = types.sequence[types.byte]  # type: ignore[misc]
+_BYTES: Any = types.sequence[types.byte]  # type: ignore[misc]
 Identity = _api("RequestIdentity_", id=types.int64, api_id=types.int64)
 Lease = _api("RequestLease_", id=types.int64)
 RequestPolicy = _api("RequestPolicy_", priority=types.int32, noreply=bool)
