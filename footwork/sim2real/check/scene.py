@@ -47,7 +47,7 @@ def load(path: Path, info: PolicyInfo, *, legged: bool) -> Scene:
     if not path.is_file():
         raise UserError(f"there is no file {path}; give an MJCF or URDF file as the model")
     try:
-        spec = mujoco.MjSpec.from_file(str(path))
+        spec = _parse(path)
         spec.compiler.fusestatic = False  # it would take a URDF's base link, and others that are named
         _check_joints(spec, info, path)
         _replace_motors(spec, info)
@@ -69,6 +69,13 @@ def load(path: Path, info: PolicyInfo, *, legged: bool) -> Scene:
     motors = np.arange(model.nu - len(joints), model.nu)
     base = int(model.body_rootid[model.jnt_bodyid[joints[0]]])
     return Scene(path, model, model.jnt_qposadr[joints], model.jnt_dofadr[joints], motors, base)
+
+
+def _parse(path: Path) -> mujoco.MjSpec:
+    if path.suffix.islower() or path.suffix.lower() not in (".xml", ".urdf"):
+        return mujoco.MjSpec.from_file(str(path))
+    lower = str(path.with_suffix(path.suffix.lower()))  # MuJoCo knows these endings only in lower case
+    return mujoco.MjSpec.from_file(lower, include={lower: path.read_bytes()})
 
 
 def _colliders(model: mujoco.MjModel) -> np.ndarray:

@@ -83,4 +83,8 @@ class TaskRanges:
         reach_m = max((abs(end) for x in offsets if x.status in USABLE for end in x.plausible), default=0.0)
         if reach_m > self._given.get("base_com_m", 0.0):
             values["base_com_m"] = round(reach_m, 4)
+        # This range starts at 0, so it is stretched until the estimate is in its middle.
+        spin = found.get("spin_friction")
+        if spin and spin.status in USABLE and spin.plausible[0] > 0:
+            values["spin_friction_m"] = round(max(2 * spin.value, self._given["spin_friction_m"]), 4)
         return values

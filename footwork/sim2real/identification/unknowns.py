@@ -7,6 +7,8 @@ import numpy as np
 from footwork.physics import Parameter, Simulator
 from footwork.robots import Robot
 
+_BASE_YAW = 5
+
 
 @dataclass(frozen=True)
 class Unknown:
@@ -34,6 +36,7 @@ def unknowns_of(robot: Robot) -> dict[str, Unknown]:
     if legged:  # a payload off the centre, or a slippery floor, would otherwise be blamed on the motors
         found["base_com_x"] = found["base_com_y"] = Unknown("m", 0.0, -0.15, 0.15, 0.03)
         found["ground_friction"] = Unknown("", 0.8, 0.15, 2.0, 0.3)
+        found["spin_friction"] = Unknown("m", 0.0, 0.0, 0.1, 0.015)
     if robot.servo:  # its gain is a setting whose physical value is not published
         found["kp"] = Unknown("x", 1.0, 0.25, 5.0, 0.4)
         found["backlash"] = Unknown("rad", robot.servo.backlash_rad, 0.0, 0.06, 0.008)
@@ -63,6 +66,9 @@ def set_parameters(sim: Simulator, robot: Robot, values: dict[str, np.ndarray]) 
     ):
         scaled = nominal(parameter)
         scaled[:, parts] *= values[name][:, None]
+        if robot.feet and parameter == Parameter.JOINT_FRICTION:
+            # As in training, twisting feet brake the base's yaw, by this lever on the model's weight.
+            scaled[:, _BASE_YAW] = values["spin_friction"] * 9.81 * robot.model.body_mass.sum()
         sim.set_parameter(parameter, scaled)
     if robot.servo:
         sim.set_parameter(Parameter.KP, nominal(Parameter.KP) * values["kp"][:, None])
