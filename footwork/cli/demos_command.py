@@ -6,6 +6,7 @@ from pydantic.fields import FieldInfo
 
 from footwork.cli.flags import Options, parse, without_flags
 from footwork.cli.output import report
+from footwork.workflows.recipes import DEMONSTRATIONS
 
 
 class Demos(Options):
@@ -16,7 +17,7 @@ class Demos(Options):
     """One with cameras and instructions, such as so101-pick."""
     out: Path = Path("demos")
     """A new folder for the dataset."""
-    episodes: int = Field(100, ge=1, le=1_000_000)
+    episodes: int = Field(DEMONSTRATIONS, ge=1, le=1_000_000)
     """Successful ones. The others are dropped."""
     policy: str | None = None
     """A policy file, a run's folder or a task's name, in place of the expert."""

@@ -1,29 +1,30 @@
 """Training the built-in VLA on demonstrations, by flow matching."""
 
-import copy
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator
 
-import numpy as np
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from footwork.errors import UserError
-from footwork.formats.demonstration import Demonstration
 from footwork.formats.settings import Settings
-from footwork.policies.capacity import free_bytes
+from footwork.policies.frames import Frames
 from footwork.policies.vla import VLA, VLASettings
 
-DRAWS = 2
-"""Of noise, for each pass through the encoders, which cost more than the head."""
-WARMUP = 100
+HEAD_BATCHES = 4
+WARMUP = 50
 
 
 class ImitationSettings(Settings):
     network: VLASettings = VLASettings()
-    updates: PositiveInt = 2500
-    """Gradient steps."""
+    tries: PositiveInt = 4
+    """Of the first stage, of which the best is kept. About one in five settles on the wrong things."""
+    opening_updates: NonNegativeInt = 350
+    """Gradient steps of the image encoder alone, on the episodes' first steps, in half batches."""
+    updates: PositiveInt = 800
+    """Then those of the whole network."""
+    head_updates: NonNegativeInt = 5000
+    """Further ones of the head alone, on batches four times as large. They cost far less."""
     batch: PositiveInt = 64
     learning_rate: PositiveFloat = 5e-3
     """AdamW's largest step size. It falls to zero along a cosine."""
@@ -32,117 +33,135 @@ class ImitationSettings(Settings):
     """On the instruction's meaning, so that a wording does not tell which episode this is."""
     joint_noise: NonNegativeFloat = 0.015
     """In radians, on the angles that the head sees, for the same reason."""
-    foresight: NonNegativeFloat = 1.0
+    feature_noise: NonNegativeFloat = 0.03
+    """On the keypoints, while the head trains alone. An image is 4 wide."""
+    foresight: NonNegativeFloat = 2.0
     """Weight of a loss for telling, from each camera's keypoints, where the grasp and the end will be."""
+
+    @property
+    def all_updates(self) -> int:
+        return self.tries * self.opening_updates + self.updates + self.head_updates
 
 
 class Foresight(nn.Module):
     """Only an episode's first steps need the instruction, and a head can learn those by heart.
 
-    These linear guesses cannot, so they make the keypoints find what is named.
+    Linear guesses cannot. So one from each camera's first keypoint to the grasp makes that keypoint find
+    what is named, and one from its second to the end makes that find where things go.
     """
 
-    def __init__(self, cameras: int, features: int, joints: int) -> None:
+    def __init__(self, cameras: int, joints: int) -> None:
         super().__init__()
-        self.guesses = nn.ModuleList(nn.Linear(features + joints, 2 * joints) for _ in range(cameras))
+        # Both keypoints share this map, so that the one which is easier to find guides the other.
+        self.from_image = nn.Parameter(torch.zeros(cameras, 2, joints))
+        self.from_joints = nn.Linear(joints, cameras * 2 * joints)
 
     def forward(self, features: Tensor, joints: Tensor, landmarks: Tensor) -> Tensor:
-        parts = zip(self.guesses, features.chunk(len(self.guesses), 1))
-        guessed = torch.stack([guess(torch.cat([part, joints], 1)) for guess, part in parts])
-        wanted = landmarks.flatten(1)
-        ahead = wanted.isfinite()
-        return ((guessed - wanted.nan_to_num()).square() * ahead).mean(0).sum(0).div(ahead.sum(0) + 1).mean()
+        points = features.view(len(features), len(self.from_image), -1, 3)[:, :, :2, :2]
+        guesses = 3 * points @ self.from_image
+        errors = guesses + self.from_joints(joints).view(guesses.shape) - landmarks.nan_to_num()[:, None]
+        ahead = landmarks.isfinite()
+        return ((errors.square().mean(1) * ahead).sum(0) / (ahead.sum(0) + 1)).mean()
 
 
-class Frames:
-    """Every step of the demonstrations, in memory."""
+class Imitation:
+    """Run `train`, and take `net`."""
 
-    def __init__(self, episodes: Iterable[Demonstration], chunk: int) -> None:
-        kept: list[Demonstration] = []
-        room = free_bytes(torch.device("cpu")) / 2  # joining them takes a copy
-        for episode in episodes:
-            kept.append(episode)
-            room -= sum(x.nbytes for x in episode.images.values())
-            if room < 0:
-                raise UserError(
-                    f"the memory is full after {len(kept)} episodes; use fewer, or smaller images"
-                )
-        if not kept or not kept[0].images:
-            raise UserError("a VLA needs at least one episode, and a camera")
-        self.episodes = len(kept)
-        self.instructions = sorted({episode.instruction for episode in kept})
-        self.images = {name: _joined([x.images[name] for x in kept]) for name in kept[0].images}
-        self.joint_pos = _joined([x.joint_pos for x in kept]).float()
-        self.chunks = _joined([_chunks(x.joint_target, chunk) for x in kept]).float()
-        self.told = _joined([np.full(len(x.joint_pos), self.instructions.index(x.instruction)) for x in kept])
-        """Each step's place in `instructions`."""
-        self.landmarks = _joined([_landmarks(x) for x in kept]).float()
-        """(steps, 2, J): the episode's pose at the grasp, which is NaN once it is past, and at the end."""
-        if not (self.joint_pos.isfinite().all() and self.chunks.isfinite().all()):
-            raise UserError("a joint angle or an action in the dataset is not finite; leave that episode out")
+    def __init__(
+        self,
+        frames: Frames,
+        embeddings: Tensor,
+        settings: ImitationSettings,
+        *,
+        seed: int,
+        device: torch.device,
+    ) -> None:
+        """`embeddings` are those of `frames.instructions`."""
+        self.frames, self.embeddings, self.settings, self.device = frames, embeddings, settings, device
+        self.generator = torch.Generator().manual_seed(seed)
+        self.net, self.foresight = self._fresh()
+        self.clean = self.net.offsets((frames.chunks - frames.joint_pos[:, None]).flatten(1).to(device))
+        self.meanings = self.net.meaning(embeddings.to(device))
+        # The steps up to the grasp need the most precision, and count twice.
+        before_grasp = frames.landmarks[:, 0, 0].isfinite().nonzero()[:, 0]
+        self.pool = torch.cat([torch.arange(len(self.clean)), before_grasp])
 
+    def train(self) -> Iterator[float]:
+        """Gives the loss after each update."""
+        s, tried = self.settings, []
+        # Later in an episode the arm itself shows where the grasp will be, and a keypoint would settle on it.
+        for _ in range(s.tries if s.opening_updates else 0):
+            self.net, self.foresight = self._fresh()
+            losses = []
+            for loss in self._descend(self._opening_loss, s.opening_updates):
+                losses.append(loss)
+                yield loss
+            tried.append((sum(losses[-WARMUP:]), self.net, self.foresight))
+        if tried:
+            _, self.net, self.foresight = min(tried, key=lambda result: result[0])
+        yield from self._descend(self._whole_loss, s.updates)
+        with torch.no_grad():
+            parts = torch.arange(len(self.clean)).split(256)
+            seen = torch.cat([self._see(rows, self.meanings[self.frames.told[rows]]) for rows in parts])
+        yield from self._descend(lambda: self._head_loss(seen), s.head_updates)
 
-def imitate(
-    frames: Frames,
-    embeddings: Tensor,
-    settings: ImitationSettings,
-    *,
-    seed: int,
-    device: torch.device,
-    after_update: Callable[[int, float], bool] = lambda done, loss: False,
-) -> VLA:
-    """The trained network, on the CPU. Training stops early once `after_update` returns true."""
-    with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
-        net = VLA(settings.network, len(frames.images), frames.joint_pos, frames.chunks, embeddings)
-        foresight = Foresight(len(frames.images), 3 * settings.network.keypoints, frames.joint_pos.shape[1])
-    generator = torch.Generator().manual_seed(seed)
-    clean = net.offsets((frames.chunks - frames.joint_pos[:, None]).flatten(1))
-    meanings = net.meaning(embeddings)
-    landmarks = net.joints(frames.landmarks).to(device)
-    trained = nn.ModuleList([net, foresight]).to(device)
-    optimizer = torch.optim.AdamW(trained.parameters(), weight_decay=settings.weight_decay, fused=True)
-    for done in range(1, settings.updates + 1):
-        rows = torch.randint(len(clean), (settings.batch,), generator=generator)
-        meaning = meanings[frames.told[rows]]
+    def _fresh(self) -> tuple[VLA, Foresight]:
+        frames, cameras = self.frames, len(self.frames.images)
+        with torch.random.fork_rng([]):
+            torch.manual_seed(int(torch.randint(2**62, (), generator=self.generator)))
+            net = VLA(self.settings.network, cameras, frames.joint_pos, frames.chunks, self.embeddings)
+            return net.to(self.device), Foresight(cameras, frames.joint_pos.shape[1]).to(self.device)
+
+    def _descend(self, loss: Callable[[], Tensor], updates: int) -> Iterator[float]:
+        """Weights that the loss does not depend on stay as they are."""
+        s, weights = self.settings, [*self.net.parameters(), *self.foresight.parameters()]
+        optimizer = torch.optim.AdamW(weights, weight_decay=s.weight_decay, fused=True)
+        for done in range(updates):
+            share = min((done + 1) / WARMUP, 1) * (1 + math.cos(math.pi * done / updates)) / 2
+            optimizer.param_groups[0]["lr"] = s.learning_rate * share
+            optimizer.zero_grad()
+            value = loss()
+            value.backward()
+            nn.utils.clip_grad_norm_(weights, 1.0)
+            optimizer.step()
+            yield value.item()
+
+    def _opening_loss(self) -> Tensor:
+        return self._look(self._draw(self.frames.openings, -(-self.settings.batch // 2)))[1]
+
+    def _whole_loss(self) -> Tensor:
+        rows = self._draw(self.pool, self.settings.batch)
+        features, guide = self._look(rows)
+        return self._flow_loss(rows, features) + guide
+
+    def _head_loss(self, seen: Tensor) -> Tensor:
+        rows = self._draw(self.pool, HEAD_BATCHES * self.settings.batch)
+        return self._flow_loss(rows, self._shaken(seen[rows], self.settings.feature_noise))
+
+    def _look(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The features, and their foresight loss."""
+        frames, s = self.frames, self.settings
         # A longer sentence gives each word less of its embedding.
-        meaning = meaning * (0.6 + 0.8 * torch.rand(len(rows), 1, generator=generator))
-        meaning += settings.text_noise * torch.randn(meaning.shape, generator=generator)
-        noise = torch.randn(DRAWS, *clean[rows].shape, generator=generator)
+        meaning = self.meanings[frames.told[rows]] * (0.6 + 0.8 * self._uniform(len(rows)))
+        features = self._see(rows, self._shaken(meaning, s.text_noise))
+        poses = (self.net.joints(x[rows].to(self.device)) for x in (frames.joint_pos, frames.landmarks))
+        return features, s.foresight * self.foresight(features, *poses)
+
+    def _flow_loss(self, rows: Tensor, features: Tensor) -> Tensor:
         # Mostly early times: late in the flow the answer is in plain sight, and the images teach nothing.
-        time = torch.rand(DRAWS, len(rows), 1, generator=generator) ** 3
-        features = net.see([x[rows].to(device) for x in frames.images.values()], meaning.to(device))
-        shaken = settings.joint_noise * torch.randn(frames.joint_pos[rows].shape, generator=generator)
-        inputs = (frames.joint_pos[rows] + shaken, noise.lerp(clean[rows], time), time)
-        loss = (
-            (net.denoise(features, *(x.to(device) for x in inputs)) - clean[rows].to(device)).square().mean()
-        )
+        clean, time = self.clean[rows], self._uniform(len(rows)) ** 3
+        noisy = self._shaken(torch.zeros_like(clean), 1.0).lerp(clean, time)
+        joint_pos = self._shaken(self.frames.joint_pos[rows].to(self.device), self.settings.joint_noise)
+        return (self.net.denoise(features, joint_pos, noisy, time) - clean).square().mean()
 
-        share = min(done / WARMUP, 1) * (1 + math.cos(math.pi * (done - 1) / settings.updates)) / 2
-        optimizer.param_groups[0]["lr"] = settings.learning_rate * share
-        optimizer.zero_grad()
-        guide = foresight(features, net.joints(inputs[0].to(device)), landmarks[rows])
-        (loss + settings.foresight * guide).backward()
-        torch.nn.utils.clip_grad_norm_(trained.parameters(), 1.0)
-        optimizer.step()
-        if after_update(done, loss.item()):
-            break
-    return copy.deepcopy(net).cpu().requires_grad_(False).eval()
+    def _see(self, rows: Tensor, meaning: Tensor) -> Tensor:
+        return self.net.see([x[rows].to(self.device) for x in self.frames.images.values()], meaning)
 
+    def _draw(self, rows: Tensor, count: int) -> Tensor:
+        return rows[torch.randint(len(rows), (count,), generator=self.generator)]
 
-def _chunks(targets: np.ndarray, length: int) -> np.ndarray:
-    """From each step on. An episode's last target holds."""
-    return targets[(np.arange(len(targets))[:, None] + np.arange(length)).clip(max=len(targets) - 1)]
+    def _uniform(self, count: int) -> Tensor:
+        return torch.rand(count, 1, generator=self.generator).to(self.device)
 
-
-def _landmarks(episode: Demonstration) -> np.ndarray:
-    """The grasp is where the last joint, the gripper, is first told to be nearly as shut as it gets."""
-    gripper = episode.joint_target[:, -1]
-    grasp = int(np.argmax(gripper <= gripper.min() + 0.2 * np.ptp(gripper)))
-    poses = np.repeat(episode.joint_pos[None, [grasp, -1]], len(gripper), 0)
-    poses[grasp + 1 :, 0] = np.nan
-    return poses
-
-
-def _joined(arrays: Sequence[np.ndarray]) -> Tensor:
-    return torch.from_numpy(np.concatenate(arrays))
+    def _shaken(self, values: Tensor, spread: float) -> Tensor:
+        return values + spread * torch.randn(values.shape, generator=self.generator).to(self.device)

@@ -6,8 +6,9 @@ from torch import Generator, Tensor, nn
 
 from footwork.errors import UserError
 from footwork.policies.actor import Actor
-from footwork.policies.learner import Fraction, GpuPreset
+from footwork.policies.learner import Discount, Fraction, GpuPreset
 from footwork.policies.off_policy import GPU_SETTINGS, OffPolicy, OffPolicySettings
+from footwork.policies.state import State
 from footwork.policies.symmetry import Layout
 
 
@@ -16,6 +17,9 @@ class TD3Settings(OffPolicySettings):
     """Exploration noise in the calmest environment, in action units."""
     max_std: Fraction = 0.25
     """Exploration noise in the wildest environment. The others are spread evenly between the two."""
+    noise_memory: Discount = 0.0
+    """How much of one step's exploration noise is left in the next. A lasting error shows its effect
+    where a brief one does not, as under a base policy that takes it back."""
     target_noise: Fraction = 0.05
     """Noise on bootstrapped actions, which keeps the actor off narrow peaks in the critics."""
     saturation_penalty: NonNegativeFloat = 0.001
@@ -53,10 +57,16 @@ class TD3(OffPolicy[TD3Settings]):
         # Shuffled, since a task may order its environments, for instance by terrain.
         shares = (torch.randperm(envs, generator=Generator().manual_seed(0)) + 0.5) / envs
         self.stds = (s.min_std + (s.max_std - s.min_std) * shares)[:, None].to(self.device)
+        self.wander = self.zeros(envs, self.env.spaces.action)
         return []
 
+    def _tensors(self) -> State:
+        return super()._tensors() | {"wander": self.wander}
+
     def _explore(self, output: Tensor) -> Tensor:
-        return (output.tanh() + self.stds * self.noise(*output.shape)).clamp_(-1, 1)
+        kept = self.settings.noise_memory
+        self.wander.mul_(kept).add_(self.noise(*output.shape), alpha=(1 - kept**2) ** 0.5)
+        return (output.tanh() + self.stds * self.wander).clamp_(-1, 1)
 
     def _next_action(self, output: Tensor) -> tuple[Tensor, float]:
         noise = self.settings.target_noise * self.noise(*output.shape).clamp_(-2.5, 2.5)

@@ -1,9 +1,10 @@
 """The built-in VLA: keypoints that the instruction chooses, and a flow over chunks."""
 
+import math
 from collections.abc import Sequence
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 
 from footwork.formats.settings import Settings
@@ -16,8 +17,8 @@ class VLASettings(Settings):
     image_size: int = Field(default=64, ge=16, le=512, multiple_of=2)
     """Images are scaled to a square of this many pixels."""
     channels: int = Field(default=16, ge=2, le=1024)
-    """Of each camera's encoder."""
-    keypoints: PositiveInt = 4
+    """Of the image encoder."""
+    keypoints: int = Field(default=3, ge=2, le=1024)
     """For each camera. The head sees an image only through these."""
     widths: Widths = (256, 256)
     """The head's hidden layers."""
@@ -75,11 +76,15 @@ class Keypoints(nn.Module):
 
     def __init__(self, settings: VLASettings) -> None:
         super().__init__()
-        told, side = (settings.keypoints + 1) // 2, settings.image_size // 2
+        side = settings.image_size // 2
         self.patches = nn.Linear(3 * 2 * 2, settings.channels)
-        # Half look only for what is named. If all could ignore the words, all may settle on something else.
-        self.told = nn.Linear(TEXT_SIZE, told * settings.channels, bias=False)
-        self.always = nn.Parameter(0.1 * torch.randn(1, settings.keypoints - told, settings.channels))
+        # Each channel starts tuned to a hue. From random weights, all may come to see only "not the table".
+        hues = torch.arange(settings.channels)[:, None] / settings.channels - torch.arange(3) / 3
+        self.patches.weight.data = (2 * math.pi * hues).cos().repeat(1, 4) / 4
+        self.patches.bias.data.fill_(-1.5)
+        # The first looks only for what is named. If it could ignore the words, it may settle on anything.
+        self.told = nn.Linear(TEXT_SIZE, settings.channels, bias=False)
+        self.always = nn.Parameter(0.1 * torch.randn(1, settings.keypoints - 1, settings.channels))
         line = torch.linspace(-2, 2, side)
         self.register_buffer("grid", torch.cartesian_prod(line, line))
 
@@ -88,10 +93,10 @@ class Keypoints(nn.Module):
         pixels = image.reshape(-1, side, 2, side, 6).transpose(2, 3).reshape(-1, side * side, 12).float()
         # Taking out the mean takes out most of the table's colour.
         cells = self.patches((pixels - pixels.mean(1, keepdim=True)) / 48).relu_()
-        told = self.told(2 * meaning).reshape(meaning.shape[0], -1, cells.shape[2])
+        told = self.told(2 * meaning)[:, None]
         heat = 2 * torch.cat([told, self.always.expand(meaning.shape[0], -1, -1)], 1) @ cells.transpose(1, 2)
         confidence = (heat.amax(2) - heat.mean(2)) / 20
-        return torch.cat([(heat.softmax(2) @ self.grid).flatten(1), confidence.tanh()], 1)
+        return torch.cat([heat.softmax(2) @ self.grid, confidence.tanh()[..., None]], 2).flatten(1)
 
 
 class VLA(nn.Module):
@@ -105,7 +110,7 @@ class VLA(nn.Module):
         self.flow_steps, self.shape = settings.flow_steps, tuple(chunks.shape[1:])
         self.joints, self.meaning = Standardized(joint_pos), Meaning(embeddings)
         self.offsets = Standardized((chunks - joint_pos[:, None]).flatten(1))
-        self.encoders = nn.ModuleList(Keypoints(settings) for _ in range(cameras))
+        self.encoder = Keypoints(settings)  # one for all, so that what one camera learns serves the others
         outputs = chunks[0].numel()
         sizes = [3 * settings.keypoints * cameras + joint_pos.shape[1], *settings.widths]
         self.context = nn.Linear(sizes[0], sizes[1])
@@ -115,7 +120,7 @@ class VLA(nn.Module):
 
     def see(self, images: Sequence[Tensor], meaning: Tensor) -> Tensor:
         """The features: all that the head learns of the images and the instruction."""
-        return torch.cat([encoder(image, meaning) for encoder, image in zip(self.encoders, images)], 1)
+        return torch.cat([self.encoder(image, meaning) for image in images], 1)
 
     def denoise(self, features: Tensor, joint_pos: Tensor, noisy: Tensor, time: Tensor) -> Tensor:
         """The end of the straight flow that is at `noisy` at `time`. Both may have more axes in front."""

@@ -19,6 +19,7 @@ from footwork.tasks.task import Task
 from footwork.tasks.vision.cameras import photograph
 from footwork.workflows.machine import torch_threads
 from footwork.workflows.policy_source import open_file, task_for
+from footwork.workflows.recipes import DEMONSTRATIONS
 from footwork.workflows.residuals import arm_of
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ def demonstrate(
     task: str | Task,
     out: Path | str,
     *,
-    episodes: int = 100,
+    episodes: int = DEMONSTRATIONS,
     policy: Path | str | None = None,
     base: Path | str | None = None,
     seed: int = 0,

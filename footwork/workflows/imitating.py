@@ -20,7 +20,9 @@ from footwork.formats.locating import BASE_NAME
 from footwork.formats.policy_file import Language, Training
 from footwork.formats.text_encoder import DEFAULT_ENCODER, TextEncoder
 from footwork.physics import available_cores
-from footwork.policies import imitation
+from footwork.policies.frames import Frames
+from footwork.policies.imitation import Imitation, ImitationSettings
+from footwork.policies.triton_import import import_triton_safely
 from footwork.sim2real.base_export import export_base
 from footwork.sim2real.export import describe
 from footwork.tasks import registry
@@ -38,7 +40,7 @@ COMPARED_VIEWS = 64
 MOST_STORED_WORDINGS = 200
 
 
-class ImitateSettings(imitation.ImitationSettings):
+class ImitateSettings(ImitationSettings):
     task: str = "so101-pick"
     """It names the robot, and is what `footwork eval` runs the base on."""
     episodes: PositiveInt | None = None
@@ -81,10 +83,12 @@ def imitate(
     data = Dataset(Path(dataset), arm_of(task.robot), settings.units)
     encode, side = TextEncoder(settings.text_encoder), settings.network.image_size
     episodes = itertools.islice(data.episodes((side, side)), settings.episodes)
-    frames = imitation.Frames(episodes, settings.network.chunk)
+    frames = Frames(episodes, settings.network.chunk)
     embeddings = torch.from_numpy(encode(frames.instructions))
 
     folder = folder or RunFolder.fresh(f"{task.name}-base")
+    import_triton_safely()  # torch's optimizers import it
+    learning = Imitation(frames, embeddings, settings, seed=settings.seed, device=device)
     losses: list[float] = []
     with folder.held(), machine.torch_threads(settings.threads or available_cores()):
         folder.check_free()
@@ -93,18 +97,18 @@ def imitate(
         log.info(
             "imitating %d episodes of %d steps in all, in %s", frames.episodes, len(frames.told), folder.path
         )
-        with machine.stop_requests() as stop, Progress(0, settings.updates, shown=progress) as bar:
-
-            def after_update(done: int, loss: float) -> bool:
+        with (
+            machine.stop_requests() as stop,
+            Progress(0, settings.all_updates, shown=progress) as bar,
+        ):
+            for loss in learning.train():
                 losses.append(loss)
-                if done % LOG_UPDATES == 0:
-                    logs.write(done, {"imitation/loss": float(np.mean(losses[-LOG_UPDATES:]))})
-                bar.update(done, None)
-                return stop.is_set()
-
-            net = imitation.imitate(
-                frames, embeddings, settings, seed=settings.seed, device=device, after_update=after_update
-            )
+                if len(losses) % LOG_UPDATES == 0:
+                    logs.write(len(losses), {"imitation/loss": float(np.mean(losses[-LOG_UPDATES:]))})
+                bar.update(len(losses), None)
+                if stop.is_set():
+                    break
+        net = learning.net.cpu().requires_grad_(False).eval()
         if not np.isfinite(losses[-1]):
             raise UserError("the training diverged, so nothing was exported; lower --learning-rate")
 

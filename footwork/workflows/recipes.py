@@ -15,10 +15,11 @@ class Recipe:
     checkpoint_steps: int = 1_000_000
 
 
-ALGOS = {"so101-pick": "sac"}
+ALGOS = {"so101-pick": "td3"}
 """For tasks whose default learner is not the fallback."""
 FALLBACK_ALGO = "ppo"
 RESIDUAL_ALGO = "td3"
+DEMONSTRATIONS = 150
 BACKENDS = {"so101-pick": "mujoco"}
 """For tasks that lanes does not cover."""
 
@@ -31,43 +32,30 @@ _OFF_POLICY_WALK = {
     "jerk_ramp_steps": 900_000,
     "rewards.action_jerk": -0.05,
 }
-_ARM = {"gamma": 0.95, "horizon": 1, "batch": 512, "reuse": 16.0, "tau": 0.03, "critic_widths": (192, 128)}
-_RESIDUAL = _ARM | {
-    "network.zero_start": True,
-    "n_step": 5,
-    "warmup": 120,
-    "actor_delay": 600,
-    "buffer_size": 400_000,
-}
-_SPARSE = {"reward": "sparse"}
+_ARM = {"gamma": 0.9, "horizon": 1, "batch": 512, "reuse": 20.0, "tau": 0.05, "critic_widths": (192, 128)}
+_ARM_TD3 = _ARM | {"max_std": 0.4, "noise_memory": 0.8, "saturation_penalty": 0.003, "actor_every": 1}
+_FROM_BASE = {"network.zero_start": True}
+_PATIENT = _FROM_BASE | {"n_step": 4, "warmup": 70, "actor_delay": 400, "buffer_size": 300_000}
+_OFTEN = 100_000
 
 RESIDUALS = {
-    "td3": Recipe(
-        400_000,
-        128,
-        _RESIDUAL | {"min_std": 0.1, "max_std": 0.5, "saturation_penalty": 0.01},
-        _SPARSE,
-        100_000,
+    "td3": Recipe(300_000, 128, _ARM_TD3 | _PATIENT, checkpoint_steps=_OFTEN),
+    "sac": Recipe(
+        300_000, 128, _ARM | _PATIENT | {"initial_std": 0.3, "target_std": 0.2}, checkpoint_steps=_OFTEN
     ),
-    "sac": Recipe(400_000, 128, _RESIDUAL | {"initial_std": 0.3, "target_std": 0.25}, _SPARSE, 100_000),
     "ppo": Recipe(
         1_000_000,
         256,
-        {
-            "network.zero_start": True,
-            "gamma": 0.95,
-            "initial_std": 0.3,
-            "minibatch": 512,
-            "learning_rate": 5e-4,
-        },
-        _SPARSE,
-        100_000,
+        _FROM_BASE | {"gamma": 0.9, "minibatch": 512, "learning_rate": 1e-3},
+        checkpoint_steps=_OFTEN,
     ),
 }
 RECIPES = {
     ("so101-reach", "ppo"): Recipe(1_500_000, 512, {"gamma": 0.9, "minibatch": 1024, "initial_std": 0.3}),
-    ("so101-pick", "sac"): Recipe(600_000, 128, _ARM | {"initial_std": 0.4, "target_std": 0.2}, {}, 100_000),
-    ("so101-pick", "td3"): Recipe(600_000, 128, _ARM | {"max_std": 0.5}, {}, 100_000),
+    ("so101-pick", "sac"): Recipe(
+        600_000, 128, _ARM | {"initial_std": 0.4, "target_std": 0.2}, checkpoint_steps=_OFTEN
+    ),
+    ("so101-pick", "td3"): Recipe(600_000, 128, _ARM_TD3, checkpoint_steps=_OFTEN),
     ("go2-walk", "ppo"): Recipe(3_600_000, 1024, _SHORT_PPO),
     ("go2-walk", "sac"): Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.015}, _OFF_POLICY_WALK),
     ("go2-walk", "td3"): Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.003}, _OFF_POLICY_WALK),

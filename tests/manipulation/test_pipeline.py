@@ -20,7 +20,8 @@ from footwork.formats.dataset import Dataset
 from footwork.formats.demonstration import Demonstration
 from footwork.formats.recording import Recording
 from footwork.formats.text_encoder import TextEncoder
-from footwork.policies import imitation
+from footwork.policies.frames import Frames
+from footwork.policies.imitation import Imitation, ImitationSettings
 from footwork.workflows.residuals import arm_of
 from tests.tasks.toys import need_gl
 
@@ -65,9 +66,11 @@ def made(tmp_path_factory, encoder):
     need_gl()
     folder = tmp_path_factory.mktemp("pipeline")
     answer(f"demos so101-pick --out {folder}/demos --episodes 3 --image-size 16")
-    tiny = "--updates 300 --batch 16 --network.image-size 16 --network.widths 64 --threads 1"
+    tiny = "--opening-updates 5 --updates 30 --head-updates 400 --batch 16 --network.image-size 16 --network.widths 64 --threads 1"
     answer(f"imitate {folder}/demos --out {folder}/base --text-encoder {encoder} {tiny}")
-    flags = f"--base {folder}/base --demos {folder}/demos --envs 3 --steps 200 --episodes 2 --residual.bound 1"
+    flags = (
+        f"--base {folder}/base --demos {folder}/demos --envs 3 --steps 200 --episodes 2 --residual.bound 1"
+    )
     return folder, answer(f"finetune so101-pick --out {folder}/run {flags}")
 
 
@@ -96,10 +99,14 @@ def test_the_network_learns_to_go_to_the_named_colour():
             str(named), np.zeros((1, 2)), goal, {"top": image.repeat(2, 0).repeat(2, 1)[None]}
         )
 
-    frames, unseen = (imitation.Frames([episode() for _ in range(count)], 1) for count in (200, 50))
+    frames, unseen = (Frames([episode() for _ in range(count)], 1) for count in (200, 50))
     network = {"image_size": 16, "widths": (64,), "chunk": 1}
-    settings = imitation.ImitationSettings(updates=400, batch=32, foresight=0, network=network)
-    net = imitation.imitate(frames, torch.eye(3), settings, seed=0, device=torch.device("cpu"))
+    settings = ImitationSettings(
+        opening_updates=0, updates=300, head_updates=300, batch=32, foresight=0, network=network
+    )
+    learning = Imitation(frames, torch.eye(3), settings, seed=0, device=torch.device("cpu"))
+    assert len(list(learning.train())) == settings.all_updates
+    net = learning.net
     errors = [
         (
             net(unseen.joint_pos, torch.eye(3)[(unseen.told + shift) % 3], unseen.images["top"])[0]

@@ -53,6 +53,8 @@ def scene(robot: Robot) -> mujoco.MjModel:
 def scattered(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
     qpos, qvel = table.near_default(world, ids)
     count, (low, high) = len(ids), torch.tensor(AREA_M)
+    qpos[:, 0] += world.uniform(-0.3, 0.3, count)
+    qpos[:, len(world.robot.joints) - 1] = world.uniform(-0.15, 0.65, count)  # from shut to open
     tries = low.lerp(high, world.uniform(0, 1, count, _LAYOUT_TRIES, 4, 2))
     gaps = ((tries[..., None, :] - tries[..., None, :, :]).norm(dim=4) + torch.eye(4)).amin((2, 3))
     places = tries[torch.arange(count), gaps.clamp(max=APART_M).argmax(1)]  # the first that is far enough

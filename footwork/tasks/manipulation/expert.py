@@ -18,7 +18,8 @@ STRIDE_M = 0.016
 SINK_M = 0.008
 TURN_RAD = 0.1
 GAIN = 0.5
-TREMOR_RAD = 0.035
+TREMOR_RAD = 0.03
+SNATCH_CHANCE = 0.15
 LEVER_M = 0.05
 """An error of one radian counts as much as one of this length."""
 
@@ -27,7 +28,15 @@ def pick_expert(world: World, arm: Arm) -> Tensor:
     """Joint targets."""
     now, joint_pos = cubes.progress(world, arm), world.joint_pos
     hand, last = now.hand, torch.where(world.memory.begun > 0.5, world.memory.target, joint_pos)
-    goal, shut = _goal(now, closing=last[:, -1] < OPEN_RAD - 0.1, opening=joint_pos[:, -1])
+    closing = last[:, -1] < OPEN_RAD - 0.1
+    goal, shut = _goal(now, closing, opening=joint_pos[:, -1])
+    # Now and then it snatches too early, and so shows how to try again.
+    height = hand.pos[:, 2] - now.cube[:, 2]
+    early = (height > 0.025) & (height < 0.038) & (last[:, -1] > OPEN_RAD - 0.01) & (world.episode_steps < 15)
+    begins = early & (world.uniform(0, 1, world.num_envs) < SNATCH_CHANCE)
+    snatching = begins | (closing & (world.joint_vel[:, -1] < -0.5) & (last[:, -1] < joint_pos[:, -1]))
+    snatching &= ~(shut | now.placed)
+    goal, shut = torch.where(snatching[:, None], hand.pos, goal), shut | snatching
     move = GAIN * (goal - hand.pos)
     move[:, 2].clamp_(min=-SINK_M)
     move *= (STRIDE_M / move.norm(dim=1, keepdim=True)).clamp(max=1)
@@ -46,7 +55,9 @@ def pick_expert(world: World, arm: Arm) -> Tensor:
     target = joint_pos + (last - joint_pos).clamp(-0.06, 0.06)
     target[:, arm.joints] += torch.linalg.solve(damped, jacobian.mT @ wanted)[..., 0]
     # Demonstrations without slips hold no corrections, and a policy that copies them never makes one.
-    tremor = TREMOR_RAD * ((hand.pos[:, 2:] - cubes.HALF_SIDE_M) / HOVER_M).clamp(0.25, 1) * ~now.solved[:, None]
+    tremor = (
+        TREMOR_RAD * ((hand.pos[:, 2:] - cubes.HALF_SIDE_M) / HOVER_M).clamp(0.25, 1) * ~now.solved[:, None]
+    )
     target[:, :3] += tremor * world.uniform(-1, 1, world.num_envs, 3)
     target[:, -1] = last[:, -1] + (torch.where(shut, SHUT_RAD, OPEN_RAD) - last[:, -1]).clamp(-0.3, 0.3)
     limits = torch.tensor(world.robot.joint_limits, dtype=torch.float32)
@@ -61,8 +72,9 @@ def _goal(now: cubes.Progress, closing: Tensor, opening: Tensor) -> tuple[Tensor
     miss = (over - pos[:, :2]).norm(dim=1)
     # A funnel: the nearer, the lower.
     height = cubes.HALF_SIDE_M + (2.5 * (miss - 0.007)).clamp(0, HOVER_M)
+    height = torch.where(~now.held & (opening < 0.35), height.clamp(min=cubes.HALF_SIDE_M + 0.028), height)
     low = pos[:, 2] < cubes.HALF_SIDE_M + 0.005
-    arrived = low & (miss < 0.008)
+    arrived = low & (miss < 0.008) & (now.held | (opening > 0.35))
     # Far away and still low, it rises first, so as not to sweep the other cubes along.
     clear = (1 - (height - pos[:, 2] - 0.015) / 0.02).clamp(0, 1)
     goal = torch.cat([pos[:, :2].lerp(over, clear[:, None]), height[:, None]], 1)

@@ -54,7 +54,7 @@ class PickSettings(Settings):
     randomization: PickRandomization = PickRandomization()
     reward: Literal["shaped", "sparse"] = "shaped"
     """The sparse one pays only while the named cube lies on the target, alone and let go."""
-    episode_s: float = Field(default=6.0, gt=0, le=86_400)
+    episode_s: float = Field(default=7.0, gt=0, le=86_400)
     instruction: str | None = Field(default=None, min_length=1, max_length=1000)
     """A wording in place of the stock ones. It names one colour, or has {colour} where a random one goes."""
     cube: Literal["red", "green", "blue"] | None = None
