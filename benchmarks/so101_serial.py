@@ -10,21 +10,23 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from footwork import robots
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import PolicyFile
 from footwork.sim2real.drivers.feetech import driver
-from footwork.sim2real.emulator.plant import Plant, PlantSettings
-from footwork.sim2real.emulator.so101 import front
 from footwork.sim2real.runtime.vision.sources import Vision
 from footwork.workflows.deploying import deploy
-from footwork.workflows.emulating import Emulation
 
 COLOURS = ("red", "green", "blue")
 
 
 def episode(policy: PolicyFile, scene: str, seed: int, seconds: float, log: Path) -> bool:
     """Whether the named cube, and no other, lies on the target when the arm has parked."""
+    # Here, since each sender process imports this file again, and these bring torch.
+    from footwork import robots
+    from footwork.sim2real.emulator.plant import Plant, PlantSettings
+    from footwork.sim2real.emulator.so101 import front
+    from footwork.workflows.emulating import Emulation
+
     settings, colour = front.Settings(scene=scene), COLOURS[seed % 3]
     plant = Plant(robots.load("so101"), PlantSettings(seed=seed), partial(front.furnish, settings))
     with closing(front.create(settings, plant)) as arm:
@@ -48,7 +50,7 @@ def main() -> None:
     parser.add_argument("--policy", default="so101-pick")
     parser.add_argument("--scene", choices=("cubes", "markers"), default="cubes")
     parser.add_argument("--episodes", type=int, default=30)
-    parser.add_argument("--seconds", type=float, default=7.0)
+    parser.add_argument("--seconds", type=float, default=6.0)
     args = parser.parse_args()
     policy, failed = PolicyFile(find_policy(args.policy)), []
     with tempfile.TemporaryDirectory() as folder:

@@ -23,8 +23,8 @@ RESIDUAL = {"base_action": 6, "object_pos": 12, "object_yaw": 3, "object_seen": 
 RED, TARGET = Pose((0.2, 0.1, 0.0125), 0.3), Pose((0.25, 0.0, 0.0))
 
 
-def tick(number, lockstep=True):
-    return Tick(0.1 * number, "run", 0.0, {"joint_pos": np.zeros(6)}, lockstep)
+def tick(number, lockstep=True, gripper=0.0):
+    return Tick(0.1 * number, "run", 0.0, {"joint_pos": np.array([0.0] * 5 + [gripper])}, lockstep)
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +121,7 @@ def test_a_wide_picture_is_cropped_and_never_stretched():
         assert white.sum(0).max() == pytest.approx(side, abs=0.1) == white.sum(1).max()
 
 
-def test_a_hidden_cube_is_unseen_and_a_covered_target_is_remembered():
+def test_a_cube_out_of_sight_is_unseen_and_a_covered_target_is_remembered():
     poses = {"red_cube": RED, "target": TARGET}
     source = ObjectPoses(lambda: poses)
     source.open()
@@ -130,6 +130,17 @@ def test_a_hidden_cube_is_unseen_and_a_covered_target_is_remembered():
     assert inputs["object_seen"].tolist() == [0, 0, 1, 1]
     np.testing.assert_allclose(inputs["object_pos"], [0] * 6 + [*RED.pos, *TARGET.pos])
     np.testing.assert_allclose(inputs["object_yaw"], [0, 0, 0.3])
+
+
+@pytest.mark.parametrize(("steps", "gripper", "kept"), [(50, 0.5, 1), (110, 0.5, 0), (3, 0.2, 0)])
+def test_a_hidden_cube_stays_put_until_it_may_have_been_moved(steps, gripper, kept):
+    poses = {"red_cube": RED}
+    source = ObjectPoses(lambda: poses)
+    source.read(tick(0))
+    poses = {}
+    for number in range(1, steps):
+        inputs = source.read(tick(number, gripper=gripper))
+    assert inputs["object_seen"][0] == kept and inputs["object_pos"][0] == np.float32(kept * RED.pos[0])
 
 
 def test_a_tracker_that_hangs_stalls_no_tick_and_its_poses_expire():

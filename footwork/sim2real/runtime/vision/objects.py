@@ -15,6 +15,9 @@ from footwork.sim2real.runtime.vision.fetching import fetch, shown
 TARGET = "target"
 OBJECTS = ("red_cube", "green_cube", "blue_cube", TARGET)
 FURTHEST_M = 2.0
+HIDDEN_S = 10.0
+GRIPS_BELOW_RAD = 0.3
+"""With the gripper, which is the last joint, more open than this, it cannot be holding a cube."""
 
 
 class Pose(NamedTuple):
@@ -31,13 +34,18 @@ Locate = Callable[[], Mapping[str, Pose]]
 
 
 class ObjectPoses(InputSource):
+    """The gripper hides the cube that it reaches for, and the cube then hides the target.
+
+    So both stay where they were last seen: a cube for `HIDDEN_S`, or until the gripper closes.
+    """
+
     names = ("object_pos", "object_yaw", "object_seen")
 
     def __init__(self, locate: Locate, max_age_s: float = 0.5) -> None:
         self._locate, self._max_age_s = locate, max_age_s
         self._work: Background[Mapping[str, Pose]] = Background()
         self._latest: Answer[Mapping[str, Pose]] | None = None
-        self._target: dict[str, Pose] = {}
+        self._last_seen: dict[str, tuple[Pose, float]] = {}
 
     def open(self) -> None:
         poses = self._checked()
@@ -46,19 +54,23 @@ class ObjectPoses(InputSource):
                 f"the target and a cube must be in sight, and there is {', '.join(poses) or 'nothing'}; "
                 "lay them out before the arm, with their markers up"
             )
-        self._target = {TARGET: poses[TARGET]}
+        self._last_seen = {TARGET: (poses[TARGET], 0.0)}
 
     def read(self, tick: Tick) -> Mapping[str, np.ndarray] | None:
-        if tick.episode_s is None and tick.mode != "ready":
+        if tick.episode_s is None and tick.mode not in ("passive", "ramp", "ready"):
             return None
         self._latest = self._work.take(tick) or self._latest
         if not self._work.busy:
             self._work.start(self._checked, tick)
         if self._latest is None or tick.time_s - self._latest.asked_s > self._max_age_s:
             return None
-        # The target stays where it was last seen, since the cube that is brought to it covers it.
-        poses = self._target | dict(self._latest.value)
-        self._target = {name: pose for name, pose in poses.items() if name == TARGET}
+        grips = tick.episode_s is not None and tick.readings["joint_pos"][-1] < GRIPS_BELOW_RAD
+        self._last_seen = {
+            name: (pose, seen_s)
+            for name, (pose, seen_s) in self._last_seen.items()
+            if name == TARGET or not (grips or tick.time_s - seen_s > HIDDEN_S)
+        } | {name: (pose, tick.time_s) for name, pose in self._latest.value.items()}
+        poses = {name: pose for name, (pose, _) in self._last_seen.items()}
         rows = [poses.get(name, Pose((0.0, 0.0, 0.0))) for name in OBJECTS]
         return {
             "object_pos": np.array([pose.pos for pose in rows], np.float32).ravel(),
