@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from footwork.errors import UserError
     from footwork.formats.policy_file import PolicyFile
     from footwork.workflows.demonstrating import demonstrate
+    from footwork.workflows.deploying import Deployment, deploy
     from footwork.workflows.evaluation import evaluate
     from footwork.workflows.exporting import export
     from footwork.workflows.finetuning import finetune
@@ -21,10 +22,12 @@ if TYPE_CHECKING:
     from footwork.workflows.training import train
 
 __all__ = [
+    "Deployment",
     "PolicyFile",
     "UserError",
     "__version__",
     "demonstrate",
+    "deploy",
     "evaluate",
     "export",
     "finetune",
@@ -35,6 +38,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Deployment": "workflows.deploying",
+    "deploy": "workflows.deploying",
     "PolicyFile": "formats.policy_file",
     "UserError": "errors",
     "evaluate": "workflows.evaluation",

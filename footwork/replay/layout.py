@@ -59,6 +59,13 @@ def _following_view(canvas: Canvas, recording: Recording) -> rrb.View:
     azimuth = geometry.heading(recording)[0] + EYE_AZIMUTH
     to_eye = np.array([np.cos(azimuth), np.sin(azimuth), np.tan(EYE_ELEVATION)]) * np.cos(EYE_ELEVATION)
     target = np.array([0, 0, 0.45 * low[2] + 0.55 * high[2]])  # a little high, for the arrows
+    if not recording.feet:  # an arm works in front of its base
+        target[:2] = (
+            geometry.rotation_matrix(np.nan_to_num(recording.body_quat_w[0, recording.base]))[:2]
+            @ (low + high)
+            / 2
+        )
+        target[2] *= 0.7
     distance_m = max(1.35 * size_m, 1.65 * (high[2] - low[2]))  # a tall robot is limited by the view's height
     return rrb.Spatial3DView(
         origin=FOLLOWER,

@@ -1,6 +1,7 @@
 """Where a drawing goes: to a window, or to a file."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -47,7 +48,9 @@ def check_destination(save: Path | None) -> None:
 
 def _write(recording: Recording, path: Path) -> None:
     # Without an id of its own, a second recording from this process would be merged into the first.
-    stream = rr.RecordingStream("footwork", recording_id=uuid.uuid4())
+    # The viewer keeps one layout for each application, so each title is an application of its own.
+    application = "footwork-" + re.sub(r"[^A-Za-z0-9]+", "-", recording.title)[:60]
+    stream = rr.RecordingStream(application, recording_id=uuid.uuid4())
     if not rr.is_enabled(stream):
         raise UserError("the RERUN environment variable has switched Rerun off; unset it")
     memory = rr.binary_stream(stream)

@@ -33,7 +33,9 @@ def _draw_shadow(canvas: Canvas, recording: Recording, ground: Ground) -> None:
     if ground.heights is None:
         rgba = (*np.divide(colours.SHADOW, 255), 1.0)
         canvas.fixed(path, _flattening(ground))
-        _draw_bodies(canvas, recording, path, tuple(replace(s, rgba=rgba) for s in recording.scene.shapes))
+        # A mat would be hidden by its own shadow.
+        solid = [s for s in recording.scene.shapes if min(filter(None, s.size), default=0) > SHADOW_LIFT_M]
+        _draw_bodies(canvas, recording, path, tuple(replace(s, rgba=rgba) for s in solid))
     elif recording.feet:  # a flat shadow would cut through a terrain, so there it is a spot under each foot
         spots_w = onto_ground(ground, recording.body_pos_w[:, recording.feet].reshape(-1, 3))
         radius_m = 0.035 * robot_size_m(recording)

@@ -1,0 +1,23 @@
+"""The shipped files of the arm, on episodes that no training used."""
+
+import pytest
+
+import footwork
+from footwork.formats.text_encoder import TextEncoder
+from tests.tasks.toys import need_gl
+
+
+def success(policy, episodes, **options):
+    return footwork.evaluate(policy, episodes=episodes, seed=987, **options).figures["success_rate"].mean
+
+
+def test_it_reaches_on_the_backend_that_it_was_not_trained_on():
+    assert success("so101-reach", 20, backend="mujoco") >= 0.9
+
+
+def test_the_residual_lifts_its_base_with_no_download(monkeypatch):
+    need_gl()
+    monkeypatch.setattr(TextEncoder, "__init__", lambda *_: pytest.fail("a stock wording loaded the encoder"))
+    pair = success("so101-pick", 40)
+    assert pair >= 0.8
+    assert success("so101-pick-base", 40) <= pair - 0.15
