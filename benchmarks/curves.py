@@ -1,6 +1,8 @@
 """Plot training runs against steps and against time, from their TensorBoard logs.
 
-python benchmarks/curves.py OUT.png RUN [RUN ...]
+python benchmarks/curves.py OUT.png RUN[=SECONDS] ...
+
+SECONDS stretches that run's time to end there, such as at its CPU time if it shared the machine.
 """
 
 import json
@@ -28,9 +30,12 @@ def curve(run: RunFolder) -> np.ndarray:
 
 def main(out: str, *folders: str) -> None:
     tasks = defaultdict(list)
-    for run in (RunFolder(Path(folder)) for folder in folders):
+    for folder, _, seconds in (argument.partition("=") for argument in folders):
+        run = RunFolder(Path(folder))
+        points = curve(run)
+        points[:, 1] *= float(seconds) / 60 / points[-1, 1] if seconds else 1
         settings = json.loads(run.settings.read_text())
-        tasks[settings["task"]].append((f"{settings['algo']}, seed {settings['seed']}", curve(run)))
+        tasks[settings["task"]].append((f"{settings['algo']}, seed {settings['seed']}", points))
     figure, rows = plt.subplots(len(tasks), 2, figsize=(9, 2.7 * len(tasks)), sharey="row", squeeze=False)
     for axes, (task, runs) in zip(rows, tasks.items()):
         for column, unit in enumerate(("million environment steps", "minutes")):

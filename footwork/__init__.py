@@ -12,11 +12,13 @@ from footwork.version import VERSION as __version__
 if TYPE_CHECKING:
     from footwork.errors import UserError
     from footwork.formats.policy_file import PolicyFile
+    from footwork.workflows.checking import check
     from footwork.workflows.demonstrating import demonstrate
     from footwork.workflows.deploying import Deployment, deploy
     from footwork.workflows.evaluation import evaluate
     from footwork.workflows.exporting import export
     from footwork.workflows.finetuning import finetune
+    from footwork.workflows.identifying import identify
     from footwork.workflows.imitating import imitate
     from footwork.workflows.playback import play, record
     from footwork.workflows.training import train
@@ -26,11 +28,13 @@ __all__ = [
     "PolicyFile",
     "UserError",
     "__version__",
+    "check",
     "demonstrate",
     "deploy",
     "evaluate",
     "export",
     "finetune",
+    "identify",
     "imitate",
     "play",
     "record",
@@ -39,6 +43,8 @@ __all__ = [
 
 _HOMES = {
     "Deployment": "workflows.deploying",
+    "check": "workflows.checking",
+    "identify": "workflows.identifying",
     "deploy": "workflows.deploying",
     "PolicyFile": "formats.policy_file",
     "UserError": "errors",

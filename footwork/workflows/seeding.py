@@ -35,6 +35,9 @@ def seed_buffer(learner: Learner, env: Env, folder: Path) -> None:
         raise UserError(
             f"{folder} does not say how {task.name}'s scene began; record it with `footwork demos`"
         )
+    needed = -(-len(episodes) // env.num_envs) * env.num_envs * task.episode_steps
+    if needed >= learner.total_steps:
+        raise UserError(f"playing the demonstrations takes {needed:,} steps; give --steps more than that")
     steps = np.arange(task.episode_steps)
     for first in range(0, len(episodes), env.num_envs):
         batch = [episodes[(first + i) % len(episodes)] for i in range(env.num_envs)]

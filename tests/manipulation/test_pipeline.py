@@ -70,7 +70,7 @@ def made(tmp_path_factory, encoder):
     tiny += " --network.image-size 16 --network.widths 64"
     answer(f"imitate {folder}/demos --out {folder}/base --text-encoder {encoder} {tiny}")
     flags = (
-        f"--base {folder}/base --demos {folder}/demos --envs 3 --steps 200 --episodes 2 --residual.bound 1"
+        f"--base {folder}/base --demos {folder}/demos --envs 3 --steps 213 --episodes 2 --residual.bound 1"
     )
     return folder, answer(f"finetune so101-pick --out {folder}/run {flags}")
 
@@ -180,6 +180,7 @@ def test_a_replay_has_the_cameras_the_words_and_both_actions(made, tmp_path):
             "finetune so101-pick --base {0}/base --demos {0}/demos --algo ppo --envs 2 --out {0}/new",
             "replay buffer",
         ),
+        ("finetune so101-pick --base {0}/base --demos {0}/demos --envs 3 --steps 9 --out {0}/new", "210"),
         ("eval go2-walk --base {0}/base", "not a residual"),
         ("eval go2-walk --instruction run", "instruction"),
     ],

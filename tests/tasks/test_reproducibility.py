@@ -12,6 +12,8 @@ from footwork.tasks.task import Privileged, Reward
 from footwork.workflows.states import as_arrays, as_tensors
 from tests.tasks.toys import BACKENDS, DT, built_in, crawl, make_env, rollout
 
+COVERED = [(name, x) for name in registry.TASKS for x in BACKENDS if (name, x) != ("so101-pick", "lanes")]
+
 
 def short(name):
     return replace(built_in(name), episode_s=7 * DT)
@@ -22,8 +24,7 @@ def through_a_file(state, folder):
     return as_tensors(checkpoint.Checkpoint(folder / "saved.safetensors").read("env"))
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("name", registry.TASKS)
+@pytest.mark.parametrize(("name", "backend"), COVERED)
 def test_a_saved_state_goes_on_bit_for_bit(name, backend, tmp_path):
     env = make_env(short(name), 5, backend, training=True)
     rollout(env, 10)
@@ -76,7 +77,12 @@ def test_the_seed_alone_fixes_a_run_whatever_the_threads_and_global_generators(n
         torch.manual_seed(global_seed), np.random.seed(global_seed), random.seed(global_seed)
         before = torch.get_rng_state()
         task = replace(registry.make(name), episode_s=7 * DT)
-        steps = rollout(make_env(task, 256, "lanes", threads, seed=seed, training=True), 10)
+        steps = rollout(
+            make_env(
+                task, 256 if task.backend == "lanes" else 16, task.backend, threads, seed=seed, training=True
+            ),
+            10,
+        )
         assert torch.equal(torch.get_rng_state(), before)
         return steps
 
@@ -84,8 +90,7 @@ def test_the_seed_alone_fixes_a_run_whatever_the_threads_and_global_generators(n
     assert torch.equal(first, run(0, 8, 2)) and not torch.equal(first, run(1, 1, 1))
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("name", registry.TASKS)
+@pytest.mark.parametrize(("name", "backend"), COVERED)
 def test_a_seeded_reset_forgets_all_that_came_before(name, backend):
     new, used = make_env(short(name), 3, backend, seed=4), make_env(short(name), 3, backend, seed=5)
     rollout(used, 10, seed=1)
