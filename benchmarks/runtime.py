@@ -17,8 +17,18 @@ import tyro
 
 from footwork import robots
 from footwork.formats.deploy_log import read_log
+from footwork.formats.locating import find_policy
+from footwork.formats.policy_file import PolicyFile
+from footwork.sim2real.drivers.unitree.codec import Codec
+from footwork.sim2real.drivers.unitree.robots import MODELS
 from footwork.sim2real.emulator.plant import Plant, PlantSettings
 from footwork.sim2real.emulator.unitree import Settings, UnitreeFront
+from footwork.sim2real.runtime.driver import MotorCommand
+from footwork.sim2real.runtime.guards import Guards, readings_of
+from footwork.sim2real.runtime.inputs import LiveCommand
+from footwork.sim2real.runtime.link import Job, Request, floats
+from footwork.sim2real.runtime.matching import JointMap
+from footwork.sim2real.runtime.pilot import Pilot
 from footwork.workflows.emulating import Emulation
 
 DOMAIN = 22
@@ -46,6 +56,7 @@ class TimingFront(UnitreeFront):
 
         def timed_write(packet: object) -> None:
             self.left_s.setdefault(round(plant.time_s * 1000) + 1, time.monotonic())
+            self.packet = packet.data
             write(packet)
 
         self._states.write = timed_write
@@ -69,6 +80,26 @@ def spread(seconds: np.ndarray) -> str:
     return "median {:.3f} ms, 99th percentile {:.3f} ms, worst {:.1f} ms".format(
         *np.percentile(1000 * seconds, [50, 99, 100])
     )
+
+
+def work_alone(robot: str, packet: bytes, steps: int = 5000) -> np.ndarray:
+    """From a state's bytes to its command's, back to back in one process: no DDS, and nobody to wake."""
+    policy, model = PolicyFile(find_policy(f"{robot}-walk")), MODELS[robot]
+    info, description, codec, command = policy.info, model.description, Codec(model), LiveCommand()
+    joints, guards = JointMap(info, description), Guards(info, description)
+    pilot = Pilot(policy, Job(info, policy.inputs), description, command)
+    gains, taken = (np.array(info.kp), np.array(info.kd)), []
+    for step in range(steps):
+        command.set([0.5, 0, 0])
+        began_s = time.perf_counter()
+        readings = readings_of(joints.for_policy(codec.decode(packet)))
+        fault = guards.check_readings(readings)
+        target = floats(pilot.answer(Request(step * info.control_dt, "run", True, readings.tobytes())).target)
+        fault = fault or guards.check_target(target)
+        codec.encode(joints.for_driver(MotorCommand(target, *gains)))
+        taken.append(time.perf_counter() - began_s)
+        assert not fault, fault
+    return np.array(taken)
 
 
 def main(robot: str = "g1", minutes: float = 10.0) -> None:
@@ -96,6 +127,7 @@ def main(robot: str = "g1", minutes: float = 10.0) -> None:
     pairs = zip(ticks["joint_target"], robot_ms)
     trips = np.array([front.came_s.get(x.tobytes(), np.nan) - front.left_s[round(ms)] for x, ms in pairs])
     print(f"{robot}: {running.sum()} control steps, at a load of {load:.1f}")
+    print(f"the work alone:                                      {spread(work_alone(robot, front.packet))}")
     print(f"from a state's arrival to its command's publication: {spread(ticks['latency_s'])}")
     print(f"the same as the robot sees it, with DDS both ways:   {spread(trips[trips > 0])}")
     for name, before, after in zip(("policy's process", "sender"), before_mb, after_mb):

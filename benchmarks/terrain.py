@@ -12,16 +12,22 @@ import torch
 
 from footwork.formats.policy_file import PolicyFile
 from footwork.sim2real.simulated import SimulatedRobots
+from footwork.tasks.locomotion.scene import GROUND_FRICTION
 from footwork.workflows.policy_source import open_policy, task_for
 
 KINDS = ("stairs_up", "stairs_down", "slope_up", "slope_down")
 SPEED, SECONDS = 0.5, 15.0
 
 
-def crossing_rate(policy: PolicyFile, kind: str, backend: str, tries: int, seed: int) -> float:
+def crossing_rate(
+    policy: PolicyFile, kind: str, backend: str, tries: int, seed: int, friction: list[float] | None
+) -> float:
     terrain = {"kinds": [kind] * 8, "levels": 1, "stair_m": 0.1, "slope_deg": 20.0}
     terrain["scan"] = "height_scan" in policy.inputs
-    task = task_for(policy, "go2-rough", {"terrain": terrain, "episode_s": SECONDS}, seed)
+    changes = {"terrain": terrain, "episode_s": SECONDS}
+    if friction:
+        changes["randomization.friction"] = [x / GROUND_FRICTION for x in friction]
+    task = task_for(policy, "go2-rough", changes, seed)
     robots = SimulatedRobots(policy, task, tries, backend=backend, seed=seed)
     env, running, crossed = robots.env, torch.ones(tries, dtype=torch.bool), 0
     first_cos, first_sin = env.world.heading
@@ -46,12 +52,17 @@ def main() -> None:
     parser.add_argument("--backends", nargs="+", default=["mujoco", "lanes"])
     parser.add_argument("--tries", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1234)
+    parser.add_argument("--kinds", nargs="+", default=KINDS, choices=KINDS)
+    parser.add_argument("--friction", nargs=2, type=float, help="a range in place of the task's")
     args = parser.parse_args()
     torch.set_num_threads(1)
-    print(f"| Policy | Backend | {' | '.join(KINDS)} |\n|{'---|' * (2 + len(KINDS))}")
+    print(f"| Policy | Backend | {' | '.join(args.kinds)} |\n|{'---|' * (2 + len(args.kinds))}")
     for name in args.policies:
         for backend in args.backends:
-            rates = [crossing_rate(open_policy(name), kind, backend, args.tries, args.seed) for kind in KINDS]
+            rates = [
+                crossing_rate(open_policy(name), kind, backend, args.tries, args.seed, args.friction)
+                for kind in args.kinds
+            ]
             print(f"| {name} | {backend} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True)
 
 

@@ -12,11 +12,11 @@ import mujoco
 from footwork.physics.lanes import algebra as la
 from footwork.physics.lanes import kinematics as kin
 from footwork.physics.lanes.algebra import Vector
-from footwork.physics.lanes.control import Cell, Counter, Index, IndexTable, Table, loop, when_any
+from footwork.physics.lanes.control import Cell, Cells, Counter, Index, IndexTable, Table, loop, when_any
 from footwork.physics.lanes.pairs import Pair
 from footwork.physics.lanes.parameters import Parameters
 from footwork.physics.lanes.primitives import Touch
-from footwork.physics.lanes.sparse import Symmetric
+from footwork.physics.lanes.sparse import Factors, Symmetric
 from footwork.physics.lanes.tracer import Scalar, maximum, minimum, where
 
 Links = tuple[int, int]
@@ -130,15 +130,24 @@ class Contacts:
             forces.add(second, force)
         return [kin.ZERO, *(forces[body] for body in range(1, self._model.nbody))]
 
-    def stiffened(self, matrix: Symmetric) -> Symmetric:
-        """`matrix` plus J'DJ over the edges that push."""
+    def solve_stiffened(self, matrix: Symmetric, b: Vector) -> Vector:
+        """Solve with `matrix` plus J'DJ over the edges that push."""
         self._sum_stiffnesses()
-        model, axes = self._model, self._axes
-        signs = {links: self._relative_dofs(links) for links in self._groups if all(links)}
-        pattern = [*matrix, *((i, j) for dofs in signs.values() for i in dofs for j in dofs if j <= i)]
-        total = {entry: Cell(matrix.get(entry, 0.0)) for entry in dict.fromkeys(pattern)}
+        grounded = self._plus_world_contacts(matrix)
+        x = Factors(grounded).solve(b)
+        limbs = [links for links in self._groups if all(links)]
+        if not limbs:
+            return x
+        # Contact between limbs fills the factors in, and is rare, so it has a solve of its own.
+        solution, tangled = Cells(x), sum(self._touching[links].get() for links in limbs) > 0
+        with when_any(tangled):
+            solution.set(la.choose(tangled, Factors(self._plus_limb_contacts(grounded, limbs)).solve(b), x))
+        return solution.get()
 
-        # Contact with the world stiffens a link as more inertia would, so it sums up the tree like inertia.
+    def _plus_world_contacts(self, matrix: Symmetric) -> Symmetric:
+        """They stiffen a link as more inertia would, so they sum up the tree like inertia."""
+        model, axes = self._model, self._axes
+        total = {entry: Cell(x) for entry, x in matrix.items()}
         own = [[0.0] * 22 for _ in range(model.nbody)]
         for links, group in self._groups.items():
             if not all(links):
@@ -152,7 +161,12 @@ class Contacts:
                         force = la.packed_times(stiffness, axes[i])
                         for j in kin.chain(model, i):
                             total[i, j].add(la.dot(axes[j], force))
+        return {entry: cell.get() for entry, cell in total.items()}
 
+    def _plus_limb_contacts(self, matrix: Symmetric, limbs: list[Links]) -> Symmetric:
+        axes, signs = self._axes, {links: self._relative_dofs(links) for links in limbs}
+        pattern = [*matrix, *((i, j) for dofs in signs.values() for i in dofs for j in dofs if j <= i)]
+        total = {entry: Cell(matrix.get(entry, 0.0)) for entry in dict.fromkeys(pattern)}
         for links, dofs in signs.items():
             with when_any(self._touching[links].get() > 0):
                 stiffness = self._hessian[self._groups[links]]

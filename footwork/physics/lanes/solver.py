@@ -47,8 +47,7 @@ def solve(
         active = (unfinished.get() > 0) & (la.dot(gradient, gradient) > floor)
         go_on_while(active)
 
-        hessian = contacts.stiffened(sparse.plus_diagonal(mass, curvature))
-        direction = sparse.Factors(hessian).solve(la.scale(gradient, -1))
+        direction = contacts.solve_stiffened(sparse.plus_diagonal(mass, curvature), la.scale(gradient, -1))
         contacts.aim(direction)
         force_rate = sparse.times(mass, direction)
         slope, bend = la.dot(direction, needed), la.dot(direction, force_rate)
