@@ -66,7 +66,7 @@ def made(tmp_path_factory, encoder):
     need_gl()
     folder = tmp_path_factory.mktemp("pipeline")
     answer(f"demos so101-pick --out {folder}/demos --episodes 3 --image-size 16")
-    tiny = "--opening-updates 5 --updates 30 --head-updates 400 --batch 16 --threads 1"
+    tiny = "--opening-updates 5 --updates 30 --head-updates 4000 --batch 16 --threads 1"
     tiny += " --network.image-size 16 --network.widths 64"
     answer(f"imitate {folder}/demos --out {folder}/base --text-encoder {encoder} {tiny}")
     flags = (

@@ -45,7 +45,8 @@ def test_the_shipped_policy_gets_up_follows_commands_and_stops(name, tmp_path):
     first = np.searchsorted(log.states["time_s"], log.ticks["time_s"][0])
     run_s = truth["time_s"] - log.states["robot_time_s"][first]
     assert not truth["on_gantry"][(run_s > 0.1) & (run_s < 6)].any()
-    for from_s, to_s, command in ((1, 2.5, [0.5, 0, 0]), (3.5, 5, [0, 0, 0.6]), (6, 6.4, [0, 0, 0])):
+    # The last span is one whole stride of the G1, whose pelvis sways to its clock even at rest.
+    for from_s, to_s, command in ((1, 2.5, [0.5, 0, 0]), (3.5, 5, [0, 0, 0.6]), (5.85, 6.475, [0, 0, 0])):
         twist = truth["base_twist_h"][(run_s > from_s) & (run_s < to_s)]
         assert twist.mean(0) == pytest.approx(command, abs=0.2)
 
