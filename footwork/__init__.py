@@ -12,6 +12,7 @@ from footwork.version import VERSION as __version__
 if TYPE_CHECKING:
     from footwork.errors import UserError
     from footwork.formats.policy_file import PolicyFile
+    from footwork.robots.importing.importer import import_robot
     from footwork.workflows.checking import check
     from footwork.workflows.demonstrating import demonstrate
     from footwork.workflows.deploying import Deployment, deploy
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from footwork.workflows.identifying import identify
     from footwork.workflows.imitating import imitate
     from footwork.workflows.playback import play, record
+    from footwork.workflows.sb3_models import export_sb3
     from footwork.workflows.training import train
 
 __all__ = [
@@ -33,9 +35,11 @@ __all__ = [
     "deploy",
     "evaluate",
     "export",
+    "export_sb3",
     "finetune",
     "identify",
     "imitate",
+    "import_robot",
     "play",
     "record",
     "train",
@@ -50,9 +54,11 @@ _HOMES = {
     "UserError": "errors",
     "evaluate": "workflows.evaluation",
     "export": "workflows.exporting",
+    "export_sb3": "workflows.sb3_models",
     "demonstrate": "workflows.demonstrating",
     "finetune": "workflows.finetuning",
     "imitate": "workflows.imitating",
+    "import_robot": "robots.importing.importer",
     "play": "workflows.playback",
     "record": "workflows.playback",
     "train": "workflows.training",

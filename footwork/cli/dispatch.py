@@ -17,6 +17,7 @@ COMMANDS = {
     "eval": "Score a policy file in simulation",
     "replay": "Watch a policy or a recording in Rerun",
     "export": "Write a checkpoint as a verified policy file",
+    "import": "Turn a URDF or an MJCF into a robot to train",
     "demos": "Record demonstrations as a LeRobot dataset",
     "imitate": "Train the built-in VLA on a dataset",
     "finetune": "Learn a bounded correction on a frozen base policy",

@@ -15,7 +15,9 @@ class PolicyOptions(Options):
     policy: str
     """A policy file, a run's folder, or a task's name for the policy that comes with footwork."""
     task: str | None = None
-    """Another task of the same robot, with its default settings."""
+    """Another task of the same robot, with its default settings; or your own, as FILE.py:FUNCTION."""
+    robot: str | None = None
+    """An imported robot's folder, for a policy file that has left its run's folder."""
     seed: int = Field(0, ge=0, lt=2**63)
     """Fixes everything that is drawn."""
     base: str | None = None
@@ -36,9 +38,14 @@ def parse_with_env(command: str, cls: type[P], args: list[str]) -> tuple[P, dict
         return options, {}
     if options.policy.endswith(recording.SUFFIX):
         raise UserError("a recording is shown as it is; leave out the --env flags, or give a policy")
+    from footwork.formats.policy_file import IsForeign
+    from footwork.tasks.adapters.foreign import GymSettings
     from footwork.workflows.policy_source import open_file, task_settings
 
-    defaults = task_settings(open_file(options.policy), options.task)
+    try:
+        defaults = task_settings(open_file(options.policy), options.task, options.robot)
+    except IsForeign:
+        defaults = GymSettings()
     _, given = parse(command, cls, args, {"env": (FieldInfo(), defaults)})
     changes = {key.removeprefix("env."): value for key, value in given.items()} | told
     overrides.apply(defaults, changes, lambda key: overrides.flag(f"env.{key}"))  # to name a bad one's flag

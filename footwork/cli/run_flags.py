@@ -1,21 +1,22 @@
 """The flags that the commands which train have in common."""
 
+import re
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from footwork.cli.flags import Options, fields_of, parse, without_flags
 from footwork.formats.overrides import flag
-from footwork.tasks.registry import TASKS
+from footwork.tasks import registry
 from footwork.workflows.settings import TrainSettings, resolve
 from footwork.workflows.training import saved_settings
 
-_CHOOSING = ("--algo", "--out", "--resume", "--settings", "--preset", "--json")
+_CHOOSING = ("--algo", "--robot", "--out", "--resume", "--settings", "--preset", "--json")
 
 
 class RunOptions(Options):
     positional = "task"
     task: str | None = None
-    """`footwork list` names them. A settings file or a resumed run names its own."""
+    """One that `footwork list` names, gym:ID, or your own as FILE.py:FUNCTION."""
     out: Path | None = None
     """The run's folder; by default, a new one under runs/."""
     resume: bool = False
@@ -33,14 +34,15 @@ def parse_run(
     command: str, cls: type[R], args: list[str], *, example: str, residual: bool = False
 ) -> tuple[R, TrainSettings]:
     """The help shows the settings of the task `example`, unless another is named."""
-    # Which flags there are depends on the task and the learner, so those are read first.
-    algo = {"algo": fields_of(TrainSettings)["algo"]}
-    first = without_flags(args, lambda word: word not in _CHOOSING, always=TASKS)
-    options, given = parse(command, cls, first, algo)
-    saved = saved_settings(options.out) if options.resume else None
+    # Which flags there are depends on the task, the learner and the robot, so those are read first.
+    deciding = {name: fields_of(TrainSettings)[name] for name in ("algo", "robot")}
+    tasks = [*registry.names(), *(word for word in args if re.search(r"^gym:|\.py:\w+$", word))]
+    first = without_flags(args, lambda word: word not in _CHOOSING, always=tasks)
+    options, given = parse(command, cls, first, deciding)
     if options.task:
-        given["task"] = options.task
-    elif not (saved or options.settings) and {"-h", "--help"} & set(args):
+        given["task"] = registry.named(options.task)
+    saved = saved_settings(options.out) if options.resume else None
+    if not options.task and not (saved or options.settings) and {"-h", "--help"} & set(args):
         given["task"] = example
 
     def settings_with(changes: dict) -> TrainSettings:

@@ -1,3 +1,4 @@
+import os
 from dataclasses import asdict
 
 from footwork.cli.output import report
@@ -13,4 +14,5 @@ def run(args: list[str]) -> None:
     options, settings = parse_run("train", Train, args, example="go2-walk")
     trained = train_with(settings, options.out, resume=options.resume)
     text = f"Trained for {trained.steps:,} steps in {trained.seconds:.0f} s. The policy is {trained.policy}"
-    report(options, asdict(trained), text)
+    if os.environ.get("RANK", "0") == "0":
+        report(options, asdict(trained), text)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path, PurePath
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 import onnxruntime
@@ -24,9 +24,11 @@ METADATA_KEY = "footwork"
 OUTPUTS = ("joint_target", "next_state")
 NO_LIMIT = 1e9
 """Stands for a limit that a joint does not have, since JSON has no infinity."""
-_NOT_PATHS = ("instruction", "env.instruction", "text_encoder")
+_NOT_PATHS = ("instruction", "env.instruction", "text_encoder", "options", "env.options")
 _QUAT_LENGTH_TOLERANCE = 0.05
 _DTYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
+
+Info = TypeVar("Info", bound=BaseModel)
 
 
 class _Open(BaseModel):
@@ -49,7 +51,9 @@ class Training(_Open):
     backend: str | None = None
     randomization: dict[str, Any] = {}
     task_settings: dict[str, Any] | None = None
-    """Absent unless the task is a built-in one."""
+    """Absent for a task that was given as an object."""
+    imported_robot: bool | None = None
+    """The robot is not the built-in one of its name, if there is one."""
 
 
 class BaseInfo(_Open):
@@ -126,6 +130,10 @@ class IsABase(UserError):
     """The file gives chunks of targets, where one target for each call was wanted."""
 
 
+class IsForeign(UserError):
+    """The file knows no joints, where a robot's policy was wanted."""
+
+
 class GraphFile:
     """An ONNX graph with our metadata."""
 
@@ -133,9 +141,12 @@ class GraphFile:
 
     def __init__(self, source: Path | str | bytes) -> None:
         """`source` is a path, or the contents of a file."""
-        self.name = "the policy file" if isinstance(source, bytes) else str(source)
-        self._session = _open(source if isinstance(source, bytes) else _read(Path(source)), self.name)
-        self.info = _describe(self._session.get_modelmeta().custom_metadata_map, self.name)
+        self.name, self._session = open_graph(source)
+        if "observation" in (node.name for node in self._session.get_inputs()):
+            raise IsForeign(
+                f"{self.name} is for another library's environment, not a robot; use `footwork eval`"
+            )
+        self.info = metadata_of(self._session, self.name, PolicyInfo)
         self._inputs = {node.name: node for node in self._session.get_inputs()}
         self._check_graph()
         self.inputs = {name: tuple(x.shape[1:]) for name, x in self._inputs.items() if name != "state"}
@@ -225,6 +236,12 @@ def _read(path: Path) -> bytes:
         raise UserError(f"cannot read {path}: {error.strerror}; check its permissions") from error
 
 
+def open_graph(source: Path | str | bytes) -> tuple[str, onnxruntime.InferenceSession]:
+    """The name to use in messages, and the graph."""
+    name = "the policy file" if isinstance(source, bytes) else str(source)
+    return name, _open(source if isinstance(source, bytes) else _read(Path(source)), name)
+
+
 def _open(contents: bytes, name: str) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # more threads only spin, on networks this small
@@ -239,7 +256,8 @@ def _open(contents: bytes, name: str) -> onnxruntime.InferenceSession:
         ) from error
 
 
-def _describe(metadata: Mapping[str, str], name: str) -> PolicyInfo:
+def metadata_of(session: onnxruntime.InferenceSession, name: str, kind: type[Info]) -> Info:
+    metadata = session.get_modelmeta().custom_metadata_map
     if METADATA_KEY not in metadata:
         raise UserError(
             f"{name} is an ONNX file but not a footwork policy (it has no {METADATA_KEY!r} metadata); "
@@ -255,12 +273,12 @@ def _describe(metadata: Mapping[str, str], name: str) -> PolicyInfo:
     if version > FORMAT:
         raise UserError(f"{name} has format {version}, and this footwork reads {FORMAT}; upgrade footwork")
     try:
-        info = PolicyInfo.model_validate(values)
+        info = kind.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
         fault = ": ".join([*map(str, first["loc"][:1]), first["msg"].removeprefix("Value error, ")])
         raise UserError(f"{name} has malformed metadata ({fault}); export it again") from error
-    for key in info.requires:
-        if key not in PolicyInfo.model_fields:
+    for key in values.get("requires", ()):
+        if key not in kind.model_fields:
             raise UserError(f"{name} requires {key!r}, which this footwork does not know; upgrade footwork")
     return info

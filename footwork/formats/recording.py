@@ -20,7 +20,7 @@ from footwork.formats.atomic import write_bytes
 SUFFIX = ".rollout"
 FORMAT = 1
 METADATA_KEY = "footwork.rollout"
-SHAPE_KINDS = ("box", "sphere", "capsule", "cylinder", "ellipsoid")
+SHAPE_KINDS = ("box", "sphere", "capsule", "cylinder", "ellipsoid", "mesh")
 # Commands with these names are drawn as arrows: m/s forward and leftward in the heading frame, and rad/s.
 VELOCITY_COMMANDS = ("vx", "vy", "yaw_rate")
 
@@ -29,7 +29,7 @@ Vector = tuple[float, ...]
 
 @dataclass(frozen=True)
 class Shape:
-    """A primitive fixed to a body. `size` is MuJoCo's: radius and half-length along z, or half-sizes."""
+    """A solid fixed to a body. `size` is MuJoCo's: radius and half-length along z, or half-sizes."""
 
     kind: str
     body: int  # index into `Recording.body_names`
@@ -37,6 +37,7 @@ class Shape:
     pos: Vector  # in the body's frame
     quat: Vector
     rgba: Vector  # 0 to 1
+    mesh: int | None = None  # index into `Scene.meshes`
 
     def __post_init__(self) -> None:
         if self.kind not in SHAPE_KINDS:
@@ -67,10 +68,27 @@ class Ground:
         object.__setattr__(self, "heights", heights)
 
 
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    vertices: np.ndarray  # (vertices, 3)
+    faces: np.ndarray  # (faces, 3), indices
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "vertices", _checked("vertices", self.vertices, (None, 3)))
+        object.__setattr__(self, "faces", _checked("faces", self.faces, (None, 3), np.uint32))
+        if (self.faces >= len(self.vertices)).any():
+            raise UserError("a mesh has a face with a vertex that is not there")
+
+
 @dataclass(frozen=True)
 class Scene:
     shapes: tuple[Shape, ...]
     ground: Ground | None
+    meshes: tuple[Mesh, ...] = ()
+
+    def __post_init__(self) -> None:
+        if any(shape.kind == "mesh" and shape.mesh not in range(len(self.meshes)) for shape in self.shapes):
+            raise UserError("a shape names a mesh that is not there")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -167,6 +185,9 @@ class Recording:
             arrays |= {f"{group}.{i}": x for i, x in enumerate(getattr(self, group).values())}
         ground = self.scene.ground
         info["shapes"] = [asdict(shape) for shape in self.scene.shapes]
+        info["meshes"] = len(self.scene.meshes)
+        for i, mesh in enumerate(self.scene.meshes):
+            arrays |= {f"vertices.{i}": mesh.vertices, f"faces.{i}": mesh.faces}
         info["ground"] = None if ground is None else asdict(replace(ground, heights=None))
         if ground is not None and ground.heights is not None:
             arrays["heights"] = ground.heights
@@ -184,7 +205,11 @@ class Recording:
             values: dict[str, Any] = {name: info[name] for name in _DESCRIPTION}
             for group in (*_SERIES, "images"):
                 values[group] = {name: arrays.pop(f"{group}.{i}") for i, name in enumerate(info[group])}
-            scene = Scene(tuple(Shape(**shape) for shape in info["shapes"]), ground)
+            meshes = [
+                Mesh(*(arrays.pop(f"{x}.{i}") for x in ("vertices", "faces")))
+                for i in range(info.get("meshes", 0))
+            ]
+            scene = Scene(tuple(Shape(**shape) for shape in info["shapes"]), ground, tuple(meshes))
             values.update(arrays)
             return cls(scene=scene, **values)
         except KeyError as error:

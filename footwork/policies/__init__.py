@@ -6,9 +6,10 @@ Each name is imported when first used, since a robot's computer needs `bases` an
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["LEARNERS", "Actor", "GpuPreset", "Learner", "LearnerSettings"]
+__all__ = ["ALGOS", "LEARNERS", "Actor", "GpuPreset", "Learner", "LearnerSettings"]
 
 _HOMES = {
+    "ALGOS": "registry",
     "LEARNERS": "registry",
     "Actor": "actor",
     "GpuPreset": "learner",
@@ -19,7 +20,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from footwork.policies.actor import Actor
     from footwork.policies.learner import GpuPreset, Learner, LearnerSettings
-    from footwork.policies.registry import LEARNERS
+    from footwork.policies.registry import ALGOS, LEARNERS
 else:  # hidden from mypy, which would take any misspelt name for one of these
 
     def __getattr__(name: str) -> Any:

@@ -9,8 +9,14 @@ from footwork.policies.symmetry import Layout
 from footwork.tasks.interface import Mirror
 
 
-class Actor(nn.Module):
-    """Raw observations to actions. `forward` is pure and can be traced; the other methods serve learners."""
+class Deployable(nn.Module):
+    """`forward(observation, memory)` gives the action and the next memory. It is pure, and can be traced."""
+
+    memory_size = 0
+
+
+class Actor(Deployable):
+    """Raw observations to actions. The methods beside `forward` serve learners."""
 
     def __init__(
         self,

@@ -13,7 +13,8 @@ from torch import Generator, Tensor
 
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
-from footwork.policies.actor import Actor
+from footwork.policies import ranks
+from footwork.policies.actor import Actor, Deployable
 from footwork.policies.capacity import free_bytes
 from footwork.policies.networks import NetworkSettings
 from footwork.policies.state import State, copy_of, load_into, tensors_of
@@ -45,15 +46,41 @@ class GpuPreset(NamedTuple):
     steps: int
 
 
+T = TypeVar("T", bound=Settings)
 S = TypeVar("S", bound=LearnerSettings)
 
 
-class Learner(ABC, Generic[S]):
-    """Trains `actor` on an environment. All its randomness comes from `seed`."""
+class Trainer(ABC, Generic[T]):
+    """All that the training loop needs, of our learners or another library's."""
 
-    Settings: ClassVar[type[LearnerSettings]]
+    Settings: ClassVar[type]
     description: ClassVar[str]
     gpu_preset: ClassVar[GpuPreset]
+    steps: int
+    """Environment steps so far, summed over the environments of every rank."""
+
+    @abstractmethod
+    def __init__(
+        self, env: Environment, settings: T, *, total_steps: int, seed: int, device: torch.device
+    ) -> None: ...
+
+    @abstractmethod
+    def iterate(self) -> dict[str, float]: ...
+
+    @abstractmethod
+    def state_dict(self) -> State:
+        """With the keys steps and actor."""
+
+    @abstractmethod
+    def load_state_dict(self, state: State) -> None: ...
+
+    @classmethod
+    @abstractmethod
+    def restore_actor(cls, settings: T, spaces: Spaces, state: State) -> Deployable: ...
+
+
+class Learner(Trainer[S]):
+    """Trains `actor` on an environment. All its randomness comes from `seed`."""
 
     def __init__(
         self, env: Environment, settings: S, *, total_steps: int, seed: int, device: torch.device
@@ -61,7 +88,6 @@ class Learner(ABC, Generic[S]):
         self.env, self.settings, self.total_steps, self.seed = env, settings, total_steps, seed
         self.device = torch.device(device)
         self.steps = 0
-        """Environment steps so far, summed over the environments."""
         halved = (
             has_bfloat16(self.device) if settings.precision == "auto" else settings.precision == "bfloat16"
         )
@@ -79,7 +105,7 @@ class Learner(ABC, Generic[S]):
     def iterate(self) -> dict[str, float]:
         """Collect a little experience, learn from it, and return metrics."""
         # Seeding from the step count leaves no generator state to save, so a run can resume on any device.
-        self.generator.manual_seed(self.derive_seed(1, self.steps))
+        self.generator.manual_seed(self.derive_seed(1 + ranks.index() * 1000, self.steps))
         with torch.no_grad(), one_thread():
             self._collect()
         with torch.enable_grad():
@@ -134,7 +160,7 @@ class Learner(ABC, Generic[S]):
         """Step the environment, and keep the actor's new `memory` where the episode goes on."""
         step = self.env.step(action.to(self.env.device))
         reward, terminated, truncated = (x.to(self.device) for x in step[1:4])
-        self.steps += self.env.num_envs
+        self.steps += self.env.num_envs * ranks.count()
         self.memory = memory.masked_fill((terminated | truncated)[:, None], 0)
         return Step(self._fetch(step.observations), reward, terminated, truncated, self._fetch(step.final))
 
@@ -165,7 +191,7 @@ class Learner(ABC, Generic[S]):
     def minibatches(
         self, rollout: list[Tensor], memory: Tensor, size: int, epochs: int
     ) -> Iterator[list[Tensor]]:
-        """Shuffled parts of tensors (T, N, ...), of about `size` steps, each followed by its first memory.
+        """Shuffled parts of tensors (T, N, ...), of about `size` steps over all ranks, and their first memory.
 
         A recurrent actor gets each environment's whole rollout. Any other gets sequences of one step.
         """
@@ -173,7 +199,7 @@ class Learner(ABC, Generic[S]):
             rollout = [x.flatten(0, 1)[None] for x in rollout]
             memory = self.zeros(rollout[0].shape[1], 0)
         length, sequences = rollout[0].shape[:2]
-        count = min(sequences, max(1, round(length * sequences / size)))
+        count = min(sequences, max(1, round(length * sequences * ranks.count() / size)))
         for _ in range(epochs):
             order = torch.randperm(sequences, generator=self.generator, device=self.device)
             for chosen in order.tensor_split(count):

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from footwork.policies import ranks
 from footwork.policies.symmetry import Tie
 from footwork.tasks.interface import Mirror
 
@@ -40,12 +41,16 @@ class Normalizer(nn.Module):
         centre = offsets.mean(0)
         variance = offsets.sub_(centre).square_().mean(0).double()
         change = rows[0].double() + centre - self.mean
+        if ranks.count() > 1:
+            own, change = change, ranks.mean_(change.clone())
+            variance = ranks.mean_(variance + (own - change).square())
         # A batch that overflows float32 would spoil the statistics for good.
         sound = variance.isfinite()
         change, variance = change.where(sound, 0), variance.where(sound, self.variance)
 
-        self.count += len(rows)
-        share = len(rows) / self.count
+        added = len(rows) * ranks.count()
+        self.count += added
+        share = added / self.count
         self.mean += share * change
         self.variance += share * (variance - self.variance + (1 - share) * change.square())
 

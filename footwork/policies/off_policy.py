@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 
 from footwork.errors import UserError
+from footwork.policies import ranks
 from footwork.policies.buffer import ReplayBuffer, n_step
 from footwork.policies.critics import VALUE_RANGE, Critics
 from footwork.policies.learner import Discount, Learner, LearnerSettings
@@ -106,12 +107,13 @@ class OffPolicy(Learner[S]):
         self.span = self.sequence + s.n_step - 1
         self.needed = max(s.warmup, self.span)
         """Steps of each environment that the buffer must hold for learning to go on."""
-        if s.buffer_size < (least := envs * max(self.needed, s.horizon)):
-            raise UserError(f"{envs:,} environments need a buffer_size of {least:,} or more; raise it")
+        all_envs = envs * ranks.count()
+        if s.buffer_size < (least := all_envs * max(self.needed, s.horizon)):
+            raise UserError(f"{all_envs:,} environments need a buffer_size of {least:,} or more; raise it")
         flags = self.zeros(envs, dtype=torch.bool)
         blank = Step(observations, self.zeros(envs), flags, flags, observations)
         example = transition(observations, self.memory, self.zeros(envs, self.env.spaces.action), blank)
-        self.buffer = ReplayBuffer(s.buffer_size // envs, example, self.device)
+        self.buffer = ReplayBuffer(s.buffer_size // all_envs, example, self.device)
 
         self.critics = Critics(self.layout, s.critic_widths, s.network.activation, s.atoms, self.initializer)
         self.critics.to(self.device)
@@ -186,6 +188,7 @@ class OffPolicy(Learner[S]):
         s, fresh = self.settings, self.buffer.latest(self.settings.horizon)
         self.actor.normalizer.update(self.buffer.read("seen", fresh))
         self.critic_normalizer.update(self.buffer.read("known", fresh))
+        ranks.max_(self.peak_return)
         metrics: dict[str, Tensor | float] = {
             "reward": self.buffer.read("reward", fresh).mean(),
             "buffer_share": self.buffer.filled / self.buffer.length,
@@ -193,7 +196,8 @@ class OffPolicy(Learner[S]):
         if self.buffer.filled < self.needed:
             return metrics
 
-        rate, count = s.learning_rate * self.decay(), max(1, round(s.reuse * len(fresh) / s.batch))
+        rate = s.learning_rate * self.decay()
+        count = max(1, round(s.reuse * len(fresh) * ranks.count() / s.batch))
         critic_loss, value = torch.stack([self._update(rate) for _ in range(count)]).mean(0)
         return metrics | {
             "critic_loss": critic_loss,
@@ -207,7 +211,9 @@ class OffPolicy(Learner[S]):
     def _update(self, rate: float) -> Tensor:
         """One step of the critics, and at times of the actor. Returns the loss and the mean target."""
         s, read = self.settings, self.buffer.read
-        window = self.buffer.windows(self.span, max(1, s.batch // self.sequence), self.generator)
+        window = self.buffer.windows(
+            self.span, max(1, s.batch // ranks.count() // self.sequence), self.generator
+        )
         rows = window[: self.sequence]
         ended, memory = read("ended", window), read("memory", window[0])
 

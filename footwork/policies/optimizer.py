@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
+from footwork.policies import ranks
 from footwork.policies.state import State
 from footwork.policies.symmetry import Tie, Tied
 
@@ -31,7 +32,7 @@ class Optimizer:
     def gradient(self, loss: Tensor) -> Tensor:
         """The flat gradient that the batch and its mirror image would give together."""
         parts = torch.autograd.grad(loss, self.parameters)
-        return self.tie.average_(torch.cat([part.flatten() for part in parts]))
+        return self.tie.average_(ranks.mean_(torch.cat([part.flatten() for part in parts])))
 
     def step(self, loss: Tensor, rate: float) -> None:
         """Descend once. A gradient that is not finite changes nothing but `skipped`."""

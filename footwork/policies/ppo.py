@@ -8,6 +8,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Generator, Tensor
 
 from footwork.errors import UserError
+from footwork.policies import ranks
 from footwork.policies.actor import Actor
 from footwork.policies.learner import Discount, Fraction, GpuPreset, Learner, LearnerSettings, Spread
 from footwork.policies.networks import MLP, Widths
@@ -150,7 +151,8 @@ class PPO(Learner[PPOSettings]):
             self.rate.fill_(s.learning_rate * self.decay())
         rollout = [seen, known[:-1], self.actions, self.log_probs, advantages, returns, ended]
         batches = self.minibatches(rollout, self.first_memory, s.minibatch, s.epochs)
-        policy_loss, value_loss, kl, clipped = torch.stack([self._update(*b) for b in batches]).mean(0)
+        means = torch.stack([self._update(*batch) for batch in batches]).mean(0)
+        policy_loss, value_loss, kl, clipped = ranks.mean_(means)
         if s.schedule == "adaptive":
             factor = 1 / 1.5 if kl > 2 * s.target_kl else 1.5 if kl < s.target_kl / 2 else 1
             self.rate.mul_(factor).clamp_(*ADAPTIVE_RATES)

@@ -1,9 +1,12 @@
 """The learners, by the names that `--algo` takes."""
 
 from footwork.policies.distill import Distill
-from footwork.policies.learner import Learner
+from footwork.policies.learner import Learner, Trainer
 from footwork.policies.ppo import PPO
 from footwork.policies.sac import SAC
+from footwork.policies.sb3.learners import SB3PPO, SB3SAC, SB3TD3
 from footwork.policies.td3 import TD3
 
 LEARNERS: dict[str, type[Learner]] = {"ppo": PPO, "sac": SAC, "td3": TD3, "distill": Distill}
+"""Our own."""
+ALGOS: dict[str, type[Trainer]] = {**LEARNERS, "sb3-ppo": SB3PPO, "sb3-sac": SB3SAC, "sb3-td3": SB3TD3}

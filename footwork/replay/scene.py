@@ -3,21 +3,23 @@
 import mujoco
 import numpy as np
 
-from footwork.formats.recording import SHAPE_KINDS, Ground, Scene, Shape
+from footwork.formats.recording import SHAPE_KINDS, Ground, Mesh, Scene, Shape
 
 LAST_VISIBLE_GROUP = 2  # MuJoCo's viewer hides the higher ones, where colliders usually go
 DEFAULT_RGBA = (0.5, 0.5, 0.5, 1.0)
 
 
 def scene_of(model: mujoco.MjModel) -> Scene:
-    """The model's visible primitives and its ground. Shapes name their bodies by the model's ids."""
+    """The model's visible shapes and its ground. Shapes name their bodies by the model's ids."""
     kinds = [mujoco.mjtGeom(kind).name.removeprefix("mjGEOM_").lower() for kind in model.geom_type]
-    return Scene(tuple(_shape(model, g, kinds[g]) for g in _drawn(model, kinds)), _ground(model, kinds))
+    drawn = _drawn(model, kinds)
+    meshes = sorted({int(model.geom_dataid[g]) for g in drawn if kinds[g] == "mesh"})
+    shapes = tuple(_shape(model, g, kinds[g], meshes) for g in drawn)
+    return Scene(shapes, _ground(model, kinds), tuple(_mesh(model, i) for i in meshes))
 
 
 def _drawn(model: mujoco.MjModel, kinds: list[str]) -> list[int]:
-    """For each robot or object: its visible primitives, or else its colliders, or else its meshes."""
-    primitive, mesh = np.isin(kinds, SHAPE_KINDS), np.isin(kinds, ["mesh"])
+    """For each robot or object: its visible shapes, or else its colliders."""
     visible = (model.geom_group <= LAST_VISIBLE_GROUP) & np.array(
         [_rgba(model, g)[3] > 0 for g in range(model.ngeom)], bool
     )
@@ -25,23 +27,21 @@ def _drawn(model: mujoco.MjModel, kinds: list[str]) -> list[int]:
     roots = model.body_rootid[model.geom_bodyid]
     drawn: list[int] = []
     for root in np.unique(roots):
-        own = roots == root
-        choices = [own & primitive & visible, own & (primitive | mesh) & collides, own & mesh & visible]
-        if (own & mesh & visible).any() and choices[1].any():
-            # Meshes are not recorded, and the few primitives beside them would not show the robot.
-            choices[0] |= choices[1]
-        drawn += np.flatnonzero(next((c for c in choices if c.any()), [])).tolist()
+        own = (roots == root) & np.isin(kinds, SHAPE_KINDS)
+        drawn += np.flatnonzero(own & (visible if (own & visible).any() else collides)).tolist()
     return sorted(drawn)
 
 
-def _shape(model: mujoco.MjModel, geom: int, kind: str) -> Shape:
+def _shape(model: mujoco.MjModel, geom: int, kind: str, meshes: list[int]) -> Shape:
     pos, quat, size = model.geom_pos[geom], model.geom_quat[geom], model.geom_size[geom]
-    if kind == "mesh":  # its bounding box stands in for it
-        offset = np.zeros(3)
-        mujoco.mju_rotVecQuat(offset, model.geom_aabb[geom, :3], quat)
-        kind, pos, size = "box", pos + offset, model.geom_aabb[geom, 3:]
+    mesh = meshes.index(model.geom_dataid[geom]) if kind == "mesh" else None
     *rgb, alpha = _rgba(model, geom)
-    return Shape(kind, int(model.geom_bodyid[geom]), size, pos, quat, (*rgb, alpha or 1.0))
+    return Shape(kind, int(model.geom_bodyid[geom]), size, pos, quat, (*rgb, alpha or 1.0), mesh)
+
+
+def _mesh(model: mujoco.MjModel, index: int) -> Mesh:
+    vertices = model.mesh_vert[model.mesh_vertadr[index] :][: model.mesh_vertnum[index]]
+    return Mesh(vertices.copy(), model.mesh_face[model.mesh_faceadr[index] :][: model.mesh_facenum[index]])
 
 
 def _rgba(model: mujoco.MjModel, geom: int) -> np.ndarray:

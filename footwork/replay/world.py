@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import rerun as rr
 
-from footwork.formats.recording import Ground, Recording, Shape
+from footwork.formats.recording import Ground, Mesh, Recording, Shape
 from footwork.replay import colours
 from footwork.replay.canvas import Canvas, entity
 from footwork.replay.geometry import base_path_w, robot_size_m, rotation_matrix, xyzw
@@ -35,7 +35,7 @@ def _draw_shadow(canvas: Canvas, recording: Recording, ground: Ground) -> None:
         canvas.fixed(path, _flattening(ground))
         # A mat would be hidden by its own shadow.
         solid = [s for s in recording.scene.shapes if min(filter(None, s.size), default=0) > SHADOW_LIFT_M]
-        _draw_bodies(canvas, recording, path, tuple(replace(s, rgba=rgba) for s in solid))
+        _draw_bodies(canvas, recording, path, tuple(replace(s, rgba=rgba) for s in solid), lit=False)
     elif recording.feet:  # a flat shadow would cut through a terrain, so there it is a spot under each foot
         spots_w = onto_ground(ground, recording.body_pos_w[:, recording.feet].reshape(-1, 3))
         radius_m = 0.035 * robot_size_m(recording)
@@ -45,14 +45,32 @@ def _draw_shadow(canvas: Canvas, recording: Recording, ground: Ground) -> None:
         canvas.moving(path, spots.partition([len(recording.feet)] * recording.steps))
 
 
-def _draw_bodies(canvas: Canvas, recording: Recording, parent: str, shapes: tuple[Shape, ...]) -> None:
+def _draw_bodies(
+    canvas: Canvas, recording: Recording, parent: str, shapes: tuple[Shape, ...], lit: bool = True
+) -> None:
     for body in sorted({shape.body for shape in shapes}):
         path = entity(parent, body, recording.body_names[body])
         pos_w, quat_w = recording.body_pos_w[:, body], recording.body_quat_w[:, body]
         canvas.moving(path, rr.Transform3D.columns(translation=pos_w, quaternion=xyzw(quat_w)))
         own = [shape for shape in shapes if shape.body == body]
-        for kind in sorted({shape.kind for shape in own}):
+        for kind in sorted({shape.kind for shape in own} - {"mesh"}):
             canvas.fixed(f"{path}/{kind}", _solids(kind, [shape for shape in own if shape.kind == kind]))
+        for i, shape in enumerate(own):
+            if shape.mesh is not None:
+                canvas.fixed(f"{path}/mesh_{i}", _mesh(shape, recording.scene.meshes[shape.mesh], lit))
+
+
+def _mesh(shape: Shape, mesh: Mesh, lit: bool) -> rr.Mesh3D:
+    """Rerun shades only a mesh that has normals. Each face has its own, which keeps edges sharp."""
+    vertices = mesh.vertices @ rotation_matrix(shape.quat).T + shape.pos
+    if not lit:
+        return rr.Mesh3D(vertex_positions=vertices, triangle_indices=mesh.faces, albedo_factor=shape.rgba)
+    a, b, c = (corners := vertices[mesh.faces]).transpose(1, 0, 2)
+    normals = np.cross(b - a, c - a)
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-20
+    return rr.Mesh3D(
+        vertex_positions=corners.reshape(-1, 3), vertex_normals=normals.repeat(3, 0), albedo_factor=shape.rgba
+    )
 
 
 def _solids(kind: str, shapes: list[Shape]) -> rr.AsComponents:

@@ -1,20 +1,56 @@
-"""What a robot is, and the built-in robots."""
+"""What a robot is, and where robots come from."""
 
+import hashlib
+import logging
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 
-from footwork.errors import unknown
+from footwork.errors import UserError, unknown
+from footwork.formats import cache
+from footwork.robots import description, menagerie
 from footwork.robots.g1 import g1
 from footwork.robots.go2 import go2
 from footwork.robots.robot import Joint, Robot, Servo
 from footwork.robots.so101 import so101
+from footwork.version import VERSION
 
-__all__ = ["ROBOTS", "Joint", "Robot", "Servo", "g1", "go2", "load", "so101"]
+__all__ = ["ROBOTS", "Joint", "Robot", "Servo", "g1", "go2", "load", "located", "so101"]
+
+log = logging.getLogger(__name__)
 
 ROBOTS: dict[str, Callable[[], Robot]] = {"go2": go2, "g1": g1, "so101": so101}
 
 
-def load(name: str) -> Robot:
-    """The built-in robot of this name."""
-    if name not in ROBOTS:
-        raise unknown("robot", name, ROBOTS)
-    return ROBOTS[name]()
+def load(name: Path | str) -> Robot:
+    """A built-in robot, the folder of an imported one, or one of MuJoCo Menagerie's."""
+    if isinstance(name, str) and name in ROBOTS:
+        return ROBOTS[name]()
+    if description.is_described(name):
+        return description.load(Path(name))
+    if menagerie.has(str(name)):
+        return description.load(_from_menagerie(str(name)))
+    if Path(name).suffix.lower() in (".urdf", ".xml", ".xacro") or Path(name).name != str(name):
+        raise UserError(f"{name} is not a folder with a {description.NAME}; `footwork import` makes one")
+    raise UserError(f"{unknown('robot', str(name), ROBOTS)}, a Menagerie name, or an imported robot's folder")
+
+
+def located(name: Path | str) -> str:
+    """What a user means by this here, in a form that holds anywhere: their own folder wins over a name."""
+    path = Path(name).expanduser()
+    return str(path.resolve()) if description.is_described(path) else str(name)
+
+
+def _from_menagerie(name: str) -> Path:
+    key = hashlib.sha256(f"{VERSION} {menagerie.version(name)}".encode()).hexdigest()[:12]
+    folder = cache.folder("robots") / f"{name}-{key}"
+    if not folder.exists():
+        from footwork.robots.importing.importer import import_robot  # trimesh is slow to import
+
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            log.info("%s", import_robot(name, Path(scratch, name)))
+            with suppress(OSError):  # another run was quicker
+                Path(scratch, name).rename(folder)
+    return folder

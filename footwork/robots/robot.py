@@ -13,13 +13,16 @@ from footwork.errors import UserError, unknown
 
 @dataclass(frozen=True)
 class Joint:
-    """A motor's figures that MJCF has no place for. Gains and torque limits are in the MJCF."""
+    """A motor's figures that MJCF has no place for. Torque limits are in the MJCF."""
 
     default_pos: float
     velocity_limit: float
     """The speed at which the motor has no torque left, in rad/s."""
     action_range: float
     """How far a full action moves the target, in rad. At 0 the joint holds its default."""
+    kp: float | None = None
+    kd: float | None = None
+    """In place of the MJCF's gains."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,14 @@ class Robot:
 
     def spec(self) -> mujoco.MjSpec:
         """A fresh copy of the MJCF, to build a scene around."""
-        return mujoco.MjSpec.from_file(str(self.mjcf))
+        spec = mujoco.MjSpec.from_file(str(self.mjcf))
+        for motor in spec.actuators:
+            joint = self.joints.get(motor.target)
+            if joint and joint.kp is not None:
+                motor.gainprm[0], motor.biasprm[1] = joint.kp, -joint.kp
+            if joint and joint.kd is not None:
+                motor.biasprm[2] = -joint.kd
+        return spec
 
     @cached_property
     def model(self) -> mujoco.MjModel:
@@ -140,18 +150,25 @@ class Robot:
         """The default pose, with the lowest foot on the plane z = 0."""
         data = mujoco.MjData(self.model)
         data.qpos[self.model.jnt_qposadr[self.joint_ids]] = self.default_joint_pos
+        self._place_followers(data.qpos)
         if self.feet:
             mujoco.mj_kinematics(self.model, data)
             data.qpos[2] -= min(data.body(foot).xpos[2] for foot in self.feet) - self.foot_height_m
         return data.qpos.copy()
 
+    def _place_followers(self, qpos: np.ndarray) -> None:
+        model = self.model
+        coupled = np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & (model.eq_obj2id >= 0))
+        for i in np.tile(coupled, len(coupled)):  # again and again, since a follower may lead another
+            follower, leader = model.jnt_qposadr[[model.eq_obj1id[i], model.eq_obj2id[i]]]
+            moved = np.polyval(model.eq_data[i, 4::-1], qpos[leader] - model.qpos0[leader])
+            qpos[follower] = model.qpos0[follower] + moved
+
     def opposite(self, name: str) -> str:
         """The name of the same part on the other side; a part in the middle is its own opposite."""
-        for left, right in self.sides:
-            for this, other in ((left, right), (right, left)):
-                if name.startswith(this):
-                    return other + name.removeprefix(this)
-        return name
+        others = {this: other for pair in self.sides for this, other in (pair, pair[::-1])}
+        this = max(filter(name.startswith, others), key=len, default=None)
+        return name if this is None else others[this] + name.removeprefix(this)
 
     @cached_property
     def joint_mirror(self) -> dict[str, tuple[str, float]]:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from footwork.errors import UserError
 from footwork.formats.policy_file import METADATA_KEY, NO_LIMIT, Command, PolicyFile, PolicyInfo, Training
-from footwork.policies import Actor
+from footwork.policies.actor import Deployable
 from footwork.sim2real.graph import pack, trace
 from footwork.tasks.env import Env
 from footwork.tasks.task import Reward, Task
@@ -28,12 +29,17 @@ class ExportMismatch(UserError):
     """The traced graph does not do what the live policy does."""
 
 
-def export(task: Task, actor: Actor, training: Training) -> bytes:
+def export(task: Task, actor: Deployable, training: Training) -> bytes:
     """The contents of the policy file for an actor on the CPU."""
     # What only scores a policy has no bearing on the comparison, and would take half of its time.
     unpaid = {"none": Reward(0.0, lambda world: torch.zeros(world.num_envs))}
     bare = dataclasses.replace(task, rewards=unpaid, critic={}, metrics={})
-    env = Env(bare, ROBOTS, backend="lanes" if training.backend == "lanes" else "mujoco", threads=1)
+    env = Env(
+        bare,
+        ROBOTS,
+        backend=training.backend if training.backend in ("lanes", "auto") else "mujoco",
+        threads=1,
+    )
     model = trace(task.controller, copy.deepcopy(actor), env.sensors)
     info = describe(task, training, [node.name for node in model.graph.input])
     contents = with_metadata(model, info)
@@ -41,7 +47,7 @@ def export(task: Task, actor: Actor, training: Training) -> bytes:
     return contents
 
 
-def with_metadata(model: onnx.ModelProto, info: PolicyInfo) -> bytes:
+def with_metadata(model: onnx.ModelProto, info: BaseModel) -> bytes:
     model.producer_name, model.producer_version = "footwork", VERSION
     onnx.helper.set_model_props(model, {METADATA_KEY: info.model_dump_json(exclude_none=True)})
     return bytes(model.SerializeToString())
@@ -77,7 +83,7 @@ def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
 
 
 @torch.inference_mode()
-def compare(policy: PolicyFile, env: Env, actor: Actor) -> None:
+def compare(policy: PolicyFile, env: Env, actor: Deployable) -> None:
     """Let the live policy drive for a whole episode and into the next, while the file gets the readings."""
     env.reset(seed=0)
     policy.reset()

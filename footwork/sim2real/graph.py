@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from footwork.errors import UserError
 from footwork.formats.policy_file import OUTPUTS
-from footwork.policies import Actor
+from footwork.policies.actor import Deployable
 from footwork.tasks.controller import Controller, Memory, Sensors
 
 OPSET = 17
@@ -25,7 +25,7 @@ def pack(memory: Memory, recurrent: Tensor) -> Tensor:
 class Deployed(nn.Module):
     """The readings and the state, to the joint targets and the next state."""
 
-    def __init__(self, controller: Controller, actor: Actor, sensors: Sensors) -> None:
+    def __init__(self, controller: Controller, actor: Deployable, sensors: Sensors) -> None:
         super().__init__()
         self.controller, self.actor, self.names = controller, actor, list(sensors.inputs())
         self.sizes = [part.shape[1] for part in controller.start(sensors)] + [actor.memory_size]
@@ -40,7 +40,7 @@ class Deployed(nn.Module):
         return target, pack(memory, recurrent)
 
 
-def trace(controller: Controller, actor: Actor, sensors: Sensors) -> onnx.ModelProto:
+def trace(controller: Controller, actor: Deployable, sensors: Sensors) -> onnx.ModelProto:
     """The graph for any batch size, with only the inputs that it uses. `sensors` gives their shapes."""
     deployed = Deployed(controller, actor, sensors).eval()
     state = torch.zeros(len(sensors.joint_pos), sum(deployed.sizes))

@@ -36,6 +36,8 @@ class Env:
     """Those of the last step, also where it ended an episode."""
     reward_terms: Tensor
     """(terms, N): each weighted term of the last step, per second."""
+    batches = 1
+    """How many like this one share the run, for curricula that go by its steps."""
 
     def __init__(
         self,
@@ -82,13 +84,20 @@ class Env:
     def reset(self, envs: Tensor | None = None, *, seed: int | None = None) -> Observations:
         """Start new episodes, in all environments or in those that indices or a mask choose."""
         if seed is not None:
-            episodes, noise, _ = _streams(seed)
-            self.world.generator.manual_seed(episodes)
+            self.reseed(seed)
             self.world.ticks = 0
-            self.sensing.restart(noise)
         ids = torch.arange(self.num_envs)
         self._restart(ids if envs is None else ids[envs].unique())
         return self.observations
+
+    def reseed(self, seed: int) -> None:
+        """Draw otherwise from here on, within the episodes that are under way."""
+        episodes, noise, _ = _streams(seed)
+        self.world.generator.manual_seed(episodes)
+        self.sensing.restart(noise)
+
+    def report(self) -> dict[str, float]:
+        return self.statistics.report()
 
     def start_from(self, qpos: Tensor, command: Tensor) -> None:
         """Start new episodes at rest in these states, with these commands."""
@@ -158,7 +167,7 @@ class Env:
             randomizer.step(world)
         self.sim.step((self.joint_target - self.sensing.encoder_offset)[:, self._motor_order], task.substeps)
         world.refresh()
-        world.steps += self.num_envs
+        world.steps += self.num_envs * self.batches
         world.ticks += 1
         world.episode_steps += 1
 

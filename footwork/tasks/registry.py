@@ -1,14 +1,16 @@
-"""The built-in tasks, by name."""
+"""Tasks by name: the built-in ones, and the user's."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
 
 from footwork import robots
-from footwork.errors import unknown
+from footwork.errors import UserError, unknown
 from footwork.formats.settings import Settings
 from footwork.robots import Robot
-from footwork.tasks.locomotion.presets import HUMANOID, QUADRUPED_ON_TERRAIN
+from footwork.tasks import own
+from footwork.tasks.adapters.foreign import PREFIX, is_foreign
+from footwork.tasks.entry import Entry
+from footwork.tasks.locomotion.presets import HUMANOID, QUADRUPED_ON_TERRAIN, scaled_to
 from footwork.tasks.locomotion.rough import rough
 from footwork.tasks.locomotion.settings import WalkSettings
 from footwork.tasks.locomotion.walk import walk
@@ -17,16 +19,6 @@ from footwork.tasks.manipulation.reach import reach
 from footwork.tasks.manipulation.settings import PickSettings, ReachSettings
 from footwork.tasks.task import Task
 
-
-@dataclass(frozen=True)
-class Entry:
-    description: str
-    build: Callable[[Robot, Any, int], Task]
-    """From a robot, settings of the same class as `settings`, and the seed of whatever it generates."""
-    robot: str
-    settings: Settings
-
-
 TASKS = {
     "go2-walk": Entry("A Unitree Go2 follows velocity commands on flat ground", walk, "go2", WalkSettings()),
     "go2-rough": Entry("The same on stairs, slopes and rough ground", rough, "go2", QUADRUPED_ON_TERRAIN),
@@ -34,16 +26,71 @@ TASKS = {
     "so101-reach": Entry("An SO-101 arm brings its fingers to a goal", reach, "so101", ReachSettings()),
     "so101-pick": Entry("It puts the named one of three cubes on a target", pick, "so101", PickSettings()),
 }
+FOR_ANY_ROBOT = {
+    "walk": Entry("Any --robot with feet follows velocity commands", walk, None, WalkSettings(), scaled_to)
+}
+_named: dict[str, Entry] = {}
+_named_modules: set[str] = set()
+
+
+def named(task: str) -> str:
+    """The name of the task that a user gave, which `entry` knows from then on.
+
+    FILE.py:FUNCTION runs that code. So call this on what the user gave, and never on what a file says.
+    """
+    if is_foreign(task):
+        _named_modules.add(task)
+    elif ":" in task:
+        _named[name_of(task)] = own.load(task, name_of(task))
+    return name_of(task)
+
+
+def name_of(task: str) -> str:
+    """Without any folder, since policy files carry it."""
+    source, colon, function = task.rpartition(":")
+    return Path(source).name + colon + function if source.endswith(".py") else task
+
+
+def check_named(name: str) -> None:
+    """gym:MODULE:ID has Gymnasium import the module."""
+    if ":" in name.removeprefix(PREFIX) and name not in (*_named, *_named_modules):
+        raise UserError(
+            f"the task {name} is code, which runs only if you name it; give it on the command line"
+        )
+
+
+def names() -> list[str]:
+    return list(dict.fromkeys([*TASKS, *FOR_ANY_ROBOT, *own.installed(), *_named]))
 
 
 def entry(name: str) -> Entry:
-    if name not in TASKS:
-        raise unknown("task", name, TASKS)
-    return TASKS[name]
+    if found := (_named | FOR_ANY_ROBOT | TASKS).get(name):
+        return found
+    if name in own.installed():
+        return own.entry_of(name, own.installed()[name].load())
+    check_named(name)
+    if is_foreign(name):
+        raise UserError(f"{name} is another library's, and has no robot; it can be trained and scored")
+    raise unknown("task", name, names())
+
+
+def robot_for(name: str, robot: str | None) -> Robot | None:
+    """The one that is named, or else the task's. None if the task makes its own."""
+    found = entry(name)
+    if robot and not found.takes_robot:
+        raise UserError(f"{name} makes its own robot; leave out --robot, or give it a parameter `robot`")
+    if not (source := robot or found.robot) and found.needs_robot:
+        raise UserError(f"{name} has no robot of its own; name one with --robot")
+    return robots.load(source) if source else None
+
+
+def default_settings(name: str, robot: str | None = None) -> Settings:
+    found = entry(name)
+    if robot and found.settings_for:
+        return found.settings_for(robots.load(robot))
+    return found.settings
 
 
 def make(name: str, settings: Settings | None = None, *, robot: str | None = None, seed: int = 0) -> Task:
-    found = entry(name)
-    return replace(
-        found.build(robots.load(robot or found.robot), settings or found.settings, seed), name=name
-    )
+    chosen = robot_for(name, robot)
+    return replace(entry(name).build(chosen, settings or default_settings(name, robot), seed), name=name)

@@ -9,9 +9,9 @@ from footwork import robots
 from footwork.errors import UserError
 from footwork.formats.policy_file import GraphFile, PolicyFile
 from footwork.robots import Robot
+from footwork.robots.quiet import without_warnings
 from footwork.sim2real.check import scene
 from footwork.sim2real.check.conditions import Conditions, Exercise
-from footwork.sim2real.check.plant import without_warnings
 from footwork.sim2real.check.reaching import Reaching, is_arm, reaches
 from footwork.sim2real.check.report import Check
 from footwork.sim2real.check.sweep import sweep
@@ -20,7 +20,8 @@ from footwork.sim2real.check.walking import Walking, walks
 from footwork.tasks import registry
 from footwork.workflows import new_files
 from footwork.workflows.checking_in_task import InTask
-from footwork.workflows.policy_source import open_file, task_for
+from footwork.workflows.policy_source import open_file, robot_of, task_for
+from footwork.workflows.run_folder import robot_beside
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,8 @@ def check(
     picture = None if plot is None else _new_plot(Path(plot))
     file = open_file(policy)
     info, margins = file.info, {}
-    ours = robots.load(info.robot) if info.robot in robots.ROBOTS else None
+    at_hand = robot_beside(Path(file.name)) if info.training.imported_robot else robot_of(file)
+    ours = robots.load(at_hand) if at_hand else None
     if base is not None and info.base is None:
         raise UserError(f"{file.name} is not a residual, so it has no base; leave out --base")
     with without_warnings():

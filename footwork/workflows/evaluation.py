@@ -11,10 +11,12 @@ import torch
 
 from footwork.errors import UserError
 from footwork.formats.base_policy import Base
-from footwork.formats.policy_file import GraphFile
+from footwork.formats.foreign_policy import ForeignPolicyFile
+from footwork.formats.locating import find_policy
+from footwork.formats.policy_file import GraphFile, IsForeign
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.task import Task
-from footwork.workflows import intervals
+from footwork.workflows import foreign_evaluation, intervals
 from footwork.workflows.intervals import Estimate
 from footwork.workflows.machine import torch_threads
 from footwork.workflows.policy_source import open_file, task_for
@@ -41,6 +43,7 @@ def evaluate(
     task: str | Task | None = None,
     env: Mapping[str, Any] | None = None,
     base: Base | Path | str | None = None,
+    robot: Path | str | None = None,
 ) -> Evaluation:
     """Run the file itself on the task that it was trained on, or on `task`, with the changes in `env`.
 
@@ -49,8 +52,18 @@ def evaluate(
     """
     if episodes < 1:
         raise UserError(f"episodes must be at least 1, not {episodes}")
-    file = open_file(policy)
-    return score(file, task_for(file, task, env, seed, base), episodes, seed, backend)
+    try:
+        file = open_file(policy)
+    except IsForeign:
+        if backend or base or robot or isinstance(task, Task):
+            raise UserError(
+                f"{policy} is for a Gymnasium environment; give no backend, base or robot"
+            ) from None
+        name, figures = foreign_evaluation.score(
+            ForeignPolicyFile(find_policy(policy)), task, env, episodes, seed
+        )
+        return Evaluation(name, "gymnasium", seed, episodes, figures)
+    return score(file, task_for(file, task, env, seed, base, robot), episodes, seed, backend)
 
 
 def score(file: GraphFile | None, chosen: Task, episodes: int, seed: int, backend: str | None) -> Evaluation:

@@ -1,13 +1,17 @@
 """From a checkpoint to a verified policy file."""
 
+from contextlib import closing
 from pathlib import Path
 
 from footwork.errors import UserError
 from footwork.formats.atomic import write_bytes
 from footwork.formats.checkpoint import Checkpoint
 from footwork.formats.policy_file import Training, anonymous
-from footwork.policies import LEARNERS
+from footwork.policies import ALGOS
 from footwork.sim2real import export as sim2real
+from footwork.sim2real import foreign_export
+from footwork.tasks import registry
+from footwork.tasks.adapters.foreign import GymEnvironment, GymSettings
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.workflows import trained_with
@@ -17,18 +21,19 @@ from footwork.workflows.settings import (
     build_task,
     command_line,
     from_saved,
+    is_imported,
     warn_of_new_settings,
 )
 from footwork.workflows.states import as_tensors
 
 
 def export(
-    run: Path | str, out: Path | str | None = None, *, force: bool = False, task: Task | None = None
+    run: Path | str, out: Path | str | None = None, *, force: bool = False, task: str | Task | None = None
 ) -> Path:
     """Write the policy file of a checkpoint, or of a run folder's newest one, and return its path.
 
     By default that is the folder's policy.onnx, or the checkpoint's own name with .onnx. A different file
-    that is there already is replaced only with `force`. A run on a task object needs that `task` again.
+    that is there already is replaced only with `force`. A run on a task of your own needs that `task` again.
     """
     path = Path(run)
     usual = path.parent / f"{path.stem}.onnx"
@@ -40,9 +45,16 @@ def export(
     out = usual if out is None else Path(out)
     if out.is_dir():
         raise UserError(f"{out} is a folder; give --out the name of a file")
-    contents = policy_of(Checkpoint(path), task)
+    if out.exists() and out.samefile(path):
+        raise UserError(f"{out} cannot be replaced by a policy file; choose another --out")
+    if isinstance(task, str):
+        registry.named(task)
+    return write_policy(policy_of(Checkpoint(path), task if isinstance(task, Task) else None), out, force)
+
+
+def write_policy(contents: bytes, out: Path, force: bool) -> Path:
     if out.exists():
-        if out.samefile(path) or not out.is_file():
+        if not out.is_file():
             raise UserError(f"{out} cannot be replaced by a policy file; choose another --out")
         if out.stat().st_size == len(contents) and out.read_bytes() == contents:
             return out
@@ -67,11 +79,16 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
         learner=settings.algo,
         backend=settings.backend,
         task_settings=anonymous(settings.model_dump(mode="json")["env"]),
+        imported_robot=is_imported(settings.robot) or None,
     )
+    state = {"actor": as_tensors(checkpoint.read("learner", "actor"))}
+    restore = ALGOS[settings.algo].restore_actor
     with torch_threads(1):
+        if isinstance(settings.env, GymSettings):
+            with closing(GymEnvironment(settings.task, settings.env, sim2real.ROBOTS, 0)) as env:
+                actor = restore(settings.learner, env.spaces, state)
+                return foreign_export.export(env, actor, training.model_copy(update={"backend": None}))
         task = build_task(settings, task)
         trained_with.check_unchanged(task, checkpoint)
         spaces = Env(task, 1, backend="mujoco", threads=1).spaces
-        state = {"actor": as_tensors(checkpoint.read("learner", "actor"))}
-        actor = LEARNERS[settings.algo].restore_actor(settings.learner, spaces, state)
-        return sim2real.export(task, actor, training)
+        return sim2real.export(task, restore(settings.learner, spaces, state), training)

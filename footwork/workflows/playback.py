@@ -36,12 +36,13 @@ def record(
     env: Mapping[str, Any] | None = None,
     command: Sequence[float] | None = None,
     base: Path | str | None = None,
+    robot: Path | str | None = None,
 ) -> Recording:
     """One robot, for `seconds` or an episode's length. `command` is held in place of the task's own."""
     if seconds is not None and not 0 < seconds <= LONGEST_S:
         raise UserError(f"seconds must be above 0 and at most {LONGEST_S}, not {seconds}")
     file = open_file(policy)
-    chosen = task_for(file, task, env, seed, base)
+    chosen = task_for(file, task, env, seed, base, robot)
     steps = max(1, round((seconds or min(chosen.episode_s, LONGEST_S)) / chosen.control_dt))
     rows: dict[str, list[np.ndarray]] = defaultdict(list)
     images: dict[str, list[np.ndarray]] = defaultdict(list)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from footwork import robots
 from footwork.errors import UserError
 from footwork.formats import overrides
 from footwork.formats.base_file import BaseFile
@@ -14,6 +15,7 @@ from footwork.formats.settings import Settings
 from footwork.tasks import registry
 from footwork.tasks.task import Task
 from footwork.workflows.residuals import with_its_base
+from footwork.workflows.run_folder import robot_beside
 
 
 def open_policy(source: Path | str) -> PolicyFile:
@@ -28,18 +30,36 @@ def open_file(source: Path | str) -> GraphFile:
         return BaseFile(find_policy(source))
 
 
-def task_settings(policy: GraphFile, task: str | None = None) -> Settings:
-    """Those that the policy was trained with or, given a task's name, that task's defaults."""
-    if task is not None:
-        return registry.entry(task).settings
+def robot_of(policy: GraphFile, robot: Path | str | None = None) -> str | None:
+    """The one that is named, or the one that the policy was trained on. None if its task makes its own."""
+    if robot is not None:
+        return robots.located(robot)
+    if not policy.info.training.imported_robot:
+        return policy.info.robot if policy.info.robot in robots.ROBOTS else None
+    if copy := robot_beside(Path(policy.name)):
+        return str(copy)
+    raise UserError(
+        f"{policy.name} is for the imported robot {policy.info.robot}; give its folder as --robot"
+    )
+
+
+def task_settings(policy: GraphFile, task: str | None = None, robot: Path | str | None = None) -> Settings:
+    """Those that the policy was trained with or, given a task's name, that task's defaults.
+
+    A task that is code has to be named in any case, so naming it keeps the settings of the training.
+    """
     info, training = policy.info, policy.info.training
-    if info.task not in registry.TASKS or (training.version and training.task_settings is None):
+    name = info.task if task is None else registry.named(task)
+    if task is not None and (name != info.task or ":" not in name):
+        return registry.default_settings(name, _robot_on(policy, name, robot))
+    registry.check_named(name)
+    if name not in registry.names() or (training.version and training.task_settings is None):
         raise UserError(
             f"{policy.name} was trained on {info.task!r}, which is not a built-in task; "
             "name one with --task, or pass the task object as `task` in Python"
         )
     try:
-        return overrides.apply(registry.entry(info.task).settings, training.task_settings or {})
+        return overrides.apply(registry.entry(name).settings, training.task_settings or {})
     except UserError as error:
         raise UserError(
             f"{policy.name} has task settings that this footwork cannot use ({error}); "
@@ -53,19 +73,19 @@ def task_for(
     changes: Mapping[str, Any] | None,
     seed: int,
     base: Base | Path | str | None = None,
+    robot: Path | str | None = None,
 ) -> Task:
-    chosen = _plain_task(policy, task, changes, seed)
-    return chosen if chosen.planner else with_its_base(chosen, policy, base)
+    if not isinstance(task, Task):
+        settings = overrides.apply(task_settings(policy, task, robot), changes or {}, "env.{}".format)
+        name = policy.info.task if task is None else registry.name_of(task)
+        task = registry.make(name, settings, robot=_robot_on(policy, name, robot), seed=seed)
+    elif changes or robot:
+        raise UserError("a task object has no settings to change; leave out `env` and `robot`")
+    return task if task.planner else with_its_base(task, policy, base)
 
 
-def _plain_task(
-    policy: GraphFile, task: str | Task | None, changes: Mapping[str, Any] | None, seed: int
-) -> Task:
-    if isinstance(task, Task):
-        if changes:
-            raise UserError("a task object has no settings to change; leave out `env`")
-        return task
-    settings = overrides.apply(task_settings(policy, task), changes or {}, "env.{}".format)
-    if task is None or task == policy.info.task:
-        return registry.make(policy.info.task, settings, robot=policy.info.robot, seed=seed)
-    return registry.make(task, settings, seed=seed)
+def _robot_on(policy: GraphFile, task: str, robot: Path | str | None) -> str | None:
+    """Another task keeps its own robot, unless the policy's is an imported one."""
+    entry, info = registry.entry(task), policy.info
+    follows = task == info.task or info.training.imported_robot or (entry.needs_robot and not entry.robot)
+    return robot_of(policy, robot) if robot or (follows and entry.takes_robot) else None

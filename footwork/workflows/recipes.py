@@ -50,7 +50,40 @@ RESIDUALS = {
         checkpoint_steps=_OFTEN,
     ),
 }
+GYMNASIUM = "gym:"
+"""Stands for every Gymnasium environment."""
+_GYM_OFF_POLICY = {
+    "gamma": 0.99,
+    "horizon": 1,
+    "batch": 256,
+    "reuse": 64.0,
+    "tau": 0.02,
+    "warmup": 250,
+    "buffer_size": 1_000_000,
+}
 RECIPES = {
+    (GYMNASIUM, "ppo"): Recipe(
+        1_000_000,
+        16,
+        {
+            "gamma": 0.99,
+            "gae_lambda": 0.95,
+            "horizon": 128,
+            "epochs": 8,
+            "minibatch": 256,
+            "learning_rate": 6e-4,
+        }
+        | {"initial_std": 0.5, "entropy": 0.0, "network.activation": "tanh"},
+        {"reward_gamma": 0.99},
+    ),
+    (GYMNASIUM, "sac"): Recipe(
+        300_000, 8, _GYM_OFF_POLICY | {"initial_std": 0.6, "target_std": 0.15}, checkpoint_steps=_OFTEN
+    ),
+    (GYMNASIUM, "td3"): Recipe(300_000, 8, _GYM_OFF_POLICY, checkpoint_steps=_OFTEN),
+    (GYMNASIUM, "distill"): Recipe(1_000_000, 64),
+    (GYMNASIUM, "sb3-ppo"): Recipe(1_000_000, 8),
+    (GYMNASIUM, "sb3-sac"): Recipe(300_000, 1, checkpoint_steps=_OFTEN),
+    (GYMNASIUM, "sb3-td3"): Recipe(300_000, 1, checkpoint_steps=_OFTEN),
     ("so101-reach", "ppo"): Recipe(1_500_000, 512, {"gamma": 0.9, "minibatch": 1024, "initial_std": 0.3}),
     ("so101-pick", "sac"): Recipe(
         600_000, 128, _ARM | {"initial_std": 0.4, "target_std": 0.2}, checkpoint_steps=_OFTEN
@@ -67,9 +100,37 @@ RECIPES = {
     ),
     ("g1-walk", "ppo"): Recipe(14_000_000, 1024, _LONG_PPO | {"learning_rate": 1e-3}),
 }
+_SB3_OFF_POLICY = {
+    "gamma": 0.97,
+    "batch_size": 512,
+    "gradient_steps": 2,
+    "learning_starts": 5000,
+    "buffer_size": 262_144,
+}
 FALLBACKS = {
     "sac": Recipe(steps=2_000_000, envs=256),
     "td3": Recipe(steps=2_000_000, envs=256),
+    "sb3-ppo": Recipe(
+        8_000_000,
+        1024,
+        {
+            "n_steps": 16,
+            "batch_size": 2048,
+            "n_epochs": 4,
+            "gamma": 0.97,
+            "gae_lambda": 0.9,
+            "learning_rate": 6e-4,
+        }
+        | {
+            "net_arch": (128, 128),
+            "activation": "relu",
+            "log_std_init": -1.6,
+            "ent_coef": 0.003,
+            "max_grad_norm": 1.0,
+        },
+    ),
+    "sb3-sac": Recipe(2_000_000, 128, _SB3_OFF_POLICY),
+    "sb3-td3": Recipe(2_000_000, 128, _SB3_OFF_POLICY),
 }
 """By learner, for a task that is not listed with it."""
 FALLBACK = Recipe(steps=4_000_000, envs=1024)

@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -13,6 +14,15 @@ from pathlib import Path
 from footwork.errors import UserError
 from footwork.formats import checkpoint
 from footwork.formats.locating import BASE_NAME, POLICY_NAME
+from footwork.robots import description
+
+ROBOT_NAME = "robot"
+
+
+def robot_beside(file: Path) -> Path | None:
+    """The imported robot of the run that a policy file, a checkpoint or a settings file is in."""
+    run = file.parent.parent if file.parent.name == "checkpoints" else file.parent
+    return (run / ROBOT_NAME).resolve() if description.is_described(run / ROBOT_NAME) else None
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,17 @@ class RunFolder:
         """The checkpoints, the newest last."""
         return sorted(self.checkpoints.glob(f"step-{'[0-9]' * 12}{checkpoint.SUFFIX}"))
 
+    def keep_robot(self, source: Path) -> None:
+        """A copy, so that the run outlasts edits to the robot's folder. The description goes last."""
+        copy = self.path / ROBOT_NAME
+        if description.is_described(copy):
+            return
+        copy.mkdir(exist_ok=True)
+        if (source / "meshes").is_dir():
+            shutil.copytree(source / "meshes", copy / "meshes", dirs_exist_ok=True)
+        for name in (description.MJCF_NAME, description.NAME):
+            shutil.copyfile(source / name, copy / name)
+
     def prune(self, keep: int) -> None:
         """Delete the older checkpoints, and any that a killed process left half written."""
         for path in [*self.saved()[:-keep], *self.checkpoints.glob(".step-*.partial")]:
@@ -97,6 +118,13 @@ class RunFolder:
             raise UserError(
                 f"{self.path} already holds a run; add --resume to go on, or choose another --out"
             )
-        for path in (self.policy, self.base, self.settings, self.checkpoints, self.logs):
+        for path in (
+            self.policy,
+            self.base,
+            self.settings,
+            self.checkpoints,
+            self.logs,
+            self.path / ROBOT_NAME,
+        ):
             if path.exists() or path.is_symlink():
                 raise UserError(f"a new run would overwrite {path}; move it, or choose another --out")

@@ -11,19 +11,22 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, create_model
 
+from footwork import robots
 from footwork.errors import UserError, unknown
 from footwork.formats import overrides, settings_file
 from footwork.formats.base_policy import Base
 from footwork.formats.policy_file import anonymous
 from footwork.formats.settings import Settings
-from footwork.policies import LEARNERS, LearnerSettings
+from footwork.policies import ALGOS
 from footwork.policies.bases import BaseSettings
 from footwork.tasks import registry
+from footwork.tasks.adapters.foreign import GymSettings, is_foreign
 from footwork.tasks.manipulation.residual import ResidualSettings, with_base
 from footwork.tasks.manipulation.settings import PickSettings
 from footwork.tasks.task import Task
 from footwork.workflows import recipes
 from footwork.workflows.residuals import base_for
+from footwork.workflows.run_folder import robot_beside
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +43,10 @@ def _absolute(source: str) -> str:
     return str(path.resolve()) if source and os.path.exists(path) else source  # noqa: PTH110 (it never raises)
 
 
+def _robot(source: Any) -> Any:
+    return robots.located(source) if isinstance(source, Path | str) else source
+
+
 Count = Annotated[int, Field(gt=0), BeforeValidator(_exponent)]
 
 
@@ -49,8 +56,8 @@ class TrainSettings(Settings):
     """The learner; `footwork list` names them."""
     backend: str = "lanes"
     """The simulator; `footwork list` names them."""
-    robot: str | None = None
-    """A robot in place of the task's own."""
+    robot: Annotated[str, BeforeValidator(_robot)] | None = None
+    """In place of the task's own: a built-in one, an imported one's folder, or a Menagerie name."""
     seed: NonNegativeInt = Field(default=0, lt=2**63)
     """Fixes everything that is drawn."""
     steps: Count
@@ -67,7 +74,7 @@ class TrainSettings(Settings):
     """Older ones are deleted."""
     log_steps: Count = 20_000
     """Steps between points in the TensorBoard logs."""
-    learner: LearnerSettings
+    learner: Settings
     """The learner's own settings."""
     env: Settings | None
     """The task's own settings. A task that is given as an object has none."""
@@ -85,28 +92,46 @@ class FinetuneSettings(TrainSettings):
 
 
 def defaults(
-    task: str, algo: str | None = None, *, built_in: bool = True, residual: bool = False
+    task: str,
+    algo: str | None = None,
+    *,
+    built_in: bool = True,
+    residual: bool = False,
+    robot: str | None = None,
 ) -> TrainSettings:
     """The task's recipe."""
-    env = registry.entry(task).settings if built_in else None
+    like, env = _like(task, robot) if built_in else (task, None)
     algo = recipes.default_algo(task, residual) if algo is None else algo
-    if algo not in (known := recipes.RESIDUALS if residual else LEARNERS):
+    if algo not in (known := recipes.RESIDUALS if residual else ALGOS):
         raise unknown("learner", algo, known)
     if residual and not isinstance(env, PickSettings):
         raise UserError(f"{task} has no instructions or cameras for a base policy; use so101-pick")
-    recipe = recipes.RESIDUALS[algo] if residual else recipes.recipe(task, algo)
-    learner = LEARNERS[algo].Settings
+    recipe = recipes.RESIDUALS[algo] if residual else recipes.recipe(like, algo)
+    learner = ALGOS[algo].Settings
     kind: type = type(env)
     return _specialized(FinetuneSettings if residual else TrainSettings, learner, kind)(
         task=task,
         algo=algo,
-        backend=recipes.BACKENDS.get(task, "lanes"),
+        backend=recipes.BACKENDS.get(task, "lanes" if task in registry.TASKS else "auto"),
         checkpoint_steps=recipe.checkpoint_steps,
         steps=recipe.steps,
         envs=recipe.envs,
         learner=overrides.apply(learner(), recipe.learner),
         env=env and overrides.apply(env, recipe.env),
     )
+
+
+def _like(task: str, robot: str | None) -> tuple[str, Settings]:
+    """The task whose recipes suit this one, and this one's own settings."""
+    registry.check_named(task)
+    if is_foreign(task):
+        if robot:
+            raise UserError(f"{task} has no robot to replace; leave out --robot")
+        return recipes.GYMNASIUM, GymSettings()
+    settings = registry.default_settings(task, robot)
+    if task in registry.FOR_ANY_ROBOT and robot:
+        return "g1-walk" if len(robots.load(robot).feet) == 2 else "go2-walk", settings
+    return task, settings
 
 
 def resolve(
@@ -133,23 +158,32 @@ def resolve(
         if saved and chosen.get(key, getattr(saved, key)) != getattr(saved, key):
             raise cannot_change(key, getattr(saved, key), chosen[key])
     if saved is None and "task" not in chosen:
-        raise UserError(f"name a task to train: {', '.join(registry.TASKS)}")
+        raise UserError(f"name a task to train: {', '.join(registry.names())}")
     residual = residual or "base" in chosen
-    base = saved or defaults(chosen["task"], chosen.get("algo"), built_in=built_in, residual=residual)
+    robot = robots.located(chosen["robot"]) if isinstance(chosen.get("robot"), Path | str) else None
+    base = saved or defaults(
+        chosen["task"], chosen.get("algo"), built_in=built_in, residual=residual, robot=robot
+    )
     if preset is not None:
         if preset not in PRESETS:
             raise unknown("preset", preset, PRESETS)
-        gpu = LEARNERS[base.algo].gpu_preset
+        gpu = ALGOS[base.algo].gpu_preset
         chosen = overrides.flatten({"envs": gpu.envs, "steps": gpu.steps, "learner": gpu.settings}) | chosen
     return overrides.apply(base, chosen, source)
 
 
 def from_saved(values: Mapping[str, Any], origin: Path) -> TrainSettings:
-    """The full settings that a run saved."""
+    """The full settings that a run saved. It goes on with its own copy of an imported robot."""
+    if is_imported(values.get("robot")) and (copy := robot_beside(origin)):
+        values = {**values, "robot": str(copy)}
     try:
         return resolve(values, built_in=values.get("env") is not None)
     except UserError as error:
         raise UserError(f"{origin} has settings that this footwork cannot use: {error}") from error
+
+
+def is_imported(robot: Any) -> bool:
+    return isinstance(robot, str) and robot not in robots.ROBOTS
 
 
 def warn_of_new_settings(settings: TrainSettings, saved: Mapping[str, Any], origin: Path) -> None:
@@ -179,7 +213,8 @@ def command_line(settings: TrainSettings) -> str | None:
     words = ["footwork", "finetune" if residual else "train", settings.task]
     if settings.algo != recipes.default_algo(settings.task, residual):
         words += ["--algo", settings.algo]
-    return shlex.join(words + flags_for(settings, defaults(settings.task, settings.algo, residual=residual)))
+    usual = defaults(settings.task, settings.algo, residual=residual, robot=settings.robot)
+    return shlex.join(words + flags_for(settings, usual))
 
 
 def flags_for(settings: Settings, usual: Settings) -> list[str]:
@@ -211,7 +246,7 @@ def plain_task(settings: TrainSettings) -> Task:
 
 
 @cache
-def _specialized(kind: type[TrainSettings], learner: type[LearnerSettings], env: type) -> type[TrainSettings]:
+def _specialized(kind: type[TrainSettings], learner: type, env: type) -> type[TrainSettings]:
     """TrainSettings for one learner and one kind of task, so that their fields are checked and saved too."""
     fields: dict[str, Any] = {
         name: (cls, Field(description=TrainSettings.model_fields[name].description))

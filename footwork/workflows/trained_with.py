@@ -11,7 +11,9 @@ from footwork.formats.checkpoint import Checkpoint
 from footwork.tasks.task import Task
 
 
-def facts(task: Task) -> dict[str, Any]:
+def facts(task: Task | None) -> dict[str, Any]:
+    if task is None:  # of another library's environment nothing is known
+        return {"base": None}
     robot = task.robot
     arrays = ("kp", "kd", "default_joint_pos", "action_range", "joint_limits", "effort_limit")
     return {
@@ -27,10 +29,10 @@ def facts(task: Task) -> dict[str, Any]:
     }
 
 
-def check_unchanged(task: Task, checkpoint: Checkpoint) -> None:
+def check_unchanged(task: Task | None, checkpoint: Checkpoint) -> None:
     now = facts(task)
     changed = [name for name, value in checkpoint.read("trained_with").items() if now.get(name) != value]
-    if changed:
+    if task and changed:
         raise UserError(
             f"{checkpoint.path} was trained with other {', '.join(changed)} than {task.name} has now; "
             "undo that change to the robot or the task, or train again"

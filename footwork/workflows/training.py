@@ -4,10 +4,12 @@ import logging
 import shlex
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from footwork.errors import UserError
 from footwork.formats import checkpoint, settings_file
@@ -16,11 +18,13 @@ from footwork.formats.base_file import BaseFile
 from footwork.formats.base_policy import BaseFailure
 from footwork.formats.checkpoint import Checkpoint, DamagedCheckpoint
 from footwork.physics import available_cores
-from footwork.policies import LEARNERS
+from footwork.policies import ALGOS, Learner, ranks
+from footwork.tasks import registry
+from footwork.tasks.adapters.foreign import GymEnvironment, GymSettings
 from footwork.tasks.env import Env
 from footwork.tasks.manipulation.residual import Following
 from footwork.tasks.task import Task
-from footwork.workflows import machine, trained_with
+from footwork.workflows import launching, machine, trained_with
 from footwork.workflows.exporting import export
 from footwork.workflows.logs import Logs
 from footwork.workflows.progress import Progress
@@ -33,6 +37,7 @@ from footwork.workflows.settings import (
     cannot_change,
     differences,
     from_saved,
+    is_imported,
     resolve,
     warn_of_new_settings,
 )
@@ -40,8 +45,17 @@ from footwork.workflows.states import as_arrays, as_tensors
 
 log = logging.getLogger(__name__)
 
-FREE_ON_RESUME = ("steps", "threads", "device", "base", "base_settings.device", "base_settings.timeout_s")
-"""A server may come back at another address. That a base file is still the same, its hash shows."""
+CPU = torch.device("cpu")
+FREE_ON_RESUME = (
+    "steps",
+    "threads",
+    "device",
+    "robot",
+    "base",
+    "base_settings.device",
+    "base_settings.timeout_s",
+)
+"""A server may come back at another address. That a robot or a base is still the same, `trained_with` shows."""
 
 
 @dataclass(frozen=True)
@@ -68,14 +82,14 @@ def train(
     progress: bool = True,
     **changes: Any,
 ) -> Trained:
-    """Train a built-in task or a task object, and export the policy.
+    """Train a task, by its name, as FILE.py:FUNCTION, as gym:ID or as an object, and export the policy.
 
     `changes` are fields of `TrainSettings`, such as `seed=1` or `learner={"epochs": 4}`. They win over the
     `settings` file, which wins over the `preset`.
     """
     own = task if isinstance(task, Task) else None
     if task is not None:
-        changes["task"] = own.name if own else task
+        changes["task"] = task.name if isinstance(task, Task) else registry.named(task)
     folder = None if out is None else Path(out)
     chosen = resolve(
         changes,
@@ -114,46 +128,63 @@ def train_with(
     progress: bool = True,
 ) -> Trained:
     """Nothing is written until the environment and the learner stand, so a failed start leaves nothing."""
-    began = time.monotonic()
-    folder = None if out is None else RunFolder(out)
+    began, device = time.monotonic(), machine.find_device(launching.own_device(settings.device))
+    threads = settings.threads or max(1, available_cores() // launching.neighbours())
+    with launching.joined(device), machine.torch_threads(threads):
+        first = not ranks.index()
+        folder = _checked_folder(settings, out, resume)
+        run = Run(settings, task, device, threads)
+        if not (resume and folder and folder.saved()):
+            run.seed_buffer()
+        folder = folder or RunFolder.fresh(settings.task)
+        with folder.held() if first else nullcontext():
+            if resume:
+                run.restore(folder)
+            elif first:
+                folder.check_free()  # another run may have taken it meanwhile
+            ranks.any_of(False)  # every rank has read the folder before the first one writes to it
+            run.learn(folder, progress and first)
+    steps, episode_return = run.learner.steps, run.episode_return
+    del run  # a replay buffer can be most of the memory
+    policy = export(folder.path, force=True, task=task) if first else folder.policy
+    return Trained(folder.path, policy, steps, time.monotonic() - began, episode_return)
+
+
+def _checked_folder(settings: TrainSettings, out: Path | None, resume: bool) -> RunFolder | None:
+    if out is None and ranks.count() > 1:
+        raise UserError("the ranks of a run need to know its folder; give --out")
     if resume:
         for key, (old, new) in differences(settings, saved_settings(out)).items():
             if key not in FREE_ON_RESUME:
                 raise cannot_change(key, old, new)
-    elif folder:
-        folder.check_free()
-    with machine.torch_threads(settings.threads or available_cores()):
-        run = Run(settings, task)
-        if not (resume and folder and folder.saved()):
-            run.seed_buffer()
-        folder = folder or RunFolder.fresh(settings.task)
-        with folder.held():
-            if resume:
-                run.restore(folder)
-            else:
-                folder.check_free()  # another run may have taken it meanwhile
-            run.learn(folder, progress)
-    steps, episode_return = run.learner.steps, run.episode_return
-    del run  # a replay buffer can be most of the memory
-    policy = export(folder.path, force=True, task=task)
-    return Trained(folder.path, policy, steps, time.monotonic() - began, episode_return)
+    elif out is not None:
+        RunFolder(out).check_free()
+    return None if out is None else RunFolder(out)
 
 
 class Run:
     """An environment and its learner. When to log and save depends on the step count alone."""
 
-    def __init__(self, settings: TrainSettings, task: Task | None = None) -> None:
-        self.settings = settings
-        device = machine.find_device(settings.device)
-        self.env = Env(
-            build_task(settings, task),
-            settings.envs,
-            backend=settings.backend,
-            threads=settings.threads,
-            seed=settings.seed,
-            training=True,
-        )
-        self.learner = LEARNERS[settings.algo](
+    def __init__(
+        self,
+        settings: TrainSettings,
+        task: Task | None = None,
+        device: torch.device = CPU,
+        threads: int | None = None,
+    ) -> None:
+        self.settings, self._writes = settings, not ranks.index()
+        envs, seed = launching.own_share(settings.envs), launching.own_seed(settings.seed)
+        self.task: Task | None = None
+        self.env: Env | GymEnvironment
+        if isinstance(settings.env, GymSettings):
+            self.env = GymEnvironment(settings.task, settings.env, envs, seed)
+        else:
+            self.task = build_task(settings, task)
+            self.env = Env(
+                self.task, envs, backend=settings.backend, threads=threads, seed=seed, training=True
+            )
+            self.env.batches = ranks.count()
+        self.learner = ALGOS[settings.algo](
             self.env, settings.learner, total_steps=settings.steps, seed=settings.seed, device=device
         )
         self.episode_return: float | None = None
@@ -171,21 +202,26 @@ class Run:
                 f"{folder.path} has already trained for {done:,} steps; give --steps more than that"
             )
         warn_of_new_settings(self.settings, newest.settings, newest.path)
-        trained_with.check_unchanged(self.env.task, newest)
+        trained_with.check_unchanged(self.task, newest)
         self.env.load_state_dict(state["env"])
         self.learner.load_state_dict(state["learner"])
         self.episode_return = state["episode_return"]
+        if ranks.index() and isinstance(self.env, Env):  # the checkpoint has the first rank's episodes alone
+            self.env.reseed(launching.own_seed(self.settings.seed + done))
 
     def seed_buffer(self) -> None:
         if isinstance(self.settings, FinetuneSettings) and self.settings.demos:
+            assert isinstance(self.env, Env) and isinstance(self.learner, Learner)
             seed_buffer(self.learner, self.env, Path(self.settings.demos))
 
     def save(self, folder: RunFolder) -> None:
+        if not self._writes:
+            return
         state = {
             "learner": self.learner.state_dict(),
             "env": self.env.state_dict(),
             "episode_return": self.episode_return,
-            "trained_with": trained_with.facts(self.env.task),
+            "trained_with": trained_with.facts(self.task),
         }
         path = folder.checkpoint(self.learner.steps)
         checkpoint.save(path, self.settings.model_dump(mode="json"), as_arrays(state))
@@ -194,21 +230,28 @@ class Run:
     def learn(self, folder: RunFolder, progress: bool) -> None:
         settings, learner = self.settings, self.learner
         with machine.stop_requests() as stop:
-            settings_file.write(folder.settings, settings.model_dump(mode="json"))
-            planner = self.env.task.planner
-            if isinstance(planner, Following) and isinstance(planner.base, BaseFile):
-                write_bytes(folder.base, planner.base.path.read_bytes())  # the pair travels together
-            logs = Logs(folder.logs, learner.steps)
-            verb = f"resuming at step {learner.steps:,}" if folder.saved() else "training"
-            log.info("%s: %s with %s, in %s", verb, settings.task, settings.algo, folder.path)
+            logs = self._begin(folder) if self._writes else None
             with Progress(learner.steps, settings.steps, shown=progress) as bar:
                 while learner.steps < settings.steps:
                     stopping = self._iterate(folder, logs, stop.is_set)
                     bar.update(learner.steps, self.episode_return)
                     if stopping:
                         break
-        if stop.is_set():
+        if ranks.any_of(stop.is_set()):
             raise Interrupted(self._how_to_go_on(folder))
+
+    def _begin(self, folder: RunFolder) -> Logs:
+        settings, steps = self.settings, self.learner.steps
+        settings_file.write(folder.settings, settings.model_dump(mode="json"))
+        planner = self.task and self.task.planner
+        if isinstance(planner, Following) and isinstance(planner.base, BaseFile):
+            write_bytes(folder.base, planner.base.path.read_bytes())  # the pair travels together
+        logs = Logs(folder.logs, steps)
+        if self.task and is_imported(settings.robot):
+            folder.keep_robot(self.task.robot.mjcf.parent)
+        verb = f"resuming at step {steps:,}" if folder.saved() else "training"
+        log.info("%s: %s with %s, in %s", verb, settings.task, settings.algo, folder.path)
+        return logs
 
     def _how_to_go_on(self, folder: RunFolder) -> str:
         settings, out = self.settings, str(folder.path)
@@ -217,14 +260,14 @@ class Run:
         how = command if settings.env else f"train(task, out={out!r}, resume=True)"
         return f"saved at step {self.learner.steps:,}; to go on: {how}"
 
-    def _iterate(self, folder: RunFolder, logs: Logs, stop_requested: Callable[[], bool]) -> bool:
+    def _iterate(self, folder: RunFolder, logs: Logs | None, stop_requested: Callable[[], bool]) -> bool:
         settings, before = self.settings, self.learner.steps
         try:
             metrics = self.learner.iterate()
         except BaseFailure as error:
             self.save(folder)
             raise BaseFailure(f"{error}; {self._how_to_go_on(folder)}") from error
-        steps, stopping = self.learner.steps, stop_requested()
+        steps, stopping = self.learner.steps, ranks.any_of(stop_requested())
         finished = steps >= settings.steps
         logged = steps // settings.log_steps > before // settings.log_steps
         if logged:
@@ -235,10 +278,11 @@ class Run:
             self._log(logs, metrics)
         return stopping
 
-    def _log(self, logs: Logs, metrics: dict[str, float]) -> None:
-        figures = self.env.statistics.report() | {f"learner/{name}": x for name, x in metrics.items()}
+    def _log(self, logs: Logs | None, metrics: dict[str, float]) -> None:
+        figures = self.env.report() | {f"learner/{name}": x for name, x in metrics.items()}
         self.episode_return = figures.get("episode/return", self.episode_return)
-        logs.write(self.learner.steps, figures)
+        if logs:
+            logs.write(self.learner.steps, figures)
 
 
 @contextmanager

@@ -5,9 +5,10 @@ import pytest
 
 from footwork import PolicyFile
 from footwork.formats.policy_file import PolicyInfo, Training
+from footwork.robots.quiet import without_warnings
 from footwork.sim2real.check import scene
 from footwork.sim2real.check.conditions import Conditions
-from footwork.sim2real.check.plant import Broken, Plant, without_warnings
+from footwork.sim2real.check.plant import Broken, Plant
 from tests.check.files import affine_policy
 
 # A 2 kg lift, whose own motor and defaults would all change the result if they were kept.

@@ -4,6 +4,7 @@ import pytest
 
 from footwork.formats.recording import Ground
 from footwork.replay import scene_of
+from footwork.replay.geometry import rotation_matrix
 from footwork.replay.ground import REACH, ground_mesh, onto_ground
 
 
@@ -13,20 +14,21 @@ def test_the_scene_has_the_visible_shapes_in_their_colours(model):
     assert [shape.rgba for shape in shapes[:2]] == [(1, 0, 0, 1), (0, 1, 0, 1)]
 
 
-def test_a_robot_without_visible_primitives_is_drawn_from_what_it_has():
+def test_a_robot_is_drawn_as_it_looks_or_else_as_it_collides():
     model = mujoco.MjModel.from_xml_string("""
     <mujoco>
       <asset><mesh name="m" vertex="0 0 0  1 0 0  0 2 0  1 2 0  0 0 3  1 0 3  0 2 3  1 2 3"/></asset>
       <worldbody>
         <body><geom size=".1"/><geom size=".2" group="3"/></body>
-        <body><geom size=".3" group="3"/><geom type="mesh" mesh="m" contype="0" conaffinity="0"/></body>
-        <body><geom type="mesh" mesh="m"/></body>
+        <body><geom size=".3" group="3"/></body>
+        <body><geom size=".4" group="3"/><geom type="mesh" mesh="m" contype="0" conaffinity="0"/></body>
       </worldbody>
     </mujoco>""")
     scene = scene_of(model)
     visible, collider, box = scene.shapes
-    assert (visible.size[0], collider.size[0], box.kind, scene.ground) == (0.1, 0.3, "box", None)
-    np.testing.assert_allclose([sorted(box.size), box.pos], [(0.5, 1, 1.5)] * 2, atol=1e-6)
+    assert (visible.size[0], collider.size[0], box.kind, scene.ground) == (0.1, 0.3, "mesh", None)
+    corners = scene.meshes[box.mesh].vertices @ rotation_matrix(box.quat).T + box.pos
+    np.testing.assert_allclose([corners.min(0), corners.max(0)], [(0, 0, 0), (1, 2, 3)], atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", ['type="hfield" hfield="h"', 'type="plane" size="0 0 1"'])

@@ -2,16 +2,13 @@
 
 import contextlib
 import hashlib
-import os
 from collections.abc import Callable
 from pathlib import Path
 
-import platformdirs
-
+from footwork.formats import cache
 from footwork.formats.atomic import write_bytes
 from footwork.version import VERSION
 
-FOLDER_VARIABLE = "FOOTWORK_CACHE"
 MAX_FILES = 256
 _SOURCES = sorted(Path(__file__).parent.parent.rglob("*.py"))
 ENGINE_VERSION = hashlib.sha256(VERSION.encode() + b"".join(path.read_bytes() for path in _SOURCES)).digest()
@@ -19,7 +16,7 @@ ENGINE_VERSION = hashlib.sha256(VERSION.encode() + b"".join(path.read_bytes() fo
 
 
 def folder() -> Path:
-    return Path(os.environ.get(FOLDER_VARIABLE) or platformdirs.user_cache_dir("footwork")) / "lanes"
+    return cache.folder("lanes")
 
 
 def fetch(key: str, build: Callable[[], bytes]) -> bytes:

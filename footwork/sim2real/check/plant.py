@@ -2,8 +2,6 @@
 
 import copy
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import mujoco
 import numpy as np
@@ -22,17 +20,6 @@ _LIMIT_INTERVAL_S = 0.005
 
 class Broken(Exception):
     """A trial that cannot go on. The message says why."""
-
-
-@contextmanager
-def without_warnings() -> Iterator[None]:
-    """MuJoCo would print them, and write a file in the working directory. Trials count them instead."""
-    before = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(lambda _: None)
-    try:
-        yield
-    finally:
-        mujoco.set_mju_user_warning(before)
 
 
 class Plant:

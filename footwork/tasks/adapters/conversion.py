@@ -24,8 +24,9 @@ def as_task(task: str | Task, settings: Changes, robot: str | None, seed: int) -
         if settings is not None or robot is not None:
             raise UserError("a task object takes no settings and no robot; build it with them")
         return task
+    task = registry.named(task)
     if isinstance(settings, Mapping):
-        settings = overrides.apply(registry.entry(task).settings, settings)
+        settings = overrides.apply(registry.default_settings(task, robot), settings)
     return registry.make(task, settings, robot=robot, seed=seed)
 
 

@@ -1,5 +1,9 @@
 """Where the built-in walking tasks differ from a quadruped on flat ground."""
 
+import math
+
+from footwork.formats import overrides
+from footwork.robots import Robot
 from footwork.tasks.locomotion.commands import VelocityCommands
 from footwork.tasks.locomotion.rough import RoughSettings
 from footwork.tasks.locomotion.settings import Gait, Randomization, WalkSettings, Weights
@@ -70,3 +74,27 @@ QUADRUPED_ON_TERRAIN = RoughSettings(
     episode_s=9.0,
     tilt_limit=1.1,
 )
+
+_HEIGHTS_M = {"biped": 0.78, "other": 0.32}
+"""Of the bases of the robots that those settings were made for."""
+# Gaits are alike at equal Froude numbers, so each quantity goes with a power of the size.
+_POWERS_OF_SIZE = {
+    **dict.fromkeys(("commands.forward", "commands.backward", "commands.sideways", "speed_width"), 0.5),
+    **dict.fromkeys(("randomization.push_speed", "gait.recovery_speed"), 0.5),
+    **dict.fromkeys(("gait.lift_m", "randomization.base_com_m", "randomization.spin_friction_m"), 1.0),
+    **dict.fromkeys(("rewards.foot_timing", "rewards.feet_too_close", "rewards.bounce"), -1.0),
+    "rewards.height": -2.0,
+    "gait.hz": -0.5,
+}
+
+
+def scaled_to(robot: Robot) -> WalkSettings:
+    """Those of the G1 for two feet, and of the Go2 for more, brought to the robot's size."""
+    if len(robot.feet) < 2:
+        return WalkSettings()  # the task says what is wrong
+    kind, settings = ("biped", HUMANOID) if len(robot.feet) == 2 else ("other", WalkSettings())
+    size, values = max(float(robot.default_qpos[2]), 0.01) / _HEIGHTS_M[kind], overrides.flatten(settings)
+    scaled = {
+        key: float(f"{values[key] * math.pow(size, power):.3g}") for key, power in _POWERS_OF_SIZE.items()
+    }
+    return overrides.apply(settings, scaled)

@@ -20,6 +20,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         raise UserError(f"{robot.name} needs two feet or more to walk")
     gait, weights = settings.gait, settings.rewards
     height_m = settings.height_share * float(robot.default_qpos[2])
+    least_apart_m = min(0.2, 0.85 * float(np.ptp(feet_b(robot)[:2, 1])))
     stepping = rewards.should_step(gait.recovery_speed)
     arcs = rewards.swing_arcs(gait_offsets(robot), gait.swing_share, stepping)
     knocked = Privileged(rewards.recovering(gait.recovery_speed), mirrors.SCALAR)
@@ -32,7 +33,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         "stamping": Reward(weights.stamping, rewards.stamping),
         "foot_slip": Reward(weights.foot_slip, rewards.foot_slip),
         "foot_tilt": Reward(weights.foot_tilt, rewards.foot_tilt),
-        "feet_too_close": Reward(weights.feet_too_close, rewards.feet_too_close(0.2)),
+        "feet_too_close": Reward(weights.feet_too_close, rewards.feet_too_close(least_apart_m)),
         "tilt": Reward(weights.tilt, rewards.tilt),
         "bounce": Reward(weights.bounce, rewards.bounce),
         "wobble": Reward(weights.wobble, rewards.wobble),
@@ -72,13 +73,19 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         history=settings.history,
         gait_hz=gait.hz,
         tilt_limit=settings.tilt_limit,
+        backend="auto",
     )
+
+
+def feet_b(robot: Robot) -> np.ndarray:
+    """(feet, 3) in the default pose."""
+    data = mujoco.MjData(robot.model)
+    data.qpos = robot.default_qpos
+    mujoco.mj_kinematics(robot.model, data)
+    return np.array([data.body(foot).xpos - data.body(robot.base).xpos for foot in robot.feet])
 
 
 def gait_offsets(robot: Robot) -> list[float]:
     """Each foot is half a stride from its neighbours across and along: a walk on two legs, a trot on four."""
-    data = mujoco.MjData(robot.model)
-    data.qpos = robot.default_qpos
-    mujoco.mj_kinematics(robot.model, data)
-    x, y, _ = np.array([data.body(foot).xpos for foot in robot.feet]).T
+    x, y, _ = feet_b(robot).T
     return [0.5 * (int(y[i] < 0) + int(((x > x[i]) & (y * y[i] > 0)).sum())) % 1 for i in range(len(x))]

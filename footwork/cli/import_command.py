@@ -1,0 +1,41 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Literal
+
+from footwork.cli.flags import Options, parse
+from footwork.cli.output import report
+from footwork.errors import UserError
+
+
+class Import(Options):
+    """Turn a URDF or an MJCF into a robot to train, and report every guess and repair."""
+
+    positional = "file"
+    file: str
+    """A URDF or MJCF file, or the name of a robot in MuJoCo Menagerie."""
+    out: Path | None = None
+    """A new folder, for robot.xml and the description robot.toml."""
+    base: Literal["floating", "fixed"] | None = None
+    """By default as the file says, or else floating if the robot has legs."""
+    feet: tuple[str, ...] = ()
+    """The links that touch the ground; by default, the ends of the limbs that reach lowest."""
+    packages: tuple[Path, ...] = ()
+    """Further folders in which to look for package:// meshes."""
+
+
+def run(args: list[str]) -> None:
+    options, _ = parse("import", Import, args)
+    if options.out is None:
+        raise UserError("`footwork import` needs --out, a new folder for the robot")
+    from footwork.robots.importing.importer import import_robot
+
+    floating = options.base and options.base == "floating"
+    robot = import_robot(
+        options.file, options.out, floating=floating, feet=options.feet, packages=options.packages
+    )
+    then = (
+        f"Train it with: footwork train walk --robot {robot.folder}"
+        if robot.feet
+        else f"It is in {robot.folder}"
+    )
+    report(options, asdict(robot) | {"notes": [note._asdict() for note in robot.notes]}, f"{robot}\n{then}")

@@ -1,0 +1,125 @@
+"""A robot's folder: robot.xml, and robot.toml for what an MJCF does not say."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import mujoco
+from pydantic import NonNegativeFloat, PositiveFloat, ValidationError
+
+from footwork.errors import UserError, unknown
+from footwork.formats import settings_file
+from footwork.formats.settings import Settings
+from footwork.robots.robot import Joint, Robot
+
+FORMAT = 1
+NAME, MJCF_NAME = "robot.toml", "robot.xml"
+_COMMENTS = {
+    "name": "Policy files carry the name and the variant, and a driver refuses a policy for any other.",
+    "imu_body": "The link in whose axes the IMU reads.",
+    "feet": "Bodies of robot.xml that carry the soles, and the height of their origins above the ground.",
+    "sides": "Left and right parts. With none, learners make no use of symmetry.",
+}
+
+
+class JointDescription(Settings):
+    default_pos: float
+    kp: PositiveFloat
+    kd: NonNegativeFloat
+    action_range: NonNegativeFloat
+    velocity_limit: PositiveFloat
+
+
+class Description(Settings):
+    format: int = FORMAT
+    name: str
+    variant: str = "imported"
+    base: str
+    imu_body: str | None = None
+    feet: tuple[str, ...] = ()
+    foot_height_m: NonNegativeFloat = 0.0
+    sides: tuple[tuple[str, str], ...] = ()
+    joints: dict[str, JointDescription]
+
+    def toml(self) -> str:
+        values, lines = self.model_dump() | {"imu_body": self.imu_body or self.base}, []
+        joints = values.pop("joints")
+        for key, value in values.items():
+            lines += ["", f"# {_COMMENTS[key]}"] if key in _COMMENTS else []
+            rows = "".join(f"    {_toml(pair)},\n" for pair in self.sides)
+            lines.append(f"{key} = [\n{rows}]" if key == "sides" and rows else f"{key} = {_toml(value)}")
+        lines += [
+            "",
+            "# In rad, or in m for a slide. A full action moves a joint's target by action_range from",
+            "# default_pos; at 0 the joint is held there. Torque limits are in robot.xml.",
+            "[joints]",
+            *(f"{_toml(name)} = {_toml(joint)}" for name, joint in joints.items()),
+        ]
+        return "\n".join(lines) + "\n"
+
+
+def is_described(source: Path | str) -> bool:
+    return (Path(source) / NAME).is_file()
+
+
+def load(folder: Path) -> Robot:
+    described, mjcf = _read(folder / NAME), folder / MJCF_NAME
+    if not mjcf.is_file():
+        raise UserError(f"{folder} has no {MJCF_NAME}; import the robot again")
+    facts = described.model_dump(exclude={"format", "joints"})
+    joints = {name: Joint(**joint.model_dump()) for name, joint in described.joints.items()}
+    try:
+        robot = Robot(mjcf=mjcf.absolute(), joints=joints, **facts)
+        _check(robot)
+    except UserError as error:
+        raise UserError(f"{folder / NAME}: {error}") from error
+    except (ValueError, mujoco.FatalError) as error:
+        raise UserError(f"MuJoCo cannot load {mjcf}: {' '.join(str(error).split())}; correct that") from error
+    return robot
+
+
+def _read(path: Path) -> Description:
+    values = settings_file.read(path)
+    if values.get("format", FORMAT) != FORMAT:
+        raise UserError(
+            f"{path} has format {values['format']!r}, and this footwork reads {FORMAT}; upgrade it"
+        )
+    try:
+        return Description.model_validate(values)
+    except ValidationError as error:
+        first = min(error.errors(), key=lambda x: x["type"] != "extra_forbidden")
+        *groups, key = map(str, first["loc"])
+        known = (JointDescription if groups else Description).model_fields
+        fault = unknown("key", key, known) if first["type"] == "extra_forbidden" else f"{key}: {first['msg']}"
+        raise UserError(f"{path}: {''.join(f'{x}: ' for x in groups)}{fault}") from None
+
+
+def _check(robot: Robot) -> None:
+    parts = [*robot.joints, *robot.feet]
+    for name in (name for pair in robot.sides for name in pair):
+        if not any(part.startswith(name) for part in parts):
+            raise unknown("joint or foot in sides", name, parts)
+    for (name, joint), (low, high) in zip(robot.joints.items(), robot.joint_limits):
+        if low < high and not low - 1e-6 <= joint.default_pos <= high + 1e-6:
+            raise UserError(
+                f"default_pos of {name} is {joint.default_pos:g}; keep it from {low:g} to {high:g}"
+            )
+    for name, (other, sign) in robot.joint_mirror.items() if robot.sides else ():
+        mine, theirs = robot.joints[name], robot.joints[other]
+        if (
+            abs(mine.default_pos - sign * theirs.default_pos) > 0.01
+            or mine.action_range != theirs.action_range
+        ):
+            raise UserError(
+                f"{name} is not the mirror image of {other}; give it the default_pos "
+                f"{sign * theirs.default_pos + 0:g} and the same action_range, or leave sides empty"
+            )
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_toml(x)}" for key, x in value.items()) + " }"
+    # JSON's strings, numbers and lists are TOML's too, but for this one character.
+    return json.dumps(value + 0 if isinstance(value, float) else value, ensure_ascii=False).replace(
+        "\x7f", "\\u007f"
+    )

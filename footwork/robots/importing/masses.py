@@ -1,0 +1,79 @@
+"""Making a mechanism's masses possible, and joining the links that cannot move against each other."""
+
+import numpy as np
+
+from footwork.errors import UserError
+from footwork.robots.importing.mechanism import Link, Mechanism, transformed
+from footwork.robots.importing.notes import Notes
+from footwork.robots.importing.shapes import outline
+
+TOKEN_MASS = 1e-6
+"""For a moving link that has none, such as the middle of a universal joint. Armature gives it inertia."""
+_SMALLEST_HALF_SIZE_M = 0.005
+_FLATNESS = 1 - 1e-5  # just inside the triangle inequality, so that rounding does not break it
+
+
+def repair(mechanism: Mechanism, notes: Notes) -> None:
+    """No mass changes, so the total stays the file's."""
+    if not mechanism.mass > 0:
+        raise UserError(f"no link of {mechanism.source} has a mass; add the links' <inertial> blocks")
+    for link in mechanism.links:
+        moments, axes = np.linalg.eigh(link.inertia)
+        if not link.mass:
+            link.inertia = np.zeros((3, 3))
+            if link.visuals or link.colliders:
+                notes.add("guess", "Links with a shape but no mass weigh nothing", link.name)
+            continue
+        if moments[0] <= 1e-12:
+            link.inertia, how = _as_box(link), "missing" if not moments.any() else "not positive"
+        elif moments[0] + moments[1] < moments[2] * (1 - 1e-3):
+            link.inertia, how = _flattened(moments, axes), "impossible, as one exceeds the other two together"
+        else:  # a flat part's moments, which have been rounded
+            link.inertia = _flattened(moments, axes)
+            continue
+        old, new = (" ".join(f"{x:.3g}" for x in xs) for xs in (moments, np.linalg.eigvalsh(link.inertia)))
+        notes.add("repair", f"The moments of inertia of {link.name} were {how}: {old} became {new} kg m^2")
+
+
+def weld(mechanism: Mechanism, notes: Notes) -> dict[str, str]:
+    """Move each fixed link's mass and shapes to the link that carries it. Returns each link's carrier."""
+    carriers, poses = {}, {}
+    for link in mechanism.links:
+        if link.parent is not None:
+            link.parent, link.pose = carriers[link.parent], poses[link.parent] @ link.pose
+        if link.parent is None or link.joints:
+            carriers[link.name], poses[link.name] = link.name, np.eye(4)
+        else:
+            carriers[link.name], poses[link.name] = link.parent, link.pose
+            _absorb(mechanism.link(link.parent), link)
+    mechanism.links = [link for link in mechanism.links if carriers[link.name] == link.name]
+    for link in mechanism.links:
+        if link.mass < TOKEN_MASS:
+            link.mass, link.inertia = TOKEN_MASS, np.eye(3) * TOKEN_MASS * 1e-3
+            notes.add("repair", f"Links that need a mass and had none got {TOKEN_MASS:g} kg", link.name)
+    return carriers
+
+
+def _absorb(carrier: Link, link: Link) -> None:
+    axes, total = link.pose[:3, :3], carrier.mass + link.mass
+    if link.mass:
+        com = transformed(link.pose, link.com)
+        apart = com - carrier.com
+        spread = (apart @ apart * np.eye(3) - np.outer(apart, apart)) * carrier.mass * link.mass / total
+        carrier.inertia = carrier.inertia + axes @ link.inertia @ axes.T + spread
+        carrier.com, carrier.mass = carrier.com + apart * link.mass / total, total
+    carrier.visuals += [solid.moved(link.pose) for solid in link.visuals]
+    carrier.colliders += [solid.moved(link.pose) for solid in link.colliders]
+
+
+def _as_box(link: Link) -> np.ndarray:
+    """Of a uniform box about the link's shapes."""
+    points = outline(link.colliders or link.visuals)
+    half = np.maximum(np.ptp(points, axis=0) / 2 if len(points) else np.zeros(3), _SMALLEST_HALF_SIZE_M)
+    return np.diag(link.mass / 3 * (half @ half - half**2))
+
+
+def _flattened(moments: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """The nearest moments that a solid can have, about the same axes."""
+    excess = max(moments[2] - _FLATNESS * (moments[0] + moments[1]), 0.0)
+    return np.asarray(axes * (moments + excess / 3 * np.array([1, 1, -1])) @ axes.T)

@@ -1,0 +1,104 @@
+"""Finding and reading the meshes that a description names."""
+
+import io
+import os
+from collections.abc import Iterator
+from functools import reduce
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+import trimesh
+
+from footwork.errors import UserError
+from footwork.robots.importing import xml_text
+from footwork.robots.importing.mechanism import GREY, Solid, transformed
+
+MAX_BYTES = 200_000_000
+KINDS = (".stl", ".obj", ".dae", ".ply", ".glb", ".off")
+_SEARCH_PATHS = ("ROS_PACKAGE_PATH", "AMENT_PREFIX_PATH")
+_LEVELS_UP = 3
+
+
+class Unusable(UserError):
+    """A mesh that is missing or cannot be read. The message says what to do."""
+
+
+def locate(name: str, description: Path, packages: tuple[Path, ...] = ()) -> Path:
+    """Letter case is ignored where nothing fits exactly, since many files were written on Windows."""
+    places = list(dict.fromkeys(_places(name.replace("\\", "/"), description.absolute().parent, packages)))
+    for path in (*places, *map(_in_any_case, places)):
+        if os.path.isfile(path):  # noqa: PTH113 (it never raises)
+            return path
+    tried = ", ".join(str(path) for path in places)
+    raise Unusable(f"{name} is not at {tried}; put it there, or give its package's folder with --packages")
+
+
+def load(path: Path) -> list[Solid]:
+    """One solid for each of the file's parts, in metres where the format has a unit."""
+    kind = path.suffix.lower()
+    if kind not in KINDS:
+        raise Unusable(f"{path} is of a kind that cannot be read; convert it to one of {', '.join(KINDS)}")
+    try:
+        metres = _collada_unit(path) if kind == ".dae" else 1.0
+        # From bytes, so that the file cannot have others opened, such as textures.
+        data = io.BytesIO(xml_text.read_bytes(path, MAX_BYTES))
+        scene = trimesh.load_scene(data, file_type=kind[1:])
+        parts = [
+            (scene.geometry[name], pose) for pose, name in map(scene.graph.get, scene.graph.nodes_geometry)
+        ]
+    except UserError as error:
+        raise Unusable(str(error)) from error
+    except Exception as error:  # trimesh's readers raise whatever a damaged file leads them to
+        raise Unusable(f"{path} is damaged ({type(error).__name__}); export it again") from error
+    solids = [
+        Solid("mesh", np.eye(4), (), metres * transformed(pose, x.vertices), np.array(x.faces), _colour(x))
+        for x, pose in parts
+        if isinstance(x, trimesh.Trimesh) and len(x.faces)
+    ]
+    if not solids or not all(np.isfinite(solid.vertices).all() for solid in solids):
+        raise Unusable(f"{path} has no triangles, or has numbers that are not finite; export it again")
+    return solids
+
+
+def _places(name: str, folder: Path, packages: tuple[Path, ...]) -> Iterator[Path]:
+    scheme, _, rest = name.rpartition("://")
+    if scheme in ("", "file"):
+        spellings = dict.fromkeys((rest, unquote(rest)))
+        yield from (folder / spelling for spelling in spellings)
+        yield from (folder.parent / spelling for spelling in spellings)
+        yield folder / "meshes" / Path(rest).name
+    elif scheme in ("package", "model"):
+        package, _, inside = rest.partition("/")
+        above = [folder, *folder.parents]
+        listed = [Path(x) for key in _SEARCH_PATHS for x in os.environ.get(key, "").split(os.pathsep) if x]
+        roots = [x / package for x in packages] + list(packages) + [x for x in above if x.name == package]
+        roots += [x for root in listed for x in (root / package, root / "share" / package)]
+        # A package is often cloned under another name, or lies beside the description's own.
+        roots += [x for root in above[:_LEVELS_UP] for x in (root / package, root)]
+        yield from (
+            root / spelling for root in roots for spelling in dict.fromkeys((inside, unquote(inside)))
+        )
+    else:
+        raise Unusable(f"{name} is not fetched; download it, and give its path")
+
+
+def _in_any_case(path: Path) -> Path:
+    def descend(folder: Path, part: str) -> Path:
+        if os.path.exists(folder / part) or not os.access(folder, os.R_OK) or not folder.is_dir():  # noqa: PTH110
+            return folder / part
+        return next((x for x in sorted(folder.iterdir()) if x.name.lower() == part.lower()), folder / part)
+
+    return reduce(descend, path.parts[1:], Path(path.parts[0]))
+
+
+def _collada_unit(path: Path) -> float:
+    """As in ROS, the file's unit counts and its up axis does not. Reading it also refuses entities."""
+    asset = xml_text.read(path, MAX_BYTES).child("asset")
+    unit = None if asset is None else asset.child("unit")
+    return 1.0 if unit is None else unit.number("meter", 1.0)
+
+
+def _colour(mesh: trimesh.Trimesh) -> tuple[float, ...]:
+    factor = getattr(getattr(mesh.visual, "material", None), "baseColorFactor", None)
+    return GREY if factor is None else (*(factor[:3] / 255).tolist(), 1.0)

@@ -1,0 +1,210 @@
+"""Reading a URDF. MuJoCo's own reader finds no packages, and gives mass to links that have none."""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from footwork.errors import UserError
+from footwork.robots.importing import meshes
+from footwork.robots.importing.mechanism import MAX_LINKS, Axis, Link, Mechanism, Solid, pose_of
+from footwork.robots.importing.notes import Notes
+from footwork.robots.importing.xml_text import Node
+
+_KINDS = ("revolute", "continuous", "prismatic", "fixed", "floating")
+
+
+def read(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> Mechanism:
+    _refuse_xacro(root, path)
+    reader, nodes = _Solids(root, path, packages, notes), _by_name(root.children("link"))
+    if not 0 < len(nodes) <= MAX_LINKS:
+        raise root.error(f"the robot has {len(nodes)} links; give it from 1 to {MAX_LINKS}")
+    links = {name: Link(name) for name in nodes}
+    floating = [name for name, x in _by_name(root.children("joint")).items() if _attach(x, links, notes)]
+    ordered = _depth_first(links, path)
+    for link in ordered:
+        _weigh(link, nodes[link.name].child("inertial"))
+        link.visuals, link.colliders = (reader.of(nodes[link.name], tag) for tag in ("visual", "collision"))
+    mechanism = Mechanism(root.get("name", "").strip() or path.stem, path, ordered)
+    children = [link for link in ordered if link.parent == ordered[0].name]
+    if floating and (len(floating) > 1 or len(children) > 1 or not _holds(root, floating[0], children[0])):
+        raise UserError(f"{path}: the joint {floating[-1]!r} floats; only the base may, so make it fixed")
+    if floating:
+        children[0].parent, mechanism.links, mechanism.floating = None, ordered[1:], True
+    elif ordered[0].name.lower() == "world":
+        ordered[0].name, mechanism.floating = "mount", False  # MuJoCo has a world of its own
+        for link in children:
+            link.parent = "mount"
+    return mechanism
+
+
+def _refuse_xacro(root: Node, path: Path) -> None:
+    for node in root.iter():
+        if node.tag.startswith("xacro:") or any("${" in x or "$(" in x for x in node.attrib.values()):
+            assert isinstance(node, Node)
+            raise node.error(
+                "this is xacro, which can run code, so expand it yourself and import the result: "
+                f"pip install xacrodoc && xacrodoc {path.name} > robot.urdf"
+            )
+
+
+def _by_name(nodes: list[Node]) -> dict[str, Node]:
+    named: dict[str, Node] = {}
+    for node in nodes:
+        if named.setdefault(node.need("name"), node) is not node:
+            raise node.error(f"a second {node.tag} is named {node.need('name')!r}; rename one")
+    return named
+
+
+def _holds(root: Node, joint: str, link: Link) -> bool:
+    return _end(_by_name(root.children("joint"))[joint], "child") == link.name
+
+
+def _end(joint: Node, tag: str) -> str:
+    if (node := joint.child(tag)) is None:
+        raise joint.error(f"the joint {joint.need('name')!r} has no <{tag}>; add it")
+    return node.need("link")
+
+
+def _origin(node: Node) -> np.ndarray:
+    if (origin := node.child("origin")) is None:
+        return np.eye(4)
+    turn = Rotation.from_euler("xyz", origin.numbers("rpy", 3, (0, 0, 0)))
+    return pose_of(origin.numbers("xyz", 3, (0, 0, 0)), turn.as_matrix())
+
+
+def _attach(node: Node, links: dict[str, Link], notes: Notes) -> bool:
+    """Hang the joint's child on its parent. True for a floating joint."""
+    name, kind, parent, child = (
+        node.need("name"),
+        node.need("type"),
+        _end(node, "parent"),
+        _end(node, "child"),
+    )
+    if kind not in _KINDS:
+        raise node.error(f"the joint {name!r} is {kind!r}; make it one of {', '.join(_KINDS)}")
+    for end in (parent, child):
+        if end not in links:
+            raise node.error(f"the joint {name!r} names the link {end!r}, which is not there; add it")
+    if links[child].parent is not None:
+        raise node.error(f"the link {child!r} has a second parent; a URDF is a tree, so cut the loop")
+    links[child].parent, links[child].pose = parent, _origin(node)
+    if kind not in ("fixed", "floating"):
+        links[child].joints = _axes(node, name, kind, notes)
+    return kind == "floating"
+
+
+def _axes(node: Node, name: str, kind: str, notes: Notes) -> list[Axis]:
+    axis, limit, dynamics = (next(iter(node.children(x)), Node(x)) for x in ("axis", "limit", "dynamics"))
+    direction, low, high = (
+        axis.numbers("xyz", 3, (1, 0, 0)),
+        limit.number("lower", 0),
+        limit.number("upper", 0),
+    )
+    if np.linalg.norm(direction) < 1e-9:
+        raise axis.error(f"the joint {name!r} has an axis of no length; give it a direction")
+    if kind != "continuous" and low > high:
+        raise limit.error(f"the joint {name!r} has its lower limit above its upper one; swap them")
+    if kind != "continuous" and low == high:
+        notes.add("guess", "Joints with no range between their limits are taken to have no limits", name)
+    joint = Axis(
+        name,
+        "slide" if kind == "prismatic" else "hinge",
+        direction / np.linalg.norm(direction),
+        None if kind == "continuous" or low == high else (low, high),
+        **{key: max(limit.number(key, 0), 0) for key in ("effort", "velocity")},  # type: ignore[arg-type]
+        **{key: max(dynamics.number(key, 0), 0) for key in ("damping", "friction")},  # type: ignore[arg-type]
+    )
+    if (mimic := node.child("mimic")) is not None:
+        joint.follows = mimic.need("joint"), (mimic.number("offset", 0), mimic.number("multiplier", 1))
+        joint.driven = False
+    return [joint]
+
+
+def _depth_first(links: dict[str, Link], path: Path) -> list[Link]:
+    children: dict[str | None, list[Link]] = defaultdict(list)
+    for link in links.values():
+        children[link.parent].append(link)
+    if len(children[None]) > 1:
+        names = " and ".join(repr(link.name) for link in children[None][:2])
+        raise UserError(f"{path}: no joint connects the links {names}; join them, or delete one")
+    ordered, waiting = [], children[None]
+    while waiting:
+        ordered.append(waiting.pop())
+        waiting += reversed(children[ordered[-1].name])
+    if stray := next((link for link in links.values() if link not in ordered), None):
+        raise UserError(f"{path}: the joints above the link {stray.name!r} form a loop; cut it")
+    return ordered
+
+
+def _weigh(link: Link, inertial: Node | None) -> None:
+    if inertial is None:
+        return
+    mass, tensor, frame = inertial.child("mass"), inertial.child("inertia"), _origin(inertial)
+    link.mass, link.com = 0.0 if mass is None else mass.number("value"), frame[:3, 3]
+    if link.mass < 0:
+        raise inertial.error(f"the link {link.name!r} has a negative mass; correct it")
+    if tensor is not None:
+        own = np.array([[tensor.number("i" + "".join(sorted(a + b)), 0) for a in "xyz"] for b in "xyz"])
+        link.inertia = frame[:3, :3] @ own @ frame[:3, :3].T
+
+
+class _Solids:
+    def __init__(self, root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> None:
+        self._notes = notes
+        self._load = cache(lambda name: meshes.load(meshes.locate(name, path, packages)))
+        coloured = [x for x in root.iter("material") if isinstance(x, Node) and x.children("color")]
+        self._palette = {x.get("name"): x for x in coloured}
+
+    def of(self, link: Node, tag: str) -> list[Solid]:
+        """A missing look costs nothing in training. A missing collider does."""
+        solids = []
+        for node in link.children(tag):
+            try:
+                solids += [self._painted(x.moved(_origin(node)), node) for x in self._shapes(node)]
+            except meshes.Unusable as error:
+                if tag == "collision":
+                    raise node.error(f"a collider of the link {link.need('name')!r}: {error}") from error
+                self._notes.add("left out", f"A visual mesh, since {error}. Links", link.need("name"))
+        return solids
+
+    def _shapes(self, node: Node) -> list[Solid]:
+        geometry = node.child("geometry")
+        shape = None if geometry is None else next(iter(geometry), None)
+        if not isinstance(shape, Node):
+            raise node.error(f"<{node.tag}> has no geometry; add one, or delete it")
+        match shape.tag:
+            case "mesh":
+                return self._meshes(shape)
+            case "box":
+                size = tuple(shape.numbers("size", 3) / 2)
+            case "sphere":
+                size = (shape.number("radius"),)
+            case "cylinder" | "capsule":
+                size = (shape.number("radius"), shape.number("length") / 2)
+            case _:
+                raise shape.error(f"<{shape.tag}> is no shape; use box, sphere, cylinder, capsule or mesh")
+        if min(size) <= 0:
+            self._notes.add("left out", "Shapes of no size", shape.place)
+            return []
+        return [Solid(shape.tag, np.eye(4), size)]
+
+    def _meshes(self, shape: Node) -> list[Solid]:
+        uniform = len(shape.get("scale", "").split()) == 1
+        scale = np.full(3, shape.number("scale")) if uniform else shape.numbers("scale", 3, (1, 1, 1))
+        order = -1 if scale.prod() < 0 else 1  # a mirror image turns the triangles inside out
+        parts = self._load(shape.need("filename"))
+        return [replace(x, vertices=x.vertices * scale, faces=x.faces[:, ::order]) for x in parts]
+
+    def _painted(self, solid: Solid, node: Node) -> Solid:
+        """A mesh's own colours win, as in RViz."""
+        material = node.child("material")
+        if material is not None and not material.children("color"):
+            material = self._palette.get(material.get("name"))
+        if material is None or solid.rgba != Solid.rgba:
+            return solid
+        rgb = material.children("color")[0].numbers("rgba", 4, Solid.rgba)[:3].clip(0, 1)
+        return replace(solid, rgba=(*rgb.tolist(), 1.0))

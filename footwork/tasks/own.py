@@ -1,0 +1,87 @@
+"""Tasks from outside footwork: a function in a file, in a module, or behind an entry point."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from footwork.errors import UserError
+from footwork.formats.settings import Settings
+from footwork.tasks.entry import Entry
+from footwork.tasks.task import Task
+
+ENTRY_POINT_GROUP = "footwork.tasks"
+_OFFERED = ("robot", "settings", "seed")
+
+
+@cache
+def installed() -> dict[str, metadata.EntryPoint]:
+    return {point.name: point for point in metadata.entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def load(reference: str, name: str) -> Entry:
+    """Run the code that FILE.py:FUNCTION or MODULE:FUNCTION names."""
+    source, _, function = reference.rpartition(":")
+    module = _run_file(Path(source)) if source.endswith(".py") else _import(source)
+    if not callable(make := getattr(module, function, None)):
+        raise UserError(f"{source} has no function {function!r}; name the one that returns the Task")
+    return entry_of(name, make)
+
+
+def entry_of(name: str, make: Callable[..., Task]) -> Entry:
+    """`make` asks for what it wants by the names of its parameters, whose defaults are the task's."""
+    parameters = inspect.signature(make).parameters
+    defaults = {key: x.default for key, x in parameters.items() if x.default is not x.empty}
+    if strays := [key for key in parameters if key not in (*_OFFERED, *defaults)]:
+        raise UserError(
+            f"{name} needs {strays[0]!r}; give that a default, or ask only for {', '.join(_OFFERED)}"
+        )
+    settings = defaults.get("settings", None if "settings" in parameters else Settings())
+    if not isinstance(settings, Settings):
+        raise UserError(f"the settings of {name} need a default: an instance of a subclass of Settings")
+    own_robot = defaults.get("robot")
+
+    def build(robot: Any, settings: Settings, seed: int) -> Task:
+        offered = dict(zip(_OFFERED, (robot or own_robot, settings, seed)))
+        task = make(**{key: value for key, value in offered.items() if key in parameters})
+        if not isinstance(task, Task):
+            raise UserError(f"{name} returned a {type(task).__name__}; make it return a Task")
+        return task
+
+    if isinstance(own_robot, str) or ("robot" in parameters and own_robot is None):
+        return Entry(_summary(make), build, own_robot, settings)
+    return Entry(_summary(make), build, None, settings, needs_robot=False, takes_robot="robot" in parameters)
+
+
+def _summary(make: Callable[..., Task]) -> str:
+    return (inspect.getdoc(make) or "A task of your own").splitlines()[0]
+
+
+def _run_file(path: Path) -> ModuleType:
+    """As a script, it can import the files beside it."""
+    if not path.is_file():
+        raise UserError(f"there is no file {path}; give a task as FILE.py:FUNCTION")
+    spec = importlib.util.spec_from_file_location(f"footwork_task_{path.stem}", path)
+    assert spec and spec.loader
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _import(name: str) -> ModuleType:
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise UserError(f"{name!r} is no module and no .py file; give a task as FILE.py:FUNCTION")
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise UserError(f"there is no module {name}; install it, or give FILE.py:FUNCTION") from error

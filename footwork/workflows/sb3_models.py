@@ -1,0 +1,124 @@
+"""A user's own Stable-Baselines3 model as a verified policy file."""
+
+import copy
+import json
+import pickle
+import zipfile
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import stable_baselines3
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecNormalize
+
+from footwork.errors import UserError
+from footwork.formats.policy_file import Training
+from footwork.policies.sb3.actor import SB3Actor
+from footwork.sim2real import export, foreign_export
+from footwork.tasks import registry
+from footwork.tasks.adapters.foreign import GymEnvironment, GymSettings, is_foreign
+from footwork.tasks.env import Env
+from footwork.tasks.task import Task
+from footwork.workflows.exporting import write_policy
+from footwork.workflows.machine import torch_threads
+
+_ALGORITHMS = {"sac": stable_baselines3.SAC, "td3": stable_baselines3.TD3, "common": stable_baselines3.PPO}
+
+
+def export_sb3(
+    model: BaseAlgorithm | Path | str,
+    task: str | Task,
+    out: Path | str,
+    *,
+    normalizer: VecNormalize | Path | str | None = None,
+    robot: str | None = None,
+    unpickle: bool = False,
+    force: bool = False,
+) -> Path:
+    """Write the policy file of a model that was trained on `task`, which may be gym:ID.
+
+    `normalizer` is by default the one that a live model trains with. Saved models and normalizers are
+    pickles, which run code, so they are opened only with `unpickle`.
+    """
+    model, normalizer = _opened(model, normalizer, unpickle)
+    actor = SB3Actor(_on_cpu(model))
+    if normalizer := normalizer or model.get_vec_normalize_env():
+        actor.normalize_as(normalizer)
+    learner = f"sb3-{type(model).__name__.lower()}"
+    training = Training(seed=model.seed, steps=model.num_timesteps, learner=learner)
+    task = registry.named(task) if isinstance(task, str) else task
+    with torch_threads(1):
+        if isinstance(task, str) and is_foreign(task):
+            with closing(GymEnvironment(task, GymSettings(), export.ROBOTS, 0)) as foreign:
+                _check(actor, model, normalizer, foreign, foreign.actions.low, foreign.actions.high)
+                contents = foreign_export.export(foreign, actor, training)
+        else:
+            if isinstance(task, str):
+                settings = registry.default_settings(task, robot)
+                task = registry.make(task, settings, robot=robot)
+                training = training.model_copy(update={"task_settings": settings.model_dump(mode="json")})
+            _check(actor, model, normalizer, Env(task, export.ROBOTS, backend="mujoco", threads=1), -1, 1)
+            contents = export.export(task, actor, training)
+    return write_policy(contents, Path(out), force)
+
+
+def _opened(model: Any, normalizer: Any, unpickle: bool) -> tuple[BaseAlgorithm, VecNormalize | None]:
+    for path in (Path(x) for x in (model, normalizer) if isinstance(x, Path | str)):
+        if not path.is_file():
+            raise UserError(f"there is no file {path}; give what Stable-Baselines3 saved")
+        if not unpickle:
+            raise UserError(f"{path} holds pickles, which can run any code; if you trust it, add --unpickle")
+    try:
+        if isinstance(path := model, Path | str):
+            with zipfile.ZipFile(path) as archive:
+                home = json.loads(archive.read("data"))["policy_class"]["__module__"].split(".")
+            model = _ALGORITHMS[home[1]].load(path, device="cpu", custom_objects={"buffer_size": 1})
+        if isinstance(path := normalizer, Path | str):
+            normalizer = pickle.loads(Path(path).read_bytes())
+    except Exception as error:  # a pickle can raise anything
+        raise UserError(
+            f"cannot open {path} ({error!r}); load it yourself, and call footwork.export_sb3"
+        ) from error
+    if not isinstance(normalizer, VecNormalize | None):
+        raise UserError("the normalizer is not a VecNormalize; give the file that its `save` wrote")
+    return model, normalizer
+
+
+def _on_cpu(model: BaseAlgorithm) -> Any:
+    """A copy, without the last distributions, whose tensors cannot be copied."""
+    held = [
+        x for part in model.policy.modules() for x in vars(part).values() if hasattr(x, "proba_distribution")
+    ]
+    tensors = {id(x): None for part in held for x in vars(part).values() if _is_transient(x)}
+    return copy.deepcopy(model.policy, tensors).cpu().requires_grad_(False).eval()
+
+
+def _is_transient(value: Any) -> bool:
+    return isinstance(value, torch.Tensor | torch.distributions.Distribution)
+
+
+def _check(
+    actor: SB3Actor, model: BaseAlgorithm, normalizer: VecNormalize | None, env: Any, low: Any, high: Any
+) -> None:
+    """The file is compared with `actor`. This compares `actor` with the library's own `predict`."""
+    sizes = len(actor.mean), len(actor.low)
+    if sizes != (env.spaces.actor, env.spaces.action):
+        raise UserError(
+            f"the model turns {sizes[0]} numbers into {sizes[1]}, but the task {env.spaces.actor} into "
+            f"{env.spaces.action}; name the task that it was trained on"
+        )
+    if not (np.allclose(actor.low, np.ravel(low)) and np.allclose(actor.high, np.ravel(high))):
+        raise UserError("the model's actions have other bounds than the task's; name the task that it had")
+    for _ in range(20):
+        seen = env.observations.actor
+        wanted = model.predict(
+            normalizer.normalize_obs(seen.numpy()) if normalizer else seen.numpy(), deterministic=True
+        )[0]
+        action = actor(seen, torch.zeros(len(seen), 0))[0].clamp(-1, 1)
+        ours = actor.low + (action + 1) / 2 * (actor.high - actor.low)
+        if not np.allclose(ours, np.reshape(wanted, ours.shape), atol=export.TOLERANCE):
+            raise export.ExportMismatch("nothing was exported: this kind of model acts in a way of its own")
+        env.step(action)
