@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -14,6 +15,7 @@ from torch import Tensor
 
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
+from footwork.robots.quiet import without_warnings
 from footwork.tasks.interface import Observations, Spaces, Step
 
 PREFIX = "gym:"
@@ -37,7 +39,10 @@ class GymEnvironment:
 
     def __init__(self, task: str, settings: GymSettings, num_envs: int, seed: int) -> None:
         self.name, self.num_envs, self._gamma = task, num_envs, settings.reward_gamma
-        self._envs = [_make(task.removeprefix(PREFIX), settings.options) for _ in range(num_envs)]
+        make = partial(_make, task.removeprefix(PREFIX), settings.options)
+        self._envs = [make()]
+        with without_warnings():  # the first has given them
+            self._envs += [make() for _ in range(num_envs - 1)]
         self._seen, self.actions = self._envs[0].observation_space, _bounded(self._envs[0], task)
         if not self._seen.is_np_flattenable:
             raise UserError(f"{task} observes {self._seen}, which is no vector; wrap it so that it is")
