@@ -12,6 +12,7 @@ SPLAY_RAD = 0.1
 """Legs on ball feet lean outwards, for a wider stance."""
 LEG_STIFFNESS = 3.0
 """With over two legs: a joint's kp, times the number of legs, over the weight times the height."""
+_ROUNDS = 8
 _MARGIN = 0.05  # of a joint's range, kept from each limit
 
 
@@ -41,18 +42,25 @@ def standing_pos(mechanism: Mechanism, legs: list[Leg], soles: list[Sole]) -> di
             if abs(direction[0]) > 0.8:
                 outwards = joint.reference + SPLAY_RAD * np.sign(pos[1] * direction[0])
                 joint_pos[joint.name] = float(np.clip(outwards, *_room(joint)))
-    for _ in range(3 if legs else 0):  # bending the legs moves the centre of mass
+    for _ in range(_ROUNDS if legs else 0):  # bending the legs moves the centre of mass
         for leg, sole in zip(legs, soles):
             joint_pos |= _bent(mechanism, leg, sole, joint_pos, forward_m, len(legs) == 2)
-        poses = mechanism.poses(joint_pos)
-        com = sum(x.mass * transformed(poses[x.name], x.com) for x in mechanism.links) / mechanism.mass
-        giving_m = np.mean([_giving_m(poses, *x) for x in zip(legs, soles)]) if len(legs) > 2 else 0.0
-        forward_m += (
-            com[0]
-            - giving_m
-            - np.mean([(poses[x.foot.name] @ sole.pose)[0, 3] for x, sole in zip(legs, soles)])
-        )  # type: ignore[index]
+        behind_m = _behind_m(mechanism, legs, soles, joint_pos)
+        if abs(behind_m) < 5e-4:
+            break
+        forward_m += behind_m / 2  # a whole step overshoots, since the legs' giving grows with it
     return joint_pos
+
+
+def _behind_m(mechanism: Mechanism, legs: list[Leg], soles: list[Sole], joint_pos: dict[str, float]) -> float:
+    """How far the middle of the loaded soles is behind the centre of mass."""
+    poses = mechanism.poses(joint_pos)
+    com_m = sum(x.mass * transformed(poses[x.name], x.com)[0] for x in mechanism.links) / mechanism.mass
+    soles_m = [
+        (poses[leg.foot.name] @ sole.pose)[0, 3] + (_giving_m(poses, leg, sole) if len(legs) > 2 else 0.0)
+        for leg, sole in zip(legs, soles)
+    ]
+    return float(com_m - np.mean(soles_m))
 
 
 def _giving_m(poses: dict[str, np.ndarray], leg: Leg, sole: Sole) -> float:
