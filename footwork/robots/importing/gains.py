@@ -67,7 +67,7 @@ def _for_leg(
 
 def _load(mechanism: Mechanism, poses: dict[str, np.ndarray], link: Link, joint: Axis) -> tuple[float, float]:
     """The inertia that the joint moves, and the most that gravity could ask of it."""
-    carried = [x for x in mechanism.links if link in mechanism.chain(x.name)]
+    carried = mechanism.carried(link)
     if joint.kind == "slide":
         mass = sum(x.mass for x in carried)
         return mass, mass * GRAVITY

@@ -95,6 +95,14 @@ class Mechanism:
             links.insert(0, self.link(links[0].parent))
         return links
 
+    def carried(self, link: Link) -> list[Link]:
+        """This link, and all that hang from it."""
+        found = {link.name: link}
+        for other in self.links:
+            if other.parent in found:
+                found[other.name] = other
+        return list(found.values())
+
     def poses(self, joint_pos: dict[str, float]) -> dict[str, np.ndarray]:
         """Of each link, in the base's frame. Joints that are not named are at their reference."""
         poses: dict[str | None, np.ndarray] = {}

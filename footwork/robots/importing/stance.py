@@ -5,11 +5,13 @@ from scipy.optimize import least_squares
 
 from footwork.robots.importing.anatomy import Leg, neutral_pos
 from footwork.robots.importing.colliders import Sole
-from footwork.robots.importing.mechanism import Axis, Mechanism, transformed
+from footwork.robots.importing.mechanism import Axis, Link, Mechanism, transformed
 
 BIPED_KNEE_RAD, OTHER_KNEE_RAD = 0.42, 1.5
 SPLAY_RAD = 0.1
 """Legs on ball feet lean outwards, for a wider stance."""
+ARM_OUT_RAD = 0.3
+"""From hanging straight down, to clear the hips."""
 LEG_STIFFNESS = 3.0
 """With over two legs: a joint's kp, times the number of legs, over the weight times the height."""
 _ROUNDS = 8
@@ -37,6 +39,8 @@ def standing_pos(mechanism: Mechanism, legs: list[Leg], soles: list[Sole]) -> di
     on_legs = {joint.name for leg in legs for joint in leg.joints}
     suggested = {name: x for name, x in mechanism.rest_pos.items() if name not in on_legs}
     joint_pos, forward_m = neutral_pos(mechanism) | suggested, 0.0
+    if legs and not suggested:
+        joint_pos |= _arms_lowered(mechanism, legs, joint_pos)
     for leg, sole in zip(legs, soles):
         for joint, pos, direction in placed(mechanism, leg)[:1] if not sole.flat else ():
             if abs(direction[0]) > 0.8:
@@ -52,15 +56,35 @@ def standing_pos(mechanism: Mechanism, legs: list[Leg], soles: list[Sole]) -> di
     return joint_pos
 
 
+def _arms_lowered(mechanism: Mechanism, legs: list[Leg], joint_pos: dict[str, float]) -> dict[str, float]:
+    """Many humanoids are drawn with their arms stretched out, which no motor should hold for long."""
+    poses, lowered = mechanism.poses(joint_pos), {}
+    settled = {link for leg in legs for link in mechanism.chain(leg.foot.name)}
+    for link in mechanism.links:
+        for joint in (x for x in link.joints if x.kind == "hinge" and x.driven and link not in settled):
+            arm, forward = mechanism.carried(link), (poses[link.name][:3, :3] @ joint.direction)[0]
+            ahead, y, z = _com(arm, poses) - transformed(poses[link.name], joint.anchor)
+            raised = np.arctan2(abs(y), -z)
+            if abs(forward) > 0.9 and abs(raised - np.pi / 2) < 0.6 and abs(y) > abs(ahead) and arm[1:]:
+                angle = joint_pos[joint.name] - np.sign(y * forward) * (raised - ARM_OUT_RAD)
+                lowered[joint.name] = float(np.clip(angle, *_room(joint)))
+                settled.update(arm)
+    return lowered
+
+
+def _com(links: list[Link], poses: dict[str, np.ndarray]) -> np.ndarray:
+    centres = [transformed(poses[link.name], link.com) for link in links]
+    return np.asarray(np.average(centres, axis=0, weights=[link.mass for link in links]))
+
+
 def _behind_m(mechanism: Mechanism, legs: list[Leg], soles: list[Sole], joint_pos: dict[str, float]) -> float:
     """How far the middle of the loaded soles is behind the centre of mass."""
     poses = mechanism.poses(joint_pos)
-    com_m = sum(x.mass * transformed(poses[x.name], x.com)[0] for x in mechanism.links) / mechanism.mass
     soles_m = [
         (poses[leg.foot.name] @ sole.pose)[0, 3] + (_giving_m(poses, leg, sole) if len(legs) > 2 else 0.0)
         for leg, sole in zip(legs, soles)
     ]
-    return float(com_m - np.mean(soles_m))
+    return float(_com(mechanism.links, poses)[0] - np.mean(soles_m))
 
 
 def _giving_m(poses: dict[str, np.ndarray], leg: Leg, sole: Sole) -> float:
