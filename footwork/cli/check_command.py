@@ -25,6 +25,10 @@ class Check(Options):
     """For each value that is tried. A trial is seven commands, or ten goals or episodes for an arm."""
     levels: int | None = Field(None, ge=0, le=100)
     """Steps from nominal to each end of the search; by default 3 to 8, by the task. 0 skips it."""
+    command: tuple[float, ...] = ()
+    """For walking: vx, vy and the yaw rate of each command to follow, in place of the usual six."""
+    each: float | None = None
+    """Seconds under each walking command, of which the last two thirds count; by default 1.8."""
     base: str | None = None
     """For a residual whose base is not beside it, as in `footwork eval`."""
     seed: int = Field(0, ge=0, lt=2**63)

@@ -1,7 +1,9 @@
 """Finding where a policy file fails."""
 
 import logging
+import math
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,6 +37,8 @@ def check(
     plot: Path | str | None = None,
     trials: int = 2,
     levels: int | None = None,
+    command: Sequence[float] = (),
+    each: float | None = None,
     base: Path | str | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -42,6 +46,7 @@ def check(
     """Run the file in plain MuJoCo, on `model` or on our own, and search for the limits of each condition.
 
     With `levels` at 0 only the nominal case is run. The plot is written if there is a search to show.
+    A walking policy follows the threes in `command`, for `each` seconds each, in place of the usual ones.
     """
     if trials < 1 or (levels or 0) < 0:
         raise UserError(f"trials must be at least 1 and levels at least 0, not {trials} and {levels}")
@@ -52,8 +57,9 @@ def check(
     ours = robots.load(at_hand) if at_hand else None
     if base is not None and info.base is None:
         raise UserError(f"{file.name} is not a residual, so it has no base; leave out --base")
+    _check_commands(file, command, each)
     with without_warnings():
-        exercise = _on_model(file, ours, model, trials, seed)
+        exercise = _on_model(file, ours, model, trials, seed, command, each)
         where = f"footwork's {info.robot}" if model is None else str(model)
         if exercise is None:
             _check_has_scene(file, ours, model)
@@ -81,8 +87,23 @@ def _new_plot(path: Path) -> Path:
     return path
 
 
+def _check_commands(policy: GraphFile, command: Sequence[float], each: float | None) -> None:
+    if (len(command) or each is not None) and not (isinstance(policy, PolicyFile) and walks(policy)):
+        raise UserError(f"{policy.name} does not walk; leave out --command and --each")
+    if len(command) % 3 or not all(map(math.isfinite, command)):
+        raise UserError("--command takes finite numbers in threes; give vx, vy and the yaw rate of each")
+    if each is not None and not 0.5 <= each <= 600:
+        raise UserError(f"--each is {each:g} s; give from 0.5 to 600")
+
+
 def _on_model(
-    policy: GraphFile, ours: Robot | None, model: Path | str | None, trials: int, seed: int
+    policy: GraphFile,
+    ours: Robot | None,
+    model: Path | str | None,
+    trials: int,
+    seed: int,
+    command: Sequence[float],
+    each: float | None,
 ) -> Exercise | None:
     """None for a policy that needs more than a robot."""
     if not isinstance(policy, PolicyFile):
@@ -93,9 +114,8 @@ def _on_model(
     path = Path(model) if model is not None else ours and ours.mjcf
     if not path:
         raise UserError(f"footwork has no model of {policy.info.robot!r}; give one with --model")
-    return (Walking if legged else Reaching)(
-        scene.load(path, policy.info, legged=legged), policy, trials, seed
-    )
+    usual = scene.load(path, policy.info, legged=legged), policy, trials, seed
+    return Walking(*usual, command, each) if legged else Reaching(*usual)
 
 
 def _check_has_scene(policy: GraphFile, ours: Robot | None, model: Path | str | None) -> None:

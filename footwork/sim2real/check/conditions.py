@@ -42,11 +42,21 @@ NOISE = Axis("x training's", 0.0, (0.0, 16.0), 0.25)
 
 
 @dataclass(frozen=True)
+class Tracking:
+    """How far the mean motion was from a walking command, in the worst trial."""
+
+    command: tuple[float, ...]
+    speed_error_m_s: float
+    turn_error_rad_s: float
+
+
+@dataclass(frozen=True)
 class Outcome:
     failure: str | None
     """Why the policy does not pass, or None if it does."""
     error: float | None
     """In the unit of the exercise's `error_name`; None if a trial did not get to its end."""
+    tracking: tuple[Tracking, ...] = ()
 
 
 class Exercise(Protocol):

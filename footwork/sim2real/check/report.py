@@ -34,6 +34,11 @@ def table(check: Check) -> str:
     lines = [check.headline]
     if check.nominal.error is not None:
         lines.append(f"  {check.error_name}: {check.nominal.error:.1f}; the limit is {check.error_limit:g}")
+    if tracking := check.nominal.tracking:
+        speed = max(tracking, key=lambda x: x.speed_error_m_s)
+        turn = max(x.turn_error_rad_s for x in tracking)
+        command = " ".join(f"{x:.3g}" for x in speed.command)
+        lines.append(f"  at most {speed.speed_error_m_s:.3f} m/s off, under {command}, and {turn:.3f} rad/s")
     if not check.margins:
         return "\n".join(lines)
     rows = [("", "nominal", "trained", "survives", "fails at")]

@@ -1,14 +1,14 @@
 """The exercise of a legged robot: stand, then follow a command along each axis, both ways."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import mujoco
 import numpy as np
 
 from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyFile
-from footwork.sim2real.check.conditions import GAIN, NOISE, Axis, Conditions, Outcome
+from footwork.sim2real.check.conditions import GAIN, NOISE, Axis, Conditions, Outcome, Tracking
 from footwork.sim2real.check.plant import READINGS, Broken, Plant
 from footwork.sim2real.check.scene import Scene
 
@@ -21,10 +21,21 @@ FALLEN_TILT_RAD = 1.0
 FALLEN_HEIGHT_SHARE = 0.45
 _LOWERING_M = 0.002
 
+Spell = tuple[np.ndarray, np.ndarray]
+"""A command, and the mean motion under it."""
+
 
 def walks(policy: PolicyFile) -> bool:
     commands = tuple(command.name for command in policy.info.commands)
     return commands == COMMANDS and policy.inputs.keys() <= {*READINGS, "height_scan"}
+
+
+def _tracking(spells: list[Spell]) -> tuple[Tracking, ...]:
+    worst: dict[tuple[float, ...], np.ndarray] = {}
+    for command, mean in spells:
+        key, (x, y, turn) = tuple((command + 0.0).tolist()), mean - command
+        worst[key] = np.maximum(worst.get(key, 0.0), (math.hypot(x, y), abs(turn)))
+    return tuple(Tracking(command, *worst[command].tolist()) for command in sorted(worst))
 
 
 class Walking:
@@ -33,7 +44,17 @@ class Walking:
     """A robot that only stands is off by 100%."""
     levels = 6
 
-    def __init__(self, scene: Scene, policy: PolicyFile, trials: int, seed: int) -> None:
+    def __init__(
+        self,
+        scene: Scene,
+        policy: PolicyFile,
+        trials: int,
+        seed: int,
+        commands: Sequence[float] = (),
+        each_s: float | None = None,
+    ) -> None:
+        """`commands` are in threes, and take the place of the usual six."""
+        self._each_s = each_s or MOVE_S
         self._scene, self._policy, self._trials, self._seed = scene, policy, trials, seed
         self._root = int(scene.model.jnt_qposadr[scene.model.body_jntadr[scene.base]])
         self._start, self._ground_m, friction = self._standing()
@@ -47,50 +68,52 @@ class Walking:
             "push": Axis("m/s", 0.0, (0.0, 4.0), 0.05),
         }
         ends = COMMAND_SHARE * np.array([command.range for command in policy.info.commands])
-        self._moves = [np.eye(3)[axis] * end for axis in range(3) for end in ends[axis, ::-1] if end]
+        usual = [np.eye(3)[axis] * end for axis in range(3) for end in ends[axis, ::-1] if end]
+        self._moves = list(np.reshape(commands, (-1, 3)).astype(float)) or usual
         # An axis that is not commanded may drift by the same share of its fastest command.
         self._scales = np.where(ends.any(1), np.abs(ends).max(1), np.inf)
 
     def __call__(self, conditions: Conditions) -> Outcome:
-        plant, worst = Plant(self._scene, self._policy, conditions, self._scene.base), 0.0
+        plant, spells = Plant(self._scene, self._policy, conditions, self._scene.base), []
         for trial in range(self._trials):
             try:
-                error, fault = self._trial(plant, conditions.push, np.random.default_rng([self._seed, trial]))
+                spells += self._trial(plant, conditions.push, np.random.default_rng([self._seed, trial]))
             except Broken as broken:
                 return Outcome(str(broken), None)
-            worst = max(worst, error)
+            error, fault = max(self._judged(*spell) for spell in spells)
             if error > self.error_limit and not conditions.push:  # a kick is bound to spoil the mean speed
-                return Outcome(fault, worst)
-        return Outcome(None, worst)
+                return Outcome(fault, error, _tracking(spells))
+        return Outcome(None, error, _tracking(spells))
 
-    def _trial(self, plant: Plant, push: float, random: np.random.Generator) -> tuple[float, str]:
-        """The worst error, and what it was in words."""
+    def _trial(self, plant: Plant, push: float, random: np.random.Generator) -> list[Spell]:
         qpos, yaw = self._start.copy(), random.uniform(-math.pi, math.pi)
         qpos[self._root + 3 : self._root + 7] = math.cos(yaw / 2), 0, 0, math.sin(yaw / 2)
         qpos[self._scene.qpos_ids] += random.uniform(-0.02, 0.02, len(self._scene.qpos_ids))
         plant.start(qpos, random)
         moves = [self._moves[i] for i in random.permutation(len(self._moves))]
         bearings = yaw + random.permutation(len(moves)) * 2 * math.pi / max(len(moves), 1)
-        errors = [self._follow(plant, np.zeros(3), STAND_S)]
+        spells = [self._follow(plant, np.zeros(3), STAND_S, SETTLE_S)]
         first = plant.model.body_dofadr[self._scene.base]
         for command, bearing in zip(moves, bearings):
             plant.data.qvel[first : first + 2] += push * math.cos(bearing), push * math.sin(bearing)
-            errors.append(self._follow(plant, command, MOVE_S))
-        return max(errors)
+            spells.append(self._follow(plant, command, self._each_s, self._each_s * SETTLE_S / MOVE_S))
+        return spells
 
-    def _follow(self, plant: Plant, command: np.ndarray, seconds: float) -> tuple[float, str]:
+    def _follow(self, plant: Plant, command: np.ndarray, seconds: float, settle_s: float) -> Spell:
         dt, twists = self._policy.info.control_dt, []
         scan_shape = self._policy.inputs.get("height_scan", 0)
         for _ in range(math.ceil(seconds / dt)):
             height_m = plant.data.xpos[self._scene.base, 2] - self._ground_m
             plant.tick(command=command, height_scan=np.full(scan_shape, height_m))  # of level ground
             twists.append(self._twist(plant))
-        mean = np.mean(twists[int(SETTLE_S / dt) :], axis=0)
+        return command, np.mean(twists[int(settle_s / dt + 1e-9) :], axis=0)
+
+    def _judged(self, command: np.ndarray, mean: np.ndarray) -> tuple[float, str]:
+        """The worst error, and what it was in words."""
         errors = 100 * np.abs(mean - command) / np.where(command, np.abs(command), self._scales)
         axis = int(errors.argmax())
-        return float(
-            errors[axis]
-        ), f"{COMMANDS[axis]} was {mean[axis]:.2f} for a command of {command[axis]:.2f}"
+        words = f"{COMMANDS[axis]} was {mean[axis]:.2f} for a command of {command[axis]:.2f}"
+        return float(errors[axis]), words
 
     def _twist(self, plant: Plant) -> tuple[float, float, float]:
         """In the heading frame, of a robot that is still up."""
