@@ -22,7 +22,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 import footwork
 
-STEPS = {"ppo": 200_000, "sac": 30_000}
+STEPS = {"ppo": 200_000, "sac": 20_000}
 EPISODES = 16
 
 
@@ -64,7 +64,10 @@ def main() -> None:
     print("| Learner | Task | Steps | Ours | Stable-Baselines3 | Its time over ours |\n" + "|---" * 6 + "|")
     for algo, task in itertools.product(args.algos, args.tasks):
         both = np.array(
-            [[result(train, algo, task, seed, args.folder) for seed in args.seeds] for train in (ours, theirs)]
+            [
+                [result(train, algo, task, seed, args.folder) for seed in args.seeds]
+                for train in (ours, theirs)
+            ]
         )
         scores = [f"{x.mean():.0f} ({', '.join(f'{one:.0f}' for one in x)})" for x in both[..., 0]]
         ratio = both[1, :, 1].sum() / both[0, :, 1].sum()

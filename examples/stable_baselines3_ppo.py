@@ -1,4 +1,4 @@
-"""Train the Go2 with Stable-Baselines3's PPO, on one batched simulator."""
+"""Train the Go2 with Stable-Baselines3's PPO, on one batched simulator, and export it."""
 
 from pathlib import Path
 
@@ -7,6 +7,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize
 
+import footwork
 from footwork.tasks.adapters.sb3 import SB3VecEnv
 
 
@@ -32,6 +33,8 @@ def main(
     out.mkdir(parents=True, exist_ok=True)
     model.save(out / "model.zip")
     env.save(str(out / "normalizer.pkl"))  # the model is of no use without these statistics
+
+    print(f"policy: {footwork.export_sb3(model, 'go2-walk', out / 'policy.onnx')}")
 
     env.training = False
     mean, spread = evaluate_policy(model, env, n_eval_episodes=envs)

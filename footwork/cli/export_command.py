@@ -18,7 +18,7 @@ class Export(Options):
     task: str | None = None
     """For a task of your own, FILE.py:FUNCTION. For a .zip, the task that it was trained on."""
     normalizer: Path | None = None
-    """For a .zip: the file of its VecNormalize, if it had one."""
+    """For a .zip: the file of its VecNormalize, or the word none."""
     unpickle: bool = False
     """For a .zip: you trust it and its normalizer, which can run any code when they are opened."""
 

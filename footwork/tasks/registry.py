@@ -30,7 +30,7 @@ FOR_ANY_ROBOT = {
     "walk": Entry("Any --robot with feet follows velocity commands", walk, None, WalkSettings(), scaled_to)
 }
 _named: dict[str, Entry] = {}
-_named_modules: set[str] = set()
+_given: dict[str, str] = {}
 
 
 def named(task: str) -> str:
@@ -38,11 +38,16 @@ def named(task: str) -> str:
 
     FILE.py:FUNCTION runs that code. So call this on what the user gave, and never on what a file says.
     """
-    if is_foreign(task):
-        _named_modules.add(task)
-    elif ":" in task:
-        _named[name_of(task)] = own.load(task, name_of(task))
-    return name_of(task)
+    name = name_of(task)
+    if ":" in task and not is_foreign(task):
+        _named[name] = own.load(task, name)
+    _given[name] = task
+    return name
+
+
+def as_given(name: str) -> str:
+    """With its folder, for a command that the user can run again."""
+    return _given.get(name, name)
 
 
 def name_of(task: str) -> str:
@@ -53,7 +58,7 @@ def name_of(task: str) -> str:
 
 def check_named(name: str) -> None:
     """gym:MODULE:ID has Gymnasium import the module."""
-    if ":" in name.removeprefix(PREFIX) and name not in (*_named, *_named_modules):
+    if ":" in name.removeprefix(PREFIX) and name not in _given:
         raise UserError(
             f"the task {name} is code, which runs only if you name it; give it on the command line"
         )
@@ -71,6 +76,8 @@ def entry(name: str) -> Entry:
     check_named(name)
     if is_foreign(name):
         raise UserError(f"{name} is another library's, and has no robot; it can be trained and scored")
+    if name.endswith(".py"):
+        raise UserError(f"name the function in {name} that returns the Task, as {name}:FUNCTION")
     raise unknown("task", name, names())
 
 

@@ -10,9 +10,16 @@ def catalog() -> dict[str, dict[str, str]]:
     """The tasks, robots, learners and backends: each one's name, and a line about it."""
     robots = {name: make() for name, make in ROBOTS.items()}
     return {
-        "tasks": {name: registry.entry(name).description for name in registry.names()}
+        "tasks": {name: _describe(name) for name in registry.names()}
         | {"gym:ID": "Any Gymnasium environment with continuous actions"},
         "robots": {name: f"{len(x.joints)} joints, variant {x.variant}" for name, x in robots.items()},
         "learners": {name: learner.description for name, learner in ALGOS.items()},
         "backends": dict(BACKENDS),
     }
+
+
+def _describe(task: str) -> str:
+    try:
+        return registry.entry(task).description
+    except Exception as error:  # one broken package should not hide the rest
+        return f"Cannot be loaded: {error!r}"

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import stable_baselines3
 import torch
+from stable_baselines3 import A2C, PPO, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -25,7 +25,8 @@ from footwork.tasks.task import Task
 from footwork.workflows.exporting import write_policy
 from footwork.workflows.machine import torch_threads
 
-_ALGORITHMS = {"sac": stable_baselines3.SAC, "td3": stable_baselines3.TD3, "common": stable_baselines3.PPO}
+_ALGORITHMS = {"clip_range": PPO, "gae_lambda": A2C, "target_entropy": SAC, "policy_delay": TD3}
+"""A saved model does not name its class, but has a setting that only it has. DDPG is a TD3."""
 
 
 def export_sb3(
@@ -40,13 +41,19 @@ def export_sb3(
 ) -> Path:
     """Write the policy file of a model that was trained on `task`, which may be gym:ID.
 
-    `normalizer` is by default the one that a live model trains with. Saved models and normalizers are
-    pickles, which run code, so they are opened only with `unpickle`.
+    `normalizer` is by default the one that a live model trains with; "none" says that there was none. Saved
+    models and normalizers are pickles, which run code, so they are opened only with `unpickle`.
     """
-    model, normalizer = _opened(model, normalizer, unpickle)
+    without = str(normalizer) == "none"
+    model, normalizer = _opened(model, None if without else normalizer, unpickle)
     actor = SB3Actor(_on_cpu(model))
     if normalizer := normalizer or model.get_vec_normalize_env():
         actor.normalize_as(normalizer)
+    elif model.env is None and model._last_original_obs is not None and not without:
+        raise UserError(
+            "the model may have trained under a VecNormalize, without which it would act wrongly; "
+            "give its file as --normalizer, or say --normalizer none"
+        )
     learner = f"sb3-{type(model).__name__.lower()}"
     training = Training(seed=model.seed, steps=model.num_timesteps, learner=learner)
     task = registry.named(task) if isinstance(task, str) else task
@@ -72,12 +79,13 @@ def _opened(model: Any, normalizer: Any, unpickle: bool) -> tuple[BaseAlgorithm,
         if not unpickle:
             raise UserError(f"{path} holds pickles, which can run any code; if you trust it, add --unpickle")
     try:
-        if isinstance(path := model, Path | str):
-            with zipfile.ZipFile(path) as archive:
-                home = json.loads(archive.read("data"))["policy_class"]["__module__"].split(".")
-            model = _ALGORITHMS[home[1]].load(path, device="cpu", custom_objects={"buffer_size": 1})
-        if isinstance(path := normalizer, Path | str):
-            normalizer = pickle.loads(Path(path).read_bytes())
+        if isinstance(model, Path | str):
+            with zipfile.ZipFile(path := Path(model)) as archive:
+                saved = json.loads(archive.read("data"))
+            kind = next(kind for sign, kind in _ALGORITHMS.items() if sign in saved)
+            model = kind.load(path, device="cpu", custom_objects={"buffer_size": 1})
+        if isinstance(normalizer, Path | str):
+            normalizer = pickle.loads((path := Path(normalizer)).read_bytes())
     except Exception as error:  # a pickle can raise anything
         raise UserError(
             f"cannot open {path} ({error!r}); load it yourself, and call footwork.export_sb3"

@@ -252,4 +252,6 @@ def _specialized(kind: type[TrainSettings], learner: type, env: type) -> type[Tr
         name: (cls, Field(description=TrainSettings.model_fields[name].description))
         for name, cls in (("learner", learner), ("env", env))
     }
+    if env is Settings:  # a task with no settings gives no key to make this from
+        fields["env"] = (Settings, Settings())
     return create_model("TrainSettings", __base__=kind, **fields)

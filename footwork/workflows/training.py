@@ -55,7 +55,7 @@ FREE_ON_RESUME = (
     "base_settings.device",
     "base_settings.timeout_s",
 )
-"""A server may come back at another address. That a robot or a base is still the same, `trained_with` shows."""
+"""A server may come back at another address. `trained_with` shows that a robot or base is the same."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +145,8 @@ def train_with(
             ranks.any_of(False)  # every rank has read the folder before the first one writes to it
             run.learn(folder, progress and first)
     steps, episode_return = run.learner.steps, run.episode_return
+    if isinstance(run.env, GymEnvironment):
+        run.env.close()
     del run  # a replay buffer can be most of the memory
     policy = export(folder.path, force=True, task=task) if first else folder.policy
     return Trained(folder.path, policy, steps, time.monotonic() - began, episode_return)
@@ -177,6 +179,8 @@ class Run:
         self.task: Task | None = None
         self.env: Env | GymEnvironment
         if isinstance(settings.env, GymSettings):
+            if settings.backend != "auto":
+                raise UserError(f"{settings.task} brings its own simulator; leave out --backend")
             self.env = GymEnvironment(settings.task, settings.env, envs, seed)
         else:
             self.task = build_task(settings, task)
@@ -256,7 +260,7 @@ class Run:
     def _how_to_go_on(self, folder: RunFolder) -> str:
         settings, out = self.settings, str(folder.path)
         verb = "finetune" if isinstance(settings, FinetuneSettings) else "train"
-        command = shlex.join(["footwork", verb, settings.task, "--out", out, "--resume"])
+        command = shlex.join(["footwork", verb, registry.as_given(settings.task), "--out", out, "--resume"])
         how = command if settings.env else f"train(task, out={out!r}, resume=True)"
         return f"saved at step {self.learner.steps:,}; to go on: {how}"
 

@@ -17,6 +17,7 @@ def test_stable_baselines3_trains_and_saves(tmp_path, capsys):
     model = PPO.load(tmp_path / "model.zip")
     assert model.num_timesteps == 128 and {episode["l"] for episode in model.ep_info_buffer} == {10}
     assert (tmp_path / "normalizer.pkl").exists() and "return: " in capsys.readouterr().out
+    assert PolicyFile(tmp_path / "policy.onnx").info.training.learner == "sb3-ppo"
 
 
 def test_a_custom_task_is_trained_exported_and_scored(tmp_path, capsys):

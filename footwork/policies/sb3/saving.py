@@ -41,7 +41,7 @@ def restore(model: BaseAlgorithm, normalizer: VecNormalize, state: State) -> Non
 
 
 def _live(model: BaseAlgorithm) -> State:
-    loose = {name: getattr(model, name) for name in model._get_torch_save_params()[1]}
+    loose = {name: getattr(model, name).detach() for name in model._get_torch_save_params()[1]}
     return {"policy": tensors_of(model.policy), **loose}
 
 
