@@ -49,8 +49,11 @@ class WornMotor(Randomizer):
         motors[torch.arange(len(worn)), worn] *= draw.uniform(self.strength)
 
 
+GO2, DEFAULTS = go2(), ThriftySettings()
+
+
 # 5. The task. The defaults of `robot` and `settings` hold unless flags say otherwise.
-def make(robot: Robot = go2(), settings: ThriftySettings = ThriftySettings()) -> Task:
+def make(robot: Robot = GO2, settings: ThriftySettings = DEFAULTS) -> Task:
     """Walk on little power, with foot switches and one worn motor."""
     task = walk(robot, settings)
     return replace(

@@ -191,7 +191,7 @@ class Learner(Trainer[S]):
     def minibatches(
         self, rollout: list[Tensor], memory: Tensor, size: int, epochs: int
     ) -> Iterator[list[Tensor]]:
-        """Shuffled parts of tensors (T, N, ...), of about `size` steps over all ranks, and their first memory.
+        """Shuffled parts of tensors (T, N, ...), of about `size` steps over all ranks, with their memory.
 
         A recurrent actor gets each environment's whole rollout. Any other gets sequences of one step.
         """

@@ -91,9 +91,8 @@ def identify(
 def _robot_of(run: DeployLog, name: Path | str) -> Robot:
     info = run.info
     if info.robot not in robots.ROBOTS or info.training.imported_robot:
-        raise UserError(
-            f"{name} is of the robot {info.robot!r}; identify knows only the built-in {', '.join(robots.ROBOTS)}"
-        )
+        known = ", ".join(robots.ROBOTS)
+        raise UserError(f"{name} is of the robot {info.robot!r}; identify knows only the built-in {known}")
     robot = robots.load(info.robot)
     same = list(info.joint_names) == robot.joint_names
     if not (same and np.allclose([info.kp, info.kd], [robot.kp, robot.kd])):

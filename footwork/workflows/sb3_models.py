@@ -25,7 +25,7 @@ from footwork.tasks.task import Task
 from footwork.workflows.exporting import write_policy
 from footwork.workflows.machine import torch_threads
 
-_ALGORITHMS = {"clip_range": PPO, "gae_lambda": A2C, "target_entropy": SAC, "policy_delay": TD3}
+_KINDS: dict[str, Any] = {"clip_range": PPO, "gae_lambda": A2C, "target_entropy": SAC, "policy_delay": TD3}
 """A saved model does not name its class, but has a setting that only it has. DDPG is a TD3."""
 
 
@@ -82,7 +82,7 @@ def _opened(model: Any, normalizer: Any, unpickle: bool) -> tuple[BaseAlgorithm,
         if isinstance(model, Path | str):
             with zipfile.ZipFile(path := Path(model)) as archive:
                 saved = json.loads(archive.read("data"))
-            kind = next(kind for sign, kind in _ALGORITHMS.items() if sign in saved)
+            kind = next(kind for sign, kind in _KINDS.items() if sign in saved)
             model = kind.load(path, device="cpu", custom_objects={"buffer_size": 1})
         if isinstance(normalizer, Path | str):
             normalizer = pickle.loads((path := Path(normalizer)).read_bytes())
