@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
@@ -34,7 +35,7 @@ def run(args: list[str]) -> None:
         options.file, options.out, floating=floating, feet=options.feet, packages=options.packages
     )
     then = (
-        f"Train it with: footwork train walk --robot {robot.folder}"
+        f"Train it with: footwork train walk --robot {shlex.quote(str(robot.folder))}"
         if robot.feet
         else f"It is in {robot.folder}"
     )

@@ -31,9 +31,11 @@ def load(name: Path | str) -> Robot:
         return description.load(Path(name))
     if menagerie.has(str(name)):
         return description.load(_from_menagerie(str(name)))
-    if Path(name).suffix.lower() in (".urdf", ".xml", ".xacro") or Path(name).name != str(name):
+    if Path(name).exists() or Path(name).suffix or Path(name).name != str(name):
         raise UserError(f"{name} is not a folder with a {description.NAME}; `footwork import` makes one")
-    raise UserError(f"{unknown('robot', str(name), ROBOTS)}, a Menagerie name, or an imported robot's folder")
+    close = menagerie.nearest(str(name))
+    others = f"a Menagerie name{f' such as {close}' if close else ''}, or an imported robot's folder"
+    raise UserError(f"{unknown('robot', str(name), ROBOTS)}, {others}")
 
 
 def located(name: Path | str) -> str:

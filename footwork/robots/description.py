@@ -1,15 +1,18 @@
 """A robot's folder: robot.xml, and robot.toml for what an MJCF does not say."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import mujoco
-from pydantic import NonNegativeFloat, PositiveFloat, ValidationError
+from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError
 
 from footwork.errors import UserError, unknown
 from footwork.formats import settings_file
 from footwork.formats.settings import Settings
+from footwork.robots.quiet import without_warnings
 from footwork.robots.robot import Joint, Robot
 
 FORMAT = 1
@@ -32,7 +35,7 @@ class JointDescription(Settings):
 
 class Description(Settings):
     format: int = FORMAT
-    name: str
+    name: str = Field(min_length=1)
     variant: str = "imported"
     base: str
     imu_body: str | None = None
@@ -42,7 +45,8 @@ class Description(Settings):
     joints: dict[str, JointDescription]
 
     def toml(self) -> str:
-        values, lines = self.model_dump() | {"imu_body": self.imu_body or self.base}, []
+        values: dict[str, Any] = self.model_dump() | {"imu_body": self.imu_body or self.base}
+        lines = []
         joints = values.pop("joints")
         for key, value in values.items():
             lines += ["", f"# {_COMMENTS[key]}"] if key in _COMMENTS else []
@@ -62,6 +66,23 @@ def is_described(source: Path | str) -> bool:
     return (Path(source) / NAME).is_file()
 
 
+def files(folder: Path) -> list[Path]:
+    """What the robot is made of, relative to its folder, with the description last."""
+    spec, texts = mujoco.MjSpec.from_file(str(folder / MJCF_NAME)), [Path(MJCF_NAME)]
+    for text in texts:
+        for name in (x.attrib["file"] for x in ElementTree.parse(folder / text).iter("include")):
+            texts.append(Path(name) if (folder / name).exists() else text.parent / name)
+    found = [Path(spec.meshdir, x.file) for x in spec.meshes if x.file]
+    found += [Path(spec.texturedir, x.file) for x in spec.textures if x.file]
+    for path in (*texts, *found):
+        if path.is_absolute() or os.path.normpath(path).startswith(os.pardir + os.sep):
+            raise UserError(
+                f"{folder / MJCF_NAME} uses {path}; move that into {folder}, and name it from there"
+            )
+    return [*dict.fromkeys([*found, *texts]), Path(NAME)]
+
+
+@without_warnings()
 def load(folder: Path) -> Robot:
     described, mjcf = _read(folder / NAME), folder / MJCF_NAME
     if not mjcf.is_file():
@@ -95,10 +116,22 @@ def _read(path: Path) -> Description:
 
 
 def _check(robot: Robot) -> None:
-    parts = [*robot.joints, *robot.feet]
+    parts, base = [*robot.joints, *robot.feet], robot.model.body(robot.base)
+    if base.id != 1:
+        raise UserError(f"the base is {robot.base!r}; name the first body, {robot.model.body(1).name!r}")
+    if robot.feet and base.dofnum[0] != 6:
+        raise UserError(f"the base of a robot with feet must float; give it a <freejoint/> in {MJCF_NAME}")
+    if len(set(robot.feet)) < len(robot.feet):
+        raise UserError("feet names a body twice; name each once")
     for name in (name for pair in robot.sides for name in pair):
         if not any(part.startswith(name) for part in parts):
             raise unknown("joint or foot in sides", name, parts)
+    for group in (robot.joints, robot.feet):
+        for name in group:
+            if (other := robot.opposite(name)) not in group or robot.opposite(other) != name:
+                raise UserError(
+                    f"by sides, {name!r} is opposite {other!r}; pair each joint or foot with one other"
+                )
     for (name, joint), (low, high) in zip(robot.joints.items(), robot.joint_limits):
         if low < high and not low - 1e-6 <= joint.default_pos <= high + 1e-6:
             raise UserError(

@@ -1,5 +1,6 @@
 """The robots of MuJoCo Menagerie, by name. Their package downloads each when it is first used."""
 
+import difflib
 import os
 from pathlib import Path
 
@@ -9,8 +10,14 @@ from footwork.errors import UserError
 
 
 def has(name: str) -> bool:
-    """A file or folder of the same name wins."""
-    return name in mujoco_menagerie.names() and not os.path.lexists(name)
+    return name in mujoco_menagerie.names()
+
+
+def nearest(name: str) -> str | None:
+    """Names start with the maker's, which people leave out."""
+    names = mujoco_menagerie.names()
+    close = [x for x in names if x.endswith(f"_{name.lower()}")] or difflib.get_close_matches(name, names, 1)
+    return str(close[0]) if close else None
 
 
 def model_file(name: str) -> Path:
@@ -25,4 +32,5 @@ def model_file(name: str) -> Path:
 
 
 def version(name: str) -> str:
-    return str(mujoco_menagerie.get(name).oid)
+    """Tells the package's model from one in a clone."""
+    return f"{mujoco_menagerie.get(name).oid} {os.environ.get('MENAGERIE_ROOT', '')}"

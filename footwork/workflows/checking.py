@@ -115,7 +115,7 @@ def _on_model(
     if not path:
         raise UserError(f"footwork has no model of {policy.info.robot!r}; give one with --model")
     usual = scene.load(path, policy.info, legged=legged), policy, trials, seed
-    return Walking(*usual, command, each) if legged else Reaching(*usual)
+    return Reaching(*usual, ours) if ours and not legged else Walking(*usual, command, each)
 
 
 def _check_has_scene(policy: GraphFile, ours: Robot | None, model: Path | str | None) -> None:

@@ -75,10 +75,8 @@ class RunFolder:
         copy = self.path / ROBOT_NAME
         if description.is_described(copy):
             return
-        copy.mkdir(exist_ok=True)
-        if (source / "meshes").is_dir():
-            shutil.copytree(source / "meshes", copy / "meshes", dirs_exist_ok=True)
-        for name in (description.MJCF_NAME, description.NAME):
+        for name in description.files(source):
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source / name, copy / name)
 
     def prune(self, keep: int) -> None:

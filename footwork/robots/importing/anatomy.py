@@ -65,7 +65,8 @@ def find_pairs(mechanism: Mechanism, notes: Notes) -> dict[str, tuple[str, float
         for link in mechanism.links
         for x in link.joints
     ]
-    near_m, pairs = 0.02 * max(np.linalg.norm(pos) for _, _, pos, _ in placed) + 1e-4, {}
+    near_m = 0.02 * max(np.linalg.norm(pos) for _, _, pos, _ in placed) + 1e-4
+    pairs: dict[str, tuple[str, float]] = {}
     for joint, depth, pos, direction in placed:
         image = direction * _REFLECT * (-1 if joint.kind == "hinge" else 1)
         fitting = [
@@ -74,12 +75,15 @@ def find_pairs(mechanism: Mechanism, notes: Notes) -> dict[str, tuple[str, float
             for sign in (1.0, -1.0)
             if depth == other_depth and sign * image @ along > 0.995 and _alike(joint, other, sign)
         ]
-        distance, *pair = min(fitting, default=(np.inf, "", 0.0))
+        distance, opposite, sign = min(fitting, default=(np.inf, "", 0.0))
         if distance > near_m:
             notes.add("guess", f"The robot is not symmetric, as {joint.name} has no mirror image")
             return {}
-        pairs[joint.name] = tuple(pair)
-    return pairs if all(pairs[other][0] == name for name, (other, _) in pairs.items()) else {}  # type: ignore[return-value]
+        pairs[joint.name] = opposite, sign
+    if stray := next((name for name, (other, _) in pairs.items() if pairs[other][0] != name), None):
+        notes.add("guess", f"The robot is not symmetric, as {stray} has no mirror image of its own")
+        return {}
+    return pairs
 
 
 def _alike(joint: Axis, other: Axis, sign: float) -> bool:

@@ -21,6 +21,7 @@ Pairs = dict[str, tuple[str, float]]
 def describe(mechanism: Mechanism, floating: bool | None, feet: Sequence[str], notes: Notes) -> Description:
     """Changes the mechanism in place."""
     masses.repair(mechanism, notes)
+    masses.centre_base(mechanism)
     carriers = masses.weld(mechanism, notes)
     _check_size(mechanism)
     legs = _legs(mechanism, floating, feet, carriers, notes)
@@ -32,13 +33,17 @@ def describe(mechanism: Mechanism, floating: bool | None, feet: Sequence[str], n
     joints = gains.propose(mechanism, legs, joint_pos, height_m, notes)
     notes.add("guess", "The default pose, gains and action ranges in robot.toml, from the weight and size")
     sole_names = {leg.joints[0].name: _add_sole(mechanism, leg, sole) for leg, sole in zip(legs, soles)}
+    sides = (*_sides(pairs, {name: name for name in joints}), *_sides(pairs, sole_names))
+    paired = tuple(name for pair in sides for name in pair)
+    # Sides go by prefixes, so a part in the middle whose name starts as another's has to be listed too.
+    alike = [x for x in (*joints, *sole_names.values()) if x not in paired and x.startswith(paired)]
     return Description(
-        name=re.sub(r"[_-]description$", "", mechanism.name),
+        name=re.sub(r"(?<=.)[_-]description$", "", mechanism.name),
         base=mechanism.links[0].name,
         imu_body=_imu(mechanism, carriers, notes),
         feet=tuple(sole_names.values()),
         foot_height_m=round(max((sole.radius for sole in soles), default=0.0), 6),
-        sides=(*_sides(pairs, {name: name for name in joints}), *_sides(pairs, sole_names)),
+        sides=(*sides, *((name, name) for name in alike)),
         joints=joints,
     )
 
@@ -92,6 +97,7 @@ def _legs(
     if legs and not feet:
         notes.add("guess", "The feet, which --feet names otherwise", *(leg.foot.name for leg in legs))
     if legs:
+        notes.add("guess", f"The x axis of {mechanism.links[0].name} points forward, and its z axis up")
         mechanism.links[0].pose = np.eye(4)
     return legs
 
@@ -120,16 +126,12 @@ def _fit_colliders(
 
 def _add_sole(mechanism: Mechanism, leg: Leg, sole: Sole) -> str:
     """A body of its own, so that contact of the foot can be told from that of the shin."""
-    name = _unused(f"{leg.foot.name}_sole", mechanism)
+    name = mechanism.unused(f"{leg.foot.name}_sole")
     spheres = [shapes.sphere(corner, sole.radius) for corner in sole.corners]
     mechanism.links.insert(
         mechanism.links.index(leg.foot) + 1, Link(name, leg.foot.name, sole.pose, colliders=spheres)
     )
     return name
-
-
-def _unused(name: str, mechanism: Mechanism) -> str:
-    return _unused(f"{name}_", mechanism) if any(link.name == name for link in mechanism.links) else name
 
 
 def _imu(mechanism: Mechanism, carriers: dict[str, str], notes: Notes) -> str | None:

@@ -20,6 +20,8 @@ SPEED = {"hinge": 20.0, "slide": 1.0}
 _SHARES_OF_EFFORT = {"armature": 3e-4, "damping": 3e-3, "friction": 6e-3}
 _SLOWEST_RAD_S = 2 * math.pi * 3
 _LEG_SATURATION_RAD = 0.4
+_AMPLE = 3.0
+"""A torque limit over this many times any joint's need is a placeholder, and says nothing of the motor."""
 
 
 def propose(
@@ -28,11 +30,15 @@ def propose(
     """Also fills in the joints' own missing figures."""
     poses, proposed = mechanism.poses(joint_pos), {}
     weight_nm = mechanism.mass * GRAVITY * height_m
+    loads = {x: _load(mechanism, poses, link, x) for link in mechanism.links for x in link.joints}
     for link in mechanism.links:
         for joint in link.joints:
             leg = next((leg for leg in legs if joint in leg.joints and joint.kind == "hinge"), None)
-            inertia, gravity = _load(mechanism, poses, link, joint)
-            _fill_in(joint, weight_nm / 2 if leg else 3 * gravity, notes)
+            inertia, gravity = loads[joint]
+            heaviest = max(
+                weight_nm / 2, *(3 * x for other, (_, x) in loads.items() if other.kind == joint.kind)
+            )
+            _fill_in(joint, weight_nm / 2 if leg else 3 * gravity, _AMPLE * max(heaviest, 0.5), notes)
             if not joint.driven:
                 continue
             if leg:
@@ -84,7 +90,7 @@ def _load(mechanism: Mechanism, poses: dict[str, np.ndarray], link: Link, joint:
     return float(inertia), moment * GRAVITY
 
 
-def _fill_in(joint: Axis, needed_effort: float, notes: Notes) -> None:
+def _fill_in(joint: Axis, needed_effort: float, ample_effort: float, notes: Notes) -> None:
     if not joint.effort:
         joint.effort = float(f"{max(needed_effort, 0.5):.2g}")
         if joint.driven:
@@ -94,7 +100,11 @@ def _fill_in(joint: Axis, needed_effort: float, notes: Notes) -> None:
     if not joint.velocity:
         joint.velocity = SPEED[joint.kind]
         notes.add("guess", "Speed limits. Put the motors' own in robot.toml", joint.name)
+    if joint.effort > 3 * ample_effort:
+        notes.add("warning", "Torque limits far above any load. Put the motors' own in robot.xml", joint.name)
     for name, share in _SHARES_OF_EFFORT.items():
         if not getattr(joint, name):
-            setattr(joint, name, float(f"{share * joint.effort:.2g}"))
-            notes.add("guess", f"The {name} of joints, as {share:g} times their torque limit", joint.name)
+            setattr(joint, name, float(f"{share * min(joint.effort, ample_effort):.2g}"))
+            notes.add(
+                "guess", f"The {name} of joints, as up to {share:g} times their torque limit", joint.name
+            )

@@ -1,7 +1,8 @@
 """The import, from the user's file to the robot's folder."""
 
-import shutil
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from footwork.robots.importing.mechanism import MAX_JOINTS, Mechanism
 from footwork.robots.importing.notes import Note, Notes
 from footwork.robots.importing.standing import try_standing
 from footwork.robots.importing.writing import files_of
+from footwork.robots.quiet import without_warnings
 
 REPORT_NAME = "report.txt"
 _READERS = {"robot": urdf.read, "mujoco": mjcf.read}
@@ -45,6 +47,7 @@ class Imported:
         )
 
 
+@without_warnings()  # MuJoCo would log them in the working directory
 def import_robot(
     source: Path | str,
     out: Path | str,
@@ -58,17 +61,12 @@ def import_robot(
     `floating` and `feet` replace the guesses. `packages` are folders to look in for package:// meshes.
     """
     folder, notes = Path(out), Notes()
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+    if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise UserError(f"{folder} exists and is not an empty folder; choose another --out")
-    path = menagerie.model_file(str(source)) if menagerie.has(str(source)) else Path(source)
-    mechanism = _read(path, tuple(Path(x).absolute() for x in packages), notes)
+    mechanism = _read(_file_of(source), tuple(Path(x).absolute() for x in packages), notes)
     described = describe(mechanism, floating, feet, notes)
     files = files_of(mechanism, described.joints) | {description.NAME: described.toml().encode()}
-    existed = folder.exists()
-    try:
-        for name, data in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(data)
+    with _written(folder, files | {REPORT_NAME: b""}):
         robot = description.load(folder)
         mass_kg, facts = float(robot.model.body_mass.sum()), (robot.base, bool(mechanism.floating))
         parts = tuple(robot.joints), robot.feet
@@ -76,12 +74,35 @@ def import_robot(
             folder, robot.name, mass_kg, *facts, *parts, *try_standing(robot), tuple(notes.all())
         )
         (folder / REPORT_NAME).write_text(f"{result}\n", "utf-8")
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)  # all of it is ours
-        if existed:
-            folder.mkdir(exist_ok=True)
-        raise
     return result
+
+
+@contextmanager
+def _written(folder: Path, files: dict[str, bytes]) -> Iterator[None]:
+    """After a failure, the files are gone again, and so are the folders that were made for them."""
+    paths = {folder / name: data for name, data in files.items()}
+    new_folders = {x for path in paths for x in path.parents if not x.exists()}
+    try:
+        for path, data in paths.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+        yield
+    except BaseException:
+        for path in (*paths, *sorted(new_folders, reverse=True)):
+            with suppress(OSError):
+                path.unlink() if path in paths else path.rmdir()
+        raise
+
+
+def _file_of(source: Path | str) -> Path:
+    path = Path(source)
+    if menagerie.has(str(source)) and not path.is_file():
+        return menagerie.model_file(str(source))
+    if path.is_dir():
+        raise UserError(f"{path} is a folder; give the URDF or MJCF file in it")
+    if not path.exists() and not path.suffix and (close := menagerie.nearest(str(source))):
+        raise UserError(f"there is no file {path}; did you mean Menagerie's {close}?")
+    return path
 
 
 def _read(path: Path, packages: tuple[Path, ...], notes: Notes) -> Mechanism:
@@ -90,8 +111,12 @@ def _read(path: Path, packages: tuple[Path, ...], notes: Notes) -> Mechanism:
         raise root.error(f"<{root.tag}> starts neither a URDF (<robot>) nor an MJCF (<mujoco>); convert it")
     mechanism = _READERS[root.tag](root, path, packages, notes)
     joints = {joint.name: joint for joint in mechanism.joints}
-    if not any(joint.driven for joint in joints.values()) or len(joints) > MAX_JOINTS:
-        raise UserError(f"{path} has {len(joints)} joints; give up to {MAX_JOINTS}, and one with a motor")
+    if len(joints) > MAX_JOINTS:
+        raise UserError(f"{path} has {len(joints)} joints that move; give a robot of up to {MAX_JOINTS}")
+    if not any(joint.driven for joint in joints.values()):
+        raise UserError(f"{path} has no hinge or slide that a motor could drive; give a robot with one")
+    for link in (x for x in mechanism.links if x.name == "world" and x.joints):
+        raise UserError(f"{path}: the link {link.name!r} moves, but MuJoCo keeps that name; rename it")
     for joint in (x for x in joints.values() if x.follows):
         leader, seen = joint, set()
         while leader.follows:

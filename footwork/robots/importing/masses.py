@@ -3,7 +3,7 @@
 import numpy as np
 
 from footwork.errors import UserError
-from footwork.robots.importing.mechanism import Link, Mechanism, transformed
+from footwork.robots.importing.mechanism import Link, Mechanism, pose_of, transformed
 from footwork.robots.importing.notes import Notes
 from footwork.robots.importing.shapes import outline
 
@@ -35,9 +35,23 @@ def repair(mechanism: Mechanism, notes: Notes) -> None:
         notes.add("repair", f"The moments of inertia of {link.name} were {how}: {old} became {new} kg m^2")
 
 
+def centre_base(mechanism: Mechanism) -> None:
+    """Move the origin of an empty first link, such as a footprint on the floor, to the body that it holds."""
+    root = body = mechanism.links[0]
+    while not (body.mass or body.visuals or body.colliders):
+        held = [link for link in mechanism.links if link.parent == body.name]
+        if len(held) != 1 or held[0].joints:
+            break
+        body = held[0]
+    if body is not root:
+        shift = pose_of(mechanism.poses({})[body.name][:3, 3])
+        root.pose, mechanism.links[1].pose = root.pose @ shift, np.linalg.inv(shift) @ mechanism.links[1].pose
+
+
 def weld(mechanism: Mechanism, notes: Notes) -> dict[str, str]:
     """Move each fixed link's mass and shapes to the link that carries it. Returns each link's carrier."""
-    carriers, poses = {}, {}
+    carriers: dict[str, str] = {}
+    poses: dict[str, np.ndarray] = {}
     for link in mechanism.links:
         if link.parent is not None:
             link.parent, link.pose = carriers[link.parent], poses[link.parent] @ link.pose

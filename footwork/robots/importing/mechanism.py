@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 GREY = (0.7, 0.7, 0.72, 1.0)
-MAX_LINKS, MAX_JOINTS = 1000, 150
+MAX_LINKS, MAX_JOINTS, MAX_TRIANGLES = 1000, 150, 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +87,10 @@ class Mechanism:
 
     def link(self, name: str) -> Link:
         return next(link for link in self.links if link.name == name)
+
+    def unused(self, name: str) -> str:
+        """A name for a new link."""
+        return self.unused(f"{name}_") if any(link.name == name for link in self.links) else name
 
     def chain(self, name: str) -> list[Link]:
         """From the base to this link."""

@@ -18,6 +18,7 @@ MAX_BYTES = 200_000_000
 KINDS = (".stl", ".obj", ".dae", ".ply", ".glb", ".off")
 _SEARCH_PATHS = ("ROS_PACKAGE_PATH", "AMENT_PREFIX_PATH")
 _LEVELS_UP = 3
+_PACKAGED = ("package://", "model://")
 
 
 class Unusable(UserError):
@@ -28,10 +29,11 @@ def locate(name: str, description: Path, packages: tuple[Path, ...] = ()) -> Pat
     """Letter case is ignored where nothing fits exactly, since many files were written on Windows."""
     places = list(dict.fromkeys(_places(name.replace("\\", "/"), description.absolute().parent, packages)))
     for path in (*places, *map(_in_any_case, places)):
-        if os.path.isfile(path):  # noqa: PTH113 (it never raises)
+        if xml_text.is_file(path):
             return path
-    tried = ", ".join(str(path) for path in places)
-    raise Unusable(f"{name} is not at {tried}; put it there, or give its package's folder with --packages")
+    tried = ", ".join(dict.fromkeys(map(os.path.normpath, places)))
+    or_else = ", or give its package's folder with --packages" if name.startswith(_PACKAGED) else ""
+    raise Unusable(f"{name} is not at {tried}; put it there{or_else}".replace("\n", " "))
 
 
 def load(path: Path) -> list[Solid]:
@@ -68,7 +70,7 @@ def _places(name: str, folder: Path, packages: tuple[Path, ...]) -> Iterator[Pat
         yield from (folder / spelling for spelling in spellings)
         yield from (folder.parent / spelling for spelling in spellings)
         yield folder / "meshes" / Path(rest).name
-    elif scheme in ("package", "model"):
+    elif name.startswith(_PACKAGED):
         package, _, inside = rest.partition("/")
         above = [folder, *folder.parents]
         listed = [Path(x) for key in _SEARCH_PATHS for x in os.environ.get(key, "").split(os.pathsep) if x]
@@ -85,7 +87,7 @@ def _places(name: str, folder: Path, packages: tuple[Path, ...]) -> Iterator[Pat
 
 def _in_any_case(path: Path) -> Path:
     def descend(folder: Path, part: str) -> Path:
-        if os.path.exists(folder / part) or not os.access(folder, os.R_OK) or not folder.is_dir():  # noqa: PTH110
+        if os.path.lexists(folder / part) or not os.access(folder, os.R_OK) or not folder.is_dir():
             return folder / part
         return next((x for x in sorted(folder.iterdir()) if x.name.lower() == part.lower()), folder / part)
 
@@ -94,9 +96,25 @@ def _in_any_case(path: Path) -> Path:
 
 def _collada_unit(path: Path) -> float:
     """As in ROS, the file's unit counts and its up axis does not. Reading it also refuses entities."""
-    asset = xml_text.read(path, MAX_BYTES).child("asset")
+    root = xml_text.read(path, MAX_BYTES)
+    _check_instances(root)
+    asset = root.child("asset")
     unit = None if asset is None else asset.child("unit")
     return 1.0 if unit is None else unit.number("meter", 1.0)
+
+
+def _check_instances(root: xml_text.Node) -> None:
+    """A COLLADA node may repeat others, which multiplies as entities do."""
+    by_url = {f"#{node.get('id')}": node for node in root.iter("node")}
+    waiting = list(root.iter("node"))
+    for _ in range(xml_text.MAX_ELEMENTS):
+        if not waiting:
+            return
+        if (node := waiting.pop()).tag == "instance_node":
+            waiting += [by_url[url]] if (url := node.get("url")) in by_url else []
+        else:
+            waiting += [x for x in node if x.tag in ("node", "instance_node")]
+    raise root.error("the mesh's nodes repeat each other without end; export it as plain triangles")
 
 
 def _colour(mesh: trimesh.Trimesh) -> tuple[float, ...]:

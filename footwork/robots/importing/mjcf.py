@@ -1,6 +1,7 @@
 """Reading an MJCF, through MuJoCo's compiler."""
 
 import io
+import posixpath
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -10,23 +11,34 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 from footwork.errors import UserError
-from footwork.robots.importing import meshes, xml_text
-from footwork.robots.importing.mechanism import GREY, MAX_LINKS, Axis, Link, Mechanism, Solid, pose_of
+from footwork.robots.importing import includes, meshes
+from footwork.robots.importing.mechanism import (
+    GREY,
+    MAX_LINKS,
+    MAX_TRIANGLES,
+    Axis,
+    Link,
+    Mechanism,
+    Solid,
+    pose_of,
+)
 from footwork.robots.importing.notes import Notes
 from footwork.robots.importing.xml_text import Node
 
-MAX_INCLUDES = 200
 _JOINTS = {mujoco.mjtJoint.mjJNT_HINGE: "hinge", mujoco.mjtJoint.mjJNT_SLIDE: "slide"}
 _SIZES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3}
 _GENERATORS = ("replicate", "composite", "flexcomp", "attach", "plugin")
 """They make files of any size from a few lines, or bring in others."""
-_UNUSED = ("texture", "hfield", "skin", "sensor", "custom", "visual")
+_UNUSED = ("texture", "hfield", "skin", "sensor", "custom", "visual", "size", "model", "layer")
+"""Some would have MuJoCo open files, or take any amount of memory."""
 
 
 def read(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> Mechanism:
-    _expand_includes(root, path, [path.resolve()], [])
+    includes.expand(root, path)
     for node in _nodes(root, *_GENERATORS):
         raise node.error(f"<{node.tag}> is not imported; have MuJoCo save the model as plain XML, without it")
+    for node in (x for x in _nodes(root, "mesh") if "builtin" in x.attrib):
+        raise node.error("built-in meshes are not imported; use a primitive, or a mesh file")
     if len(_nodes(root, "body")) > MAX_LINKS:
         raise root.error(f"the model has over {MAX_LINKS} bodies; give one robot")
     given = _given_inertias(root)
@@ -37,14 +49,17 @@ def read(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> Me
         raise UserError(f"{path} has no body with a joint; give a robot's model")
     for body in set(model.body_rootid.tolist()) - {0, base}:
         notes.add("left out", "Objects beside the robot", _name(model.body(body), "body"))
+    shown = model.geom_dataid[model.geom_type == mujoco.mjtGeom.mjGEOM_MESH]
+    if model.mesh_facenum[shown].sum() > MAX_TRIANGLES:
+        raise root.error(f"the meshes come to over {MAX_TRIANGLES:,} triangles; simplify them")
     links = [_link(model, body, path, notes) for body in bodies]
     for link in links:
         link.inertia = given.get(link.name, link.inertia)
     floating = bool(model.body_dofnum[base] == 6 and model.body_jntnum[base] == 1)
-    if links[0].joints:  # the base needs to be a link that no motor moves
-        links[0].parent = "mount"
-        links.insert(0, Link("mount"))
     mechanism = Mechanism(root.get("model", "").strip() or path.stem, path, links, floating)
+    if links[0].joints:  # the base needs to be a link that no motor moves
+        links[0].parent = mechanism.unused("mount")
+        links.insert(0, Link(links[0].parent))
     _couple(model, mechanism, notes)
     if model.nkey:
         rest = {
@@ -58,29 +73,15 @@ def _nodes(root: Node, *tags: str) -> list[Node]:
     return [node for node in root.iter() if isinstance(node, Node) and node.tag in tags]
 
 
-def _expand_includes(root: Node, main: Path, above: list[Path], seen: list[Path]) -> None:
-    for parent in [node for node in root.iter() if node.find("include") is not None]:
-        children: list[ElementTree.Element] = []
-        for node in parent:
-            if not (isinstance(node, Node) and node.tag == "include"):
-                children.append(node)
-                continue
-            name = node.need("file").replace("\\", "/")
-            path = next((x for x in (main.parent / name, above[-1].parent / name) if x.is_file()), None)
-            if path is None:
-                raise node.error(f"there is no {main.parent / name} to include; check the path")
-            if path.resolve() in seen + above or len(seen) >= MAX_INCLUDES:
-                fault = "includes itself" if path.resolve() in above else "is included once too often"
-                raise node.error(f"{name} {fault}; include each file once, and at most {MAX_INCLUDES}")
-            seen.append(path.resolve())
-            _expand_includes(inner := xml_text.read(path), main, [*above, path.resolve()], seen)
-            children += inner
-        parent[:] = children
+def _options(root: Node) -> dict[str, str]:
+    return {key: value for node in _nodes(root, "compiler") for key, value in node.attrib.items()}
 
 
 def _given_inertias(root: Node) -> dict[str, np.ndarray]:
     """Take named bodies' tensors out, since MuJoCo would refuse an impossible one, or repair it unseen."""
-    given = {}
+    given: dict[str, np.ndarray] = {}
+    if (options := _options(root)).get("inertiafromgeom") == "true" or "settotalmass" in options:
+        return given  # the tensors are not the ones that count
     for body in _nodes(root, "body"):
         node = body.child("inertial")
         if (
@@ -101,25 +102,28 @@ def _given_inertias(root: Node) -> dict[str, np.ndarray]:
 
 def _compile(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> mujoco.MjModel:
     """MuJoCo opens no file itself: it gets the text, and each mesh as an OBJ."""
-    options = {key: value for node in _nodes(root, "compiler") for key, value in node.attrib.items()}
-    folder, assets, lost = options.get("meshdir", options.get("assetdir", "")), {}, {}
+    options, lost = _options(root), {}
+    folder = options.get("meshdir", options.get("assetdir", "")).replace("\\", "/")
+    assets: dict[str, bytes] = {}
     for node in _nodes(root, "compiler"):
         node.attrib = {key: x for key, x in node.attrib.items() if not key.endswith("dir")}
         node.attrib |= {"fusestatic": "false", "discardvisual": "false"}
     for node in (x for x in _nodes(root, "mesh") if "file" in x.attrib):
-        file = Path(folder, node.need("file").replace("\\", "/"))
-        name = node.attrib.setdefault("name", file.stem)
+        file = node.need("file").replace("\\", "/")
+        name = node.attrib.setdefault("name", Path(file).stem)
         try:
-            parts = meshes.load(meshes.locate(str(file), path, packages))
+            parts = meshes.load(
+                meshes.locate(file if "://" in file else posixpath.join(folder, file), path, packages)
+            )
             mesh = trimesh.util.concatenate([trimesh.Trimesh(x.vertices, x.faces) for x in parts])
         except meshes.Unusable as error:
             lost[name], mesh = node.error(str(error)), trimesh.creation.box((1e-3,) * 3)
         node.attrib.pop("content_type", None)
         node.set("file", f"{len(assets)}.obj")
         assets[node.need("file")] = mesh.export(file_type="obj", include_normals=False).encode()
-    for node in root.iter():
-        node[:] = [x for x in node if x.tag not in (*_UNUSED, "layer") and x.get("type") != "hfield"]
-        node.attrib.pop("texture", None)
+    for part in root.iter():
+        part[:] = [x for x in part if x.tag not in _UNUSED and x.get("type") != "hfield"]
+        part.attrib.pop("texture", None)
     text = io.StringIO()
     ElementTree.ElementTree(root).write(text, "unicode")
     try:
@@ -127,17 +131,22 @@ def _compile(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -
     except ValueError as error:
         reason = " ".join(str(error).replace(", line 1", "").split())[:300]
         raise UserError(f"MuJoCo cannot load {path}: {reason}; correct that") from error
-    _hide_lost(model, lost, notes)
+    weighed = {body.get("name") for body in _nodes(root, "body") if body.children("inertial")}
+    _hide_lost(model, lost, weighed, notes)
     return model
 
 
-def _hide_lost(model: mujoco.MjModel, lost: dict[str, UserError], notes: Notes) -> None:
-    for geom in np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_MESH):
+def _hide_lost(
+    model: mujoco.MjModel, lost: dict[str, UserError], weighed: set[str | None], notes: Notes
+) -> None:
+    for geom in np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_MESH).tolist():
         if error := lost.get(model.mesh(model.geom_dataid[geom]).name):
             body = _name(model.body(model.geom_bodyid[geom]), "body")
             if _collides(model, geom):
                 raise UserError(f"a collider of the body {body!r}: {error}")
             notes.add("left out", f"A visual mesh, at {error}. Links", body)
+            if body not in weighed:
+                notes.add("warning", "Masses that come from shapes lack the missing meshes' share", body)
             model.geom_group[geom] = 5
 
 
@@ -166,12 +175,12 @@ def _link(model: mujoco.MjModel, index: int, path: Path, notes: Notes) -> Link:
         body.ipos.copy(),
     )
     link.inertia = axes * body.inertia @ axes.T
-    for j in np.flatnonzero(model.jnt_bodyid == index):
+    for j in np.flatnonzero(model.jnt_bodyid == index).tolist():
         if mujoco.mjtJoint(model.jnt_type[j]) in _JOINTS:
             link.joints.append(_axis(model, j))
         elif model.jnt_type[j] != mujoco.mjtJoint.mjJNT_FREE:
             raise UserError(f"{path}: the body {link.name!r} has a ball joint; make it three hinges")
-    for geom in np.flatnonzero(model.geom_bodyid == index):
+    for geom in np.flatnonzero(model.geom_bodyid == index).tolist():
         if (solid := _solid(model, geom)) is None:
             notes.add("left out", "Shapes of a kind that is not imported, on the links", link.name)
             continue
@@ -226,11 +235,11 @@ def _solid(model: mujoco.MjModel, index: int) -> Solid | None:
 
 def _couple(model: mujoco.MjModel, mechanism: Mechanism, notes: Notes) -> None:
     joints = {joint.name: joint for joint in mechanism.joints}
-    for i in np.flatnonzero(model.eq_active0):
+    for i in np.flatnonzero(model.eq_active0).tolist():
         if model.eq_type[i] != mujoco.mjtEq.mjEQ_JOINT or model.eq_obj2id[i] < 0:
             raise UserError(
-                f"{mechanism.source}: {_name(model.equality(i), 'equality')!r} closes a loop or holds a part; "
-                "only equalities between two joints are imported, so delete it"
+                f"{mechanism.source}: {_name(model.equality(i), 'equality')!r} closes a loop or holds a "
+                "part; only equalities between two joints are imported, so delete it"
             )
         pair = [joints.get(_name(model.joint(j), "joint")) for j in (model.eq_obj1id[i], model.eq_obj2id[i])]
         follower, leader = pair
@@ -238,11 +247,11 @@ def _couple(model: mujoco.MjModel, mechanism: Mechanism, notes: Notes) -> None:
             # MuJoCo's polynomial is between the distances from the two references.
             polynomial = np.polynomial.Polynomial(model.eq_data[i, :5])
             shifted = polynomial(np.polynomial.Polynomial([-leader.reference, 1])) + follower.reference
-            follower.follows = leader.name, tuple(shifted.coef.tolist())
+            follower.follows = leader.name, tuple(np.real(shifted.coef).tolist())
             leader.driven, follower.driven = leader.driven or follower.driven, False
     for i in range(model.ntendon):
         notes.add(
-            "left out", "Tendons; their joints get motors of their own", _name(model.tendon(i), "tendon")
+            "left out", "Tendons; the joints of a fixed one get motors", _name(model.tendon(i), "tendon")
         )
     for joint in joints.values():
         if not (joint.driven or joint.follows):

@@ -1,5 +1,6 @@
 """Reading a URDF. MuJoCo's own reader finds no packages, and gives mass to links that have none."""
 
+import shlex
 from collections import defaultdict
 from dataclasses import replace
 from functools import cache
@@ -10,9 +11,17 @@ from scipy.spatial.transform import Rotation
 
 from footwork.errors import UserError
 from footwork.robots.importing import meshes
-from footwork.robots.importing.mechanism import MAX_LINKS, Axis, Link, Mechanism, Solid, pose_of
+from footwork.robots.importing.mechanism import (
+    MAX_LINKS,
+    MAX_TRIANGLES,
+    Axis,
+    Link,
+    Mechanism,
+    Solid,
+    pose_of,
+)
 from footwork.robots.importing.notes import Notes
-from footwork.robots.importing.xml_text import Node
+from footwork.robots.importing.xml_text import LARGEST, Node
 
 _KINDS = ("revolute", "continuous", "prismatic", "fixed", "floating")
 
@@ -33,21 +42,26 @@ def read(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> Me
     if floating and (len(floating) > 1 or len(children) > 1 or not _holds(root, floating[0], children[0])):
         raise UserError(f"{path}: the joint {floating[-1]!r} floats; only the base may, so make it fixed")
     if floating:
+        if ordered[0].mass:
+            notes.add("left out", "The link above the floating joint, and its mass", ordered[0].name)
+        children[0].pose = np.eye(4)
         children[0].parent, mechanism.links, mechanism.floating = None, ordered[1:], True
     elif ordered[0].name.lower() == "world":
-        ordered[0].name, mechanism.floating = "mount", False  # MuJoCo has a world of its own
+        ordered[0].name, mechanism.floating = mechanism.unused("mount"), False  # MuJoCo has its own world
         for link in children:
-            link.parent = "mount"
+            link.parent = ordered[0].name
     return mechanism
 
 
 def _refuse_xacro(root: Node, path: Path) -> None:
+    read = {node for part in root if part.tag in ("link", "joint") for node in part.iter()}
     for node in root.iter():
-        if node.tag.startswith("xacro:") or any("${" in x or "$(" in x for x in node.attrib.values()):
+        unexpanded = node in read and any("${" in x or "$(" in x for x in node.attrib.values())
+        if unexpanded or node.tag.startswith("xacro:"):
             assert isinstance(node, Node)
             raise node.error(
                 "this is xacro, which can run code, so expand it yourself and import the result: "
-                f"pip install xacrodoc && xacrodoc {path.name} > robot.urdf"
+                f"pip install xacrodoc && xacrodoc {shlex.quote(str(path))} > robot.urdf"
             )
 
 
@@ -99,11 +113,11 @@ def _attach(node: Node, links: dict[str, Link], notes: Notes) -> bool:
 
 def _axes(node: Node, name: str, kind: str, notes: Notes) -> list[Axis]:
     axis, limit, dynamics = (next(iter(node.children(x)), Node(x)) for x in ("axis", "limit", "dynamics"))
-    direction, low, high = (
-        axis.numbers("xyz", 3, (1, 0, 0)),
-        limit.number("lower", 0),
-        limit.number("upper", 0),
-    )
+    direction = axis.numbers("xyz", 3, (1, 0, 0))
+    # Converters write a huge number, or inf, where there is no limit.
+    low, high, *most = (limit.number(key, 0, np.inf) for key in ("lower", "upper", "effort", "velocity"))
+    low, high = np.clip([low, high], -LARGEST, LARGEST).tolist()
+    effort, velocity = (x if 0 < x < LARGEST else 0.0 for x in most)
     if np.linalg.norm(direction) < 1e-9:
         raise axis.error(f"the joint {name!r} has an axis of no length; give it a direction")
     if kind != "continuous" and low > high:
@@ -114,9 +128,11 @@ def _axes(node: Node, name: str, kind: str, notes: Notes) -> list[Axis]:
         name,
         "slide" if kind == "prismatic" else "hinge",
         direction / np.linalg.norm(direction),
-        None if kind == "continuous" or low == high else (low, high),
-        **{key: max(limit.number(key, 0), 0) for key in ("effort", "velocity")},  # type: ignore[arg-type]
-        **{key: max(dynamics.number(key, 0), 0) for key in ("damping", "friction")},  # type: ignore[arg-type]
+        None if kind == "continuous" or high - low in (0, 2 * LARGEST) else (low, high),
+        effort=effort,
+        velocity=velocity,
+        damping=max(dynamics.number("damping", 0), 0),
+        friction=max(dynamics.number("friction", 0), 0),
     )
     if (mimic := node.child("mimic")) is not None:
         joint.follows = mimic.need("joint"), (mimic.number("offset", 0), mimic.number("multiplier", 1))
@@ -156,6 +172,7 @@ class _Solids:
     def __init__(self, root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> None:
         self._notes = notes
         self._load = cache(lambda name: meshes.load(meshes.locate(name, path, packages)))
+        self._triangles = 0
         coloured = [x for x in root.iter("material") if isinstance(x, Node) and x.children("color")]
         self._palette = {x.get("name"): x for x in coloured}
 
@@ -197,6 +214,12 @@ class _Solids:
         scale = np.full(3, shape.number("scale")) if uniform else shape.numbers("scale", 3, (1, 1, 1))
         order = -1 if scale.prod() < 0 else 1  # a mirror image turns the triangles inside out
         parts = self._load(shape.need("filename"))
+        self._triangles += sum(len(x.faces) for x in parts)
+        if self._triangles > MAX_TRIANGLES:
+            raise shape.error(f"the meshes come to over {MAX_TRIANGLES:,} triangles; simplify them")
+        if not scale.all():
+            self._notes.add("left out", "Shapes of no size", shape.place)
+            return []
         return [replace(x, vertices=x.vertices * scale, faces=x.faces[:, ::order]) for x in parts]
 
     def _painted(self, solid: Solid, node: Node) -> Solid:

@@ -19,7 +19,8 @@ _CLASSES = {
 
 def files_of(mechanism: Mechanism, joints: Mapping[str, JointDescription]) -> dict[str, bytes]:
     """By their paths in the robot's folder, none of which comes from the user's file."""
-    root, files = Element("mujoco", model=mechanism.name), {}
+    root = Element("mujoco", model=mechanism.name)
+    files: dict[str, bytes] = {}
     root.append(Comment(" The gains in robot.toml replace those here. Colliders meet only the ground. "))
     SubElement(root, "compiler", angle="radian")
     SubElement(root, "option", _OPTIONS)

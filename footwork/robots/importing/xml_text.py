@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from pathlib import Path
 from xml.etree import ElementTree
@@ -12,6 +13,8 @@ import numpy as np
 from footwork.errors import UserError
 
 MAX_BYTES, MAX_DEPTH, MAX_ELEMENTS = 20_000_000, 200, 200_000
+LARGEST = 1e6
+"""No robot has a length, a mass or an inertia beyond it, and sums of such do not overflow."""
 
 
 class Node(ElementTree.Element):
@@ -32,7 +35,9 @@ class Node(ElementTree.Element):
     def children(self, tag: str) -> list["Node"]:
         return [node for node in self if isinstance(node, Node) and node.tag == tag]
 
-    def numbers(self, key: str, count: int, default: tuple[float, ...] | None = None) -> np.ndarray:
+    def numbers(
+        self, key: str, count: int, default: tuple[float, ...] | None = None, largest: float = LARGEST
+    ) -> np.ndarray:
         if default is not None and not self.get(key, "").strip():
             return np.array(default, float)
         text = self.need(key)
@@ -40,17 +45,29 @@ class Node(ElementTree.Element):
             values = [float(word) for word in text.replace(", ", " ").split()]
         except ValueError:
             values = []
-        if len(values) != count or not all(map(math.isfinite, values)):
-            wanted = "a finite number" if count == 1 else f"{count} finite numbers"
+        if len(values) != count or not all(abs(x) <= largest for x in values):
+            wanted = ("a number" if count == 1 else f"{count} numbers") + f" within {largest:g}" * (
+                largest < math.inf
+            )
             raise self.error(f"{key} of <{self.tag}> is {text[:60]!r}; write {wanted}, such as 0.5")
         return np.array(values)
 
-    def number(self, key: str, default: float | None = None) -> float:
-        return float(self.numbers(key, 1, None if default is None else (default,))[0])
+    def number(self, key: str, default: float | None = None, largest: float = LARGEST) -> float:
+        return float(self.numbers(key, 1, None if default is None else (default,), largest)[0])
+
+
+def over_limit(elements: int) -> str:
+    limit = f"{MAX_ELEMENTS:,} elements" if elements > MAX_ELEMENTS else f"{MAX_DEPTH} levels of nesting"
+    return f"the file has over {limit}; give one robot's description"
+
+
+def is_file(path: Path) -> bool:
+    """False for a name that is too long, where `Path.is_file` raises."""
+    return os.path.isfile(path)  # noqa: PTH113
 
 
 def read_bytes(path: Path, most: int) -> bytes:
-    if not path.is_file():
+    if not is_file(path):
         raise UserError(f"there is no file {path}; check the path")
     if path.stat().st_size > most:
         raise UserError(f"{path} is over the limit of {most // 10**6} MB; make it smaller")
@@ -70,8 +87,7 @@ def read(path: Path, most_bytes: int = MAX_BYTES) -> Node:
         nonlocal count
         count += 1
         if len(open_nodes) > MAX_DEPTH or count > MAX_ELEMENTS:
-            limit = f"{MAX_ELEMENTS:,} elements" if count > MAX_ELEMENTS else f"{MAX_DEPTH} levels of nesting"
-            raise UserError(f"{place()}: the file has over {limit}; give one robot's description")
+            raise UserError(f"{place()}: {over_limit(count)}")
         node = Node(tag, attributes)
         node.place = place()
         open_nodes[-1].append(node)

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import mujoco
 import numpy as np
 
-from footwork import robots
 from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyFile
 from footwork.robots import Robot
@@ -46,10 +45,10 @@ class Reaching:
     levels = 8
     axes: Mapping[str, Axis] = ARM_AXES
 
-    def __init__(self, scene: Scene, policy: PolicyFile, trials: int, seed: int) -> None:
+    def __init__(self, scene: Scene, policy: PolicyFile, trials: int, seed: int, robot: Robot) -> None:
         self._scene, self._policy, self._seed = scene, policy, seed
         # Links are found through their joints, whose names every model of the arm shares.
-        ours = robots.load(policy.info.robot).model
+        ours = robot.model
         wrist = ours.joint(ours.body_jntadr[ours.site(SITE).bodyid[0]]).name
         self._hand, self._point = int(scene.model.joint(wrist).bodyid[0]), ours.site(SITE).pos.copy()
         self._base = int(scene.model.body_parentid[scene.model.joint(policy.info.joint_names[0]).bodyid[0]])
