@@ -1,0 +1,111 @@
+"""Legs, sides, the stance, and the test of it."""
+
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import pytest
+
+from footwork import robots
+from footwork.robots.importing.standing import try_standing
+from footwork.tasks import registry
+from footwork.tasks.locomotion.walk import feet_b, gait_offsets
+from tests.importing.files import arm, imported, inertial, joint, link, notes, refusal, urdf, walker
+
+
+def biped(size=1.0):
+    """With flat feet, and arms that are drawn stretched out."""
+    lines = [link("trunk", inertial(10, (0.1,) * 3, f"0 0 {0.1 * size}"))]
+    sole = (
+        '<collision><origin xyz="0.02 0 -0.03"/><geometry><box size="0.2 0.1 0.02"/></geometry></collision>'
+    )
+    strong = '<limit lower="-2" upper="2" effort="90" velocity="20"/>'
+    for side, y in (("a", 1), ("b", -1)):
+        drops = [f"0 {0.1 * y} 0", "0 0 0", *[f"0 0 {-0.3 * size}"] * 2, "0 0 0"]
+        for i, (at, axis) in enumerate(zip(drops, ["1 0 0", *["0 1 0"] * 3, "1 0 0"])):
+            parent = f"{side}{i - 1}" if i else "trunk"
+            lines += [link(f"{side}{i}", inertial(), sole * (i == 4))]
+            lines += [joint(f"{side}{i}", parent, f"{side}{i}", at=at, axis=axis, limit=strong)]
+        lines += [link(f"{side}_{x}", inertial(0.5, at=f"0 {0.1 * y} 0")) for x in ("arm", "hand")]
+        for parent, part, axis in (("trunk", "arm", "1 0 0"), (f"{side}_arm", "hand", "0 0 1")):
+            at = f"0 {0.2 * y} {0.3 * (part == 'arm')}"
+            lines += [joint(f"{side}_{part}", parent, f"{side}_{part}", at=at, axis=axis, limit=strong)]
+    return urdf(*lines)
+
+
+def test_a_quadruped_is_understood_from_its_shape_alone():
+    report, robot = imported(walker())
+    assert (report.floating, report.stands, robot.foot_height_m) == (True, True, 0.02)
+    assert sorted(robot.feet) == [f"lower{i}_sole" for i in range(4)]
+    assert robot.joint_mirror["knee2"] == ("knee3", 1.0)
+    assert abs(robot.joints["knee0"].default_pos) == pytest.approx(1.5, abs=0.02)
+    assert abs(feet_b(robot)[:, 0].mean()) < 0.03
+    phases = dict(zip(robot.feet, gait_offsets(robot)))
+    assert phases["lower0_sole"] == phases["lower3_sole"] != phases["lower1_sole"]
+    assert set(robot.model.geom_type[robot.model.geom_contype > 0]) == {
+        mujoco.mjtGeom.mjGEOM_SPHERE, mujoco.mjtGeom.mjGEOM_CAPSULE
+    }  # fmt: skip
+
+
+def test_a_biped_gets_level_soles_under_its_weight_and_lowers_its_arms():
+    report, robot = imported(biped())
+    model, data = robot.model, mujoco.MjData(robot.model)
+    data.qpos = robot.default_qpos
+    mujoco.mj_forward(model, data)
+    corners = data.geom_xpos[np.isin(model.geom_bodyid, [model.body(x).id for x in robot.feet])]
+    corners = np.unique(corners, axis=0)  # each is also drawn
+    assert corners[:, 2] == pytest.approx([0.005] * 8, abs=5e-4)
+    assert corners.mean(0)[:2] == pytest.approx(data.subtree_com[1, :2], abs=0.003)
+    assert data.body("a_hand").xpos[2] < data.body("a_arm").xpos[2] - 0.15
+    assert robot.joint_mirror["a0"] == ("b0", -1.0)
+    assert [name for name, x in robot.joints.items() if not x.action_range] == [
+        "a_arm", "a_hand", "b_arm", "b_hand"
+    ]  # fmt: skip
+    assert report.stands
+
+
+def test_a_smaller_robot_steps_faster_and_lower():
+    imported(biped(), out="tall")
+    imported(biped(0.25), out="short")
+    tall, short = (registry.default_settings("walk", name) for name in ("tall", "short"))
+    size = robots.load("short").default_qpos[2] / robots.load("tall").default_qpos[2]
+    assert short.gait.hz / tall.gait.hz == pytest.approx(size**-0.5, rel=0.01)
+    assert short.gait.lift_m / tall.gait.lift_m == pytest.approx(size, rel=0.01)
+
+
+def test_weak_motors_give_way():
+    report, _ = imported(walker().replace('effort="20"', 'effort="0.5"'))
+    assert not report.stands and "It gives way" in str(report)
+
+
+def test_edited_gains_are_the_ones_that_are_simulated():
+    _, robot = imported(walker())
+    path = Path("out/robot.toml")
+    path.write_text(path.read_text().replace(f"kp = {robot.kp[0]}", "kp = 0.5"))
+    assert robots.load("out").kp.tolist() == [0.5] * 8
+    assert not try_standing(robots.load("out")).holds
+
+
+def test_a_lopsided_robot_has_no_sides():
+    report, robot = imported(walker(hips=((0.2, 0.1), (0.2, -0.1), (-0.2, 0.1), (-0.1, -0.1))))
+    assert robot.sides == () and "not symmetric" in notes(report, "guess")
+
+
+def test_a_middle_joint_may_be_named_like_a_paired_one():
+    tail = link("tail", inertial(0.1)), joint("hip0_of_tail", "trunk", "tail", at="-0.2 0 0", axis="0 0 1")
+    assert imported(walker(more=tail))[1].joint_mirror["hip0_of_tail"] == ("hip0_of_tail", -1.0)
+
+
+@pytest.mark.parametrize(("first", "kind"), [("footprint", "fixed"), ("world", "floating")])
+def test_a_link_on_the_floor_is_not_where_the_base_is(first, kind):
+    _, plain = imported(walker(), out="plain")
+    _, robot = imported(walker(more=[link(first), joint("up", first, "trunk", kind=kind, at="0 0 0.32")]))
+    assert robot.default_qpos == pytest.approx(plain.default_qpos)
+
+
+def test_options_replace_the_guesses():
+    assert imported(walker(), floating=False)[0].feet == ()
+    assert len(imported(walker(), out="three", feet=["lower0", "lower1", "lower2"])[0].feet) == 3
+    assert "did you mean 'lower0'" in refusal(walker(), feet=["lowr0"])
+    assert "do not each end a limb" in refusal(walker(), feet=["upper0", "lower0"])
+    assert "found no legs" in refusal(arm(), floating=True)
