@@ -12,6 +12,7 @@ from torch import Tensor
 
 from footwork.errors import UserError
 from footwork.robots import Robot
+from footwork.tasks.constant import Constant
 from footwork.tasks.interface import Mirror
 
 
@@ -90,24 +91,27 @@ class Controller:
         self.terms, self.actions, self.history = terms, actions, history
         self._phase_step = gait_hz * control_dt
         self._max_change = None if actions.max_speed is None else actions.max_speed * control_dt
-        self._default = torch.tensor(robot.default_joint_pos, dtype=torch.float32)
+        self._default = Constant(robot.default_joint_pos)
         action_range = torch.tensor(actions.scale * robot.action_range, dtype=torch.float32)
-        self._moved = action_range != 0
-        self._spread = action_range.diag()[self._moved]  # (actions, joints)
+        moved = action_range != 0
+        self._moved = Constant(moved, torch.bool)
+        self._spread = Constant(action_range.diag()[moved])  # (actions, joints)
         limits = torch.tensor(robot.joint_limits, dtype=torch.float32)
         unlimited = limits[:, 0] >= limits[:, 1]
-        self._low = limits[:, 0].masked_fill(unlimited, -torch.inf)
-        self._high = limits[:, 1].masked_fill(unlimited, torch.inf)
-        self.action_size = len(self._spread)
+        self._low = Constant(limits[:, 0].masked_fill(unlimited, -torch.inf))
+        self._high = Constant(limits[:, 1].masked_fill(unlimited, torch.inf))
+        self.action_size = int(moved.sum())
         if not terms or not self.action_size or history < 1:
             raise UserError("a task needs an actor's term, a joint that moves, and a history of 1 or more")
 
     def start(self, sensors: Sensors) -> Memory:
         """The memory at the start of an episode."""
         count, joints = sensors.joint_pos.shape
-        memory = Memory(*(torch.zeros(count, size) for size in (1, 1, self.action_size, joints, 0)))
+        memory = Memory(
+            *(sensors.joint_pos.new_zeros(count, size) for size in (1, 1, self.action_size, joints, 0))
+        )
         frame_size = self._frame(sensors, memory).shape[1]
-        return memory._replace(history=torch.zeros(count, frame_size * (self.history - 1)))
+        return memory._replace(history=sensors.joint_pos.new_zeros(count, frame_size * (self.history - 1)))
 
     def observe(self, sensors: Sensors, memory: Memory) -> tuple[Tensor, Memory]:
         """Whole frames, the newest first. At the start, the first frame stands in for the earlier ones."""
@@ -126,10 +130,11 @@ class Controller:
     def act(self, action: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
         """Joint targets, after every clamp. Call `observe` first."""
         action = action.clamp(-1.0, 1.0)
-        origin = self._default
+        origin = self._default.like(action)
         if self.actions.relative:
-            origin = torch.where(self._moved, memory.target, origin)
-        target = torch.minimum(torch.maximum(origin + action @ self._spread, self._low), self._high)
+            origin = torch.where(self._moved.like(action), memory.target, origin)
+        target = origin + action @ self._spread.like(action)
+        target = torch.minimum(torch.maximum(target, self._low.like(action)), self._high.like(action))
         if self._max_change is not None:
             target = memory.target + (target - memory.target).clamp(-self._max_change, self._max_change)
         phase = memory.phase + self._phase_step
@@ -137,8 +142,8 @@ class Controller:
 
     def follow(self, target: Tensor, memory: Memory) -> Memory:
         """The memory after targets from elsewhere, with the action that comes nearest to giving them."""
-        origin = memory.target if self.actions.relative else self._default
-        action = (target - origin)[:, self._moved] / self._spread.sum(1)
+        origin = memory.target if self.actions.relative else self._default.like(target)
+        action = (target - origin)[:, self._moved.like(target)] / self._spread.like(target).sum(1)
         return self.act(action, memory)[1]._replace(target=target)
 
     def _frame(self, sensors: Sensors, memory: Memory) -> Tensor:

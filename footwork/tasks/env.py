@@ -64,7 +64,7 @@ class Env:
         """The episodes that the last step ended, if any."""
         self._held_command: Tensor | None = None
         self._step_limit = self.world.buffer("step_limit")
-        self._motor_order = selection(self.world.actuators.argsort())
+        self._motor_order = selection(self.world.actuators.argsort(), self.device)
         self.world.generator.manual_seed(_streams(seed)[2])
         self._time_out_every = TIME_OUT_STEPS if training and task.episode_steps >= 10 * TIME_OUT_STEPS else 1
         for randomizer in task.randomizers.values():
@@ -86,7 +86,7 @@ class Env:
         if seed is not None:
             self.reseed(seed)
             self.world.ticks = 0
-        ids = torch.arange(self.num_envs)
+        ids = torch.arange(self.num_envs, device=self.device)
         self._restart(ids if envs is None else ids[envs].unique())
         return self.observations
 
@@ -101,7 +101,9 @@ class Env:
 
     def start_from(self, qpos: Tensor, command: Tensor) -> None:
         """Start new episodes at rest in these states, with these commands."""
-        self._restart(torch.arange(self.num_envs), (qpos, command))
+        self._restart(
+            torch.arange(self.num_envs, device=self.device), (qpos.to(self.device), command.to(self.device))
+        )
 
     def action_towards(self, joint_target: Tensor) -> Tensor:
         """The action whose targets come nearest to these."""
@@ -109,7 +111,7 @@ class Env:
 
     def hold_command(self, command: Any) -> None:
         """Give every environment this command in place of the task's own, or None to hand back."""
-        held = None if command is None else torch.as_tensor(command, dtype=torch.float32).clone()
+        held = None if command is None else torch.as_tensor(command).to(self.device, torch.float32, copy=True)
         shape = self.world.command.shape
         if held is not None and (held.shape not in (shape, shape[1:]) or not held.isfinite().all()):
             names = " ".join(self.task.command_ranges)
@@ -120,11 +122,14 @@ class Env:
 
     def step(self, action: Tensor) -> Step:
         _check_shape("actions", action, (self.num_envs, self.spaces.action))
-        return self._advance(*self.task.controller.act(action.detach().float(), self._observed))
+        return self._advance(
+            *self.task.controller.act(action.detach().to(self.device, torch.float32), self._observed)
+        )
 
     def drive(self, joint_target: Tensor) -> Step:
         """Step with joint targets as they are, such as a policy file's, in place of actions."""
         _check_shape("joint targets", joint_target, (self.num_envs, len(self.task.robot.joints)))
+        joint_target = joint_target.to(self.device)
         return self._advance(joint_target, self.task.controller.follow(joint_target, self._observed))
 
     def state_dict(self) -> dict[str, Any]:
@@ -149,9 +154,12 @@ class Env:
         for name, values in state["buffers"].items():
             world.restore_buffer(name, values)
         world.episodic.update(state.get("episodic", ()))  # a reset may come before a term asks for its buffer
-        world.memory = Memory(**{name: x.clone() for name, x in state["memory"].items()})
-        world.generator.set_state(state["generator"])
-        self.sensing.generator.set_state(state["noise_generator"])
+        world.memory = Memory(**{name: x.to(self.device, copy=True) for name, x in state["memory"].items()})
+        if state["generator"].shape == world.generator.get_state().shape:
+            world.generator.set_state(state["generator"])
+            self.sensing.generator.set_state(state["noise_generator"])
+        else:  # saved on another kind of device, whose generator this one cannot follow
+            self.reseed(world.generator.initial_seed() + state["steps"])
         world.steps, world.ticks = state["steps"], state["ticks"]
         self.statistics.load_state_dict(state["statistics"])
         self.ended = None
@@ -195,7 +203,7 @@ class Env:
 
     def _reward(self) -> Tensor:
         terms, world = self.task.rewards.values(), self.world
-        weights = torch.tensor([r.weight * (r.ramp(world) if r.ramp else 1.0) for r in terms])
+        weights = world.tensor([r.weight * (r.ramp(world) if r.ramp else 1.0) for r in terms])
         values = torch.stack([r.term(world) for r in terms])
         if values.shape[1:] != (self.num_envs,):
             raise UserError(f"a reward term must be {(self.num_envs,)}, not {tuple(values.shape[1:])}")

@@ -9,6 +9,7 @@ from torch import Tensor
 from footwork.errors import unknown
 from footwork.robots import Robot
 from footwork.tasks import mirrors
+from footwork.tasks.constant import Constant
 from footwork.tasks.controller import Memory, Observation, Sensors
 from footwork.tasks.interface import Mirror
 from footwork.tasks.rotations import gravity_direction
@@ -22,9 +23,10 @@ def joint_pos(robot: Robot, names: Sequence[str] | None = None) -> Observation:
     """Angles from the default pose; by default, of the joints that actions move."""
     names = names or mirrors.moved_joints(robot)
     chosen = _columns(robot, names)
-    default = torch.tensor(robot.default_joint_pos, dtype=torch.float32)[chosen]
+    default = Constant(torch.tensor(robot.default_joint_pos)[chosen])
     return Observation(
-        lambda sensors, _: sensors.joint_pos[:, chosen] - default, mirrors.joints(robot, names)
+        lambda sensors, _: sensors.joint_pos[:, chosen] - default.like(sensors.joint_pos),
+        mirrors.joints(robot, names),
     )
 
 

@@ -96,7 +96,7 @@ def matching(world: World, parameter: Parameter, pattern: str) -> slice | Tensor
         if not found:
             names = ", ".join(name for name, _ in named if name)
             raise UserError(f"no {kind} fits {pattern!r} for {parameter}; there are: {names}")
-        return selection(sorted(found))
+        return selection(sorted(found), world.device)
 
     return world.constant((parameter, pattern), find)
 
@@ -152,7 +152,7 @@ class SteadyForce(Randomizer):
             matching(draw.world, Parameter.EXTERNAL_WRENCH, self.names),
             draw[Parameter.EXTERNAL_WRENCH],
         )
-        sizes = torch.tensor([self.force_n] * 3 + [self.torque_nm] * 3)
+        sizes = draw.world.tensor([self.force_n] * 3 + [self.torque_nm] * 3)
         wrench[:, parts] += sizes * draw.uniform((-1, 1), *wrench[:, parts].shape[1:])
 
 
@@ -230,8 +230,8 @@ class Pushes(Randomizer):
         ids = world.at_random_times(self.mean_interval_s)
         share = self.ramp(world) if self.ramp else 1.0
         if len(ids) and share:
-            kick, first = torch.zeros(len(ids), world.sim.model.nv), world.base_dof
-            sizes = share * torch.tensor([self.speed, self.speed, 0.0] + [self.spin] * 3)
+            kick, first = torch.zeros(len(ids), world.sim.model.nv, device=world.device), world.base_dof
+            sizes = share * world.tensor([self.speed, self.speed, 0.0] + [self.spin] * 3)
             kick[:, first : first + 6] = sizes * world.uniform(-1, 1, len(ids), 6)
             world.sim.push(kick, ids)
             last_push(world)[ids] = torch.stack(

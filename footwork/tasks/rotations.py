@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor
 
+from footwork.tasks.constant import Constant
+
 # Row i holds q's ith element's share of q*i, q*j and q*k, so that products need one matmul.
-_RIGHT_PRODUCTS = torch.tensor(
+_RIGHT_PRODUCTS = Constant(
     [
         [0.0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1],
         [-1, 0, 0, 0, 0, 0, 0, 1, 0, 0, -1, 0],
@@ -34,7 +36,7 @@ def to_body(quat: Tensor, vector_w: Tensor) -> Tensor:
 
 def nudged(quat: Tensor, rotation_b: Tensor) -> Tensor:
     """`quat` turned by a small rotation vector in its own axes, and normalized."""
-    turns = (quat @ _RIGHT_PRODUCTS).view(-1, 3, 4)
+    turns = (quat @ _RIGHT_PRODUCTS.like(quat)).view(-1, 3, 4)
     quat = torch.baddbmm(quat[:, None], rotation_b[:, None], turns, alpha=0.5)[:, 0]
     return quat / quat.norm(dim=1, keepdim=True)
 

@@ -35,9 +35,9 @@ class Sensing:
         self._imu = world.sim.model.body(world.robot.imu_body or world.robot.base).id
         self._sizes = {name: values.shape[1] for name, values in self._truth().items()}
         width = sum(self._sizes.values())
-        self.generator = torch.Generator()
+        self.generator = torch.Generator(world.device)
         """Apart from the world's, so that one environment's reset does not change another's noise."""
-        self.noise = torch.zeros(width)
+        self.noise = torch.zeros(width, device=world.device)
         """Half-widths of uniform noise."""
         self.bias = world.buffer("sensor_bias", width)
         self.delay_steps = world.buffer("sensor_delay_steps", 1)
@@ -46,7 +46,7 @@ class Sensing:
         depth = int(-(-max_delay_s // world.control_dt))
         self._past = [world.buffer(f"sensor_past_{age + 1}", width) for age in range(depth)]
         self._drawn = world.buffer("sensor_noise", width)
-        self._now = torch.empty(0)
+        self._now = torch.empty(0, device=world.device)
 
     def columns(self, sensor: str) -> slice:
         if sensor not in self._sizes:

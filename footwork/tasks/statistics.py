@@ -29,7 +29,7 @@ class Statistics:
     def __init__(self, task: Task, world: World) -> None:
         self._task, self._world = task, world
         self._totals = world.buffer("episode_totals", 1 + len(task.metrics), episodic=True)
-        self._term_sums = torch.zeros(len(task.rewards))
+        self._term_sums = torch.zeros(len(task.rewards), device=world.device)
         self._sums: dict[str, list[float]] = {}  # name: [total, count], since the last report
         self._steps = 0
         self.faults: Counter[str] = Counter()
@@ -83,6 +83,6 @@ class Statistics:
         return {"term_sums": self._term_sums.clone(), "sums": sums, "steps": self._steps, "faults": faults}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._term_sums, self._steps = state["term_sums"].clone(), state["steps"]
+        self._term_sums, self._steps = state["term_sums"].to(self._world.device, copy=True), state["steps"]
         self._sums = {name: sums for name, *sums in state["sums"]}
         self.faults = Counter(dict(state["faults"]))

@@ -21,13 +21,13 @@ EVENT_STEPS = 7
 """A prime, so that events meet every phase of a gait."""
 
 
-def selection(indices: Sequence[int] | np.ndarray) -> slice | Tensor:
+def selection(indices: Sequence[int] | np.ndarray, device: torch.device | None = None) -> slice | Tensor:
     """An index for these elements: a slice where one will do, since that copies nothing."""
     indices = [int(i) for i in indices]
     step = indices[1] - indices[0] if len(indices) > 1 else 1
     if indices and step > 0 and indices == list(range(indices[0], indices[-1] + 1, step)):
         return slice(indices[0], indices[-1] + 1, step)
-    return torch.tensor(indices, dtype=torch.long)
+    return torch.tensor(indices, dtype=torch.long, device=device)
 
 
 class World:
@@ -43,7 +43,9 @@ class World:
 
     def __init__(self, sim: Simulator, robot: Robot, control_dt: float, commands: int) -> None:
         self.sim, self.robot, self.control_dt, self.num_envs = sim, robot, control_dt, sim.num_envs
-        self.generator = torch.Generator()
+        self.device = sim.device
+        """Where terms make their tensors."""
+        self.generator = torch.Generator(self.device)
         self.training = False
         """Whether curricula run. Otherwise everything is at full difficulty."""
         self.steps = 0
@@ -61,11 +63,11 @@ class World:
         model = sim.model
         self.joint_ids = np.array([model.joint(name).id for name in robot.joints])
         self.base = model.body(robot.base).id
-        self.feet = selection([model.body(name).id for name in robot.feet])
+        self.feet = selection([model.body(name).id for name in robot.feet], self.device)
         self.actuators = robot.actuator_ids
-        self._qpos = selection(model.jnt_qposadr[self.joint_ids])
-        self._dofs = selection(model.jnt_dofadr[self.joint_ids])
-        self._motors = selection(self.actuators)
+        self._qpos = selection(model.jnt_qposadr[self.joint_ids], self.device)
+        self._dofs = selection(model.jnt_dofadr[self.joint_ids], self.device)
+        self._motors = selection(self.actuators, self.device)
         free = model.jnt_bodyid[model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)]
         self.floating = self.base in free
         self.base_dof = int(model.body_dofadr[self.base])
@@ -77,7 +79,7 @@ class World:
         An episodic one is zeroed when its environment resets.
         """
         if name not in self.buffers:
-            self.buffers[name] = torch.zeros(self.num_envs, *shape)
+            self.buffers[name] = torch.zeros(self.num_envs, *shape, device=self.device)
         if episodic:
             self.episodic.add(name)
         return self.buffers[name]
@@ -97,8 +99,12 @@ class World:
             self._derived[key] = make()
         return self._derived[key]  # type: ignore[no-any-return]
 
+    def tensor(self, values: Any) -> Tensor:
+        """A float32 copy of these numbers, on the simulator's device."""
+        return torch.tensor(values, dtype=torch.float32, device=self.device)
+
     def uniform(self, low: float, high: float, *shape: int) -> Tensor:
-        return torch.empty(shape).uniform_(low, high, generator=self.generator)
+        return torch.empty(shape, device=self.device).uniform_(low, high, generator=self.generator)
 
     def at_random_times(self, mean_interval_s: float) -> Tensor:
         """The environments for which such an event happens in this step.
@@ -107,7 +113,7 @@ class World:
         """
         every = EVENT_STEPS if mean_interval_s > 10 * EVENT_STEPS * self.control_dt else 1
         if self.ticks % every:
-            return torch.empty(0, dtype=torch.long)
+            return torch.empty(0, dtype=torch.long, device=self.device)
         return (self.uniform(0, mean_interval_s, self.num_envs) < every * self.control_dt).nonzero()[:, 0]
 
     def clear_episodes(self, ids: Tensor) -> None:

@@ -59,7 +59,8 @@ class BatchedEnv(VectorEnv):
             "render_fps": 1 / task.control_dt,
         }
         self._camera = Camera(self.batch.world, width, height)
-        self._waiting = torch.zeros(num_envs, dtype=torch.bool)  # for the step that starts their next episode
+        # For the step that starts their next episode.
+        self._waiting = torch.zeros(num_envs, dtype=torch.bool, device=self.batch.device)
 
     def reset(
         self, *, seed: int | Sequence[int] | None = None, options: dict[str, Any] | None = None
@@ -69,7 +70,7 @@ class BatchedEnv(VectorEnv):
             seed = conversion.next_seed(np.random.default_rng(seed))
         super().reset(seed=seed)
         if options and "reset_mask" in options:
-            chosen = torch.tensor(options["reset_mask"], dtype=torch.bool)
+            chosen = torch.tensor(options["reset_mask"], dtype=torch.bool, device=self.batch.device)
             if chosen.shape != (self.num_envs,) or seed is not None:
                 raise UserError(f"a reset_mask is {self.num_envs} booleans, and takes no seed")
             actor, critic = self.batch.reset(chosen)
@@ -80,7 +81,7 @@ class BatchedEnv(VectorEnv):
         return as_array(actor), self._info(critic)
 
     def step(self, actions: np.ndarray) -> Result:
-        action = conversion.as_actions(actions, self.action_space)
+        action = conversion.as_actions(actions, self.action_space).to(self.batch.device)
         if self.autoreset_mode == AutoresetMode.NEXT_STEP:
             step, info = self._reset_in_next_step(action)
         else:

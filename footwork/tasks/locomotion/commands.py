@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 
-import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from footwork.formats.settings import Settings
+from footwork.tasks.constant import Constant
 from footwork.tasks.interface import Mirror
 from footwork.tasks.world import World
 
 MIRROR = Mirror.signs(1, -1, -1)
-_USED = torch.tensor([0.8, 0.5, 0.6])  # how often each element is not zero, so that pure moves are common
+_USED = Constant([0.8, 0.5, 0.6])  # how often each element is not zero, so that pure moves are common
 
 
 class VelocityCommands(Settings):
@@ -37,9 +37,9 @@ class VelocityCommands(Settings):
         }
 
     def reset(self, world: World, ids: Tensor) -> None:
-        low, high = world.constant(self, lambda: torch.tensor(list(self.ranges.values())).unbind(1))
+        low, high = world.constant(self, lambda: world.tensor(list(self.ranges.values())).unbind(1))
         size, used, moving = world.uniform(0, 1, len(ids), 7).split(3, 1)
-        world.command[ids] = low.lerp(high, size) * ((used < _USED) & (moving >= self.standing))
+        world.command[ids] = low.lerp(high, size) * ((used < _USED.like(used)) & (moving >= self.standing))
 
     def step(self, world: World) -> None:
         ids = world.at_random_times(self.mean_interval_s)

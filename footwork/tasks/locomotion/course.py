@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from footwork.tasks.constant import Constant
 from footwork.tasks.locomotion.scene import standing_start
 from footwork.tasks.locomotion.terrain import Terrain
 from footwork.tasks.task import Term
@@ -13,8 +14,8 @@ class Course:
     """In training, an environment keeps its kind of tile and earns its level. Otherwise both are drawn."""
 
     def __init__(self, terrain: Terrain, failed: Term) -> None:
-        self._centers_w = torch.tensor(terrain.centers_w, dtype=torch.float32)
-        self._levels, self._kinds = self._centers_w.shape[:2]
+        self._centers_w = Constant(terrain.centers_w)
+        self._levels, self._kinds = terrain.centers_w.shape[:2]
         self._half_tile_m, self._failed = terrain.half_tile_m, failed
 
     def start(self, world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
@@ -26,7 +27,7 @@ class Course:
         level, kind = levels[ids].long(), ids % self._kinds
         if not world.training:
             level, kind = (_draw(world, count, len(ids)) for count in (self._levels, self._kinds))
-        world.buffer("tile_center_w", 3)[ids] = center_w = self._centers_w[level, kind]
+        world.buffer("tile_center_w", 3)[ids] = center_w = self._centers_w.like(ids)[level, kind]
         qpos, qvel = standing_start(world, ids)
         qpos[:, :3] += center_w
         qpos[:, :2] += world.uniform(-0.15, 0.15, len(ids), 2)
@@ -53,4 +54,4 @@ class Course:
 
 
 def _draw(world: World, choices: int, count: int) -> Tensor:
-    return torch.randint(choices, (count,), generator=world.generator)
+    return torch.randint(choices, (count,), generator=world.generator, device=world.device)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from footwork.robots import Robot
+from footwork.tasks.constant import Constant
 from footwork.tasks.observations import is_moving
 from footwork.tasks.randomization import last_push
 from footwork.tasks.task import Term
@@ -17,7 +18,7 @@ RECOVERY_S = 1.2
 
 
 def alive(world: World) -> Tensor:
-    return torch.ones(world.num_envs)
+    return torch.ones(world.num_envs, device=world.device)
 
 
 def speed_error(world: World) -> Tensor:
@@ -58,10 +59,10 @@ def should_step(recovery_speed: float) -> Term:
 
 def swing_arcs(offsets: Sequence[float], swing_share: float, stepping: Term) -> Term:
     """(N, feet): how high the gait clock wants each foot, from 0 to 1. All are down when standing."""
-    starts = torch.tensor(offsets)[:, None]
+    starts = Constant([[offset] for offset in offsets])
 
     def term(world: World) -> Tensor:
-        swing = ((world.memory.phase.T + starts).frac() / swing_share).clamp(max=1)
+        swing = ((world.memory.phase.T + starts.like(world.command)).frac() / swing_share).clamp(max=1)
         return (math.pi * swing.T).sin() * stepping(world)
 
     return term
@@ -125,11 +126,11 @@ def height_error(height_m: float) -> Term:
 
 def pose_error(robot: Robot) -> Term:
     """Joints with little range to act in, such as hips' sideways ones, are held the closest."""
-    default, action_range = torch.tensor(robot.default_joint_pos).float(), robot.action_range
-    weights = torch.tensor(
-        np.divide(1, action_range**2, out=0 * action_range, where=action_range > 0)
-    ).float()
-    return lambda world: (world.joint_pos - default).square() @ weights
+    default, action_range = Constant(robot.default_joint_pos), robot.action_range
+    weights = Constant(np.divide(1, action_range**2, out=0 * action_range, where=action_range > 0))
+    return lambda world: (
+        (world.joint_pos - default.like(world.joint_pos)).square() @ weights.like(world.joint_pos)
+    )
 
 
 def action_rate(world: World) -> Tensor:
@@ -155,8 +156,8 @@ def fidgeting(stepping: Term) -> Term:
 
 
 def effort(robot: Robot) -> Term:
-    weights = torch.tensor(robot.effort_limit**-2).float()
-    return lambda world: world.joint_torque.square() @ weights
+    weights = Constant(robot.effort_limit**-2)
+    return lambda world: world.joint_torque.square() @ weights.like(world.joint_pos)
 
 
 def near_limits(robot: Robot, margin_rad: float = 0.05) -> Term:
@@ -164,8 +165,8 @@ def near_limits(robot: Robot, margin_rad: float = 0.05) -> Term:
     inner = np.where(
         limits[:, :1] < limits[:, 1:], limits + np.array([1, -1]) * margin_rad, [-np.inf, np.inf]
     )
-    low, high = torch.tensor(inner).float().unbind(1)
-    return lambda world: (world.joint_pos - world.joint_pos.clamp(low, high)).abs().sum(1)
+    bounds = Constant(inner.T)
+    return lambda world: (world.joint_pos - world.joint_pos.clamp(*bounds.like(world.joint_pos))).abs().sum(1)
 
 
 def collisions(world: World) -> Tensor:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from footwork.tasks.constant import Constant
 from footwork.tasks.interface import Mirror
 from footwork.tasks.sensing import Sensor
 from footwork.tasks.world import World
@@ -13,7 +14,7 @@ class HeightScan:
 
     def __init__(self, along: int, across: int, spacing_m: float) -> None:
         x, y = ((torch.arange(count) - (count - 1) / 2) * spacing_m for count in (along, across))
-        self._x, self._y = torch.cartesian_prod(x, y).T[..., None]
+        self._grid_h = Constant(torch.cartesian_prod(x, y).T[..., None])
         source = torch.arange(along * across).view(along, across).flip(1).flatten().tolist()
         self.mirror = Mirror(tuple(source), (1.0,) * len(source))
         self.sensor = Sensor(
@@ -33,5 +34,6 @@ class HeightScan:
 
     def _xy_w(self, world: World) -> Tensor:
         (cos, sin), (x, y, _) = world.heading, world.base_pos_w.unbind(1)
-        both = [x + cos * self._x - sin * self._y, y + sin * self._x + cos * self._y]
+        ahead, left = self._grid_h.like(x)
+        both = [x + cos * ahead - sin * left, y + sin * ahead + cos * left]
         return torch.stack(both).permute(2, 1, 0)

@@ -4,7 +4,6 @@ import math
 
 import mujoco
 import numpy as np
-import torch
 from torch import Tensor
 
 from footwork.robots import Robot
@@ -39,7 +38,7 @@ def scene(robot: Robot, terrain: Terrain | None = None) -> mujoco.MjModel:
 def standing_start(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
     """Near the default pose, at any heading, just above the world's origin."""
     count, model = len(ids), world.sim.model
-    qpos = torch.tensor(world.robot.default_qpos, dtype=torch.float32).repeat(count, 1)
+    qpos = world.tensor(world.robot.default_qpos).repeat(count, 1)
     qpos[:, 2] += world.uniform(0, 0.02, count)
     qpos[:, 3:7] = rotations.from_yaw(world.uniform(-math.pi, math.pi, count))
     qpos[:, 7:] += world.uniform(-0.05, 0.05, count, model.nq - 7)

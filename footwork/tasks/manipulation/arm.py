@@ -10,6 +10,7 @@ from torch import Tensor
 
 from footwork.errors import UserError
 from footwork.robots import Robot
+from footwork.tasks.constant import Constant
 
 GRASP_SITE = "grasp"
 
@@ -34,9 +35,8 @@ class Hand(NamedTuple):
 @dataclass(frozen=True)
 class _Link:
     joint: int
-    fixed: Tensor
-    with_cos: Tensor
-    with_sin: Tensor
+    parts: list[Constant]
+    """Its transform's, in the order of `_TURN`."""
 
 
 class Arm:
@@ -47,7 +47,7 @@ class Arm:
         if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_SITE, GRASP_SITE) < 0:
             raise UserError(f"{robot.name} is not an arm: it has no site {GRASP_SITE!r} between its fingers")
         site = model.site(GRASP_SITE)
-        self._tip = torch.tensor(_transform(site.pos, site.quat), dtype=torch.float32)
+        self._tip = Constant(_transform(site.pos, site.quat))
         self._links: list[_Link] = []
         body = model.body(site.bodyid[0])
         while body.name != robot.base:
@@ -58,14 +58,14 @@ class Arm:
                 or [*joint.pos, *joint.axis] != [0] * 5 + [1]
             ):
                 raise UserError(f"each link of an arm needs one hinge about its own z; {body.name} has not")
-            parts = (torch.tensor(_transform(body.pos, body.quat) @ x, dtype=torch.float32) for x in _TURN)
-            self._links.insert(0, _Link(robot.joint_names.index(joint.name), *parts))
+            parts = [Constant(_transform(body.pos, body.quat) @ x) for x in _TURN]
+            self._links.insert(0, _Link(robot.joint_names.index(joint.name), parts))
             body = model.body(body.parentid[0])
         self.joints = [link.joint for link in self._links]
 
     def hand(self, joint_pos: Tensor) -> Hand:
         frames = self._frames(joint_pos)
-        tip = frames[-1] @ self._tip
+        tip = frames[-1] @ self._tip.like(joint_pos)
         level = tip[:, :2, 3] - frames[0][:, :2, 3]
         return Hand(
             tip[:, :3, 3], tip[:, :3, :3], level / (level.square().sum(1, keepdim=True) + 1e-8).sqrt()
@@ -74,14 +74,15 @@ class Arm:
     def jacobian(self, joint_pos: Tensor) -> Tensor:
         """(B, 6, joints): the hand's velocity and then its angular velocity, for each of `joints`."""
         frames = torch.stack(self._frames(joint_pos), 1)
-        axes, lever = frames[..., :3, 2], (frames[:, -1:] @ self._tip - frames)[..., :3, 3]
+        axes, lever = frames[..., :3, 2], (frames[:, -1:] @ self._tip.like(joint_pos) - frames)[..., :3, 3]
         return torch.cat([torch.linalg.cross(axes, lever), axes], 2).mT
 
     def _frames(self, joint_pos: Tensor) -> list[Tensor]:
         cos, sin = joint_pos.cos()[..., None, None], joint_pos.sin()[..., None, None]
         frames: list[Tensor] = []
         for link in self._links:
-            local = link.fixed + cos[:, link.joint] * link.with_cos + sin[:, link.joint] * link.with_sin
+            fixed, with_cos, with_sin = (part.like(joint_pos) for part in link.parts)
+            local = fixed + cos[:, link.joint] * with_cos + sin[:, link.joint] * with_sin
             frames.append(frames[-1] @ local if frames else local)
         return frames
 

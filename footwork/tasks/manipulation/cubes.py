@@ -52,12 +52,15 @@ def scene(robot: Robot) -> mujoco.MjModel:
 
 def scattered(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
     qpos, qvel = table.near_default(world, ids)
-    count, (low, high) = len(ids), torch.tensor(AREA_M)
+    count, (low, high) = len(ids), world.tensor(AREA_M)
     qpos[:, 0] += world.uniform(-0.3, 0.3, count)
     qpos[:, len(world.robot.joints) - 1] = world.uniform(-0.15, 0.65, count)  # from shut to open
     tries = low.lerp(high, world.uniform(0, 1, count, _LAYOUT_TRIES, 4, 2))
-    gaps = ((tries[..., None, :] - tries[..., None, :, :]).norm(dim=4) + torch.eye(4)).amin((2, 3))
-    places = tries[torch.arange(count), gaps.clamp(max=APART_M).argmax(1)]  # the first that is far enough
+    gaps = (
+        (tries[..., None, :] - tries[..., None, :, :]).norm(dim=4) + torch.eye(4, device=world.device)
+    ).amin((2, 3))
+    first = gaps.clamp(max=APART_M).argmax(1)  # that is far enough
+    places = tries[torch.arange(count, device=world.device), first]
     cubes = qpos[:, len(world.robot.joints) : -2].view(count, 3, 7)
     cubes[..., :2], qpos[:, -2:] = places[:, :3], places[:, 3]
     cubes[..., 3:] = rotations.from_yaw(world.uniform(-math.pi, math.pi, 3 * count)).view(count, 3, 4)
@@ -121,7 +124,7 @@ class NamedCube:
     def reset(self, world: World, ids: Tensor) -> None:
         drawn, world.buffer("wording")[ids] = world.uniform(0, 1, 2, len(ids))
         chosen = (3 * drawn).long() if self.always is None else list(COLOURS).index(self.always)
-        world.command[ids] = torch.eye(3)[chosen]
+        world.command[ids] = torch.eye(3, device=world.device)[chosen]
 
     def step(self, world: World) -> None:
         pass

@@ -41,16 +41,16 @@ def pick_expert(world: World, arm: Arm) -> Tensor:
     move[:, 2].clamp_(min=-SINK_M)
     move *= (STRIDE_M / move.norm(dim=1, keepdim=True)).clamp(max=1)
 
-    turn = torch.linalg.cross(hand.axes[..., 2], torch.tensor([[0.0, 0.0, 1.0]]))
+    turn = torch.linalg.cross(hand.axes[..., 2], world.tensor([[0.0, 0.0, 1.0]]))
     bearing = torch.atan2(now.cube[:, 1], now.cube[:, 0])
     square_on = bearing + (now.yaw - bearing + math.pi / 4) % (math.pi / 2) - math.pi / 4
     fetching = ~(now.held | now.placed)
     turn[:, 2] = fetching * (square_on - torch.atan2(hand.axes[:, 1, 0], hand.axes[:, 0, 0]))
 
-    weights = torch.tensor([1.0] * 3 + [LEVER_M] * 3)[:, None]
+    weights = world.tensor([1.0] * 3 + [LEVER_M] * 3)[:, None]
     wanted = weights * torch.cat([move, (GAIN * turn).clamp(-TURN_RAD, TURN_RAD)], 1)[..., None]
     jacobian = weights * arm.jacobian(joint_pos)
-    damped = jacobian.mT @ jacobian + 1e-5 * torch.eye(len(arm.joints))
+    damped = jacobian.mT @ jacobian + 1e-5 * torch.eye(len(arm.joints), device=world.device)
     # Adding to the last targets makes up for sag; the clamp keeps a blocked arm from winding up.
     target = joint_pos + (last - joint_pos).clamp(-0.06, 0.06)
     target[:, arm.joints] += torch.linalg.solve(damped, jacobian.mT @ wanted)[..., 0]
@@ -60,7 +60,7 @@ def pick_expert(world: World, arm: Arm) -> Tensor:
     )
     target[:, :3] += tremor * world.uniform(-1, 1, world.num_envs, 3)
     target[:, -1] = last[:, -1] + (torch.where(shut, SHUT_RAD, OPEN_RAD) - last[:, -1]).clamp(-0.3, 0.3)
-    limits = torch.tensor(world.robot.joint_limits, dtype=torch.float32)
+    limits = world.tensor(world.robot.joint_limits)
     return target.clamp(*limits.T)
 
 

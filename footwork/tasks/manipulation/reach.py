@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from footwork.robots import Robot
 from footwork.tasks import observations
+from footwork.tasks.constant import Constant
 from footwork.tasks.controller import Actions, Memory, Observation, Sensors
 from footwork.tasks.manipulation import table
 from footwork.tasks.manipulation.arm import Arm
@@ -31,7 +31,7 @@ class Goals:
         return {"x": (0.14, 0.32), "y": (-0.18, 0.18), "z": (0.03, 0.2)}
 
     def reset(self, world: World, ids: Tensor) -> None:
-        low, high = torch.tensor(list(self.ranges.values())).unbind(1)
+        low, high = world.tensor(list(self.ranges.values())).unbind(1)
         world.command[ids] = low.lerp(high, world.uniform(0, 1, len(ids), 3))
 
     def step(self, world: World) -> None:
@@ -43,7 +43,7 @@ class Goals:
 
 def reach(robot: Robot, settings: ReachSettings, seed: int = 0) -> Task:
     arm = Arm(robot)
-    goals, default = Goals(arm), torch.tensor(robot.default_joint_pos, dtype=torch.float32)
+    goals, default = Goals(arm), Constant(robot.default_joint_pos)
 
     def to_goal(sensors: Sensors, _: Memory) -> Tensor:
         return near_and_far(arm.hand(sensors.joint_pos).offset_to(sensors.command[:, None])[:, 0])
@@ -58,7 +58,9 @@ def reach(robot: Robot, settings: ReachSettings, seed: int = 0) -> Task:
         "near": Reward(1.0, lambda world: 2 - (miss_m(world) / 0.15).tanh() - (miss_m(world) / 0.02).tanh()),
         "motion": Reward(-0.3, lambda world: world.memory.action.square().sum(1)),
         # Three joints are enough to reach, and nothing else would hold the others.
-        "wrist": Reward(-0.15, lambda world: (world.joint_pos - default)[:, 3:].square().sum(1)),
+        "wrist": Reward(
+            -0.15, lambda world: (world.joint_pos - default.like(world.joint_pos))[:, 3:].square().sum(1)
+        ),
     }
     return Task(
         name=f"{robot.name}-reach",

@@ -56,7 +56,7 @@ class Following:
             self._plan(world, sensors, due, chunks)
             ends[due] = world.episode_steps[due] + self.info.follow_steps
         rows = (self.info.follow_steps + world.episode_steps - ends).long()
-        inputs = {"base_action": chunks[torch.arange(world.num_envs), rows]}
+        inputs = {"base_action": chunks[torch.arange(world.num_envs, device=world.device), rows]}
         return (
             inputs | {"base_features": world.buffers["base_features"].clone()}
             if self.with_features
@@ -67,14 +67,15 @@ class Following:
         assert self.task.instructions
         images = photograph(world, self.task.cameras, self.base.cameras, ids)
         plan = ask(
-            self.base, View(images, sensors.joint_pos[ids].numpy(), self.task.instructions.now(world, ids))
+            self.base,
+            View(images, sensors.joint_pos[ids].numpy(force=True), self.task.instructions.now(world, ids)),
         )
         times_s = world.control_dt * np.arange(self.info.follow_steps)
-        chunks[ids] = torch.from_numpy(targets_at(plan.action_chunk, self.base.step_s, times_s))
+        chunks[ids] = world.tensor(targets_at(plan.action_chunk, self.base.step_s, times_s))
         if self.with_features:
             if plan.features is None:
                 raise BaseFailure(f"{self.base.name} gives no features; use --residual.sees objects")
-            features = torch.tensor(plan.features, dtype=torch.float32)
+            features = world.tensor(plan.features)
             world.buffer("base_features", features.shape[1])[ids] = features
 
 

@@ -36,9 +36,11 @@ def on_table(robot: Robot) -> mujoco.MjSpec:
 def near_default(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
     """The arm's joints come first in qpos."""
     model, count, joints = world.sim.model, len(ids), len(world.robot.joints)
-    qpos = torch.tensor(model.qpos0, dtype=torch.float32).repeat(count, 1)
-    qpos[:, :joints] = torch.tensor(world.robot.default_qpos) + world.uniform(-0.1, 0.1, count, joints)
-    return qpos, torch.zeros(count, model.nv)
+    qpos = world.tensor(model.qpos0).repeat(count, 1)
+    qpos[:, :joints] = torch.tensor(world.robot.default_qpos, device=world.device) + world.uniform(
+        -0.1, 0.1, count, joints
+    )
+    return qpos, qpos.new_zeros(count, model.nv)
 
 
 def pull() -> Observation:

@@ -42,5 +42,9 @@ def photograph(
         return {}
     sim = world.sim
     render = world.constant(("renderer", *sizes.items()), lambda: Renderer(sim.model, mounts, sizes))
-    drawn = [world.buffers[name][ids].numpy() for name in _BUFFERS if name in world.buffers]
-    return render(sim.body_pos_w[ids].numpy(), sim.body_quat_w[ids].numpy(), Looks(*drawn) if drawn else None)
+    drawn = [world.buffers[name][ids].numpy(force=True) for name in _BUFFERS if name in world.buffers]
+    return render(
+        sim.body_pos_w[ids].numpy(force=True),
+        sim.body_quat_w[ids].numpy(force=True),
+        Looks(*drawn) if drawn else None,
+    )
