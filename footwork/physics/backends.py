@@ -3,10 +3,13 @@
 import copy
 import logging
 import os
+import sys
+from collections.abc import Callable
 
 import mujoco
+import torch
 
-from footwork.errors import UserError, unknown
+from footwork.errors import UserError, optional, unknown
 from footwork.physics.lanes.backend import LaneSimulator
 from footwork.physics.motors import Motors
 from footwork.physics.mujoco_backend import MujocoSimulator
@@ -17,7 +20,9 @@ log = logging.getLogger(__name__)
 BACKENDS = {
     "lanes": "The model compiled to vector code for this CPU; the default",
     "mujoco": "MuJoCo itself; the reference, which runs any model",
-    "auto": "lanes where it covers the model, else mujoco",
+    "warp": "MuJoCo Warp, for NVIDIA GPUs; needs the warp extra",
+    "isaaclab": "Isaac Lab 3 on its Newton physics; needs the isaaclab extra",
+    "auto": "warp if there is a CUDA device, else lanes, else mujoco: the first that covers the model",
 }
 MAX_ENVS = 1_000_000
 
@@ -46,7 +51,15 @@ def create(
     motors.check(model)
     arguments = copy.copy(model), num_envs, threads or available_cores(), motors
     if backend != "auto":
-        return (LaneSimulator if backend == "lanes" else MujocoSimulator)(*arguments)
+        return _simulator(backend)(*arguments)
+    if torch.cuda.is_available():
+        try:
+            simulator = _simulator("warp")(*arguments)
+        except UserError as error:
+            log.warning("there is a CUDA device, but it is not used: %s", error)
+        else:
+            log.info("backend: warp, because there is a CUDA device")
+            return simulator
     try:
         simulator = LaneSimulator(*arguments)
     except UnsupportedModel as error:
@@ -54,3 +67,27 @@ def create(
         return MujocoSimulator(*arguments)
     log.info("backend: lanes")
     return simulator
+
+
+def require_isaaclab() -> None:
+    """On another Python, pip would install the extra without Isaac Lab and say nothing."""
+    if sys.version_info[:2] != (3, 12):
+        raise UserError(
+            "Isaac Lab needs Python 3.12; in an environment with that, in the clone, "
+            'run: pip install ".[isaaclab]"'
+        )
+    with optional("isaaclab"):
+        import isaaclab  # noqa: F401
+
+
+def _simulator(backend: str) -> Callable[[mujoco.MjModel, int, int, Motors], Simulator]:
+    if backend == "warp":
+        with optional("warp"):
+            from footwork.physics.warp.backend import WarpSimulator
+        return WarpSimulator
+    if backend == "isaaclab":
+        require_isaaclab()
+        from footwork.physics.isaaclab.backend import IsaacLabSimulator
+
+        return IsaacLabSimulator
+    return LaneSimulator if backend == "lanes" else MujocoSimulator

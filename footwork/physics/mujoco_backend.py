@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from footwork.errors import UserError
 from footwork.physics import fields
 from footwork.physics.fields import Parameter
 from footwork.physics.motors import Motors
 from footwork.physics.simulator import MAX_SPEED, Simulator
+from footwork.physics.variation import MOTOR_PARAMETERS, check_variable, spring_per_gain
 
 try:
     from mujoco.batch import Batch
@@ -22,7 +22,6 @@ except ImportError:
 STATE = ("qpos", "qvel", "act", "qacc_warmstart")
 FRESH_KINEMATICS = int(mujoco.mjtStage.mjSTAGE_VEL)
 BLOW_UPS = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{x}")) for x in ("QPOS", "QVEL", "QACC", "CTRL")]
-MOTOR_PARAMETERS = {Parameter.KP, Parameter.KD, Parameter.STRENGTH}
 # A batch computes contact forces per body only for a model with one of these sensors.
 FORCE_SENSORS = [int(getattr(mujoco.mjtSensor, f"mjSENS_{name}")) for name in ("ACCELEROMETER", "FORCE")]
 
@@ -120,19 +119,7 @@ class MujocoSimulator(Simulator):
             self._batch.set_const(ids.numpy())
 
     def _check_parameter(self, parameter: Parameter, values: Tensor) -> None:
-        model = self.model
-        if parameter == Parameter.BODY_COM:
-            moved = (values != self.nominal(parameter)).any(2).any(0).numpy()
-            # The compiler left no room in their mass matrices for the terms that an offset brings.
-            for body in np.flatnonzero(moved & (model.body_simple > 0) & (model.body_dofnum > 0)).tolist():
-                raise UserError(
-                    f"MuJoCo cannot move the centre of mass of body {model.body(body).name or body!r}, "
-                    'which it compiled as simple; give it simple="false"'
-                )
-        elif parameter in MOTOR_PARAMETERS:
-            differs = (values != self.nominal(parameter)).any(0).numpy()
-            if (differs & (model.actuator_gaintype != mujoco.mjtGain.mjGAIN_FIXED)).any():
-                raise UserError(f"{parameter} can vary only on actuators with a fixed gain")
+        check_variable(self.model, parameter, values, self.nominal(parameter))
 
     def _parameter_changed(self, parameter: Parameter) -> None:
         if parameter in self._varied or (self.parameter(parameter) != self.nominal(parameter)).any():
@@ -152,8 +139,7 @@ class MujocoSimulator(Simulator):
         batch, model = self._batch, self.model
         kp, kd, strength = map(self._exact, (Parameter.KP, Parameter.KD, Parameter.STRENGTH))
         gain, (offset, spring, _) = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, :3].T
-        spring_per_gain = np.divide(spring, gain, out=-np.ones(len(gain)), where=gain != 0)
-        bias = np.broadcast_arrays(offset, spring + (kp - gain) * spring_per_gain, -kd)
+        bias = np.broadcast_arrays(offset, spring + (kp - gain) * spring_per_gain(model), -kd)
         linear = model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED
         affine = linear & (model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE)
         batch.expand("actuator_gainprm")[:, linear, 0] = (strength * kp)[:, linear]

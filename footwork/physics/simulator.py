@@ -119,9 +119,7 @@ class Simulator(ABC):
         if self.motors.tick:
             held.div_(self.motors.tick).round_().mul_(self.motors.tick)
         bad_ctrl = ~held.sum(1).isfinite()  # clamps would turn some of these into plausible motion
-        if self._any_stale:
-            self._update_constants(self._stale.nonzero()[:, 0])
-            self._stale[:], self._any_stale = False, False
+        self._refresh_constants()
         self._advance(substeps)
         failed = bad_ctrl | ~(self.qvel.abs().amax(1) < MAX_SPEED) | ~self.qpos.sum(1).isfinite()
         if failed.any():
@@ -204,6 +202,11 @@ class Simulator(ABC):
             self._parameter_changed(parameter)
         self._stale[:], self._any_stale = True, True
         self._update_kinematics(self._all)
+
+    def _refresh_constants(self) -> None:
+        if self._any_stale:
+            self._update_constants(self._stale.nonzero()[:, 0])
+            self._stale[:], self._any_stale = False, False
 
     @cached_property
     def _ground(self) -> HeightField | float:

@@ -107,7 +107,7 @@ class TestSimpleBody:
     def test_centre_of_mass(self, create, joints):
         model, states = lone(joints=joints)
         sim, com = create(model, 8), [[0, 0, 0], [0.04, -0.02, 0.01]]
-        if sim.name == "mujoco":
+        if sim.name != "lanes":
             with pytest.raises(UserError, match=r'block.*simple="false"'):
                 sim.set_parameter(Parameter.BODY_COM, com)
             assert not sim.parameter(Parameter.BODY_COM).any()

@@ -1,0 +1,1 @@
+"""Isaac Lab 3, on Newton. Importing its modules needs the `isaaclab` extra."""

@@ -1,0 +1,1 @@
+"""MuJoCo Warp. Importing its modules needs the `warp` extra."""

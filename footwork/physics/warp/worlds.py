@@ -1,0 +1,113 @@
+"""A MuJoCo Warp model and its data, with a value of each parameter for every world."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import mujoco
+import mujoco_warp as mjw
+import numpy as np
+import torch
+import warp as wp
+from torch import Tensor
+
+from footwork.physics.lanes.softness import MAX_HARDNESS
+from footwork.physics.simulator import UnsupportedModel
+from footwork.physics.warp import kernels
+
+PER_WORLD = (
+    *("body_mass", "body_ipos", "body_inertia", "geom_friction"),
+    *("dof_armature", "dof_damping", "dof_frictionloss"),
+    *("actuator_gainprm", "actuator_biasprm", "actuator_forcerange"),
+    # Derived from those. One that was shared would give every world the value of the first.
+    *("body_subtreemass", "body_invweight0", "dof_invweight0", "tendon_invweight0", "actuator_acc0"),
+)
+MAX_CONTACTS = 96
+"""Room for each world. One that needs more is flagged as diverged."""
+OUT_OF_ROOM = sum(
+    getattr(mjw.OverflowType, name) for name in ("NEFC", "NJMAX_NNZ", "BROADPHASE", "NARROWPHASE", "CCD")
+)
+
+
+def choose_device() -> torch.device:
+    """Torch's current CUDA device, else the CPU."""
+    wp.config.log_level = max(wp.config.log_level, wp.LOG_WARNING)  # it would print on standard output
+    if torch.cuda.is_available() and wp.is_cuda_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu")
+
+
+def put_model(backend: str, model: mujoco.MjModel, count: int) -> Any:
+    try:
+        with warnings.catch_warnings():
+            # Of any geom without friction, though a contact takes the larger of two.
+            warnings.filterwarnings("ignore", ".*MJ_MINMU")
+            put = mjw.put_model(model, batch_sizes=dict.fromkeys(PER_WORLD, count))
+    except (NotImplementedError, ValueError) as error:
+        raise UnsupportedModel(backend, [" ".join(str(error).split()).rstrip(".")]) from error
+    if hasattr(put, "stat"):  # older releases scale the solver's tolerance by it
+        put.stat.meaninertia = wp.full(count, float(model.stat.meaninertia))
+    return put
+
+
+def room(model: mujoco.MjModel, put: Any) -> dict[str, int]:
+    """How many contacts and constraint rows a world can need."""
+    kinds = mujoco.mjtGeom
+    pairs = np.sort(model.geom_type[put.nxn_geom_pair_filtered.numpy().reshape(-1, 2)], axis=1)
+    most = np.select([pairs == int(kinds.mjGEOM_SPHERE), pairs == int(kinds.mjGEOM_CAPSULE)], [1, 2], 8).min(
+        1
+    )
+    most[pairs[:, 0] == int(kinds.mjGEOM_HFIELD)] = 4
+    contacts = int(np.clip(most.sum(), 1, MAX_CONTACTS))
+    rows_each = max(2 * (max([1, *model.geom_condim, *model.pair_dim]) - 1), 1)
+    others = model.nv + 2 * model.njnt + 6 * model.neq + 3 * model.ntendon
+    return {"nconmax": contacts, "njmax": int(rows_each * contacts + others)}
+
+
+def _cap_stiffness(model: Any, data: Any) -> None:
+    """As lanes does. Without it, float32 blows up on ice."""
+    contact = data.contact
+    inputs = [data.nacon, contact.worldid, contact.geom, contact.efc_address, model.geom_bodyid]
+    wp.launch(
+        kernels.cap_stiffness, data.naconmax, [*inputs, model.body_invweight0, MAX_HARDNESS], [data.efc.D]
+    )
+
+
+class Worlds:
+    def __init__(self, model: Any, data: Any) -> None:
+        self.model, self.data, self.device = model, data, data.qpos.device
+        model.opt.warn_overflow = type(model.opt.warn_overflow)(0)  # see `out_of_room`
+        model.callback.control = _cap_stiffness  # which runs between making the constraints and solving
+        self._contact_ids = wp.array(np.arange(data.naconmax), dtype=int, device=self.device)
+        self._wrenches_w = wp.zeros(data.naconmax, dtype=wp.spatial_vector, device=self.device)
+        self._graphs: dict[str, Any] = {}
+
+    def run(self, name: str, launches: Callable[[], None]) -> None:
+        """The first call also records the launches as a graph, and later calls replay that."""
+        with wp.ScopedDevice(self.device):
+            if name in self._graphs:
+                wp.capture_launch(self._graphs[name])
+                return
+            launches()  # loads the kernels, which cannot be done while recording
+            if self.device.is_cpu or wp.is_mempool_enabled(self.device):
+                with wp.ScopedCapture() as capture:
+                    launches()
+                self._graphs[name] = capture.graph
+
+    def update_constants(self) -> None:
+        self.run("constants", lambda: mjw.set_const(self.model, self.data, restore=False))
+
+    def sum_contact_forces(self, geom_body: Any, force_w: Any) -> None:
+        """Those of the last step, into the rows of `force_w` that `geom_body` names."""
+        contact = self.data.contact
+        mjw.contact_force(self.model, self.data, self._contact_ids, True, self._wrenches_w)
+        force_w.zero_()
+        inputs = [self.data.nacon, contact.worldid, contact.geom, geom_body, self._wrenches_w]
+        wp.launch(kernels.sum_contact_forces, self.data.naconmax, inputs, [force_w])
+
+    def out_of_room(self) -> Tensor:
+        """The worlds that lost a contact or a constraint since the last call."""
+        flags = wp.to_torch(self.data.overflow)
+        lost: Tensor = (flags & OUT_OF_ROOM) != 0
+        flags.zero_()
+        return lost
