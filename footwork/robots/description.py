@@ -101,7 +101,7 @@ def load(folder: Path) -> Robot:
 
 def _read(path: Path) -> Description:
     values = settings_file.read(path)
-    if values.get("format", FORMAT) != FORMAT:
+    if str(values.get("format", FORMAT)) != str(FORMAT):
         raise UserError(
             f"{path} has format {values['format']!r}, and this footwork reads {FORMAT}; upgrade it"
         )

@@ -55,6 +55,10 @@ def test_a_mistake_gets_one_line_that_names_the_file(texts, pattern, replacement
     assert "bot/robot." in str(caught.value) and "\n" not in str(caught.value)
 
 
+def test_numbers_may_be_in_quotes(texts):
+    assert len(robots.load(edited(texts, "format = 1", 'format = "1"')).joints) == 8
+
+
 def test_a_run_keeps_the_files_that_were_added_by_hand(texts):
     folder = edited(texts, "<asset />", '<include file="parts/looks.xml"/>')
     write("bot/parts/looks.xml", '<mujoco><asset><mesh file="own/brick.stl"/></asset></mujoco>')

@@ -9,7 +9,7 @@ import pytest
 from footwork import robots
 from footwork.robots.importing.standing import try_standing
 from footwork.tasks import registry
-from footwork.tasks.locomotion.walk import feet_b, gait_offsets
+from footwork.tasks.locomotion.walk import gait_offsets
 from tests.importing.files import arm, imported, inertial, joint, link, notes, refusal, urdf, walker
 
 
@@ -39,7 +39,7 @@ def test_a_quadruped_is_understood_from_its_shape_alone():
     assert sorted(robot.feet) == [f"lower{i}_sole" for i in range(4)]
     assert robot.joint_mirror["knee2"] == ("knee3", 1.0)
     assert abs(robot.joints["knee0"].default_pos) == pytest.approx(1.5, abs=0.02)
-    assert abs(feet_b(robot)[:, 0].mean()) < 0.03
+    assert float(report.standing.split()[3]) < 0.05  # its tilt
     phases = dict(zip(robot.feet, gait_offsets(robot)))
     assert phases["lower0_sole"] == phases["lower3_sole"] != phases["lower1_sole"]
     assert set(robot.model.geom_type[robot.model.geom_contype > 0]) == {

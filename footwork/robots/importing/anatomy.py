@@ -49,7 +49,7 @@ def find_legs(mechanism: Mechanism, named: Sequence[str]) -> list[Leg]:
     return sorted(legs, key=lambda leg: poses[leg.foot.name][1, 3] < 0) if len(legs) > 1 else []
 
 
-def find_pairs(mechanism: Mechanism, notes: Notes) -> dict[str, tuple[str, float]]:
+def find_pairs(mechanism: Mechanism, legs: list[Leg], notes: Notes) -> dict[str, tuple[str, float]]:
     """For each joint, its mirror image and the sign between their angles. Empty if any joint has none.
 
     It goes by where the joints are, since names follow no rule.
@@ -67,13 +67,16 @@ def find_pairs(mechanism: Mechanism, notes: Notes) -> dict[str, tuple[str, float
     ]
     near_m = 0.02 * max(np.linalg.norm(pos) for _, _, pos, _ in placed) + 1e-4
     pairs: dict[str, tuple[str, float]] = {}
+    on_legs = {joint for leg in legs for joint in leg.joints}
     for joint, depth, pos, direction in placed:
         image = direction * _REFLECT * (-1 if joint.kind == "hinge" else 1)
         fitting = [
             (float(np.linalg.norm(pos * _REFLECT - there)), other.name, sign)
             for other, other_depth, there, along in placed
             for sign in (1.0, -1.0)
-            if depth == other_depth and sign * image @ along > 0.995 and _alike(joint, other, sign)
+            if (depth, joint in on_legs) == (other_depth, other in on_legs)
+            and sign * image @ along > 0.995
+            and _alike(joint, other, sign)
         ]
         distance, opposite, sign = min(fitting, default=(np.inf, "", 0.0))
         if distance > near_m:

@@ -27,7 +27,7 @@ def describe(mechanism: Mechanism, floating: bool | None, feet: Sequence[str], n
     legs = _legs(mechanism, floating, feet, carriers, notes)
     drawn = mechanism.poses(anatomy.neutral_pos(mechanism))
     soles = [colliders.sole_of(leg, drawn[leg.foot.name], len(legs) == 2) for leg in legs]
-    pairs = anatomy.find_pairs(mechanism, notes) if legs else {}
+    pairs = anatomy.find_pairs(mechanism, legs, notes) if legs else {}
     joint_pos = _tidied(mechanism, stance.standing_pos(mechanism, legs, soles), pairs)
     height_m = _fit_colliders(mechanism, legs, soles, joint_pos, notes)
     joints = gains.propose(mechanism, legs, joint_pos, height_m, notes)

@@ -1,7 +1,7 @@
 """Reading an MJCF, through MuJoCo's compiler."""
 
-import io
 import posixpath
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -124,16 +124,26 @@ def _compile(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -
     for part in root.iter():
         part[:] = [x for x in part if x.tag not in _UNUSED and x.get("type") != "hfield"]
         part.attrib.pop("texture", None)
-    text = io.StringIO()
-    ElementTree.ElementTree(root).write(text, "unicode")
-    try:
-        model = mujoco.MjModel.from_xml_string(text.getvalue(), assets)
-    except ValueError as error:
-        reason = " ".join(str(error).replace(", line 1", "").split())[:300]
-        raise UserError(f"MuJoCo cannot load {path}: {reason}; correct that") from error
+    model = _load(root, assets, path)
     weighed = {body.get("name") for body in _nodes(root, "body") if body.children("inertial")}
     _hide_lost(model, lost, weighed, notes)
     return model
+
+
+def _load(root: Node, assets: dict[str, bytes], path: Path) -> mujoco.MjModel:
+    """Each element starts a line of its own, so that MuJoCo's line leads back to the user's file."""
+    for node in root.iter():
+        for child in node:
+            node.text, child.tail = "\n", None if child is node[-1] else "\n"
+    try:
+        return mujoco.MjModel.from_xml_string(ElementTree.tostring(root, "unicode"), assets)
+    except ValueError as error:
+        line = re.search(r",? line (\d+)\s*$", str(error))
+        places = {str(i): x.place for i, x in enumerate(root.iter(), 1) if isinstance(x, Node)}
+        place, reason = (
+            (places.get(line[1], path), str(error)[: line.start()]) if line else (path, str(error))
+        )
+        raise UserError(f"{place}: MuJoCo says {' '.join(reason.split())[:300]}; correct that") from error
 
 
 def _hide_lost(
