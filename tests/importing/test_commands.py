@@ -84,7 +84,7 @@ def test_menagerie_robots_load_by_name(run, monkeypatch):
     monkeypatch.setenv("MENAGERIE_ROOT", str(Path("clone").absolute()))
     monkeypatch.setenv("FOOTWORK_CACHE", str(Path("cache").absolute()))
     assert run("import unitree_go1 --out unitree")["mass_kg"] == pytest.approx(7.4, abs=1e-4)
-    with pytest.raises(UserError, match="cannot get unitree_a1.*MENAGERIE_ROOT"):
+    with pytest.raises(UserError, match=r"cannot get unitree_a1.*MENAGERIE_ROOT"):
         robots.load("unitree_a1")
     assert len(robots.load("unitree_go1").feet) == 4
     shutil.rmtree("clone")  # it is imported only once

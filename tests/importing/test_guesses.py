@@ -42,9 +42,8 @@ def test_a_quadruped_is_understood_from_its_shape_alone():
     assert float(report.standing.split()[3]) < 0.05  # its tilt
     phases = dict(zip(robot.feet, gait_offsets(robot)))
     assert phases["lower0_sole"] == phases["lower3_sole"] != phases["lower1_sole"]
-    assert set(robot.model.geom_type[robot.model.geom_contype > 0]) == {
-        mujoco.mjtGeom.mjGEOM_SPHERE, mujoco.mjtGeom.mjGEOM_CAPSULE
-    }  # fmt: skip
+    kinds = {mujoco.mjtGeom(x).name for x in robot.model.geom_type[robot.model.geom_contype > 0]}
+    assert kinds == {"mjGEOM_SPHERE", "mjGEOM_CAPSULE"}
 
 
 def test_a_biped_gets_level_soles_under_its_weight_and_lowers_its_arms():

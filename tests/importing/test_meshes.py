@@ -63,6 +63,13 @@ def test_a_collada_cube_in_millimetres_has_its_size(name):
     assert (radius, radius + half_length) == pytest.approx((0.05, 0.1), abs=1e-5)
 
 
+def test_a_collada_part_with_a_broken_material_keeps_its_shape():
+    material = '<technique_common><instance_material symbol="m" target="#gone"/></technique_common>'
+    part = f'<instance_geometry url="#cube"><bind_material>{material}</bind_material></instance_geometry>'
+    write("two.dae", collada(nodes=f'<node id="m"><translate>300 0 0</translate>{part}</node>'))
+    assert extent(imported(arm(mesh("two.dae")))[1]) == pytest.approx([0.4, 0.1, 0.2], abs=1e-5)
+
+
 def test_an_mjcf_may_name_collada_too():
     write("assets/cube.dae", collada())
     assets = '<compiler meshdir="assets"/><asset><mesh file="cube.dae" scale="2 1 1"/></asset>'

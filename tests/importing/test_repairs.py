@@ -1,5 +1,6 @@
 """Files as people have them."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import mujoco
@@ -76,7 +77,7 @@ def test_a_mimic_needs_a_motor_to_follow(leader):
 def test_a_long_chain_of_fixed_joints_becomes_one_body():
     names = ["hand", *(f"bead{i}" for i in range(900))]
     beads = [link(name, inertial(0.001, (1e-9,) * 3)) for name in names[1:]]
-    joints = [joint(f"to_{b}", a, b, kind="fixed", at="0 0 0.001") for a, b in zip(names, names[1:])]
+    joints = [joint(f"to_{b}", a, b, kind="fixed", at="0 0 0.001") for a, b in pairwise(names)]
     model = imported(arm(more=beads + joints))[1].model
     heights = np.arange(1, 901) / 1000
     com_z = heights.sum() * 0.001 / 1.9

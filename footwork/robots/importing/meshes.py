@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from functools import reduce
 from pathlib import Path
@@ -9,6 +10,7 @@ from urllib.parse import unquote
 
 import numpy as np
 import trimesh
+from collada.common import DaeError
 
 from footwork.errors import UserError
 from footwork.robots.importing import xml_text
@@ -43,9 +45,7 @@ def load(path: Path) -> list[Solid]:
         raise Unusable(f"{path} is of a kind that cannot be read; convert it to one of {', '.join(KINDS)}")
     try:
         metres = _collada_unit(path) if kind == ".dae" else 1.0
-        # From bytes, so that the file cannot have others opened, such as textures.
-        data = io.BytesIO(xml_text.read_bytes(path, MAX_BYTES))
-        scene = trimesh.load_scene(data, file_type=kind[1:])
+        scene = _scene(xml_text.read_bytes(path, MAX_BYTES), kind[1:])
         parts = [
             (scene.geometry[name], pose) for pose, name in map(scene.graph.get, scene.graph.nodes_geometry)
         ]
@@ -61,6 +61,16 @@ def load(path: Path) -> list[Solid]:
     if not solids or not all(np.isfinite(solid.vertices).all() for solid in solids):
         raise Unusable(f"{path} has no triangles, or has numbers that are not finite; export it again")
     return solids
+
+
+def _scene(data: bytes, kind: str) -> trimesh.Scene:
+    """From bytes, so that the file cannot have others opened, such as textures."""
+    if kind == "dae":
+        try:
+            return trimesh.load_scene(io.BytesIO(data), file_type=kind, ignore_broken=False)
+        except DaeError:  # the lenient reader would drop each part whose material is broken
+            data = re.sub(rb"</?instance_material\b[^<>]*>", b"", data)
+    return trimesh.load_scene(io.BytesIO(data), file_type=kind)
 
 
 def _places(name: str, folder: Path, packages: tuple[Path, ...]) -> Iterator[Path]:
