@@ -52,6 +52,21 @@ RESIDUALS = {
 }
 GYMNASIUM = "gym:"
 """Stands for every Gymnasium environment."""
+ISAACLAB = "isaaclab:"
+"""The same for Isaac Lab's."""
+_GYM_PPO = {
+    "network": {"widths": (64, 64), "activation": "tanh"},
+    "critic_widths": (64, 64),
+    "gamma": 0.99,
+    "gae_lambda": 0.95,
+    "horizon": 256,
+    "epochs": 10,
+    "minibatch": 128,
+    "learning_rate": 6e-4,
+    "final_rate": 0.3,
+    "initial_std": 0.9,  # with less, a hopper settles for a few hops
+    "entropy": 0.0,
+}
 _GYM_OFF_POLICY = {
     "gamma": 0.99,
     "horizon": 1,
@@ -62,20 +77,7 @@ _GYM_OFF_POLICY = {
     "buffer_size": 1_000_000,
 }
 RECIPES = {
-    (GYMNASIUM, "ppo"): Recipe(
-        1_000_000,
-        16,
-        {
-            "gamma": 0.99,
-            "gae_lambda": 0.95,
-            "horizon": 128,
-            "epochs": 8,
-            "minibatch": 256,
-            "learning_rate": 6e-4,
-        }
-        | {"initial_std": 0.5, "entropy": 0.0, "network.activation": "tanh"},
-        {"reward_gamma": 0.99},
-    ),
+    (GYMNASIUM, "ppo"): Recipe(1_000_000, 4, _GYM_PPO, {"reward_gamma": 0.99}),
     (GYMNASIUM, "sac"): Recipe(
         300_000, 8, _GYM_OFF_POLICY | {"initial_std": 0.6, "target_std": 0.15}, checkpoint_steps=_OFTEN
     ),
@@ -84,6 +86,10 @@ RECIPES = {
     (GYMNASIUM, "sb3-ppo"): Recipe(1_000_000, 8),
     (GYMNASIUM, "sb3-sac"): Recipe(300_000, 1, checkpoint_steps=_OFTEN),
     (GYMNASIUM, "sb3-td3"): Recipe(300_000, 1, checkpoint_steps=_OFTEN),
+    # With env.action_limit, the noise starts at 1 in the environment's units, as its tasks expect.
+    (ISAACLAB, "ppo"): Recipe(
+        20_000_000, 1024, {"gamma": 0.99, "gae_lambda": 0.95, "learning_rate": 1e-3, "initial_std": 0.25}
+    ),
     ("so101-reach", "ppo"): Recipe(1_500_000, 512, {"gamma": 0.9, "minibatch": 1024, "initial_std": 0.3}),
     ("so101-pick", "sac"): Recipe(
         600_000, 128, _ARM | {"initial_std": 0.4, "target_std": 0.2}, checkpoint_steps=_OFTEN
@@ -100,6 +106,19 @@ RECIPES = {
     ),
     ("g1-walk", "ppo"): Recipe(14_000_000, 1024, _LONG_PPO | {"learning_rate": 1e-3}),
 }
+_SB3_PPO = {
+    "net_arch": (128, 128),
+    "activation": "relu",
+    "gamma": 0.97,
+    "gae_lambda": 0.9,
+    "n_steps": 16,
+    "n_epochs": 4,
+    "batch_size": 2048,
+    "learning_rate": 6e-4,
+    "log_std_init": -1.6,
+    "ent_coef": 0.003,
+    "max_grad_norm": 1.0,
+}
 _SB3_OFF_POLICY = {
     "gamma": 0.97,
     "batch_size": 512,
@@ -110,25 +129,7 @@ _SB3_OFF_POLICY = {
 FALLBACKS = {
     "sac": Recipe(steps=2_000_000, envs=256),
     "td3": Recipe(steps=2_000_000, envs=256),
-    "sb3-ppo": Recipe(
-        8_000_000,
-        1024,
-        {
-            "n_steps": 16,
-            "batch_size": 2048,
-            "n_epochs": 4,
-            "gamma": 0.97,
-            "gae_lambda": 0.9,
-            "learning_rate": 6e-4,
-        }
-        | {
-            "net_arch": (128, 128),
-            "activation": "relu",
-            "log_std_init": -1.6,
-            "ent_coef": 0.003,
-            "max_grad_norm": 1.0,
-        },
-    ),
+    "sb3-ppo": Recipe(8_000_000, 1024, _SB3_PPO),
     "sb3-sac": Recipe(2_000_000, 128, _SB3_OFF_POLICY),
     "sb3-td3": Recipe(2_000_000, 128, _SB3_OFF_POLICY),
 }
