@@ -3,6 +3,8 @@
 from contextlib import closing
 from pathlib import Path
 
+import torch
+
 from footwork.errors import UserError
 from footwork.formats.atomic import write_bytes
 from footwork.formats.checkpoint import Checkpoint
@@ -12,6 +14,8 @@ from footwork.sim2real import export as sim2real
 from footwork.sim2real import foreign_export
 from footwork.tasks import registry
 from footwork.tasks.adapters.foreign import GymEnvironment, GymSettings
+from footwork.tasks.adapters.isaaclab import IsaacLabSettings
+from footwork.tasks.adapters.isaaclab_tasks import open_environment
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.workflows import trained_with
@@ -88,6 +92,12 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
             with closing(GymEnvironment(settings.task, settings.env, sim2real.ROBOTS, 0)) as env:
                 actor = restore(settings.learner, env.spaces, state)
                 return foreign_export.export(env, actor, training.model_copy(update={"backend": None}))
+        if isinstance(settings.env, IsaacLabSettings):
+            cpu = torch.device("cpu")
+            with closing(open_environment(settings.task, settings.env, sim2real.ROBOTS, 0, cpu)) as lab:
+                actor = restore(settings.learner, lab.spaces, state)
+                training = training.model_copy(update={"backend": None})
+                return foreign_export.export(lab, actor, training)  # type: ignore[arg-type]
         task = build_task(settings, task)
         trained_with.check_unchanged(task, checkpoint)
         spaces = Env(task, 1, backend="mujoco", threads=1).spaces

@@ -21,6 +21,7 @@ from footwork.policies import ALGOS
 from footwork.policies.bases import BaseSettings
 from footwork.tasks import registry
 from footwork.tasks.adapters.foreign import GymSettings, is_foreign
+from footwork.tasks.adapters.isaaclab import IsaacLabSettings, is_isaaclab
 from footwork.tasks.manipulation.residual import ResidualSettings, with_base
 from footwork.tasks.manipulation.settings import PickSettings
 from footwork.tasks.task import Task
@@ -124,9 +125,11 @@ def defaults(
 def _like(task: str, robot: str | None) -> tuple[str, Settings]:
     """The task whose recipes suit this one, and this one's own settings."""
     registry.check_named(task)
-    if is_foreign(task):
+    if is_foreign(task) or is_isaaclab(task):
         if robot:
             raise UserError(f"{task} has no robot to replace; leave out --robot")
+        if is_isaaclab(task):
+            return recipes.ISAACLAB, IsaacLabSettings()
         return recipes.GYMNASIUM, GymSettings()
     settings = registry.default_settings(task, robot)
     if task in registry.FOR_ANY_ROBOT and robot:

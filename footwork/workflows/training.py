@@ -21,6 +21,8 @@ from footwork.physics import available_cores
 from footwork.policies import ALGOS, Learner, ranks
 from footwork.tasks import registry
 from footwork.tasks.adapters.foreign import GymEnvironment, GymSettings
+from footwork.tasks.adapters.isaaclab import IsaacLabEnvironment, IsaacLabSettings
+from footwork.tasks.adapters.isaaclab_tasks import open_environment
 from footwork.tasks.env import Env
 from footwork.tasks.manipulation.residual import Following
 from footwork.tasks.task import Task
@@ -82,7 +84,7 @@ def train(
     progress: bool = True,
     **changes: Any,
 ) -> Trained:
-    """Train a task, by its name, as FILE.py:FUNCTION, as gym:ID or as an object, and export the policy.
+    """Train a task, by its name, as FILE.py:FUNCTION, as gym:ID, as isaaclab:ID or as an object; export it.
 
     `changes` are fields of `TrainSettings`, such as `seed=1` or `learner={"epochs": 4}`. They win over the
     `settings` file, which wins over the `preset`.
@@ -145,7 +147,7 @@ def train_with(
             ranks.any_of(False)  # every rank has read the folder before the first one writes to it
             run.learn(folder, progress and first)
     steps, episode_return = run.learner.steps, run.episode_return
-    if isinstance(run.env, GymEnvironment):
+    if not isinstance(run.env, Env):
         run.env.close()
     del run  # a replay buffer can be most of the memory
     policy = export(folder.path, force=True, task=task) if first else folder.policy
@@ -177,11 +179,14 @@ class Run:
         self.settings, self._writes = settings, not ranks.index()
         envs, seed = launching.own_share(settings.envs), launching.own_seed(settings.seed)
         self.task: Task | None = None
-        self.env: Env | GymEnvironment
+        self.env: Env | GymEnvironment | IsaacLabEnvironment
+        if isinstance(settings.env, GymSettings | IsaacLabSettings) and settings.backend != "auto":
+            raise UserError(f"{settings.task} brings its own simulator; leave out --backend")
         if isinstance(settings.env, GymSettings):
-            if settings.backend != "auto":
-                raise UserError(f"{settings.task} brings its own simulator; leave out --backend")
             self.env = GymEnvironment(settings.task, settings.env, envs, seed)
+        elif isinstance(settings.env, IsaacLabSettings):
+            self.env = open_environment(settings.task, settings.env, envs, seed)
+            self.env.stagger()
         else:
             self.task = build_task(settings, task)
             self.env = Env(

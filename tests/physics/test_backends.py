@@ -6,10 +6,12 @@ import sys
 import pytest
 import torch
 
+import footwork
 from footwork import physics
 from footwork.errors import UserError
 from footwork.physics import backends
 from footwork.physics.mujoco_backend import MujocoSimulator
+from footwork.workflows.settings import resolve
 from tests.physics.models import hopper
 
 
@@ -44,3 +46,15 @@ def test_auto_says_why_a_cuda_device_is_idle(no_extras, monkeypatch, caplog):
     with caplog.at_level(logging.WARNING):
         assert physics.create("auto", hopper(), 1).name == "lanes"
     assert 'pip install ".[warp]"' in caplog.text
+
+
+@pytest.mark.parametrize("task", ["isaaclab:Isaac-Cartpole", "isaaclab:some/folder/file.py:make"])
+def test_so_does_an_isaac_lab_environment(no_extras, tmp_path, task):
+    with pytest.raises(UserError, match=r'pip install "\.\[isaaclab\]"$'):
+        footwork.train(task, out=tmp_path / "run")
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_isaac_lab_task_that_only_a_file_names_is_not_run():
+    with pytest.raises(UserError, match="is code"):
+        resolve({"task": "isaaclab:unheard_of:Task"})

@@ -1,0 +1,99 @@
+"""Opening what isaaclab:ID, isaaclab:MODULE:ID or isaaclab:FILE.py:FUNCTION names."""
+
+import difflib
+import inspect
+import sys
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import torch
+
+from footwork.errors import UserError
+from footwork.physics.backends import require_isaaclab
+from footwork.tasks import own, registry
+from footwork.tasks.adapters.isaaclab import PREFIX, IsaacLabEnvironment, IsaacLabSettings
+
+
+def open_environment(
+    task: str, settings: IsaacLabSettings, num_envs: int, seed: int, device: torch.device | None = None
+) -> IsaacLabEnvironment:
+    """`task` must have been given to `registry.named`, since this runs its code."""
+    registry.check_named(task)
+    require_isaaclab()
+    from isaaclab.sim import SimulationContext
+
+    from footwork.physics.isaaclab.scene import Scene
+    from footwork.physics.warp.worlds import choose_device
+
+    Scene.close()  # the backend builds it again if it is wanted
+    if SimulationContext.instance() is not None:
+        raise UserError("Isaac Lab runs one simulation at a time; close the environment that is open")
+    source, _, name = registry.as_given(task).removeprefix(PREFIX).rpartition(":")
+    arguments: dict[str, Any] = {"num_envs": num_envs, "seed": seed % 2**32, "device": str(choose_device())}
+    with redirect_stdout(sys.stderr), ExitStack() as stack:  # it prints tables, which would spoil --json
+        stack.callback(SimulationContext.clear_instance)
+        if source.endswith(".py"):
+            env = _from_function(source, name, settings, arguments)
+        else:
+            env = _registered(source or "isaaclab_tasks", name, settings, stack, **arguments)
+        stack.callback(env.close)
+        if env.unwrapped.num_envs != num_envs:
+            raise UserError(f"{task} made {env.unwrapped.num_envs} environments; have it make `num_envs`")
+        opened = ExitStack()
+        adapted = IsaacLabEnvironment(
+            env, settings, seed=seed, name=task, device=device, on_close=opened.close
+        )
+        opened.enter_context(stack.pop_all())
+        return adapted
+
+
+def _from_function(source: str, name: str, settings: IsaacLabSettings, arguments: dict[str, Any]) -> Any:
+    if settings.overrides:
+        raise UserError(f"env.overrides are for a registered task; make these changes in {source}")
+    make = getattr(own._run_file(Path(source)), name, None)
+    if not callable(make):
+        raise UserError(f"{source} has no function {name!r}; name the one that returns the environment")
+    wanted = inspect.signature(make).parameters
+    env = make(**{key: value for key, value in arguments.items() if key in wanted})
+    _check_kind(env, f"{source}:{name}")
+    return env
+
+
+def _registered(
+    module: str,
+    name: str,
+    settings: IsaacLabSettings,
+    stack: ExitStack,
+    num_envs: int,
+    seed: int,
+    device: str,
+) -> Any:
+    from isaaclab.app import launch_simulation
+    from isaaclab_tasks.utils import parse_env_cfg
+
+    own._import(module)
+    known = [key for key, spec in gymnasium.registry.items() if "env_cfg_entry_point" in spec.kwargs]
+    if name not in known:
+        close = difflib.get_close_matches(name, known, n=3)
+        hint = f"did you mean {' or '.join(close)}? " if close else ""
+        raise UserError(f"Isaac Lab has no task {name!r}; {hint}give one of your own as isaaclab:MODULE:ID")
+    try:
+        cfg = parse_env_cfg(name, device=device, num_envs=num_envs, overrides=settings.overrides.split())
+    except (ValueError, KeyError, AttributeError) as error:
+        reason = " ".join(str(error).split())[:300]
+        raise UserError(f"Isaac Lab cannot configure {name}: {reason}; check env.overrides") from error
+    cfg.seed = seed
+    stack.enter_context(launch_simulation(cfg))
+    env = gymnasium.make(name, cfg=cfg, disable_env_checker=True)
+    _check_kind(env, name)
+    return env
+
+
+def _check_kind(env: Any, name: str) -> None:
+    from isaaclab.envs import DirectRLEnv, ManagerBasedRLEnv
+
+    inner = getattr(env, "unwrapped", env)
+    if not isinstance(inner, ManagerBasedRLEnv | DirectRLEnv):
+        raise UserError(f"{name} gave a {type(inner).__name__}; make it a ManagerBasedRLEnv or a DirectRLEnv")
