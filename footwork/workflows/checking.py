@@ -60,7 +60,8 @@ def check(
     _check_commands(file, command, each)
     with without_warnings():
         exercise = _on_model(file, ours, model, trials, seed, command, each)
-        where = f"footwork's {info.robot}" if model is None else str(model)
+        whose = "the imported" if info.training.imported_robot else "footwork's"
+        where = f"{whose} {info.robot}" if model is None else str(model)
         if exercise is None:
             _check_has_scene(file, ours, model)
             exercise = InTask(file, task_for(file, None, None, seed, base), trials, seed)
