@@ -101,9 +101,10 @@ def test_ppo_learns_to_balance_and_exports(tmp_path):
         (REGISTERED, {"overrides": "physics=none_such"}, "check env.overrides"),
     ],
 )
-def test_a_mistake_is_named_and_leaves_nothing_open(task, settings, message):
+def test_a_mistake_is_named_and_leaves_nothing_open(task, settings, message, capfd):
     from isaaclab.sim import SimulationContext
 
     with pytest.raises(UserError, match=message):
         opened(task, **settings)
     assert SimulationContext.instance() is None
+    assert "Traceback" not in capfd.readouterr().err

@@ -85,8 +85,16 @@ def _registered(
         reason = " ".join(str(error).split())[:300]
         raise UserError(f"Isaac Lab cannot configure {name}: {reason}; check env.overrides") from error
     cfg.seed = seed
-    stack.enter_context(launch_simulation(cfg))
-    env = gymnasium.make(name, cfg=cfg, disable_env_checker=True)
+    launched = ExitStack()
+    stack.callback(launched.close)  # handed an exception, the launcher would print its traceback
+    launched.enter_context(launch_simulation(cfg))
+    try:
+        env = gymnasium.make(name, cfg=cfg, disable_env_checker=True)
+    except FileNotFoundError as error:
+        reason = " ".join(str(error).split())[:300]
+        raise UserError(
+            f"{name} lacks an asset ({reason}); check the network, or ISAACSIM_ASSET_ROOT"
+        ) from error
     _check_kind(env, name)
     return env
 
