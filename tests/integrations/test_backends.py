@@ -32,9 +32,10 @@ def backend(request):
     return request.param
 
 
-def test_the_shipped_go2_tracks_commands_as_on_lanes(backend):
+@pytest.mark.parametrize(("task", "episodes", "seconds"), [("go2-walk", 16, 6.0), ("go2-rough", 8, 3.0)])
+def test_the_shipped_go2_tracks_commands_as_on_lanes(backend, task, episodes, seconds):
     results = [
-        footwork.evaluate("go2-walk", backend=name, episodes=16, env={"episode_s": 6.0})
+        footwork.evaluate(task, backend=name, episodes=episodes, env={"episode_s": seconds})
         for name in ("lanes", backend)
     ]
     assert results[1].backend == backend

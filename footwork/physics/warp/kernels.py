@@ -109,6 +109,30 @@ def cap_stiffness(
 
 
 @wp.kernel
+def disarm_false_contacts(
+    count: wp.array[int],
+    worlds: wp.array[int],
+    geoms: wp.array[wp.vec2i],
+    rows: wp.array2d[int],
+    distance_m: wp.array[float],
+    geom_type: wp.array[int],
+    radius_m: wp.array2d[float],
+    height_field: int,
+    stiffness: wp.array2d[float],
+) -> None:
+    """Now and then, MuJoCo Warp puts a geom that grazes a height field metres deep in it."""
+    contact = wp.tid()
+    if contact >= count[0]:
+        return
+    world, pair = worlds[contact], geoms[contact]
+    if geom_type[pair[0]] == height_field and distance_m[contact] < -2.0 * radius_m[0, pair[1]]:
+        for i in range(rows.shape[1]):
+            row = rows[contact, i]
+            if row >= 0 and row < stiffness.shape[1]:
+                stiffness[world, row] = 1e-12
+
+
+@wp.kernel
 def sum_contact_forces(
     count: wp.array[int],
     worlds: wp.array[int],

@@ -64,20 +64,22 @@ def room(model: mujoco.MjModel, put: Any) -> dict[str, int]:
     return {"nconmax": contacts, "njmax": int(rows_each * contacts + others)}
 
 
-def _cap_stiffness(model: Any, data: Any) -> None:
-    """As lanes does. Without it, float32 blows up on ice."""
+def _mend_contacts(model: Any, data: Any) -> None:
+    """Where float32 fails. Without the cap, which is that of lanes, it blows up on ice."""
     contact = data.contact
-    inputs = [data.nacon, contact.worldid, contact.geom, contact.efc_address, model.geom_bodyid]
-    wp.launch(
-        kernels.cap_stiffness, data.naconmax, [*inputs, model.body_invweight0, MAX_HARDNESS], [data.efc.D]
-    )
+    each = [data.nacon, contact.worldid, contact.geom, contact.efc_address]
+    inputs = [*each, model.geom_bodyid, model.body_invweight0, MAX_HARDNESS]
+    wp.launch(kernels.cap_stiffness, data.naconmax, inputs, [data.efc.D])
+    if model.nhfield:
+        inputs = [*each, contact.dist, model.geom_type, model.geom_rbound, int(mujoco.mjtGeom.mjGEOM_HFIELD)]
+        wp.launch(kernels.disarm_false_contacts, data.naconmax, inputs, [data.efc.D])
 
 
 class Worlds:
     def __init__(self, model: Any, data: Any) -> None:
         self.model, self.data, self.device = model, data, data.qpos.device
         model.opt.warn_overflow = type(model.opt.warn_overflow)(0)  # see `out_of_room`
-        model.callback.control = _cap_stiffness  # which runs between making the constraints and solving
+        model.callback.control = _mend_contacts  # which runs between making the constraints and solving
         self._contact_ids = wp.array(np.arange(data.naconmax), dtype=int, device=self.device)
         self._wrenches_w = wp.zeros(data.naconmax, dtype=wp.spatial_vector, device=self.device)
         self._graphs: dict[str, Any] = {}
