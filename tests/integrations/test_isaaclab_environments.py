@@ -82,7 +82,7 @@ def first_returns(env, policy):
 
 def test_ppo_learns_to_balance_and_exports(tmp_path):
     trained = footwork.train(
-        REGISTERED, out=tmp_path / "run", envs=128, steps=60_000, threads=1, progress=False
+        REGISTERED, out=tmp_path / "run", envs=128, steps=110_000, threads=1, progress=False
     )
     with opened(REGISTERED, 32) as env:
         idle = first_returns(env, lambda seen: np.zeros((32, 1)))
