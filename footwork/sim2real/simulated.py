@@ -30,14 +30,15 @@ class SimulatedRobots:
     def reset(self, ids: Tensor | None = None) -> None:
         self.env.reset(ids)
         if self.policy:
-            self.policy.reset(ids)
+            self.policy.reset(None if ids is None else ids.cpu())
 
     def step(self) -> None:
         if self.policy is None:
             self.env.step(torch.zeros(self.env.num_envs, self.env.spaces.action))
             return
+        readings = {name: x.cpu() for name, x in self.env.sensors.inputs().items()}
         # A bad reading must not stop the batch: the environment ends that one episode, and counts it.
-        self.env.drive(torch.from_numpy(self.policy(self.env.sensors.inputs(), check_values=False)))
+        self.env.drive(torch.from_numpy(self.policy(readings, check_values=False)))
 
 
 def _check_robot(policy: PolicyFile, task: Task) -> None:

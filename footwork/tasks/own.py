@@ -28,7 +28,7 @@ def installed() -> dict[str, metadata.EntryPoint]:
 def load(reference: str, name: str) -> Entry:
     """Run the code that FILE.py:FUNCTION or MODULE:FUNCTION names."""
     source, _, function = reference.rpartition(":")
-    module = _run_file(Path(source)) if source.endswith(".py") else _import(source)
+    module = run_file(Path(source)) if source.endswith(".py") else module_named(source)
     if not callable(make := getattr(module, function, None)):
         raise UserError(f"{source} has no function {function!r}; name the one that returns the Task")
     return entry_of(name, make)
@@ -63,7 +63,7 @@ def _summary(make: Callable[..., Task]) -> str:
     return (inspect.getdoc(make) or "A task of your own").splitlines()[0]
 
 
-def _run_file(path: Path) -> ModuleType:
+def run_file(path: Path) -> ModuleType:
     """As a script, it can import the files beside it."""
     if not path.is_file():
         raise UserError(f"there is no file {path}; give a task as FILE.py:FUNCTION")
@@ -76,7 +76,7 @@ def _run_file(path: Path) -> ModuleType:
     return module
 
 
-def _import(name: str) -> ModuleType:
+def module_named(name: str) -> ModuleType:
     if not all(part.isidentifier() for part in name.split(".")):
         raise UserError(f"{name!r} is no module and no .py file; give a task as FILE.py:FUNCTION")
     try:

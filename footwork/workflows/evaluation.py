@@ -15,6 +15,7 @@ from footwork.formats.foreign_policy import ForeignPolicyFile
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import GraphFile, IsForeign
 from footwork.sim2real.simulated import SimulatedRobots
+from footwork.tasks.adapters.isaaclab import is_isaaclab
 from footwork.tasks.task import Task
 from footwork.workflows import foreign_evaluation, intervals
 from footwork.workflows.intervals import Estimate
@@ -57,12 +58,12 @@ def evaluate(
     except IsForeign:
         if backend or base or robot or isinstance(task, Task):
             raise UserError(
-                f"{policy} is for a Gymnasium environment; give no backend, base or robot"
+                f"{policy} is for a Gymnasium or Isaac Lab environment; give no backend, base or robot"
             ) from None
         name, figures = foreign_evaluation.score(
             ForeignPolicyFile(find_policy(policy)), task, env, episodes, seed
         )
-        return Evaluation(name, "gymnasium", seed, episodes, figures)
+        return Evaluation(name, "isaaclab" if is_isaaclab(name) else "gymnasium", seed, episodes, figures)
     return score(file, task_for(file, task, env, seed, base, robot), episodes, seed, backend)
 
 
@@ -86,11 +87,12 @@ def _one_episode_each(robots: SimulatedRobots) -> dict[str, np.ndarray]:
         robots.step()
         if (ended := robots.env.ended) is None:
             continue
-        first = running[ended.ids]
+        ids = ended.ids.cpu()
+        first = running[ids]
         figures = {"return": ended.returns, "success_rate": ended.succeeded, "episode_seconds": ended.seconds}
         for name, values in (figures | ended.metrics | figures).items():
-            results[name][ended.ids[first]] = values[first].float()
-        running[ended.ids] = False
+            results[name][ids[first]] = values.cpu()[first].float()
+        running[ids] = False
         robots.reset(ended.ids)
     robots.reset()
     return {name: values.numpy() for name, values in results.items()}

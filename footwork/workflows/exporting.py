@@ -97,7 +97,7 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
             with closing(open_environment(settings.task, settings.env, sim2real.ROBOTS, 0, cpu)) as lab:
                 actor = restore(settings.learner, lab.spaces, state)
                 training = training.model_copy(update={"backend": None})
-                return foreign_export.export(lab, actor, training)  # type: ignore[arg-type]
+                return foreign_export.export(lab, actor, training)
         task = build_task(settings, task)
         trained_with.check_unchanged(task, checkpoint)
         spaces = Env(task, 1, backend="mujoco", threads=1).spaces

@@ -61,7 +61,7 @@ def record(
                     images[name].append(image[0])
             robots.step()
             for name, values in (asked | _moment(robots.env)).items():
-                rows[name].append(values[0].numpy().copy())
+                rows[name].append(values[0].numpy(force=True).copy())
             if robots.env.ended:
                 robots.reset()
     arrays: dict[str, Any] = {name: np.stack(values) for name, values in rows.items()}

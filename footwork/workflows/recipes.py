@@ -129,7 +129,7 @@ _SB3_OFF_POLICY = {
 FALLBACKS = {
     "sac": Recipe(steps=2_000_000, envs=256),
     "td3": Recipe(steps=2_000_000, envs=256),
-    "sb3-ppo": Recipe(8_000_000, 1024, _SB3_PPO),
+    "sb3-ppo": Recipe(5_000_000, 1024, _SB3_PPO),
     "sb3-sac": Recipe(2_000_000, 128, _SB3_OFF_POLICY),
     "sb3-td3": Recipe(2_000_000, 128, _SB3_OFF_POLICY),
 }

@@ -89,6 +89,7 @@ def test_ppo_learns_to_balance_and_exports(tmp_path):
         learned = first_returns(env, ForeignPolicyFile(trained.policy))
     print(f"return of 3: {idle:.2f} with no force, {learned:.2f} trained")
     assert idle < 1 and learned > 2.5
+    assert footwork.evaluate(trained.policy, task=REGISTERED, episodes=4).figures["return"].mean > 2
 
 
 @pytest.mark.parametrize(

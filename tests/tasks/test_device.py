@@ -5,6 +5,7 @@ import dataclasses
 import pytest
 import torch
 
+import footwork
 from footwork.physics import backends
 from footwork.tasks import registry
 from footwork.tasks.env import Env
@@ -53,6 +54,11 @@ def test_the_stand_in_catches_what_cuda_would(away, term):
     env = Env(task, 2, backend="mujoco", threads=1)
     with pytest.raises((RuntimeError, TypeError), match="device"):
         env.step(torch.zeros(2, env.spaces.action))
+
+
+def test_a_policy_file_is_scored_on_the_device(away):
+    result = footwork.evaluate("go2-walk", backend="mujoco", episodes=2, env={"episode_s": 0.3})
+    assert result.figures["success_rate"].mean == 1
 
 
 def test_a_state_from_another_kind_of_generator_is_taken_up():

@@ -52,7 +52,7 @@ def open_environment(
 def _from_function(source: str, name: str, settings: IsaacLabSettings, arguments: dict[str, Any]) -> Any:
     if settings.overrides:
         raise UserError(f"env.overrides are for a registered task; make these changes in {source}")
-    make = getattr(own._run_file(Path(source)), name, None)
+    make = getattr(own.run_file(Path(source)), name, None)
     if not callable(make):
         raise UserError(f"{source} has no function {name!r}; name the one that returns the environment")
     wanted = inspect.signature(make).parameters
@@ -73,7 +73,7 @@ def _registered(
     from isaaclab.app import launch_simulation
     from isaaclab_tasks.utils import parse_env_cfg
 
-    own._import(module)
+    own.module_named(module)
     known = [key for key, spec in gymnasium.registry.items() if "env_cfg_entry_point" in spec.kwargs]
     if name not in known:
         close = difflib.get_close_matches(name, known, n=3)
