@@ -67,6 +67,14 @@ _GYM_PPO = {
     "initial_std": 0.9,  # with less, a hopper settles for a few hops
     "entropy": 0.0,
 }
+_ISAACLAB_PPO = {
+    # An observation may have no bounds. A ReLU critic then extrapolates at time-outs, and feeds on itself.
+    "network.activation": "tanh",
+    "gamma": 0.99,
+    "gae_lambda": 0.95,
+    "learning_rate": 1e-3,
+    "initial_std": 0.25,
+}
 _GYM_OFF_POLICY = {
     "gamma": 0.99,
     "horizon": 1,
@@ -87,9 +95,7 @@ RECIPES = {
     (GYMNASIUM, "sb3-sac"): Recipe(300_000, 1, checkpoint_steps=_OFTEN),
     (GYMNASIUM, "sb3-td3"): Recipe(300_000, 1, checkpoint_steps=_OFTEN),
     # With env.action_limit, the noise starts at 1 in the environment's units, as its tasks expect.
-    (ISAACLAB, "ppo"): Recipe(
-        20_000_000, 1024, {"gamma": 0.99, "gae_lambda": 0.95, "learning_rate": 1e-3, "initial_std": 0.25}
-    ),
+    (ISAACLAB, "ppo"): Recipe(20_000_000, 1024, _ISAACLAB_PPO),
     ("so101-reach", "ppo"): Recipe(1_500_000, 512, {"gamma": 0.9, "minibatch": 1024, "initial_std": 0.3}),
     ("so101-pick", "sac"): Recipe(
         600_000, 128, _ARM | {"initial_std": 0.4, "target_std": 0.2}, checkpoint_steps=_OFTEN
