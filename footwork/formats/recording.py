@@ -117,6 +117,8 @@ class Recording:
     base_action: np.ndarray | None = None  # (steps, joints): a base policy's share of `joint_target`
     instructions: tuple[str, ...] = ()  # one for each step, or none
     images: dict[str, np.ndarray] = field(default_factory=dict)  # camera: (steps, height, width, 3), uint8
+    ghost_pos_w: np.ndarray | None = None  # (steps, bodies, 3): where the bodies should have been
+    ghost_quat_w: np.ndarray | None = None  # (steps, bodies, 4)
 
     def __post_init__(self) -> None:
         self._check_description()
@@ -134,6 +136,9 @@ class Recording:
             self.scan_points_w = _checked("scan_points_w", self.scan_points_w, (steps, None, 3))
         if self.base_action is not None:
             self.base_action = _checked("base_action", self.base_action, (steps, joints))
+        if self.ghost_pos_w is not None or self.ghost_quat_w is not None:
+            self.ghost_pos_w = _checked("ghost_pos_w", self.ghost_pos_w, (steps, bodies, 3))
+            self.ghost_quat_w = _checked("ghost_quat_w", self.ghost_quat_w, (steps, bodies, 4))
         if len(self.instructions) not in (0, steps):
             raise UserError(f"there are {len(self.instructions)} instructions for {steps} steps")
         frames = (steps, None, None, 3)
@@ -230,6 +235,8 @@ _ARRAYS = (
     "episode_start",
     "scan_points_w",
     "base_action",
+    "ghost_pos_w",
+    "ghost_quat_w",
 )
 
 

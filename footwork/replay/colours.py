@@ -11,6 +11,7 @@ TRAIL: Rgb = (170, 182, 204)
 SCAN: Rgb = (255, 226, 150)
 COMMANDED: Rgb = (255, 196, 61)
 ACTUAL: Rgb = (72, 202, 255)
+GHOST_ALPHA = 0.3
 
 _SERIES: list[Rgb] = [
     (255, 122, 107),

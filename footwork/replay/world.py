@@ -18,6 +18,7 @@ SHADOW_LIFT_M = 0.001  # enough to win the depth test against the floor
 def draw_world(canvas: Canvas, recording: Recording) -> None:
     canvas.fixed("/", rr.ViewCoordinates.RIGHT_HAND_Z_UP)
     _draw_bodies(canvas, recording, f"{WORLD}/bodies", recording.scene.shapes)
+    _draw_ghost(canvas, recording)
     if (ground := recording.scene.ground) is None:
         return
     mesh = ground_mesh(ground, base_path_w(recording), robot_size_m(recording))
@@ -25,6 +26,17 @@ def draw_world(canvas: Canvas, recording: Recording) -> None:
         corners_w, rgb = mesh.corners_w.reshape(-1, 3), mesh.rgb.reshape(-1, 3)
         canvas.fixed(f"{WORLD}/ground", rr.Mesh3D(vertex_positions=corners_w, vertex_colors=rgb))
     _draw_shadow(canvas, recording, ground)
+
+
+def _draw_ghost(canvas: Canvas, recording: Recording) -> None:
+    if recording.ghost_pos_w is None or recording.ghost_quat_w is None:
+        return
+    rgba = (*np.divide(colours.COMMANDED, 255), colours.GHOST_ALPHA)
+    shapes = [
+        replace(s, rgba=rgba) for s in recording.scene.shapes if recording.body_names[s.body] != "world"
+    ]
+    ghost = replace(recording, body_pos_w=recording.ghost_pos_w, body_quat_w=recording.ghost_quat_w)
+    _draw_bodies(canvas, ghost, f"{WORLD}/ghost", tuple(shapes))
 
 
 def _draw_shadow(canvas: Canvas, recording: Recording, ground: Ground) -> None:

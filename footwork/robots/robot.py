@@ -150,13 +150,14 @@ class Robot:
         """The default pose, with the lowest foot on the plane z = 0."""
         data = mujoco.MjData(self.model)
         data.qpos[self.model.jnt_qposadr[self.joint_ids]] = self.default_joint_pos
-        self._place_followers(data.qpos)
+        self.place_followers(data.qpos)
         if self.feet:
             mujoco.mj_kinematics(self.model, data)
             data.qpos[2] -= min(data.body(foot).xpos[2] for foot in self.feet) - self.foot_height_m
         return data.qpos.copy()
 
-    def _place_followers(self, qpos: np.ndarray) -> None:
+    def place_followers(self, qpos: np.ndarray) -> None:
+        """Set the joints that are coupled to others. `qpos` is (nq,) or (nq, poses)."""
         model = self.model
         coupled = np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & (model.eq_obj2id >= 0))
         for i in np.tile(coupled, len(coupled)):  # again and again, since a follower may lead another

@@ -1,0 +1,122 @@
+"""Clips in NPZ files: mjlab's, BeyondMimic's, Holosoma's and our own. Quaternions are wxyz in all."""
+
+import io
+import math
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+from numpy.lib import format as npy
+
+from footwork.errors import UserError
+from footwork.formats.motion.clip import DEFAULT_FPS, MOST_BYTES, MOST_COLUMNS, Motion, check_length
+
+ROOT_COLUMNS = 7
+
+
+def read_npz(path: Path, fps: float | None) -> Motion:
+    try:
+        with zipfile.ZipFile(path) as file:
+            return _motion(_Arrays(file), path.stem, fps)
+    except UserError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, SyntaxError) as error:
+        raise UserError("it is damaged or is not an NPZ file; save or download it again") from error
+
+
+def npz_bytes(motion: Motion) -> bytes:
+    fields = ("fps", "root_pos_w", "root_quat_w", "joint_pos", "joint_names", "body_pos_w")
+    arrays = {name: np.asarray(x) for name in fields if (x := getattr(motion, name)) is not None}
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, **arrays)  # type: ignore[arg-type]
+    return buffer.getvalue()
+
+
+class _Arrays:
+    """Unpacks an array only when asked, and only after its header has shown it to be of a sane size."""
+
+    def __init__(self, file: zipfile.ZipFile) -> None:
+        self._file = file
+        self.keys = [name.removesuffix(".npy") for name in file.namelist() if name.endswith(".npy")]
+
+    def numbers(self, key: str, ndim: int) -> np.ndarray:
+        array = self._read(key, "fiu", "numbers")
+        if array.ndim != ndim or 0 in array.shape[1:]:
+            axes = ("frames, values", "frames, bodies, values")[ndim - 2]
+            raise UserError(f"{key} has shape {array.shape}, but must have ({axes})")
+        return array
+
+    def names(self, key: str) -> tuple[str, ...] | None:
+        if key not in self.keys:
+            return None
+        names = self._read(key, "US", "text")
+        if names.size > MOST_COLUMNS:
+            raise UserError(f"{key} has {names.size:,} names, and the most is {MOST_COLUMNS:,}")
+        return tuple(names.astype(str).ravel().tolist())
+
+    def fps(self) -> float | None:
+        if "fps" not in self.keys:
+            return None
+        fps = self._read("fps", "fiu", "a number")
+        if fps.size != 1:
+            raise UserError(f"fps has {fps.size} values, but must have one")
+        return float(fps.item())
+
+    def _read(self, key: str, kinds: str, wanted: str) -> np.ndarray:
+        if key not in self.keys:
+            held = ", ".join(map(repr, self.keys[:12])) or "nothing"
+            raise UserError(f"it has no {key}, only {held}; give a clip of mjlab or Holosoma, or a CSV file")
+        with self._file.open(f"{key}.npy") as stream:
+            start = io.BytesIO(stream.read(2**14))  # the header states its own length, which may be a lie
+            first = npy.read_magic(start) == (1, 0)
+            shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(start)
+            if dtype.hasobject:
+                raise UserError(f"{key} is pickled, and unpickling can run code; save it as a plain array")
+            if dtype.kind not in kinds:
+                raise UserError(f"{key} must hold {wanted}, not {dtype.name}")
+            check_length(shape[0] if shape else 0)
+            if math.prod(shape) * max(dtype.itemsize, 8) > MOST_BYTES:
+                raise UserError(f"{key} unpacks to more than {MOST_BYTES >> 20} MB; cut the clip shorter")
+            stream.seek(0)
+            return npy.read_array(stream, allow_pickle=False)
+
+
+def _motion(arrays: _Arrays, name: str, fps: float | None) -> Motion:
+    joint_names = arrays.names("joint_names")
+    key = "qpos" if "qpos" in arrays.keys and "joint_pos" not in arrays.keys else "joint_pos"
+    joints = arrays.numbers(key, 2)
+    bodies = arrays.numbers("body_pos_w", 3) if "body_pos_w" in arrays.keys else None
+    if "root_pos_w" in arrays.keys:
+        pos, quat = arrays.numbers("root_pos_w", 2), arrays.numbers("root_quat_w", 2)
+    elif key == "qpos" or _starts_with_root(joints, joint_names, bodies):
+        pos, quat, joints = np.split(joints, [3, ROOT_COLUMNS], axis=1)
+        if joint_names and joints.shape[1] == len(joint_names) + ROOT_COLUMNS:
+            joints = joints[:, :-ROOT_COLUMNS]  # the pose of a carried object
+    else:
+        bodies, quats = arrays.numbers("body_pos_w", 3), arrays.numbers("body_quat_w", 3)
+        if quats.shape[:2] != bodies.shape[:2]:
+            raise UserError(f"body_quat_w has shape {quats.shape}, but body_pos_w has {bodies.shape}")
+        root = _root_body(bodies, arrays.names("body_names"))
+        pos, quat = bodies[:, root], quats[:, root]
+    if fps is None:
+        fps = arrays.fps()
+    return Motion(
+        name, DEFAULT_FPS if fps is None else fps, joint_names, pos, quat, joints, bodies, fps is None
+    )
+
+
+def _starts_with_root(joints: np.ndarray, names: tuple[str, ...] | None, bodies: np.ndarray | None) -> bool:
+    """Holosoma's `joint_pos` is MuJoCo's qpos. mjlab's has only the joints."""
+    if names is not None:
+        return joints.shape[1] - len(names) in (ROOT_COLUMNS, 2 * ROOT_COLUMNS)
+    if bodies is None or joints.shape[1] <= ROOT_COLUMNS or not len(joints):
+        return bodies is None
+    return bool(np.median(np.abs(np.linalg.norm(joints[:, 3:ROOT_COLUMNS], axis=1) - 1)) < 1e-4)
+
+
+def _root_body(bodies: np.ndarray, names: tuple[str, ...] | None) -> int:
+    """The pelvis by name, or else the first body but the world. Forward kinematics checks the choice."""
+    if names is not None and len(names) == bodies.shape[1] and "pelvis" in names:
+        return names.index("pelvis")
+    return int(bodies.shape[1] > 1 and not bodies[:, 0].any())

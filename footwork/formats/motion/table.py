@@ -1,0 +1,168 @@
+"""Clips in CSV files: the root's position, its quaternion as xyzw, then the joint angles."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+
+from footwork.errors import UserError
+from footwork.formats.motion import header
+from footwork.formats.motion.clip import (
+    DEFAULT_FPS,
+    MOST_BYTES,
+    MOST_COLUMNS,
+    MOST_FRAMES,
+    BadFrame,
+    Motion,
+)
+
+FEWEST_COLUMNS = 8
+MOST_TITLE_ROWS = 50
+LONGEST_ROW = 100_000  # characters
+LAYOUT = "a row is the root's x, y, z, its quaternion as x, y, z, w, then the joint angles"
+
+Row = tuple[int, list[str]]  # its number in the file, from 1, and its cells
+
+
+def read_csv(path: Path, fps: float | None) -> Motion:
+    if path.stat().st_size > MOST_BYTES:
+        raise UserError(f"it is larger than {MOST_BYTES >> 20} MB; cut the clip shorter")
+    with path.open("rb") as file:
+        encoding = json.detect_encoding(file.read(4))
+    with path.open(encoding=encoding, errors="replace") as file:
+        names, numbers, values = _table(_rows(file))
+    columns = header.columns(names, values.shape[1])
+    try:
+        if fps is None and columns.time is not None and len(values) > 1:
+            fps = _rate(values[:, columns.time] * columns.time_unit_s)
+        if columns.counter is not None:
+            _check_even(values[:, columns.counter], "frame number")
+        pos, quat, joints = (values[:, part] for part in (columns.pos, columns.quat_wxyz, columns.joints))
+        rate = DEFAULT_FPS if fps is None else fps
+        return Motion(path.stem, rate, columns.joint_names, pos, quat, joints, fps_assumed=fps is None)
+    except BadFrame as error:
+        raise UserError(f"row {numbers[error.frame]}: {error.fault}") from None
+
+
+def csv_bytes(motion: Motion) -> bytes:
+    """With a header and a time column, so that neither the joints' order nor the frame rate is lost."""
+    joints = motion.joint_names or [f"joint_{i}" for i in range(motion.joint_pos.shape[1])]
+    time_s = np.arange(motion.frames)[:, None] / motion.fps
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["time", "x", "y", "z", "qx", "qy", "qz", "qw", *joints])
+    quat_xyzw = np.roll(motion.root_quat_w, -1, axis=1)
+    writer.writerows(np.hstack([time_s, motion.root_pos_w, quat_xyzw, motion.joint_pos]).tolist())
+    return text.getvalue().encode()
+
+
+def _rows(file: io.TextIOBase) -> Iterator[Row]:
+    """From the first row that is wide enough to be the table's, and without the empty ones."""
+    delimiter = None
+    for number, line in enumerate(iter(lambda: file.readline(LONGEST_ROW), ""), 1):
+        if len(line) == LONGEST_ROW:
+            raise UserError(f"row {number} is longer than {LONGEST_ROW:,} characters; {LAYOUT}")
+        if number > 3 * MOST_FRAMES:
+            raise UserError(f"row {number}: a clip may have {MOST_FRAMES:,} frames; cut it shorter")
+        line = line.strip("\ufeff\x1a\n").replace("\u2212", "-")
+        if line.lstrip().startswith("#"):
+            if delimiter or not header.names_the_root(_cells(line, _delimiter(line) or ",")):
+                continue
+            line = line.lstrip()[1:]  # numpy.savetxt writes its header as a comment
+        delimiter = delimiter or _delimiter(line)
+        if delimiter is None and number > MOST_TITLE_ROWS:
+            return
+        if delimiter and (cells := _cells(line, delimiter)):
+            yield number, cells
+
+
+def _delimiter(line: str) -> str | None:
+    """Commas come late, since they may be decimal."""
+    found = next((mark for mark in "\t;|," if line.count(mark) >= FEWEST_COLUMNS - 1), None)
+    numbers = sum(_number(cell) is not None for cell in line.split()[:FEWEST_COLUMNS])
+    spaced = numbers == FEWEST_COLUMNS or header.names_the_root(line.split())
+    return " " if spaced and found in (None, ",") and ", " not in line else found
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    if delimiter == " ":
+        return line.split()
+    cells = [
+        cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    ]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _number(cell: str) -> float | None:
+    try:
+        return None if "_" in cell else float(cell.replace(",", "."))
+    except ValueError:
+        return None
+
+
+def _table(rows: Iterator[Row]) -> tuple[list[str] | None, list[int], np.ndarray]:
+    """The header if there is one, the number of each row of values, and the values."""
+    names, rows = _header(rows)
+    numbers: list[int] = []
+    values: list[np.ndarray] = []
+    width = len(names or ())
+    for number, cells in rows:
+        if len(values) == MOST_FRAMES:
+            raise UserError(f"row {number}: a clip may have {MOST_FRAMES:,} frames; cut it shorter")
+        if len(cells) > MOST_COLUMNS:
+            raise UserError(f"row {number} has {len(cells):,} values, and the most is {MOST_COLUMNS:,}")
+        width = width or len(cells)
+        if len(cells) != width:
+            other = "the header" if names else f"row {numbers[0]}"
+            raise UserError(f"row {number} has {len(cells)} values, but {other} has {width}; mend the row")
+        numbers.append(number)
+        values.append(_values(number, cells, names))
+    if not values:
+        raise UserError(f"there is no row of {FEWEST_COLUMNS} or more numbers from row 1 on; {LAYOUT}")
+    return names, numbers, np.array(values)
+
+
+def _header(rows: Iterator[Row]) -> tuple[list[str] | None, Iterator[Row]]:
+    """Of the rows of text above the numbers, the widest names the columns. The rest are titles or units."""
+    texts: list[list[str]] = []
+    for number, cells in islice(rows, MOST_TITLE_ROWS):
+        counted = [cell for cell in cells if cell] == [str(i) for i in range(len(cells) - (not cells[0]))]
+        if not counted and 2 * sum(_number(cell) is not None for cell in cells) >= len(cells):
+            rows = chain([(number, cells)], rows)
+            break
+        texts.append(cells)  # pandas names columns by counting them
+    wide = [cells for cells in texts if sum(map(bool, cells)) >= FEWEST_COLUMNS]
+    return max(wide, key=lambda cells: len(set(cells)), default=None), rows
+
+
+def _values(number: int, cells: list[str], names: list[str] | None) -> np.ndarray:
+    values = np.array([_number(cell) for cell in cells], float)
+    if not (finite := np.isfinite(values)).all():
+        column = int(finite.argmin())
+        place = f"row {number}, column {column + 1}" + (f" ({names[column][:40]!r})" if names else "")
+        fault = f"{cells[column][:40]!r} is not a finite number" if cells[column] else "the cell is empty"
+        raise UserError(f"{place}: {fault}; mend the row or cut it out")
+    return values
+
+
+def _rate(time_s: np.ndarray) -> float:
+    _check_even(time_s, "time")
+    span_s = time_s[-1] - time_s[0]
+    fps = (len(time_s) - 1) / span_s
+    # Times are often rounded to a millisecond, which would turn 30 into 30.002.
+    whole = round(fps)
+    return float(whole if whole and abs((len(time_s) - 1) / whole - span_s) <= 5.1e-4 else fps)
+
+
+def _check_even(clock: np.ndarray, what: str) -> None:
+    steps = np.diff(clock)
+    if len(steps) and (uneven := ~(np.abs(steps - np.median(steps)) < 0.6 * np.median(steps))).any():
+        frame = int(uneven.argmax()) + 1
+        fault = f"the {what} goes from {clock[frame - 1]:g} to {clock[frame]:g}"
+        raise BadFrame(frame, f"{fault}, but frames must be evenly spaced; resample the clip")
