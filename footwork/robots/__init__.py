@@ -12,15 +12,16 @@ from footwork.formats import cache
 from footwork.robots import description, menagerie
 from footwork.robots.g1 import g1
 from footwork.robots.go2 import go2
+from footwork.robots.leap import leap
 from footwork.robots.robot import Joint, Robot, Servo
 from footwork.robots.so101 import so101
 from footwork.version import VERSION
 
-__all__ = ["ROBOTS", "Joint", "Robot", "Servo", "g1", "go2", "load", "located", "so101"]
+__all__ = ["ROBOTS", "Joint", "Robot", "Servo", "g1", "go2", "leap", "load", "located", "so101"]
 
 log = logging.getLogger(__name__)
 
-ROBOTS: dict[str, Callable[[], Robot]] = {"go2": go2, "g1": g1, "so101": so101}
+ROBOTS: dict[str, Callable[[], Robot]] = {"go2": go2, "g1": g1, "so101": so101, "leap": leap}
 
 
 def load(name: Path | str) -> Robot:

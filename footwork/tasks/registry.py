@@ -12,6 +12,8 @@ from footwork.tasks.adapters.foreign import PREFIX, is_foreign
 from footwork.tasks.adapters.isaaclab import PREFIX as ISAACLAB
 from footwork.tasks.adapters.isaaclab import is_isaaclab
 from footwork.tasks.entry import Entry
+from footwork.tasks.hand.settings import SpinSettings
+from footwork.tasks.hand.spin import spin
 from footwork.tasks.locomotion.presets import HUMANOID, QUADRUPED_ON_TERRAIN, scaled_to
 from footwork.tasks.locomotion.rough import rough
 from footwork.tasks.locomotion.settings import WalkSettings
@@ -27,6 +29,7 @@ TASKS = {
     "g1-walk": Entry("A Unitree G1 (29 joints) follows velocity commands", walk, "g1", HUMANOID),
     "so101-reach": Entry("An SO-101 arm brings its fingers to a goal", reach, "so101", ReachSettings()),
     "so101-pick": Entry("It puts the named one of three cubes on a target", pick, "so101", PickSettings()),
+    "leap-spin": Entry("A LEAP hand turns an object, by joint readings alone", spin, "leap", SpinSettings()),
 }
 FOR_ANY_ROBOT = {
     "walk": Entry("Any --robot with feet follows velocity commands", walk, None, WalkSettings(), scaled_to)

@@ -75,7 +75,7 @@ def make_env(task, count=3, backend="mujoco", threads=1, **options):
     return Env(task, count, backend=backend, threads=threads, **options)
 
 
-WALKS = [name for name, entry in registry.TASKS.items() if entry.robot != "so101"]
+WALKS = [name for name, entry in registry.TASKS.items() if entry.build in (registry.walk, registry.rough)]
 
 
 def actions(env, steps, seed=0):

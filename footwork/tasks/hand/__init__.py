@@ -1,0 +1,1 @@
+"""Tasks for a hand with fingers."""

@@ -1,0 +1,98 @@
+"""An object in the hand: the scene, how an episode starts, and the truth about the object."""
+
+import math
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+import torch
+from torch import Tensor
+
+from footwork.errors import UserError
+from footwork.robots import Robot
+from footwork.tasks import rotations
+from footwork.tasks.world import World
+
+OBJECT = "object"
+CRADLE_SITE = "cradle"
+SHAPES = {"ball": (mujoco.mjtGeom.mjGEOM_SPHERE, 0.037), "cube": (mujoco.mjtGeom.mjGEOM_BOX, 0.03)}
+"""With the radius or half the side, in metres."""
+MASS_KG = 0.08
+FRICTION = 0.3
+DROPPED_M = 0.075
+"""This far from the middle of the cradle, the object has left the hand."""
+_CONTACT = {"solref": [0.02, 1], "solimp": [0.95, 0.99, 0.001, 0.5, 2]}
+_STRIPES = (([1, 1, 0, 0], [0.1, 0.3, 0.8, 1]), ([1, 0, 1, 0], [0.97, 0.97, 0.95, 1]))
+"""Orientations and colours. Without them, a turning ball would look still."""
+
+
+def scene(robot: Robot, shape: str) -> mujoco.MjModel:
+    """The object is the last body, and rests on the site `cradle`."""
+    if mujoco.mj_name2id(robot.model, mujoco.mjtObj.mjOBJ_SITE, CRADLE_SITE) < 0:
+        raise UserError(f"{robot.name} is not a hand: it has no site {CRADLE_SITE!r} on its palm")
+    spec, (kind, half_m), (cradle_w, up_w) = robot.spec(), SHAPES[shape], _cradle(robot)
+    unfelt = {"contype": 0, "conaffinity": 0, "density": 0}
+    bench = {"type": mujoco.mjtGeom.mjGEOM_PLANE, "size": [0, 0, 1], "pos": [0, 0, cradle_w[2] - 0.15]}
+    spec.worldbody.add_geom(name="bench", rgba=[0.42, 0.39, 0.35, 1], **bench, **unfelt)
+
+    body = spec.worldbody.add_body(name=OBJECT, pos=cradle_w + half_m * up_w)
+    body.add_freejoint()
+    body.simple = False  # or its centre of mass could not be moved
+    solid = {"type": kind, "size": [half_m] * 3, "mass": MASS_KG}
+    body.add_geom(name=OBJECT, rgba=[0.95, 0.55, 0.1, 1], **solid, **_CONTACT).friction[0] = FRICTION
+    wide, thin = 1.012 * half_m, 0.1 * half_m
+    for i, (quat, rgba) in enumerate(_STRIPES):
+        stripe = {"type": kind, "size": [wide, wide, thin]}
+        if shape == "ball":
+            stripe = {"type": mujoco.mjtGeom.mjGEOM_CYLINDER, "size": [wide, thin, 0]}
+        body.add_geom(name=f"{OBJECT}_stripe{i}", quat=quat, rgba=rgba, **stripe, **unfelt)
+    return spec.compile()
+
+
+def _cradle(robot: Robot) -> tuple[np.ndarray, np.ndarray]:
+    """Its place, and the direction out of the palm."""
+    data = mujoco.MjData(robot.model)
+    mujoco.mj_kinematics(robot.model, data)
+    return data.site(CRADLE_SITE).xpos.copy(), data.site(CRADLE_SITE).xmat[2::3].copy()
+
+
+def on_the_palm(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
+    """As a person would put it there: a few millimetres off, and turned any way."""
+    model, count, joints = world.sim.model, len(ids), len(world.robot.joints)
+    qpos = world.tensor(model.qpos0).repeat(count, 1)
+    qpos[:, :joints] = world.tensor(world.robot.default_qpos) + world.uniform(-0.1, 0.1, count, joints)
+    qpos[:, -7:-5] += world.uniform(-0.005, 0.005, count, 2)
+    qpos[:, -5] += 0.005
+    qpos[:, -4:] = rotations.from_yaw(world.uniform(-math.pi, math.pi, count))
+    return qpos, qpos.new_zeros(count, model.nv)
+
+
+def offset_w(world: World) -> Tensor:
+    """(N, 3): from where the object belongs to where it is."""
+    home = world.constant("cradle", lambda: world.tensor(world.sim.model.body(OBJECT).pos))
+    return world.derived("object_offset", lambda: world.sim.body_pos_w[:, -1] - home)
+
+
+def dropped(world: World) -> Tensor:
+    return world.derived("dropped", lambda: offset_w(world).norm(dim=1) > DROPPED_M)
+
+
+class Turning(NamedTuple):
+    rate_w: Tensor
+    """(N, 3), in rad/s, over the last control step."""
+    total_rad: Tensor
+    """(N,), about the vertical, since the episode began."""
+
+
+def turning(world: World) -> Turning:
+    """From the change of orientation: a velocity at one instant would pay for shaking in step with it."""
+
+    def work_out() -> Turning:
+        now, before = world.sim.qpos[:, -4:], world.buffer("object_quat", 4, episodic=True)
+        (w, v), (w0, v0) = now.split([1, 3], 1), before.split([1, 3], 1)
+        # Twice the vector part of now / before. It is 0 in the first step, which has no `before`.
+        turn = 2 * (w0 * v - w * v0 + torch.linalg.cross(v0, v)) * (now * before).sum(1, keepdim=True).sign()
+        before.copy_(now)
+        return Turning(turn / world.control_dt, world.buffer("turned", episodic=True).add_(turn[:, 2]))
+
+    return world.derived("turning", work_out)
