@@ -1,5 +1,6 @@
 """What every learner offers to the training loop."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from footwork.policies import ranks
 from footwork.policies.actor import Actor, Deployable
 from footwork.policies.capacity import free_bytes
 from footwork.policies.networks import NetworkSettings
+from footwork.policies.overlap import Overlap
 from footwork.policies.state import State, copy_of, load_into, tensors_of
 from footwork.policies.symmetry import Layout
 from footwork.tasks.interface import Environment, Observations, Spaces, Step
@@ -37,6 +39,15 @@ class LearnerSettings(Settings):
     """Of the hidden layers in training. auto takes bfloat16 where the hardware has it, and so is faster."""
     final_rate: Fraction = 0.1
     """The learning rate falls linearly to this share of its first value."""
+
+
+class OverlapSettings(LearnerSettings):
+    overlap: bool = False
+    """Collect the next steps while learning from the last ones, with an actor that is one iteration old."""
+
+
+def overlaps(settings: Settings) -> bool:
+    return isinstance(settings, OverlapSettings) and settings.overlap
 
 
 class GpuPreset(NamedTuple):
@@ -87,7 +98,7 @@ class Learner(Trainer[S]):
     ) -> None:
         self.env, self.settings, self.total_steps, self.seed = env, settings, total_steps, seed
         self.device = torch.device(device)
-        self.steps = 0
+        self.steps = self._steps_to_learn_from = 0
         halved = (
             has_bfloat16(self.device) if settings.precision == "auto" else settings.precision == "bfloat16"
         )
@@ -100,16 +111,42 @@ class Learner(Trainer[S]):
         """The live network. To move or export it, take a copy from `restore_actor`."""
         self.actor.normalizer.update(self.observe().actor)
         self.memory = self.zeros(env.num_envs, self.actor.memory_size)
+        self._overlap = Overlap(self.device) if overlaps(settings) else None
+        self.acting = copy.deepcopy(self.actor) if self._overlap else self.actor
+        """The actor that collects. With overlap, it is a copy from the start of the iteration."""
+        self._acting_generator = Generator(self.device) if self._overlap else self.generator
         self._build()
 
     def iterate(self) -> dict[str, float]:
         """Collect a little experience, learn from it, and return metrics."""
         # Seeding from the step count leaves no generator state to save, so a run can resume on any device.
         self.generator.manual_seed(self.derive_seed(1 + ranks.index() * 1000, self.steps))
+        if self._overlap is None:
+            self._run_collect()
+            self._hand_over()
+            return self._run_learn()
+        self._acting_generator.manual_seed(self.derive_seed(3 + ranks.index() * 1000, self.steps))
+        self._steps_to_learn_from = self.steps
+        self._publish()
+        metrics = self._overlap.run(self._run_collect, self._run_learn)
+        self._hand_over()
+        return metrics
+
+    def _run_collect(self) -> None:
         with torch.no_grad(), one_thread():
             self._collect()
+
+    def _run_learn(self) -> dict[str, float]:
         with torch.enable_grad():
             return {name: float(value) for name, value in self._learn().items()}
+
+    def _publish(self) -> None:
+        """With overlap, copy what collecting reads and learning changes."""
+        self.acting.load_state_dict(self.actor.state_dict())
+
+    def _hand_over(self) -> None:
+        """Give what was collected to the learning side. Neither side is running."""
+        self._steps_to_learn_from = self.steps
 
     def state_dict(self) -> State:
         """All that a resumed run needs beside the environment's own state.
@@ -169,7 +206,7 @@ class Learner(Trainer[S]):
 
     def decay(self, start: int = 0) -> float:
         """The factor on the learning rate, for learning that began at step `start`."""
-        progress = min(1.0, (self.steps - start) / max(1, self.total_steps - start))
+        progress = min(1.0, (self._steps_to_learn_from - start) / max(1, self.total_steps - start))
         return 1 - (1 - self.settings.final_rate) * progress
 
     def derive_seed(self, *stream: int) -> int:
@@ -187,6 +224,10 @@ class Learner(Trainer[S]):
 
     def noise(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self.generator, device=self.device)
+
+    def acting_noise(self, *shape: int) -> Tensor:
+        """For `_collect`, which may run while `_learn` draws."""
+        return torch.randn(shape, generator=self._acting_generator, device=self.device)
 
     def minibatches(
         self, rollout: list[Tensor], memory: Tensor, size: int, epochs: int

@@ -12,7 +12,7 @@ from footwork.errors import UserError
 from footwork.policies import ranks
 from footwork.policies.buffer import ReplayBuffer, n_step
 from footwork.policies.critics import VALUE_RANGE, Critics
-from footwork.policies.learner import Discount, Learner, LearnerSettings
+from footwork.policies.learner import Discount, Learner, OverlapSettings
 from footwork.policies.networks import Widths
 from footwork.policies.normalizer import Normalizer
 from footwork.policies.optimizer import Optimizer, flatten
@@ -25,7 +25,7 @@ SCALED_PEAK = 0.8 * VALUE_RANGE
 PEAK_DECAY = 0.999
 
 
-class OffPolicySettings(LearnerSettings):
+class OffPolicySettings(OverlapSettings):
     critic_widths: Widths = (256, 128)
     """Each critic's hidden layers."""
     atoms: Annotated[int, Field(ge=2)] = 51
@@ -127,6 +127,13 @@ class OffPolicy(Learner[S]):
         )
         self.updates = torch.zeros((), dtype=torch.long)
         self.running_return, self.peak_return = self.zeros(envs), self.zeros()
+        self.collected: list[dict[str, Tensor]] = []
+        """Steps on their way to the buffer, which must not change while it is learned from."""
+
+    def iterate(self) -> dict[str, float]:
+        metrics = super().iterate()
+        exploration = self._exploration_metrics() if "critic_loss" in metrics else {}
+        return metrics | {name: float(value) for name, value in exploration.items()}
 
     def _tensors(self) -> State:
         return super()._tensors() | {
@@ -141,6 +148,7 @@ class OffPolicy(Learner[S]):
         }
 
     def state_dict(self) -> State:
+        self._hand_over()  # a failure may have cut the collection short
         state = super().state_dict() | {"needed": max(self.needed, self.buffer.filled)}
         return state | {"buffer": self.buffer.state_dict()} if self.settings.save_buffer else state
 
@@ -168,6 +176,7 @@ class OffPolicy(Learner[S]):
     def watch(self, action: Tensor) -> None:
         """Take a step with someone else's action, into the buffer."""
         self._take_step(action.to(self.device))
+        self._hand_over()
 
     def _collect(self) -> None:
         for _ in range(self.settings.horizon):
@@ -175,16 +184,24 @@ class OffPolicy(Learner[S]):
 
     def _take_step(self, given: Tensor | None = None) -> None:
         observations, before = self.observe(), self.memory
-        output, memory = self.actor.step(self.actor.normalizer(observations.actor).to(self.dtype), before)
+        output, memory = self.acting.step(self.acting.normalizer(observations.actor).to(self.dtype), before)
         action = self._explore(output) if given is None else given
         step = self.act(action, memory)
-        self.buffer.add(transition(observations, before, action, step))
-        # Summed across time-outs, as values are.
-        self.running_return.mul_(self.settings.gamma).add_(step.reward)
-        self.peak_return.mul_(PEAK_DECAY).clamp_(min=self.running_return.abs().max())
-        self.running_return.masked_fill_(step.terminated, 0)
+        self.collected.append(transition(observations, before, action, step))
+
+    def _hand_over(self) -> None:
+        super()._hand_over()
+        for step in self.collected:
+            self.buffer.add(step)
+            # Summed across time-outs, as values are.
+            self.running_return.mul_(self.settings.gamma).add_(step["reward"])
+            self.peak_return.mul_(PEAK_DECAY).clamp_(min=self.running_return.abs().max())
+            self.running_return.masked_fill_(step["terminated"], 0)
+        self.collected.clear()
 
     def _learn(self) -> dict[str, Tensor | float]:
+        if self.buffer.filled < self.settings.horizon:  # with overlap, they are only being collected
+            return {}
         s, fresh = self.settings, self.buffer.latest(self.settings.horizon)
         self.actor.normalizer.update(self.buffer.read("seen", fresh))
         self.critic_normalizer.update(self.buffer.read("known", fresh))
@@ -205,7 +222,6 @@ class OffPolicy(Learner[S]):
             "reward_scale": self.reward_scale,
             "learning_rate": rate,
             "skipped_updates": self.critic_optimizer.skipped + self.actor_optimizer.skipped,
-            **self._exploration_metrics(),
         }
 
     def _update(self, rate: float) -> Tensor:

@@ -1,12 +1,15 @@
-"""Adam over one flat buffer of tied weights."""
+"""Adam and SOAP, over one flat buffer of tied weights."""
 
 import math
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from footwork.policies import ranks
+from footwork.policies import ranks, soap
 from footwork.policies.state import State
 from footwork.policies.symmetry import Tie, Tied
 
@@ -40,17 +43,23 @@ class Optimizer:
         norm = gradient.norm()
         broken = (~norm.isfinite()).float()
         self.skipped += broken
+        self._descend(gradient, (norm / self.max_norm).clamp(min=1), broken, rate)
+        # The kernel's vector body and scalar tail may round partners differently.
+        self.tie.average_(self.weights)
+
+    def _descend(self, gradient: Tensor, excess: Tensor, broken: Tensor, rate: float) -> None:
         # The fused kernel clips and skips by itself, so a GPU never waits for Python to decide.
+        self._adam(self.weights, gradient, rate, grad_scale=excess, found_inf=broken)
+
+    def _adam(self, values: Tensor, gradient: Tensor, rate: float, **guards: Any) -> None:
         adamw(
-            [self.weights],
+            [values],
             [gradient],
             [self.momentum],
             [self.power],
             [],
             [self.count],
             fused=True,
-            grad_scale=(norm / self.max_norm).clamp(min=1),
-            found_inf=broken,
             amsgrad=False,
             beta1=self.betas[0],
             beta2=self.betas[1],
@@ -58,12 +67,43 @@ class Optimizer:
             weight_decay=self.weight_decay,
             eps=1e-8,
             maximize=False,
+            **guards,
         )
-        # The kernel's vector body and scalar tail may round partners differently.
-        self.tie.average_(self.weights)
 
     def tensors(self) -> State:
         return {"momentum": self.momentum, "power": self.power, "count": self.count, "skipped": self.skipped}
+
+
+class Soap(Optimizer):
+    """Adam along each weight matrix's principal axes. Vectors are treated as Adam treats them."""
+
+    @cached_property
+    def axes(self) -> list[soap.Axes]:
+        ends = accumulate(weight.numel() for weight in self.parameters)
+        return [
+            soap.Axes(slice(end - weight.numel(), end), weight.detach())
+            for weight, end in zip(self.parameters, ends)
+            if weight.dim() == 2
+        ]
+
+    def _descend(self, gradient: Tensor, excess: Tensor, broken: Tensor, rate: float) -> None:
+        if broken:
+            return
+        gradient /= excess
+        steps = int(self.count)
+        for axes in self.axes:
+            axes.watch(gradient)
+            if steps < soap.TURN_EVERY or steps % soap.TURN_EVERY == 0:
+                axes.turn(self.momentum, self.power)
+            axes.enter_(gradient)
+        change = torch.zeros_like(gradient)
+        self._adam(change, gradient, rate)
+        for axes in self.axes:
+            axes.leave_(change)
+        self.weights.mul_(1 - rate * self.weight_decay).add_(change)
+
+    def tensors(self) -> State:
+        return super().tensors() | {"axes": {str(i): axes.tensors() for i, axes in enumerate(self.axes)}}
 
 
 def flatten(parameters: list[nn.Parameter]) -> Tensor:

@@ -78,8 +78,10 @@ class SAC(OffPolicy[SACSettings]):
         return raw.tanh(), (log_std + log_slope - math.log(self.settings.target_std)).sum(1)
 
     def _explore(self, output: Tensor) -> Tensor:
-        self.std = self._split(output)[1].exp().mean()
-        return self._sample(output)[0]
+        mean, log_std = self._split(output)
+        std = log_std.exp()
+        self.std = std.mean()
+        return (mean + std * self.acting_noise(*mean.shape)).tanh()
 
     def _next_action(self, output: Tensor) -> tuple[Tensor, Tensor]:
         # Counted from its target: the entropy of small noise is negative, and would reward falling.

@@ -65,7 +65,7 @@ class TD3(OffPolicy[TD3Settings]):
 
     def _explore(self, output: Tensor) -> Tensor:
         kept = self.settings.noise_memory
-        self.wander.mul_(kept).add_(self.noise(*output.shape), alpha=(1 - kept**2) ** 0.5)
+        self.wander.mul_(kept).add_(self.acting_noise(*output.shape), alpha=(1 - kept**2) ** 0.5)
         return (output.tanh() + self.stds * self.wander).clamp_(-1, 1)
 
     def _next_action(self, output: Tensor) -> tuple[Tensor, float]:

@@ -19,6 +19,8 @@ from footwork.formats.base_policy import BaseFailure
 from footwork.formats.checkpoint import Checkpoint, DamagedCheckpoint
 from footwork.physics import available_cores
 from footwork.policies import ALGOS, Learner, ranks
+from footwork.policies.learner import overlaps
+from footwork.policies.overlap import share_threads
 from footwork.tasks import registry
 from footwork.tasks.adapters.foreign import GymEnvironment, GymSettings
 from footwork.tasks.adapters.isaaclab import IsaacLabEnvironment, IsaacLabSettings
@@ -189,6 +191,8 @@ class Run:
             self.env.stagger()
         else:
             self.task = build_task(settings, task)
+            if threads and overlaps(settings.learner):
+                threads = share_threads(threads, device)[0]
             self.env = Env(
                 self.task, envs, backend=settings.backend, threads=threads, seed=seed, training=True
             )

@@ -1,0 +1,75 @@
+import copy
+import math
+
+import pytest
+import torch
+
+from footwork.policies.networks import Linear
+from footwork.policies.optimizer import Optimizer, Soap
+from footwork.policies.symmetry import unchanged
+from tests.policies.toys import Match, Offset
+from tests.policies.training import digest, miss, train
+
+
+def layer():
+    return Linear(unchanged(12), unchanged(5), torch.Generator().manual_seed(0))
+
+
+def regression(seed):
+    """Inputs that move together, with spreads 100 to 1 apart, and the outputs of a known layer."""
+    generator = torch.Generator().manual_seed(seed)
+    mixing = torch.linalg.qr(torch.randn(12, 12, generator=generator)).Q
+    inputs = (torch.randn(256, 12, generator=generator) * torch.logspace(0, -2, 12)) @ mixing
+    truth = torch.randn(5, 12, generator=generator)
+    return inputs, inputs @ truth.T, truth
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_finds_the_weights_that_adam_is_slow_to_when_inputs_are_correlated(seed):
+    inputs, outputs, truth = regression(seed)
+
+    def error_after_training(kind):
+        optimizer = kind(net := layer(), betas=(0.9, 0.99))
+        for step in range(150):
+            optimizer.step((net(inputs) - outputs).square().mean(), 0.1 * (1 - step / 150))
+        return (net.weight.value - truth).norm().item() / truth.norm().item()
+
+    assert error_after_training(Soap) < 0.02 and error_after_training(Optimizer) > 0.1
+
+
+def test_turning_the_axes_finds_the_principal_ones_and_keeps_the_momentum():
+    inputs, outputs, _ = regression(0)
+    optimizer = Soap(net := layer())
+    optimizer.step((net(inputs) - outputs).square().mean(), 0.01)
+    (axes,), momentum = optimizer.axes, optimizer.momentum.clone()
+    axes.leave_(momentum)
+    for _ in range(60):
+        axes.turn(optimizer.momentum, optimizer.power)
+    axes.leave_(optimizer.momentum)
+    torch.testing.assert_close(optimizer.momentum, momentum, atol=1e-6, rtol=1e-4)
+    for covariance, basis in zip(axes.covariances, axes.bases):
+        expected = torch.linalg.eigvalsh(covariance).flip(0).diag()
+        torch.testing.assert_close(basis.T @ covariance @ basis, expected, atol=1e-4 * expected.max(), rtol=0)
+
+
+def test_a_broken_gradient_changes_nothing_and_a_zero_one_spoils_nothing():
+    inputs, optimizer = regression(0)[0], Soap(net := layer())
+    optimizer.step(0 * net(inputs).sum(), 0.1)
+    optimizer.step(net(inputs).sum(), 0.1)
+    before = copy.deepcopy(optimizer.tensors()), optimizer.weights.clone()
+    optimizer.step(math.nan * net(inputs).sum(), 0.1)
+    assert digest(optimizer.tensors()) == digest(before[0] | {"skipped": torch.tensor(1.0)})
+    assert torch.equal(optimizer.weights, before[1]) and optimizer.weights.isfinite().all()
+
+
+@pytest.mark.parametrize("kind", ["mlp", "gru"])
+def test_ppo_learns_with_it(kind):
+    assert miss(train("ppo", kind, Offset, iterations=25, optimizer="soap").actor, Offset) < 0.04
+
+
+def test_keeps_the_mirror():
+    learner, mirrors = train("ppo", "mlp", Match, optimizer="soap"), Match.spaces.symmetry
+    seen = learner.env.observations.actor
+    action, image = (learner.actor(x, learner.memory)[0] for x in (seen, mirrors.actor(seen)))
+    assert action.abs().max() > 0.05
+    torch.testing.assert_close(image, mirrors.action(action))
