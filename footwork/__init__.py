@@ -11,9 +11,11 @@ from footwork.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from footwork.errors import UserError
+    from footwork.formats.motion import Motion, read_motion, write_motion
     from footwork.formats.policy_file import PolicyFile
     from footwork.robots.importing.importer import import_robot
     from footwork.workflows.checking import check
+    from footwork.workflows.clips import record_motion, review_motion
     from footwork.workflows.demonstrating import demonstrate
     from footwork.workflows.deploying import Deployment, deploy
     from footwork.workflows.evaluation import evaluate
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Deployment",
+    "Motion",
     "PolicyFile",
     "UserError",
     "__version__",
@@ -41,8 +44,12 @@ __all__ = [
     "imitate",
     "import_robot",
     "play",
+    "read_motion",
     "record",
+    "record_motion",
+    "review_motion",
     "train",
+    "write_motion",
 ]
 
 _HOMES = {
@@ -62,6 +69,11 @@ _HOMES = {
     "play": "workflows.playback",
     "record": "workflows.playback",
     "train": "workflows.training",
+    "Motion": "formats.motion",
+    "read_motion": "formats.motion",
+    "write_motion": "formats.motion",
+    "record_motion": "workflows.clips",
+    "review_motion": "workflows.clips",
 }
 _LAYERS = ("formats", "robots", "physics", "tasks", "policies", "sim2real", "replay", "workflows")
 

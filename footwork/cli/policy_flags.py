@@ -1,5 +1,6 @@
 """The flags that the commands which run a policy have in common."""
 
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import Field
@@ -8,6 +9,7 @@ from pydantic.fields import FieldInfo
 from footwork.cli.flags import Options, parse, without_flags
 from footwork.errors import UserError
 from footwork.formats import overrides, recording
+from footwork.formats.motion import is_motion
 
 
 class PolicyOptions(Options):
@@ -38,6 +40,10 @@ def parse_with_env(command: str, cls: type[P], args: list[str]) -> tuple[P, dict
         return options, {}
     if options.policy.endswith(recording.SUFFIX):
         raise UserError("a recording is shown as it is; leave out the --env flags, or give a policy")
+    if is_motion(options.policy) and Path(options.policy).is_file():
+        raise UserError(
+            "a clip has no settings; leave out --instruction and the --env flags, or give a policy"
+        )
     from footwork.formats.policy_file import IsForeign
     from footwork.tasks.adapters.foreign import GymSettings
     from footwork.tasks.adapters.isaaclab import IsaacLabSettings, is_isaaclab

@@ -1,3 +1,5 @@
+import logging
+import sys
 from pathlib import Path
 
 from pydantic import PositiveFloat
@@ -6,15 +8,22 @@ from footwork.cli.output import report
 from footwork.cli.policy_flags import PolicyOptions, parse_with_env
 from footwork.errors import UserError
 from footwork.formats import deploy_log
+from footwork.formats.motion import is_motion
 from footwork.formats.overrides import flag
 from footwork.formats.recording import SUFFIX
 
+log = logging.getLogger(__name__)
+
 
 class Replay(PolicyOptions):
-    """Watch a policy, a recording or a robot's log in Rerun. The --env flags of `footwork train` work too."""
+    """Watch a policy, a recording, a log or a clip in Rerun. The --env flags of `footwork train` work too."""
 
     policy: str
-    """A policy file, a run's folder, a task's name for its own policy, a .rollout file, or a .mcap log."""
+    """A policy file, a run's folder, a task's name, a .rollout file, a .mcap log, or a .csv or .npz clip."""
+    robot: str | None = None
+    """For a clip, its robot: g1 by default. For a policy file that has left its run, an imported robot."""
+    fps: PositiveFloat | None = None
+    """A clip's frames a second. By default the file's own, or else 30."""
     save: Path | None = None
     """Write this .rrd file, for the Rerun viewer, and open no window."""
     record: Path | None = None
@@ -31,12 +40,17 @@ def run(args: list[str]) -> None:
     options, env = parse_with_env("replay", Replay, args)
     if options.record and options.record.suffix != SUFFIX:
         raise UserError(f"recordings are known by their suffix; make {options.record} end in {SUFFIX}")
+    if is_motion(options.policy) and not Path(options.policy).is_dir():
+        _show_clip(options)
+        return
+    if options.fps is not None:
+        raise UserError("--fps is for a motion clip; leave it out")
     from footwork import replay
 
     drawn = options.save or not options.record
     if drawn:
         replay.check_destination(options.save)
-    given = options.model_dump(exclude_unset=True, exclude={"as_json", "policy", "save", "record"})
+    given = options.model_dump(exclude_unset=True, exclude={"as_json", "policy", "save", "record", "fps"})
     if options.policy.endswith(deploy_log.SUFFIX):
         if given:
             raise UserError(f"a log is shown as it is; leave out {', '.join(map(flag, given))}")
@@ -55,3 +69,30 @@ def run(args: list[str]) -> None:
     files = " and ".join(str(path) for path in (options.save, options.record) if path)
     values = {"seconds": seconds, "save": options.save, "record": options.record}
     report(options, values, f"Wrote {seconds:g} s to {files}" if files else f"Showed {seconds:g} s")
+
+
+def _show_clip(options: Replay) -> None:
+    """The report comes first, and needs no display."""
+    if stray := options.model_fields_set - {"as_json", "policy", "save", "record", "robot", "fps"}:
+        raise UserError(f"a clip is shown as it is; leave out {', '.join(map(flag, sorted(stray)))}")
+    from footwork import replay
+    from footwork.workflows.clips import record_motion
+
+    if options.save:
+        replay.check_destination(options.save)
+    recording = record_motion(options.policy, robot=options.robot or "g1", fps=options.fps)
+    assert recording.review is not None
+    if options.record:
+        recording.save(options.record)
+    if options.save:
+        replay.show(recording, options.save)
+    files = " and ".join(str(path) for path in (options.save, options.record) if path)
+    values = recording.review.to_dict() | {"save": options.save, "record": options.record}
+    report(options, values, f"{recording.review}\nWrote {files}" if files else str(recording.review))
+    sys.stdout.flush()
+    if files:
+        return
+    if replay.has_display():
+        replay.show(recording)
+    else:
+        log.warning("%s", replay.NO_DISPLAY)

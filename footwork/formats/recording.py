@@ -16,6 +16,7 @@ from safetensors import SafetensorError, safe_open
 
 from footwork.errors import UserError, unknown
 from footwork.formats.atomic import write_bytes
+from footwork.formats.motion.findings import Review
 
 SUFFIX = ".rollout"
 FORMAT = 1
@@ -119,6 +120,7 @@ class Recording:
     images: dict[str, np.ndarray] = field(default_factory=dict)  # camera: (steps, height, width, 3), uint8
     ghost_pos_w: np.ndarray | None = None  # (steps, bodies, 3): where the bodies should have been
     ghost_quat_w: np.ndarray | None = None  # (steps, bodies, 4)
+    review: Review | None = None  # only of a motion clip, which has no targets, torques or forces to show
 
     def __post_init__(self) -> None:
         self._check_description()
@@ -188,6 +190,8 @@ class Recording:
             # Series go by number, since safetensors does not keep the order of its keys.
             info[group] = list(getattr(self, group))
             arrays |= {f"{group}.{i}": x for i, x in enumerate(getattr(self, group).values())}
+        if self.review is not None:
+            info["review"] = self.review.to_dict()
         ground = self.scene.ground
         info["shapes"] = [asdict(shape) for shape in self.scene.shapes]
         info["meshes"] = len(self.scene.meshes)
@@ -215,7 +219,7 @@ class Recording:
                 for i in range(info.get("meshes", 0))
             ]
             scene = Scene(tuple(Shape(**shape) for shape in info["shapes"]), ground, tuple(meshes))
-            values.update(arrays)
+            values.update(arrays, review=Review.from_dict(info["review"]) if "review" in info else None)
             return cls(scene=scene, **values)
         except KeyError as error:
             raise UserError(f"{path} is damaged (it lacks {error}); record it again") from error

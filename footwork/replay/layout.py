@@ -4,8 +4,9 @@ import numpy as np
 import rerun as rr
 import rerun.blueprint as rrb
 
+from footwork.formats.motion.findings import Review
 from footwork.formats.recording import Recording
-from footwork.replay import colours, geometry, plots, vision
+from footwork.replay import colours, findings, geometry, plots, vision
 from footwork.replay.canvas import TIMELINE, Canvas
 from footwork.replay.overlays import draw_overlays
 from footwork.replay.world import WORLD, draw_world
@@ -23,6 +24,22 @@ def draw(stream: rr.RecordingStream, recording: Recording) -> None:
     draw_world(canvas, recording)
     draw_overlays(canvas, recording)
 
+    views = (
+        _rollout_views(canvas, recording)
+        if recording.review is None
+        else _clip_views(canvas, recording, recording.review)
+    )
+    blueprint = rrb.Blueprint(
+        views or rrb.Horizontal(),
+        rrb.BlueprintPanel(state="collapsed"),
+        rrb.SelectionPanel(state="collapsed"),
+        rrb.TimePanel(state="collapsed", timeline=TIMELINE, loop_mode="all"),
+        auto_views=False,
+    )
+    stream.send_blueprint(blueprint)
+
+
+def _rollout_views(canvas: Canvas, recording: Recording) -> rrb.Container | None:
     strides = _row((plots.contact_plot(canvas, recording), 1), (plots.limb_tabs(canvas, recording), 2.2))
     commands = [(plot, 1) for plot in plots.command_plots(canvas, recording)]
     scores = _column(*commands, (plots.reward_plot(canvas, recording), 2.6))
@@ -31,14 +48,14 @@ def draw(stream: rr.RecordingStream, recording: Recording) -> None:
         cameras = _row(*((view, 1) for view in vision.camera_views(canvas, recording)))
         told, actions = vision.instruction_view(canvas, recording), plots.residual_plots(canvas, recording)
         scores = _column((told, 0.35), (cameras, 1.5), *((plot, 1) for plot in actions))
-    blueprint = rrb.Blueprint(
-        _row((left, 2.4), (scores, 1.7 if recording.images else 1)) or rrb.Horizontal(),
-        rrb.BlueprintPanel(state="collapsed"),
-        rrb.SelectionPanel(state="collapsed"),
-        rrb.TimePanel(state="collapsed", timeline=TIMELINE, loop_mode="all"),
-        auto_views=False,
-    )
-    stream.send_blueprint(blueprint)
+    return _row((left, 2.4), (scores, 1.7 if recording.images else 1))
+
+
+def _clip_views(canvas: Canvas, recording: Recording, review: Review) -> rrb.Container | None:
+    lanes = findings.findings_view(canvas, recording, review)
+    left = _column((_following_view(canvas, recording), 2.2), (lanes, 1))
+    right = _column((findings.report_view(canvas, review), 1.4), (plots.pose_tabs(canvas, recording), 1))
+    return _row((left, 1.7), (right, 1))
 
 
 def _row(*parts: Part) -> rrb.Container | None:

@@ -73,6 +73,15 @@ def limb_tabs(canvas: Canvas, recording: Recording) -> rrb.Container | None:
     return rrb.Tabs(*pages) if pages else None
 
 
+def pose_tabs(canvas: Canvas, recording: Recording) -> rrb.Container | None:
+    """For each limb, only its joints' positions."""
+    pages = []
+    for i, (limb, joints) in enumerate(limbs(recording.joint_names)):
+        series = {recording.joint_names[j].removesuffix("_joint"): recording.joint_pos[:, j] for j in joints}
+        pages.append(_plot(canvas, entity("/joints", i, limb), limb, _lines(series), 2 * STRIDES_S))
+    return rrb.Tabs(*pages) if pages else None
+
+
 def limbs(joint_names: tuple[str, ...]) -> list[tuple[str, list[int]]]:
     """Runs of joints whose names begin with the same word, each with a title."""
     joints = list(range(len(joint_names)))

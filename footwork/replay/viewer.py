@@ -18,6 +18,7 @@ from footwork.replay.layout import draw
 # Through this interpreter, since `rerun` is not on the PATH unless the environment is activated.
 VIEWER = (sys.executable, "-m", "rerun_cli", "--bind", "127.0.0.1", "--port", "auto")
 _REMEDY = "pass --save FILE.rrd, and open that with `rerun` on another computer"
+NO_DISPLAY = f"there is no display to open the viewer on; {_REMEDY}"
 
 
 def show(recording: Recording, save: Path | None = None) -> None:
@@ -42,8 +43,12 @@ def check_destination(save: Path | None) -> None:
     if save is not None:
         if Path(save).suffix != ".rrd":
             raise UserError(f"Rerun knows its files by their suffix; make {save} end in .rrd")
-    elif sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-        raise UserError(f"there is no display to open the viewer on; {_REMEDY}")
+    elif not has_display():
+        raise UserError(NO_DISPLAY)
+
+
+def has_display() -> bool:
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
 
 
 def _write(recording: Recording, path: Path) -> None:

@@ -87,11 +87,12 @@ def _by_place(motion: Motion, robot: Robot) -> list[str]:
     if motion.body_pos_w is None:
         return robot.joint_names
     orders = (robot.joint_names, breadth_first(robot))
-    mismatch_m, names = min((body_mismatch_m(motion, robot, order), order) for order in orders)
+    mismatch_m, names = min(((body_mismatch_m(motion, robot, x), x) for x in orders), key=lambda fit: fit[0])
     if mismatch_m > BODY_TOLERANCE_M:
         raise UserError(
             f"its joints have no names, and in both MuJoCo's and Isaac Lab's order they put a link of "
-            f"{robot.name} {100 * mismatch_m:.0f} cm or more from the file's own bodies; add joint_names"
+            f"{robot.name} {100 * mismatch_m:.0f} cm or more from the file's own bodies; "
+            "add joint_names, and check that it is in metres, radians and wxyz"
         )
     return names
 

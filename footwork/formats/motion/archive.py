@@ -90,9 +90,7 @@ def _motion(arrays: _Arrays, name: str, fps: float | None) -> Motion:
     if "root_pos_w" in arrays.keys:
         pos, quat = arrays.numbers("root_pos_w", 2), arrays.numbers("root_quat_w", 2)
     elif key == "qpos" or _starts_with_root(joints, joint_names, bodies):
-        pos, quat, joints = np.split(joints, [3, ROOT_COLUMNS], axis=1)
-        if joint_names and joints.shape[1] == len(joint_names) + ROOT_COLUMNS:
-            joints = joints[:, :-ROOT_COLUMNS]  # the pose of a carried object
+        pos, quat, joints = _split_qpos(joints, joint_names)
     else:
         bodies, quats = arrays.numbers("body_pos_w", 3), arrays.numbers("body_quat_w", 3)
         if quats.shape[:2] != bodies.shape[:2]:
@@ -101,6 +99,8 @@ def _motion(arrays: _Arrays, name: str, fps: float | None) -> Motion:
         pos, quat = bodies[:, root], quats[:, root]
     if fps is None:
         fps = arrays.fps()
+        if key == "qpos" and fps and 0 < fps < 1:  # Holosoma's converter takes the period under this name
+            fps = round(1 / fps, 3)
     return Motion(
         name, DEFAULT_FPS if fps is None else fps, joint_names, pos, quat, joints, bodies, fps is None
     )
@@ -110,9 +110,28 @@ def _starts_with_root(joints: np.ndarray, names: tuple[str, ...] | None, bodies:
     """Holosoma's `joint_pos` is MuJoCo's qpos. mjlab's has only the joints."""
     if names is not None:
         return joints.shape[1] - len(names) in (ROOT_COLUMNS, 2 * ROOT_COLUMNS)
-    if bodies is None or joints.shape[1] <= ROOT_COLUMNS or not len(joints):
-        return bodies is None
-    return bool(np.median(np.abs(np.linalg.norm(joints[:, 3:ROOT_COLUMNS], axis=1) - 1)) < 1e-4)
+    return bodies is None or _is_quat(joints[:, 3:ROOT_COLUMNS])
+
+
+def _split_qpos(qpos: np.ndarray, names: tuple[str, ...] | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The root's position, its quaternion, and the joints without the pose of any object after them."""
+    quat_first = _is_quat(qpos[:, :4]) and not _is_quat(qpos[:, 3:ROOT_COLUMNS])  # as OmniRetarget has it
+    pos, quat = (
+        (qpos[:, 4:ROOT_COLUMNS], qpos[:, :4]) if quat_first else (qpos[:, :3], qpos[:, 3:ROOT_COLUMNS])
+    )
+    joints = qpos[:, ROOT_COLUMNS:]
+    if names is not None:
+        carries = joints.shape[1] == len(names) + ROOT_COLUMNS
+    else:
+        carries = _is_quat(joints[:, -ROOT_COLUMNS:-3] if quat_first else joints[:, -4:])
+    return pos, quat, joints[:, :-ROOT_COLUMNS] if carries else joints
+
+
+def _is_quat(columns: np.ndarray) -> bool:
+    """In most frames, so that a damaged one is refused by its row, and does not change the layout."""
+    with np.errstate(all="ignore"):
+        unit = np.abs(np.linalg.norm(columns, axis=1) - 1) < 1e-5
+    return columns.shape[1] == 4 and 2 * int(unit.sum()) > len(unit)
 
 
 def _root_body(bodies: np.ndarray, names: tuple[str, ...] | None) -> int:

@@ -1,0 +1,70 @@
+"""Limits, speeds and jumps. These are found in the file's own frames, since resampling would blur them."""
+
+from collections.abc import Iterator
+
+import mujoco
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.spatial.transform import Rotation
+
+from footwork.formats.motion import Motion
+from footwork.formats.motion.findings import Finding
+from footwork.robots.review.spans import Timeline, above
+from footwork.robots.robot import Robot
+
+LIMIT_TOLERANCE_RAD = 0.02  # retargeting rides the limits, and revisions of a robot round them differently
+JUMP_RAD = 0.3
+JUMP_M = 0.05
+NEIGHBOURS = 5  # frames on each side
+STANDS_OUT = 10  # times their scatter, which a quick shake of a wrist does not reach
+JUMP_FPS = 30  # below this rate, ordinary motion changes more from frame to frame
+
+
+def joint_findings(clip: Motion, robot: Robot) -> Iterator[Finding]:
+    model, names, timeline = robot.model, robot.joint_names, Timeline(1 / clip.fps, clip.fps)
+    links = [(model.body(body).name,) for body in model.jnt_bodyid[robot.joint_ids]]
+    units = np.where(model.jnt_type[robot.joint_ids] == mujoco.mjtJoint.mjJNT_SLIDE, "m", "rad")
+    yield from timeline.findings(
+        "joint limit",
+        above(past_limits(clip.joint_pos, robot), LIMIT_TOLERANCE_RAD),
+        lambda j, x: (f"{names[j]} is {x:.2f} {units[j]} past its limit", links[j]),
+    )
+
+    slack = max(1, JUMP_FPS / clip.fps)
+    turn = Rotation.from_quat(np.roll(clip.root_quat_w, -1, axis=1))
+    root_moves = (np.diff(clip.root_pos_w, axis=0), (turn[1:] * turn[:-1].inv()).as_rotvec())
+    for moves, limit, what in zip(root_moves, (JUMP_M, JUMP_RAD), ("jumps {:.2f} m", "turns {:.2f} rad")):
+        yield from timeline.findings(
+            "jump",
+            above(np.linalg.norm(_unexpected(moves), axis=1, keepdims=True), slack * limit),
+            lambda _, x, what=what: (f"the root {what.format(x)} in one frame", (robot.base,)),  # type: ignore[misc]
+        )
+    moves = np.diff(clip.joint_pos, axis=0)
+    jumps = above(np.abs(_unexpected(moves)), slack * JUMP_RAD)
+    yield from timeline.findings(
+        "jump", jumps, lambda j, x: (f"{names[j]} jumps {x:.2f} {units[j]} in one frame", links[j])
+    )
+
+    speeds, limits = np.abs(np.r_[0 * moves[:1], moves]) * clip.fps, robot.velocity_limit
+    yield from timeline.findings(
+        "joint speed",
+        above(speeds, limits) * (jumps == 0),
+        lambda j, x: (f"{names[j]}, good for {limits[j]:g} {units[j]}/s, reaches {x:.1f}", links[j]),
+    )
+
+
+def past_limits(joint_pos: np.ndarray, robot: Robot) -> np.ndarray:
+    """How far outside its range each joint is, or 0."""
+    outside = np.abs(joint_pos - np.clip(joint_pos, *robot.joint_limits.T))
+    return outside * robot.model.jnt_limited[robot.joint_ids]
+
+
+def _unexpected(moves: np.ndarray) -> np.ndarray:
+    """The part of the move into each frame that the moves around it lack, where that stands out from them."""
+    window = sliding_window_view(
+        np.pad(moves, ((NEIGHBOURS, NEIGHBOURS), (0, 0)), "reflect"), 2 * NEIGHBOURS + 1, 0
+    )
+    usual = np.median(window, axis=2)
+    scatter = np.median(np.abs(window - usual[..., None]), axis=2)
+    stands_out = (np.abs(moves - usual) > STANDS_OUT * scatter) & (np.abs(moves) > np.abs(usual))
+    return np.r_[0 * moves[:1], (moves - usual) * stands_out]
