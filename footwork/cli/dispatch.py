@@ -1,12 +1,13 @@
 """Choosing the command, and turning what goes wrong into one line."""
 
 import errno
+import gc
 import importlib
 import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from footwork.errors import UserError, unknown
 from footwork.version import VERSION
@@ -39,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return the exit status."""
     try:
         with _plain_log_lines():
-            status = _run(list(sys.argv[1:] if argv is None else argv))
+            status = _run(list(sys.argv[1:] if argv is None else argv), own_process=argv is None)
         sys.stdout.flush()
     except UserError as error:
         return _report(f"error: {error}", 2)
@@ -62,17 +63,30 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _run(args: list[str]) -> int:
+def _run(args: list[str], own_process: bool = False) -> int:
     if not args or args[0] in ("-h", "--help", "help"):
         rows = "".join(f"  {name:10}{summary}\n" for name, summary in COMMANDS.items())
         print(f"usage: footwork COMMAND [OPTIONS]\n\n{rows}\n`footwork COMMAND --help` shows its options.")
     elif args[0] == "--version":
         print(f"footwork {VERSION}")
     elif args[0] in COMMANDS:
-        return importlib.import_module(f"footwork.cli.{args[0]}_command").run(args[1:]) or 0
+        with _never_collected() if own_process else nullcontext():
+            command = importlib.import_module(f"footwork.cli.{args[0]}_command")
+        return command.run(args[1:]) or 0
     else:
         raise unknown("command", args[0], COMMANDS)
     return 0
+
+
+@contextmanager
+def _never_collected() -> Iterator[None]:
+    """What imports make lives to the end. Searching it for garbage, again and again, takes about a second."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _report(message: str, status: int) -> int:

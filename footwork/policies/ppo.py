@@ -20,7 +20,7 @@ from footwork.tasks.interface import Observations
 
 # The default learning rate suits this much noise on the network's raw output.
 NOMINAL_STD = 0.5
-SOAP_BETAS = (0.7, 0.99)
+SOAP_BETAS = (0.6, 0.98)
 """Little momentum: a rollout is learned in a few steps, and the next one asks for something else."""
 ADAPTIVE_RATES = (1e-5, 1e-2)
 LARGEST_WEIGHT = 2.0

@@ -179,14 +179,15 @@ class Env:
         world.ticks += 1
         world.episode_steps += 1
 
-        reward = self._reward()
-        terminated, truncated = self.sim.diverged.clone(), world.episode_steps >= self._step_limit
-        for ending in task.endings.values():
-            terminated |= ending(world)
-        for time_out in task.time_outs.values():
-            truncated |= time_out(world)
-        metrics = [term(world) for term in task.metrics.values()]
-        succeeded = task.success(world) if task.success else None
+        with world.scoring():
+            reward = self._reward()
+            terminated, truncated = self.sim.diverged.clone(), world.episode_steps >= self._step_limit
+            for ending in task.endings.values():
+                terminated |= ending(world)
+            for time_out in task.time_outs.values():
+                truncated |= time_out(world)
+            metrics = [world.shared(term) for term in task.metrics.values()]
+            succeeded = task.success(world) if task.success else None
         if task.commands:
             task.commands.step(world)
         self._sense()

@@ -5,27 +5,41 @@ from torch import Tensor
 
 from footwork.tasks.constant import Constant
 
-# Row i holds q's ith element's share of q*i, q*j and q*k, so that products need one matmul.
-_RIGHT_PRODUCTS = Constant(
-    [
-        [0.0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1],
-        [-1, 0, 0, 0, 0, 0, 0, 1, 0, 0, -1, 0],
-        [0, 0, 0, -1, -1, 0, 0, 0, 0, 1, 0, 0],
-        [0, 0, 1, 0, 0, -1, 0, 0, -1, 0, 0, 0],
-    ]
+
+def _sums(second: str, *rows: dict[str, float]) -> Constant:
+    """The matrix that gives each of these sums from all products of a quaternion's elements with `second`."""
+    return Constant([[row.get(a + b, 0.0) for a in "wxyz" for b in second] for row in rows])
+
+
+# One product and one matmul take a fraction of the time of a dozen operations on single columns.
+_DOWN, _FORWARD = Constant([[0], [0], [-1]]), Constant([[1], [0]])
+_DOWN_CHANGES = _sums("wxyz", {"wy": 2, "xz": -2}, {"yz": -2, "wx": -2}, {"xx": 2, "yy": 2})
+_FORWARD_CHANGES = _sums("wxyz", {"yy": -2, "zz": -2}, {"xy": 2, "wz": 2})
+_TURNS = _sums(
+    "xyz",
+    {"xx": -1, "yy": -1, "zz": -1},
+    {"wx": 1, "yz": 1, "zy": -1},
+    {"wy": 1, "zx": 1, "xz": -1},
+    {"wz": 1, "xy": 1, "yx": -1},
 )
+
+
+def _products(quat: Tensor) -> Tensor:
+    """(16, B). With the batch last, each operation runs along whole vectors."""
+    rows = quat.T.contiguous()
+    return (rows[:, None] * rows).flatten(0, 1)
 
 
 def gravity_direction(quat: Tensor) -> Tensor:
     """World down in the body's axes. It does not depend on yaw."""
-    w, x, y, z = quat.unbind(1)
-    return 2 * torch.stack([w * y - x * z, -(y * z + w * x), x * x + y * y - 0.5], 1)
+    return torch.addmm(_DOWN.like(quat), _DOWN_CHANGES.like(quat), _products(quat)).T
 
 
 def heading(quat: Tensor) -> tuple[Tensor, Tensor]:
     """Cosine and sine of the yaw of the body's x axis."""
-    w, x, y, z = quat.unbind(-1)
-    yaw = torch.atan2(x * y + w * z, 0.5 - y * y - z * z)
+    rows = quat.reshape(-1, 4)
+    x, y = torch.addmm(_FORWARD.like(quat), _FORWARD_CHANGES.like(quat), _products(rows)).unbind()
+    yaw = torch.atan2(y, x).view(quat.shape[:-1])
     return yaw.cos(), yaw.sin()
 
 
@@ -36,9 +50,10 @@ def to_body(quat: Tensor, vector_w: Tensor) -> Tensor:
 
 def nudged(quat: Tensor, rotation_b: Tensor) -> Tensor:
     """`quat` turned by a small rotation vector in its own axes, and normalized."""
-    turns = (quat @ _RIGHT_PRODUCTS.like(quat)).view(-1, 3, 4)
-    quat = torch.baddbmm(quat[:, None], rotation_b[:, None], turns, alpha=0.5)[:, 0]
-    return quat / quat.norm(dim=1, keepdim=True)
+    rows = quat.T.contiguous()
+    products = (rows[:, None] * rotation_b.T.contiguous()).flatten(0, 1)
+    rows = torch.addmm(rows, _TURNS.like(quat), products, alpha=0.5)
+    return (rows * rows.square().sum(0).rsqrt()).T
 
 
 def from_yaw(yaw: Tensor) -> Tensor:

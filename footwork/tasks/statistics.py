@@ -36,7 +36,7 @@ class Statistics:
         """How many episodes ended on a number that was not finite, by where it showed first."""
 
     def add_step(self, reward: Tensor, reward_terms: Tensor, metrics: list[Tensor]) -> None:
-        self._totals += torch.stack([reward, *metrics], 1).nan_to_num(0, 0, 0)
+        self._totals += torch.stack([reward, *metrics]).nan_to_num_(0, 0, 0).T
         self._term_sums += reward_terms.mean(1)
         self._steps += 1
 

@@ -1,6 +1,7 @@
 """What rewards, endings, randomizers and the critic may see: the simulator, read by the robot's names."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -57,6 +58,7 @@ class World:
         """The buffers that resets clear."""
         self._constants: dict[Hashable, Any] = {}
         self._derived: dict[Hashable, Any] = {}
+        self._shared: dict[int, tuple[object, Tensor]] | None = None
         self.command = self.buffer("command", commands)
         self.episode_steps = self.buffer("episode_steps", episodic=True)
 
@@ -98,6 +100,23 @@ class World:
         if key not in self._derived:
             self._derived[key] = make()
         return self._derived[key]  # type: ignore[no-any-return]
+
+    def shared(self, term: Callable[["World"], Tensor]) -> Tensor:
+        """The value of a term that several of a step's rewards, endings and metrics need, computed once."""
+        if self._shared is None:
+            return term(self)
+        if id(term) not in self._shared:  # a term need not be hashable; keeping it keeps its id its own
+            self._shared[id(term)] = term, term(self)
+        return self._shared[id(term)][1]
+
+    @contextmanager
+    def scoring(self) -> Iterator[None]:
+        """While neither the state, the command nor the memory changes, so that `shared` may keep values."""
+        self._shared = {}
+        try:
+            yield
+        finally:
+            self._shared = None
 
     def tensor(self, values: Any) -> Tensor:
         """A float32 copy of these numbers, on the simulator's device."""
@@ -173,7 +192,8 @@ class World:
     def base_twist_h(self) -> Tensor:
         """Forward speed, leftward speed and yaw rate: what a velocity command asks for."""
         (cos, sin), (x, y, _) = self.heading, self.sim.body_lin_vel_w[:, self.base].unbind(1)
-        return torch.stack([cos * x + sin * y, cos * y - sin * x, self.sim.body_ang_vel_w[:, self.base, 2]]).T
+        forward, left = (cos * x).addcmul_(sin, y), (cos * y).addcmul_(sin, x, value=-1)
+        return torch.stack([forward, left, self.sim.body_ang_vel_w[:, self.base, 2]]).T
 
     @cached_property
     def foot_pos_w(self) -> Tensor:
@@ -191,7 +211,8 @@ class World:
     @cached_property
     def touching(self) -> Tensor:
         """(N, nbody), 1 where a body touches anything."""
-        return (self.sim.contact_force_w.abs().sum(2) > CONTACT_N).float()
+        # Lanes keep the environments side by side, and a sum is many times faster if its result does too.
+        return self.sim.contact_force_w.permute(1, 2, 0).abs().sum(1).gt_(CONTACT_N).T
 
     @cached_property
     def foot_contact(self) -> Tensor:

@@ -179,8 +179,12 @@ def from_saved(values: Mapping[str, Any], origin: Path) -> TrainSettings:
     """The full settings that a run saved. It goes on with its own copy of an imported robot."""
     if is_imported(values.get("robot")) and (copy := robot_beside(origin)):
         values = {**values, "robot": str(copy)}
+    built_in = values.get("env") is not None
+    if isinstance(algo := values.get("algo"), str) and algo in ALGOS and "learner" in values:
+        # A learner's setting that is newer than the run takes the learner's default, not the recipe's.
+        values = overrides.flatten({"learner": ALGOS[algo].Settings()}) | overrides.flatten(values)
     try:
-        return resolve(values, built_in=values.get("env") is not None)
+        return resolve(values, built_in=built_in)
     except UserError as error:
         raise UserError(f"{origin} has settings that this footwork cannot use: {error}") from error
 

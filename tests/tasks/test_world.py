@@ -7,6 +7,7 @@ import torch
 
 from footwork.errors import UserError
 from footwork.tasks import randomization as dr
+from footwork.tasks.task import Reward
 from footwork.tasks.world import selection
 from tests.tasks.toys import BACKENDS, CRAWLER, crawl, make_env, rollout, scene
 
@@ -102,3 +103,22 @@ def test_torques_and_contacts_match_mujoco(backend):
 @pytest.mark.parametrize("indices", [[], [3], [1, 2, 3], [0, 3, 6], [3, 2, 1], [1, 1], [0, 1, 3]])
 def test_a_selection_picks_its_indices(indices):
     assert torch.arange(8)[selection(indices)].tolist() == indices
+
+
+def test_a_shared_term_is_computed_once_for_a_steps_scores_and_afresh_otherwise():
+    calls = []
+
+    def counted(world):
+        calls.append(world.ticks)
+        return world.base_height
+
+    def twice(world):
+        return world.shared(counted) + world.shared(counted)
+
+    env = make_env(replace(crawl(), rewards={"twice": Reward(1.0, twice)}, metrics={"once": counted}), 2)
+    for _ in range(2):
+        env.step(torch.zeros(2, env.spaces.action))
+        assert torch.equal(env.reward_terms[0], 2 * env.world.base_height)
+    assert calls == [1, 2]
+    twice(env.world)
+    assert calls == [1, 2, 2, 2]

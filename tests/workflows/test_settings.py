@@ -40,3 +40,11 @@ def test_the_command_line_has_only_what_differs_and_no_folders():
     assert command_line(resolve({"task": "go2-walk", **changes})) == (
         "footwork train go2-walk --algo td3 --robot 'my dog' --learner.critic-widths 3 5"
     )
+
+
+def test_a_run_from_before_a_learners_setting_does_not_take_the_recipes_value(tmp_path):
+    saved = defaults("go2-walk").model_dump(mode="json")
+    del saved["learner"]["optimizer"], saved["learner"]["overlap"]
+    learner = from_saved(saved, tmp_path).learner
+    assert (learner.optimizer, learner.overlap) == ("adam", False)
+    assert learner.critic_widths == defaults("go2-walk").learner.critic_widths

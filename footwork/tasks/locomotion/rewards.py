@@ -32,7 +32,7 @@ def turn_error(world: World) -> Tensor:
 
 def closeness(error: Term, width: float) -> Term:
     """1 with no error, and 1/e at `width`."""
-    return lambda world: (error(world).square() * (-1 / width**2)).exp()
+    return lambda world: world.shared(error).square().mul_(-1 / width**2).exp_()
 
 
 def recovering(recovery_speed: float) -> Term:
@@ -63,29 +63,32 @@ def swing_arcs(offsets: Sequence[float], swing_share: float, stepping: Term) -> 
 
     def term(world: World) -> Tensor:
         swing = ((world.memory.phase.T + starts.like(world.command)).frac() / swing_share).clamp(max=1)
-        return (math.pi * swing.T).sin() * stepping(world)
+        return (swing.mul_(math.pi).sin_() * world.shared(stepping).T).T
 
     return term
 
 
 def foot_timing(arcs: Term, lift_m: float) -> Term:
     """Linear, since a narrow bell gives no pull to a foot far from its arc, and teaches a shuffle."""
-    return lambda world: (world.foot_clearance.clamp(min=0) - lift_m * arcs(world)).abs().sum(1)
+    return lambda world: (
+        world.foot_clearance.clamp(min=0).sub_(world.shared(arcs), alpha=lift_m).abs_().sum(1)
+    )
 
 
 def foot_load(world: World) -> Tensor:
     """(N, feet): the ground's upward force, in the robot's weights."""
-    return world.sim.contact_force_w[:, world.feet, 2] / (9.81 * float(world.robot.model.body_mass.sum()))
+    weight_n = world.constant("weight_n", lambda: 9.81 * float(world.robot.model.body_mass.sum()))
+    return world.sim.contact_force_w[:, world.feet, 2] / weight_n
 
 
 def swing_load(arcs: Term) -> Term:
     """The share of the weight on feet that should be up. It pays a biped to shift before it dares to step."""
-    return lambda world: (foot_load(world).clamp(0, 1) * arcs(world)).sum(1)
+    return lambda world: (world.shared(foot_load).clamp(0, 1) * world.shared(arcs)).sum(1)
 
 
 def stamping(world: World) -> Tensor:
     """Landings harder than walking needs wear the gears."""
-    return (foot_load(world) - 1.3).clamp(0, 2).sum(1)
+    return (world.shared(foot_load) - 1.3).clamp(0, 2).sum(1)
 
 
 def foot_slip(world: World) -> Tensor:
@@ -133,8 +136,16 @@ def pose_error(robot: Robot) -> Term:
     )
 
 
+def _action_step(world: World) -> Tensor:
+    return world.memory.action - world.previous.action
+
+
+def _squared_action_step(world: World) -> Tensor:
+    return world.shared(_action_step).square().sum(1)
+
+
 def action_rate(world: World) -> Tensor:
-    return (world.memory.action - world.previous.action).square().sum(1)
+    return world.shared(_squared_action_step)
 
 
 def action_change(world: World) -> Tensor:
@@ -144,7 +155,7 @@ def action_change(world: World) -> Tensor:
 
 def action_jerk(world: World) -> Tensor:
     """Against buzzing, which the rate alone cannot tell from a quick, smooth swing."""
-    change, earlier = world.memory.action - world.previous.action, action_change(world)
+    change, earlier = world.shared(_action_step), action_change(world)
     jerk = (change - earlier).square().sum(1)
     earlier.copy_(change)
     return jerk
@@ -152,7 +163,7 @@ def action_jerk(world: World) -> Tensor:
 
 def fidgeting(stepping: Term) -> Term:
     """Motors that hunt while standing wear and get hot."""
-    return lambda world: action_rate(world) * (1 - stepping(world)[:, 0])
+    return lambda world: action_rate(world) * (1 - world.shared(stepping)[:, 0])
 
 
 def effort(robot: Robot) -> Term:
