@@ -5,6 +5,7 @@ import math
 import zipfile
 import zlib
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 from numpy.lib import format as npy
@@ -13,6 +14,7 @@ from footwork.errors import UserError
 from footwork.formats.motion.clip import DEFAULT_FPS, MOST_BYTES, MOST_COLUMNS, Motion, check_length
 
 ROOT_COLUMNS = 7
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, SyntaxError, TokenError)
 
 
 def read_npz(path: Path, fps: float | None) -> Motion:
@@ -21,7 +23,7 @@ def read_npz(path: Path, fps: float | None) -> Motion:
             return _motion(_Arrays(file), path.stem, fps)
     except UserError:
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, SyntaxError) as error:
+    except _DAMAGE as error:
         raise UserError("it is damaged or is not an NPZ file; save or download it again") from error
 
 
@@ -45,6 +47,10 @@ class _Arrays:
         if array.ndim != ndim or 0 in array.shape[1:]:
             axes = ("frames, values", "frames, bodies, values")[ndim - 2]
             raise UserError(f"{key} has shape {array.shape}, but must have ({axes})")
+        if array.shape[1] > MOST_COLUMNS:
+            raise UserError(
+                f"{key} has shape {array.shape}, but may be {MOST_COLUMNS:,} wide; put frames first"
+            )
         return array
 
     def names(self, key: str) -> tuple[str, ...] | None:
@@ -67,6 +73,9 @@ class _Arrays:
         if key not in self.keys:
             held = ", ".join(map(repr, self.keys[:12])) or "nothing"
             raise UserError(f"it has no {key}, only {held}; give a clip of mjlab or Holosoma, or a CSV file")
+        if self._file.getinfo(f"{key}.npy").compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            # zipfile unpacks the other kinds without a bound.
+            raise UserError(f"{key} is not compressed as NumPy does it; save it with numpy.savez")
         with self._file.open(f"{key}.npy") as stream:
             start = io.BytesIO(stream.read(2**14))  # the header states its own length, which may be a lie
             first = npy.read_magic(start) == (1, 0)

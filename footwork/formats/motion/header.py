@@ -10,6 +10,7 @@ _POS = re.compile(_ROOT + r"(?:p|t|pos|position|trans|translation|translate)?w?(
 _QUAT = re.compile(_ROOT + r"(?:q|r|quat|quaternion|rot|rotation|ori|orientation)q?w?([wxyz])")
 _TIME = re.compile(r"(?:t|time|timestamp|seconds)(?:s|sec|seconds|(ms))?")
 _COUNTER = re.compile(r"|unnamed0|(?:frame|index|step)(?:id|idx|index|no|number)?")
+_REMARK = re.compile(r"(?:remark|comment|note|label)s?")
 _NUMBERED = re.compile(r"([a-z]*)(\d+)(?:rad)?")
 
 
@@ -49,6 +50,10 @@ def columns(names: list[str] | None, width: int) -> Columns:
 def names_the_root(names: list[str]) -> bool:
     words = [_word(name) for name in names]
     return sum(bool(_POS.fullmatch(word) or _QUAT.fullmatch(word)) for word in words) >= 7
+
+
+def is_remark(name: str) -> bool:
+    return bool(_REMARK.fullmatch(_word(name)))
 
 
 def _word(name: str) -> str:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -69,13 +70,19 @@ def _rows(file: io.TextIOBase) -> Iterator[Row]:
         if number > 3 * MOST_FRAMES:
             raise UserError(f"row {number}: a clip may have {MOST_FRAMES:,} frames; cut it shorter")
         line = line.strip("\ufeff\x1a\n").replace("\u2212", "-")
-        if line.lstrip().startswith("#"):
+        # A spreadsheet's #DIV/0! starts a damaged row, not a comment.
+        if line.lstrip().startswith("#") and not _is_numbers(
+            _cells(line, _delimiter(line) or ",")[1:], FEWEST_COLUMNS - 1
+        ):
             if delimiter or not header.names_the_root(_cells(line, _delimiter(line) or ",")):
                 continue
             line = line.lstrip()[1:]  # numpy.savetxt writes its header as a comment
         delimiter = delimiter or _delimiter(line)
-        if delimiter is None and number > MOST_TITLE_ROWS:
-            return
+        if delimiter is None:  # a title, unless it is what is left of a row
+            if number > MOST_TITLE_ROWS:
+                return
+            if _is_numbers(cells := re.findall(r"[^\s,;|]+", line), 2):
+                raise UserError(f"row {number} has only {len(cells)} values; {LAYOUT}")
         if delimiter and (cells := _cells(line, delimiter)):
             yield number, cells
 
@@ -83,9 +90,15 @@ def _rows(file: io.TextIOBase) -> Iterator[Row]:
 def _delimiter(line: str) -> str | None:
     """Commas come late, since they may be decimal."""
     found = next((mark for mark in "\t;|," if line.count(mark) >= FEWEST_COLUMNS - 1), None)
-    numbers = sum(_number(cell) is not None for cell in line.split()[:FEWEST_COLUMNS])
-    spaced = numbers == FEWEST_COLUMNS or header.names_the_root(line.split())
-    return " " if spaced and found in (None, ",") and ", " not in line else found
+    if found in (None, ",") and ", " not in line and _is_numbers(line.split(), FEWEST_COLUMNS):
+        return " "
+    return found or (" " if header.names_the_root(line.split()) else None)
+
+
+def _is_numbers(cells: list[str], fewest: int) -> bool:
+    """Most of them, since a row may have a damaged cell."""
+    count = sum(_number(cell) is not None for cell in cells)
+    return count >= fewest and 2 * count > len(cells)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -109,18 +122,27 @@ def _number(cell: str) -> float | None:
 def _table(rows: Iterator[Row]) -> tuple[list[str] | None, list[int], np.ndarray]:
     """The header if there is one, the number of each row of values, and the values."""
     names, rows = _header(rows)
+    if names and len(names) > MOST_COLUMNS:
+        raise UserError(f"the header has {len(names):,} names, and the most is {MOST_COLUMNS:,}")
     numbers: list[int] = []
     values: list[np.ndarray] = []
+    remarks = {i for i, name in enumerate(names or ()) if header.is_remark(name)}
+    names = names and _without(remarks, names)
     width = len(names or ())
     for number, cells in rows:
         if len(values) == MOST_FRAMES:
             raise UserError(f"row {number}: a clip may have {MOST_FRAMES:,} frames; cut it shorter")
         if len(cells) > MOST_COLUMNS:
             raise UserError(f"row {number} has {len(cells):,} values, and the most is {MOST_COLUMNS:,}")
+        cells = _without(remarks, cells)
         width = width or len(cells)
         if len(cells) != width:
             other = "the header" if names else f"row {numbers[0]}"
             raise UserError(f"row {number} has {len(cells)} values, but {other} has {width}; mend the row")
+        if 8 * width * len(values) > MOST_BYTES:
+            raise UserError(
+                f"row {number}: the values take more than {MOST_BYTES >> 20} MB; cut the clip shorter"
+            )
         numbers.append(number)
         values.append(_values(number, cells, names))
     if not values:
@@ -128,12 +150,16 @@ def _table(rows: Iterator[Row]) -> tuple[list[str] | None, list[int], np.ndarray
     return names, numbers, np.array(values)
 
 
+def _without(columns: set[int], cells: list[str]) -> list[str]:
+    return [cell for i, cell in enumerate(cells) if i not in columns]
+
+
 def _header(rows: Iterator[Row]) -> tuple[list[str] | None, Iterator[Row]]:
     """Of the rows of text above the numbers, the widest names the columns. The rest are titles or units."""
     texts: list[list[str]] = []
     for number, cells in islice(rows, MOST_TITLE_ROWS):
         counted = [cell for cell in cells if cell] == [str(i) for i in range(len(cells) - (not cells[0]))]
-        if not counted and 2 * sum(_number(cell) is not None for cell in cells) >= len(cells):
+        if _is_numbers([cell for cell in cells if cell], 2) and not (counted or header.names_the_root(cells)):
             rows = chain([(number, cells)], rows)
             break
         texts.append(cells)  # pandas names columns by counting them
@@ -142,7 +168,7 @@ def _header(rows: Iterator[Row]) -> tuple[list[str] | None, Iterator[Row]]:
 
 
 def _values(number: int, cells: list[str], names: list[str] | None) -> np.ndarray:
-    values = np.array([_number(cell) for cell in cells], float)
+    values = np.array([_number(cell) for cell in cells], float)  # None becomes NaN
     if not (finite := np.isfinite(values)).all():
         column = int(finite.argmin())
         place = f"row {number}, column {column + 1}" + (f" ({names[column][:40]!r})" if names else "")

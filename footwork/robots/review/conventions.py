@@ -37,7 +37,7 @@ def misreadings(clip: Motion, robot: Robot) -> Iterator[Finding]:
     outside = past_limits(joint_pos, robot)
     reordered = joint_pos[:, [breadth_first(robot).index(name) for name in robot.joints]]
     stuck = np.count_nonzero(np.median(outside, axis=0) > FAR_PAST_LIMIT_RAD)
-    several = np.count_nonzero(outside.max(0) > FAR_PAST_LIMIT_RAD) >= 3
+    several = np.count_nonzero(outside.max(0) > FAR_PAST_LIMIT_RAD) >= 2
     if several and outside.sum() > 10 * past_limits(reordered, robot).sum():
         text = "the joints fit their limits only when read in Isaac Lab's order, level by level"
         yield Finding("error", "joint order", f"{text}; give each column its joint's name")
