@@ -28,7 +28,8 @@ def findings_view(canvas: Canvas, recording: Recording, review: Review) -> rrb.V
     for i, ((kind, level), findings) in enumerate(kinds.items()):
         marked = _marked(canvas, recording, findings)
         changes = np.flatnonzero(np.r_[True, (marked[1:] != marked[:-1]).any(1)])
-        _draw_lane(canvas, recording, f"/findings/{rr.escape_entity_path_part(kind)}", level, marked, changes)
+        lane = f"/findings/{rr.escape_entity_path_part(kind.replace(' ', '-'))}"  # the path is its label
+        _draw_lane(canvas, recording, lane, level, marked, changes)
         _draw_marks(canvas, recording, entity(f"{WORLD}/findings", i, kind), level, marked)
     return rrb.StateTimelineView(origin="/findings", name="Findings") if kinds else None
 

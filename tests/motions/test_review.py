@@ -54,6 +54,10 @@ def test_lying_down_is_not_a_wrong_quaternion():
         assert review(lying, G1).usable
 
 
+def test_a_guess_that_only_fits_less_badly_is_no_error():
+    assert review(moved([0, 0, -50]), G1).usable
+
+
 def test_a_standing_quadruped_is_fine_and_a_sunken_one_is_not():
     poses = np.tile(go2().default_qpos, (9, 1))
     clip = Motion("stand", 30, None, poses[:, :3], poses[:, 3:7], poses[:, 7:])

@@ -19,6 +19,7 @@ SAMPLED_FRAMES = 100
 LENGTH_UNITS_M = {"centimetres": 0.01, "millimetres": 0.001}
 FAR_PAST_LIMIT_RAD = 0.2
 ODD_STANCE_M = 0.03
+PLAUSIBLE_STANCE_M = 0.2
 BETTER = 3  # how many times better a guess must fit
 TILT_LEVER_M = 0.2  # weighs a foot's tilt against its height
 Y_TO_Z = Rotation.from_euler("x", 90, degrees=True)
@@ -79,7 +80,7 @@ def _orientation(
     oddness, kind, text = min(
         (_oddness_m(robot, *root, joint_pos), kind, text) for kind, text, *root in guesses
     )
-    if as_read > max(ODD_STANCE_M, BETTER * oddness):
+    if oddness < PLAUSIBLE_STANCE_M and as_read > max(ODD_STANCE_M, BETTER * oddness):
         yield Finding("error", kind, text)
 
 

@@ -32,7 +32,7 @@ class Timeline:
             text += f" at {at_s:.2f} s (frame {round(at_s * self.fps)})"
             if len(spans) > 1:
                 text += f", the worst of {len(spans)} times"
-            elif (length_s := spans[0, 1] - spans[0, 0]) > 1.5 * self.dt:
+            elif (length_s := spans[0, 1] - spans[0, 0]) > max(1.5 * self.dt, 0.01):
                 text += f"; it lasts {length_s:.2f} s"
             yield Finding(level, kind, text, tuple(spans), bodies)
 
