@@ -5,7 +5,7 @@ Training calls these functions and export traces them, so they are pure and see 
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -46,7 +46,7 @@ class Memory(NamedTuple):
 
     begun: Tensor
     phase: Tensor
-    """Of the gait clock, in cycles from 0 to 1."""
+    """Of the gait clock, in cycles from 0 to 1; or the state of the task's own `Clock`."""
     action: Tensor
     """The last one, clipped."""
     target: Tensor
@@ -77,6 +77,19 @@ class Actions:
     """An input that stands in for the last target, such as a base policy's action."""
 
 
+class Clock(Protocol):
+    """Takes the gait clock's place, and gives the pose that actions start from. Its state is (B, size)."""
+
+    size: int
+
+    def read(self, sensors: Sensors, clock: Tensor) -> Tensor:
+        """The state that this step's terms see."""
+
+    def advance(self, clock: Tensor) -> Tensor: ...
+
+    def joint_target(self, clock: Tensor) -> Tensor: ...
+
+
 class Controller:
     def __init__(
         self,
@@ -87,8 +100,9 @@ class Controller:
         history: int,
         gait_hz: float,
         control_dt: float,
+        clock: Clock | None = None,
     ) -> None:
-        self.terms, self.actions, self.history = terms, actions, history
+        self.terms, self.actions, self.history, self.clock = terms, actions, history, clock
         self._phase_step = gait_hz * control_dt
         self._max_change = None if actions.max_speed is None else actions.max_speed * control_dt
         self._default = Constant(robot.default_joint_pos)
@@ -107,9 +121,8 @@ class Controller:
     def start(self, sensors: Sensors) -> Memory:
         """The memory at the start of an episode."""
         count, joints = sensors.joint_pos.shape
-        memory = Memory(
-            *(sensors.joint_pos.new_zeros(count, size) for size in (1, 1, self.action_size, joints, 0))
-        )
+        sizes = (1, self.clock.size if self.clock else 1, self.action_size, joints, 0)
+        memory = Memory(*(sensors.joint_pos.new_zeros(count, size) for size in sizes))
         frame_size = self._frame(sensors, memory).shape[1]
         return memory._replace(history=sensors.joint_pos.new_zeros(count, frame_size * (self.history - 1)))
 
@@ -119,6 +132,8 @@ class Controller:
         memory = memory._replace(target=torch.where(begun, memory.target, sensors.joint_pos))
         if self.actions.origin:
             memory = memory._replace(target=sensors.others[self.actions.origin])
+        if self.clock:
+            memory = memory._replace(phase=self.clock.read(sensors, memory.phase))
         observation = self._frame(sensors, memory)
         if self.history > 1:
             earlier = torch.where(begun, memory.history, observation.repeat(1, self.history - 1))
@@ -130,21 +145,28 @@ class Controller:
     def act(self, action: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
         """Joint targets, after every clamp. Call `observe` first."""
         action = action.clamp(-1.0, 1.0)
-        origin = self._default.like(action)
+        origin = self._pose(memory)
         if self.actions.relative:
             origin = torch.where(self._moved.like(action), memory.target, origin)
         target = origin + action @ self._spread.like(action)
         target = torch.minimum(torch.maximum(target, self._low.like(action)), self._high.like(action))
         if self._max_change is not None:
             target = memory.target + (target - memory.target).clamp(-self._max_change, self._max_change)
-        phase = memory.phase + self._phase_step
-        return target, Memory(torch.ones_like(phase), phase - phase.floor(), action, target, memory.history)
+        if self.clock:
+            phase = self.clock.advance(memory.phase)
+        else:
+            phase = memory.phase + self._phase_step
+            phase = phase - phase.floor()
+        return target, Memory(torch.ones_like(memory.begun), phase, action, target, memory.history)
 
     def follow(self, target: Tensor, memory: Memory) -> Memory:
         """The memory after targets from elsewhere, with the action that comes nearest to giving them."""
-        origin = memory.target if self.actions.relative else self._default.like(target)
+        origin = memory.target if self.actions.relative else self._pose(memory)
         action = (target - origin)[:, self._moved.like(target)] / self._spread.like(target).sum(1)
         return self.act(action, memory)[1]._replace(target=target)
+
+    def _pose(self, memory: Memory) -> Tensor:
+        return self.clock.joint_target(memory.phase) if self.clock else self._default.like(memory.phase)
 
     def _frame(self, sensors: Sensors, memory: Memory) -> Tensor:
         return torch.cat([observation.term(sensors, memory) for observation in self.terms.values()], 1)

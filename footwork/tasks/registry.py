@@ -22,11 +22,14 @@ from footwork.tasks.manipulation.pick import pick
 from footwork.tasks.manipulation.reach import reach
 from footwork.tasks.manipulation.settings import PickSettings, ReachSettings
 from footwork.tasks.task import Task
+from footwork.tasks.tracking.settings import TrackSettings
+from footwork.tasks.tracking.track import track
 
 TASKS = {
     "go2-walk": Entry("A Unitree Go2 follows velocity commands on flat ground", walk, "go2", WalkSettings()),
     "go2-rough": Entry("The same on stairs, slopes and rough ground", rough, "go2", QUADRUPED_ON_TERRAIN),
     "g1-walk": Entry("A Unitree G1 (29 joints) follows velocity commands", walk, "g1", HUMANOID),
+    "g1-track": Entry("It follows a motion clip with its whole body", track, "g1", TrackSettings()),
     "so101-reach": Entry("An SO-101 arm brings its fingers to a goal", reach, "so101", ReachSettings()),
     "so101-pick": Entry("It puts the named one of three cubes on a target", pick, "so101", PickSettings()),
     "leap-spin": Entry("A LEAP hand turns an object, by joint readings alone", spin, "leap", SpinSettings()),

@@ -8,11 +8,12 @@ from typing import Protocol
 import mujoco
 from torch import Tensor
 
+from footwork.formats.clip import Clip
 from footwork.formats.policy_file import BaseInfo
 from footwork.physics import Motors
 from footwork.robots import Robot
 from footwork.tasks import mirrors
-from footwork.tasks.controller import Actions, Controller, Observation, Sensors
+from footwork.tasks.controller import Actions, Clock, Controller, Observation, Sensors
 from footwork.tasks.interface import Mirror, Symmetry
 from footwork.tasks.randomization import Ramp, Randomizer
 from footwork.tasks.sensing import Sensor
@@ -118,6 +119,11 @@ class Task:
     planner: Planner | None = None
     backend: str = "lanes"
     """The one that is used unless another is asked for."""
+    clock: Clock | None = None
+    clips: tuple[Clip, ...] = ()
+    """Those that `clock` plays, for the policy file."""
+    ghost: Term | None = None
+    """The qpos that the robot should have, for replays."""
 
     @property
     def control_dt(self) -> float:
@@ -134,7 +140,9 @@ class Task:
     @cached_property
     def controller(self) -> Controller:
         timing = {"gait_hz": self.gait_hz, "control_dt": self.control_dt}
-        return Controller(self.robot, self.actor, self.actions, history=self.history, **timing)
+        return Controller(
+            self.robot, self.actor, self.actions, history=self.history, clock=self.clock, **timing
+        )
 
     @property
     def motors(self) -> Motors:

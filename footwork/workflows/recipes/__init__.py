@@ -1,13 +1,13 @@
 """How each task is trained by default."""
 
-from footwork.workflows.recipes import arm, foreign, hand, walking
+from footwork.workflows.recipes import arm, foreign, hand, tracking, walking
 from footwork.workflows.recipes.arm import RESIDUALS
 from footwork.workflows.recipes.base import Recipe
 from footwork.workflows.recipes.foreign import GYMNASIUM, ISAACLAB
 
 __all__ = ["GYMNASIUM", "ISAACLAB", "RESIDUALS", "Recipe", "default_algo", "recipe"]
 
-RECIPES = foreign.RECIPES | arm.RECIPES | hand.RECIPES | walking.RECIPES
+RECIPES = foreign.RECIPES | arm.RECIPES | hand.RECIPES | tracking.RECIPES | walking.RECIPES
 ALGOS = {"so101-pick": "td3"}
 """For tasks whose default learner is not the fallback."""
 FALLBACK_ALGO = "ppo"

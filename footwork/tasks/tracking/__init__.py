@@ -1,0 +1,1 @@
+"""Following motion clips with the whole body."""

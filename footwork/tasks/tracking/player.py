@@ -1,0 +1,106 @@
+"""The part of the policy file that plays clips: their clock, and what the actor sees of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from footwork.formats.clip import Clip
+from footwork.robots import Robot
+from footwork.tasks.constant import Constant
+from footwork.tasks.controller import Memory, Observation, Sensors
+from footwork.tasks.tracking.tables import Tables
+from footwork.tasks.world import selection
+
+# Row 4i + j holds the share of a's ith element times b's jth in conj(a) * b.
+_BETWEEN = Constant(
+    [
+        *([1.0, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]),
+        *([0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 0, -1], [0, 0, 1, 0]),
+        *([0, 0, -1, 0], [0, 0, 0, 1], [1, 0, 0, 0], [0, -1, 0, 0]),
+        *([0, 0, 0, -1], [0, 0, -1, 0], [0, 1, 0, 0], [1, 0, 0, 0]),
+    ]
+)
+_UPRIGHT = Constant([1.0, 0, 0, 1])
+FRAME, ASKED, HEADING = 0, 1, slice(2, 6)
+"""The clock's columns: the row of the tables, the clip that was last asked for while standing, and the
+quaternion that turns the clip's world into the IMU's."""
+
+
+def between(a: Tensor, b: Tensor) -> Tensor:
+    """The rotation from `a` to `b`, in `a`'s axes."""
+    return (a[:, :, None] * b[:, None]).flatten(1) @ _BETWEEN.like(a)
+
+
+def heading_quat(quat: Tensor) -> Tensor:
+    upright = quat * _UPRIGHT.like(quat)
+    return upright / upright.norm(dim=1, keepdim=True).clamp(min=1e-6)
+
+
+def rotation_error_b(quat: Tensor, clock: Tensor, reference_quat: Tensor) -> Tensor:
+    """Nearly a rotation vector: its length is twice the sine of half the angle."""
+    error = between(reference_quat, between(clock[:, HEADING], quat))
+    return error[:, 1:] * torch.where(error[:, :1] < 0, -2.0, 2.0)
+
+
+def look_up(table: Constant, clock: Tensor) -> Tensor:
+    return table.like(clock).index_select(0, clock[:, FRAME].long())
+
+
+class Player:
+    """A `Clock`. It stands until a clip is asked for, plays that to its end, and stands again.
+
+    A lone clip counts as asked for from the start.
+    """
+
+    size = 6
+
+    def __init__(self, clips: Sequence[Clip], tables: Tables) -> None:
+        self.clips, self.tables = tuple(clips), tables
+        ends = np.cumsum([0, *(clip.steps for clip in clips)])
+        self.first_frames = Constant([0, *(ends[:-1] + 1)])
+        """By a clip's number; 0 is standing."""
+        following = np.arange(1, ends[-1] + 2)
+        following[ends] = 0
+        self._following, self._joint_target = Constant(following[:, None]), Constant(tables.joint_target)
+
+    def read(self, sensors: Sensors, clock: Tensor) -> Tensor:
+        frame, before = clock[:, :1], clock[:, 1:2]
+        asked = torch.ones_like(frame)
+        if len(self.clips) > 1:
+            asked = sensors.command.nan_to_num(0.0).round().clamp(0, len(self.clips))
+        first = self.first_frames.like(clock)[asked.long()] * (asked != before)
+        return torch.where(frame > 0, clock, torch.cat([first, asked, heading_quat(sensors.imu_quat)], 1))
+
+    def advance(self, clock: Tensor) -> Tensor:
+        return torch.cat([look_up(self._following, clock), clock[:, 1:]], 1)
+
+    def joint_target(self, clock: Tensor) -> Tensor:
+        return look_up(self._joint_target, clock)
+
+
+def errors(robot: Robot, tables: Tables) -> Observation:
+    """How far the base's rotation and the moved joints are off the clip, and how fast that changes.
+
+    The same for the centre of mass follows from these, but a network is slow to find how.
+    """
+    moved, model = np.flatnonzero(robot.action_range), robot.model
+    chosen, ids = selection(moved), robot.joint_ids[moved]
+    quat, joint_pos = Constant(tables.qpos[:, 3:7]), Constant(tables.qpos[:, model.jnt_qposadr[ids]])
+    speeds, sway = Constant(tables.qvel[:, [3, 4, 5, *model.jnt_dofadr[ids]]]), Constant(tables.sway)
+
+    def term(sensors: Sensors, memory: Memory) -> Tensor:
+        clock = memory.phase
+        turn = rotation_error_b(sensors.imu_quat, clock, look_up(quat, clock))
+        off = torch.cat([turn, sensors.joint_pos[:, chosen] - look_up(joint_pos, clock)], 1)
+        rate = torch.cat([sensors.imu_gyro, sensors.joint_vel[:, chosen]], 1) - look_up(speeds, clock)
+        slopes = look_up(sway, clock)
+        return torch.cat([off, rate, (slopes * off[:, None]).sum(2), (slopes * rate[:, None]).sum(2)], 1)
+
+    return Observation(term)
+
+
+def preview(tables: Tables) -> Observation:
+    table = Constant(tables.preview)
+    return Observation(lambda _, memory: look_up(table, memory.phase))

@@ -1,0 +1,71 @@
+"""Terms that say how well a clip is followed. Each is (N,)."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from torch import Tensor
+
+from footwork.robots import Robot
+from footwork.tasks.constant import Constant
+from footwork.tasks.locomotion import rewards as walking
+from footwork.tasks.randomization import Ramp
+from footwork.tasks.task import Reward, Term
+from footwork.tasks.tracking.reference import Errors, Reference
+from footwork.tasks.tracking.settings import TrackSettings
+from footwork.tasks.world import World
+
+_FOOT_AXES = Constant([1.0, 1.0, 3.0])  # a centimetre too low trips the robot
+LOST_RAD = 0.8
+
+
+def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings) -> dict[str, Reward]:
+    moved, feet = np.zeros(robot.model.nq - 7), len(robot.feet)
+    moved[robot.model.jnt_qposadr[robot.joint_ids] - 7] = robot.action_range > 0
+    shares = Constant(moved / moved.sum())
+    squares: dict[str, Callable[[Errors], Tensor]] = {
+        "bodies": lambda off: off.bodies_m2[:, :-feet].mean(1),
+        "feet": lambda off: (off.feet.square() * _FOOT_AXES.like(off.feet)).sum((1, 2)) / feet,
+        "position": lambda off: off.position.square().sum(1),
+        "rotation": lambda off: off.rotation_b.square().sum(1),
+        "speed": lambda off: off.velocity[:, :3].square().sum(1),
+        "spin": lambda off: off.velocity[:, 3:].square().sum(1),
+        "joints": lambda off: off.joint_pos.square() @ shares.like(off.joint_pos),
+    }
+    terms = {name: _closeness(reference, x, getattr(settings.widths, name)) for name, x in squares.items()}
+    terms |= {
+        "alive": walking.alive,
+        "swing_load": walking.swing_load(reference.swinging),
+        "stamping": walking.stamping,
+        "foot_slip": walking.foot_slip,
+        "action_rate": walking.action_rate,
+        "action_jerk": walking.action_jerk,
+        "effort": walking.effort(robot),
+    }
+    ramps = {"action_jerk": Ramp(0, settings.jerk_ramp_steps, 0.2)}
+    return {name: Reward(weight, terms[name], ramps.get(name)) for name, weight in settings.rewards if weight}
+
+
+def _closeness(reference: Reference, square: Callable[[Errors], Tensor], width: float) -> Term:
+    """1 with no error, and a half at `width`. Its long tail still pulls where a bell would be flat."""
+    return lambda world: width**2 / (width**2 + square(reference.errors(world)))
+
+
+def lost(reference: Reference, lost_m: float, tilt_limit: float) -> Term:
+    """An ending."""
+
+    def term(world: World) -> Tensor:
+        off = reference.errors(world)
+        astray = (off.bodies_m2.amax(1) > lost_m**2) | (off.position[:, 2].abs() > lost_m / 2)
+        turned = off.rotation_b.square().sum(1) > LOST_RAD**2
+        return astray | turned | (world.gravity_b[:, 2] > -math.cos(tilt_limit))
+
+    return term
+
+
+def metrics(reference: Reference, feet: int) -> dict[str, Term]:
+    return {
+        "body_error": lambda world: reference.errors(world).bodies_m2[:, :-feet].sqrt().mean(1),
+        "position_error": lambda world: reference.errors(world).strayed_w[:, 1].norm(dim=1),
+        "rotation_error": lambda world: reference.errors(world).rotation_b.norm(dim=1),
+    }
