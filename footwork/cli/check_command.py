@@ -11,7 +11,7 @@ from footwork.workflows.new_files import unused
 class Check(Options):
     """Run a policy file in plain MuJoCo, and find how much of each fault it survives.
 
-    The exit status is 1 if it fails with no fault at all.
+    The exit status is 1 if it fails in the nominal case.
     """
 
     positional = "policy"
@@ -22,7 +22,7 @@ class Check(Options):
     plot: Path | None = None
     """A new .png, .svg or .pdf file; by default, check.png or the next free name after it."""
     trials: int = Field(2, ge=1, le=100)
-    """For each value that is tried. A trial is seven commands, or ten goals or episodes for an arm."""
+    """For each value that is tried. A trial is seven commands, a run of each clip, or an arm's ten goals."""
     levels: int | None = Field(None, ge=0, le=100)
     """Steps from nominal to each end of the search; by default 3 to 8, by the task. 0 skips it."""
     command: tuple[float, ...] = ()

@@ -20,7 +20,8 @@ class Deploy(Options):
     """Run a policy file on a robot. With --driver NAME, --help shows that driver's flags too.
 
     Enter ramps to the start pose, and Enter again starts the policy. x or Ctrl-C stops in order. The space
-    bar or a second Ctrl-C is the emergency stop. Hold w, s, a, d, q or e to move; 1 to 9 set the speed.
+    bar or a second Ctrl-C is the emergency stop. Hold w, s, a, d, q or e to move; 1 to 9 set the speed,
+    or play one of several clips.
     """
 
     positional = "policy"
@@ -39,7 +40,7 @@ class Deploy(Options):
     auto: bool = False
     """Ramp and start the policy without waiting to be asked."""
     seconds: PositiveFloat | None = None
-    """Stop in order when the policy has run for this long."""
+    """Stop in order when the policy has run for this long. With --auto, by default after its one clip."""
     excite: float = 0.0
     """Add a wobble of at most this many rad to each target, for `footwork identify`. Try 0.1."""
     log: Path | None = None

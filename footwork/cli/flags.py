@@ -72,7 +72,8 @@ def without_flags(args: list[str], dropped: Callable[[str], bool], always: Conta
 
 def fields_of(model: BaseModel | type[BaseModel]) -> Fields:
     if isinstance(model, BaseModel):
-        return {name: (field, getattr(model, name)) for name, field in type(model).model_fields.items()}
+        shown = {name: field for name, field in type(model).model_fields.items() if field.repr}
+        return {name: (field, getattr(model, name)) for name, field in shown.items()}
     return {name: (field, field.default) for name, field in model.model_fields.items()}
 
 

@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 from footwork.cli.flags import Options, fields_of, parse, without_flags
 from footwork.formats.overrides import flag
 from footwork.tasks import registry
+from footwork.tasks.tracking.settings import TrackSettings
 from footwork.workflows.settings import TrainSettings, resolve
 from footwork.workflows.training import saved_settings
 
@@ -49,5 +50,9 @@ def parse_run(
         sources = {"file": options.settings, "preset": options.preset, "saved": saved}
         return resolve(changes, **sources, residual=residual, name=flag)  # type: ignore[arg-type]
 
-    options, changes = parse(command, cls, args, fields_of(settings_with(given)))
+    usual = settings_with(given)
+    fields = fields_of(usual)
+    if isinstance(usual.env, TrackSettings):
+        fields = {"motion": fields_of(usual.env)["motion"], **fields}
+    options, changes = parse(command, cls, args, fields)
     return options, settings_with(given | changes)

@@ -4,7 +4,7 @@ import base64
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 CLIP_COMMAND = "clip"
 """Of a policy with several clips: 0 stands, and n plays the nth once."""
@@ -19,8 +19,8 @@ class Clip(BaseModel):
 
     name: str
     steps: PositiveInt
-    first: NonNegativeInt
-    last: NonNegativeInt
+    first: PositiveInt
+    last: PositiveInt
     """The rows from `first` to `last` are the motion itself. The others blend in and out."""
     poses: str = Field(repr=False)
     """Base64 of little-endian float32 rows: the root, and then the joints in the policy's order."""

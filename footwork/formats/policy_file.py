@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from footwork.errors import UserError
+from footwork.formats.clip import CLIP_COMMAND, ROOT, Clip
 
 FORMAT = 1
 METADATA_KEY = "footwork"
@@ -99,6 +100,7 @@ class PolicyInfo(_Open):
     imu_body: str | None = None
     commands: tuple[Command, ...] = ()
     inputs: dict[str, str] = {}
+    clips: tuple[Clip, ...] = ()
     base: BaseInfo | None = None
     language: Language | None = None
     training: Training = Training()
@@ -112,6 +114,11 @@ class PolicyInfo(_Open):
                 raise ValueError(f"{key} must have a value for each of the {len(self.joint_names)} joints")
         if any(low > high for low, high in self.joint_limits):
             raise ValueError("joint_limits must have the lower limit first")
+        if any(clip.rows.shape[1] != ROOT + len(self.joint_names) for clip in self.clips):
+            raise ValueError(f"clips must have a column for each of the {len(self.joint_names)} joints")
+        chosen_by = [(command.name, command.range) for command in self.commands]
+        if len(self.clips) > 1 and chosen_by != [(CLIP_COMMAND, (0, len(self.clips)))]:
+            raise ValueError(f"several clips need the one command {CLIP_COMMAND!r}, from 0 to their number")
         return self
 
 
@@ -121,6 +128,8 @@ def anonymous(value: Any) -> Any:
         return {
             key: x if key in _NOT_PATHS or key.endswith("_key") else anonymous(x) for key, x in value.items()
         }
+    if isinstance(value, list):
+        return [anonymous(x) for x in value]
     if not isinstance(value, str):
         return value
     return "SERVER" if "://" in value else PurePath(value).name

@@ -48,7 +48,10 @@ def export(task: Task, actor: Deployable, training: Training) -> bytes:
 
 def with_metadata(model: onnx.ModelProto, info: BaseModel) -> bytes:
     model.producer_name, model.producer_version = "footwork", VERSION
-    onnx.helper.set_model_props(model, {METADATA_KEY: info.model_dump_json(exclude_none=True)})
+    unused = set() if getattr(info, "clips", ()) else {"clips"}
+    onnx.helper.set_model_props(
+        model, {METADATA_KEY: info.model_dump_json(exclude_none=True, exclude=unused)}
+    )
     return bytes(model.SerializeToString())
 
 
@@ -73,6 +76,8 @@ def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
         joint_limits=np.where(limits[:, :1] < limits[:, 1:], limits, [-NO_LIMIT, NO_LIMIT]).tolist(),
         default_joint_pos=robot.default_joint_pos.tolist(),
         tilt_limit=task.tilt_limit,
+        duration=round(max(x.steps for x in task.clips) * task.control_dt, 9) if task.clips else None,
+        clips=task.clips,
         imu_body=None if robot.imu_body == robot.base else robot.imu_body,
         commands=tuple(Command(name=name, range=bounds) for name, bounds in commands.items()),
         inputs={name: text for name, text in described.items() if name in inputs},

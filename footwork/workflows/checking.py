@@ -14,6 +14,7 @@ from footwork.robots import Robot
 from footwork.robots.quiet import without_warnings
 from footwork.sim2real.check import scene
 from footwork.sim2real.check.conditions import Conditions, Exercise
+from footwork.sim2real.check.performing import NOMINAL, Performing, performs
 from footwork.sim2real.check.reaching import Reaching, is_arm, reaches
 from footwork.sim2real.check.report import Check
 from footwork.sim2real.check.sweep import sweep
@@ -66,11 +67,13 @@ def check(
             _check_has_scene(file, ours, model)
             exercise = InTask(file, task_for(file, None, None, seed, base), trials, seed)
             where, threads = "its training scene", 1  # the simulator has threads of its own
-        nominal, levels = exercise(Conditions()), exercise.levels if levels is None else levels
+        usual = NOMINAL if isinstance(exercise, Performing) else Conditions()
+        nominal, levels = exercise(usual), exercise.levels if levels is None else levels
         if levels and nominal.failure is None:
             log.info("The nominal case passes. Searching for the limits of %s", ", ".join(exercise.axes))
             trained = trained_ranges(info, ours)
-            margins = sweep(exercise, nominal, trained, levels=levels, threads=threads or os.cpu_count() or 1)
+            threads = threads or os.cpu_count() or 1
+            margins = sweep(exercise, nominal, trained, levels=levels, threads=threads, usual=usual)
     result = Check(
         info.task, where, seed, trials, exercise.error_name, exercise.error_limit, nominal, margins
     )
@@ -109,13 +112,15 @@ def _on_model(
     """None for a policy that needs more than a robot."""
     if not isinstance(policy, PolicyFile):
         return None
-    legged = walks(policy)
+    legged = walks(policy) or performs(policy)
     if not (legged or (reaches(policy) and ours and is_arm(ours))):
         return None
     path = Path(model) if model is not None else ours and ours.mjcf
     if not path:
         raise UserError(f"footwork has no model of {policy.info.robot!r}; give one with --model")
     usual = scene.load(path, policy.info, legged=legged), policy, trials, seed
+    if performs(policy):
+        return Performing(*usual)
     return Reaching(*usual, ours) if ours and not legged else Walking(*usual, command, each)
 
 
@@ -123,7 +128,7 @@ def _check_has_scene(policy: GraphFile, ours: Robot | None, model: Path | str | 
     if not (ours and is_arm(ours) and policy.info.task in registry.TASKS):
         raise UserError(
             f"check cannot tell what {policy.name} should do: it knows walking to vx, vy and yaw_rate from a "
-            "robot's own sensors, and the arm's tasks; score it with `footwork eval`"
+            "robot's own sensors, motion clips, and the arm's tasks; score it with `footwork eval`"
         )
     if model is not None:
         raise UserError(f"{policy.info.task} needs its task's objects and cameras; leave out --model")

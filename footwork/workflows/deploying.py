@@ -59,6 +59,7 @@ class Deployment:
         """
         file = policy if isinstance(policy, PolicyFile) else PolicyFile(find_policy(policy))
         self._robot, self._inputs, self._on_event = driver.description, inputs, on_event
+        self._clips = file.info.clips
         check_match(file.info, self._robot)
         _check_numbers(seconds, excite, patience_s)
         if (lockstep or patience_s) and not self._robot.allows_lockstep:
@@ -70,6 +71,8 @@ class Deployment:
         if commands == "keyboard" and self._keyboard is None:
             raise UserError("there is no terminal to read keys from; give --command, or --commands driver")
         patience_s = patience_s or (LOCKSTEP_PATIENCE_S if lockstep else 0.0)
+        if auto and seconds is None and not file.info.commands:
+            seconds = file.info.duration
         path = _log_path(log, file.info)
         job = Job(file.info, file.inputs, path, dry_run, auto, seconds, excite, lockstep, patience_s)
         source = commands if isinstance(commands, CommandSource) else self._keyboard if commands else None
@@ -106,6 +109,10 @@ class Deployment:
         if event.kind == "fault":
             return f"FAULT {event.name}: {event.detail}"
         about = _about(event.name, self._robot, self._keyboard is not None) if event.kind == "mode" else None
+        if event.kind == "mode" and event.name == "settle" and self._clips:
+            about = "any clip is played to its end" + (f"; {about}" if about else "")
+        elif event.kind == "mode" and event.name == "run" and len(self._clips) > 1:
+            about = "the clips are " + ", ".join(f"{i} {x.name}" for i, x in enumerate(self._clips, 1))
         return f"{event.name}: {about}" if about else event.name
 
 

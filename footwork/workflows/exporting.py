@@ -18,6 +18,7 @@ from footwork.tasks.adapters.isaaclab import IsaacLabSettings
 from footwork.tasks.adapters.isaaclab_tasks import open_environment
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
+from footwork.tasks.tracking.settings import TrackSettings
 from footwork.workflows import trained_with
 from footwork.workflows.machine import torch_threads
 from footwork.workflows.run_folder import RunFolder
@@ -76,13 +77,16 @@ def write_policy(contents: bytes, out: Path, force: bool) -> Path:
 def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
     settings = from_saved(checkpoint.settings, checkpoint.path)
     warn_of_new_settings(settings, checkpoint.settings, checkpoint.path)
+    tracks = isinstance(settings.env, TrackSettings)  # whose clips have a key of their own
     training = Training(
         command=command_line(settings),
         seed=settings.seed,
         steps=checkpoint.read("learner", "steps"),
         learner=settings.algo,
         backend=settings.backend,
-        task_settings=anonymous(settings.model_dump(mode="json")["env"]),
+        task_settings=anonymous(
+            settings.model_dump(mode="json", exclude={"env": {"clips"} if tracks else set()})["env"]
+        ),
         imported_robot=is_imported(settings.robot) or None,
     )
     state = {"actor": as_tensors(checkpoint.read("learner", "actor"))}

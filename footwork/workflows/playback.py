@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import mujoco
 import numpy as np
 import torch
 
 from footwork import replay
 from footwork.errors import UserError
 from footwork.formats.recording import SUFFIX, Recording
+from footwork.robots.posing import posed
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
@@ -65,6 +67,8 @@ def record(
             if robots.env.ended:
                 robots.reset()
     arrays: dict[str, Any] = {name: np.stack(values) for name, values in rows.items()}
+    if chosen.ghost:
+        arrays |= _ghost(chosen.model, arrays.pop("ghost_qpos"))
     named = {"commands": chosen.command_ranges, "actuals": chosen.command_ranges, "rewards": chosen.rewards}
     arrays |= {group: dict(zip(names, arrays[group].T)) for group, names in named.items()}
     return Recording(
@@ -106,6 +110,7 @@ def _moment(env: Env) -> dict[str, torch.Tensor]:
     scans = [sensor.points_w(world) for sensor in env.task.sensors.values() if sensor.points_w]
     return {
         **({"scan_points_w": torch.cat(scans, 1)} if scans else {}),
+        **({"ghost_qpos": env.task.ghost(world)} if env.task.ghost else {}),
         "body_pos_w": env.sim.body_pos_w,
         "body_quat_w": env.sim.body_quat_w,
         "contact_force_w": env.sim.contact_force_w,
@@ -116,6 +121,11 @@ def _moment(env: Env) -> dict[str, torch.Tensor]:
         "actuals": commands.achieved(world) if commands else world.command,
         "rewards": env.reward_terms.T,
     }
+
+
+def _ghost(model: mujoco.MjModel, qpos: np.ndarray) -> dict[str, np.ndarray]:
+    poses = np.array([np.hstack([data.xpos, data.xquat]) for data in posed(model, qpos)], np.float32)
+    return {"ghost_pos_w": poses[..., :3], "ghost_quat_w": poses[..., 3:]}
 
 
 def _hold(env: Env, command: Sequence[float]) -> None:

@@ -14,6 +14,7 @@ from footwork.formats.policy_file import GraphFile, IsABase, PolicyFile
 from footwork.formats.settings import Settings
 from footwork.tasks import registry
 from footwork.tasks.task import Task
+from footwork.tasks.tracking.settings import TrackSettings
 from footwork.workflows.residuals import with_its_base
 from footwork.workflows.run_folder import robot_beside
 
@@ -77,6 +78,10 @@ def task_for(
 ) -> Task:
     if not isinstance(task, Task):
         settings = overrides.apply(task_settings(policy, task, robot), changes or {}, "env.{}".format)
+        if isinstance(settings, TrackSettings) and policy.info.clips:
+            if {"motion", "fps", "clips"} & set(changes or {}):
+                raise UserError(f"{policy.name} plays the clips that are inside it; train again for others")
+            settings = settings.model_copy(update={"clips": policy.info.clips})
         name = policy.info.task if task is None else registry.name_of(task)
         task = registry.make(name, settings, robot=_robot_on(policy, name, robot), seed=seed)
     elif changes or robot:

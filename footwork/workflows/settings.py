@@ -25,7 +25,8 @@ from footwork.tasks.adapters.isaaclab import IsaacLabSettings, is_isaaclab
 from footwork.tasks.manipulation.residual import ResidualSettings, with_base
 from footwork.tasks.manipulation.settings import PickSettings
 from footwork.tasks.task import Task
-from footwork.workflows import recipes
+from footwork.tasks.tracking.settings import TrackSettings
+from footwork.workflows import motions, recipes
 from footwork.workflows.residuals import base_for
 from footwork.workflows.run_folder import robot_beside
 
@@ -148,8 +149,8 @@ def resolve(
     name: Callable[[str], str] = str,
 ) -> TrainSettings:
     """The recipe or the `saved` settings, then the preset, then the file, then the changes."""
-    written = overrides.flatten(settings_file.read(file)) if file else {}
-    given = overrides.flatten(changes)
+    written = motions.spelled_out(settings_file.read(file)) if file else {}
+    given = motions.spelled_out(changes)
     chosen = written | given
 
     def source(key: str) -> str:
@@ -172,7 +173,13 @@ def resolve(
             raise unknown("preset", preset, PRESETS)
         gpu = ALGOS[base.algo].gpu_preset
         chosen = overrides.flatten({"envs": gpu.envs, "steps": gpu.steps, "learner": gpu.settings}) | chosen
-    return overrides.apply(base, chosen, source)
+    if motions.FILES in chosen and not hasattr(base.env, "motion"):
+        raise UserError(f"{base.task} follows no motion file; train g1-track, or leave out {name('motion')}")
+    settings = overrides.apply(base, chosen, source)
+    if isinstance(settings.env, TrackSettings) and not saved:
+        robot_used = registry.robot_for(settings.task, settings.robot) or robots.load("g1")
+        return settings.model_copy(update={"env": motions.with_clips(settings.env, robot_used, given)})
+    return settings
 
 
 def from_saved(values: Mapping[str, Any], origin: Path) -> TrainSettings:
@@ -225,7 +232,8 @@ def command_line(settings: TrainSettings) -> str | None:
 
 
 def flags_for(settings: Settings, usual: Settings) -> list[str]:
-    changed = anonymous({key: value for key, (_, value) in differences(settings, usual).items()})
+    values = {key: value for key, (_, value) in differences(settings, usual).items() if key != motions.CLIPS}
+    changed = anonymous({"motion" if key == motions.FILES else key: x for key, x in values.items()})
     return [
         str(word)
         for key, value in changed.items()

@@ -51,12 +51,30 @@ class Tracking:
 
 
 @dataclass(frozen=True)
+class Performance:
+    """How the runs of one clip went. The errors are over those that finished."""
+
+    clip: str
+    runs: int
+    finished: int
+    good: int
+    """Those that also kept within every limit."""
+    body_error_cm: float | None = None
+    end_error_m: float | None = None
+    end_error_deg: float | None = None
+    worst_body_error_cm: float | None = None
+    worst_end_error_m: float | None = None
+    worst_end_error_deg: float | None = None
+
+
+@dataclass(frozen=True)
 class Outcome:
     failure: str | None
     """Why the policy does not pass, or None if it does."""
     error: float | None
     """In the unit of the exercise's `error_name`; None if a trial did not get to its end."""
     tracking: tuple[Tracking, ...] = ()
+    performances: tuple[Performance, ...] = ()
 
 
 class Exercise(Protocol):

@@ -39,6 +39,16 @@ def table(check: Check) -> str:
         turn = max(x.turn_error_rad_s for x in tracking)
         command = " ".join(f"{x:.3g}" for x in speed.command)
         lines.append(f"  at most {speed.speed_error_m_s:.3f} m/s off, under {command}, and {turn:.3f} rad/s")
+    for x in check.nominal.performances:
+        lines.append(
+            f"  {x.clip}: {x.finished} of {x.runs} runs finish, and {x.good} keep within every limit"
+        )
+        if x.finished:
+            lines.append(
+                f"    mean (worst): bodies {x.body_error_cm:.1f} ({x.worst_body_error_cm:.1f}) cm off; the end "
+                f"{x.end_error_m:.2f} ({x.worst_end_error_m:.2f}) m and "
+                f"{x.end_error_deg:.1f} ({x.worst_end_error_deg:.1f}) degrees off"
+            )
     if not check.margins:
         return "\n".join(lines)
     rows = [("", "nominal", "trained", "survives", "fails at")]

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 
-import mujoco
 import numpy as np
 
-from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyFile
-from footwork.sim2real.check.conditions import GAIN, NOISE, Axis, Conditions, Outcome, Tracking
+from footwork.sim2real.check.conditions import Axis, Conditions, Outcome, Tracking
+from footwork.sim2real.check.legged import Stand
 from footwork.sim2real.check.plant import READINGS, Broken, Plant
 from footwork.sim2real.check.scene import Scene
 
@@ -16,10 +15,7 @@ COMMANDS = ("vx", "vy", "yaw_rate")
 COMMAND_SHARE = 0.6
 """Of each end of a command's trained range."""
 STAND_S, MOVE_S, SETTLE_S = 1.0, 1.8, 0.6
-FALLEN_TILT_RAD = 1.0
-"""For a file without a `tilt_limit`."""
 FALLEN_HEIGHT_SHARE = 0.45
-_LOWERING_M = 0.002
 
 Spell = tuple[np.ndarray, np.ndarray]
 """A command, and the mean motion under it."""
@@ -56,17 +52,8 @@ class Walking:
         """`commands` are in threes, and take the place of the usual six."""
         self._each_s = each_s or MOVE_S
         self._scene, self._policy, self._trials, self._seed = scene, policy, trials, seed
-        self._root = int(scene.model.jnt_qposadr[scene.model.body_jntadr[scene.base]])
-        self._start, self._ground_m, friction = self._standing()
-        mass_kg = float(scene.model.body_subtreemass[scene.base])
-        self.axes: Mapping[str, Axis] = {
-            "friction": Axis("", friction, (0.05, 2.0), 0.01),
-            "payload": Axis("kg", 0.0, (0.0, mass_kg), 0.1),
-            "delay": Axis("ms", 0.0, (0.0, 120.0), 1000 * scene.model.opt.timestep),
-            "gain": GAIN,
-            "noise": NOISE,
-            "push": Axis("m/s", 0.0, (0.0, 4.0), 0.05),
-        }
+        self._stand = Stand(scene, policy.info)
+        self.axes: Mapping[str, Axis] = self._stand.axes
         ends = COMMAND_SHARE * np.array([command.range for command in policy.info.commands])
         usual = [np.eye(3)[axis] * end for axis in range(3) for end in ends[axis, ::-1] if end]
         self._moves = list(np.reshape(commands, (-1, 3)).astype(float)) or usual
@@ -86,16 +73,12 @@ class Walking:
         return Outcome(None, error, _tracking(spells))
 
     def _trial(self, plant: Plant, push: float, random: np.random.Generator) -> list[Spell]:
-        qpos, yaw = self._start.copy(), random.uniform(-math.pi, math.pi)
-        qpos[self._root + 3 : self._root + 7] = math.cos(yaw / 2), 0, 0, math.sin(yaw / 2)
-        qpos[self._scene.qpos_ids] += random.uniform(-0.02, 0.02, len(self._scene.qpos_ids))
-        plant.start(qpos, random)
+        yaw = self._stand.start(plant, random)
         moves = [self._moves[i] for i in random.permutation(len(self._moves))]
         bearings = yaw + random.permutation(len(moves)) * 2 * math.pi / max(len(moves), 1)
         spells = [self._follow(plant, np.zeros(3), STAND_S, SETTLE_S)]
-        first = plant.model.body_dofadr[self._scene.base]
         for command, bearing in zip(moves, bearings):
-            plant.data.qvel[first : first + 2] += push * math.cos(bearing), push * math.sin(bearing)
+            self._stand.kick(plant, push, bearing)
             spells.append(self._follow(plant, command, self._each_s, self._each_s * SETTLE_S / MOVE_S))
         return spells
 
@@ -103,7 +86,7 @@ class Walking:
         dt, twists = self._policy.info.control_dt, []
         scan_shape = self._policy.inputs.get("height_scan", 0)
         for _ in range(math.ceil(seconds / dt)):
-            height_m = plant.data.xpos[self._scene.base, 2] - self._ground_m
+            height_m = plant.data.xpos[self._scene.base, 2] - self._stand.ground_m
             plant.tick(command=command, height_scan=np.full(scan_shape, height_m))  # of level ground
             twists.append(self._twist(plant))
         return command, np.mean(twists[int(settle_s / dt + 1e-9) :], axis=0)
@@ -117,29 +100,10 @@ class Walking:
 
     def _twist(self, plant: Plant) -> tuple[float, float, float]:
         """In the heading frame, of a robot that is still up."""
-        base = self._scene.base
-        axes, height_m = plant.data.xmat[base], plant.data.xpos[base, 2] - self._ground_m
-        tilted = axes[8] < math.cos(self._policy.info.tilt_limit or FALLEN_TILT_RAD)
-        if tilted or height_m < FALLEN_HEIGHT_SHARE * (self._start[self._root + 2] - self._ground_m):
+        base, stand = self._scene.base, self._stand
+        axes = plant.data.xmat[base]
+        if stand.has_fallen(plant, FALLEN_HEIGHT_SHARE * (stand.qpos[stand.root + 2] - stand.ground_m)):
             raise Broken("fell")
         _, _, turn, x, y, _ = plant.velocity(base, local=False)
         yaw = math.atan2(axes[3], axes[0])
         return x * math.cos(yaw) + y * math.sin(yaw), y * math.cos(yaw) - x * math.sin(yaw), turn
-
-    def _standing(self) -> tuple[np.ndarray, float, float]:
-        """The default pose lowered onto the ground, the ground's height there, and its friction."""
-        scene, data = self._scene, mujoco.MjData(self._scene.model)
-        data.qpos[scene.qpos_ids] = self._policy.info.default_joint_pos
-        data.qpos[self._root + 3 : self._root + 7] = 1, 0, 0, 0
-        for height_m in data.qpos[self._root + 2] + np.arange(2.0, -3.0, -_LOWERING_M):
-            data.qpos[self._root + 2] = height_m
-            mujoco.mj_kinematics(scene.model, data)
-            mujoco.mj_collision(scene.model, data)
-            if (touching := scene.obstructed(data)).any():
-                data.qpos[self._root + 2] += _LOWERING_M
-                ground_m, friction = data.contact.pos[touching, 2].min(), data.contact.friction[touching, 0]
-                return data.qpos.copy(), float(ground_m), float(friction.min())
-        raise UserError(
-            f"the robot in {scene.path} finds no ground to stand on; "
-            "give its feet colliders, and put a floor under it or leave out every fixed collider"
-        )

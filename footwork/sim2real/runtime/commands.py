@@ -4,14 +4,21 @@ import math
 from collections.abc import Mapping, Sequence
 
 from footwork.errors import UserError
+from footwork.formats.clip import CLIP_COMMAND
 from footwork.formats.policy_file import PolicyInfo
 from footwork.formats.recording import VELOCITY_COMMANDS
 from footwork.sim2real.runtime.inputs import LiveCommand
 
 
+def lapsing(info: PolicyInfo) -> tuple[str, ...]:
+    """The commands that fall to zero when nobody gives them, at which the robot stands."""
+    return (*VELOCITY_COMMANDS, *([CLIP_COMMAND] if info.clips else []))
+
+
 class CommandFilter:
     def __init__(self, info: PolicyInfo) -> None:
         self._commands = info.commands
+        self._lapsing = lapsing(info)
         self._last: list[float | None] = [None] * len(info.commands)
 
     def __call__(self, asked: Sequence[float] | None) -> list[float] | None:
@@ -23,7 +30,7 @@ class CommandFilter:
         for i, command in enumerate(self._commands):
             if asked is not None and not quiet:
                 value = float(asked[i])
-            elif command.name in VELOCITY_COMMANDS:
+            elif command.name in self._lapsing:
                 value = 0.0
             else:
                 continue
@@ -37,7 +44,7 @@ class DriverCommands(LiveCommand):
     def take(self, given: Mapping[str, float], sticks: bool, info: PolicyInfo) -> None:
         values = []
         for command in info.commands:
-            if command.name not in given and command.name not in VELOCITY_COMMANDS:
+            if command.name not in given and command.name not in lapsing(info):
                 return
             value = given.get(command.name, 0.0)
             values.append(share_of(command.range, value) if sticks else value)

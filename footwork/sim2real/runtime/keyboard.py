@@ -10,9 +10,9 @@ import tty
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from footwork.formats.clip import CLIP_COMMAND
 from footwork.formats.policy_file import PolicyInfo
-from footwork.formats.recording import VELOCITY_COMMANDS
-from footwork.sim2real.runtime.commands import share_of
+from footwork.sim2real.runtime.commands import lapsing, share_of
 from footwork.sim2real.runtime.driver import Signal
 from footwork.sim2real.runtime.inputs import LiveCommand
 
@@ -30,18 +30,25 @@ _ESCAPES = re.compile(r"\x1b(\[[\d;]*|O)?.?")  # an arrow key ends in a letter
 
 
 class Keyboard(LiveCommand):
-    """A velocity lasts while its key is held, at the share of its range that 1 to 9 set. A goal is nudged."""
+    """A velocity lasts while its key is held, at the share of its range that 1 to 9 set. A goal is nudged.
+
+    For a policy with several clips, 1 to 9 play one.
+    """
 
     def __init__(self, info: PolicyInfo) -> None:
         super().__init__(_QUIET_S)
-        self._commands, self._share = info.commands, 0.4
-        self._goals = {c.name: sum(c.range) / 2 for c in info.commands if c.name not in VELOCITY_COMMANDS}
+        self._commands, self._share, self._clips = info.commands, 0.4, len(info.clips)
+        self._goals = {c.name: sum(c.range) / 2 for c in info.commands if c.name not in lapsing(info)}
         self._post({})
 
     def type(self, text: str) -> Sequence[Signal]:
         signals: list[Signal] = []
         for key in _ESCAPES.sub("", text).lower():
             signals += SIGNAL_KEYS.get(key, ())
+            if self._clips:
+                if key in "123456789"[: self._clips]:
+                    self._post({CLIP_COMMAND: int(key)})
+                continue
             if key in "123456789":
                 self._share = int(key) / 10
             for pair, command in zip(COMMAND_KEYS, self._commands):

@@ -57,6 +57,8 @@ class Reply(NamedTuple):
     lacking: str | None = None
     """The input without which it could not drive."""
     error: str | None = None
+    playing: bool = False
+    """The policy is in the middle of a clip."""
 
 
 class Refusal(NamedTuple):

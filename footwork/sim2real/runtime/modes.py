@@ -57,7 +57,8 @@ class Modes:
         if robot.ramp_gains:
             self._ramp_gains = np.full(joints, robot.ramp_gains[0]), np.full(joints, robot.ramp_gains[1])
         self._zeros, self._damping = np.zeros(joints), np.full(joints, robot.damping_kd)
-        self._walks = any(command.name in VELOCITY_COMMANDS for command in job.info.commands)
+        walks = any(command.name in VELOCITY_COMMANDS for command in job.info.commands)
+        self._balances = walks or bool(job.info.clips)
         self._run_asked = job.auto
         self._supported = False
         self._ramp = Ramp([joint_pos], robot)
@@ -95,10 +96,12 @@ class Modes:
         else:
             self._latch(response)
 
-    def follow(self, target: np.ndarray) -> None:
+    def follow(self, target: np.ndarray, playing: bool = False) -> None:
         """Take the policy's target, while `drives`."""
         if self.mode == "ready":
             self._enter("run")
+        elif self.mode == "settle" and playing:  # settling begins when the clip has ended
+            self._since_s = self.time_s
         self._command = MotorCommand(target, *self._gains)
 
     def command(self) -> MotorCommand | None:
@@ -128,7 +131,7 @@ class Modes:
             return
         if not self.powered:
             self._latch(self._robot.at_rest)
-        elif self.mode not in ("run", "settle") or not self._walks or fault not in _POLICY_STILL_SOUND:
+        elif self.mode not in ("run", "settle") or not self._balances or fault not in _POLICY_STILL_SOUND:
             self._rest()
         elif self.mode == "run":
             self._enter("settle")

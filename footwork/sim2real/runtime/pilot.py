@@ -15,6 +15,7 @@ from footwork.sim2real.runtime.excitation import Excitation
 from footwork.sim2real.runtime.inputs import CommandSource, InputSource, Tick
 from footwork.sim2real.runtime.link import Job, Reply, Request, floats
 from footwork.sim2real.runtime.matching import limits
+from footwork.sim2real.runtime.playlist import Playlist
 
 _STANDARD = ("joint_pos", "joint_vel", "imu_quat", "imu_gyro", "command")
 
@@ -39,6 +40,7 @@ class Pilot:
             )
         self._from_driver = DriverCommands()
         self._commands, self._filter = commands or self._from_driver, CommandFilter(policy.info)
+        self._playlist = Playlist(policy.info)
         self._excitation = Excitation(policy.info, job.excite, limits(policy.info, robot))
         small = [name for name in self._others if math.prod(policy.inputs[name]) <= MAX_INPUT_SIZE]
         self._logged = [*small, *(["command"] if "command" in policy.inputs else [])]
@@ -94,4 +96,4 @@ class Pilot:
         if self._job.excite and request.mode == "run":
             target = self._excitation.added_to(target, episode_s)
         logged = {name: np.asarray(inputs[name], np.float32).tobytes() for name in self._logged}
-        return Reply(target.tobytes(), logged)
+        return Reply(target.tobytes(), logged, playing=self._playlist.step(inputs["command"].tolist()))

@@ -187,7 +187,7 @@ class Sender:
         elif finding := self._guards.check_target(floats(reply.target)):
             modes.trip(*finding)
         else:
-            modes.follow(floats(reply.target))
+            modes.follow(floats(reply.target), reply.playing)
             self._step = request.time_s, reply
 
     def _send(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-TASK_NAMES = ("go2-walk", "go2-rough", "g1-walk", "so101-reach", "so101-pick", "leap-spin")
+TASK_NAMES = ("go2-walk", "go2-rough", "g1-walk", "g1-track", "so101-reach", "so101-pick", "leap-spin")
 """Those of the registry, which cannot be read without torch and MuJoCo."""
 
 

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 import mujoco
 import numpy as np
 
-from footwork.errors import UserError, unknown
+from footwork.errors import unknown
 from footwork.robots import Robot
 from footwork.robots.g1 import g1
 from footwork.tasks.tracking.settings import TrackSettings
@@ -33,8 +33,6 @@ class _G1WithArms(Robot):
 
 def for_tracking(robot: Robot, settings: TrackSettings) -> Robot:
     model = robot.model
-    if len(robot.feet) != 2 or robot.imu_body not in (None, robot.base):
-        raise UserError(f"tracking needs two feet and an IMU in the base, which {robot.name} lacks")
     links = [model.body(i).name for i in range(1, model.nbody)]
     for name in settings.bodies:
         if name not in links:

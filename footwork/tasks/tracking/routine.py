@@ -3,6 +3,7 @@
 import numpy as np
 
 from footwork.robots import Robot
+from footwork.robots.g1 import g1
 from footwork.tasks.tracking.posing import Footsteps, eased, stance_of, turned
 
 NAME = "squat_step_wave"
@@ -17,6 +18,10 @@ _SQUAT = {
 _RAISED = {"shoulder_pitch": -0.9, "shoulder_roll": 1.25, "shoulder_yaw": 0.9}
 _PATH = ((0.17, 0.0, 0.0), (0.36, 0.02, 0.2), (0.53, 0.09, 0.5), (0.66, 0.19, 0.75), (0.66, 0.19, 0.75))
 """Each step sets a foot where it would be if the robot stood at this x, y and yaw. The right one begins."""
+
+
+def suits(robot: Robot) -> bool:
+    return set(robot.joints) == set(g1().joints)
 
 
 def routine(robot: Robot, dt: float) -> np.ndarray:

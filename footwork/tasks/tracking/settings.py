@@ -63,9 +63,9 @@ class Sampling(Settings):
 
 class TrackSettings(Settings):
     motion: tuple[str, ...] = ()
-    """Motion files, CSV or NPZ; --motion for short. With none, a squat, a few steps and a wave."""
+    """Motion files, CSV or NPZ. With none, the clip is a squat, a few steps and a wave."""
     fps: PositiveFloat | None = None
-    """The frame rate of motion files that do not state one."""
+    """In place of the motion files' own frame rate. A CSV file that states none counts as 30."""
     clips: tuple[Clip, ...] = Field(default=(), repr=False)
     """What was read from those files, so that a run needs them only once."""
     joints: tuple[str, ...] = ("*hip*", "*knee*", "*ankle*", "waist*")

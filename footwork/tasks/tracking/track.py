@@ -7,31 +7,31 @@ import torch
 from torch import Tensor
 
 from footwork.errors import UserError
-from footwork.formats.clip import ROOT, Clip
+from footwork.formats.clip import ROOT
 from footwork.physics import Parameter
 from footwork.robots import Robot
 from footwork.tasks import observations
 from footwork.tasks.locomotion.randomizers import walking_randomizers
-from footwork.tasks.locomotion.rewards import action_change
 from footwork.tasks.locomotion.scene import scene
 from footwork.tasks.task import Privileged, Task
-from footwork.tasks.tracking import player, rewards, routine
-from footwork.tasks.tracking.blends import blended
+from footwork.tasks.tracking import player, rewards
 from footwork.tasks.tracking.body import for_tracking
+from footwork.tasks.tracking.clips import CONTROL_DT, read_clips
 from footwork.tasks.tracking.reference import Reference
 from footwork.tasks.tracking.settings import TrackSettings
 from footwork.tasks.tracking.starts import Starts
 from footwork.tasks.tracking.tables import tabulate
 from footwork.tasks.world import World
 
-CONTROL_DT = 0.02
 LEAST_TILT_LIMIT = 0.8
 STAND_S = 1.5
 """An episode goes on for this long after its clip, so that the policy learns to stay standing."""
 
 
 def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
-    clips = settings.clips or clips_of(robot, settings)
+    clips = settings.clips or read_clips(robot, settings.motion, settings.fps)
+    if any(clip.rows.shape[1] != ROOT + len(robot.joints) for clip in clips):
+        raise UserError(f"the clips are for another robot than {robot.name}; leave out --robot")
     robot = for_tracking(robot, settings)
     model, tables = scene(robot), tabulate(robot, clips, settings.bodies, CONTROL_DT)
     clock = player.Player(clips, tables)
@@ -78,12 +78,6 @@ def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
         clips=clips,
         ghost=reference.ghost,
     )
-
-
-def clips_of(robot: Robot, settings: TrackSettings) -> tuple[Clip, ...]:
-    if settings.motion:
-        return (blended(robot, "lift", np.load(settings.motion[0])["joint_pos"], CONTROL_DT),)
-    return (blended(robot, routine.NAME, routine.routine(robot, CONTROL_DT), CONTROL_DT),)
 
 
 def _privileged(reference: Reference) -> dict[str, Privileged]:
