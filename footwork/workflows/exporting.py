@@ -77,16 +77,16 @@ def write_policy(contents: bytes, out: Path, force: bool) -> Path:
 def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
     settings = from_saved(checkpoint.settings, checkpoint.path)
     warn_of_new_settings(settings, checkpoint.settings, checkpoint.path)
-    tracks = isinstance(settings.env, TrackSettings)  # whose clips have a key of their own
+    env_settings = settings.model_dump(mode="json")["env"]
+    if isinstance(settings.env, TrackSettings):
+        env_settings["clips"] = []  # they have a key of their own in the metadata
     training = Training(
         command=command_line(settings),
         seed=settings.seed,
         steps=checkpoint.read("learner", "steps"),
         learner=settings.algo,
         backend=settings.backend,
-        task_settings=anonymous(
-            settings.model_dump(mode="json", exclude={"env": {"clips"} if tracks else set()})["env"]
-        ),
+        task_settings=anonymous(env_settings),
         imported_robot=is_imported(settings.robot) or None,
     )
     state = {"actor": as_tensors(checkpoint.read("learner", "actor"))}

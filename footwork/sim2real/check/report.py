@@ -45,8 +45,8 @@ def table(check: Check) -> str:
         )
         if x.finished:
             lines.append(
-                f"    mean (worst): bodies {x.body_error_cm:.1f} ({x.worst_body_error_cm:.1f}) cm off; the end "
-                f"{x.end_error_m:.2f} ({x.worst_end_error_m:.2f}) m and "
+                f"    mean (worst): bodies {x.body_error_cm:.1f} ({x.worst_body_error_cm:.1f}) cm off; "
+                f"the end {x.end_error_m:.2f} ({x.worst_end_error_m:.2f}) m and "
                 f"{x.end_error_deg:.1f} ({x.worst_end_error_deg:.1f}) degrees off"
             )
     if not check.margins:

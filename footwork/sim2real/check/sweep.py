@@ -43,7 +43,7 @@ def sweep(
     *,
     levels: int,
     threads: int,
-    usual: Conditions = Conditions(),
+    usual: Conditions | None = None,
 ) -> dict[str, Margin]:
     """Each way, `levels` even steps up to the first failure, and then the last step is halved twice."""
     axes, abandoned = exercise.axes, Event()
@@ -55,7 +55,7 @@ def sweep(
         def passes(value: float) -> bool:
             value = round(round(value / axis.resolution) * axis.resolution, 9)
             if value not in points and (value - start) * (end - start) > 0 and not abandoned.is_set():
-                outcome = exercise(replace(usual, **{name: value}))
+                outcome = exercise(replace(usual or Conditions(), **{name: value}))
                 points[value] = Point(value, outcome.failure, outcome.error)
             return value not in points or points[value].failure is None
 

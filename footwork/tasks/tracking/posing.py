@@ -77,7 +77,7 @@ class Footsteps:
             feet[foot, 2] += LIFT_M * np.sin(angle) ** 2
 
     def carry(self, postures: np.ndarray) -> np.ndarray:
-        """The qpos nearest to each posture that has these feet, and its centre of mass where balance needs."""
+        """The qpos nearest to each posture that has these feet, and its centre of mass in balance."""
         model, data = self.robot.model, mujoco.MjData(self.robot.model)
         goals = zip(postures, self.feet, self._com_path_w(), strict=True)
         return np.array([_solve(self.robot, model, data, *goal) for goal in goals])
