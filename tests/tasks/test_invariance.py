@@ -25,8 +25,12 @@ def test_the_actor_is_a_function_of_the_readings_that_ignores_yaw(name):
     generator = np.random.default_rng(0)
     for action in actions(env, 5):
         readings = {key: values.clone() for key, values in env.sensors.inputs().items()}
-        for quat in readings["imu_quat"]:
-            yaw, turned = generator.uniform(1, 5), np.zeros(4)
+        if (
+            memory is None or not task.clips
+        ):  # a clip is steered by how far the robot has turned since it began
+            yaws = generator.uniform(1, 5, 2)
+        for quat, yaw in zip(readings["imu_quat"], yaws):
+            turned = np.zeros(4)
             mujoco.mju_mulQuat(turned, [np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)], quat.tolist())
             quat[:] = torch.tensor(turned)
         sensors = Sensors.from_inputs(readings)

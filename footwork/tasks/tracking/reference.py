@@ -11,7 +11,6 @@ from footwork.formats.clip import CLIP_COMMAND
 from footwork.tasks.constant import Constant
 from footwork.tasks.tracking.player import (
     ASKED,
-    FRAME,
     HEADING,
     Player,
     between,
@@ -33,10 +32,11 @@ class Errors(NamedTuple):
     """(N, bodies): the squared distance of each, with both roots brought together. The feet are the last."""
     feet: Tensor
     """(N, feet, 3): the same, but heights count from the floor."""
-    position: Tensor
-    """(N, 3), of the root; what is forgiven is left out."""
     strayed_w: Tensor
-    """(N, 2, 2): its x and y in the world, as forgiven and with nothing forgiven."""
+    """(N, 2): the root's x and y."""
+    height: Tensor
+    heading: tuple[Tensor, Tensor]
+    """Cosine and sine of the reference's own, (N, 1) each."""
     rotation_b: Tensor
     velocity: Tensor
     """(N, 6), as in qvel."""
@@ -61,25 +61,30 @@ class Reference:
         return {CLIP_COMMAND: (0, count)} if count > 1 else {}
 
     def reset(self, world: World, ids: Tensor) -> None:
-        if not self.ranges:
-            return
         clock, count = world.memory.phase[ids], len(self.player.clips)
-        drawn = world.uniform(1, count + 1, len(ids)).floor().clamp(max=count)
-        world.command[ids, 0] = torch.where(clock[:, ASKED] > 0, clock[:, ASKED], drawn)
+        start_w = to_world(look_up(self.qpos, clock)[:, :2], clock)
+        self._began_w(world)[ids] = world.base_pos_w[ids, :2] - start_w
+        if self.ranges:
+            drawn = world.uniform(1, count + 1, len(ids)).floor().clamp(max=count)
+            world.command[ids, 0] = torch.where(clock[:, ASKED] > 0, clock[:, ASKED], drawn)
 
     def step(self, world: World) -> None:
         """While the robot stands, the reference stays under it."""
-        standing, origins_w = world.memory.phase[:, :1] == 0, self.origins_w(world)
-        origins_w[:, 0] += self.errors(world).strayed_w[:, 0] * (world.control_dt / FORGIVE_S)
-        origins_w.copy_(torch.where(standing[:, None], world.base_pos_w[:, None, :2], origins_w))
-        self.standing_steps(world).add_(1).mul_(standing[:, 0])
+        playing = world.memory.phase[:, :1] > 0
+        self._forgiven_w(world).lerp_(self.errors(world).strayed_w, world.control_dt / FORGIVE_S).mul_(
+            playing
+        )
+        self._began_w(world).copy_(self._origin_w(world))
+        self.standing_steps(world).add_(1).mul_(~playing[:, 0])
 
     def achieved(self, world: World) -> Tensor:
         return look_up(self.numbers, world.memory.phase)[:, None][:, : len(self.ranges)]
 
-    def origins_w(self, world: World) -> Tensor:
-        """(N, 2, 2): the x and y of the clip's origin as forgiven, and as it was when the clip began."""
-        return world.buffer("clip_origins", 2, 2, episodic=True)
+    def position_error(self, world: World) -> Tensor:
+        """(N, 3), of the root in the reference's heading, less what is forgiven."""
+        off = self.errors(world)
+        recent_w = (off.strayed_w - self._forgiven_w(world)) * (world.memory.phase[:, :1] > 0)
+        return torch.cat([_unturned(recent_w, *off.heading), off.height], 1)
 
     def standing_steps(self, world: World) -> Tensor:
         return world.buffer("standing_steps", episodic=True)
@@ -91,7 +96,7 @@ class Reference:
         """The reference's qpos in the world."""
         clock = self._clock(world)
         qpos = look_up(self.qpos, clock)
-        qpos[:, :2] = to_world(qpos[:, :2], clock) + self._origins_now_w(world)[:, 1]
+        qpos[:, :2] = to_world(qpos[:, :2], clock) + self._origin_w(world)
         qpos[:, 3:7] = quat_to_world(qpos[:, 3:7], clock)
         return qpos
 
@@ -104,9 +109,14 @@ class Reference:
         own = torch.cat([clock[:, : HEADING.start], heading_quat(world.base_quat_w)], 1)
         return torch.where(clock[:, :1] > 0, clock, own)
 
-    def _origins_now_w(self, world: World) -> Tensor:
-        playing = world.memory.phase[:, FRAME, None, None] > 0
-        return torch.where(playing, self.origins_w(world), world.base_pos_w[:, None, :2])
+    def _began_w(self, world: World) -> Tensor:
+        return world.buffer("clip_origin", 2)
+
+    def _forgiven_w(self, world: World) -> Tensor:
+        return world.buffer("forgiven", 2, episodic=True)
+
+    def _origin_w(self, world: World) -> Tensor:
+        return torch.where(world.memory.phase[:, :1] > 0, self._began_w(world), world.base_pos_w[:, :2])
 
     def _errors(self, world: World) -> Errors:
         sim, clock, feet = world.sim, self._clock(world), len(world.robot.feet)
@@ -121,18 +131,22 @@ class Reference:
         feet_off = off[:, :, -feet:].transpose(1, 2).clone()
         feet_off[..., 2] += height
 
-        off_w = (sim.qpos[:, :2] - to_world(qpos[:, :2], clock))[:, None] - self._origins_now_w(world)
-        x, y = torch.cat([off_w, (sim.qvel[:, :2] - to_world(qvel[:, :2], clock))[:, None]], 1).unbind(2)
-        planar = torch.stack([cos * x + sin * y, cos * y - sin * x], 2)
+        speed_off = _unturned(sim.qvel[:, :2] - to_world(qvel[:, :2], clock), cos, sin)
         return Errors(
             bodies_m2=off.square().sum(1),
             feet=feet_off,
-            position=torch.cat([planar[:, 0], height], 1),
-            strayed_w=off_w,
+            strayed_w=sim.qpos[:, :2] - to_world(qpos[:, :2], clock) - self._origin_w(world),
+            height=height,
+            heading=(cos, sin),
             rotation_b=rotation_error_b(world.base_quat_w, clock, qpos[:, 3:7]),
-            velocity=torch.cat([planar[:, 2], sim.qvel[:, 2:6] - qvel[:, 2:6]], 1),
+            velocity=torch.cat([speed_off, sim.qvel[:, 2:6] - qvel[:, 2:6]], 1),
             joint_pos=sim.qpos[:, 7:] - qpos[:, 7:],
         )
+
+
+def _unturned(xy_w: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    x, y = xy_w[:, :1], xy_w[:, 1:]
+    return torch.cat([cos * x + sin * y, cos * y - sin * x], 1)
 
 
 def _cos_sin(heading: Tensor) -> tuple[Tensor, Tensor]:

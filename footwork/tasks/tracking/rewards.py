@@ -26,14 +26,17 @@ def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings
     squares: dict[str, Callable[[Errors], Tensor]] = {
         "bodies": lambda off: off.bodies_m2[:, :-feet].mean(1),
         "feet": lambda off: (off.feet.square() * _FOOT_AXES.like(off.feet)).sum((1, 2)) / feet,
-        "position": lambda off: off.position.square().sum(1),
         "rotation": lambda off: off.rotation_b.square().sum(1),
         "speed": lambda off: off.velocity[:, :3].square().sum(1),
         "spin": lambda off: off.velocity[:, 3:].square().sum(1),
         "joints": lambda off: off.joint_pos.square() @ shares.like(off.joint_pos),
     }
-    terms = {name: _closeness(reference, x, getattr(settings.widths, name)) for name, x in squares.items()}
+    widths = settings.widths
+    terms = {name: _closeness(_of(reference, x), getattr(widths, name)) for name, x in squares.items()}
     terms |= {
+        "position": _closeness(
+            lambda world: reference.position_error(world).square().sum(1), widths.position
+        ),
         "alive": walking.alive,
         "swing_load": walking.swing_load(reference.swinging),
         "stamping": walking.stamping,
@@ -46,9 +49,13 @@ def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings
     return {name: Reward(weight, terms[name], ramps.get(name)) for name, weight in settings.rewards if weight}
 
 
-def _closeness(reference: Reference, square: Callable[[Errors], Tensor], width: float) -> Term:
+def _of(reference: Reference, measure: Callable[[Errors], Tensor]) -> Term:
+    return lambda world: measure(reference.errors(world))
+
+
+def _closeness(square: Term, width: float) -> Term:
     """1 with no error, and a half at `width`. Its long tail still pulls where a bell would be flat."""
-    return lambda world: width**2 / (width**2 + square(reference.errors(world)))
+    return lambda world: width**2 / (width**2 + square(world))
 
 
 def lost(reference: Reference, lost_m: float, tilt_limit: float) -> Term:
@@ -56,7 +63,7 @@ def lost(reference: Reference, lost_m: float, tilt_limit: float) -> Term:
 
     def term(world: World) -> Tensor:
         off = reference.errors(world)
-        astray = (off.bodies_m2.amax(1) > lost_m**2) | (off.position[:, 2].abs() > lost_m / 2)
+        astray = (off.bodies_m2.amax(1) > lost_m**2) | (off.height[:, 0].abs() > lost_m / 2)
         turned = off.rotation_b.square().sum(1) > LOST_RAD**2
         return astray | turned | (world.gravity_b[:, 2] > -math.cos(tilt_limit))
 
@@ -66,6 +73,6 @@ def lost(reference: Reference, lost_m: float, tilt_limit: float) -> Term:
 def metrics(reference: Reference, feet: int) -> dict[str, Term]:
     return {
         "body_error": lambda world: reference.errors(world).bodies_m2[:, :-feet].sqrt().mean(1),
-        "position_error": lambda world: reference.errors(world).strayed_w[:, 1].norm(dim=1),
+        "position_error": lambda world: reference.errors(world).strayed_w.norm(dim=1),
         "rotation_error": lambda world: reference.errors(world).rotation_b.norm(dim=1),
     }

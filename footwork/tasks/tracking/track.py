@@ -83,7 +83,9 @@ def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
 def _privileged(reference: Reference) -> dict[str, Privileged]:
     def off_the_clip(world: World) -> Tensor:
         off = reference.errors(world)
-        return torch.cat([off.position, off.velocity[:, :3], off.rotation_b, off.feet.flatten(1)], 1)
+        return torch.cat(
+            [reference.position_error(world), off.velocity[:, :3], off.rotation_b, off.feet.flatten(1)], 1
+        )
 
     return {
         "errors": Privileged(off_the_clip),
