@@ -12,10 +12,10 @@ from footwork.robots.g1 import g1
 from footwork.tasks.tracking.settings import TrackSettings
 
 _G1_ARM = {
-    "shoulder_yaw_link": (0.034, [0, 0, -0.01, 0.0158, 0, -0.08]),
-    "elbow_link": (0.031, [0.01, 0, -0.006, 0.13, 0, -0.01]),
+    "shoulder_yaw_link": (0.044, [0, 0, -0.01, 0.0158, 0, -0.08]),
+    "elbow_link": (0.038, [0.01, 0, -0.006, 0.13, 0, -0.01]),
 }
-"""The radius and the ends of a capsule around each part."""
+"""The radius and the ends of a capsule around each part. They are stout, since the thigh's is slim."""
 
 
 class _G1WithArms(Robot):

@@ -49,6 +49,7 @@ class Reference:
     def __init__(self, player: Player, bodies: Sequence[str]) -> None:
         self.player, self._names, tables = player, bodies, player.tables
         self.qpos, self.qvel = Constant(tables.qpos), Constant(tables.qvel)
+        self._clip_qpos = Constant(tables.clip_qpos)
         self._bodies_h = Constant(tables.bodies_h)
         self._swinging = Constant(tables.swinging)
         numbers = np.repeat(np.arange(len(player.clips) + 1), [1, *(clip.steps for clip in player.clips)])
@@ -93,9 +94,9 @@ class Reference:
         return look_up(self._swinging, world.memory.phase)
 
     def ghost(self, world: World) -> Tensor:
-        """The reference's qpos in the world."""
+        """The clip's own qpos, in the world."""
         clock = self._clock(world)
-        qpos = look_up(self.qpos, clock)
+        qpos = look_up(self._clip_qpos, clock)
         qpos[:, :2] = to_world(qpos[:, :2], clock) + self._origin_w(world)
         qpos[:, 3:7] = quat_to_world(qpos[:, 3:7], clock)
         return qpos

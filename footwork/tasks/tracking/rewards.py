@@ -43,6 +43,7 @@ def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings
         "foot_slip": walking.foot_slip,
         "action_rate": walking.action_rate,
         "action_jerk": walking.action_jerk,
+        "collisions": walking.collisions,
         "effort": walking.effort(robot),
     }
     ramps = {"action_jerk": Ramp(0, settings.jerk_ramp_steps, 0.2)}

@@ -28,6 +28,7 @@ class Weights(Settings):
     action_rate: float = -0.1
     action_jerk: float = -0.06
     effort: float = -0.1
+    collisions: float = -0.5
 
 
 class Widths(Settings):

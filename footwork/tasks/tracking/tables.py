@@ -8,9 +8,11 @@ from dataclasses import dataclass, fields
 
 import mujoco
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from footwork.formats.clip import ROOT, Clip
 from footwork.robots import Robot
+from footwork.tasks.tracking.clearing import cleared
 from footwork.tasks.tracking.posing import heading_of
 
 PREVIEW_S = (0.1, 0.24, 0.5)
@@ -23,7 +25,9 @@ PLANTED_SPEED = 0.35
 class Tables:
     """Row 0 is standing still; the clips follow one after another."""
 
+    clip_qpos: np.ndarray
     qpos: np.ndarray
+    """The same with the arms clear of the legs. All else follows from this."""
     qvel: np.ndarray
     bodies_h: np.ndarray
     """(T, 3, bodies), from the root. The feet are the last."""
@@ -49,8 +53,8 @@ def tabulate(robot: Robot, clips: Sequence[Clip], bodies: Sequence[str], dt: flo
     return Tables(*(np.concatenate([getattr(part, x.name) for part in parts]) for x in fields(Tables)))
 
 
-def _tabulate(robot: Robot, qpos: np.ndarray, bodies: Sequence[str], dt: float) -> Tables:
-    model, data = robot.model, mujoco.MjData(robot.model)
+def _tabulate(robot: Robot, clip_qpos: np.ndarray, bodies: Sequence[str], dt: float) -> Tables:
+    model, data, qpos = robot.model, mujoco.MjData(robot.model), cleared(robot, clip_qpos)
     base, ids = model.body(robot.base).id, [model.body(name).id for name in (*bodies, *robot.feet)]
     feet, dofs = ids[len(bodies) :], model.jnt_dofadr[robot.joint_ids]
     soles = [np.flatnonzero((model.geom_bodyid == foot) & (model.geom_contype > 0)) for foot in feet]
@@ -68,12 +72,12 @@ def _tabulate(robot: Robot, qpos: np.ndarray, bodies: Sequence[str], dt: float) 
             clearance[t, i] = (data.geom_xpos[sole, 2] - radii[sole]).min()
             mujoco.mj_jacBody(model, data, jacobians[t, i], None, foot)
         mujoco.mj_jacSubtreeCom(model, data, jacobians[t, -1], base)
-    qvel, feet_c = _smoothed(qvel, 1.0), pos_c[:, len(bodies) :]
+    qvel, feet_c = gaussian_filter1d(qvel, 1.0, axis=0), pos_c[:, len(bodies) :]
 
     speed = np.linalg.norm(_ahead(feet_c, 1) - _ahead(feet_c, -1), axis=2) / (2 * dt)
     planted = np.exp(-((speed / PLANTED_SPEED) ** 2) - (clearance.clip(min=0) / PLANTED_M) ** 2)
     nearness = planted / (np.linalg.norm((feet_c - com_c[:, None])[..., :2], axis=2) + 0.05)
-    load = _smoothed(nearness / (nearness.sum(1, keepdims=True) + 0.01), 2.0)
+    load = gaussian_filter1d(nearness / (nearness.sum(1, keepdims=True) + 0.01), 2.0, axis=0)
     over_feet = jacobians[:, -1] - np.einsum("tf,tfxv->txv", load, jacobians[:, :-1])
     torque = weight_n * over_feet[:, 2, dofs] + robot.kd * qvel[:, dofs]
     joint_pos = qpos[:, model.jnt_qposadr[robot.joint_ids]]
@@ -94,6 +98,7 @@ def _tabulate(robot: Robot, qpos: np.ndarray, bodies: Sequence[str], dt: float) 
         preview += [_ahead(load, steps), in_heading(way_c), way_c[:, 2:]]
     bodies_c = (pos_c - qpos[:, None, :3]).transpose(0, 2, 1)
     return Tables(
+        clip_qpos=clip_qpos,
         qpos=qpos,
         qvel=qvel,
         bodies_h=np.concatenate([to_h @ bodies_c[:, :2], bodies_c[:, 2:]], 1),
@@ -108,9 +113,3 @@ def _tabulate(robot: Robot, qpos: np.ndarray, bodies: Sequence[str], dt: float) 
 
 def _ahead(values: np.ndarray, steps: int) -> np.ndarray:
     return np.asarray(values[(np.arange(len(values)) + steps).clip(0, len(values) - 1)])
-
-
-def _smoothed(values: np.ndarray, width_steps: float) -> np.ndarray:
-    offsets = np.arange(-4, 5)
-    weights = np.exp(-0.5 * (offsets / width_steps) ** 2)
-    return np.asarray(sum(w * _ahead(values, int(k)) for k, w in zip(offsets, weights / weights.sum())))
