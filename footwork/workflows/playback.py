@@ -12,12 +12,14 @@ import torch
 
 from footwork import replay
 from footwork.errors import UserError
+from footwork.formats.motion import is_motion
 from footwork.formats.recording import SUFFIX, Recording
 from footwork.robots.posing import posed
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.tasks.vision.cameras import photograph
+from footwork.workflows.clips import record_motion
 from footwork.workflows.machine import torch_threads
 from footwork.workflows.policy_source import open_file, task_for
 
@@ -98,6 +100,8 @@ def play(source: Recording | Path | str, save: Path | str | None = None, **optio
 
 
 def load_or_record(source: Recording | Path | str, **options: Any) -> Recording:
+    if not isinstance(source, Recording) and is_motion(source):
+        return record_motion(source, **options)
     if not isinstance(source, Recording) and Path(source).suffix != SUFFIX:
         return record(source, **options)
     if options:

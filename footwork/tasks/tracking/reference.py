@@ -20,7 +20,7 @@ from footwork.tasks.tracking.player import (
 )
 from footwork.tasks.world import World, selection
 
-FORGIVE_S = 1.5
+FORGIVE_S = 2.5
 """The robot cannot sense where it is, so rewards forget over this time how far it has strayed."""
 _CONJUGATE = Constant([1.0, -1, -1, -1])
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from footwork.robots import Robot
@@ -11,12 +12,15 @@ from footwork.tasks.constant import Constant
 from footwork.tasks.locomotion import rewards as walking
 from footwork.tasks.randomization import Ramp
 from footwork.tasks.task import Reward, Term
+from footwork.tasks.tracking.player import look_up
 from footwork.tasks.tracking.reference import Errors, Reference
 from footwork.tasks.tracking.settings import TrackSettings
 from footwork.tasks.world import World
 
 _FOOT_AXES = Constant([1.0, 1.0, 3.0])  # a centimetre too low trips the robot
 LOST_RAD = 0.8
+FLOOR_REACH_M = 0.18
+"""A link whose origin is lower than this, and which touches something, is taken to touch the floor."""
 
 
 def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings) -> dict[str, Reward]:
@@ -43,7 +47,7 @@ def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings
         "foot_slip": walking.foot_slip,
         "action_rate": walking.action_rate,
         "action_jerk": walking.action_jerk,
-        "collisions": walking.collisions,
+        "collisions": collisions(reference),
         "effort": walking.effort(robot),
     }
     ramps = {"action_jerk": Ramp(0, settings.jerk_ramp_steps, 0.2)}
@@ -59,14 +63,38 @@ def _closeness(square: Term, width: float) -> Term:
     return lambda world: width**2 / (width**2 + square(world))
 
 
-def lost(reference: Reference, lost_m: float, tilt_limit: float) -> Term:
-    """An ending."""
+def lost(robot: Robot, reference: Reference, lost_m: float, tilt_limit: float) -> Term:
+    """An ending. It includes touching the floor with what the clip keeps off it: a hand would become a prop."""
+    model = robot.model
+    watched = [
+        x
+        for x in np.unique(model.geom_bodyid[model.geom_contype > 0])
+        if model.body(x).name not in robot.feet
+    ]
+    ids, banned = (
+        Constant(watched, torch.long),
+        Constant(~reference.player.tables.on_floor[:, watched], torch.bool),
+    )
 
     def term(world: World) -> Tensor:
-        off = reference.errors(world)
+        off, bodies = reference.errors(world), ids.like(world.command)
         astray = (off.bodies_m2.amax(1) > lost_m**2) | (off.height[:, 0].abs() > lost_m / 2)
-        turned = off.rotation_b.square().sum(1) > LOST_RAD**2
-        return astray | turned | (world.gravity_b[:, 2] > -math.cos(tilt_limit))
+        turned = (off.rotation_b.square().sum(1) > LOST_RAD**2) | (
+            world.gravity_b[:, 2] > -math.cos(tilt_limit)
+        )
+        grounded = (world.touching[:, bodies] > 0) & (world.sim.body_pos_w[:, bodies, 2] < FLOOR_REACH_M)
+        return astray | turned | (grounded & look_up(banned, world.memory.phase)).any(1)
+
+    return term
+
+
+def collisions(reference: Reference) -> Term:
+    """How many bodies touch something, but for the feet and those that the clip has on the floor."""
+    banned = Constant(~reference.player.tables.on_floor)
+
+    def term(world: World) -> Tensor:
+        touching = world.touching * look_up(banned, world.memory.phase)
+        return touching.sum(1) - touching[:, world.feet].sum(1)
 
     return term
 

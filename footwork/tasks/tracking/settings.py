@@ -17,7 +17,7 @@ class Weights(Settings):
     alive: float = 1.0
     bodies: float = 2.0
     feet: float = 1.5
-    position: float = 1.0
+    position: float = 1.5
     rotation: float = 1.0
     speed: float = 1.0
     spin: float = 0.5
@@ -36,7 +36,7 @@ class Widths(Settings):
 
     bodies: Width = 0.06
     feet: Width = 0.06
-    position: Width = 0.1
+    position: Width = 0.15
     rotation: Width = 0.15
     speed: Width = 0.3
     spin: Width = 1.0

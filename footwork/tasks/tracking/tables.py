@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from footwork.formats.clip import ROOT, Clip
 from footwork.robots import Robot
-from footwork.tasks.tracking.clearing import cleared
+from footwork.tasks.tracking.clearing import cleared, heights, resting
 from footwork.tasks.tracking.posing import heading_of
 
 PREVIEW_S = (0.1, 0.24, 0.5)
@@ -33,6 +33,8 @@ class Tables:
     """(T, 3, bodies), from the root. The feet are the last."""
     clearance: np.ndarray
     """(T, feet), of each sole's lowest point."""
+    on_floor: np.ndarray
+    """(T, nbody): those that may touch it."""
     swinging: np.ndarray
     """(T, feet), from 0 to 1."""
     joint_target: np.ndarray
@@ -54,12 +56,13 @@ def tabulate(robot: Robot, clips: Sequence[Clip], bodies: Sequence[str], dt: flo
 
 
 def _tabulate(robot: Robot, clip_qpos: np.ndarray, bodies: Sequence[str], dt: float) -> Tables:
-    model, data, qpos = robot.model, mujoco.MjData(robot.model), cleared(robot, clip_qpos)
+    model, data, on_floor = robot.model, mujoco.MjData(robot.model), resting(robot.model, clip_qpos)
+    qpos = cleared(robot, clip_qpos, on_floor)
     base, ids = model.body(robot.base).id, [model.body(name).id for name in (*bodies, *robot.feet)]
     feet, dofs = ids[len(bodies) :], model.jnt_dofadr[robot.joint_ids]
     soles = [np.flatnonzero((model.geom_bodyid == foot) & (model.geom_contype > 0)) for foot in feet]
     count, weight_n = len(qpos), 9.81 * model.body_mass.sum()
-    qvel, radii = np.zeros((count, model.nv)), np.where(model.geom_size > 0, model.geom_size, np.inf).min(1)
+    qvel = np.zeros((count, model.nv))
     pos_c, com_c, axes = np.zeros((count, len(ids), 3)), np.zeros((count, 3)), np.zeros((count, 3, 3))
     clearance, jacobians = np.zeros((count, len(feet))), np.zeros((count, len(feet) + 1, 3, model.nv))
     for t in range(count):
@@ -68,8 +71,9 @@ def _tabulate(robot: Robot, clip_qpos: np.ndarray, bodies: Sequence[str], dt: fl
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
         pos_c[t], com_c[t], axes[t] = data.xpos[ids], data.subtree_com[base], data.xmat[base].reshape(3, 3)
+        heights_m = heights(model, data)
         for i, (foot, sole) in enumerate(zip(feet, soles)):
-            clearance[t, i] = (data.geom_xpos[sole, 2] - radii[sole]).min()
+            clearance[t, i] = heights_m[sole].min()
             mujoco.mj_jacBody(model, data, jacobians[t, i], None, foot)
         mujoco.mj_jacSubtreeCom(model, data, jacobians[t, -1], base)
     qvel, feet_c = gaussian_filter1d(qvel, 1.0, axis=0), pos_c[:, len(bodies) :]
@@ -103,6 +107,7 @@ def _tabulate(robot: Robot, clip_qpos: np.ndarray, bodies: Sequence[str], dt: fl
         qvel=qvel,
         bodies_h=np.concatenate([to_h @ bodies_c[:, :2], bodies_c[:, 2:]], 1),
         clearance=clearance,
+        on_floor=on_floor,
         swinging=(1 - 3 * planted).clip(min=0),
         # A target acts over the step that follows, and arrives late.
         joint_target=_ahead(joint_pos + torque / robot.kp, 1),

@@ -2,5 +2,14 @@
 
 from footwork.workflows.recipes.base import Recipe
 
-_PPO = {"precision": "auto", "gamma": 0.98, "learning_rate": 1e-3, "final_rate": 0.1, "entropy": 0.002}
-RECIPES = {("g1-track", "ppo"): Recipe(12_000_000, 1024, _PPO)}
+_PPO = {
+    "precision": "auto",
+    "optimizer": "soap",
+    "learning_rate": 1.3e-3,
+    "epochs": 2,
+    "clip": 0.3,
+    "horizon": 16,
+    "gamma": 0.98,
+    "entropy": 0.004,
+}
+RECIPES = {("g1-track", "ppo"): Recipe(16_000_000, 1024, _PPO)}
