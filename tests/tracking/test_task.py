@@ -1,5 +1,6 @@
 """The clock, the errors and the starts."""
 
+import mujoco
 import numpy as np
 import pytest
 import torch
@@ -9,6 +10,8 @@ from footwork.formats.policy_file import PolicyInfo
 from footwork.sim2real.runtime.playlist import Playlist
 from footwork.tasks.controller import Sensors
 from footwork.tasks.env import Env
+from footwork.tasks.tracking.clearing import cleared
+from footwork.tasks.tracking.clearing import resting as on_floor
 from footwork.tasks.tracking.player import between
 from footwork.tasks.tracking.posing import turned
 from tests.tracking.motions import ELBOWS, G1, bending, task_of, two_clips
@@ -107,6 +110,27 @@ def test_training_starts_on_the_clip_and_most_often_before_where_it_failed():
     resumed.reset()
     frames = resumed.world.memory.phase[:, 0]
     assert ((frames > 0) & (frames < 25)).float().mean() > 0.4 > 2 * early.float().mean()
+
+
+def test_arms_are_moved_out_of_the_legs_and_off_the_floor_unless_they_rest_on_it():
+    inside, hovering, resting = (np.tile(G1.default_qpos, (12, 1)) for _ in range(3))
+    inside[:, 7 + G1.joint_names.index("left_shoulder_roll_joint")] = 0.02
+    data = mujoco.MjData(two_clips().model)
+
+    def gaps_m(qpos):
+        data.qpos = qpos[-1]
+        mujoco.mj_kinematics(data.model, data)
+        hand, thigh = data.geom("left_hand").id, data.geom("left_thigh").id
+        return np.array([mujoco.mj_geomDistance(data.model, data, hand, x, 1, None) for x in (thigh, 0)])
+
+    def clear(qpos):
+        return cleared(two_clips().robot, qpos, on_floor(two_clips().robot.model, qpos))
+
+    hovering[:, 2] -= gaps_m(hovering)[1] - 0.02
+    resting[:, 2] = hovering[:, 2] - 0.02
+    assert gaps_m(inside)[0] < -0.01 and gaps_m(clear(inside))[0] > 0.015
+    assert gaps_m(clear(hovering))[1] > 0.055 and np.array_equal(clear(resting), resting)
+    assert np.array_equal(clear(inside)[:, :22], inside[:, :22])
 
 
 def test_the_tilt_limit_clears_the_clip():

@@ -49,5 +49,6 @@ def for_tracking(robot: Robot, settings: TrackSettings) -> Robot:
         for (name, joint), size in zip(robot.joints.items(), ranges)
     }
     built_in = robot.mjcf == g1().mjcf
-    values = {field.name: getattr(robot, field.name) for field in fields(robot)} | {"joints": joints}
+    values = {field.name: getattr(robot, field.name) for field in fields(robot)}
+    values["joints"] = joints
     return (_G1WithArms if built_in else Robot)(**values)

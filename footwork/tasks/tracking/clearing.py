@@ -72,7 +72,7 @@ class _Arms:
         on_arm = np.array([(_moving(model, body) & self.dofs).any() for body in range(model.nbody)])[
             model.geom_bodyid
         ]
-        self._hands = np.flatnonzero(on_arm & (model.geom_contype > 0))
+        self._hands = np.flatnonzero(on_arm & (model.geom_contype > 0)).tolist()
         pairs = [*zip(model.pair_geom1, model.pair_geom2), *zip(model.pair_geom2, model.pair_geom1)]
         self._pairs = [pair for pair in pairs if on_arm[pair[0]]]
 

@@ -118,7 +118,7 @@ def _solve(
             )
             mujoco.mju_subQuat(turn_b, goal[3:] / np.linalg.norm(goal[3:]), body.xquat)
             error[6 * i : 6 * i + 6] = *(goal[:3] - body.xpos), *(body.xmat.reshape(3, 3) @ turn_b)
-        free = jacobian[:-4].any(0)
+        free = np.asarray(jacobian[:-4].any(0))
         free[3:6] = False
         mujoco.mj_jacSubtreeCom(model, data, jacobian[-4:-1], base)
         jacobian[-2] = 0

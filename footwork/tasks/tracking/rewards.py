@@ -64,7 +64,7 @@ def _closeness(square: Term, width: float) -> Term:
 
 
 def lost(robot: Robot, reference: Reference, lost_m: float, tilt_limit: float) -> Term:
-    """An ending. It includes touching the floor with what the clip keeps off it: a hand would become a prop."""
+    """An ending. So is touching the floor where the clip does not, or a hand would become a prop."""
     model = robot.model
     watched = [
         x
