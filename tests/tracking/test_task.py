@@ -114,7 +114,7 @@ def test_training_starts_on_the_clip_and_most_often_before_where_it_failed():
 
 def test_arms_are_moved_out_of_the_legs_and_off_the_floor_unless_they_rest_on_it():
     inside, hovering, resting = (np.tile(G1.default_qpos, (12, 1)) for _ in range(3))
-    inside[:, 7 + G1.joint_names.index("left_shoulder_roll_joint")] = 0.02
+    inside[:, 7 + G1.joint_names.index("left_shoulder_roll_joint")] = -0.08
     data = mujoco.MjData(two_clips().model)
 
     def gaps_m(qpos):

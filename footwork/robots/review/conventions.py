@@ -78,7 +78,7 @@ def _orientation(
     ]
     as_read = _oddness_m(robot, pos_w, quat_w, joint_pos)
     oddness, kind, text = min(
-        (_oddness_m(robot, *root, joint_pos), kind, text) for kind, text, *root in guesses
+        (_oddness_m(robot, pos, quat, joint_pos), kind, text) for kind, text, pos, quat in guesses
     )
     if oddness < PLAUSIBLE_STANCE_M and as_read > max(ODD_STANCE_M, BETTER * oddness):
         yield Finding("error", kind, text)
