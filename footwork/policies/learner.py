@@ -129,7 +129,8 @@ class Learner(Trainer[S]):
         self._steps_to_learn_from = self.steps
         self._publish()
         metrics = self._overlap.run(self._run_collect, self._run_learn)
-        self._hand_over()
+        with one_thread():
+            self._hand_over()
         return metrics
 
     def _run_collect(self) -> None:

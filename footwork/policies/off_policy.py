@@ -74,6 +74,7 @@ GPU_SETTINGS = {
     "warmup": 10,
     "precision": "bfloat16",
     "save_buffer": False,
+    "overlap": True,
 }
 
 S = TypeVar("S", bound=OffPolicySettings)

@@ -100,7 +100,8 @@ class Soap(Optimizer):
         self._adam(change, gradient, rate)
         for axes in self.axes:
             axes.leave_(change)
-        self.weights.mul_(1 - rate * self.weight_decay).add_(change)
+        # Ranks on different kinds of processor would round their axes differently, and drift apart.
+        self.weights.mul_(1 - rate * self.weight_decay).add_(ranks.mean_(change))
 
     def tensors(self) -> State:
         return super().tensors() | {"axes": {str(i): axes.tensors() for i, axes in enumerate(self.axes)}}

@@ -20,10 +20,11 @@ from footwork.tasks.interface import Observations
 
 # The default learning rate suits this much noise on the network's raw output.
 NOMINAL_STD = 0.5
-SOAP_BETAS = (0.6, 0.98)
+SOAP_BETAS = (0.5, 0.97)
 """Little momentum: a rollout is learned in a few steps, and the next one asks for something else."""
 ADAPTIVE_RATES = (1e-5, 1e-2)
 LARGEST_WEIGHT = 2.0
+"""Of a step that an older policy took. A few unlikely ones would otherwise make up most of a gradient."""
 
 
 class PPOSettings(OverlapSettings):
@@ -101,6 +102,9 @@ class PPO(Learner[PPOSettings]):
             "gamma": 0.99,
             "gae_lambda": 0.95,
             "learning_rate": 1e-3,
+            "optimizer": "adam",
+            "clip": 0.2,
+            "overlap": True,
             "schedule": "adaptive",
             "entropy": 0.01,
         },
@@ -133,6 +137,8 @@ class PPO(Learner[PPOSettings]):
         self.rollout = self._storage() if s.overlap else self.filling
         """The one to learn from."""
         self.acting_log_std = self.log_std.value.detach()
+        self.unexplained = self.zeros()
+        """The share of the last returns' variance that the critic missed."""
 
     def _storage(self) -> Rollout:
         spaces, envs = self.env.spaces, self.env.num_envs
