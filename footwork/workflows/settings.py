@@ -134,7 +134,7 @@ def _like(task: str, robot: str | None) -> tuple[str, Settings]:
         return recipes.GYMNASIUM, GymSettings()
     settings = registry.default_settings(task, robot)
     if task in registry.FOR_ANY_ROBOT and robot:
-        return "g1-walk" if len(robots.load(robot).feet) == 2 else "go2-walk", settings
+        return "g1-walk" if len(robots.load(robot).feet) == 2 else "walk", settings
     return task, settings
 
 

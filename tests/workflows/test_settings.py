@@ -2,7 +2,7 @@ import pytest
 
 from footwork.formats.overrides import flatten
 from footwork.policies import ALGOS, LEARNERS
-from footwork.tasks.registry import TASKS
+from footwork.tasks.registry import FOR_ANY_ROBOT, TASKS
 from footwork.workflows import recipes
 from footwork.workflows.settings import command_line, defaults, from_saved, resolve
 
@@ -17,7 +17,7 @@ def test_every_recipe_takes_the_preset_and_survives_saving(task, algo, tmp_path)
 
 def test_recipes_name_real_tasks_and_learners():
     for task, algo in [*recipes.RECIPES, *recipes.ALGOS.items()]:
-        assert task in (*TASKS, recipes.GYMNASIUM, recipes.ISAACLAB) and algo in ALGOS
+        assert task in (*TASKS, *FOR_ANY_ROBOT, recipes.GYMNASIUM, recipes.ISAACLAB) and algo in ALGOS
 
 
 def test_the_recipe_yields_to_the_preset_the_file_and_the_changes_in_turn(tmp_path, monkeypatch):

@@ -11,11 +11,38 @@ _OFF_POLICY_WALK = {
     "jerk_ramp_steps": 900_000,
     "rewards.action_jerk": -0.05,
 }
+# Many environments and short rollouts make each operation large and keep the updates frequent.
+_QUICK_PPO = {
+    "optimizer": "soap",
+    "overlap": True,
+    "network.widths": (128, 64),
+    "critic_widths": (128, 64),
+    "horizon": 4,
+    "epochs": 1,
+    "minibatch": 1024,
+    "gamma": 0.95,
+    "gae_lambda": 0.65,
+    "learning_rate": 3e-3,
+    "clip": 0.35,
+    "initial_std": 0.3,
+    "entropy": 0.02,
+}
+_QUICK_WALK = {
+    "randomization.push_ramp_steps": (0, 700_000),
+    "jerk_ramp_steps": 1_000_000,
+    "rewards.action_jerk": -0.2,
+    "rewards.alive": 3.5,  # or the costs of this much noise would sink most early rewards to the floor
+    "rewards.speed": 3.0,
+}
+_QUADRUPED = {
+    "ppo": Recipe(3_600_000, 1024, _SHORT_PPO),
+    "sac": Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.015}, _OFF_POLICY_WALK),
+    "td3": Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.003}, _OFF_POLICY_WALK),
+    "distill": Recipe(4_800_000, 1024, {"teacher": _SHORT_PPO, "teacher_share": 0.75}),
+}
 RECIPES = {
-    ("go2-walk", "ppo"): Recipe(3_600_000, 1024, _SHORT_PPO),
-    ("go2-walk", "sac"): Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.015}, _OFF_POLICY_WALK),
-    ("go2-walk", "td3"): Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.003}, _OFF_POLICY_WALK),
-    ("go2-walk", "distill"): Recipe(4_800_000, 1024, {"teacher": _SHORT_PPO, "teacher_share": 0.75}),
+    **{(task, algo): recipe for task in ("walk", "go2-walk") for algo, recipe in _QUADRUPED.items()},
+    ("go2-walk", "ppo"): Recipe(2_000_000, 2048, _QUICK_PPO, _QUICK_WALK),
     ("go2-rough", "ppo"): Recipe(
         14_000_000,
         1024,
