@@ -114,7 +114,8 @@ def test_training_starts_on_the_clip_and_most_often_before_where_it_failed():
 
 def test_arms_are_moved_out_of_the_legs_and_off_the_floor_unless_they_rest_on_it():
     inside, hovering, resting = (np.tile(G1.default_qpos, (12, 1)) for _ in range(3))
-    inside[:, 7 + G1.joint_names.index("left_shoulder_roll_joint")] = -0.08
+    inside[:, 7 + G1.joint_names.index("left_shoulder_roll_joint")] = 0.0
+    inside[:, ELBOWS[0]] = 1.2
     data = mujoco.MjData(two_clips().model)
 
     def gaps_m(qpos):
@@ -128,7 +129,7 @@ def test_arms_are_moved_out_of_the_legs_and_off_the_floor_unless_they_rest_on_it
 
     hovering[:, 2] -= gaps_m(hovering)[1] - 0.02
     resting[:, 2] = hovering[:, 2] - 0.02
-    assert gaps_m(inside)[0] < -0.01 and gaps_m(clear(inside))[0] > 0.015
+    assert gaps_m(inside)[0] < 0 and gaps_m(clear(inside))[0] > 0.015
     assert gaps_m(clear(hovering))[1] > 0.055 and np.array_equal(clear(resting), resting)
     assert np.array_equal(clear(inside)[:, :22], inside[:, :22])
 

@@ -19,6 +19,7 @@ from footwork.tasks.world import World
 
 _FOOT_AXES = Constant([1.0, 1.0, 3.0])  # a centimetre too low trips the robot
 LOST_RAD = 0.8
+STILL_SPEED = 0.15
 FLOOR_REACH_M = 0.18
 """A link whose origin is lower than this, and which touches something, is taken to touch the floor."""
 
@@ -48,6 +49,7 @@ def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings
         "action_rate": walking.action_rate,
         "action_jerk": walking.action_jerk,
         "collisions": collisions(reference),
+        "fidgeting": fidgeting(robot, reference),
         "effort": walking.effort(robot),
     }
     ramps = {"action_jerk": Ramp(0, settings.jerk_ramp_steps, 0.2)}
@@ -86,6 +88,13 @@ def lost(robot: Robot, reference: Reference, lost_m: float, tilt_limit: float) -
         return astray | turned | (grounded & look_up(banned, world.memory.phase)).any(1)
 
     return term
+
+
+def fidgeting(robot: Robot, reference: Reference) -> Term:
+    """The action rate again, while the clip holds the corrected joints still. Motors that hunt get hot."""
+    dofs = robot.model.jnt_dofadr[robot.joint_ids[robot.action_range > 0]]
+    still = Constant(np.exp(-np.square(reference.player.tables.qvel[:, dofs] / STILL_SPEED).mean(1)))
+    return lambda world: walking.action_rate(world) * look_up(still, world.memory.phase)
 
 
 def collisions(reference: Reference) -> Term:

@@ -26,7 +26,8 @@ class Weights(Settings):
     stamping: float = -1.0
     foot_slip: float = -0.5
     action_rate: float = -0.1
-    action_jerk: float = -0.06
+    action_jerk: float = -0.1
+    fidgeting: float = -0.7
     effort: float = -0.1
     collisions: float = -0.5
 

@@ -12,4 +12,4 @@ _PPO = {
     "gamma": 0.98,
     "entropy": 0.004,
 }
-RECIPES = {("g1-track", "ppo"): Recipe(16_000_000, 1024, _PPO)}
+RECIPES = {("g1-track", "ppo"): Recipe(24_000_000, 1024, _PPO)}
