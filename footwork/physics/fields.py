@@ -21,6 +21,8 @@ class Parameter(StrEnum):
     """(nbody, 3), principal moments."""
     FRICTION = "geom_friction"
     """(ngeom,), sliding. A contact takes the larger of two, or that of the higher priority."""
+    GEOM_SIZE = "geom_size"
+    """(ngeom, 3), of primitives. Masses and inertias do not follow."""
     ARMATURE = "dof_armature"
     """(nv,)"""
     DAMPING = "dof_damping"
@@ -42,6 +44,8 @@ class Parameter(StrEnum):
 SIGNED = {Parameter.BODY_COM, Parameter.EXTERNAL_WRENCH}
 INERTIAL = {Parameter.BODY_MASS, Parameter.BODY_COM, Parameter.BODY_INERTIA, Parameter.ARMATURE}
 """Constraint softness is derived from these."""
+WITH_CONSTANTS = INERTIAL | {Parameter.GEOM_SIZE}
+"""And bounding volumes from the last."""
 
 KINEMATIC = ("body_pos_w", "body_quat_w", "body_lin_vel_w", "body_ang_vel_w")
 FORCES = ("contact_force_w", "motor_torque")
@@ -54,6 +58,7 @@ def nominal_parameters(model: mujoco.MjModel) -> dict[Parameter, np.ndarray]:
         Parameter.BODY_COM: model.body_ipos,
         Parameter.BODY_INERTIA: model.body_inertia,
         Parameter.FRICTION: model.geom_friction[:, 0],
+        Parameter.GEOM_SIZE: model.geom_size,
         Parameter.ARMATURE: model.dof_armature,
         Parameter.DAMPING: model.dof_damping,
         Parameter.JOINT_FRICTION: model.dof_frictionloss,

@@ -12,7 +12,7 @@ from footwork.physics import fields
 from footwork.physics.fields import Parameter
 from footwork.physics.motors import Motors
 from footwork.physics.simulator import MAX_SPEED, Simulator
-from footwork.physics.variation import MOTOR_PARAMETERS, check_variable, spring_per_gain
+from footwork.physics.variation import MOTOR_PARAMETERS, bounds, check_variable, spring_per_gain
 
 try:
     from mujoco.batch import Batch
@@ -115,7 +115,7 @@ class MujocoSimulator(Simulator):
 
     def _update_constants(self, ids: Tensor) -> None:
         self._write_parameters()
-        if self._varied & fields.INERTIAL:
+        if self._varied & fields.WITH_CONSTANTS:
             self._batch.set_const(ids.numpy())
 
     def _check_parameter(self, parameter: Parameter, values: Tensor) -> None:
@@ -131,6 +131,12 @@ class MujocoSimulator(Simulator):
         for parameter in self._changed - MOTOR_PARAMETERS - {Parameter.DELAY, Parameter.EXTERNAL_WRENCH}:
             rows = self._batch.expand(parameter.value)
             (rows[..., 0] if parameter == Parameter.FRICTION else rows)[:] = self._exact(parameter)
+        if Parameter.GEOM_SIZE in self._changed:  # older releases do not derive these
+            radius, half_sides = bounds(self.model, torch.from_numpy(self._exact(Parameter.GEOM_SIZE)))
+            self._batch.expand("geom_rbound")[:], self._batch.expand("geom_aabb")[..., 3:] = (
+                radius,
+                half_sides,
+            )
         if self._changed & MOTOR_PARAMETERS:
             self._write_motors()
         self._changed.clear()

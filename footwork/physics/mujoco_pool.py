@@ -36,7 +36,7 @@ class PooledBatch:
     def get_model(self, sim: int, model: mujoco.MjModel) -> mujoco.MjModel:
         for name, rows in self._expanded.items():
             getattr(model, name)[:] = rows[sim]
-        if "body_ipos" in self._expanded:  # bounding volumes would move with the centre of mass
+        if {"body_ipos", "geom_size"} & self._expanded.keys():  # the bodies' bounding volumes would not fit
             model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
         return model
 

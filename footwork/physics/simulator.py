@@ -15,6 +15,7 @@ from footwork.physics import fields
 from footwork.physics.fields import Parameter
 from footwork.physics.ground import HeightField, find_ground
 from footwork.physics.motors import Motors, drives_joints
+from footwork.physics.variation import check_sizes
 
 Array = Any
 """A tensor, a NumPy array or nested lists."""
@@ -167,9 +168,11 @@ class Simulator(ABC):
                 raise UserError(f"{parameter} must be at least 0 and below {most:g}, not {low:g} to {high:g}")
         if parameter == Parameter.BODY_COM and not values.isfinite().all():
             raise UserError(f"{parameter} must be finite")
+        if parameter == Parameter.GEOM_SIZE:
+            check_sizes(self.model, values, self.nominal(parameter))
         self._check_parameter(parameter, values)
         self._arrays[parameter][ids] = values.clone()
-        if parameter in fields.INERTIAL:
+        if parameter in fields.WITH_CONSTANTS:
             self._stale[ids], self._any_stale = True, True
         self._parameter_changed(parameter)
 
@@ -191,6 +194,8 @@ class Simulator(ABC):
     def restore(self, snapshot: Mapping[str, Tensor]) -> None:
         arrays = {**self._arrays, "diverged": self.diverged}
         names = [name for name in arrays if name not in fields.KINEMATIC]
+        sizes = self.nominal(Parameter.GEOM_SIZE).expand(self.num_envs, -1, -1)
+        snapshot = {Parameter.GEOM_SIZE: sizes, **snapshot}  # older checkpoints have none
         for name in names:
             if name not in snapshot or snapshot[name].shape != arrays[name].shape:
                 raise UserError(f"the snapshot is of another model or batch size: {name} does not fit")

@@ -16,6 +16,7 @@ EDITS = {
     Parameter.BODY_COM: {'pos="0.01 0 0"': 'pos="-0.04 0.03 0.02"', 'pos="0 0 0"': 'pos="0.02 0 0.03"'},
     Parameter.BODY_INERTIA: {"0.02 0.03 0.04": "0.06 0.04 0.09", "0.002 0.002 0.001": "0.01 0.01 0.004"},
     Parameter.FRICTION: {'friction="0.7"': 'friction="0.2"', 'friction="0"': 'friction="0.3"'},
+    Parameter.GEOM_SIZE: {'size="0.05"': 'size="0.065"', 'size="0.04"': 'size="0.03"'},
     Parameter.ARMATURE: {'armature="0.01"': 'armature="0.2"'},
     Parameter.DAMPING: {'damping="0.2"': 'damping="2"'},
     Parameter.JOINT_FRICTION: {'frictionloss="0.05"': 'frictionloss="1"'},
@@ -69,6 +70,24 @@ def test_equals_a_compiled_model(create, parameter):
     sim.step([0, 0])  # so that the constants are not new anyway
     sim.set_parameter(parameter, [0.25, 0.25] if parameter == Parameter.STRENGTH else values, range(1, 20, 2))
     assert_follows(sim, changed, hopper_states(20))
+
+
+def test_a_grown_geom_is_met_where_its_old_bounds_end(create):
+    def model(radius):
+        geoms = f'<geom size="{radius}"/><geom size="0.01" pos="0.01 0 0"/>'
+        inertial = '<inertial pos="0 0 0" mass="1" diaginertia="0.01 0.01 0.01"/>'
+        post = '<body><geom size="0.1"/><geom size="0.01" pos="0.01 0 0"/></body>'
+        ball = f'<body pos="0 0.01 0.29"><freejoint/>{inertial}{geoms}</body>'
+        return mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{post}{ball}</worldbody></mujoco>")
+
+    sim, grown = create(model(0.02), 2), model(0.2)
+    sim.set_parameter(Parameter.GEOM_SIZE, grown.geom_size, [1])
+    assert_follows(sim, grown, States.of([grown.qpos0] * 2, np.zeros((2, 6)), np.zeros((2, 0))))
+
+
+def test_only_primitives_change_their_size(create):
+    with pytest.raises(UserError, match="'floor' is no primitive"):
+        create(hopper(), 1).set_parameter(Parameter.GEOM_SIZE, 2 * hopper().geom_size)
 
 
 def test_external_wrench(create):

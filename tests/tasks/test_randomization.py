@@ -10,7 +10,7 @@ from footwork.physics import Parameter
 from footwork.tasks import randomization as dr
 from tests.tasks.toys import BACKENDS, DT, actions, crawl, make_env, rollout, scene, standing
 
-SCALED = [p for p in Parameter if p not in (Parameter.DELAY, Parameter.EXTERNAL_WRENCH)]
+SCALED = [p for p in Parameter if p not in (Parameter.DELAY, Parameter.EXTERNAL_WRENCH, Parameter.GEOM_SIZE)]
 RANDOMIZERS = {
     **{p.value: dr.Scale(p, (0.3, 1.7)) for p in SCALED},
     "payload": dr.Shift(Parameter.BODY_MASS, (0.0, 1.0), "trunk"),

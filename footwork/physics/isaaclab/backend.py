@@ -14,6 +14,7 @@ import warp as wp
 from isaaclab_newton.physics import NewtonManager
 from torch import Tensor
 
+from footwork.errors import UserError
 from footwork.physics import fields
 from footwork.physics.fields import Parameter
 from footwork.physics.isaaclab import support
@@ -45,6 +46,11 @@ class IsaacLabSimulator(WarpSimulator):
 
     def _scene(self) -> Scene:
         return Scene.of(self._key, self.model, self.worlds.model, self.num_envs, self.device)
+
+    def _check_parameter(self, parameter: Parameter, values: Tensor) -> None:
+        super()._check_parameter(parameter, values)
+        if parameter == Parameter.GEOM_SIZE and (values.to(self.device) != self.nominal(parameter)).any():
+            raise UserError(f"{parameter} cannot vary on isaaclab; use another backend")
 
     def _update_constants(self, ids: Tensor) -> None:
         self._constants_due |= bool(len(ids))

@@ -54,6 +54,10 @@ class LaneSimulator(Simulator):
         self._height_kernel.run(points, blocks, shared=self._terrain.ctypes.data)
         return points.arrays["height"].view(each, count).T
 
+    def _check_parameter(self, parameter: fields.Parameter, values: Tensor) -> None:
+        if parameter == fields.Parameter.GEOM_SIZE and (values != self.nominal(parameter)).any():
+            raise UnsupportedModel("lanes", ["geoms whose size varies"])
+
     def _advance(self, substeps: int) -> None:
         self._step_kernel.run(self._storage, self._blocks, substeps, self._terrain.ctypes.data, self._threads)
 

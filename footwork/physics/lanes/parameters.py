@@ -16,6 +16,7 @@ class Parameters:
     body_com: list[Vector]
     body_inertia: list[Vector]
     friction: Vector
+    geom_size: list[Vector]
     armature: Vector
     damping: Vector
     joint_friction: Vector

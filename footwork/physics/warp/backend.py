@@ -17,7 +17,7 @@ from footwork.physics import fields
 from footwork.physics.fields import Parameter
 from footwork.physics.motors import Motors
 from footwork.physics.simulator import MAX_SPEED, Simulator, UnsupportedModel
-from footwork.physics.variation import MOTOR_PARAMETERS, check_variable, spring_per_gain
+from footwork.physics.variation import MOTOR_PARAMETERS, bounds, check_variable, spring_per_gain
 from footwork.physics.warp import kernels, worlds
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,10 @@ IN_DATA = {
     **{name: name for name in ("qpos", "qvel", "act", "qacc_warmstart", "xfrc_applied")},
     **{"body_pos_w": "xpos", "body_quat_w": "xquat", "motor_torque": "actuator_force"},
 }
-IN_MODEL = ("body_mass", "body_ipos", "body_inertia", "dof_armature", "dof_damping", "dof_frictionloss")
+IN_MODEL = (
+    *("body_mass", "body_ipos", "body_inertia", "geom_size"),
+    *("dof_armature", "dof_damping", "dof_frictionloss"),
+)
 VECTORS = ("body_lin_vel_w", "body_ang_vel_w", "contact_force_w")
 
 
@@ -136,6 +139,10 @@ class WarpSimulator(Simulator):
 
     def _parameter_changed(self, parameter: Parameter) -> None:
         self._motors_changed |= parameter in MOTOR_PARAMETERS
+        if parameter == Parameter.GEOM_SIZE:
+            radius, half_sides = bounds(self.model, self.parameter(parameter))
+            self._view(self.worlds.model.geom_rbound)[:] = radius
+            self._view(self.worlds.model.geom_aabb)[:, :, 1] = half_sides
 
     def _write_motors(self) -> None:
         put, motor = self.worlds.model, {name: self._view(x) for name, x in self._motor_arrays.items()}

@@ -16,11 +16,12 @@ from footwork.physics.simulator import UnsupportedModel
 from footwork.physics.warp import kernels
 
 PER_WORLD = (
-    *("body_mass", "body_ipos", "body_inertia", "geom_friction"),
+    *("body_mass", "body_ipos", "body_inertia", "geom_friction", "geom_size"),
     *("dof_armature", "dof_damping", "dof_frictionloss"),
     *("actuator_gainprm", "actuator_biasprm", "actuator_forcerange"),
     # Derived from those. One that was shared would give every world the value of the first.
     *("body_subtreemass", "body_invweight0", "dof_invweight0", "tendon_invweight0", "actuator_acc0"),
+    *("geom_rbound", "geom_aabb"),
 )
 MAX_CONTACTS = 96
 """Room for each world. One that needs more is flagged as diverged."""
