@@ -9,11 +9,17 @@ class UserError(ValueError):
     """Bad input. The message is one line that names the cause and the remedy."""
 
 
+def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The one that was most likely meant, whatever the letter case."""
+    folded = {other.casefold(): other for other in known}
+    close = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=cutoff)
+    return folded[close[0]] if close else None
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     """The error for a name that is not among `known`."""
     names = sorted(known)
-    close = difflib.get_close_matches(name, names, n=1)
-    hint = f"did you mean {close[0]!r}? " if close else ""
+    hint = f"did you mean {close!r}? " if (close := closest(name, names)) else ""
     return UserError(f"unknown {kind} {name!r}; {hint}choose from: {', '.join(names)}")
 
 

@@ -1,23 +1,25 @@
 """Changes to nested settings, each named by a dotted key such as `learner.network.kind`."""
 
-import difflib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from footwork.errors import UserError
+from footwork.errors import UserError, closest
 
 S = TypeVar("S", bound=BaseModel)
 
 
 def flatten(values: Mapping[str, Any] | BaseModel, prefix: str = "") -> dict[str, Any]:
     """By dotted keys. Keys may already be dotted, or have hyphens as flags do."""
-    flat: dict[str, Any] = {}
+    return dict(leaves(values, prefix))
+
+
+def leaves(values: Mapping[str, Any] | BaseModel, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A key comes twice if it was spelt in two ways."""
     for name, value in values if isinstance(values, BaseModel) else values.items():
         key = prefix + name.replace("-", "_")
-        flat |= flatten(value, f"{key}.") if isinstance(value, Mapping | BaseModel) else {key: value}
-    return flat
+        yield from leaves(value, f"{key}.") if isinstance(value, Mapping | BaseModel) else [(key, value)]
 
 
 def flag(key: str) -> str:
@@ -28,21 +30,17 @@ def nearest(key: str, known: Iterable[str]) -> str | None:
     """Most likely a key that was given without its groups, or else a misspelt one."""
     keys, depth = list(known), key.count(".") + 1
     ends = {".".join(k.split(".")[-depth:]): k for k in reversed(keys)}
-    close = difflib.get_close_matches(key, ends | {k: k for k in keys}, n=1, cutoff=0.7)
-    if close:
-        return close[0] if close[0] in keys else ends[close[0]]
+    if close := closest(key, [*ends, *keys], cutoff=0.7):
+        return close if close in keys else ends[close]
     return nearest(key.partition(".")[2], keys) if depth > 1 else None
 
 
 def apply(defaults: S, changes: Mapping[str, Any], name: Callable[[str], str] = str) -> S:
     """New settings, checked as a whole. `name` gives a key as the user wrote it, for errors."""
     values, changes = flatten(defaults), flatten(changes)
-    for key, value in changes.items():
+    for key in changes:
         if key not in values:
             raise _unknown(key, list(values), name)
-        # pydantic would take true for 1.
-        if isinstance(value, bool) and type(values[key]) in (int, float):
-            raise UserError(f"{name(key)} should be a number, not {str(value).lower()}")
     return validate(type(defaults), values | changes, name)
 
 

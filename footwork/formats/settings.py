@@ -1,8 +1,9 @@
 """The base of every group of settings, and the kinds of range in them."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeFloat
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeFloat, field_validator
 
 
 def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -23,3 +24,13 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True, use_attribute_docstrings=True
     )
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _true_is_not_one(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        value = validate(given)
+        several = isinstance(given, list | tuple) and isinstance(value, list | tuple)
+        for before, after in zip(given, value) if several else [(given, value)]:
+            if isinstance(before, bool) and not isinstance(after, bool):
+                raise ValueError(f"it should be a number, not {str(before).lower()}")
+        return value

@@ -1,15 +1,22 @@
 """Settings files, in JSON or TOML. They may be partial, and written by hand."""
 
 import json
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from footwork.errors import UserError
+from pydantic import BaseModel, ValidationError
+
+from footwork.errors import UserError, unknown
 from footwork.formats.atomic import write_bytes
 
 MAX_BYTES = 1 << 20
+_RULES = {
+    True: "correct it to valid JSON, which has no comments, decimal commas or trailing commas",
+    False: 'correct it to valid TOML, such as key = 0.5, key = true or key = "text"',
+}
 
 
 def write(path: Path, values: Mapping[str, Any]) -> None:
@@ -36,11 +43,34 @@ def read(path: Path) -> dict[str, Any]:
     try:
         values = json.loads(text, object_pairs_hook=_without_repeats) if is_json else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        language = "JSON, which has no comments or trailing commas" if is_json else "TOML"
-        raise UserError(f"cannot parse {path}: {error}; correct it to valid {language}") from error
+        raise UserError(f"cannot parse {path}: {error}{_quoted(text, error)}; {_RULES[is_json]}") from error
     if not isinstance(values, dict):
         raise UserError(f'{path} must hold one object of settings, such as {{"seed": 1}}')
     return values
+
+
+def fault_of(error: ValidationError, kind: type[BaseModel]) -> str:
+    """Why a file's values are no `kind`. A misspelt key comes first, since it also leaves one missing."""
+    first = min(error.errors(), key=lambda x: x["type"] != "extra_forbidden")
+    place, reason = list(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+    if first["type"] == "extra_forbidden":
+        key = place.pop()
+        reason = str(unknown("key", key, _keys_at(kind, place)))
+    return ": ".join([*place, reason])
+
+
+def _keys_at(kind: Any, place: list[str]) -> list[str]:
+    if isinstance(kind, type) and not get_args(kind) and issubclass(kind, BaseModel):
+        fields = kind.model_fields
+        return _keys_at(fields[place[0]].annotation, place[1:]) if place else list(fields)
+    is_optional = type(None) in get_args(kind)  # else a dict or a tuple, which takes a step of the place
+    return [key for part in get_args(kind) for key in _keys_at(part, place if is_optional else place[1:])]
+
+
+def _quoted(text: str, error: Exception) -> str:
+    """The line that the parser names, with the characters that look like others spelt out."""
+    found = re.search(r"line (\d+),? column", str(error))
+    return ", in " + ascii(text.split("\n")[int(found[1]) - 1].strip()[:100]) if found else ""
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

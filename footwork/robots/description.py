@@ -4,7 +4,6 @@ import json
 import os
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import mujoco
 from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError
@@ -12,6 +11,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError
 from footwork.errors import UserError, unknown
 from footwork.formats import settings_file
 from footwork.formats.settings import Settings
+from footwork.robots.importing import xml_text
 from footwork.robots.quiet import without_warnings
 from footwork.robots.robot import Joint, Robot
 
@@ -70,7 +70,7 @@ def files(folder: Path) -> list[Path]:
     """What the robot is made of, relative to its folder, with the description last."""
     spec, texts = mujoco.MjSpec.from_file(str(folder / MJCF_NAME)), [Path(MJCF_NAME)]
     for text in texts:
-        for name in (x.attrib["file"] for x in ElementTree.parse(folder / text).iter("include")):
+        for name in (x.attrib["file"] for x in xml_text.read(folder / text).iter("include")):
             texts.append(Path(name) if (folder / name).exists() else text.parent / name)
     found = [Path(spec.meshdir, x.file) for x in spec.meshes if x.file]
     found += [Path(spec.texturedir, x.file) for x in spec.textures if x.file]
@@ -87,6 +87,8 @@ def load(folder: Path) -> Robot:
     described, mjcf = _read(folder / NAME), folder / MJCF_NAME
     if not mjcf.is_file():
         raise UserError(f"{folder} has no {MJCF_NAME}; import the robot again")
+    if json.detect_encoding(mjcf.read_bytes()[:4]) not in ("utf-8", "utf-8-sig"):
+        raise UserError(f"{mjcf} is UTF-16 or UTF-32 text, which MuJoCo cannot read; save it as UTF-8")
     facts = described.model_dump(exclude={"format", "joints"})
     joints = {name: Joint(**joint.model_dump()) for name, joint in described.joints.items()}
     try:
@@ -101,18 +103,14 @@ def load(folder: Path) -> Robot:
 
 def _read(path: Path) -> Description:
     values = settings_file.read(path)
-    if str(values.get("format", FORMAT)) != str(FORMAT):
+    if str(values.get("format", FORMAT)) not in (str(FORMAT), str(float(FORMAT))):
         raise UserError(
             f"{path} has format {values['format']!r}, and this footwork reads {FORMAT}; upgrade it"
         )
     try:
         return Description.model_validate(values)
     except ValidationError as error:
-        first = min(error.errors(), key=lambda x: x["type"] != "extra_forbidden")
-        *groups, key = map(str, first["loc"])
-        known = (JointDescription if groups else Description).model_fields
-        fault = unknown("key", key, known) if first["type"] == "extra_forbidden" else f"{key}: {first['msg']}"
-        raise UserError(f"{path}: {''.join(f'{x}: ' for x in groups)}{fault}") from None
+        raise UserError(f"{path}: {settings_file.fault_of(error, Description)}") from None
 
 
 def _check(robot: Robot) -> None:

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import shlex
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, create_model
 
 from footwork import robots
-from footwork.errors import UserError, unknown
+from footwork.errors import UserError, closest, unknown
 from footwork.formats import overrides, settings_file
 from footwork.formats.base_policy import Base
 from footwork.formats.policy_file import anonymous
@@ -36,7 +37,7 @@ PRESETS = ("gpu",)
 
 
 def _exponent(value: Any) -> Any:
-    return float(value) if isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+)?[eE]\d+", value) else value
+    return float(value) if isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+)?[eE]\+?\d+", value) else value
 
 
 def _absolute(source: str) -> str:
@@ -149,7 +150,7 @@ def resolve(
     name: Callable[[str], str] = str,
 ) -> TrainSettings:
     """The recipe or the `saved` settings, then the preset, then the file, then the changes."""
-    written = motions.spelled_out(settings_file.read(file)) if file else {}
+    written = _written(file) if file else {}
     given = motions.spelled_out(changes)
     chosen = written | given
 
@@ -162,6 +163,8 @@ def resolve(
         if saved and chosen.get(key, getattr(saved, key)) != getattr(saved, key):
             raise cannot_change(key, getattr(saved, key), chosen[key])
     if saved is None and "task" not in chosen:
+        if near := closest("task", chosen, cutoff=0.75):
+            raise UserError(f"unknown setting {source(near)}; did you mean 'task'?")
         raise UserError(f"name a task to train: {', '.join(registry.names())}")
     residual = residual or "base" in chosen
     robot = robots.located(chosen["robot"]) if isinstance(chosen.get("robot"), Path | str) else None
@@ -180,6 +183,14 @@ def resolve(
         robot_used = registry.robot_for(settings.task, settings.robot) or robots.load("g1")
         return settings.model_copy(update={"env": motions.with_clips(settings.env, robot_used, given)})
     return settings
+
+
+def _written(file: Path) -> dict[str, Any]:
+    values = settings_file.read(file)
+    for key, count in Counter(key for key, _ in overrides.leaves(values)).items():
+        if count > 1:
+            raise UserError(f"{file} sets {key} twice, spelt in two ways; delete one")
+    return motions.spelled_out(values)
 
 
 def from_saved(values: Mapping[str, Any], origin: Path) -> TrainSettings:

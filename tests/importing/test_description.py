@@ -33,6 +33,7 @@ def edited(texts, pattern, replacement):
         ("feet =", "feat =", "did you mean 'feet'"),
         ("kp =", "kpp =", "hip0: unknown key 'kpp'; did you mean 'kp'"),
         (r"kp = [\d.]+", "kp = -1", "hip0: kp: .*greater than 0"),
+        (r"kp = [\d.]+", "kp = true", "hip0: kp: .*a number, not true"),
         (r"kp = [\d.]+", "kp = nan", "hip0: kp: .*finite"),
         (r"kp = [\d.]+, ", "", "hip0: kp: Field required"),
         (r"default_pos = [\d.-]+", "default_pos = 45", "hip0 is 45; keep it from -2.5 to 2.5"),
@@ -71,3 +72,14 @@ def test_a_run_keeps_the_files_that_were_added_by_hand(texts):
     folder = edited(texts, "<asset />", '<asset><mesh file="../outside.stl"/></asset>')
     with pytest.raises(UserError, match=r"outside\.stl; move that into bot"):
         RunFolder(Path("second")).keep_robot(folder)
+
+
+def test_a_model_that_notepad_saved_is_kept_or_its_encoding_is_named(texts):
+    folder = edited(texts, "<asset />", "<!-- café -->")
+    text = (folder / "robot.xml").read_text("utf-8")
+    write("bot/robot.xml", text.encode("cp1252"))
+    RunFolder(Path("run")).keep_robot(folder)
+    assert len(robots.load("run/robot").joints) == 8
+    write("bot/robot.xml", text.encode("utf-16"))
+    with pytest.raises(UserError, match=r"robot\.xml is UTF-16.*save it as UTF-8"):
+        robots.load(folder)

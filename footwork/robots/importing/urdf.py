@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from footwork.errors import UserError
-from footwork.robots.importing import meshes
+from footwork.robots.importing import meshes, spelling
 from footwork.robots.importing.mechanism import (
     MAX_LINKS,
     MAX_TRIANGLES,
@@ -28,6 +28,7 @@ _KINDS = ("revolute", "continuous", "prismatic", "fixed", "floating")
 
 def read(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> Mechanism:
     _refuse_xacro(root, path)
+    spelling.check(root)
     reader, nodes = _Solids(root, path, packages, notes), _by_name(root.children("link"))
     if not 0 < len(nodes) <= MAX_LINKS:
         raise root.error(f"the robot has {len(nodes)} links; give it from 1 to {MAX_LINKS}")
@@ -87,6 +88,11 @@ def _origin(node: Node) -> np.ndarray:
     if (origin := node.child("origin")) is None:
         return np.eye(4)
     turn = Rotation.from_euler("xyz", origin.numbers("rpy", 3, (0, 0, 0)))
+    if "quat_xyzw" in origin.attrib:  # URDF 1.1
+        quat = origin.numbers("quat_xyzw", 4)
+        if "rpy" in origin.attrib or np.linalg.norm(quat) < 1e-9:
+            raise origin.error("<origin> takes either rpy or a quat_xyzw of length 1; correct it")
+        turn = Rotation.from_quat(quat)
     return pose_of(origin.numbers("xyz", 3, (0, 0, 0)), turn.as_matrix())
 
 

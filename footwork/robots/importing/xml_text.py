@@ -45,7 +45,7 @@ class Node(ElementTree.Element):
             values = [float(word) for word in text.replace(", ", " ").split()]
         except ValueError:
             values = []
-        if len(values) != count or not all(abs(x) <= largest for x in values):
+        if "_" in text or len(values) != count or not all(abs(x) <= largest for x in values):
             wanted = ("a number" if count == 1 else f"{count} numbers") + f" within {largest:g}" * (
                 largest < math.inf
             )

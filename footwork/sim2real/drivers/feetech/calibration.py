@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
-from footwork.errors import UserError
+from footwork.errors import UserError, closest
 from footwork.formats import settings_file
+from footwork.formats.settings import Settings
 from footwork.sim2real.drivers.feetech.registers import TICKS_PER_TURN
 
 JOINT_LIMITS = {
@@ -30,9 +31,7 @@ _AGAIN = "calibrate the arm again with lerobot-calibrate"
 _Tick = Annotated[int, Field(ge=0, lt=TICKS_PER_TURN)]
 
 
-class ServoCalibration(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class ServoCalibration(Settings):
     id: int = Field(ge=0, le=252)
     drive_mode: int = Field(ge=0, le=1)
     homing_offset: int = Field(ge=-2047, le=2047)
@@ -88,6 +87,8 @@ def read(path: Path, zero_deg: Sequence[float] = ()) -> Calibration:
         )
     values = settings_file.read(path)
     if missing := [joint for joint in JOINTS if joint not in values]:
+        if near := closest(missing[0], values.keys() - JOINTS, cutoff=0.8):
+            raise UserError(f"{path} has the unknown joint {near!r}; did you mean {missing[0]!r}?")
         raise UserError(
             f"{path} has no {missing[0]!r}; give LeRobot's calibration file for an SO-101 follower"
         )
@@ -109,9 +110,8 @@ def _servo(values: object, joint: str, path: Path) -> ServoCalibration:
     try:
         servo = ServoCalibration.model_validate(values)
     except ValidationError as error:
-        first = error.errors()[0]
-        fault = ": ".join([joint, *map(str, first["loc"]), first["msg"].removeprefix("Value error, ")])
-        raise UserError(f"{path} is malformed ({fault}); {_AGAIN}") from error
+        fault = settings_file.fault_of(error, ServoCalibration)
+        raise UserError(f"{path} is malformed ({joint}: {fault}); {_AGAIN}") from error
     # But for the gripper, LeRobot turns such a joint round in some of its units and not in others.
     if servo.drive_mode and joint != "gripper":
         raise UserError(f"{path} gives {joint} drive_mode 1, so its direction is in doubt; {_AGAIN}")

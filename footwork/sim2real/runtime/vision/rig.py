@@ -55,9 +55,7 @@ def read(path: Path) -> Rig:
     try:
         return Rig.model_validate(settings_file.read(path))
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"][:3]))
-        fault = ": ".join(filter(None, [place, first["msg"].removeprefix("Value error, ")]))
+        fault = settings_file.fault_of(error, Rig)
         raise UserError(f"{path} is not a rig file ({fault}); see docs/deploying-so101.md") from error
 
 
