@@ -19,6 +19,7 @@ from pydantic import (
 
 from footwork.errors import UserError
 from footwork.formats.clip import CLIP_COMMAND, ROOT, Clip
+from footwork.formats.settings_file import fault_of
 
 FORMAT = 1
 METADATA_KEY = "footwork"
@@ -284,9 +285,9 @@ def metadata_of(session: onnxruntime.InferenceSession, name: str, kind: type[Inf
     try:
         info = kind.model_validate(values)
     except ValidationError as error:
-        first = error.errors()[0]
-        fault = ": ".join([*map(str, first["loc"][:1]), first["msg"].removeprefix("Value error, ")])
-        raise UserError(f"{name} has malformed metadata ({fault}); export it again") from error
+        raise UserError(
+            f"{name} has malformed metadata ({fault_of(error, kind)}); export it again"
+        ) from error
     for key in values.get("requires", ()):
         if key not in kind.model_fields:
             raise UserError(f"{name} requires {key!r}, which this footwork does not know; upgrade footwork")

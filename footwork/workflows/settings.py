@@ -37,7 +37,9 @@ PRESETS = ("gpu",)
 
 
 def _exponent(value: Any) -> Any:
-    return float(value) if isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+)?[eE]\+?\d+", value) else value
+    return (
+        float(value) if isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+)?[eE]\+?\d+", value) else value
+    )
 
 
 def _absolute(source: str) -> str:

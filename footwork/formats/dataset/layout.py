@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from footwork.errors import UserError
+from footwork.formats.settings_file import fault_of
 
 VERSION = "v3.0"
 INFO, STATS, TASKS, EPISODES = "meta/info.json", "meta/stats.json", "meta/tasks.parquet", "meta/episodes"
@@ -85,8 +86,7 @@ def read_info(folder: Path) -> Info:
     try:
         info = Info.model_validate(fields)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+        raise damaged(path, fault_of(error, Info)) from error
     for key, feature in info.features.items():
         if key.startswith(IMAGE_PREFIX) and not re.fullmatch(r"image|video|(float|u?int)\d+", feature.dtype):
             raise damaged(path, f"{key} has the dtype {feature.dtype!r}, not image or video")
