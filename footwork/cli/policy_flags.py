@@ -45,14 +45,13 @@ def parse_with_env(command: str, cls: type[P], args: list[str]) -> tuple[P, dict
             "a clip has no settings; leave out --instruction and the --env flags, or give a policy"
         )
     from footwork.formats.policy_file import IsForeign
-    from footwork.tasks.adapters.foreign import GymSettings
-    from footwork.tasks.adapters.isaaclab import IsaacLabSettings, is_isaaclab
+    from footwork.tasks.adapters.foreign import default_settings
     from footwork.workflows.policy_source import open_file, task_settings
 
     try:
         defaults = task_settings(open_file(options.policy), options.task, options.robot)
     except IsForeign:
-        defaults = IsaacLabSettings() if is_isaaclab(options.task or "") else GymSettings()
+        defaults = default_settings(options.task or "")
     _, given = parse(command, cls, args, {"env": (FieldInfo(), defaults)})
     changes = {key.removeprefix("env."): value for key, value in given.items()} | told
     overrides.apply(defaults, changes, lambda key: overrides.flag(f"env.{key}"))  # to name a bad one's flag

@@ -11,8 +11,7 @@ from footwork.formats.policy_file import Training
 from footwork.policies.actor import Deployable
 from footwork.sim2real.export import TOLERANCE, ExportMismatch, with_metadata
 from footwork.sim2real.graph import to_onnx
-from footwork.tasks.adapters.foreign import GymEnvironment
-from footwork.tasks.adapters.isaaclab import IsaacLabEnvironment
+from footwork.tasks.adapters.foreign import ForeignEnvironment
 from footwork.version import VERSION
 
 CHECKED_STEPS = 1100
@@ -22,7 +21,7 @@ CHECKED_STEPS = 1100
 class Scaled(nn.Module):
     """The actor, with its actions brought to the environment's bounds."""
 
-    def __init__(self, actor: Deployable, env: GymEnvironment | IsaacLabEnvironment) -> None:
+    def __init__(self, actor: Deployable, env: ForeignEnvironment) -> None:
         super().__init__()
         self.actor = actor
         self.low, self.high = (torch.tensor(x).float().flatten() for x in (env.actions.low, env.actions.high))
@@ -34,7 +33,7 @@ class Scaled(nn.Module):
         return scaled, torch.cat([begun, memory], 1) if self.actor.memory_size else begun
 
 
-def export(env: GymEnvironment | IsaacLabEnvironment, actor: Deployable, training: Training) -> bytes:
+def export(env: ForeignEnvironment, actor: Deployable, training: Training) -> bytes:
     """The contents of the file, once it has agreed with the live actor in `env`."""
     live, state = Scaled(actor, env), torch.zeros(env.num_envs, 1 + actor.memory_size)
     graph = to_onnx(

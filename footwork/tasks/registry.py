@@ -8,9 +8,7 @@ from footwork.errors import UserError, unknown
 from footwork.formats.settings import Settings
 from footwork.robots import Robot
 from footwork.tasks import own
-from footwork.tasks.adapters.foreign import PREFIX, is_foreign
-from footwork.tasks.adapters.isaaclab import PREFIX as ISAACLAB
-from footwork.tasks.adapters.isaaclab import is_isaaclab
+from footwork.tasks.adapters import gym, isaaclab
 from footwork.tasks.entry import Entry
 from footwork.tasks.hand.settings import SpinSettings
 from footwork.tasks.hand.spin import spin
@@ -41,13 +39,18 @@ _named: dict[str, Entry] = {}
 _given: dict[str, str] = {}
 
 
+def is_foreign(task: str) -> bool:
+    """Whether it names another library's environment, which has no `Entry`."""
+    return task.startswith((gym.PREFIX, isaaclab.PREFIX))
+
+
 def named(task: str) -> str:
     """The name of the task that a user gave, which `entry` knows from then on.
 
     FILE.py:FUNCTION runs that code. So call this on what the user gave, and never on what a file says.
     """
     name = name_of(task)
-    if ":" in task and not (is_foreign(task) or is_isaaclab(task)):
+    if ":" in task and not is_foreign(task):
         _named[name] = own.load(task, name)
     _given[name] = task
     return name
@@ -60,14 +63,14 @@ def as_given(name: str) -> str:
 
 def name_of(task: str) -> str:
     """Without any folder, since policy files carry it."""
-    prefix = ISAACLAB if is_isaaclab(task) else ""
+    prefix = isaaclab.PREFIX if task.startswith(isaaclab.PREFIX) else ""
     source, colon, function = task.removeprefix(prefix).rpartition(":")
     return prefix + Path(source).name + colon + function if source.endswith(".py") else task
 
 
 def check_named(name: str) -> None:
     """gym:MODULE:ID has Gymnasium import the module, and Isaac Lab's overrides can name any function."""
-    if ":" in name.removeprefix(PREFIX) and name not in _given:
+    if ":" in name.removeprefix(gym.PREFIX) and name not in _given:
         raise UserError(
             f"the task {name} is code, which runs only if you name it; give it on the command line"
         )
@@ -83,7 +86,7 @@ def entry(name: str) -> Entry:
     if name in own.installed():
         return own.entry_of(name, own.installed()[name].load())
     check_named(name)
-    if is_foreign(name) or is_isaaclab(name):
+    if is_foreign(name):
         raise UserError(f"{name} is another library's, and has no robot; it can be trained and scored")
     if name.endswith(".py"):
         raise UserError(f"name the function in {name} that returns the Task, as {name}:FUNCTION")

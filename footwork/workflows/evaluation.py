@@ -15,7 +15,7 @@ from footwork.formats.foreign_policy import ForeignPolicyFile
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import GraphFile, IsForeign
 from footwork.sim2real.simulated import SimulatedRobots
-from footwork.tasks.adapters.isaaclab import is_isaaclab
+from footwork.tasks.adapters.foreign import library_of
 from footwork.tasks.task import Task
 from footwork.workflows import foreign_evaluation, intervals
 from footwork.workflows.intervals import Estimate
@@ -63,7 +63,7 @@ def evaluate(
         name, figures = foreign_evaluation.score(
             ForeignPolicyFile(find_policy(policy)), task, env, episodes, seed
         )
-        return Evaluation(name, "isaaclab" if is_isaaclab(name) else "gymnasium", seed, episodes, figures)
+        return Evaluation(name, library_of(name), seed, episodes, figures)
     return score(file, task_for(file, task, env, seed, base, robot), episodes, seed, backend)
 
 
@@ -90,6 +90,7 @@ def _one_episode_each(robots: SimulatedRobots) -> dict[str, np.ndarray]:
         ids = ended.ids.cpu()
         first = running[ids]
         figures = {"return": ended.returns, "success_rate": ended.succeeded, "episode_seconds": ended.seconds}
+        # These come first, and win over a metric of the same name.
         for name, values in (figures | ended.metrics | figures).items():
             results[name][ids[first]] = values.cpu()[first].float()
         running[ids] = False

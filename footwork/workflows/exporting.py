@@ -13,22 +13,19 @@ from footwork.policies import ALGOS
 from footwork.sim2real import export as sim2real
 from footwork.sim2real import foreign_export
 from footwork.tasks import registry
-from footwork.tasks.adapters.foreign import GymEnvironment, GymSettings
-from footwork.tasks.adapters.isaaclab import IsaacLabSettings
-from footwork.tasks.adapters.isaaclab_tasks import open_environment
+from footwork.tasks.adapters.foreign import ForeignSettings, open_foreign
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.tasks.tracking.settings import TrackSettings
 from footwork.workflows import trained_with
+from footwork.workflows.command_line import command_line
 from footwork.workflows.machine import torch_threads
 from footwork.workflows.run_folder import RunFolder
 from footwork.workflows.settings import (
     build_task,
-    command_line,
     from_saved,
     is_imported,
-    warn_of_new_settings,
-)
+    warn_of_new_settings)
 from footwork.workflows.states import as_tensors
 
 
@@ -92,16 +89,10 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
     state = {"actor": as_tensors(checkpoint.read("learner", "actor"))}
     restore = ALGOS[settings.algo].restore_actor
     with torch_threads(1):
-        if isinstance(settings.env, GymSettings):
-            with closing(GymEnvironment(settings.task, settings.env, sim2real.ROBOTS, 0)) as env:
+        if isinstance(settings.env, ForeignSettings):
+            with closing(open_foreign(settings.task, settings.env, sim2real.ROBOTS, 0)) as env:
                 actor = restore(settings.learner, env.spaces, state)
                 return foreign_export.export(env, actor, training.model_copy(update={"backend": None}))
-        if isinstance(settings.env, IsaacLabSettings):
-            cpu = torch.device("cpu")
-            with closing(open_environment(settings.task, settings.env, sim2real.ROBOTS, 0, cpu)) as lab:
-                actor = restore(settings.learner, lab.spaces, state)
-                training = training.model_copy(update={"backend": None})
-                return foreign_export.export(lab, actor, training)
         task = build_task(settings, task)
         trained_with.check_unchanged(task, checkpoint)
         spaces = Env(task, 1, backend="mujoco", threads=1).spaces

@@ -11,9 +11,7 @@ from footwork.errors import UserError
 from footwork.formats import overrides
 from footwork.formats.foreign_policy import ForeignPolicyFile
 from footwork.tasks import registry
-from footwork.tasks.adapters.foreign import GymEnvironment, GymSettings, is_foreign
-from footwork.tasks.adapters.isaaclab import IsaacLabEnvironment, IsaacLabSettings, is_isaaclab
-from footwork.tasks.adapters.isaaclab_tasks import open_environment
+from footwork.tasks.adapters.foreign import ForeignEnvironment, default_settings, open_foreign
 from footwork.workflows import intervals
 from footwork.workflows.intervals import Estimate
 
@@ -27,25 +25,16 @@ def score(
 ) -> tuple[str, dict[str, Estimate]]:
     """The task's name, and its figures."""
     name, saved = registry.named(task) if task else policy.info.task, policy.info.training.task_settings
-    if not (is_foreign(name) or is_isaaclab(name)):
+    if not registry.is_foreign(name):
         raise UserError(
             f"{policy.name} is for another library's environment; give --task as gym:ID or isaaclab:ID"
         )
     registry.check_named(name)
     settings = overrides.apply(
-        IsaacLabSettings() if is_isaaclab(name) else GymSettings(),
-        (({} if task else saved) or {}) | dict(changes or {}),
-        "env.{}".format,
+        default_settings(name), (({} if task else saved) or {}) | dict(changes or {}), "env.{}".format
     )
     results: list[tuple[float, int]] = []
-    count = min(episodes, MOST_AT_ONCE)
-    env: GymEnvironment | IsaacLabEnvironment
-    if isinstance(settings, IsaacLabSettings):
-        env = open_environment(name, settings, count, seed, torch.device("cpu"))
-    else:
-        assert isinstance(settings, GymSettings)
-        env = GymEnvironment(name, settings, count, seed)
-    with closing(env):
+    with closing(open_foreign(name, settings, min(episodes, MOST_AT_ONCE), seed)) as env:
         if (env.spaces.actor, env.spaces.action) != (policy.observation_size, policy.action_size):
             raise UserError(f"{policy.name} does not fit the observations or actions of {name}; name its own")
         while len(results) < episodes:
@@ -56,7 +45,7 @@ def score(
 
 
 def _one_episode_each(
-    policy: ForeignPolicyFile, env: GymEnvironment | IsaacLabEnvironment
+    policy: ForeignPolicyFile, env: ForeignEnvironment
 ) -> list[tuple[float, int]]:
     first: dict[int, tuple[float, int]] = {}
     policy.reset()

@@ -31,7 +31,7 @@ from footwork.workflows.logs import Logs
 from footwork.workflows.progress import Progress
 from footwork.workflows.residuals import arm_of
 from footwork.workflows.run_folder import RunFolder
-from footwork.workflows.settings import flags_for
+from footwork.workflows.command_line import flags_for
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from footwork.formats.policy_file import Training
 from footwork.policies.sb3.actor import SB3Actor
 from footwork.sim2real import export, foreign_export
 from footwork.tasks import registry
-from footwork.tasks.adapters.foreign import GymEnvironment, GymSettings, is_foreign
+from footwork.tasks.adapters.gym import PREFIX, GymEnvironment, GymSettings
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.workflows.exporting import write_policy
@@ -58,7 +58,7 @@ def export_sb3(
     training = Training(seed=model.seed, steps=model.num_timesteps, learner=learner)
     task = registry.named(task) if isinstance(task, str) else task
     with torch_threads(1):
-        if isinstance(task, str) and is_foreign(task):
+        if isinstance(task, str) and task.startswith(PREFIX):
             with closing(GymEnvironment(task, GymSettings(), export.ROBOTS, 0)) as foreign:
                 _check(actor, model, normalizer, foreign, foreign.actions.low, foreign.actions.high)
                 contents = foreign_export.export(foreign, actor, training)

@@ -21,8 +21,7 @@ from footwork.formats.settings import Settings
 from footwork.policies import ALGOS
 from footwork.policies.bases import BaseSettings
 from footwork.tasks import registry
-from footwork.tasks.adapters.foreign import GymSettings, is_foreign
-from footwork.tasks.adapters.isaaclab import IsaacLabSettings, is_isaaclab
+from footwork.tasks.adapters import foreign
 from footwork.tasks.manipulation.residual import ResidualSettings, with_base
 from footwork.tasks.manipulation.settings import PickSettings
 from footwork.tasks.task import Task
@@ -129,12 +128,10 @@ def defaults(
 def _like(task: str, robot: str | None) -> tuple[str, Settings]:
     """The task whose recipes suit this one, and this one's own settings."""
     registry.check_named(task)
-    if is_foreign(task) or is_isaaclab(task):
+    if registry.is_foreign(task):
         if robot:
             raise UserError(f"{task} has no robot to replace; leave out --robot")
-        if is_isaaclab(task):
-            return recipes.ISAACLAB, IsaacLabSettings()
-        return recipes.GYMNASIUM, GymSettings()
+        return task.partition(":")[0] + ":", foreign.default_settings(task)  # its recipes go by the prefix
     settings = registry.default_settings(task, robot)
     if task in registry.FOR_ANY_ROBOT and robot:
         return "g1-walk" if len(robots.load(robot).feet) == 2 else "walk", settings
@@ -230,28 +227,6 @@ def cannot_change(key: str, old: Any, new: Any) -> UserError:
         f"a resumed run keeps its settings, but {key} was {old} and is now {new}; "
         "change only --steps, --threads or --device, or start a new run"
     )
-
-
-def command_line(settings: TrainSettings) -> str | None:
-    """The command that trains the same policy, with files by their names alone. None for a task object."""
-    if settings.env is None:
-        return None
-    residual = isinstance(settings, FinetuneSettings)
-    words = ["footwork", "finetune" if residual else "train", settings.task]
-    if settings.algo != recipes.default_algo(settings.task, residual):
-        words += ["--algo", settings.algo]
-    usual = defaults(settings.task, settings.algo, residual=residual, robot=settings.robot)
-    return shlex.join(words + flags_for(settings, usual))
-
-
-def flags_for(settings: Settings, usual: Settings) -> list[str]:
-    values = {key: value for key, (_, value) in differences(settings, usual).items() if key != motions.CLIPS}
-    changed = anonymous({"motion" if key == motions.FILES else key: x for key, x in values.items()})
-    return [
-        str(word)
-        for key, value in changed.items()
-        for word in (overrides.flag(key), *(value if isinstance(value, list) else [value]))
-    ]
 
 
 def build_task(settings: TrainSettings, given: Task | None = None, base: Base | None = None) -> Task:

@@ -22,9 +22,7 @@ from footwork.policies import ALGOS, Learner, ranks
 from footwork.policies.learner import overlaps
 from footwork.policies.overlap import share_threads
 from footwork.tasks import registry
-from footwork.tasks.adapters.foreign import GymEnvironment, GymSettings
-from footwork.tasks.adapters.isaaclab import IsaacLabEnvironment, IsaacLabSettings
-from footwork.tasks.adapters.isaaclab_tasks import open_environment
+from footwork.tasks.adapters.foreign import ForeignEnvironment, ForeignSettings, open_foreign
 from footwork.tasks.env import Env
 from footwork.tasks.manipulation.residual import Following
 from footwork.tasks.task import Task
@@ -32,8 +30,9 @@ from footwork.workflows import launching, machine, trained_with
 from footwork.workflows.exporting import export
 from footwork.workflows.logs import Logs
 from footwork.workflows.progress import Progress
+from footwork.workflows.run import Run, naming_the_remedy
 from footwork.workflows.run_folder import RunFolder
-from footwork.workflows.seeding import seed_buffer
+from footwork.workflows.buffer_seeding import seed_buffer
 from footwork.workflows.settings import (
     FinetuneSettings,
     TrainSettings,
@@ -47,9 +46,7 @@ from footwork.workflows.settings import (
 )
 from footwork.workflows.states import as_arrays, as_tensors
 
-log = logging.getLogger(__name__)
 
-CPU = torch.device("cpu")
 FREE_ON_RESUME = (
     "steps",
     "threads",
@@ -70,10 +67,6 @@ class Trained:
     seconds: float
     episode_return: float | None
     """The last one logged: of training episodes, with their exploration noise."""
-
-
-class Interrupted(KeyboardInterrupt):
-    """The run was asked to stop, and saved itself. The message says how to go on."""
 
 
 def train(
@@ -113,7 +106,7 @@ def saved_settings(out: Path | None) -> TrainSettings:
         raise UserError("--resume needs --out, the folder of the run")
     folder = RunFolder(out)
     if folder.saved():
-        with _naming_the_remedy(folder):
+        with naming_the_remedy(folder):
             newest = Checkpoint(folder.saved()[-1])
         return from_saved(newest.settings, newest.path)
     if not (folder.settings.is_file() and folder.logs.is_dir()):
@@ -168,142 +161,3 @@ def _checked_folder(settings: TrainSettings, out: Path | None, resume: bool) -> 
     return None if out is None else RunFolder(out)
 
 
-class Run:
-    """An environment and its learner. When to log and save depends on the step count alone."""
-
-    def __init__(
-        self,
-        settings: TrainSettings,
-        task: Task | None = None,
-        device: torch.device = CPU,
-        threads: int | None = None,
-    ) -> None:
-        self.settings, self._writes = settings, not ranks.index()
-        envs, seed = launching.own_share(settings.envs), launching.own_seed(settings.seed)
-        self.task: Task | None = None
-        self.env: Env | GymEnvironment | IsaacLabEnvironment
-        if isinstance(settings.env, GymSettings | IsaacLabSettings) and settings.backend != "auto":
-            raise UserError(f"{settings.task} brings its own simulator; leave out --backend")
-        if isinstance(settings.env, GymSettings):
-            self.env = GymEnvironment(settings.task, settings.env, envs, seed)
-        elif isinstance(settings.env, IsaacLabSettings):
-            self.env = open_environment(settings.task, settings.env, envs, seed)
-            self.env.stagger()
-        else:
-            self.task = build_task(settings, task)
-            if threads and overlaps(settings.learner):
-                threads = share_threads(threads, device)[0]
-            self.env = Env(
-                self.task, envs, backend=settings.backend, threads=threads, seed=seed, training=True
-            )
-            self.env.batches = ranks.count()
-        self.learner = ALGOS[settings.algo](
-            self.env, settings.learner, total_steps=settings.steps, seed=settings.seed, device=device
-        )
-        self.episode_return: float | None = None
-
-    def restore(self, folder: RunFolder) -> None:
-        """A run that died before its first checkpoint starts again."""
-        if not folder.saved():
-            return
-        with _naming_the_remedy(folder):
-            newest = Checkpoint(folder.saved()[-1])
-            state = as_tensors(newest.read())
-        done = state["learner"]["steps"]
-        if self.settings.steps < done and self.settings.steps != newest.settings["steps"]:
-            raise UserError(
-                f"{folder.path} has already trained for {done:,} steps; give --steps more than that"
-            )
-        warn_of_new_settings(self.settings, newest.settings, newest.path)
-        trained_with.check_unchanged(self.task, newest)
-        self.env.load_state_dict(state["env"])
-        self.learner.load_state_dict(state["learner"])
-        self.episode_return = state["episode_return"]
-        if ranks.index() and isinstance(self.env, Env):  # the checkpoint has the first rank's episodes alone
-            self.env.reseed(launching.own_seed(self.settings.seed + done))
-
-    def seed_buffer(self) -> None:
-        if isinstance(self.settings, FinetuneSettings) and self.settings.demos:
-            assert isinstance(self.env, Env) and isinstance(self.learner, Learner)
-            seed_buffer(self.learner, self.env, Path(self.settings.demos))
-
-    def save(self, folder: RunFolder) -> None:
-        if not self._writes:
-            return
-        state = {
-            "learner": self.learner.state_dict(),
-            "env": self.env.state_dict(),
-            "episode_return": self.episode_return,
-            "trained_with": trained_with.facts(self.task),
-        }
-        path = folder.checkpoint(self.learner.steps)
-        checkpoint.save(path, self.settings.model_dump(mode="json"), as_arrays(state))
-        folder.prune(self.settings.keep_checkpoints)
-
-    def learn(self, folder: RunFolder, progress: bool) -> None:
-        settings, learner = self.settings, self.learner
-        with machine.stop_requests() as stop:
-            logs = self._begin(folder) if self._writes else None
-            with Progress(learner.steps, settings.steps, shown=progress) as bar:
-                while learner.steps < settings.steps:
-                    stopping = self._iterate(folder, logs, stop.is_set)
-                    bar.update(learner.steps, self.episode_return)
-                    if stopping:
-                        break
-        if ranks.any_of(stop.is_set()):
-            raise Interrupted(self._how_to_go_on(folder))
-
-    def _begin(self, folder: RunFolder) -> Logs:
-        settings, steps = self.settings, self.learner.steps
-        settings_file.write(folder.settings, settings.model_dump(mode="json"))
-        planner = self.task and self.task.planner
-        if isinstance(planner, Following) and isinstance(planner.base, BaseFile):
-            write_bytes(folder.base, planner.base.path.read_bytes())  # the pair travels together
-        logs = Logs(folder.logs, steps)
-        if self.task and is_imported(settings.robot):
-            folder.keep_robot(self.task.robot.mjcf.parent)
-        verb = f"resuming at step {steps:,}" if folder.saved() else "training"
-        log.info("%s: %s with %s, in %s", verb, settings.task, settings.algo, folder.path)
-        return logs
-
-    def _how_to_go_on(self, folder: RunFolder) -> str:
-        settings, out = self.settings, str(folder.path)
-        verb = "finetune" if isinstance(settings, FinetuneSettings) else "train"
-        command = shlex.join(["footwork", verb, registry.as_given(settings.task), "--out", out, "--resume"])
-        how = command if settings.env else f"train(task, out={out!r}, resume=True)"
-        return f"saved at step {self.learner.steps:,}; to go on: {how}"
-
-    def _iterate(self, folder: RunFolder, logs: Logs | None, stop_requested: Callable[[], bool]) -> bool:
-        settings, before = self.settings, self.learner.steps
-        try:
-            metrics = self.learner.iterate()
-        except BaseFailure as error:
-            self.save(folder)
-            raise BaseFailure(f"{error}; {self._how_to_go_on(folder)}") from error
-        steps, stopping = self.learner.steps, ranks.any_of(stop_requested())
-        finished = steps >= settings.steps
-        logged = steps // settings.log_steps > before // settings.log_steps
-        if logged:
-            self._log(logs, metrics)
-        if stopping or finished or steps // settings.checkpoint_steps > before // settings.checkpoint_steps:
-            self.save(folder)
-        if finished and not logged:  # after saving, so that an extended run averages as an unbroken one does
-            self._log(logs, metrics)
-        return stopping
-
-    def _log(self, logs: Logs | None, metrics: dict[str, float]) -> None:
-        figures = self.env.report() | {f"learner/{name}": x for name, x in metrics.items()}
-        self.episode_return = figures.get("episode/return", self.episode_return)
-        if logs:
-            logs.write(self.learner.steps, figures)
-
-
-@contextmanager
-def _naming_the_remedy(folder: RunFolder) -> Iterator[None]:
-    try:
-        yield
-    except DamagedCheckpoint as error:
-        then = "goes on from the one before" if len(folder.saved()) > 1 else "starts the run again"
-        if len(folder.saved()) == 1 and folder.policy.exists():
-            raise DamagedCheckpoint(error.path, "restore it from a copy, or start a new run") from error
-        raise DamagedCheckpoint(error.path, f"delete it, and --resume {then}") from error

@@ -18,7 +18,7 @@ from footwork.tasks.env import Env
 from footwork.tasks.manipulation.residual import ResidualSettings, with_base
 from footwork.workflows import finetuning
 from footwork.workflows import settings as run_settings
-from footwork.workflows.training import Run
+from footwork.workflows.run import Run
 from tests.tasks.toys import need_gl
 
 SMALL = {"envs": 2, "threads": 1, "episodes": 0, "progress": False, "env": {"episode_s": 0.7}}

@@ -11,7 +11,7 @@ import footwork
 from footwork.policies import ranks
 from footwork.policies.normalizer import Normalizer
 from footwork.tasks.interface import Mirror
-from footwork.workflows.training import Run
+from footwork.workflows.run import Run
 from tests.workflows.aim import AIM, RECIPES
 from tests.workflows.runs import train_arm
 

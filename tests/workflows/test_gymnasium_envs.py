@@ -12,7 +12,7 @@ from gymnasium.spaces import Box, Dict
 import footwork
 from footwork.cli import main
 from footwork.formats.foreign_policy import ForeignPolicyFile
-from footwork.tasks.adapters.foreign import GymEnvironment, GymSettings
+from footwork.tasks.adapters.gym import GymEnvironment, GymSettings
 from tests.workflows.aim import AIM, RECIPES, error_of
 
 

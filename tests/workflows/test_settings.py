@@ -4,7 +4,8 @@ from footwork.formats.overrides import flatten
 from footwork.policies import ALGOS, LEARNERS
 from footwork.tasks.registry import FOR_ANY_ROBOT, TASKS
 from footwork.workflows import recipes
-from footwork.workflows.settings import command_line, defaults, from_saved, resolve
+from footwork.workflows.command_line import command_line
+from footwork.workflows.settings import defaults, from_saved, resolve
 
 
 @pytest.mark.parametrize("algo", LEARNERS)
@@ -16,7 +17,7 @@ def test_every_recipe_takes_the_preset_and_survives_saving(task, algo, tmp_path)
 
 
 def test_recipes_name_real_tasks_and_learners():
-    for task, algo in [*recipes.RECIPES, *recipes.ALGOS.items()]:
+    for task, algo in [*recipes.RECIPES, *recipes.DEFAULT_ALGOS.items()]:
         assert task in (*TASKS, *FOR_ANY_ROBOT, recipes.GYMNASIUM, recipes.ISAACLAB) and algo in ALGOS
 
 

@@ -17,7 +17,7 @@ from footwork.formats.checkpoint import Checkpoint
 from footwork.policies import LEARNERS
 from footwork.sim2real import export as exporting
 from footwork.tasks.randomization import Ramp, Randomizer
-from footwork.workflows.training import Interrupted
+from footwork.workflows.run import Interrupted
 from tests.sim2real.arm import MJCF, reach
 from tests.workflows.runs import QUICK, curves, files, newest, train_arm
 

@@ -1,1 +1,1 @@
-"""Tasks as Gymnasium and Stable-Baselines3 environments."""
+"""Our tasks as other libraries' environments, and theirs as ones that our learners can train on."""

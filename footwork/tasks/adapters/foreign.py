@@ -1,135 +1,33 @@
-"""Someone else's Gymnasium environment, as one that our learners can train on."""
+"""Another library's environment, whichever of them a task's name asks for."""
 
-import json
-from collections import defaultdict
-from functools import partial
-from typing import Any
-
-import gymnasium
-import numpy as np
 import torch
-from gymnasium.spaces import Box, flatdim, flatten
-from gymnasium.wrappers.utils import RunningMeanStd
-from pydantic import Field
-from torch import Tensor
 
-from footwork.errors import UserError
-from footwork.formats.settings import Settings
-from footwork.robots.quiet import without_warnings
-from footwork.tasks.interface import Observations, Spaces, Step
+from footwork.tasks.adapters import isaaclab
+from footwork.tasks.adapters.gym import GymEnvironment, GymSettings
+from footwork.tasks.adapters.isaaclab import IsaacLabEnvironment, IsaacLabSettings
+from footwork.tasks.adapters.isaaclab_tasks import open_environment
 
-PREFIX = "gym:"
+ForeignSettings = GymSettings | IsaacLabSettings
+ForeignEnvironment = GymEnvironment | IsaacLabEnvironment
 
-
-class GymSettings(Settings):
-    options: str = "{}"
-    """Arguments for gymnasium.make, as a JSON object."""
-    reward_gamma: float = Field(default=0.0, ge=0, lt=1)
-    """Above 0, the learner's rewards are divided by the spread of the returns at this discount."""
+CPU = torch.device("cpu")
 
 
-def is_foreign(task: str) -> bool:
-    return task.startswith(PREFIX)
+def library_of(task: str) -> str:
+    return "isaaclab" if task.startswith(isaaclab.PREFIX) else "gymnasium"
 
 
-class GymEnvironment:
-    """Observations are flattened, and actions of -1 to 1 span the environment's own bounds."""
-
-    device = torch.device("cpu")
-
-    def __init__(self, task: str, settings: GymSettings, num_envs: int, seed: int) -> None:
-        self.name, self.num_envs, self._gamma = task, num_envs, settings.reward_gamma
-        make = partial(_make, task.removeprefix(PREFIX), settings.options)
-        self._envs = [make()]
-        with without_warnings():  # the first has given them
-            self._envs += [make() for _ in range(num_envs - 1)]
-        self._seen, self.actions = self._envs[0].observation_space, _bounded(self._envs[0], task)
-        if not self._seen.is_np_flattenable:
-            raise UserError(f"{task} observes {self._seen}, which is no vector; wrap it so that it is")
-        size = flatdim(self._seen)
-        self.spaces = Spaces(size, size, flatdim(self.actions))
-        self.ended: dict[int, tuple[float, int]] = {}
-        """The return and the length of each episode that the last step ended."""
-        self._spread, self._figures = RunningMeanStd(), defaultdict[str, list[float]](list)
-        self.reset(seed)
-
-    def reset(self, seed: int) -> None:
-        seeds = np.random.SeedSequence(seed).generate_state(self.num_envs).tolist()
-        rows = [self._flat(env.reset(seed=seed)[0]) for env, seed in zip(self._envs, seeds)]
-        self.observations = _observations(np.stack(rows))
-        self._returns, self._lengths, self._discounted = np.zeros((3, self.num_envs))
-
-    def step(self, action: Tensor) -> Step:
-        low, high = self.actions.low.ravel(), self.actions.high.ravel()
-        return self.drive(low + (action.numpy(force=True).clip(-1, 1) + 1) / 2 * (high - low))
-
-    def drive(self, actions: np.ndarray) -> Step:
-        """Step with actions in the environment's own units, such as a policy file's."""
-        actions = actions.reshape(-1, *self.actions.shape).astype(self.actions.dtype)
-        seen, *others, _ = zip(*(env.step(action) for env, action in zip(self._envs, actions)))
-        final, reward = np.stack([self._flat(x) for x in seen]), np.array(others[0], float)
-        faulty = ~(np.isfinite(final).all(1) & np.isfinite(reward))
-        final[faulty], reward[faulty] = 0, 0
-        terminated = np.array(others[1], bool) | faulty
-        truncated, following = np.array(others[2], bool) & ~terminated, final.copy()
-        self._returns += reward
-        self._lengths += 1
-        scaled, self.ended = self._scaled(reward), {}
-        for i in np.flatnonzero(terminated | truncated).tolist():
-            self.ended[i] = float(self._returns[i]), int(self._lengths[i])
-            for name, value in zip(("return", "steps", "faulty"), (*self.ended[i], faulty[i])):
-                self._figures[f"episode/{name}"].append(value)
-            self._returns[i] = self._lengths[i] = self._discounted[i] = 0
-            following[i] = self._flat(self._envs[i].reset()[0])
-        self.observations = _observations(following)
-        flags = torch.from_numpy(terminated), torch.from_numpy(truncated)
-        return Step(self.observations, torch.from_numpy(scaled).float(), *flags, _observations(final))
-
-    def report(self) -> dict[str, float]:
-        """Means over the episodes that ended since the last report."""
-        report = {name: float(np.mean(values)) for name, values in self._figures.items()}
-        self._figures.clear()
-        return report
-
-    def state_dict(self) -> dict[str, Any]:
-        """Gymnasium cannot save an episode, so a resumed run starts new ones."""
-        return {name: float(getattr(self._spread, name)) for name in ("mean", "var", "count")}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self._spread).update(state)
-
-    def close(self) -> None:
-        for env in self._envs:
-            env.close()
-
-    def _flat(self, observation: Any) -> np.ndarray:
-        return np.asarray(flatten(self._seen, observation), np.float32)
-
-    def _scaled(self, reward: np.ndarray) -> np.ndarray:
-        if not self._gamma:
-            return reward
-        self._discounted = self._gamma * self._discounted + reward
-        self._spread.update(self._discounted)
-        return np.asarray(reward / np.sqrt(self._spread.var + 1e-8)).clip(-10, 10)
+def default_settings(task: str) -> ForeignSettings:
+    return IsaacLabSettings() if library_of(task) == "isaaclab" else GymSettings()
 
 
-def _observations(rows: np.ndarray) -> Observations:
-    return Observations(*(torch.tensor(rows).nan_to_num_(0, 0, 0),) * 2)
-
-
-def _make(name: str, options: str) -> gymnasium.Env:
-    try:
-        return gymnasium.make(name, **json.loads(options))
-    except json.JSONDecodeError as error:
-        raise UserError(f"env.options is not JSON ({error}); write it as '{{\"name\": 1}}'") from error
-    except (gymnasium.error.Error, ModuleNotFoundError, TypeError) as error:
-        raise UserError(f"Gymnasium cannot make {name}: {' '.join(str(error).split())[:400]}") from error
-
-
-def _bounded(env: gymnasium.Env, task: str) -> Box:
-    space = env.action_space
-    if not (isinstance(space, Box) and np.issubdtype(space.dtype, np.floating)):
-        raise UserError(f"{task} has the actions {space}; footwork's learners need continuous ones, a Box")
-    if not space.is_bounded():
-        raise UserError(f"{task} has actions without bounds; give its Box a finite low and high")
-    return space
+def open_foreign(
+    task: str, settings: ForeignSettings, num_envs: int, seed: int, *, training: bool = False
+) -> ForeignEnvironment:
+    """Its tensors are on the CPU, where a policy file runs. For training they stay where they are made."""
+    if isinstance(settings, GymSettings):
+        return GymEnvironment(task, settings, num_envs, seed)
+    env = open_environment(task, settings, num_envs, seed, None if training else CPU)
+    if training:
+        env.stagger()
+    return env

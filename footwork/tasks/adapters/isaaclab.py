@@ -30,10 +30,6 @@ class IsaacLabSettings(Settings):
     """Those that the critic gets. An environment without this group gives it the policy's."""
 
 
-def is_isaaclab(task: str) -> bool:
-    return task.startswith(PREFIX)
-
-
 class IsaacLabEnvironment:
     """Around a ManagerBasedRLEnv or a DirectRLEnv. Tensors stay on its device, unless `device` is given."""
 

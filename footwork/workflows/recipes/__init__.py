@@ -8,7 +8,7 @@ from footwork.workflows.recipes.foreign import GYMNASIUM, ISAACLAB
 __all__ = ["GYMNASIUM", "ISAACLAB", "RESIDUALS", "Recipe", "default_algo", "recipe"]
 
 RECIPES = foreign.RECIPES | arm.RECIPES | hand.RECIPES | tracking.RECIPES | walking.RECIPES
-ALGOS = {"so101-pick": "td3"}
+DEFAULT_ALGOS = {"so101-pick": "td3"}
 """For tasks whose default learner is not the fallback."""
 FALLBACK_ALGO = "ppo"
 RESIDUAL_ALGO = "td3"
@@ -48,7 +48,7 @@ FALLBACK = Recipe(steps=4_000_000, envs=1024)
 
 
 def default_algo(task: str, residual: bool = False) -> str:
-    return RESIDUAL_ALGO if residual else ALGOS.get(task, FALLBACK_ALGO)
+    return RESIDUAL_ALGO if residual else DEFAULT_ALGOS.get(task, FALLBACK_ALGO)
 
 
 def recipe(task: str, algo: str) -> Recipe:
