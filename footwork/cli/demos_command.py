@@ -2,9 +2,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from pydantic import Field
-from pydantic.fields import FieldInfo
 
-from footwork.cli.flags import Options, parse, without_flags
+from footwork.cli.env_flags import env_changes, without_env
+from footwork.cli.flags import Options, parse
 from footwork.cli.output import report
 from footwork.workflows.recipes import DEMONSTRATIONS
 
@@ -30,12 +30,11 @@ class Demos(Options):
 
 
 def run(args: list[str]) -> None:
-    options, _ = parse("demos", Demos, without_flags(args, lambda flag: flag.startswith("--env.")))
+    options, _ = parse("demos", Demos, without_env(args))
     from footwork.tasks import registry
     from footwork.workflows.demonstrating import demonstrate
 
-    _, given = parse("demos", Demos, args, {"env": (FieldInfo(), registry.entry(options.task).settings)})
-    env = {key.removeprefix("env."): value for key, value in given.items()}
+    env = env_changes("demos", Demos, args, registry.entry(options.task).settings)
     done = demonstrate(**options.model_dump(exclude={"as_json"}), env=env)
     text = (
         f"Wrote {done.episodes} episodes of {done.steps:,} steps, from {done.tries} tries, to {done.folder}"

@@ -51,7 +51,7 @@ class Deploy(Options):
     """For an emulator on a busy computer: the seconds to wait for a state, or for the policy."""
 
 
-def run(args: list[str]) -> None:
+def run(args: list[str]) -> int:
     name = value_of("--driver", args)
     if name is None and not {"-h", "--help"} & set(args):
         raise UserError(f"`footwork deploy` needs --driver; choose from: {', '.join(DRIVERS)}")
@@ -74,8 +74,7 @@ def run(args: list[str]) -> None:
     if options.excite and not options.dry_run:
         lines.append(f"To fit the simulation to it: footwork identify {result.log}")
     report(options, result._asdict(), "\n".join(lines))
-    if result.fault:
-        raise SystemExit(1)
+    return 1 if result.fault else 0
 
 
 def _commands(options: Deploy, info: PolicyInfo) -> CommandSource | Literal["keyboard"] | None:

@@ -21,7 +21,7 @@ class Inspect(ArmSettings, Options):
     """Write a .png of what a base would get from each camera, beside what it got in training."""
 
 
-def run(args: list[str]) -> None:
+def run(args: list[str]) -> int:
     options, _ = parse("inspect", Inspect, args)
     from footwork.workflows.inspecting import inspect
 
@@ -38,8 +38,7 @@ def run(args: list[str]) -> None:
         lines.append(f"Wrote {written}" if written else f"{options.out} is not written until all is well")
     rows = [x._asdict() | {"passed": x.passed} for x in findings]
     report(options, {"passed": passed, "checks": rows, "rig": written}, "\n".join(lines))
-    if not passed:
-        raise SystemExit(1)
+    return 0 if passed else 1
 
 
 def _ask(words: str) -> None:

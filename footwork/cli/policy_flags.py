@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import Field
-from pydantic.fields import FieldInfo
 
-from footwork.cli.flags import Options, parse, without_flags
+from footwork.cli.env_flags import env_changes, without_env
+from footwork.cli.flags import Options, parse
 from footwork.errors import UserError
-from footwork.formats import overrides, recording
+from footwork.formats import deploy_log, recording
 from footwork.formats.motion import is_motion
 
 
@@ -33,13 +33,13 @@ P = TypeVar("P", bound=PolicyOptions)
 
 def parse_with_env(command: str, cls: type[P], args: list[str]) -> tuple[P, dict[str, Any]]:
     """The options, and any --env flags as changes to the task's settings, which the policy file names."""
-    own = without_flags(args, lambda flag: flag.startswith("--env."))
+    own = without_env(args)
     options, _ = parse(command, cls, own)
     told = {} if options.instruction is None else {"instruction": options.instruction}
     if own == args and not told:
         return options, {}
-    if options.policy.endswith(recording.SUFFIX):
-        raise UserError("a recording is shown as it is; leave out the --env flags, or give a policy")
+    if options.policy.endswith((recording.SUFFIX, deploy_log.SUFFIX)):
+        raise UserError("a recording or a log is shown as it is; leave out the --env flags, or give a policy")
     if is_motion(options.policy) and Path(options.policy).is_file():
         raise UserError(
             "a clip has no settings; leave out --instruction and the --env flags, or give a policy"
@@ -52,7 +52,4 @@ def parse_with_env(command: str, cls: type[P], args: list[str]) -> tuple[P, dict
         defaults = task_settings(open_file(options.policy), options.task, options.robot)
     except IsForeign:
         defaults = default_settings(options.task or "")
-    _, given = parse(command, cls, args, {"env": (FieldInfo(), defaults)})
-    changes = {key.removeprefix("env."): value for key, value in given.items()} | told
-    overrides.apply(defaults, changes, lambda key: overrides.flag(f"env.{key}"))  # to name a bad one's flag
-    return options, changes
+    return options, env_changes(command, cls, args, defaults, told)

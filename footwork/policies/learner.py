@@ -4,7 +4,6 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -21,6 +20,7 @@ from footwork.policies.networks import NetworkSettings
 from footwork.policies.overlap import Overlap
 from footwork.policies.state import State, copy_of, load_into, tensors_of
 from footwork.policies.symmetry import Layout
+from footwork.policies.threads import torch_threads
 from footwork.tasks.interface import Environment, Observations, Spaces, Step
 
 LARGE_BYTES = 10**8
@@ -129,12 +129,12 @@ class Learner(Trainer[S]):
         self._steps_to_learn_from = self.steps
         self._publish()
         metrics = self._overlap.run(self._run_collect, self._run_learn)
-        with one_thread():
+        with torch_threads(1):
             self._hand_over()
         return metrics
 
     def _run_collect(self) -> None:
-        with torch.no_grad(), one_thread():
+        with torch.no_grad(), torch_threads(1):
             self._collect()
 
     def _run_learn(self) -> dict[str, float]:
@@ -252,14 +252,3 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Idle OpenMP workers would spin on the cores that the physics needs."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

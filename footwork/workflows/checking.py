@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from footwork import robots
 from footwork.errors import UserError
 from footwork.formats.policy_file import GraphFile, PolicyFile
+from footwork.physics import available_cores
 from footwork.robots import Robot
 from footwork.robots.quiet import without_warnings
 from footwork.sim2real.check import scene
@@ -72,7 +72,7 @@ def check(
         if levels and nominal.failure is None:
             log.info("The nominal case passes. Searching for the limits of %s", ", ".join(exercise.axes))
             trained = trained_ranges(info, ours)
-            threads = threads or os.cpu_count() or 1
+            threads = threads or available_cores()
             margins = sweep(exercise, nominal, trained, levels=levels, threads=threads, usual=usual)
     result = Check(
         info.task, where, seed, trials, exercise.error_name, exercise.error_limit, nominal, margins

@@ -29,5 +29,3 @@ def flags_for(settings: Settings, usual: Settings) -> list[str]:
         for key, value in changed.items()
         for word in (overrides.flag(key), *(value if isinstance(value, list) else [value]))
     ]
-
-

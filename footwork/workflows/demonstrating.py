@@ -12,12 +12,12 @@ import torch
 from footwork.errors import UserError
 from footwork.formats import overrides
 from footwork.formats.demonstration import COMMAND, QPOS, Demonstration
+from footwork.policies.threads import torch_threads
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.tasks.vision.cameras import photograph
-from footwork.workflows.machine import torch_threads
 from footwork.workflows.policy_source import open_file, task_for
 from footwork.workflows.recipes import DEMONSTRATIONS
 from footwork.workflows.residuals import arm_of

@@ -14,12 +14,12 @@ from footwork.formats.base_policy import Base
 from footwork.formats.foreign_policy import ForeignPolicyFile
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import GraphFile, IsForeign
+from footwork.policies.threads import torch_threads
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.adapters.foreign import library_of
 from footwork.tasks.task import Task
 from footwork.workflows import foreign_evaluation, intervals
 from footwork.workflows.intervals import Estimate
-from footwork.workflows.machine import torch_threads
 from footwork.workflows.policy_source import open_file, task_for
 
 MOST_AT_ONCE = 1024
@@ -69,7 +69,7 @@ def evaluate(
 
 def score(file: GraphFile | None, chosen: Task, episodes: int, seed: int, backend: str | None) -> Evaluation:
     rounds = -(-episodes // MOST_AT_ONCE)
-    with torch_threads(1):  # idle torch threads would spin on the cores that the physics needs
+    with torch_threads(1):
         robots = SimulatedRobots(file, chosen, -(-episodes // rounds), backend=backend, seed=seed)
         results = [_one_episode_each(robots) for _ in range(rounds)]
     values = {name: np.concatenate([result[name] for result in results])[:episodes] for name in results[0]}

@@ -3,13 +3,12 @@
 from contextlib import closing
 from pathlib import Path
 
-import torch
-
 from footwork.errors import UserError
 from footwork.formats.atomic import write_bytes
 from footwork.formats.checkpoint import Checkpoint
 from footwork.formats.policy_file import Training, anonymous
 from footwork.policies import ALGOS
+from footwork.policies.threads import torch_threads
 from footwork.sim2real import export as sim2real
 from footwork.sim2real import foreign_export
 from footwork.tasks import registry
@@ -19,13 +18,8 @@ from footwork.tasks.task import Task
 from footwork.tasks.tracking.settings import TrackSettings
 from footwork.workflows import trained_with
 from footwork.workflows.command_line import command_line
-from footwork.workflows.machine import torch_threads
 from footwork.workflows.run_folder import RunFolder
-from footwork.workflows.settings import (
-    build_task,
-    from_saved,
-    is_imported,
-    warn_of_new_settings)
+from footwork.workflows.settings import build_task, from_saved, is_imported, warn_of_new_settings
 from footwork.workflows.states import as_tensors
 
 

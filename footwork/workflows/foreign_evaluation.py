@@ -5,7 +5,6 @@ from contextlib import closing
 from typing import Any
 
 import numpy as np
-import torch
 
 from footwork.errors import UserError
 from footwork.formats import overrides
@@ -44,9 +43,7 @@ def score(
     return name, {"return": intervals.mean(returns), "episode_steps": intervals.mean(lengths)}
 
 
-def _one_episode_each(
-    policy: ForeignPolicyFile, env: ForeignEnvironment
-) -> list[tuple[float, int]]:
+def _one_episode_each(policy: ForeignPolicyFile, env: ForeignEnvironment) -> list[tuple[float, int]]:
     first: dict[int, tuple[float, int]] = {}
     policy.reset()
     for _ in range(LONGEST_STEPS):

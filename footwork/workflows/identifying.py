@@ -10,6 +10,7 @@ import numpy as np
 from footwork import robots
 from footwork.errors import UserError, unknown
 from footwork.formats.deploy_log import DeployLog, read_log
+from footwork.policies.threads import torch_threads
 from footwork.robots import Robot
 from footwork.sim2real.identification import fitting
 from footwork.sim2real.identification.estimates import Estimate, TaskRanges, estimates
@@ -19,7 +20,6 @@ from footwork.sim2real.identification.unknowns import unknowns_of
 from footwork.sim2real.identification.windows import STEP_S, Windows, cut
 from footwork.tasks import registry
 from footwork.workflows import new_files
-from footwork.workflows.machine import torch_threads
 
 logger = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ def identify(
     usual |= {name: sum(bounds) / 2 for name, bounds in ranges.defaults.items()}
     usual["delay"] = max(usual["delay"] - latency_ms, 0.0)
     logger.info("Replaying %d windows of %s", len(fitted), log)
-    with torch_threads(1):  # idle torch threads would spin on the cores that the physics needs
+    with torch_threads(1):
         fit = fitting.refine(replay, fitted, fitting.search(replay, fitted, candidates, seed))
         after = fitting.prediction_errors(replay, scored, fit.values)
         unfitted = Replay(robot, {}, backend, threads)

@@ -22,16 +22,17 @@ from footwork.formats.text_encoder import DEFAULT_ENCODER, TextEncoder
 from footwork.physics import available_cores
 from footwork.policies.frames import Frames
 from footwork.policies.imitation import Imitation, ImitationSettings
+from footwork.policies.threads import torch_threads
 from footwork.policies.triton_import import import_triton_safely
 from footwork.sim2real.base_export import export_base
 from footwork.sim2real.export import describe
 from footwork.tasks import registry
 from footwork.workflows import machine
+from footwork.workflows.command_line import flags_for
 from footwork.workflows.logs import Logs
 from footwork.workflows.progress import Progress
 from footwork.workflows.residuals import arm_of
 from footwork.workflows.run_folder import RunFolder
-from footwork.workflows.command_line import flags_for
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +91,7 @@ def imitate(
     import_triton_safely()  # torch's optimizers import it
     learning = Imitation(frames, embeddings, settings, seed=settings.seed, device=device)
     losses: list[float] = []
-    with folder.held(), machine.torch_threads(settings.threads or available_cores()):
+    with folder.held(), torch_threads(settings.threads or available_cores()):
         folder.check_free()
         settings_file.write(folder.settings, settings.model_dump(mode="json"))
         logs = Logs(folder.logs, 0)

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 _Z = 1.959964
-_FEW = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776}
 
 
 class Estimate(NamedTuple):
@@ -20,7 +20,7 @@ def mean(values: np.ndarray) -> Estimate:
     count, centre = len(values), float(values.mean(dtype=np.float64))
     if count < 2:
         return Estimate(centre, None)
-    half = _student(count - 1) * float(values.std(ddof=1, dtype=np.float64)) / math.sqrt(count)
+    half = float(stdtrit(count - 1, 0.975) * values.std(ddof=1, dtype=np.float64)) / math.sqrt(count)
     return Estimate(centre, (centre - half, centre + half))
 
 
@@ -30,9 +30,3 @@ def rate(hits: int, count: int) -> Estimate:
     centre = (share + weight / 2) / (1 + weight)
     half = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
     return Estimate(share, (centre - half if hits else 0.0, centre + half if hits < count else 1.0))
-
-
-def _student(freedom: int) -> float:
-    """The 97.5% quantile. From 5 degrees of freedom on, this series is right to 0.1%."""
-    terms = (_Z, 2.3723, 2.8225, 2.5558, 1.5895)
-    return _FEW.get(freedom) or sum(term / freedom**power for power, term in enumerate(terms))

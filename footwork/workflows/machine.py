@@ -1,4 +1,4 @@
-"""What a run takes from the process and the computer: a device, threads and signals."""
+"""What a run takes from the process and the computer: a device, and signals."""
 
 import re
 import signal
@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import torch
 
 from footwork.errors import UserError
+from footwork.signals import handling
 
 
 def find_device(name: str) -> torch.device:
@@ -21,23 +22,8 @@ def find_device(name: str) -> torch.device:
 
 
 @contextmanager
-def torch_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
-@contextmanager
 def stop_requests() -> Iterator[threading.Event]:
     """Ctrl-C and SIGTERM only set the event, so that the work can stop where its state is whole."""
     stop = threading.Event()
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
-    try:
+    with handling(lambda *_: stop.set(), signal.SIGINT, signal.SIGTERM):
         yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

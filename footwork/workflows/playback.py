@@ -12,15 +12,17 @@ import torch
 
 from footwork import replay
 from footwork.errors import UserError
+from footwork.formats import deploy_log
 from footwork.formats.motion import is_motion
 from footwork.formats.recording import SUFFIX, Recording
+from footwork.policies.threads import torch_threads
 from footwork.robots.posing import posed
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.tasks.vision.cameras import photograph
 from footwork.workflows.clips import record_motion
-from footwork.workflows.machine import torch_threads
+from footwork.workflows.log_playback import recording_of
 from footwork.workflows.policy_source import open_file, task_for
 
 log = logging.getLogger(__name__)
@@ -88,7 +90,7 @@ def record(
 
 
 def play(source: Recording | Path | str, save: Path | str | None = None, **options: Any) -> Recording:
-    """Open Rerun on a recording, or on a policy that is recorded with `record`'s options.
+    """Open Rerun on a recording, a log, a clip, or a policy that is recorded with `record`'s options.
 
     Given `save`, only write that .rrd file, which needs no display.
     """
@@ -100,13 +102,20 @@ def play(source: Recording | Path | str, save: Path | str | None = None, **optio
 
 
 def load_or_record(source: Recording | Path | str, **options: Any) -> Recording:
-    if not isinstance(source, Recording) and is_motion(source):
-        return record_motion(source, **options)
-    if not isinstance(source, Recording) and Path(source).suffix != SUFFIX:
-        return record(source, **options)
+    """From a recording, a robot's log, a motion clip or a policy."""
+    is_log = False
+    if not isinstance(source, Recording):
+        if is_motion(source) and not Path(source).is_dir():
+            return record_motion(source, **options)
+        is_log = Path(source).suffix == deploy_log.SUFFIX
+        if not is_log and Path(source).suffix != SUFFIX:
+            return record(source, **options)
     if options:
-        raise UserError(f"a recording is shown as it is; leave out {', '.join(options)}, or give a policy")
-    return source if isinstance(source, Recording) else Recording.load(Path(source))
+        kind = "log" if is_log else "recording"
+        raise UserError(f"a {kind} is shown as it is; leave out {', '.join(options)}, or give a policy")
+    if isinstance(source, Recording):
+        return source
+    return recording_of(source) if is_log else Recording.load(Path(source))
 
 
 def _moment(env: Env) -> dict[str, torch.Tensor]:

@@ -1,6 +1,5 @@
 """Joining a base policy to a task."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +8,11 @@ from footwork.formats import overrides
 from footwork.formats.base_file import BaseFile
 from footwork.formats.base_policy import Base
 from footwork.formats.lerobot_units import Arm
-from footwork.formats.locating import SHIPPED, find_base
 from footwork.formats.policy_file import GraphFile
-from footwork.policies.bases import BaseSettings, open_base
+from footwork.policies.bases import BaseSettings, base_of, open_base
 from footwork.robots import Robot
 from footwork.tasks.manipulation.residual import ResidualSettings, with_base
 from footwork.tasks.task import Task
-
-log = logging.getLogger(__name__)
 
 
 def arm_of(robot: Robot) -> Arm:
@@ -24,12 +20,7 @@ def arm_of(robot: Robot) -> Arm:
 
 
 def base_for(robot: Robot, source: Path | str, settings: BaseSettings) -> Base:
-    """As `open_base`, and `shipped` for the one that comes with footwork."""
-    source = SHIPPED / "so101-pick-base.onnx" if source == "shipped" else source
-    base = open_base(str(source), arm_of(robot), settings)
-    if isinstance(base, BaseFile) and list(base.info.joint_names) != robot.joint_names:
-        raise UserError(f"{base.name} is for {base.info.robot}, whose joints are not those of {robot.name}")
-    return base
+    return open_base(str(source), arm_of(robot), settings)
 
 
 def with_its_base(task: Task, policy: GraphFile, base: Base | Path | str | None) -> Task:
@@ -41,14 +32,9 @@ def with_its_base(task: Task, policy: GraphFile, base: Base | Path | str | None)
         return task
     if trained is None:
         raise UserError(f"{policy.name} is not a residual, so it has no base; leave out --base")
-    if base is None or isinstance(base, Path | str):
-        source = find_base(Path(policy.name), policy.info) if base is None else base
-        base = base_for(task.robot, source, overrides.apply(BaseSettings(), trained.settings))
-    if isinstance(base, BaseFile) and base.sha256 != trained.sha256:
-        log.warning("%s was trained on another base than %s", policy.name, base.name)
     settings: dict[str, Any] = {
         "bound": round(max(trained.bound) / task.robot.action_range.max(), 6),
         "sees": "features" if "base_features" in policy.inputs else "objects",
         "follow_steps": trained.follow_steps,
     }
-    return with_base(task, base, overrides.apply(ResidualSettings(), settings))
+    return with_base(task, base_of(policy, base), overrides.apply(ResidualSettings(), settings))

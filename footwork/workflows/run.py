@@ -2,12 +2,9 @@
 
 import logging
 import shlex
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -17,7 +14,6 @@ from footwork.formats.atomic import write_bytes
 from footwork.formats.base_file import BaseFile
 from footwork.formats.base_policy import BaseFailure
 from footwork.formats.checkpoint import Checkpoint, DamagedCheckpoint
-from footwork.physics import available_cores
 from footwork.policies import ALGOS, Learner, ranks
 from footwork.policies.learner import overlaps
 from footwork.policies.overlap import share_threads
@@ -27,20 +23,15 @@ from footwork.tasks.env import Env
 from footwork.tasks.manipulation.residual import Following
 from footwork.tasks.task import Task
 from footwork.workflows import launching, machine, trained_with
-from footwork.workflows.exporting import export
+from footwork.workflows.buffer_seeding import seed_buffer
 from footwork.workflows.logs import Logs
 from footwork.workflows.progress import Progress
 from footwork.workflows.run_folder import RunFolder
-from footwork.workflows.buffer_seeding import seed_buffer
 from footwork.workflows.settings import (
     FinetuneSettings,
     TrainSettings,
     build_task,
-    cannot_change,
-    differences,
-    from_saved,
     is_imported,
-    resolve,
     warn_of_new_settings,
 )
 from footwork.workflows.states import as_arrays, as_tensors

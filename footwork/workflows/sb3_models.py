@@ -17,13 +17,13 @@ from stable_baselines3.common.vec_env import VecNormalize
 from footwork.errors import UserError
 from footwork.formats.policy_file import Training
 from footwork.policies.sb3.actor import SB3Actor
+from footwork.policies.threads import torch_threads
 from footwork.sim2real import export, foreign_export
 from footwork.tasks import registry
 from footwork.tasks.adapters.gym import PREFIX, GymEnvironment, GymSettings
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.workflows.exporting import write_policy
-from footwork.workflows.machine import torch_threads
 
 _KINDS: dict[str, Any] = {"clip_range": PPO, "gae_lambda": A2C, "target_entropy": SAC, "policy_delay": TD3}
 """A saved model does not name its class, but has a setting that only it has. DDPG is a TD3."""

@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import shlex
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -16,7 +15,6 @@ from footwork import robots
 from footwork.errors import UserError, closest, unknown
 from footwork.formats import overrides, settings_file
 from footwork.formats.base_policy import Base
-from footwork.formats.policy_file import anonymous
 from footwork.formats.settings import Settings
 from footwork.policies import ALGOS
 from footwork.policies.bases import BaseSettings

@@ -1,51 +1,31 @@
 """Training a task, from its settings to a policy file."""
 
-import logging
-import shlex
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from footwork.errors import UserError
-from footwork.formats import checkpoint, settings_file
-from footwork.formats.atomic import write_bytes
-from footwork.formats.base_file import BaseFile
-from footwork.formats.base_policy import BaseFailure
-from footwork.formats.checkpoint import Checkpoint, DamagedCheckpoint
+from footwork.formats import settings_file
+from footwork.formats.checkpoint import Checkpoint
 from footwork.physics import available_cores
-from footwork.policies import ALGOS, Learner, ranks
-from footwork.policies.learner import overlaps
-from footwork.policies.overlap import share_threads
+from footwork.policies import ranks
+from footwork.policies.threads import torch_threads
 from footwork.tasks import registry
-from footwork.tasks.adapters.foreign import ForeignEnvironment, ForeignSettings, open_foreign
 from footwork.tasks.env import Env
-from footwork.tasks.manipulation.residual import Following
 from footwork.tasks.task import Task
-from footwork.workflows import launching, machine, trained_with
+from footwork.workflows import launching, machine
 from footwork.workflows.exporting import export
-from footwork.workflows.logs import Logs
-from footwork.workflows.progress import Progress
 from footwork.workflows.run import Run, naming_the_remedy
 from footwork.workflows.run_folder import RunFolder
-from footwork.workflows.buffer_seeding import seed_buffer
 from footwork.workflows.settings import (
-    FinetuneSettings,
     TrainSettings,
-    build_task,
     cannot_change,
     differences,
     from_saved,
-    is_imported,
     resolve,
-    warn_of_new_settings,
 )
-from footwork.workflows.states import as_arrays, as_tensors
-
 
 FREE_ON_RESUME = (
     "steps",
@@ -127,7 +107,7 @@ def train_with(
     """Nothing is written until the environment and the learner stand, so a failed start leaves nothing."""
     began, device = time.monotonic(), machine.find_device(launching.own_device(settings.device))
     threads = settings.threads or max(1, available_cores() // launching.neighbours())
-    with launching.joined(device), machine.torch_threads(threads):
+    with launching.joined(device), torch_threads(threads):
         first = not ranks.index()
         folder = _checked_folder(settings, out, resume)
         run = Run(settings, task, device, threads)
@@ -159,5 +139,3 @@ def _checked_folder(settings: TrainSettings, out: Path | None, resume: bool) -> 
     elif out is not None:
         RunFolder(out).check_free()
     return None if out is None else RunFolder(out)
-
-

@@ -74,10 +74,8 @@ def test_the_command_writes_the_cameras_pose_only_when_all_is_well(tmp_path, mon
     monkeypatch.setattr("sys.stdin", io.StringIO("\n" * 9))
     with playing(emulation):
         arm = ["--port", flags["port"], "--calibration", flags["calibration"]]
-        with pytest.raises(SystemExit):  # nobody moves the arm
-            inspect_command.run(
-                [*arm, "--rig", flags["rig"], "--out", str(out), "--picture", f"{tmp_path}/a.png"]
-            )
+        files = ["--rig", flags["rig"], "--out", str(out), "--picture", f"{tmp_path}/a.png"]
+        assert inspect_command.run([*arm, *files]) == 1  # nobody moves the arm
         assert "FAIL shoulder_lift zero" in capsys.readouterr().out and not out.exists()
         assert cv2.imread(f"{tmp_path}/a.png").shape == (512, 512, 3)
         inspect_command.run(args := ["--rig", flags["rig"], "--out", str(out), "--json"])

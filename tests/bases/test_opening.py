@@ -6,8 +6,12 @@ import pytest
 from pydantic import ValidationError
 
 from footwork.errors import UserError
-from footwork.policies.bases import BaseSettings, open_base
+from footwork.formats.lerobot_units import Arm
+from footwork.formats.locating import find_policy
+from footwork.formats.policy_file import PolicyFile
+from footwork.policies.bases import BaseSettings, base_of, open_base
 from footwork.policies.bases.camera_names import match_cameras
+from footwork.policies.bases.opening import SHIPPED_BASE
 from tests.formats.arms import ARM
 
 ON_A_ROBOT = """
@@ -15,7 +19,11 @@ import sys
 sys.modules.update(torch=None, mujoco=None, lerobot=None)
 import footwork.formats.base_file
 from footwork.formats.dataset import Dataset, write_dataset
-from footwork.policies.bases import BaseSettings, open_base
+from footwork.policies.bases import BaseSettings, base_of, open_base
+from footwork.policies.bases.opening import SHIPPED_BASE
+from footwork.formats.lerobot_units import Arm
+from footwork.formats.locating import find_policy
+from footwork.formats.policy_file import PolicyFile
 from tests.bases.servers import answering, hold_still, serving
 from tests.formats.arms import ARM, demonstrations, random_view
 
@@ -34,12 +42,19 @@ def test_remote_bases_and_datasets_need_no_torch_or_mujoco(tmp_path):
     assert done.stdout.splitlines() == ["(2, 4, 6)", "1"], done.stderr
 
 
-@pytest.mark.parametrize("source", ["run", "run/base.onnx"])
+@pytest.mark.parametrize("source", ["run", "run/base.onnx", "shipped"])
 def test_an_exported_base_is_opened_as_a_file(tmp_path, monkeypatch, source):
-    (tmp_path / "run").mkdir()
-    (tmp_path / "run/base.onnx").touch()
-    monkeypatch.setattr("footwork.formats.base_file.BaseFile", lambda path: ("file", path))
-    assert open_base(str(tmp_path / source), ARM, BaseSettings()) == ("file", tmp_path / "run/base.onnx")
+    monkeypatch.chdir(tmp_path)
+    Path("run").mkdir()
+    Path("run/base.onnx").write_bytes(SHIPPED_BASE.read_bytes())
+    residual = PolicyFile(find_policy("so101-pick"))
+    assert base_of(residual, source).sha256 == residual.info.base.sha256
+
+
+def test_a_base_for_other_joints_is_refused():
+    other = Arm("other", ARM.joint_names[::-1], ARM.joint_limits)
+    with pytest.raises(UserError, match="joints are not those of other"):
+        open_base("shipped", other, BaseSettings())
 
 
 @pytest.mark.parametrize(

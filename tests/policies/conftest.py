@@ -1,10 +1,10 @@
 import pytest
 
-from footwork.policies.learner import one_thread
+from footwork.policies.threads import torch_threads
 
 
 @pytest.fixture(autouse=True)
 def _one_thread():
     """Threads only slow networks this small."""
-    with one_thread():
+    with torch_threads(1):
         yield

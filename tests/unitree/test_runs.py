@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from footwork.formats.deploy_log import read_log
-from footwork.workflows.log_playback import recording_of
+from footwork.workflows.playback import load_or_record
 from tests.runtime.processes import WAIT_S, await_line, await_log, emulator, footwork, sender_of
 
 pytest.importorskip("cyclonedds")
@@ -50,7 +50,7 @@ def test_the_shipped_policy_gets_up_follows_commands_and_stops(name, tmp_path):
         twist = truth["base_twist_h"][(run_s > from_s) & (run_s < to_s)]
         assert twist.mean(0) == pytest.approx(command, abs=0.2)
 
-    recording = recording_of(tmp_path / "a.mcap")
+    recording = load_or_record(tmp_path / "a.mcap")
     forward = recording.commands["vx"] > 0
     true_vx = truth["base_twist_h"][(run_s > 0) & (run_s < 2.5), 0].mean()
     assert recording.actuals["vx"][forward].mean() == pytest.approx(true_vx, abs=0.15)

@@ -18,8 +18,8 @@ from footwork.formats.policy_file import PolicyFile
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.adapters.sb3 import SB3VecEnv
 from footwork.tasks.env import Env
-from footwork.workflows.states import as_tensors
 from footwork.workflows.run import Run
+from footwork.workflows.states import as_tensors
 from footwork.workflows.training import saved_settings
 from tests.tasks.toys import crawl
 from tests.workflows.aim import AIM, error_of

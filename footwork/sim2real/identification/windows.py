@@ -13,8 +13,8 @@ from footwork.errors import UserError
 from footwork.formats.deploy_log import DeployLog
 
 STEP_S = 0.002
-DRIVEN = ("run", "excite")
-"""The modes in which the robot has the policy's gains, and stands on its own feet."""
+DRIVEN = "run"
+"""The mode in which the robot has the policy's gains, and stands on its own feet."""
 FEWEST_WINDOWS = 12
 _LONGEST_GAP = 0.3
 """Between states, as a share of a window."""
@@ -69,7 +69,7 @@ def cut(log: DeployLog, name: str, sensors: list[str], length_s: float, most: in
         raise UserError(f"{name} is of a run that sent no targets; record one without --dry-run")
     states = _sound_states(log, sensors)
     time_s = _robot_clock(states)
-    starts = _starts(time_s, np.isin(log.mode_at(states["time_s"]), DRIVEN), length_s)
+    starts = _starts(time_s, log.mode_at(states["time_s"]) == DRIVEN, length_s)
     if len(starts) < FEWEST_WINDOWS:
         raise UserError(
             f"{name} has {len(starts) * length_s:.1f} s of unbroken readings while the policy ran, and "

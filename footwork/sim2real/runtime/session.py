@@ -3,16 +3,15 @@
 import multiprocessing
 import pickle
 import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from typing import Any
+from collections.abc import Callable
+from contextlib import closing
 
 import numpy as np
 
 from footwork.errors import UserError
 from footwork.formats.deploy_log import Event
+from footwork.signals import handling
 from footwork.sim2real.runtime import sender
 from footwork.sim2real.runtime.driver import Driver, Fault, Signal
 from footwork.sim2real.runtime.link import Job, Link, Refusal, Request, Result
@@ -48,9 +47,9 @@ class Session:
         # Not a fork, which would copy the locks of ONNX Runtime's and the caller's threads.
         context = multiprocessing.get_context("spawn")
         process = context.Process(target=sender.serve, args=(self._driver, self._job, self._far))
-        with closing(self._far), _handling(signal.SIG_IGN, signal.SIGINT):  # which the sender inherits
+        with closing(self._far), handling(signal.SIG_IGN, signal.SIGINT):  # which the sender inherits
             process.start()
-        with _handling(self._interrupt, signal.SIGINT, signal.SIGTERM):
+        with handling(self._interrupt, signal.SIGINT, signal.SIGTERM):
             try:
                 if result := self._converse():
                     return result
@@ -138,14 +137,3 @@ class Session:
                 time.sleep(robot.period_s)
                 modes.time_s += robot.period_s
             return modes.mode
-
-
-@contextmanager
-def _handling(handler: Any, *numbers: signal.Signals) -> Iterator[None]:
-    main = threading.current_thread() is threading.main_thread()  # no other may handle signals
-    before = {number: signal.signal(number, handler) for number in numbers if main}
-    try:
-        yield
-    finally:
-        for number, earlier in before.items():
-            signal.signal(number, earlier)

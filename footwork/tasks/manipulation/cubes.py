@@ -34,8 +34,11 @@ _LAYOUT_TRIES = 256
 
 
 def scene(robot: Robot) -> mujoco.MjModel:
+    return add_objects(table.on_table(robot)).compile()
+
+
+def add_objects(spec: mujoco.MjSpec) -> mujoco.MjSpec:
     """The target is a flat mat on two slides, so that each environment has its own."""
-    spec = table.on_table(robot)
     for i, (colour, rgb) in enumerate(COLOURS.items()):
         cube = spec.worldbody.add_body(name=f"{colour}_cube", pos=[0.22, APART_M * (i - 1), HALF_SIDE_M])
         cube.add_freejoint()
@@ -47,7 +50,7 @@ def scene(robot: Robot) -> mujoco.MjModel:
         mat.add_joint(type=mujoco.mjtJoint.mjJNT_SLIDE, axis=axis)
     shape = {"type": mujoco.mjtGeom.mjGEOM_CYLINDER, "size": [TARGET_RADIUS_M, 0.0005, 0]}
     mat.add_geom(name="target", rgba=[0.95, 0.8, 0.1, 1], contype=0, conaffinity=0, **shape)
-    return spec.compile()
+    return spec
 
 
 def scattered(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:

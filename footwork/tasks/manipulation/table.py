@@ -19,8 +19,11 @@ HARD_CONTACT = {"solref": [0.01, 1], "solimp": [0.98, 0.995, 0.001, 0.5, 2]}
 
 
 def on_table(robot: Robot) -> mujoco.MjSpec:
+    return add_table(robot.spec())
+
+
+def add_table(spec: mujoco.MjSpec) -> mujoco.MjSpec:
     """The table is the plane z = 0, and the base's frame is the world's."""
-    spec = robot.spec()
     table = spec.worldbody.add_geom(
         name="table",
         type=mujoco.mjtGeom.mjGEOM_PLANE,

@@ -2,13 +2,11 @@
 
 import itertools
 from collections.abc import Sequence
-from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import mujoco
 import numpy as np
 
-from footwork.robots import Robot
 from footwork.sim2real.emulator.plant import Plant
 from footwork.sim2real.runtime.vision import patterns
 from footwork.sim2real.runtime.vision.objects import OBJECTS, TARGET
@@ -20,11 +18,11 @@ _INK_M = 0.0001
 
 
 def furnish(spec: mujoco.MjSpec, scene: str) -> None:
-    robot = cast(Robot, SimpleNamespace(spec=lambda: spec))  # the tasks add to whatever spec this gives
+    table.add_table(spec)
     if scene == "sheet":
-        _lay_sheet(table.on_table(robot))
+        _lay_sheet(spec)
     else:
-        task.scene(robot)
+        task.add_objects(spec)
     if scene == "markers":
         for name, sticker in patterns.STICKERS.items():
             _print(spec.body(name), sticker.marker, spec.geom(name).size[1], sticker.dark_rgb)

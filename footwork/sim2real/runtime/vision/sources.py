@@ -10,17 +10,14 @@ import numpy as np
 from pydantic import Field
 
 from footwork.errors import UserError
-from footwork.formats import overrides, settings
-from footwork.formats.base_file import BaseFile
+from footwork.formats import settings
 from footwork.formats.base_policy import Base
-from footwork.formats.lerobot_units import Arm
-from footwork.formats.locating import find_base
 from footwork.formats.policy_file import PolicyFile
-from footwork.policies.bases import BaseSettings, open_base
+from footwork.policies.bases import base_of
 from footwork.sim2real.runtime.inputs import InputSource, Tick
 from footwork.sim2real.runtime.vision import rig as rig_file
 from footwork.sim2real.runtime.vision.objects import Locate, ObjectPoses, ask_tracker
-from footwork.sim2real.runtime.vision.planning import BasePlanner, log
+from footwork.sim2real.runtime.vision.planning import BasePlanner
 
 if TYPE_CHECKING:
     from footwork.sim2real.runtime.vision.cameras import Camera
@@ -69,7 +66,7 @@ class Vision(InputSource):
 
     def open(self) -> None:
         if "base_action" in self.names:
-            base = self._opened.enter_context(closing(self._open_base()))
+            base = self._opened.enter_context(closing(base_of(self._policy, self._base)))
             look = partial(self._look, base.cameras)
             for name in base.cameras:
                 self._open_camera(name)
@@ -86,24 +83,6 @@ class Vision(InputSource):
 
     def close(self) -> None:
         self._opened.close()
-
-    def _open_base(self) -> Base:
-        info, source = self._policy.info, self._base
-        if not (source is None or isinstance(source, Path | str)):
-            return source
-        source = source or find_base(Path(self._policy.name), info)
-        arm = Arm(info.robot, info.joint_names, np.array(info.joint_limits))
-        base = open_base(
-            str(source), arm, overrides.apply(BaseSettings(), info.base.settings if info.base else {})
-        )
-        if isinstance(base, BaseFile):
-            if base.info.joint_names != info.joint_names:
-                raise UserError(
-                    f"{base.name} is for other joints than {self._policy.name}; give its own base"
-                )
-            if info.base and base.sha256 != info.base.sha256:
-                log.warning("%s is not the base that %s was trained on", base.name, self._policy.name)
-        return base
 
     def _open_camera(self, name: str) -> "Camera":
         from footwork.sim2real.runtime.vision.cameras import open_camera
