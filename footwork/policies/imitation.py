@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from footwork.formats.settings import Settings
 from footwork.policies.frames import Frames
+from footwork.policies.state import State, copy_of, load_into, tensors_of
 from footwork.policies.vla import VLA, VLASettings
 
 HEAD_BATCHES = 4
@@ -85,25 +86,48 @@ class Imitation:
         # The steps up to the grasp need the most precision, and count twice.
         before_grasp = frames.landmarks[:, 0, 0].isfinite().nonzero()[:, 0]
         self.pool = torch.cat([torch.arange(len(self.clean)), before_grasp])
+        self.losses: list[float] = []
+        """Of every update so far, so their number says where the training stands."""
+        self._tried: State = {}
+        self._moments: State = {}
 
     def train(self) -> Iterator[float]:
         """Gives the loss after each update."""
-        s, tried = self.settings, []
+        s, losses = self.settings, self.losses
+        ends = [(i + 1) * s.opening_updates for i in range(s.tries if s.opening_updates else 0)]
         # Later in an episode the arm itself shows where the grasp will be, and a keypoint would settle on it.
-        for _ in range(s.tries if s.opening_updates else 0):
-            self.net, self.foresight = self._fresh()
-            losses = []
-            for loss in self._descend(self._opening_loss, s.opening_updates):
-                losses.append(loss)
-                yield loss
-            tried.append((sum(losses[-WARMUP:]), self.net, self.foresight))
-        if tried:
-            _, self.net, self.foresight = min(tried, key=lambda result: result[0])
-        yield from self._descend(self._whole_loss, s.updates)
+        for end in ends:
+            if len(losses) == end - s.opening_updates:
+                self.net, self.foresight = self._fresh()
+            yield from self._descend(self._opening_loss, s.opening_updates, end)
+            if len(losses) == end:
+                self._tried[str(end)] = copy_of(self._weights())
+        if ends and len(losses) == ends[-1]:
+            best = min(ends, key=lambda end: sum(losses[end - min(WARMUP, s.opening_updates) : end]))
+            load_into(self._weights(), self._tried[str(best)])
+            self._tried = {}
+        yield from self._descend(self._whole_loss, s.updates, s.all_updates - s.head_updates)
         with torch.no_grad():
             parts = torch.arange(len(self.clean)).split(256)
             seen = torch.cat([self._see(rows, self.meanings[self.frames.told[rows]]) for rows in parts])
-        yield from self._descend(lambda: self._head_loss(seen), s.head_updates)
+        yield from self._descend(lambda: self._head_loss(seen), s.head_updates, s.all_updates)
+
+    def state_dict(self) -> State:
+        return {
+            "weights": self._weights(),
+            "tried": self._tried,
+            "moments": self._moments,
+            "generator": self.generator.get_state(),
+            "losses": torch.tensor(self.losses, dtype=torch.float64),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        load_into(self._weights(), state["weights"])
+        self._tried, self._moments, self.losses = state["tried"], state["moments"], state["losses"].tolist()
+        self.generator.set_state(state["generator"])
+
+    def _weights(self) -> State:
+        return {"net": tensors_of(self.net), "foresight": tensors_of(self.foresight)}
 
     def _fresh(self) -> tuple[VLA, Foresight]:
         frames, cameras = self.frames, len(self.frames.images)
@@ -112,11 +136,15 @@ class Imitation:
             net = VLA(self.settings.network, cameras, frames.joint_pos, frames.chunks, self.embeddings)
             return net.to(self.device), Foresight(cameras, frames.joint_pos.shape[1]).to(self.device)
 
-    def _descend(self, loss: Callable[[], Tensor], updates: int) -> Iterator[float]:
-        """Weights that the loss does not depend on stay as they are."""
+    def _descend(self, loss: Callable[[], Tensor], updates: int, end: int) -> Iterator[float]:
+        """What is left of a stage that ends at update `end`. Weights that the loss does not depend on stay."""
         s, weights = self.settings, [*self.net.parameters(), *self.foresight.parameters()]
         optimizer = torch.optim.AdamW(weights, weight_decay=s.weight_decay, fused=True)
-        for done in range(updates):
+        first = len(self.losses) - (end - updates)
+        if 0 < first < updates:
+            moments = {int(i): x for i, x in self._moments.items()}
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+        for done in range(first, updates):
             share = min((done + 1) / WARMUP, 1) * (1 + math.cos(math.pi * done / updates)) / 2
             optimizer.param_groups[0]["lr"] = s.learning_rate * share
             optimizer.zero_grad()
@@ -124,7 +152,9 @@ class Imitation:
             value.backward()
             nn.utils.clip_grad_norm_(weights, 1.0)
             optimizer.step()
-            yield value.item()
+            self._moments = {str(i): optimizer.state[x] for i, x in enumerate(weights) if x in optimizer.state}
+            self.losses.append(value.item())
+            yield self.losses[-1]
 
     def _opening_loss(self) -> Tensor:
         return self._look(self._draw(self.frames.openings, -(-self.settings.batch // 2)))[1]
