@@ -3,6 +3,7 @@
 import errno
 import gc
 import importlib
+import io
 import logging
 import os
 import sys
@@ -38,6 +39,8 @@ _REMEDIES = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a path may have letters that its encoding lacks
     try:
         with _plain_log_lines():
             status = _run(list(sys.argv[1:] if argv is None else argv), own_process=argv is None)

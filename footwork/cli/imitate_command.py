@@ -15,12 +15,14 @@ class Imitate(Options):
     """A folder in LeRobot's v3 format, from `footwork demos` or from LeRobot."""
     out: Path | None = None
     """The folder for base.onnx; by default, a new one under runs/."""
+    resume: bool = False
+    """Go on with the run in --out, on the same dataset and with its own settings."""
 
 
 def run(args: list[str]) -> None:
     options, changes = parse("imitate", Imitate, args, fields_of(ImitateSettings()))
     overrides.apply(ImitateSettings(), changes, overrides.flag)  # to name a bad one's flag
-    done = imitate(options.dataset, out=options.out, **changes)
+    done = imitate(options.dataset, out=options.out, resume=options.resume, **changes)
     report(
         options,
         asdict(done),

@@ -152,7 +152,9 @@ class Imitation:
             value.backward()
             nn.utils.clip_grad_norm_(weights, 1.0)
             optimizer.step()
-            self._moments = {str(i): optimizer.state[x] for i, x in enumerate(weights) if x in optimizer.state}
+            self._moments = {
+                str(i): optimizer.state[x] for i, x in enumerate(weights) if x in optimizer.state
+            }
             self.losses.append(value.item())
             yield self.losses[-1]
 

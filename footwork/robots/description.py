@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +88,8 @@ def load(folder: Path) -> Robot:
     described, mjcf = _read(folder / NAME), folder / MJCF_NAME
     if not mjcf.is_file():
         raise UserError(f"{folder} has no {MJCF_NAME}; import the robot again")
+    if re.search("[\ud800-\udfff]", str(mjcf.absolute())):
+        raise UserError(f"MuJoCo cannot open {mjcf.absolute()}, as that path is not UTF-8; choose another")
     if json.detect_encoding(mjcf.read_bytes()[:4]) not in ("utf-8", "utf-8-sig"):
         raise UserError(f"{mjcf} is UTF-16 or UTF-32 text, which MuJoCo cannot read; save it as UTF-8")
     facts = described.model_dump(exclude={"format", "joints"})

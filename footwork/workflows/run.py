@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from footwork.errors import UserError
-from footwork.formats import checkpoint, settings_file
+from footwork.formats import checkpoint
 from footwork.formats.atomic import write_bytes
 from footwork.formats.base_file import BaseFile
 from footwork.formats.base_policy import BaseFailure
@@ -129,7 +129,7 @@ class Run:
 
     def _begin(self, folder: RunFolder) -> Logs:
         settings, steps = self.settings, self.learner.steps
-        settings_file.write(folder.settings, settings.model_dump(mode="json"))
+        folder.begin(settings.model_dump(mode="json"))
         planner = self.task and self.task.planner
         if isinstance(planner, Following) and isinstance(planner.base, BaseFile):
             write_bytes(folder.base, planner.base.path.read_bytes())  # the pair travels together

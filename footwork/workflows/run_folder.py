@@ -3,16 +3,17 @@
 import itertools
 import os
 import re
-import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from footwork.errors import UserError
-from footwork.formats import checkpoint
+from footwork.formats import checkpoint, settings_file
+from footwork.formats.atomic import remove_leftovers, write_bytes
 from footwork.formats.locating import BASE_NAME, POLICY_NAME
 from footwork.robots import description
 
@@ -70,18 +71,29 @@ class RunFolder:
         """The checkpoints, the newest last."""
         return sorted(self.checkpoints.glob(f"step-{'[0-9]' * 12}{checkpoint.SUFFIX}"))
 
+    @property
+    def begun(self) -> bool:
+        """A settings file alone may be the user's own."""
+        return self.settings.is_file() and self.logs.is_dir()
+
+    def begin(self, settings: Mapping[str, Any]) -> None:
+        """The settings go last, so that a kill leaves a folder that is either free or `begun`."""
+        for folder in (self.path, self.checkpoints):
+            remove_leftovers(folder)  # before any write, since they may be what fills the disk
+        self.logs.mkdir(exist_ok=True)
+        settings_file.write(self.settings, settings)
+
     def keep_robot(self, source: Path) -> None:
         """A copy, so that the run outlasts edits to the robot's folder. The description goes last."""
         copy = self.path / ROBOT_NAME
         if description.is_described(copy):
             return
         for name in description.files(source):
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source / name, copy / name)
+            write_bytes(copy / name, (source / name).read_bytes())
 
     def prune(self, keep: int) -> None:
-        """Delete the older checkpoints, and any that a killed process left half written."""
-        for path in [*self.saved()[:-keep], *self.checkpoints.glob(".step-*.partial")]:
+        """Delete the older checkpoints."""
+        for path in self.saved()[:-keep]:
             path.unlink(missing_ok=True)
 
     @contextmanager
@@ -112,7 +124,7 @@ class RunFolder:
         blocker = next(path for path in (self.path, *self.path.parents) if path.exists())
         if not blocker.is_dir():
             raise UserError(f"{blocker} is a file; give --out a folder")
-        if self.saved() or (self.settings.exists() and self.logs.exists()):
+        if self.saved() or self.begun:
             raise UserError(
                 f"{self.path} already holds a run; add --resume to go on, or choose another --out"
             )
@@ -124,5 +136,6 @@ class RunFolder:
             self.logs,
             self.path / ROBOT_NAME,
         ):
-            if path.exists() or path.is_symlink():
+            is_empty_folder = path.is_dir() and not any(path.iterdir())
+            if os.path.lexists(path) and not (path == self.logs and is_empty_folder):
                 raise UserError(f"a new run would overwrite {path}; move it, or choose another --out")

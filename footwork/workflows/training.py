@@ -89,7 +89,7 @@ def saved_settings(out: Path | None) -> TrainSettings:
         with naming_the_remedy(folder):
             newest = Checkpoint(folder.saved()[-1])
         return from_saved(newest.settings, newest.path)
-    if not (folder.settings.is_file() and folder.logs.is_dir()):
+    if not folder.begun:
         raise UserError(f"{out} holds no run to resume; check --out, or leave out --resume to start one")
     if folder.policy.exists():
         raise UserError(f"{out} has a policy but no checkpoint to resume from; start a run in another --out")

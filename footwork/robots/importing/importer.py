@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from footwork.errors import UserError
+from footwork.formats.atomic import naming
 from footwork.robots import description, menagerie
 from footwork.robots.importing import mjcf, urdf, xml_text
 from footwork.robots.importing.describing import describe
@@ -85,7 +86,8 @@ def _written(folder: Path, files: dict[str, bytes]) -> Iterator[None]:
     try:
         for path, data in paths.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(data)
+            with naming(path):
+                path.write_bytes(data)
         yield
     except BaseException:
         for path in (*paths, *sorted(new_folders, reverse=True)):
