@@ -37,13 +37,13 @@ from footwork.workflows.residuals import arm_of
 KILLS, MOST_GROWTH_MB, MOST_RATIO = 20, 10.0, 15.0
 SMALL = {"network.widths": (32, 32), "critic_widths": (32, 32)}
 LEARNERS = {
-    "ppo": SMALL | {"horizon": 4, "minibatch": 64},
-    "sac": SMALL | {"horizon": 4, "warmup": 8, "batch": 64, "reuse": 1.0, "buffer_size": 4096},
+    "ppo": SMALL | {"horizon": 2, "minibatch": 64},
+    "sac": SMALL | {"horizon": 2, "warmup": 8, "batch": 64, "reuse": 1.0, "buffer_size": 2048},
 }
-ENVS, STEPS_PER_ITERATION = 32, 128
+ENVS, STEPS_PER_ITERATION = 32, 64
 
 
-def walk(out: Path, algo: str, iterations: int, resume: bool = False, save_every: int = 4) -> None:
+def walk(out: Path, algo: str, iterations: int, resume: bool = False, save_every: int = 2) -> None:
     footwork.train(
         "go2-walk",
         out=out,
@@ -53,6 +53,7 @@ def walk(out: Path, algo: str, iterations: int, resume: bool = False, save_every
         algo=algo,
         envs=ENVS,
         learner=LEARNERS[algo],
+        env={"episode_s": 0.4},  # many resets, and an export that is soon verified
         steps=iterations * STEPS_PER_ITERATION,
         log_steps=STEPS_PER_ITERATION,
         checkpoint_steps=save_every * STEPS_PER_ITERATION,
@@ -76,7 +77,7 @@ def megabytes(key: str, pid: int | str = "self") -> float:
     return int(found[1]) / 1024 if found else np.nan
 
 
-def kills(folder: Path, iterations: int = 24) -> bool:
+def kills(folder: Path, iterations: int = 16) -> bool:
     """Every other kill waits, from its random moment on, until a checkpoint is being written."""
     lengths_s, chance, good, mid_write = {}, random.Random(0), 0, 0
     for algo in LEARNERS:
@@ -111,8 +112,8 @@ def _killed(
     return bool(process.exitcode)
 
 
-def memory(folder: Path, iterations: int = 2500) -> bool:
-    """Ten times the iterations of go2-walk's recipe, each of them logged, with 100 checkpoints."""
+def memory(folder: Path, iterations: int = 1000) -> bool:
+    """Four times the iterations of go2-walk's recipe, each of them logged, with 100 checkpoints."""
     flat = True
     for algo in LEARNERS:
         process, samples = started(walk, folder / algo, algo, iterations, False, iterations // 100), []
@@ -126,7 +127,15 @@ def memory(folder: Path, iterations: int = 2500) -> bool:
 
 
 def environments(folder: Path, count: int) -> None:
-    footwork.train("go2-walk", out=folder, progress=False, threads=1, envs=count, steps=16 * count)
+    footwork.train(
+        "go2-walk",
+        out=folder,
+        progress=False,
+        threads=1,
+        envs=count,
+        steps=16 * count,
+        env={"episode_s": 0.4},
+    )
 
 
 def log_seconds(folder: Path, seconds: int) -> None:

@@ -137,7 +137,7 @@ class Imitation:
             return net.to(self.device), Foresight(cameras, frames.joint_pos.shape[1]).to(self.device)
 
     def _descend(self, loss: Callable[[], Tensor], updates: int, end: int) -> Iterator[float]:
-        """What is left of a stage that ends at update `end`. Weights that the loss does not depend on stay."""
+        """The rest of a stage that ends at update `end`. Weights that the loss does not depend on stay."""
         s, weights = self.settings, [*self.net.parameters(), *self.foresight.parameters()]
         optimizer = torch.optim.AdamW(weights, weight_decay=s.weight_decay, fused=True)
         first = len(self.losses) - (end - updates)

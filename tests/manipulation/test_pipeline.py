@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 from contextlib import redirect_stdout
 from io import StringIO
 
@@ -16,13 +17,16 @@ from footwork.cli import main
 from footwork.formats.base_file import BaseFile
 from footwork.formats.base_policy import View
 from footwork.formats.checkpoint import Checkpoint
-from footwork.formats.dataset import Dataset
+from footwork.formats.dataset import Dataset, write_dataset
 from footwork.formats.demonstration import Demonstration
 from footwork.formats.recording import Recording
 from footwork.formats.text_encoder import TextEncoder
 from footwork.policies.frames import Frames
 from footwork.policies.imitation import Imitation, ImitationSettings
+from footwork.workflows.imitation_checkpoint import ImitationCheckpoint
+from footwork.workflows.progress import Progress
 from footwork.workflows.residuals import arm_of
+from footwork.workflows.run_folder import RunFolder
 from tests.tasks.toys import need_gl
 
 WORDS = ["[UNK]", "red", "green", "blue", "cube", "block"]
@@ -118,6 +122,54 @@ def test_the_network_learns_to_go_to_the_named_colour():
         for shift in (0, 1)
     ]
     assert errors[0] < 0.06 and errors[1] > 0.25
+
+
+def test_imitation_goes_on_from_any_update_as_if_unbroken(made, tmp_path):
+    arm, cpu = arm_of(robots.so101()), torch.device("cpu")
+    frames = Frames(Dataset(made[0] / "demos", arm).episodes(), 8)
+    network = {"image_size": 16, "widths": (8,)}
+    settings = ImitationSettings(
+        tries=3, opening_updates=2, updates=2, head_updates=2, batch=4, network=network
+    )
+
+    def fresh():
+        learning = Imitation(frames, torch.eye(len(frames.instructions)), settings, seed=0, device=cpu)
+        return learning, ImitationCheckpoint(RunFolder(tmp_path), learning)
+
+    unbroken = fresh()[0]
+    losses = list(unbroken.train())
+    for loss in losses:
+        learning, saved = fresh()
+        saved.restore()
+        assert next(learning.train()) == loss
+        saved.save()
+    assert all(map(torch.equal, learning.net.parameters(), unbroken.net.parameters()))
+
+
+def test_a_stopped_imitation_exports_and_then_resumes(made, encoder, tmp_path, monkeypatch, capsys):
+    tiny = f"--text-encoder {encoder} --tries 2 --opening-updates 3 --updates 4 --head-updates 3 --batch 4"
+    tiny += " --threads 1 --network.image-size 16 --network.widths 8"
+    command, run = f"imitate {made[0]}/demos --out {tmp_path}/run", tmp_path / "run"
+    answer(f"imitate {made[0]}/demos --out {tmp_path}/unbroken {tiny}")
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            Progress, "update", lambda _, done, __: done == 7 and signal.raise_signal(signal.SIGINT)
+        )
+        assert answer(f"{command} {tiny}")["updates"] == 8
+    assert f"to go on: footwork {command} --resume" in capsys.readouterr().err
+
+    other = Dataset(made[0] / "demos", arm := arm_of(robots.so101()))
+    write_dataset(tmp_path / "other", list(other.episodes())[::-1], fps=other.fps, arm=arm)
+    for line, words in (
+        (f"{command} --resume --batch 5", "batch was 4 and is now 5"),
+        (f"imitate {tmp_path}/other --out {run} --resume", "other demonstrations"),
+        (f"imitate {made[0]}/demos --out {tmp_path}/unbroken --resume", "has finished"),
+        (f"imitate {made[0]}/demos --out {made[0]}/run --resume", "no imitation to resume"),
+    ):
+        assert main(line.split()) == 2 and words in capsys.readouterr().err
+    assert answer(f"{command} --resume")["updates"] == 13
+    assert (run / "base.onnx").read_bytes() == (tmp_path / "unbroken/base.onnx").read_bytes()
+    assert sorted(path.name for path in run.iterdir()) == ["base.onnx", "logs", "settings.json"]
 
 
 def test_the_base_file_repeats_its_demonstrations_without_the_encoder(made, monkeypatch):
