@@ -1,0 +1,119 @@
+"""The public names, arguments and flags. `python -m tests.frozen.surface` adds new ones to surface.txt."""
+
+import importlib
+import inspect
+import io
+import os
+import re
+import textwrap
+from contextlib import redirect_stdout, suppress
+from enum import Enum
+from pathlib import Path
+from unittest.mock import patch
+
+from pydantic import BaseModel
+
+from footwork.cli import main
+from footwork.cli.dispatch import COMMANDS
+from footwork.policies import ALGOS
+from footwork.sim2real.drivers.registry import DRIVERS
+from footwork.sim2real.emulator.registry import FRONTS
+from footwork.tasks.registry import TASKS
+
+LISTING, ROOT = Path(__file__).with_name("surface.txt"), Path(__file__).parents[2]
+PACKAGES = ("footwork", "footwork.physics", "footwork.robots")
+
+
+def read():
+    """By a name such as footwork:train, or by a command line, the words that must stay true of it."""
+    blocks = (block.partition("\n") for block in re.split(r"\n(?=\S)", LISTING.read_text("utf-8")))
+    return {owner: words.split() for owner, _, words in blocks if owner}
+
+
+def words_of(owner):
+    return _flags(owner) if owner.startswith("footwork ") else _members(_found(owner))
+
+
+def _found(owner):
+    module, _, name = owner.partition(":")
+    found = getattr(importlib.import_module(module), name, None)
+    return importlib.import_module(f"{module}.{name}") if found is None else found
+
+
+def _flags(line):
+    """With how many values each takes, or each of its choices."""
+    with patch.dict(os.environ, COLUMNS="80"), redirect_stdout(io.StringIO()) as shown, suppress(SystemExit):
+        main([*line.split()[1:], "--help"])
+    text, words = re.sub(r"\x1b\[[\d;]*m", "", shown.getvalue()), []
+    for flag, values in re.findall(r"^[│|]? *(--\w[\w.-]*)((?: (?:[A-Z]+\b|\{\S+\}|\.\.\.))*)", text, re.M):
+        choices = values.strip(" {}").split(",") if "{" in values else ["+".join(values.split())]
+        words += [f"{flag}={choice}".rstrip("=") for choice in choices]
+    # A task's line stands for its own settings, and a learner's for the learner's.
+    group = (
+        "--learner." if "--algo" in line else ("--env.", "--motion") if line.split()[-1] in TASKS else None
+    )
+    return [
+        x for x in words if (x.startswith(group) if group else not x.startswith(("--env.", "--learner.")))
+    ]
+
+
+def _members(thing):
+    if _is_function(thing):
+        result = inspect.signature(thing).return_annotation
+        fields = inspect.get_annotations(result) if isinstance(result, type) else ()
+        return [*_arguments("", thing), *(f"().{name}" for name in fields if not name.startswith("_"))]
+    if not isinstance(thing, type):
+        return []
+    classes = [x for x in reversed(thing.__mro__) if x.__module__.startswith("footwork")]
+    own = {k: getattr(thing, k, None) for x in classes for k in (*vars(x), *inspect.get_annotations(x))}
+    if issubclass(thing, BaseModel):
+        own = dict.fromkeys(thing.model_fields)
+    names = [name for name in own if name == "__call__" or not name.startswith("_")]
+    words = [x for k in names for x in (_arguments(k, own[k]) if _is_function(own[k]) else [k])]
+    is_made_by_hand = isinstance(thing, type) and not issubclass(thing, BaseModel | Enum | Exception)
+    return (_arguments("", thing) if is_made_by_hand else []) + words
+
+
+def _is_function(thing):
+    return callable(thing) and not isinstance(thing, type)
+
+
+def _arguments(name, function):
+    """Such as (0:run) for the first by place, and (force=False). A new required one changes (needs:...)."""
+    given = [x for x in inspect.signature(function).parameters.values() if x.name != "self"]
+    required = [
+        x.name for x in given if x.default is x.empty and x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)
+    ]
+    words = [f"{name}(needs:{','.join(required)})"]
+    for place, x in enumerate(given):
+        mark = {x.KEYWORD_ONLY: "", x.VAR_POSITIONAL: "*", x.VAR_KEYWORD: "**"}.get(x.kind, f"{place}:")
+        plain = isinstance(x.default, bool | int | float | str | None) and " " not in repr(x.default)
+        words.append(f"{name}({mark}{x.name}{f'={x.default!r}' * plain})")
+    return words
+
+
+def _owners():
+    """The commands, what the packages export, and what the manual and the examples use."""
+    lines = [*COMMANDS, *(f"train {task}" for task in TASKS)]
+    lines += [f"train go2-walk --algo {algo}" for algo in ALGOS]
+    lines += [f"deploy --driver {driver}" for driver in DRIVERS] + [f"emulate --front {x}" for x in FRONTS]
+    names = [f"{module}:{name}" for module in PACKAGES for name in importlib.import_module(module).__all__]
+    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/*.py"))):
+        text = path.read_text("utf-8")
+        for module, imported in re.findall(r"from (footwork\S*) import (\([^)]*|.*)", text):
+            for name in re.findall(r"\w+", re.sub("#.*", "", imported)):
+                names.append(f"{module}:{name}")
+                if inspect.ismodule(found := _found(names[-1])):
+                    used = re.findall(rf"(?<![\w.]){name}\.(\w+)", text)
+                    names += [f"{found.__name__}:{x}" for x in used if hasattr(found, x)]
+    return [*(f"footwork {line}" for line in lines), *names]
+
+
+if __name__ == "__main__":
+    listed, lines = read(), []
+    for owner in _owners():
+        listed[owner] = list(dict.fromkeys([*listed.get(owner, ()), *words_of(owner)]))
+    for owner, words in sorted(listed.items()):
+        rows = textwrap.wrap(" ".join(words), 106, break_long_words=False, break_on_hyphens=False)
+        lines += [owner, *(f"    {row}" for row in rows)]
+    LISTING.write_text("\n".join(lines) + "\n", "utf-8")

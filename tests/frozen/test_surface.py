@@ -1,0 +1,31 @@
+"""Users' scripts keep working: names, arguments and flags may be added, but not removed or changed."""
+
+import pytest
+
+from tests.frozen import surface
+
+LISTED = surface.read()
+
+
+@pytest.mark.parametrize("owner", LISTED)
+def test_nothing_is_removed_or_changed(owner):
+    assert not set(LISTED[owner]) - set(surface.words_of(owner))
+
+
+@pytest.mark.parametrize(
+    ("changed", "allowed"),
+    [
+        (lambda run, out=None, more=0, *, force=False, other=1: None, True),
+        (lambda run, out=None: None, False),
+        (lambda path, out=None, *, force=False: None, False),
+        (lambda run, more=0, out=None, *, force=False: None, False),
+        (lambda run, out=None, *, force=True: None, False),
+        (lambda run, out=None, *, force=False, other: None, False),
+    ],
+)
+def test_only_an_optional_addition_passes(monkeypatch, changed, allowed):
+    def words(function):
+        monkeypatch.setattr("footwork.export", function)
+        return set(surface.words_of("footwork:export"))
+
+    assert (words(lambda run, out=None, *, force=False: None) <= words(changed)) == allowed
