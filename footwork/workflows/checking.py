@@ -22,6 +22,7 @@ from footwork.sim2real.check.trained import trained_ranges
 from footwork.sim2real.check.walking import Walking, walks
 from footwork.tasks import registry
 from footwork.workflows import new_files
+from footwork.workflows.checking_hand import InHand
 from footwork.workflows.checking_in_task import InTask
 from footwork.workflows.policy_source import open_file, robot_of, task_for
 from footwork.workflows.run_folder import robot_beside
@@ -63,6 +64,8 @@ def check(
         exercise = _on_model(file, ours, model, trials, seed, command, each)
         whose = "the imported" if info.training.imported_robot else "footwork's"
         where = f"{whose} {info.robot}" if model is None else str(model)
+        if exercise is None and isinstance(file, PolicyFile) and info.task == InHand.task:
+            exercise, threads = InHand(file, task_for(file, None, None, seed, None), trials, seed, model), 1
         if exercise is None:
             _check_has_scene(file, ours, model)
             exercise = InTask(file, task_for(file, None, None, seed, base), trials, seed)
@@ -128,7 +131,7 @@ def _check_has_scene(policy: GraphFile, ours: Robot | None, model: Path | str | 
     if not (ours and is_arm(ours) and policy.info.task in registry.TASKS):
         raise UserError(
             f"check cannot tell what {policy.name} should do: it knows walking to vx, vy and yaw_rate from a "
-            "robot's own sensors, motion clips, and the arm's tasks; score it with `footwork eval`"
+            "robot's own sensors, motion clips, and the arm's and hand's tasks; score it with `footwork eval`"
         )
     if model is not None:
         raise UserError(f"{policy.info.task} needs its task's objects and cameras; leave out --model")

@@ -1,5 +1,6 @@
 """Recording one robot under a policy file, and watching recordings."""
 
+import copy
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ from footwork.errors import UserError
 from footwork.formats import deploy_log
 from footwork.formats.motion import is_motion
 from footwork.formats.recording import SUFFIX, Recording
+from footwork.physics import Parameter
 from footwork.policies.threads import torch_threads
 from footwork.robots.posing import posed
 from footwork.sim2real.simulated import SimulatedRobots
@@ -58,6 +60,8 @@ def record(
         robots = SimulatedRobots(file, chosen, 1, backend=backend, seed=seed)
         if command is not None:
             _hold(robots.env, command)
+        sized = copy.copy(chosen.model)  # a scene has one size for each shape: the first episode's
+        sized.geom_size = robots.env.sim.parameter(Parameter.GEOM_SIZE)[0].numpy(force=True)
         for _ in range(steps):
             asked = {"commands": robots.env.sensors.command}
             if chosen.planner and chosen.instructions:
@@ -78,7 +82,7 @@ def record(
     return Recording(
         title=chosen.name,
         control_dt=chosen.control_dt,
-        scene=replay.scene_of(chosen.model),
+        scene=replay.scene_of(sized),
         body_names=tuple(chosen.model.body(i).name for i in range(chosen.model.nbody)),
         joint_names=tuple(chosen.robot.joint_names),
         foot_names=chosen.robot.feet,

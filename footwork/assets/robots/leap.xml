@@ -3,7 +3,7 @@
 <mujoco model="leap">
   <compiler angle="radian"/>
   <option timestep="0.01" integrator="implicitfast" solver="Newton" cone="pyramidal"
-          iterations="10" tolerance="1e-5"/>
+          iterations="20" tolerance="1e-5"/>
 
   <default>
     <default class="leap">
@@ -12,7 +12,7 @@
       <position kp="3" forcerange="-0.2196 0.2196"/>
       <geom type="box" density="0"/>
       <pair condim="1" solref="0.02 1" solimp="0.95 0.99 0.001"/>
-      <!-- Colliders meet loose objects. Fingers meet each other only in the pairs below. -->
+      <!-- Colliders meet loose objects. Fingers meet each other and the palm only in the pairs below. -->
       <default class="leap_collider">
         <geom group="3" contype="1" conaffinity="0" friction="0.2" rgba="0.9 0.4 0.1 0.5"
               solref="0.02 1" solimp="0.95 0.99 0.001"/>
@@ -35,7 +35,7 @@
       <inertial mass="0.237" pos="-0.049542 -0.042914 -0.010227" quat="0.565586 0.427629 -0.574956 0.408254"
                 diaginertia="0.000407345 0.000304759 0.000180736"/>
       <!-- Where an object lies on the palm, between the curled fingers and the thumb. Its z leaves the palm. -->
-      <site name="cradle" pos="-0.028 -0.037 -0.0345" quat="0 1 0 0" group="4"/>
+      <site name="cradle" pos="-0.038 -0.037 -0.0345" quat="0 1 0 0" group="4"/>
       <geom class="leap_print" pos="-0.044 -0.034 -0.0115" size="0.016 0.059 0.023"/>
       <geom class="leap_print" pos="-0.08 -0.057 -0.0115" size="0.02 0.03 0.023"/>
       <geom class="leap_print" pos="-0.024 -0.035 -0.005" size="0.004 0.06 0.017"/>
@@ -207,7 +207,15 @@
     <pair class="leap" geom1="th_tip" geom2="if_tip"/>
     <pair class="leap" geom1="th_tip" geom2="if_sleeve"/>
     <pair class="leap" geom1="th_tip" geom2="mf_tip"/>
+    <pair class="leap" geom1="th_tip" geom2="mf_sleeve"/>
+    <pair class="leap" geom1="th_tip" geom2="rf_tip"/>
+    <pair class="leap" geom1="th_tip" geom2="rf_sleeve"/>
     <pair class="leap" geom1="th_sleeve" geom2="if_tip"/>
+    <pair class="leap" geom1="th_sleeve" geom2="mf_tip"/>
+    <pair class="leap" geom1="palm" geom2="if_tip"/>
+    <pair class="leap" geom1="palm" geom2="mf_tip"/>
+    <pair class="leap" geom1="palm" geom2="rf_tip"/>
+    <pair class="leap" geom1="heel" geom2="rf_tip"/>
   </contact>
 
   <actuator>

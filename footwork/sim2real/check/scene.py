@@ -1,6 +1,7 @@
 """A model file, made ready for a policy: its motors, a floor, and where its joints are."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,7 +43,9 @@ class Scene:
         return np.asarray(fixed.any(1) & moving.any(1) & (data.contact.dist < 0))
 
 
-def load(path: Path, info: PolicyInfo, *, legged: bool) -> Scene:
+def load(
+    path: Path, info: PolicyInfo, *, legged: bool, furnish: Callable[[mujoco.MjSpec], None] | None = None
+) -> Scene:
     """The model's own actuators on the policy's joints give way to the file's PD law and torque limits."""
     if not path.is_file():
         raise UserError(f"there is no file {path}; give an MJCF or URDF file as the model")
@@ -51,6 +54,8 @@ def load(path: Path, info: PolicyInfo, *, legged: bool) -> Scene:
         spec.compiler.fusestatic = False  # it would take a URDF's base link, and others that are named
         _check_joints(spec, info, path)
         _replace_motors(spec, info)
+        if furnish:
+            furnish(spec)
         if legged:
             _set_free(spec, info, path)
         model = spec.compile()

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from footwork.errors import UserError
+from footwork.physics import Parameter
 from footwork.robots import Robot
-from footwork.tasks import rotations
 from footwork.tasks.world import World
 
 OBJECT = "object"
@@ -27,50 +27,71 @@ _STRIPES = (([1, 1, 0, 0], [0.1, 0.3, 0.8, 1]), ([1, 0, 1, 0], [0.97, 0.97, 0.95
 
 
 def scene(robot: Robot, shape: str) -> mujoco.MjModel:
-    """The object is the last body, and rests on the site `cradle`."""
+    spec = robot.spec()
+    furnish(spec, robot, shape)
+    return spec.compile()
+
+
+def furnish(spec: mujoco.MjSpec, robot: Robot, shape: str) -> None:
+    """Add a bench to look at, and the object as the last body, lying flat on the robot's site `cradle`."""
     if mujoco.mj_name2id(robot.model, mujoco.mjtObj.mjOBJ_SITE, CRADLE_SITE) < 0:
         raise UserError(f"{robot.name} is not a hand: it has no site {CRADLE_SITE!r} on its palm")
-    spec, (kind, half_m), (cradle_w, up_w) = robot.spec(), SHAPES[shape], _cradle(robot)
+    data, flat, (kind, half_m) = mujoco.MjData(robot.model), np.zeros(4), SHAPES[shape]
+    mujoco.mj_kinematics(robot.model, data)
+    cradle_w, up_w = data.site(CRADLE_SITE).xpos, data.site(CRADLE_SITE).xmat[2::3]
+    mujoco.mju_quatZ2Vec(flat, up_w)
     unfelt = {"contype": 0, "conaffinity": 0, "density": 0}
     bench = {"type": mujoco.mjtGeom.mjGEOM_PLANE, "size": [0, 0, 1], "pos": [0, 0, cradle_w[2] - 0.15]}
     spec.worldbody.add_geom(name="bench", rgba=[0.42, 0.39, 0.35, 1], **bench, **unfelt)
 
-    body = spec.worldbody.add_body(name=OBJECT, pos=cradle_w + half_m * up_w)
+    body = spec.worldbody.add_body(name=OBJECT, pos=cradle_w + half_m * up_w, quat=flat)
     body.add_freejoint()
     body.simple = False  # or its centre of mass could not be moved
     solid = {"type": kind, "size": [half_m] * 3, "mass": MASS_KG}
     body.add_geom(name=OBJECT, rgba=[0.95, 0.55, 0.1, 1], **solid, **_CONTACT).friction[0] = FRICTION
     wide, thin = 1.012 * half_m, 0.1 * half_m
-    for i, (quat, rgba) in enumerate(_STRIPES):
+    for quat, rgba in _STRIPES:
         stripe = {"type": kind, "size": [wide, wide, thin]}
         if shape == "ball":
             stripe = {"type": mujoco.mjtGeom.mjGEOM_CYLINDER, "size": [wide, thin, 0]}
-        body.add_geom(name=f"{OBJECT}_stripe{i}", quat=quat, rgba=rgba, **stripe, **unfelt)
-    return spec.compile()
+        body.add_geom(quat=quat, rgba=rgba, **stripe, **unfelt)
 
 
-def _cradle(robot: Robot) -> tuple[np.ndarray, np.ndarray]:
-    """Its place, and the direction out of the palm."""
-    data = mujoco.MjData(robot.model)
-    mujoco.mj_kinematics(robot.model, data)
-    return data.site(CRADLE_SITE).xpos.copy(), data.site(CRADLE_SITE).xmat[2::3].copy()
+def half_size_m(world: World) -> Tensor:
+    """(N,): the ball's radius, or half the cube's side."""
+    return world.sim.parameter(Parameter.GEOM_SIZE)[:, world.sim.model.geom(OBJECT).id, 0]
+
+
+def _resting_w(world: World) -> Tensor:
+    """(N, 3): the middle of an object of this size that lies in the cradle."""
+
+    def line() -> tuple[Tensor, Tensor]:
+        body, up_w = world.sim.model.body(OBJECT), np.zeros(3)
+        mujoco.mju_rotVecQuat(up_w, np.array([0.0, 0.0, 1.0]), body.quat)
+        return world.tensor(body.pos - world.sim.model.geom(OBJECT).size[0] * up_w), world.tensor(up_w)
+
+    cradle_w, up_w = world.constant("cradle", line)
+    return cradle_w + half_size_m(world)[:, None] * up_w
 
 
 def on_the_palm(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
     """As a person would put it there: a few millimetres off, and turned any way."""
-    model, count, joints = world.sim.model, len(ids), len(world.robot.joints)
+    model, robot, count = world.sim.model, world.robot, len(ids)
     qpos = world.tensor(model.qpos0).repeat(count, 1)
-    qpos[:, :joints] = world.tensor(world.robot.default_qpos) + world.uniform(-0.1, 0.1, count, joints)
-    qpos[:, -7:-5] += world.uniform(-0.005, 0.005, count, 2)
+    pose = world.tensor(robot.default_joint_pos) + world.uniform(-0.08, 0.08, count, len(robot.joints))
+    qpos[:, model.jnt_qposadr[world.joint_ids].tolist()] = pose
+    qpos[:, -7:-4] = _resting_w(world)[ids] + world.uniform(-0.005, 0.005, count, 3) * world.tensor([1, 1, 0])
     qpos[:, -5] += 0.005
-    qpos[:, -4:] = rotations.from_yaw(world.uniform(-math.pi, math.pi, count))
+    half_turn, (w, x, y, z) = world.uniform(0, math.pi, count, 1), model.qpos0[-4:].tolist()
+    qpos[:, -4:] = half_turn.cos() * world.tensor([w, x, y, z]) + half_turn.sin() * world.tensor(
+        [-z, y, -x, w]
+    )
     return qpos, qpos.new_zeros(count, model.nv)
 
 
 def offset_w(world: World) -> Tensor:
     """(N, 3): from where the object belongs to where it is."""
-    home = world.constant("cradle", lambda: world.tensor(world.sim.model.body(OBJECT).pos))
-    return world.derived("object_offset", lambda: world.sim.body_pos_w[:, -1] - home)
+    return world.derived("object_offset", lambda: world.sim.body_pos_w[:, -1] - _resting_w(world))
 
 
 def dropped(world: World) -> Tensor:

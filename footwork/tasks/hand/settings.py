@@ -2,11 +2,12 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from footwork.formats.settings import ORDERED, Delays, Factors, Settings
 
 _Size = Annotated[float, Field(ge=0.5, le=1.5)]
+_Change = Annotated[float, Field(ge=-0.006, le=0.006)]
 
 
 class SpinRandomization(Settings):
@@ -19,16 +20,24 @@ class SpinRandomization(Settings):
     """Factor on 80 g."""
     object_com_m: NonNegativeFloat = 0.002
     """How far the object's centre of mass may lie from its middle, along each axis."""
+    rolling_nm: Factors = (0.0002, 0.002)
+    """A dry friction against the object's turning, about each of its axes."""
+    tilt_rad: NonNegativeFloat = 0.08
+    """How far gravity on the object may lean along x and y, as from a mount that is askew."""
+    nudge_m_s: NonNegativeFloat = 0.15
+    """Kicks to the object, about every 3 s."""
     friction: Factors = (0.6, 2.0)
     """Factor on 0.3, between the object and the hand's plastic."""
     tip_friction: Factors = (0.7, 1.6)
     """Factor on 0.7, for each rubber fingertip."""
+    tip_radius_m: Annotated[tuple[_Change, _Change], ORDERED] = (-0.001, 0.003)
+    """Added to 12 mm, for each fingertip."""
     link_mass: Factors = (0.9, 1.1)
     kp: Factors = (0.8, 1.2)
     strength: Factors = (0.85, 1.15)
     damping: Factors = (0.8, 1.2)
     joint_friction: Factors = (0.5, 2.0)
-    action_delay_s: Delays = (0.0, 0.03)
+    action_delay_s: Delays = (0.0, 0.04)
     """From reading the servos to their new goals."""
     encoder_offset_rad: NonNegativeFloat = 0.02
     joint_pos_noise: NonNegativeFloat = 0.005
@@ -39,17 +48,20 @@ class SpinRewards(Settings):
 
     turn: float = 1.0
     """For each rad/s about the vertical, up to `top_speed`."""
-    tumble: float = -0.05
+    tumble: float = -0.35
     """For each rad/s about level axes."""
-    off_centre: float = -0.3
-    """For the square of the object's distance from the cradle, in units of 3 cm."""
-    drop: float = -40.0
+    off_centre: float = -0.5
+    """For each 25 mm that the object strays from the cradle, beyond the first."""
+    drop: float = -30.0
     """Paid for the one step in which the object falls."""
-    pose: float = -0.03
-    """For the squared angles from the default pose."""
-    pull: float = -0.3
+    tips_away: float = -0.3
+    """For each 25 mm from the object to the average fingertip's middle, beyond the first."""
+    crowding: float = -0.2
+    """For each pair of links of two fingers that touch, and less as they part."""
+    pull: float = -0.5
     """For the squared distances from the joints to their targets."""
-    action_rate: float = -0.02
+    action_rate: float = -0.005
+    """For the squared change of the action."""
 
 
 class SpinSettings(Settings):
@@ -57,12 +69,14 @@ class SpinSettings(Settings):
     """What the hand turns."""
     clockwise: bool = False
     """Seen from above."""
-    top_speed: PositiveFloat = 1.2
+    top_speed: PositiveFloat = 1.5
     """In rad/s. Turning faster earns no more."""
-    stroke_hz: float = Field(default=0.8, gt=0, le=5)
+    stroke_hz: float = Field(default=0.7, gt=0, le=5)
     """The rate of the clock that the fingers time their strokes by."""
-    history: int = Field(default=2, ge=1, le=100)
+    history: int = Field(default=1, ge=1, le=100)
     """How many steps of readings the policy sees."""
     rewards: SpinRewards = SpinRewards()
+    tumble_ramp_steps: NonNegativeInt = 300_000
+    """The cost of tumbling grows until then, since at first it would keep the fingers off the object."""
     randomization: SpinRandomization = SpinRandomization()
     episode_s: float = Field(default=20.0, gt=0, le=86_400)

@@ -5,26 +5,29 @@ import math
 import torch
 from torch import Tensor
 
-from footwork.physics import Parameter
 from footwork.robots import Robot
 from footwork.tasks import observations
-from footwork.tasks import randomization as terms
-from footwork.tasks.constant import Constant
 from footwork.tasks.controller import Actions, Memory, Observation, Sensors
-from footwork.tasks.hand import held
-from footwork.tasks.hand.settings import SpinRandomization, SpinSettings
-from footwork.tasks.task import Privileged, Reward, Task
+from footwork.tasks.hand import held, privileged
+from footwork.tasks.hand.fingers import Fingers
+from footwork.tasks.hand.randomizers import randomizers
+from footwork.tasks.hand.settings import SpinSettings
+from footwork.tasks.randomization import Ramp
+from footwork.tasks.task import Reward, Task
 from footwork.tasks.world import World
 
 ENOUGH_RAD_S = 0.5
 """An episode succeeds if the object stays in the hand, and turns this fast on average."""
-SUBSTEPS = 5
-OFF_CENTRE_M = 0.03
+SUBSTEPS = 10
+TARGET_RAD_S = 1.5
+"""How fast targets may move: a little faster than the joints can."""
+FREE_M = 0.025
+"""The object may stray this far from the cradle, and a fingertip from the object, at no cost."""
 
 
 def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
     weights, sign = settings.rewards, -1.0 if settings.clockwise else 1.0
-    default = Constant(robot.default_joint_pos)
+    model, fingers = held.scene(robot, settings.object), Fingers(robot)
 
     def speed(world: World) -> Tensor:
         return sign * held.turning(world).rate_w[:, 2]
@@ -32,26 +35,28 @@ def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
     def fast_enough(world: World) -> Tensor:
         return sign * held.turning(world).total_rad >= ENOUGH_RAD_S * world.control_dt * world.episode_steps
 
-    def from_default(world: World) -> Tensor:
-        return (world.joint_pos - default.like(world.joint_pos)).square().sum(1)
+    def tips_away(world: World) -> Tensor:
+        from_middle_m = (fingers.tips_w(world) - world.sim.body_pos_w[:, -1:]).norm(dim=2)
+        gaps_m = from_middle_m - held.half_size_m(world)[:, None]
+        return (gaps_m / FREE_M - 1).clamp(0, 2).mean(1)
 
     top = settings.top_speed
     rewards = {
         "turn": Reward(weights.turn, lambda world: speed(world).clamp(-2 * top, top)),
-        "tumble": Reward(weights.tumble, lambda w: held.turning(w).rate_w[:, :2].norm(dim=1).clamp(max=4.0)),
-        "off_centre": Reward(weights.off_centre, lambda w: (held.offset_w(w) / OFF_CENTRE_M).square().sum(1)),
+        "tumble": Reward(weights.tumble, _tumble, Ramp(0, settings.tumble_ramp_steps, 0.15)),
+        "off_centre": Reward(weights.off_centre, _off_centre),
         "drop": Reward(weights.drop, lambda world: held.dropped(world).float()),
-        "pose": Reward(weights.pose, from_default),
+        # Fingers that start clear of the object might otherwise never find it.
+        "tips_away": Reward(weights.tips_away, tips_away),
+        "crowding": Reward(weights.crowding, fingers.crowding),
         # A target that runs ahead of a blocked finger only heats its motor.
         "pull": Reward(weights.pull, lambda w: (w.memory.target - w.joint_pos).square().sum(1)),
-        "action_rate": Reward(
-            weights.action_rate, lambda w: (w.memory.action - w.previous.action).square().sum(1)
-        ),
+        "action_rate": Reward(weights.action_rate, _action_rate),
     }
     return Task(
         name=f"{robot.name}-spin",
         robot=robot,
-        model=held.scene(robot, settings.object),
+        model=model,
         start=held.on_the_palm,
         actor={
             "joint_pos": observations.joint_pos(robot),
@@ -59,13 +64,13 @@ def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
             "last_action": observations.last_action(robot),
             "clock": Observation(_clock),
         },
-        critic={"object": Privileged(_truth)},
+        critic=privileged.of_object(settings.object),
         rewards=rewards,
         endings={"dropped": held.dropped},
         success=fast_enough,
         metrics={"turn_rad_s": speed},
-        randomizers=_randomizers(settings.randomization) if settings.randomization.enabled else {},
-        actions=Actions(relative=True, scale=0.1),
+        randomizers=randomizers(settings.randomization) if settings.randomization.enabled else {},
+        actions=Actions(max_speed=TARGET_RAD_S),
         substeps=SUBSTEPS,
         episode_s=settings.episode_s,
         history=settings.history,
@@ -74,29 +79,20 @@ def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
     )
 
 
+def _tumble(world: World) -> Tensor:
+    return held.turning(world).rate_w[:, :2].norm(dim=1)
+
+
+def _action_rate(world: World) -> Tensor:
+    return (world.memory.action - world.previous.action).square().sum(1)
+
+
+def _off_centre(world: World) -> Tensor:
+    return (held.offset_w(world).norm(dim=1) / FREE_M - 1).clamp(min=0)
+
+
 def _clock(_: Sensors, memory: Memory) -> Tensor:
     angle = 2 * math.pi * memory.phase
     return torch.cat([angle.sin(), angle.cos()], 1)
 
 
-def _truth(world: World) -> Tensor:
-    sim = world.sim
-    motion = [sim.body_lin_vel_w[:, -1].clamp(-0.2, 0.2), sim.body_ang_vel_w[:, -1].clamp(-4, 4)]
-    return torch.cat([held.offset_w(world), *motion], 1)
-
-
-def _randomizers(r: SpinRandomization) -> dict[str, terms.Randomizer]:
-    return {
-        "link_mass": terms.Scale(Parameter.BODY_MASS, r.link_mass, "*_*"),
-        "object_mass": terms.Scale(Parameter.BODY_MASS, r.object_mass, held.OBJECT),
-        "object_com": terms.Shift(Parameter.BODY_COM, (-r.object_com_m, r.object_com_m), held.OBJECT),
-        "friction": terms.Scale(Parameter.FRICTION, r.friction, held.OBJECT),
-        "tip_friction": terms.Scale(Parameter.FRICTION, r.tip_friction, "*_tip"),
-        "kp": terms.Scale(Parameter.KP, r.kp),
-        "strength": terms.Scale(Parameter.STRENGTH, r.strength, shared=True),
-        "damping": terms.Scale(Parameter.DAMPING, r.damping),
-        "joint_friction": terms.Scale(Parameter.JOINT_FRICTION, r.joint_friction),
-        "action_delay": terms.ActionDelay(r.action_delay_s),
-        "encoder_offset": terms.EncoderOffset(r.encoder_offset_rad),
-        "joint_pos_error": terms.SensorError("joint_pos", r.joint_pos_noise),
-    }

@@ -2,6 +2,17 @@
 
 from footwork.workflows.recipes.base import Recipe
 
-_PPO = {"gamma": 0.96, "minibatch": 1024, "initial_std": 0.5, "learning_rate": 1.5e-3, "entropy": 0.001}
+_PPO = {
+    "optimizer": "soap",
+    "gamma": 0.92,
+    "gae_lambda": 0.8,
+    "horizon": 8,
+    "epochs": 2,
+    "minibatch": 512,
+    "initial_std": 0.4,
+    "learning_rate": 2e-3,
+    "clip": 0.3,
+    "entropy": 0.006,
+}
 
 RECIPES = {("leap-spin", "ppo"): Recipe(1_000_000, 256, _PPO, checkpoint_steps=250_000)}
