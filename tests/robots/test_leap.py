@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from footwork import robots
 from tests.robots.test_makers_models import MAKERS, inertia_tensor, links
 
-ROBOT = robots.load("leap")
+LEAP = robots.load("leap")
 PUBLISHED = MAKERS / "leap" / "leap_rh_mjx.xml"
 
 
@@ -31,14 +31,14 @@ def posed(model, angles):
 
 
 def test_names_and_their_order(maker):
-    assert links(ROBOT.model) == links(maker)
-    assert ROBOT.joint_names == [maker.joint(i).name for i in range(maker.njnt)]
-    assert ROBOT.actuator_ids.tolist() == maker.actuator_trnid[:, 0].tolist()
+    assert links(LEAP.model) == links(maker)
+    assert LEAP.joint_names == [maker.joint(i).name for i in range(maker.njnt)]
+    assert LEAP.actuator_ids.tolist() == maker.actuator_trnid[:, 0].tolist()
 
 
 def test_mass_centre_and_inertia_of_each_link(maker):
     for name in ["palm", *links(maker)]:
-        ours, theirs = ROBOT.model.body(name), maker.body(name)
+        ours, theirs = LEAP.model.body(name), maker.body(name)
         assert_allclose(ours.mass, theirs.mass, rtol=1e-6, err_msg=name)
         assert_allclose(ours.ipos, theirs.ipos, atol=1e-6, err_msg=name)
         tolerance = 1e-4 * theirs.inertia.min()
@@ -47,15 +47,15 @@ def test_mass_centre_and_inertia_of_each_link(maker):
 
 def test_limits_and_motors(maker):
     for field in ("jnt_range", "dof_damping", "dof_frictionloss", "dof_armature", "actuator_biasprm"):
-        assert_allclose(getattr(ROBOT.model, field), getattr(maker, field), atol=1e-9, err_msg=field)
-    assert_allclose(ROBOT.model.actuator_forcerange, maker.jnt_actfrcrange)
+        assert_allclose(getattr(LEAP.model, field), getattr(maker, field), atol=1e-9, err_msg=field)
+    assert_allclose(LEAP.model.actuator_forcerange, maker.jnt_actfrcrange)
 
 
 def test_forward_kinematics(maker):
     rng = np.random.default_rng(0)
     for _ in range(20):
-        angles = rng.uniform(*ROBOT.joint_limits.T)
-        ours, theirs = posed(ROBOT.model, angles), posed(maker, angles)
+        angles = rng.uniform(*LEAP.joint_limits.T)
+        ours, theirs = posed(LEAP.model, angles), posed(maker, angles)
         for name in ["palm", *links(maker)]:
             assert_allclose(ours.body(name).xpos, theirs.body(name).xpos, atol=1e-5, err_msg=name)
             assert_allclose(ours.body(name).xmat, theirs.body(name).xmat, atol=5e-5, err_msg=name)
@@ -73,10 +73,10 @@ def test_a_ball_meets_the_colliders_where_it_meets_the_published_ones():
         solid = [geom for geom in np.flatnonzero(model.geom_contype) if geom != ball]
         return min(mujoco.mj_geomDistance(model, data, ball, geom, 1.0, None) for geom in solid)
 
-    theirs, ours, rng = with_ball(published()), with_ball(ROBOT.spec()), np.random.default_rng(0)
+    theirs, ours, rng = with_ball(published()), with_ball(LEAP.spec()), np.random.default_rng(0)
     errors = []
     for _ in range(600):
-        angles = ROBOT.default_joint_pos + rng.uniform(-0.5, 0.5, 16)
+        angles = LEAP.default_joint_pos + rng.uniform(-0.5, 0.5, 16)
         place = [0.11, 0.005, 0.03] + rng.uniform(-1, 1, 3) * [0.03, 0.04, 0.015]
         if abs(gap := gap_m(theirs, angles, place)) < 0.005:
             errors.append(abs(gap_m(ours, angles, place) - gap))
@@ -85,16 +85,16 @@ def test_a_ball_meets_the_colliders_where_it_meets_the_published_ones():
 
 
 def test_the_default_pose_is_within_limits_and_touches_nothing():
-    low, high = ROBOT.joint_limits.T
-    assert (low < ROBOT.default_joint_pos).all() and (ROBOT.default_joint_pos < high).all()
-    assert posed(ROBOT.model, ROBOT.default_joint_pos).ncon == 0
+    low, high = LEAP.joint_limits.T
+    assert (low < LEAP.default_joint_pos).all() and (LEAP.default_joint_pos < high).all()
+    assert posed(LEAP.model, LEAP.default_joint_pos).ncon == 0
 
 
 @pytest.mark.parametrize(("first", "second"), [("if", "mf"), ("mf", "rf")])
 def test_neighbouring_fingers_cannot_cross(first, second):
-    model = ROBOT.model
-    data = posed(model, ROBOT.default_joint_pos)
-    data.ctrl = ROBOT.default_joint_pos
+    model = LEAP.model
+    data = posed(model, LEAP.default_joint_pos)
+    data.ctrl = LEAP.default_joint_pos
     data.actuator(f"{first}_rot").ctrl, data.actuator(f"{second}_rot").ctrl = 0.9, -0.9
     mujoco.mj_step(model, data, nstep=150)
     assert data.ncon and data.contact.dist.min() > -0.001

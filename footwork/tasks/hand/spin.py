@@ -94,5 +94,3 @@ def _off_centre(world: World) -> Tensor:
 def _clock(_: Sensors, memory: Memory) -> Tensor:
     angle = 2 * math.pi * memory.phase
     return torch.cat([angle.sin(), angle.cos()], 1)
-
-
