@@ -2,16 +2,17 @@
 
 from footwork.workflows.recipes.base import Recipe
 
+# A step takes ten of the physics, so small batches and a second-order optimizer pay for themselves.
 _PPO = {
     "optimizer": "soap",
-    "gamma": 0.92,
-    "gae_lambda": 0.8,
+    "learning_rate": 2e-3,
+    "clip": 0.3,
     "horizon": 8,
     "epochs": 2,
     "minibatch": 512,
+    "gamma": 0.92,
+    "gae_lambda": 0.8,
     "initial_std": 0.4,
-    "learning_rate": 2e-3,
-    "clip": 0.3,
     "entropy": 0.006,
 }
 
