@@ -8,85 +8,89 @@ import numpy as np
 import torch
 
 from footwork.physics import Motors, fields
-from footwork.physics.lanes import actuation, backend, collision, dynamics, height_field, joint_rows, solver
 from footwork.physics.lanes import algebra as la
-from footwork.physics.lanes import kinematics as kin
+from footwork.physics.lanes import backend, collision, coordinates
+from footwork.physics.lanes.bundles import schedule
 from footwork.physics.lanes.compiler import Kernel, vector_width
-from footwork.physics.lanes.contacts import Contacts, contact_frame
-from footwork.physics.lanes.control import Counter, Table, when_any
+from footwork.physics.lanes.control import each
+from footwork.physics.lanes.coupled import CoupledSystem
+from footwork.physics.lanes.listing import Listing
 from footwork.physics.lanes.memory import Storage
-from footwork.physics.lanes.parameters import Parameters
+from footwork.physics.lanes.step import State
+from footwork.physics.lanes.tables import Column
 
-GEOMS, DISTANCE, POS, FRAME, AREF, STIFFNESS = slice(2), 2, slice(3, 6), slice(6, 15), slice(15, 19), 19
-"""The columns of a contact."""
-COLUMNS = 20
+GEOMS, DISTANCE, POS, FRAME = slice(2), 2, slice(3, 6), slice(6, 15)
+WEIGHTS, ERRORS = slice(15, 20), slice(20, 30)
+"""The columns of a contact. Its distance is less the margin."""
+COLUMNS = 30
 
 
 def probe(model, states, solve=True):
     """Arrays by name, environment first. Of `contacts`, the rows with a negative distance count."""
     program, count, width = backend.checked_program(model, Motors()), len(states.qpos), vector_width()
-    capacity, nv = collision.most_contacts(model, program.pairs, program.field), model.nv
-    shapes = program.shapes | {"contacts": (capacity, COLUMNS), "M": (nv, nv), "rows": (nv, 4)}
-    shapes |= dict.fromkeys(("qfrc_bias", "qfrc_passive", "qfrc_actuator", "qacc", "qfrc_constraint"), (nv,))
+    capacity = sum(collision.most_contacts(model, pair, program.field) for pair in program.pairs)
+    nv, most_rows = model.nv, model.njnt + 2 * model.ntendon + model.neq
+    shapes = program.shapes | {"contacts": (capacity, COLUMNS), "M": (nv * (nv + 1) // 2,)}
+    shapes |= {"rows": (most_rows, 2), "friction": (nv, 3)}
+    forces = ("qfrc_actuator", "qfrc_passive", "links", "qacc", "qfrc_constraint")
+    shapes |= dict.fromkeys(forces, (nv,))
 
     def stages(block, _, shared):
-        program.constants(block, 0, shared)
-        parameters, qpos, qvel = Parameters.load(block), block["qpos"], block["qvel"]
-        pose = kin.forward_kinematics(model, qpos)
-        inertias = dynamics.body_inertias(model, parameters, pose)
-        velocities, wrenches = dynamics.bias_wrenches(model, pose, inertias, qvel)
-        contacts, table, slots = Contacts(model, program.pairs, capacity), Table(capacity, COLUMNS), Counter()
-        contacts.clear(pose.axes)
-        for slot in range(capacity):
-            table.clear(slot)
-
-        def report(pair, touch):
-            contacts.add(parameters, velocities, pair, touch)
-            with when_any(touch.distance < 0):
-                slot, body = slots.take(), next(b for b in pair.bodies if kin.moves(model, b))
-                table[slot] = [
-                    *pair.geoms,
-                    touch.distance,
-                    *la.add(pose.frames[body].origin_w, touch.pos),
-                    *(x for axis in contact_frame(touch.normal, touch.tangent) for x in axis),
-                    *la.scale(contacts._error[slot], -1),
-                    *contacts._stiffness[slot],
-                ]
-
-        surface = height_field.Surface(program.field, shared) if program.field else None
-        collision.collide(model, program.pairs, pose, surface, report)
-        block["contacts"] = [table[slot] for slot in range(capacity)]
+        state = State(model, block)
+        stepper, force = program.stepper(state, shared), Column(nv + model.ntendon)
+        state.update_pose()
+        coordinates.measure_tendons(model, state.qpos, state.qvel)
+        stepper.find_constraints()
+        _write_contacts(block, schedule(model, program.pairs), stepper)
         if not solve:
             return
+        stepper.find_smooth_force()
+        stepper.solver.solve(stepper.smooth_force)
+        stepper.write_results()
+        block.put_back("qacc", stepper.solver.qacc)
+        block.put_back("qfrc_constraint", stepper.solver.constraint_force)
 
-        mass = dynamics.mass_matrix(model, parameters, pose, inertias)
-        bias = kin.joint_forces(model, pose.axes, wrenches)
-        passive = dynamics.passive_force(model, parameters, qpos, qvel)
-        motors = actuation.actuate(model, Motors(), parameters, qpos, qvel, block["ctrl"])
-        limits = joint_rows.limit_rows(model, parameters, qpos, qvel)
-        frictions = joint_rows.friction_rows(model, parameters, qvel)
-        smooth = la.sub(la.add(passive, motors.joint_force), bias)
-        qacc, constraint = solver.solve(model, mass, smooth, limits + frictions, contacts)
-        limit = {row.dof: [row.reference, row.stiffness] for row in limits}
-        block["rows"] = [[row.reference, row.stiffness, *limit.get(row.dof, [0, 0])] for row in frictions]
-        block["M"] = [[mass.get((max(i, j), min(i, j)), 0.0) for j in range(nv)] for i in range(nv)]
-        block["qfrc_bias"], block["qfrc_passive"] = bias, passive
-        block["motor_torque"], block["qfrc_actuator"] = motors.torque, motors.joint_force
-        block["qacc"], block["qfrc_constraint"] = qacc, constraint
-        block["contact_force_w"] = contacts.body_forces()
+        stepper.actuators.drive(state.qpos, state.qvel, force)
+        block.put_back("qfrc_actuator", force)
+        force.clear()
+        coordinates.add_passive_forces(model, stepper.parameters, state.qpos, state.qvel, force)
+        block.put_back("qfrc_passive", force)
+        force.clear()
+        stepper.links.add_forces(force)
+        block.put_back("links", force)
+        system, rows = CoupledSystem(model, stepper.articulated), stepper.joints.rows
+        system.assemble(stepper.parameters.armature)
+        block.put_back("M", system.entries)
+        stepper.joints.build(state.qpos, state.qvel)
+        block.put_back("friction", stepper.joints.friction.flat)
+        for row in each(rows.count.get()):
+            block.write("rows", row, [rows.errors[row], rows.laws[row][0]])
 
     storage = Storage(shapes, count)
     for name, values in (fields.nominal_parameters(model) | states._asdict()).items():
         storage.arrays[name][:] = torch.tensor(values)
-    terrain = (
-        height_field.shared_floats(program.field, model, program.pairs) if program.field else np.zeros(1)
-    )
+    shared, blocks = program.shared_floats(), np.arange(-(-count // width))
     source = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
-    kernel = Kernel(
-        stages, shapes, width, f"{source} {solve} {backend._fingerprint(model)} {mujoco.__version__}"
+    identity = f"{backend._fingerprint(model)} {Motors()} {mujoco.__version__}"
+    # The simulator's own, so that it is compiled once. Its arrays come first in `shapes`.
+    Kernel(program.constants, program.shapes, width, f"constants {identity}").run(storage, blocks)
+    Kernel(stages, shapes, width, f"{source} {solve} {identity}").run(
+        storage, blocks, shared=shared.ctypes.data
     )
-    kernel.run(storage, np.arange(-(-count // width)), shared=terrain.ctypes.data)
     return {name: values.numpy().astype(float) for name, values in storage.arrays.items()}
+
+
+def _write_contacts(block, plan, stepper):
+    if not plan.entries:
+        return
+    touches, contacts = stepper.colliders.touches, stepper.contacts
+    facts = Listing([(np.array(e.pair.geoms, float), plan.bundles[e.bundle].home_tree) for e in plan.entries])
+    for slot in each(touches.count.get()):
+        (geoms, tree), touch = facts[touches.entries[slot]], touches[slot]
+        pos_w = la.add(stepper.state.pose.origins_w[tree], touch.pos)
+        weights, errors = (contacts.weights[slot] + [0.0] * 5)[:5], (contacts.errors[slot] + [0.0] * 10)[:10]
+        frame = [x for axis in touch.frame() for x in axis]
+        block.write("contacts", slot, [*geoms, touch.distance, *pos_w, *frame, *weights, *errors])
 
 
 def touching(contacts):

@@ -50,24 +50,27 @@ def velocities(case):
 
 
 def mass_matrix(case):
-    theirs = np.zeros(case.ours["M"].shape)
+    theirs = np.zeros((len(case.theirs), case.model.nv, case.model.nv))
     for data, matrix in zip(case.theirs, theirs):
         for unit, row in zip(np.eye(case.model.nv), matrix):
             mujoco.mj_mulM(case.model, data, row, unit)
     sizes = np.sqrt(np.einsum("nii,njj->nij", theirs, theirs))
-    assert np.abs((case.ours["M"] - theirs) / sizes).max() < 1e-4
+    lower = (slice(None), *np.tril_indices(case.model.nv))
+    assert np.abs((case.ours["M"] - theirs[lower]) / sizes[lower]).max() < 1e-4
 
 
 def smooth_forces(case):
-    for name in ("qfrc_bias", "qfrc_passive", "qfrc_actuator"):
-        assert relative(case.ours[name], case.field(name)).max() < 2e-5, name
+    fluid = case.field("qfrc_fluid")
+    theirs = {"links": fluid - case.field("qfrc_bias"), "qfrc_passive": case.field("qfrc_passive") - fluid}
+    for name, values in (theirs | {"qfrc_actuator": case.field("qfrc_actuator")}).items():
+        assert relative(case.ours[name], values).max() < 2e-5, name
     np.testing.assert_allclose(case.ours["motor_torque"], case.field("actuator_force"), rtol=1e-5, atol=2e-5)
 
 
 def inverse_weights(case):
-    bodies, dofs = case.ours["body_inverse_weight"][0], case.ours["dof_inverse_weight"][0]
+    bodies, dofs = case.ours["body_inverse_weight"][0], case.ours["coordinate_inverse_weight"][0]
     np.testing.assert_allclose(bodies, case.model.body_invweight0[:, 0], rtol=1e-4, atol=1e-8)
-    np.testing.assert_allclose(dofs, case.model.dof_invweight0, rtol=1e-4)
+    np.testing.assert_allclose(dofs, [*case.model.dof_invweight0, *case.model.tendon_invweight0], rtol=1e-4)
 
 
 def _matched_contacts(case):
@@ -75,8 +78,9 @@ def _matched_contacts(case):
     assert sum(data.ncon for data in case.theirs) >= len(case.theirs) / 2
     for data, rows in zip(case.theirs, case.ours["contacts"]):
         rows = probe.touching(rows)
-        assert len(rows) == data.ncon
-        for contact in data.contact:
+        theirs = [contact for contact in data.contact if contact.dist < contact.includemargin]
+        assert len(rows) == len(theirs)
+        for contact in theirs:
             same = rows[(np.sort(rows[:, probe.GEOMS]) == np.sort(contact.geom)).all(1)]
             row = same[np.linalg.norm(same[:, probe.POS] - contact.pos, axis=1).argmin()]
             yield data, contact, row, 1 if row[0] == contact.geom[0] else -1
@@ -84,33 +88,47 @@ def _matched_contacts(case):
 
 def contact_geometry(case):
     for _, contact, row, sign in _matched_contacts(case):
-        assert abs(row[probe.DISTANCE] - contact.dist) < 1e-6
+        assert abs(row[probe.DISTANCE] + contact.includemargin - contact.dist) < 1e-6
         assert np.abs(row[probe.POS] - contact.pos).max() < 1e-5
         frame = row[probe.FRAME].reshape(3, 3) * [[sign], [1], [sign]]
         assert np.abs(frame.ravel() - contact.frame).max() < 1e-4
 
 
 def contact_rows(case):
-    for data, contact, row, _ in _matched_contacts(case):
-        if contact.efc_address >= 0:
-            edges = contact.efc_address + np.arange(4) * (contact.dim > 1)
-            parts = 4 if contact.dim == 1 else 1
-            np.testing.assert_allclose(np.sort(row[probe.AREF]), np.sort(data.efc_aref[edges]), 1e-4, 1e-2)
-            np.testing.assert_allclose(row[probe.STIFFNESS] * parts, data.efc_D[edges], 2e-3)
+    for data, contact, row, sign in _matched_contacts(case):
+        if contact.efc_address < 0:
+            continue
+        weights, aref, first = row[probe.WEIGHTS], -row[probe.ERRORS], contact.efc_address
+        if case.model.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC:
+            theirs = data.efc_aref[first:][: contact.dim] * [1, *contact.friction][: contact.dim]
+            np.testing.assert_allclose(
+                aref[: contact.dim] * [1, sign, 1, 1, sign, 1][: contact.dim], theirs, 1e-4, 1e-2
+            )
+            np.testing.assert_allclose(weights[0], data.efc_D[first], 2e-3)
+        else:
+            edges = first + (np.arange(2 * contact.dim - 2) if contact.dim > 1 else np.zeros(2, int))
+            np.testing.assert_allclose(np.sort(aref[: len(edges)]), np.sort(data.efc_aref[edges]), 1e-4, 1e-2)
+            halved = data.efc_D[edges[::2]] / (2 if contact.dim == 1 else 1)
+            np.testing.assert_allclose(weights, np.pad(halved, (0, 5 - len(halved))), 2e-3)
 
 
 def joint_rows(case):
-    for data, rows in zip(case.theirs, case.ours["rows"]):
-        limited = set()
-        for kind, i, aref, stiffness in zip(data.efc_type.tolist(), data.efc_id, data.efc_aref, data.efc_D):
-            if kind == int(ROW.mjCNSTR_FRICTION_DOF):
-                np.testing.assert_allclose(rows[i, :2], [aref, stiffness], 1e-4, 1e-6)
-            elif kind == int(ROW.mjCNSTR_LIMIT_JOINT):
-                dof = case.model.jnt_dofadr[i]
-                limited.add(dof)
-                assert abs(abs(rows[dof, 2]) - abs(aref)) < 1e-2 + 1e-4 * abs(aref)
-                np.testing.assert_allclose(rows[dof, 3], stiffness, 2e-3)
-        assert set(np.flatnonzero(rows[:, 3])) == limited
+    listed = [
+        ROW.mjCNSTR_LIMIT_JOINT,
+        ROW.mjCNSTR_LIMIT_TENDON,
+        ROW.mjCNSTR_FRICTION_TENDON,
+        ROW.mjCNSTR_EQUALITY,
+    ]
+    for data, rows, friction in zip(case.theirs, case.ours["rows"], case.ours["friction"]):
+        theirs, rubbing = (
+            np.stack([-data.efc_aref, data.efc_D], 1),
+            data.efc_type == int(ROW.mjCNSTR_FRICTION_DOF),
+        )
+        np.testing.assert_allclose(friction[data.efc_id[rubbing], :2], theirs[rubbing], 1e-4, 1e-6)
+        ours, theirs = rows[rows[:, 1] > 0], theirs[np.isin(data.efc_type, list(map(int, listed)))]
+        ours, theirs = ours[ours[:, 0].argsort()], theirs[theirs[:, 0].argsort()]
+        np.testing.assert_allclose(ours[:, 0], theirs[:, 0], 1e-4, 1e-2)
+        np.testing.assert_allclose(ours[:, 1], theirs[:, 1], 2e-3)
 
 
 def solution(case):

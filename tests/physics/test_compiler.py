@@ -62,7 +62,7 @@ def test_another_width_is_refused(monkeypatch):
 
 def test_sine_and_cosine_of_any_angle():
     def body(block, *_):
-        block["sincos"] = sincos(block["angle"])
+        block["sincos"] = sincos(*block["angle"])
 
     shapes = {"angle": (), "sincos": (2,)}
     storage, angles = Storage(shapes, 4096), torch.cat([torch.linspace(-x, x, 2048) for x in (10, 5000)])

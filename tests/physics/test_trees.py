@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, Phase, assume, given, settings
 from tests.physics import stages
 from tests.physics.trees import Body, Plan, grow, plans
 
-FREE, HINGE, SLIDE = ("free",), ("hinge",), ("slide",)
+FREE, BALL, HINGE, SLIDE = ("free",), ("ball",), ("hinge",), ("slide",)
 CHOSEN = {
     "lone box": Plan((Body(-1, FREE, "box"),), "implicitfast", True, "none", 1),
     "separate trees": Plan(
@@ -43,6 +43,40 @@ CHOSEN = {
         True,
         "pairs",
         7,
+    ),
+    "tendons": Plan(
+        (
+            Body(-1, FREE, "sphere"),
+            Body(0, HINGE, "capsule"),
+            Body(1, HINGE, "sphere"),
+            Body(0, HINGE + SLIDE, "box"),
+        ),
+        "implicitfast",
+        False,
+        "masks",
+        1,
+        ("tendons", "equalities", "margins"),
+    ),
+    "loose things": Plan(
+        (Body(-1, FREE, "box"), Body(-1, FREE, "box"), Body(-1, FREE, "capsule"), Body(-1, BALL, "sphere")),
+        "Euler",
+        False,
+        "masks",
+        1,
+        ("condim", "mixing", "fluid"),
+    ),
+    "elliptic": Plan(
+        (
+            Body(-1, SLIDE + BALL, "box"),
+            Body(0, BALL, "capsule"),
+            Body(-1, FREE, "box"),
+            Body(-1, FREE, "sphere"),
+        ),
+        "implicitfast",
+        True,
+        "pairs",
+        1,
+        ("elliptic", "condim", "margins"),
     ),
 }
 
@@ -91,7 +125,12 @@ def test_the_chosen_trees_use_every_feature():
     }
     assert kinds == {
         *("plane-sphere", "plane-capsule", "plane-cylinder", "plane-box"),
-        *("sphere-sphere", "sphere-capsule", "capsule-capsule"),
+        *("sphere-sphere", "sphere-capsule", "capsule-capsule", "sphere-box", "capsule-box", "box-box"),
     }
     rows = {mujoco.mjtConstraint(kind).name[8:] for _, data in everything for kind in data.efc_type}
-    assert rows == {"FRICTION_DOF", "LIMIT_JOINT", "CONTACT_FRICTIONLESS", "CONTACT_PYRAMIDAL"}
+    assert rows == {
+        *("EQUALITY", "FRICTION_DOF", "FRICTION_TENDON", "LIMIT_JOINT", "LIMIT_TENDON"),
+        *("CONTACT_FRICTIONLESS", "CONTACT_PYRAMIDAL", "CONTACT_ELLIPTIC"),
+    }
+    cones = {(int(model.opt.cone), dim) for model, data in everything for dim in data.contact.dim.tolist()}
+    assert cones == {(cone, dim) for cone in (0, 1) for dim in (1, 3, 4, 6)}

@@ -11,6 +11,8 @@ from tests.physics.models import States
 
 SHAPES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3}
 """And how many sizes each has."""
+COLLIDING = ("sphere", "capsule", "box")
+EXTRAS = ("elliptic", "condim", "margins", "mixing", "tendons", "equalities", "fluid")
 
 
 class Body(NamedTuple):
@@ -25,13 +27,15 @@ class Plan(NamedTuple):
     integrator: str
     tilted: bool
     self_collision: str
-    """none, masks or pairs."""
+    """none, masks or pairs. It is also between separate trees."""
     seed: int
+    extras: tuple[str, ...] = ()
 
 
 @st.composite
 def plans(draw):
     scalar = [kinds for count in (1, 2) for kinds in product(("hinge", "slide"), repeat=count)]
+    scalar += [("ball",), ("slide", "ball")]
     bodies = []
     for i in range(draw(st.integers(1, 5))):
         parent = draw(st.sampled_from([i - 1, i - 1, *range(-1, i)]))
@@ -43,6 +47,7 @@ def plans(draw):
         draw(st.booleans()),
         draw(st.sampled_from(["none", "masks", "pairs"])),
         draw(st.integers(0, 2**32)),
+        tuple(extra for extra in EXTRAS if draw(st.booleans())),
     )
 
 
@@ -55,9 +60,10 @@ def tag(name, /, *children, **attributes):
 class Writer:
     def __init__(self, plan):
         self.plan, self.rng, self.actuators = plan, np.random.default_rng(plan.seed), []
-        self.roots = []
-        for i, body in enumerate(plan.bodies):
-            self.roots.append(i if body.parent < 0 else self.roots[body.parent])
+        self.scalar_joints = []
+
+    def extra(self, name, **attributes):
+        return attributes if name in self.plan.extras else {}
 
     def maybe(self, value):
         return value if self.rng.random() < 0.5 else None
@@ -67,7 +73,7 @@ class Writer:
 
     def softness(self, suffix=""):
         standard, direct = self.between([0.005, 0.7], [0.04, 1.3]), -self.between([500, 30], [3000, 100])
-        power = self.rng.integers(1, 4) if suffix else 2  # the mean of two geoms' powers must be whole
+        power = self.rng.choice([1, 2, 2, 2.5, 3])
         solimp = [*self.between([0.7, 0.9, 0.001, 0.2], [0.9, 0.97, 0.01, 0.8]), power]
         return {
             f"solref{suffix}": self.maybe(standard if self.rng.random() < 0.7 else direct),
@@ -75,45 +81,81 @@ class Writer:
         }
 
     def surface(self):
-        return {"condim": self.rng.choice([1, 3, 3]), **self.softness()}
+        condim = self.rng.choice([1, 3, 4, 6] if "condim" in self.plan.extras else [1, 3, 3])
+        reach = self.extra("margins", margin=self.maybe(self.between(0, 0.005)), gap=self.maybe(0.002))
+        return {"condim": condim, **self.softness(), **reach}
 
     def geom(self, **attributes):
         priority = int(self.rng.random() < 0.3)
-        return tag("geom", friction=self.between(0.3, 1.3), priority=priority, **self.surface(), **attributes)
+        friction = self.between([0.3, 0.005, 0.005], [1.3, 0.05, 0.02])
+        return tag("geom", friction=friction, priority=priority, **self.surface(), **attributes)
 
     def joint(self, name, kind):
         if kind == "free":
             return tag("joint", type=kind, damping=self.maybe(0.05), armature=self.maybe(0.01))
+        if kind == "ball":
+            return tag("joint", type=kind, range=self.maybe([0, 0.8]), **self.passive(1.0))
         reach, ref = (1.0, self.maybe(0.3)) if kind == "hinge" else (0.1, self.maybe(0.03))
-        gains = {"kp": self.between(5, 30), "kv": self.maybe(self.between(0.1, 1))}
-        for actuator, own in (("motor", {}), ("position", gains)):
-            if self.rng.random() < 0.6:
-                limits = {"ctrlrange": self.maybe([-0.5, 0.7]), "forcerange": self.maybe([-0.6, 3])}
-                gear = self.maybe(self.rng.choice([-1.5, 0.5, 2]))
-                self.actuators.append(tag(actuator, joint=name, gear=gear, **own, **limits))
+        self.scalar_joints.append((name, reach))
+        self.drive(joint=name)
         return tag(
             "joint",
             name=name,
             type=kind,
             ref=ref,
-            pos=self.maybe(self.rng.uniform(-0.05, 0.05, 3)),
             axis=self.rng.normal(size=3) if self.rng.random() < 0.7 else self.rng.permutation([1, 0, 0]),
-            armature=self.between(0.005, 0.05),
-            damping=self.maybe(self.between(0.05, 1)),
-            stiffness=self.maybe(self.between(1, 20)),
             springref=self.maybe(0.2 * reach),
-            frictionloss=self.maybe(self.between(0.05, 0.5)),
             range=self.maybe([-0.8 * reach, 0.7 * reach]),
-            margin=self.maybe(0.1 * reach),
             actuatorfrcrange=self.maybe([-2, 1]),
+            **self.passive(reach),
+        )
+
+    def passive(self, reach, joint=True):
+        own = {"pos": self.maybe(self.rng.uniform(-0.05, 0.05, 3)), "armature": self.between(0.005, 0.05)}
+        return {
+            **(own if joint else {}),
+            "damping": self.maybe(self.between(0.05, 1)),
+            "stiffness": self.maybe(self.between(1, 20)),
+            "frictionloss": self.maybe(self.between(0.05, 0.5)),
+            "margin": self.maybe(0.1 * reach),
             **self.softness("limit"),
             **self.softness("friction"),
-        )
+        }
+
+    def drive(self, **target):
+        gains = {"kp": self.between(5, 30), "kv": self.maybe(self.between(0.1, 1))}
+        for actuator, own in (("motor", {}), ("position", gains)):
+            if self.rng.random() < 0.6:
+                limits = {"ctrlrange": self.maybe([-0.5, 0.7]), "forcerange": self.maybe([-0.6, 3])}
+                gear = self.maybe(self.rng.choice([-1.5, 0.5, 2]))
+                self.actuators.append(tag(actuator, gear=gear, **target, **own, **limits))
+
+    def some_joints(self, most):
+        return [self.scalar_joints[i] for i in self.rng.permutation(len(self.scalar_joints))[:most]]
+
+    def tendons(self):
+        for name in ("t0", "t1") if "tendons" in self.plan.extras and self.scalar_joints else ():
+            self.drive(tendon=name)
+            joints = [tag("joint", joint=joint, coef=self.between(-1, 1)) for joint, _ in self.some_joints(3)]
+            lengths = {"range": self.maybe([-0.3, 0.2]), "springlength": self.maybe([-0.1, 0.05])}
+            yield tag("fixed", *joints, name=name, **lengths, **self.passive(0.2, joint=False))
+
+    def equalities(self):
+        if "equalities" not in self.plan.extras or not self.scalar_joints:
+            return
+        # Soft, since the states are drawn without regard to them.
+        soft = {"solref": [0.2, 1], "solimp": [0.7, 0.9, 0.5]}
+        for most in (1, 2):
+            names = {f"joint{i + 1}": name for i, (name, _) in enumerate(self.some_joints(most))}
+            yield tag("joint", **names, polycoef=self.rng.uniform(-0.1, 0.1, 5), **soft)
+        yield tag("joint", joint1=self.scalar_joints[0][0], active="false")
+        if "tendons" in self.plan.extras:
+            yield tag("tendon", tendon1="t0", tendon2="t1", polycoef=self.rng.uniform(-0.3, 0.3, 5), **soft)
 
     def body(self, i):
         body = self.plan.bodies[i]
-        by_mask = self.plan.self_collision == "masks" and body.shape in ("sphere", "capsule")
-        own_bit = by_mask * (2 << self.roots[i])
+        by_mask = self.plan.self_collision == "masks" and body.shape in COLLIDING
+        own_bit = 2 * by_mask
         geom = self.geom(
             name=f"g{i}",
             type=body.shape,
@@ -131,11 +173,11 @@ class Writer:
         return [self.body(i) for i, body in enumerate(self.plan.bodies) if body.parent == parent]
 
     def pairs(self):
-        rounded = [i for i, body in enumerate(self.plan.bodies) if body.shape in ("sphere", "capsule")]
-        for b in rounded if self.plan.self_collision == "pairs" else ():
-            for a in rounded:
-                if a < b and self.roots[a] == self.roots[b] and self.plan.bodies[b].joints:
-                    friction = [self.between(0.3, 1.3)] * 2
+        solid = [i for i, body in enumerate(self.plan.bodies) if body.shape in COLLIDING]
+        for b in solid if self.plan.self_collision == "pairs" else ():
+            for a in solid:
+                if a < b and self.plan.bodies[b].joints:
+                    friction = self.between([0.3, 0.3, 0.005, 0.005, 0.005], [1.3, 1.3, 0.05, 0.02, 0.02])
                     yield tag("pair", geom1=f"g{a}", geom2=f"g{b}", friction=friction, **self.surface())
 
     def xml(self):
@@ -143,12 +185,19 @@ class Writer:
         floor = self.geom(type="plane", size=[0, 0, 1], zaxis=normal, contype=0, conaffinity=1)
         world = tag("worldbody", floor, *self.children(-1))
         options = {"integrator": self.plan.integrator, "impratio": self.maybe(self.between(1, 10))}
+        options |= self.extra("elliptic", cone="elliptic")
+        if hasattr(mujoco, "mjtFricMix"):
+            options |= self.extra("mixing", fricmix=self.rng.choice(["geometric", "min"]), solmix="series")
+        if self.plan.integrator == "Euler":
+            options |= self.extra("fluid", density=100, viscosity=0.1, wind=[1, 0.5, 0])
         return tag(
             "mujoco",
             tag("compiler", angle="radian"),
             tag("option", timestep=0.004, **options),
             world,
             tag("contact", *self.pairs()),
+            tag("tendon", *self.tendons()),
+            tag("equality", *self.equalities()),
             tag("actuator", *self.actuators),
         )
 
@@ -182,6 +231,9 @@ def _pose(model, rng):
         if kind == int(mujoco.mjtJoint.mjJNT_FREE):
             quat = rng.normal(size=4)
             qpos[at + 3 : at + 7] = quat / np.linalg.norm(quat)
+        elif kind == int(mujoco.mjtJoint.mjJNT_BALL):
+            quat = rng.choice([-1, 1]) * np.array([1, *rng.uniform(-0.35, 0.35, 3)])
+            qpos[at : at + 4] = quat / np.linalg.norm(quat)
         else:
             qpos[at] = rng.uniform(-0.9, 0.9) * (0.1 if kind == int(mujoco.mjtJoint.mjJNT_SLIDE) else 1)
     return qpos

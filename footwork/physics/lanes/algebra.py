@@ -1,12 +1,30 @@
 """Small vectors and matrices of traced scalars. Spatial vectors are (angular, linear)."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from footwork.physics.lanes.tracer import Scalar, Truth, maximum, sqrt, where
+from footwork.physics.lanes.tracer import Scalar, Truth, atan2, maximum, sign, sqrt, where
 
 Vector = list[Scalar]
 Matrix = list[Vector]
 """By rows."""
+
+ZERO, AXES = [0.0, 0.0, 0.0], [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
+UNTURNED = [1.0, 0.0, 0.0, 0.0]
+
+
+class Frame(NamedTuple):
+    pos: Vector
+    mat: Matrix
+
+    def point(self, local: Vector) -> Vector:
+        return add(self.pos, apply(self.mat, local))
+
+    def local_point(self, point: Vector) -> Vector:
+        return self.local_direction(sub(point, self.pos))
+
+    def local_direction(self, direction: Vector) -> Vector:
+        return apply(transpose(self.mat), direction)
 
 
 def add(a: Sequence[Scalar], b: Sequence[Scalar]) -> Vector:
@@ -23,6 +41,11 @@ def scale(a: Sequence[Scalar], factor: Scalar) -> Vector:
 
 def dot(a: Iterable[Scalar], b: Iterable[Scalar]) -> Scalar:
     return sum(x * y for x, y in zip(a, b, strict=True))
+
+
+def paired_dot(a: Sequence[Scalar], b: Sequence[Scalar]) -> Scalar:
+    """Of spatial vectors, in two halves that the CPU can work on at once."""
+    return dot(a[:3], b[:3]) + dot(a[3:], b[3:])
 
 
 def cross(a: Sequence[Scalar], b: Sequence[Scalar]) -> Vector:
@@ -54,10 +77,11 @@ def matmul(a: Matrix, b: Matrix) -> Matrix:
 
 def rotation_matrix(quat: Sequence[Scalar]) -> Matrix:
     w, x, y, z = quat
+    x2, y2, z2 = x + x, y + y, z + z
     return [
-        [1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)],
-        [2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)],
-        [2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)],
+        [1 - y2 * y - z2 * z, x2 * y - z2 * w, x2 * z + y2 * w],
+        [x2 * y + z2 * w, 1 - x2 * x - z2 * z, y2 * z - x2 * w],
+        [x2 * z - y2 * w, y2 * z + x2 * w, 1 - x2 * x - y2 * y],
     ]
 
 
@@ -69,7 +93,13 @@ def quat_product(a: Vector, b: Vector) -> Vector:
 
 
 def unit_quat(quat: Vector) -> Vector:
-    return unit(quat, [1.0, 0.0, 0.0, 0.0])[0]
+    return unit(quat, UNTURNED)[0]
+
+
+def axis_angle(quat: Vector) -> tuple[Vector, Scalar]:
+    """The shorter way round."""
+    axis, sine = unit(scale(quat[1:], sign(quat[0])), AXES[0])
+    return axis, 2 * atan2(sine, abs(quat[0]))
 
 
 def cross_motion(velocity: Vector, motion: Vector) -> Vector:
@@ -84,6 +114,10 @@ def cross_force(velocity: Vector, force: Vector) -> Vector:
 
 def point_velocity(velocity: Vector, point: Vector) -> Vector:
     return add(velocity[3:], cross(velocity[:3], point))
+
+
+def motion_about(motion: Vector, point: Vector) -> Vector:
+    return motion[:3] + point_velocity(motion, point)
 
 
 def force_at(point: Vector, force: Vector) -> Vector:

@@ -33,9 +33,7 @@ class LaneSimulator(Simulator):
         self._identity = f"{_fingerprint(model)} {motors} {mujoco.__version__}"
         self._step_kernel = self._compile(program.advance, program.shapes)
         self._constants_kernel = self._compile(program.constants, program.shapes)
-        self._terrain = np.zeros(1, np.float32)
-        if program.field:
-            self._terrain = height_field.shared_floats(program.field, model, program.pairs)
+        self._terrain = program.shared_floats()
         self._storage = Storage(program.shapes, num_envs)
         self._blocks = np.arange(-(-num_envs // self.width))
         super().__init__(
@@ -55,8 +53,10 @@ class LaneSimulator(Simulator):
         return points.arrays["height"].view(each, count).T
 
     def _check_parameter(self, parameter: fields.Parameter, values: Tensor) -> None:
-        if parameter == fields.Parameter.GEOM_SIZE and (values != self.nominal(parameter)).any():
-            raise UnsupportedModel("lanes", ["geoms whose size varies"])
+        if parameter == fields.Parameter.GEOM_SIZE:
+            sampled = [pair.geoms[1] for pair in self._program.pairs if pair.kinds in height_field.KINDS]
+            if (values[:, sampled] != self.nominal(parameter)[sampled]).any():
+                raise UnsupportedModel("lanes", ["a varied size of a geom that meets a height field"])
 
     def _advance(self, substeps: int) -> None:
         self._step_kernel.run(self._storage, self._blocks, substeps, self._terrain.ctypes.data, self._threads)
@@ -84,7 +84,10 @@ def checked_program(model: mujoco.MjModel, motors: Motors) -> Program:
     program = Program(model, motors)
     if features := support.unsupported_features(model, program.pairs):
         raise UnsupportedModel("lanes", features)
-    if collision.most_contacts(model, program.pairs, program.field) > support.MAX_CONTACTS:
+    if (
+        sum(collision.most_contacts(model, pair, program.field) for pair in program.pairs)
+        > support.MAX_CONTACTS
+    ):
         raise UnsupportedModel("lanes", [f"more than {support.MAX_CONTACTS} possible contacts"])
     return program
 

@@ -15,7 +15,8 @@ from llvmlite import ir
 from footwork.errors import UserError
 from footwork.physics.fields import Shapes
 from footwork.physics.lanes import code_cache
-from footwork.physics.lanes.control import Index, loop
+from footwork.physics.lanes.control import each
+from footwork.physics.lanes.indices import Index, Int
 from footwork.physics.lanes.memory import Block, Storage
 from footwork.physics.lanes.tracer import F32, I64, Trace, current
 
@@ -72,11 +73,11 @@ def _trace(body: Body, shapes: Shapes, width: int) -> str:
         first = builder.atomic_rmw("add", claimed, I64(CLAIM // width), "monotonic")
         end = builder.add(first, I64(CLAIM // width))
         more = builder.icmp_signed("<", end, total)
-        with loop(builder.select(more, end, total), first) as (i, _):
-            column = builder.mul(builder.load(builder.gep(blocks, [i])), I64(width))
+        for i in each(Int(builder.select(more, end, total)), Int(first)):
+            column = builder.mul(builder.load(builder.gep(blocks, [i.value])), I64(width))
             # Opaque to LLVM, which would else work out every row's offset up front and spill them all.
             opaque = builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [stride], True)
-            body(Block(shapes, builder.gep(matrix, [column]), opaque), count, shared)
+            body(Block(shapes, builder.gep(matrix, [column]), opaque), Int(count), shared)
     finally:
         current.reset(token)
     done = function.append_basic_block()
@@ -90,6 +91,7 @@ def _compile(source: str) -> bytes:
     machine, module = _machine(), llvm.parse_assembly(source)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     passes = llvm.create_new_module_pass_manager()  # the full pipeline takes far longer and gains nothing
+    passes.add_simplify_cfg_pass()
     passes.add_sroa_pass()
     passes.add_aggressive_dce_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))

@@ -1,211 +1,235 @@
-"""Contacts as constraints: pyramids of four edges, in a list that holds only those that some lane has.
+"""Contacts as constraints.
 
 A contact sees its two links through one relative spatial motion and gives back one spatial force and one
 6 by 6 stiffness. So its cost does not grow with the depth of the tree, and one loop serves them all.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import NamedTuple
 
 import mujoco
 
+from footwork.physics.fields import Parameter
 from footwork.physics.lanes import algebra as la
-from footwork.physics.lanes import kinematics as kin
-from footwork.physics.lanes.algebra import Vector
-from footwork.physics.lanes.control import Cell, Cells, Counter, Index, IndexTable, Table, loop, when_any
-from footwork.physics.lanes.pairs import Pair
-from footwork.physics.lanes.parameters import Parameters
-from footwork.physics.lanes.primitives import Touch
-from footwork.physics.lanes.sparse import Factors, Symmetric
-from footwork.physics.lanes.tracer import Scalar, maximum, minimum, where
-
-Links = tuple[int, int]
-"""Two bodies, each standing for all that is welded to it; 0 is everything that does not move."""
-
-
-def contact_frame(normal: Vector, tangent: Vector | None) -> list[Vector]:
-    """As mju_makeFrame."""
-
-    def flattened(v: Vector) -> Vector:
-        return la.sub(v, la.scale(normal, la.dot(normal, v)))
-
-    first, _ = la.unit(flattened(la.choose(abs(normal[1]) < 0.5, kin.AXES[1], kin.AXES[2])), kin.AXES[0])
-    if tangent is not None:
-        first, _ = la.unit(la.cross(la.cross(normal, tangent), normal), first, least=1e-6)
-    return [normal, first, la.cross(normal, first)]
+from footwork.physics.lanes.algebra import ZERO, Vector
+from footwork.physics.lanes.articulated import Stiffening
+from footwork.physics.lanes.bundles import Bundle, Entry, Schedule, relative_dofs
+from footwork.physics.lanes.cones import cone_of
+from footwork.physics.lanes.control import Cell, Cells, Counter, each, when, when_any
+from footwork.physics.lanes.coupled import CoupledSystem
+from footwork.physics.lanes.indices import Index
+from footwork.physics.lanes.kinematics import Pose
+from footwork.physics.lanes.listing import Listing
+from footwork.physics.lanes.memory import Block
+from footwork.physics.lanes.pairs import mixed_friction
+from footwork.physics.lanes.parameters import BODY_WEIGHT
+from footwork.physics.lanes.softness import Softness
+from footwork.physics.lanes.tables import Indices, Table
+from footwork.physics.lanes.touches import Touches
+from footwork.physics.lanes.tracer import Scalar, Truth, maximum, where
 
 
-def _edges(jacobian: Vector, motion: Vector) -> Vector:
-    normal, x, y = (la.dot(jacobian[first : first + 6], motion) for first in (0, 6, 12))
-    return [normal + x, normal - x, normal + y, normal - y]
+class _Surface(NamedTuple):
+    """What the contacts of one pair share."""
+
+    bundle: int
+    home_body: int
+    other_body: int
+    way: float
+    """-1 if normals point away from the home link."""
+    softness: Softness
+    used: Vector
+    friction: Vector
+    from_geoms: float
+    geoms: tuple[int, ...]
+
+    @staticmethod
+    def of(entry: Entry, axes: int) -> "_Surface":
+        pair, way = entry.pair, 1 if entry.home_is_second else -1
+        other, home = pair.bodies[::way]
+        used = [float(axis < pair.condim) for axis in range(1, axes)]
+        sliding = float(bool(pair.sliding_from)), pair.sliding_from or pair.geoms
+        return _Surface(
+            entry.bundle, home, other, float(way), pair.softness, used, [*pair.friction], *sliding
+        )
 
 
 class Contacts:
-    def __init__(self, model: mujoco.MjModel, pairs: list[Pair], capacity: int) -> None:
-        self._model, self._count = model, Counter()
-        self._groups = {links: i for i, links in enumerate(dict.fromkeys(map(self._links, pairs)))}
-        self._touching = {links: Cell(0.0) for links in self._groups}
-        groups = len(self._groups)
-        self._motion, self._wrench, self._hessian = Table(groups, 6), Table(groups, 6), Table(groups, 21)
-        self._owners = IndexTable(capacity, 3)  # the group, and the two bodies
-        self._jacobian = Table(capacity, 18)  # unit spatial forces: the normal, and each tangent times mu
-        self._stiffness = Table(capacity, 1)
-        self._error = Table(capacity, 4)  # each edge's acceleration less its reference; pushes if negative
-        self._rate = Table(capacity, 4)  # of the error along the search direction
+    def __init__(
+        self, model: mujoco.MjModel, schedule: Schedule, pose: Pose, block: Block, touches: Touches
+    ) -> None:
+        self._model, self._pose, self._block, self._touches = model, pose, block, touches
+        self._all_bundles, capacity = schedule.bundles, touches.capacity
+        self._axes = max(3, *(entry.pair.condim for entry in schedule.entries))
+        self._cone = cone_of(model, self._axes)
+        self._surfaces = Listing([_Surface.of(entry, self._axes) for entry in schedule.entries])
+        self._bundles = Listing(schedule.bundles)
+        self._between_trees = any(bundle.home_tree != bundle.other_tree for bundle in schedule.bundles)
+        self.couples = any(bundle.couples for bundle in schedule.bundles)
+        """Whether any pair joins two links that both move."""
 
-    def clear(self, axes: list[Vector]) -> None:
-        """Begin a step."""
-        self._axes = axes
-        self._count.clear()
-        for links, group in self._groups.items():
-            self._wrench.clear(group)
-            self._hessian.clear(group)
-            self._touching[links].set(0.0)
+        self._jacobian = Table(capacity, 9 + 3 * self._axes)  # unit spatial forces, then unit torques
+        self.weights, self.errors = Table(capacity, self._cone.weights), Table(capacity, self._cone.rows)
+        self._rates = Table(capacity, self._cone.rows)  # of the errors, along the search direction
+        # A run is the slots of one bundle.
+        most = len(schedule.bundles)
+        self._runs, self._run_bundles, self._run_starts = Counter(), Indices(most), Indices(most + 1)
+        self._couplings = Table(most if self.couples else 0, 21)
 
-    def add(self, parameters: Parameters, velocities: list[Vector], pair: Pair, touch: Touch) -> None:
-        touching = touch.distance < 0
-        with when_any(touching):
-            friction, regularity = 0.0, 4.0  # without friction, the four edges are one row in four parts
-            if pair.condim > 1:
-                friction = maximum(pair.friction(parameters.friction), mujoco.mjMINMU)
-                regularity = (1 + friction * friction) * (2 / self._model.opt.impratio) * friction * friction
-            frame = contact_frame(touch.normal, touch.tangent)
-            rows = (la.force_at(touch.pos, la.scale(a, f)) for a, f in zip(frame, (1.0, friction, friction)))
-            jacobian = [x for row in rows for x in row]
-            first, second = pair.bodies
-            weight = parameters.body_inverse_weight[first] + parameters.body_inverse_weight[second]
-            spring, stiffness = pair.softness.row(touch.distance, 0.0, weight, regularity)
-            speeds = _edges(jacobian, la.sub(velocities[second], velocities[first]))
+    def build(self) -> None:
+        """From the touches that were found."""
+        touches, previous = self._touches, Counter(-1)
+        self._runs.set(0)
+        for slot in each(touches.count.get()):
+            surface = self._surfaces[touches.entries[slot]]
+            with when(surface.bundle - previous.get()):
+                run = self._runs.take()
+                self._run_bundles[run], self._run_starts[run] = surface.bundle, slot
+                previous.set(surface.bundle)
+            self._build(slot, surface)
+        self._run_starts[self._runs.get()] = touches.count.get()
 
-            links, slot = self._links(pair), self._count.take()
-            self._owners[slot] = [self._groups[links], first, second]
-            self._jacobian[slot], self._stiffness[slot] = jacobian, [where(touching, stiffness, 0.0)]
-            self._error[slot] = [pair.softness.damper * speed - spring for speed in speeds]
-            self._touching[links].add(where(touching, 1.0, 0.0))
+    def _build(self, slot: Index, surface: _Surface) -> None:
+        touch, block = self._touches[slot], self._block
+        mixed = mixed_friction(
+            self._model, *(block.read(Parameter.FRICTION, geom)[0] for geom in surface.geoms)
+        )
+        friction = [where(surface.from_geoms > 0, mixed, x) for x in surface.friction[:2]] + surface.friction[
+            2:
+        ]
+        friction = [maximum(x, mujoco.mjMINMU) * used for x, used in zip(friction, surface.used)]
+        frame = touch.frame()
+        axes = [la.scale(axis, surface.way * x) for axis, x in zip(frame + frame, [1.0, *friction])]
+        rows = [la.force_at(touch.pos, axis) for axis in axes[:3]] + axes[3:]
+        self._jacobian[slot] = [x for row in rows for x in row]
 
-    def aim(self, direction: Vector) -> None:
-        """Choose the change of acceleration along which `derivatives_along` and `move` work."""
-        motions = kin.body_motions(self._model, self._axes, direction)
-        for (first, second), group in self._groups.items():
-            self._motion[group] = la.sub(motions[second], motions[first])
-        with self._each() as (slot, group):
-            self._rate[slot] = _edges(self._jacobian[slot], self._motion[group])
+        weight = sum(block.read(BODY_WEIGHT, body)[0] for body in (surface.home_body, surface.other_body))
+        regularity = where(surface.used[0] > 0, self._cone.regularity(friction[0]), 1.0)
+        spring, stiffness = surface.softness.row(touch.distance, weight, regularity)
+        self.weights[slot] = self._cone.weigh(
+            where(touch.distance < 0, stiffness, 0.0), friction[0], surface.used
+        )
+        velocity = self._relative(self._bundles[surface.bundle], self._pose.velocities)
+        normal, *others = la.scale(
+            la.apply([(row + ZERO)[:6] for row in rows], velocity), surface.softness.damper
+        )
+        self.errors[slot] = self._cone.spread([normal + spring, *others])
+
+    def push(self, wrenches: Table) -> None:
+        """Overwrite the spatial force on each link that has a contact."""
+        for _, bundle, _ in self._each_run():
+            wrenches.clear_row(bundle.home)
+            with when(bundle.couples):
+                wrenches.clear_row(bundle.other)
+        for _, bundle, slots in self._each_run():
+            total = Cells([0.0] * 6)
+            for slot in slots:
+                total.add(self._wrench(slot))
+            wrench = total.get()
+            wrenches.add(bundle.home, wrench)
+            with when(bundle.couples):
+                about_other = la.add(wrench, la.cross(self._shift(bundle), wrench[3:]) + ZERO)
+                wrenches.add(bundle.other, la.scale(about_other, -1))
+
+    def stiffen(self, grounded: Stiffening) -> Truth:
+        """Sum J'DJ for each bundle. Returns the lanes in which two links that both move push on each other."""
+        coupling = Cell(0.0)
+        for run, bundle, slots in self._each_run():
+            total = Cells([0.0] * 21)
+            for slot in slots:
+                rows = self._rows(slot)
+                weighted = la.matmul(self._cone.stiffness(self.errors[slot], self.weights[slot]), rows)
+                total.set(
+                    sum((a[i] * b[j] for a, b in zip(weighted, rows)), x)
+                    for x, (i, j) in zip(total.get(), la.LOWER_6)
+                )
+            with when(1 - bundle.couples):
+                grounded.add(bundle.home, total.get())
+            with when(bundle.couples):
+                self._couplings[run] = total.get()
+                coupling.add(_linear_trace(total.get()))
+        return coupling.get() > 0 if self.couples else False
+
+    def couple(self, system: CoupledSystem) -> None:
+        """Add what `stiffen` found between links that both move."""
+        if not self.couples:
+            return
+        members = [
+            relative_dofs(self._model, bundle) if bundle.couples else [] for bundle in self._all_bundles
+        ]
+        ends = [sum(map(len, members[:i])) for i in range(len(members) + 1)]
+        spans, dofs = (
+            Listing(list(zip(ends, ends[1:]))),
+            Listing([x for own in members for x in own] or [(0, 0.0)]),
+        )
+        axes = Table(max(map(len, members)), 6)
+        for run, bundle, _ in self._each_run():
+            with when(bundle.couples), when_any(_linear_trace(self._couplings[run]) > 0):
+                (first, stop), shift = spans[self._run_bundles[run]], self._shift(bundle)
+                for i in each(stop - first):
+                    dof, way = dofs[first + i]
+                    axis = la.motion_about(self._pose.axes[dof], la.choose(way < 0, shift, ZERO))
+                    axes[i] = axis = la.scale(axis, way)
+                    force, row = la.packed_times(self._couplings[run], axis), system.row(dof)
+                    for j in each(i + 1):
+                        system.entries[row + dofs[first + j][0]] += la.dot(axes[j], force)
+
+    def aim(self, motions: Table) -> None:
+        """Choose the change of the links' accelerations along which `derivatives_along` and `move` work."""
+        for _, bundle, slots in self._each_run():
+            motion = self._relative(bundle, motions)
+            for slot in slots:
+                self._rates[slot] = self._cone.spread(la.apply(self._rows(slot), motion))
 
     def move(self, step: Scalar) -> None:
-        with self._each() as (slot, _):
-            self._error.add(slot, la.scale(self._rate[slot], step))
+        for slot in each(self._touches.count.get()):
+            self.errors.add(slot, la.scale(self._rates[slot], step))
 
-    def derivatives_along(self, step: Scalar) -> tuple[Scalar, Scalar]:
+    def derivatives_along(self, step: Scalar) -> Vector:
         """The first and second, of the contacts' cost."""
-        first, second = Cell(0.0), Cell(0.0)
-        with self._each() as (slot, _):
-            rates, (stiffness,) = self._rate[slot], self._stiffness[slot]
-            errors = la.add(self._error[slot], la.scale(rates, step))
-            active = [where(error < 0, rate, 0.0) for error, rate in zip(errors, rates)]
-            first.add(stiffness * la.dot(active, errors))
-            second.add(stiffness * la.dot(active, rates))
-        return first.get(), second.get()
-
-    def joint_forces(self) -> Vector:
-        with self._each() as (_, group):
-            self._wrench.clear(group)
-        with self._each() as (slot, group):
-            self._wrench.add(group, self._spatial_force(slot))
-        wrenches = [[0.0] * 6 for _ in range(self._model.nbody)]
-        for (first, second), group in self._groups.items():
-            wrench = self._wrench[group]
-            wrenches[first], wrenches[second] = (
-                la.sub(wrenches[first], wrench),
-                la.add(wrenches[second], wrench),
-            )
-        return kin.joint_forces(self._model, self._axes, wrenches)
-
-    def body_forces(self) -> list[Vector]:
-        forces = Table(self._model.nbody, 3)
-        with loop(self._model.nbody) as (body, _):
-            forces.clear(body)
-        with self._each() as (slot, _):
-            force, (_, first, second) = self._spatial_force(slot)[3:], self._owners[slot]
-            forces.add(first, la.scale(force, -1))
-            forces.add(second, force)
-        return [kin.ZERO, *(forces[body] for body in range(1, self._model.nbody))]
-
-    def solve_stiffened(self, matrix: Symmetric, b: Vector) -> Vector:
-        """Solve with `matrix` plus J'DJ over the edges that push."""
-        self._sum_stiffnesses()
-        grounded = self._plus_world_contacts(matrix)
-        x = Factors(grounded).solve(b)
-        limbs = [links for links in self._groups if all(links)]
-        if not limbs:
-            return x
-        # Contact between limbs fills the factors in, and is rare, so it has a solve of its own.
-        solution, tangled = Cells(x), sum(self._touching[links].get() for links in limbs) > 0
-        with when_any(tangled):
-            solution.set(la.choose(tangled, Factors(self._plus_limb_contacts(grounded, limbs)).solve(b), x))
-        return solution.get()
-
-    def _plus_world_contacts(self, matrix: Symmetric) -> Symmetric:
-        """They stiffen a link as more inertia would, so they sum up the tree like inertia."""
-        model, axes = self._model, self._axes
-        total = {entry: Cell(x) for entry, x in matrix.items()}
-        own = [[0.0] * 22 for _ in range(model.nbody)]
-        for links, group in self._groups.items():
-            if not all(links):
-                own[max(links)] = la.add(
-                    own[max(links)], [self._touching[links].get(), *self._hessian[group]]
+        total = Cells([0.0, 0.0])
+        for slot in each(self._touches.count.get()):
+            rates = self._rates[slot]
+            total.add(
+                self._cone.derivatives(
+                    la.add(self.errors[slot], la.scale(rates, step)), rates, self.weights[slot]
                 )
-        for body, (touching, *stiffness) in enumerate(kin.subtree_sums(model, own)):
-            if model.body_dofnum[body] and (touching > 0) is not False:
-                with when_any(touching > 0):
-                    for i in kin.dofs_of(model, body):
-                        force = la.packed_times(stiffness, axes[i])
-                        for j in kin.chain(model, i):
-                            total[i, j].add(la.dot(axes[j], force))
-        return {entry: cell.get() for entry, cell in total.items()}
+            )
+        return total.get()
 
-    def _plus_limb_contacts(self, matrix: Symmetric, limbs: list[Links]) -> Symmetric:
-        axes, signs = self._axes, {links: self._relative_dofs(links) for links in limbs}
-        pattern = [*matrix, *((i, j) for dofs in signs.values() for i in dofs for j in dofs if j <= i)]
-        total = {entry: Cell(matrix.get(entry, 0.0)) for entry in dict.fromkeys(pattern)}
-        for links, dofs in signs.items():
-            with when_any(self._touching[links].get() > 0):
-                stiffness = self._hessian[self._groups[links]]
-                for i in dofs:
-                    force = la.packed_times(stiffness, axes[i])
-                    for j in (j for j in dofs if j <= i):
-                        total[i, j].add(dofs[i] * dofs[j] * la.dot(axes[j], force))
-        return {entry: cell.get() for entry, cell in total.items()}
+    def add_body_forces(self, forces: Table) -> None:
+        for slot in each(self._touches.count.get()):
+            surface, force = self._surfaces[self._touches.entries[slot]], self._wrench(slot)[3:]
+            forces.add(surface.home_body, force)
+            forces.add(surface.other_body, la.scale(force, -1))
 
-    def _sum_stiffnesses(self) -> None:
-        with self._each() as (_, group):
-            self._hessian.clear(group)
-        with self._each() as (slot, group):
-            jacobian, (stiffness,) = self._jacobian[slot], self._stiffness[slot]
-            normal, x, y = jacobian[:6], jacobian[6:12], jacobian[12:]
-            a, b, c, d = (where(error < 0, stiffness, 0.0) for error in self._error[slot])
-            nn, xx, yy, nx, ny = a + b + c + d, a + b, c + d, a - b, c - d
-            weighted = [
-                [nn * n + nx * p + ny * q, nx * n + xx * p, ny * n + yy * q] for n, p, q in zip(normal, x, y)
-            ]
-            self._hessian.add(group, (la.dot(weighted[i], jacobian[j::6]) for i, j in la.LOWER_6))
+    def _rows(self, slot: Index) -> la.Matrix:
+        x = self._jacobian[slot]
+        return [x[:6], x[6:12], x[12:18], *(x[i : i + 3] + ZERO for i in range(18, len(x), 3))]
 
-    def _spatial_force(self, slot: Index) -> Vector:
-        """On the second link."""
-        jacobian, (stiffness,) = self._jacobian[slot], self._stiffness[slot]
-        a, b, c, d = (-stiffness * minimum(error, 0.0) for error in self._error[slot])
-        along = [a + b + c + d, a - b, c - d]
-        return [la.dot(along, jacobian[k::6]) for k in range(6)]
+    def _wrench(self, slot: Index) -> Vector:
+        """On the home link."""
+        return la.apply(
+            la.transpose(self._rows(slot)), self._cone.forces(self.errors[slot], self.weights[slot])
+        )
 
-    def _links(self, pair: Pair) -> Links:
-        first, second = self._model.body_weldid[list(pair.bodies)].tolist()
-        return first, second
+    def _shift(self, bundle: Bundle) -> Vector:
+        return self._pose.shift(bundle.home_tree, bundle.other_tree) if self._between_trees else ZERO
 
-    def _relative_dofs(self, links: Links) -> dict[int, int]:
-        """Those that move one link but not the other: +1 for the second link's, -1 for the first's."""
-        first, second = (set(kin.chain(self._model, kin.last_dof(self._model, link))) for link in links)
-        return {dof: 1 if dof in second else -1 for dof in sorted(first ^ second)}
+    def _relative(self, bundle: Bundle, motions: Table) -> Vector:
+        motion = Cells(motions[bundle.home])
+        with when(bundle.couples):
+            motion.set(la.sub(motion.get(), la.motion_about(motions[bundle.other], self._shift(bundle))))
+        return motion.get()
 
-    @contextmanager
-    def _each(self) -> Iterator[tuple[Index, Index]]:
-        with loop(self._count.get()) as (slot, _):
-            yield slot, self._owners[slot][0]
+    def _each_run(self) -> Iterator[tuple[Index, Bundle, Iterator[Index]]]:
+        for run in each(self._runs.get()):
+            yield (
+                run,
+                self._bundles[self._run_bundles[run]],
+                each(self._run_starts[run + 1], self._run_starts[run]),
+            )
+
+
+def _linear_trace(packed: Vector) -> Scalar:
+    return sum(x for x, (i, j) in zip(packed, la.LOWER_6) if i == j >= 3)

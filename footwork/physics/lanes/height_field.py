@@ -5,6 +5,7 @@ A capsule is a row of spheres. MuJoCo collides with the prism under each triangl
 """
 
 import math
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -14,11 +15,12 @@ from torch.nn.functional import max_pool2d
 
 from footwork.physics.ground import HeightField
 from footwork.physics.lanes import algebra as la
-from footwork.physics.lanes.algebra import Vector
-from footwork.physics.lanes.control import Cells, count_to, gather, when_any
-from footwork.physics.lanes.kinematics import AXES
+from footwork.physics.lanes.algebra import AXES, Frame, Vector
+from footwork.physics.lanes.control import Cells, count_to, when_any
 from footwork.physics.lanes.pairs import Pair
-from footwork.physics.lanes.primitives import Geom, Report, ball_on_surface
+from footwork.physics.lanes.primitives import APART, ball_on_surface
+from footwork.physics.lanes.tables import gather
+from footwork.physics.lanes.touches import Report
 from footwork.physics.lanes.tracer import Scalar, Truth, clip, floor, maximum, minimum, where
 
 KINDS = (("hfield", "sphere"), ("hfield", "capsule"))
@@ -34,11 +36,23 @@ def shared_floats(field: HeightField, model: mujoco.MjModel, pairs: list[Pair]) 
     return np.stack([field.heights_w, max_pool2d(ceiling, (2 * y + 1, 1), 1, (y, 0))[0].numpy()])
 
 
-def sphere_count(field: HeightField, model: mujoco.MjModel, geom: int) -> int:
-    if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_SPHERE:
-        return 1
-    radius, half = model.geom_size[geom, :2]
-    return math.ceil(2 * half / max(radius, min(field.cell_m) / 2)) + 1
+class Sampling(NamedTuple):
+    """A geom as a row of spheres along its z."""
+
+    radius: float
+    spheres: int
+    first_z: float
+    spacing: float
+    cells: tuple[int, ...]
+    """How many one sphere can be over, along x and y."""
+
+
+def sampling(field: HeightField, model: mujoco.MjModel, geom: int) -> Sampling:
+    radius, half = model.geom_size[geom, :2].tolist()
+    half *= model.geom_type[geom] != mujoco.mjtGeom.mjGEOM_SPHERE
+    gaps = math.ceil(2 * half / max(radius, min(field.cell_m) / 2))
+    cells = tuple(math.ceil(2 * radius / cell) + 1 for cell in field.cell_m)
+    return Sampling(radius, gaps + 1, -half, 2 * half / max(gaps, 1), cells)
 
 
 class Surface:
@@ -51,16 +65,12 @@ class Surface:
     def height(self, x_w: Scalar, y_w: Scalar) -> Scalar:
         return self._triangle_under(*self._on_grid(x_w, y_w))[0]
 
-    def collide(self, geom: Geom, spheres: int, report: Report) -> None:
-        if spheres == 1:
-            self._sphere(geom.frame.origin_w, geom.frame.pos, geom.size[0], report)
-            return
-        radius, half = geom.size[:2]
-        with count_to(spheres) as i:
-            center = geom.frame.point([0.0, 0.0, i * (2 * half / (spheres - 1)) - half])
-            self._sphere(geom.frame.origin_w, center, radius, report)
+    def collide(self, origin_w: Vector, frame: Frame, row: Sampling, report: Report) -> None:
+        for i in count_to(row.spheres):
+            self._sphere(origin_w, frame.point([0.0, 0.0, row.first_z + i * row.spacing]), row, report)
 
-    def _sphere(self, origin_w: Vector, center: Vector, radius: float, report: Report) -> None:
+    def _sphere(self, origin_w: Vector, center: Vector, row: Sampling, report: Report) -> None:
+        radius = row.radius
         x, y, z = la.add(origin_w, center)
         u, v = self._on_grid(x, y)
         over = (u >= 0) & (u <= self._columns - 1) & (v >= 0) & (v <= self._rows - 1)
@@ -69,15 +79,15 @@ class Surface:
         with when_any(near):
             height, normal = self._triangle_under(u, v)
             above = (z - height) * normal[2]
-            nearest, second = self._nearest(u, v, z, radius, near & (above > 0))
+            nearest, second = self._nearest(u, v, z, radius, row.cells, near & (above > 0))
             # A centre that has sunk below the surface is pushed out through the triangle over it.
             nearest = la.choose(above > 0, nearest, [above, *normal])
             distinct = (above > 0) & (la.dot(nearest[1:], second[1:]) < SAME_NORMAL)
             for (gap, *normal), valid in ((nearest, near), (second, near & distinct)):
-                report(ball_on_surface(center, radius, normal, where(valid, gap - radius, 1.0)))
+                report(ball_on_surface(center, radius, normal, where(valid, gap - radius, APART)))
 
     def _nearest(
-        self, u: Scalar, v: Scalar, z: Scalar, radius: float, wanted: Truth
+        self, u: Scalar, v: Scalar, z: Scalar, radius: Scalar, cells: tuple[int, ...], wanted: Truth
     ) -> tuple[Vector, Vector]:
         """The distance and the normal of the nearest point, and of the nearest inside another face."""
         (dx, dy), none = self.field.cell_m, [FAR, *AXES[2]]
@@ -91,7 +101,7 @@ class Surface:
             better = (loser[4] > 0) & (loser[0] < kept[0]) & (la.dot(loser[1:4], winner[1:4]) < SAME_NORMAL)
             second.set(la.choose(better, loser[:4], kept))
 
-        with count_to(math.ceil(2 * radius / dy) + 1) as j, count_to(math.ceil(2 * radius / dx) + 1) as i:
+        for i, j in ((i, j) for j in count_to(cells[1]) for i in count_to(cells[0])):
             column, row = self._cell(u - radius / dx + i, v - radius / dy + j)
             x, y = (column - u) * dx, (row - v) * dy  # of the cell's first corner, from the centre
             reaches = wanted & (x < radius) & (y < radius)

@@ -1,63 +1,122 @@
-"""From the acceleration to the next state, by Euler or implicitfast."""
+"""From the acceleration to the next state, by Euler or implicitfast.
+
+Damping D is implicit: the acceleration a becomes a - (M + hD)^-1 hD a.
+"""
 
 import mujoco
+import numpy as np
 
 from footwork.physics.lanes import algebra as la
-from footwork.physics.lanes import kinematics as kin
-from footwork.physics.lanes import sparse
-from footwork.physics.lanes.algebra import Matrix, Vector
+from footwork.physics.lanes import coordinates
+from footwork.physics.lanes.algebra import AXES, Matrix, Vector
+from footwork.physics.lanes.articulated import Articulated
+from footwork.physics.lanes.control import Cell, each, when_any
+from footwork.physics.lanes.coupled import CoupledSystem
 from footwork.physics.lanes.dynamics import Inertia, momentum
-from footwork.physics.lanes.parameters import enabled
-from footwork.physics.lanes.tracer import sincos
+from footwork.physics.lanes.indices import Index
+from footwork.physics.lanes.listing import rolled
+from footwork.physics.lanes.parameters import Parameters, enabled
+from footwork.physics.lanes.tables import Column, Table
+from footwork.physics.lanes.tracer import Scalar, sincos
+from footwork.physics.lanes.tree import BALL, FREE, chain
 
 
 def is_implicit(model: mujoco.MjModel) -> bool:
     return bool(model.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST)
 
 
-def implicit_damping(model: mujoco.MjModel, joints: Vector, actuators: Vector) -> Vector:
-    if is_implicit(model):
-        return la.add(joints, actuators)
-    return joints if enabled(model, "EULERDAMP") else [0.0] * model.nv
+class Integrator:
+    def __init__(
+        self, model: mujoco.MjModel, parameters: Parameters, articulated: Articulated, inertias: Table
+    ) -> None:
+        self._model, self._parameters, self._articulated, self._inertias = (
+            model,
+            parameters,
+            articulated,
+            inertias,
+        )
+        self._diagonal, self._resisted, self._correction = (Column(model.nv) for _ in range(3))
 
-
-def next_velocity(
-    model: mujoco.MjModel,
-    pose: kin.Kinematics,
-    inertias: list[Inertia],
-    mass: sparse.Symmetric,
-    damping: Vector,
-    force: Vector,
-    qvel: Vector,
-) -> Vector:
-    h = model.opt.timestep
-    damped = sparse.plus_diagonal(mass, la.scale(damping, h))
-    acceleration = sparse.Factors(damped).solve(force)
-    for joint in (model.jnt_type == kin.FREE).nonzero()[0] if is_implicit(model) else ():
-        first, body = model.jnt_dofadr[joint], model.jnt_bodyid[joint]
-        if first + 5 not in model.dof_parentid:  # MuJoCo makes a lone body's gyroscopic force implicit too
-            dofs = slice(first, first + 6)
-            inertia = kin.subtree_sums(model, inertias)[body]
-            change = _gyroscopic_derivative(inertia, pose.axes[dofs], qvel[dofs])
-            matrix = [
-                [damped[first + max(i, j), first + min(i, j)] + h * change[i][j] for j in range(6)]
-                for i in range(6)
-            ]
-            acceleration[dofs] = _solve_dense(matrix, force[dofs])
-    return la.add(qvel, la.scale(acceleration, h))
-
-
-def next_position(model: mujoco.MjModel, qpos: Vector, qvel: Vector) -> Vector:
-    h, moved = model.opt.timestep, []
-    for kind, at, dof in zip(model.jnt_type, model.jnt_qposadr, model.jnt_dofadr):
-        if kind == kin.FREE:
-            axis, speed = la.unit(qvel[dof + 3 : dof + 6], kin.AXES[0])
-            sin, cos = sincos(speed * (h / 2))
-            moved += la.add(qpos[at : at + 3], la.scale(qvel[dof : dof + 3], h))
-            moved += la.quat_product(la.unit_quat(qpos[at + 3 : at + 7]), [cos, *la.scale(axis, sin)])
+    def advance(self, qpos: Column, qvel: Column, qacc: Column, actuator_damping: Column) -> None:
+        model, h, implicit = self._model, self._model.opt.timestep, is_implicit(self._model)
+        total = Cell(0.0)
+        for dof in each(model.nv):
+            joint = self._parameters.damping[dof] * (implicit or enabled(model, "EULERDAMP"))
+            damping = h * (joint + actuator_damping[dof] * implicit)
+            self._diagonal[dof], self._resisted[dof] = (
+                self._parameters.armature[dof] + damping,
+                damping * qacc[dof],
+            )
+            self._correction[dof] = 0.0
+            total.add(abs(damping))
+        if implicit and (terms := _damped_tendon_terms(model)):
+            self._damp_with_tendons(terms, qacc, actuator_damping)
         else:
-            moved.append(qpos[at] + h * qvel[dof])
-    return moved
+            with when_any(total.get() > 0):
+                self._articulated.solve(self._diagonal, self._resisted, self._correction)
+        lone = [dof for dof in model.jnt_dofadr[model.jnt_type == FREE] if dof + 5 not in model.dof_parentid]
+        for first in rolled(lone if implicit else []):
+            self._spin_implicitly(first, qvel, qacc)
+        for dof in each(model.nv):
+            qvel[dof] += h * (qacc[dof] - self._correction[dof])
+        _next_position(model, qpos, qvel)
+
+    def _damp_with_tendons(
+        self, terms: list[tuple[int, float, int, int, float]], qacc: Column, actuators: Column
+    ) -> None:
+        system = CoupledSystem(self._model, self._articulated)
+        system.assemble(self._diagonal)
+        for tendon, own, i, j, shares in rolled(terms):
+            damping = self._model.opt.timestep * shares * (own + actuators[tendon])
+            system.entries[system.row(i) + j] += damping
+            self._resisted[i] += damping * qacc[j]
+            for _ in each(i > j):
+                self._resisted[j] += damping * qacc[i]
+        system.solve(self._resisted, self._correction)
+
+    def _spin_implicitly(self, first: Index, qvel: Column, qacc: Column) -> None:
+        """MuJoCo also makes the gyroscopic force implicit, for a free body that carries no joints."""
+        dofs, inertia = [first + i for i in range(6)], self._inertias[first + 5]
+        axes = [self._articulated.tree.free_node(first, i).axis for i in range(6)]
+        change = _gyroscopic_derivative(inertia, axes, [qvel[dof] for dof in dofs])
+        change = [la.scale(row, self._model.opt.timestep) for row in change]
+        matrix = [la.add(la.apply(axes, momentum(inertia, axis)), row) for axis, row in zip(axes, change)]
+        for i, dof in enumerate(dofs):
+            matrix[i][i] += self._diagonal[dof]
+        resisted = la.add(
+            [self._resisted[dof] for dof in dofs], la.apply(change, [qacc[dof] for dof in dofs])
+        )
+        for dof, x in zip(dofs, _solve_dense(matrix, resisted)):
+            self._correction[dof] = x
+
+
+def _damped_tendon_terms(model: mujoco.MjModel) -> list[tuple[int, float, int, int, float]]:
+    """Each tendon's place and damping, with two of its joints and the product of their shares. MuJoCo leaves out
+    the pairs that the mass matrix has no entry for."""
+    driven = model.actuator_trnid[model.actuator_trntype == mujoco.mjtTrn.mjTRN_TENDON, 0]
+    terms, found = coordinates.terms(model), []
+    for i in np.union1d(np.flatnonzero(model.tendon_damping), driven).tolist():
+        tendon = coordinates.of_tendon(model, i)
+        own = terms[tendon.first_term : tendon.stop_term]
+        pairs = [(a.dof, b.dof, a.share * b.share) for a in own for b in own if b.dof in chain(model, a.dof)]
+        found += [(tendon.index, float(model.tendon_damping[i]), *pair) for pair in pairs]
+    return found
+
+
+def _next_position(model: mujoco.MjModel, qpos: Column, qvel: Column) -> None:
+    h, straight, turning = model.opt.timestep, [], []
+    for kind, at, dof in zip(model.jnt_type, model.jnt_qposadr, model.jnt_dofadr):
+        count = {FREE: 3, BALL: 0}.get(kind, 1)
+        straight += [(at + i, dof + i) for i in range(count)]
+        turning += [(at + count, dof + count)] if count != 1 else []
+    for at, dof in rolled(straight):
+        qpos[at] += h * qvel[dof]
+    for at, dof in rolled(turning):
+        axis, speed = la.unit([qvel[dof + i] for i in range(3)], AXES[0])
+        sin, cos = sincos(speed * (h / 2))
+        quat = la.quat_product(la.unit_quat([qpos[at + i] for i in range(4)]), [cos, *la.scale(axis, sin)])
+        for i, x in enumerate(quat):
+            qpos[at + i] = x
 
 
 def _gyroscopic_derivative(inertia: Inertia, axes: list[Vector], qvel: Vector) -> Matrix:
@@ -70,7 +129,7 @@ def _gyroscopic_derivative(inertia: Inertia, axes: list[Vector], qvel: Vector) -
     return la.transpose([[0.0] * 6] * 3 + [la.apply(axes, change) for change in changes])
 
 
-def _solve_dense(matrix: Matrix, b: Vector) -> Vector:
+def _solve_dense(matrix: Matrix, b: Vector) -> list[Scalar]:
     """Gauss-Jordan. The matrix is near a positive definite one, so it needs no pivoting."""
     rows = [[*row, x] for row, x in zip(matrix, b)]
     for k in range(len(rows)):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +9,10 @@ from llvmlite import ir
 from torch import Tensor
 
 from footwork.physics.fields import Shapes
-from footwork.physics.lanes.tracer import I64, Lanes, current, emit, raw
+from footwork.physics.lanes.control import each
+from footwork.physics.lanes.indices import Index, index
+from footwork.physics.lanes.tables import Column, Table
+from footwork.physics.lanes.tracer import Lanes, Scalar, current, emit, raw
 
 LINE = 16
 """Floats in a cache line, and in the widest vector."""
@@ -37,24 +39,56 @@ class Storage:
 
 
 class Block:
-    """One vector's width of the matrix, as traced code sees it. Loads that go unused cost nothing."""
+    """One vector's width of the matrix, as traced code sees it. Arrays are flattened."""
 
     def __init__(self, shapes: Shapes, first_column: ir.Value, stride: ir.Value) -> None:
         self._shapes, self._starts = shapes, first_rows(shapes)[0]
         self._first_column, self._stride = first_column, stride
 
-    def __getitem__(self, name: str) -> Any:
-        """Nested lists in the array's shape."""
-        values = np.empty(math.prod(self._shapes[name]), object)
-        values[:] = [Lanes(emit().load(address, align=4)) for address in self._addresses(name)]
-        return values.reshape(self._shapes[name]).tolist()
+    def __getitem__(self, name: str) -> list[Scalar]:
+        return [self._load(name, i) for i in range(self._size(name))]
 
-    def __setitem__(self, name: str, values: Iterable[Any]) -> None:
-        for address, x in zip(self._addresses(name), np.array(values, object).ravel(), strict=True):
-            emit().store(raw(x), address, align=4)
+    def __setitem__(self, name: str, values: Iterable[Scalar]) -> None:
+        for i, x in zip(range(self._size(name)), values, strict=True):
+            self._store(name, i, x)
 
-    def _addresses(self, name: str) -> list[ir.Value]:
-        builder, pointer = emit(), current.get().vector().as_pointer()
-        rows = range(self._starts[name], self._starts[name] + math.prod(self._shapes[name]))
-        offsets = (builder.mul(self._stride, I64(row)) for row in rows)
-        return [builder.bitcast(builder.gep(self._first_column, [offset]), pointer) for offset in offsets]
+    def read(self, name: str, row: Index) -> list[Scalar]:
+        """Of the array's first axis."""
+        width = math.prod(self._shapes[name][1:])
+        return [self._load(name, row * width + i) for i in range(width)]
+
+    def write(self, name: str, row: Index, values: Iterable[Scalar]) -> None:
+        width = math.prod(self._shapes[name][1:])
+        for i, x in zip(range(width), values, strict=True):
+            self._store(name, row * width + i, x)
+
+    def column(self, name: str, spare: int = 0) -> Column:
+        """A copy. In the matrix, each value of a block is on a page of its own."""
+        return self._copy(name, Column(self._size(name) + spare))
+
+    def table(self, name: str) -> Table:
+        table = Table(*self._shapes[name])
+        self._copy(name, table.flat)
+        return table
+
+    def put_back(self, name: str, column: Column) -> None:
+        for i in each(self._size(name)):
+            self._store(name, i, column[i])
+
+    def _copy(self, name: str, column: Column) -> Column:
+        for i in each(self._size(name)):
+            column[i] = self._load(name, i)
+        return column
+
+    def _size(self, name: str) -> int:
+        return math.prod(self._shapes[name])
+
+    def _load(self, name: str, i: Index) -> Lanes:
+        return Lanes(emit().load(self._address(name, i), align=4))
+
+    def _store(self, name: str, i: Index, x: Scalar) -> None:
+        emit().store(raw(x), self._address(name, i), align=4)
+
+    def _address(self, name: str, i: Index) -> ir.Value:
+        first = emit().gep(self._first_column, [emit().mul(self._stride, index(self._starts[name] + i))])
+        return emit().bitcast(first, current.get().vector().as_pointer())

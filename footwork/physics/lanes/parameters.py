@@ -1,40 +1,25 @@
-"""The per-environment parameters, as traced values."""
-
-from dataclasses import dataclass
+"""The per-environment parameters, copied out of the matrix once for all of a block's steps."""
 
 import mujoco
 
 from footwork.physics.fields import Parameter
-from footwork.physics.lanes.algebra import Vector
 from footwork.physics.lanes.memory import Block
-from footwork.physics.lanes.tracer import Scalar
+
+BODY_WEIGHT, COORDINATE_WEIGHT = "body_inverse_weight", "coordinate_inverse_weight"
 
 
-@dataclass(frozen=True)
 class Parameters:
-    body_mass: Vector
-    body_com: list[Vector]
-    body_inertia: list[Vector]
-    friction: Vector
-    geom_size: list[Vector]
-    armature: Vector
-    damping: Vector
-    joint_friction: Vector
-    kp: Vector
-    kd: Vector
-    strength: Vector
-    delay: Scalar
-    external_wrench: list[Vector]
-    body_inverse_weight: Vector
-    dof_inverse_weight: Vector
+    """Those of geoms are read where they are needed, since most geoms collide with nothing."""
 
-    @staticmethod
-    def load(block: Block) -> "Parameters":
-        return Parameters(
-            **{parameter.name.lower(): block[parameter] for parameter in Parameter},
-            body_inverse_weight=block["body_inverse_weight"],
-            dof_inverse_weight=block["dof_inverse_weight"],
-        )
+    def __init__(self, block: Block) -> None:
+        self.body_mass, self.body_com = block.column(Parameter.BODY_MASS), block.table(Parameter.BODY_COM)
+        self.body_inertia = block.table(Parameter.BODY_INERTIA)
+        self.external_wrench = block.table(Parameter.EXTERNAL_WRENCH)
+        self.armature, self.damping = block.column(Parameter.ARMATURE), block.column(Parameter.DAMPING)
+        self.joint_friction = block.column(Parameter.JOINT_FRICTION)
+        self.kp, self.kd = block.column(Parameter.KP), block.column(Parameter.KD)
+        self.strength, (self.delay_s,) = block.column(Parameter.STRENGTH), block[Parameter.DELAY]
+        self.coordinate_weight = block.column(COORDINATE_WEIGHT)
 
 
 def enabled(model: mujoco.MjModel, feature: str) -> bool:

@@ -1,46 +1,35 @@
 """Primitives on a plane, and spheres and capsules on each other: MuJoCo's contacts, point for point."""
 
 import math
-from collections.abc import Callable
 from itertools import product
 from typing import NamedTuple
 
 from footwork.physics.lanes import algebra as la
-from footwork.physics.lanes.algebra import Vector
+from footwork.physics.lanes.algebra import AXES, Frame, Vector
 from footwork.physics.lanes.control import when_any
-from footwork.physics.lanes.kinematics import AXES, Frame
+from footwork.physics.lanes.touches import Report, Touch
 from footwork.physics.lanes.tracer import Scalar, Truth, clip, maximum, where
+
+APART = 1e6
+"""The distance of a touch that a lane does not have."""
 
 
 class Geom(NamedTuple):
     frame: Frame
-    size: list[float]
+    size: Vector
 
     @property
     def axis(self) -> Vector:
         return [row[2] for row in self.frame.mat]
 
 
-class Touch(NamedTuple):
-    distance: Scalar
-    """Negative where the geoms overlap."""
-    pos: Vector
-    """Midway between the surfaces."""
-    normal: Vector
-    tangent: Vector | None = None
-    """What the friction pyramid lines up with, if anything."""
-
-
-Report = Callable[[Touch], None]
-
-
-def ball_on_surface(center: Vector, radius: float, normal: Vector, distance: Scalar) -> Touch:
+def ball_on_surface(center: Vector, radius: Scalar, normal: Vector, distance: Scalar) -> Touch:
     return Touch(distance, la.sub(center, la.scale(normal, radius + distance * 0.5)), normal)
 
 
-def _ball_on_plane(plane: Geom, center: Vector, radius: float, allowed: Truth = True) -> Touch:
+def _ball_on_plane(plane: Geom, center: Vector, radius: Scalar, allowed: Truth = True) -> Touch:
     distance = la.dot(plane.axis, la.sub(center, plane.frame.pos)) - radius
-    return ball_on_surface(center, radius, plane.axis, where(allowed, distance, 1.0))
+    return ball_on_surface(center, radius, plane.axis, where(allowed, distance, APART))
 
 
 def plane_sphere(plane: Geom, sphere: Geom, report: Report) -> None:
@@ -57,31 +46,29 @@ def plane_capsule(plane: Geom, capsule: Geom, report: Report) -> None:
 
 def plane_box(plane: Geom, box: Geom, report: Report) -> None:
     """Of each two opposite corners, the lower."""
-    with when_any(_ball_on_plane(plane, box.frame.pos, math.hypot(*box.size)).distance < 0):
-        x, y, z = box.size
-        for corner in product((x, -x), (y, -y), (z,)):
-            offset = la.apply(box.frame.mat, corner)
-            offset = la.scale(offset, where(la.dot(offset, plane.axis) > 0, -1.0, 1.0))
-            report(_ball_on_plane(plane, la.add(box.frame.pos, offset), 0.0))
+    x, y, z = box.size
+    for corner in product((x, -x), (y, -y), (z,)):
+        offset = la.apply(box.frame.mat, corner)
+        offset = la.scale(offset, where(la.dot(offset, plane.axis) > 0, -1.0, 1.0))
+        report(_ball_on_plane(plane, la.add(box.frame.pos, offset), 0.0))
 
 
 def plane_cylinder(plane: Geom, cylinder: Geom, report: Report) -> None:
     """The lowest point of each rim, and two more on the lower rim that make a triangle."""
     radius, half = cylinder.size[:2]
-    with when_any(_ball_on_plane(plane, cylinder.frame.pos, math.hypot(radius, half)).distance < 0):
-        # In the cylinder's own axes, where float32 keeps the direction of a slight tilt.
-        x, y, z = la.apply(la.transpose(cylinder.frame.mat), plane.axis)
-        (x, y), _ = la.unit([-x, -y], [1.0, 0.0])
-        down, sideways = where(z > 0, -half, half), math.sqrt(3) / 2
-        rim = [(x, y, down), (x, y, -down)]
-        rim += [(side * y - x / 2, -side * x - y / 2, down) for side in (sideways, -sideways)]
-        for u, v, along in rim:
-            report(_ball_on_plane(plane, cylinder.frame.point([radius * u, radius * v, along]), 0.0))
+    # In the cylinder's own axes, where float32 keeps the direction of a slight tilt.
+    x, y, z = la.apply(la.transpose(cylinder.frame.mat), plane.axis)
+    (x, y), _ = la.unit([-x, -y], [1.0, 0.0])
+    down, sideways = where(z > 0, -half, half), math.sqrt(3) / 2
+    rim = [(x, y, down), (x, y, -down)]
+    rim += [(side * y - x / 2, -side * x - y / 2, down) for side in (sideways, -sideways)]
+    for u, v, along in rim:
+        report(_ball_on_plane(plane, cylinder.frame.point([radius * u, radius * v, along]), 0.0))
 
 
-def _balls(a: Vector, a_radius: float, b: Vector, b_radius: float, allowed: Truth = True) -> Touch:
+def _balls(a: Vector, a_radius: Scalar, b: Vector, b_radius: Scalar, allowed: Truth = True) -> Touch:
     normal, apart = la.unit(la.sub(b, a), AXES[0])
-    return ball_on_surface(b, b_radius, normal, where(allowed, apart - a_radius - b_radius, 1.0))
+    return ball_on_surface(b, b_radius, normal, where(allowed, apart - a_radius - b_radius, APART))
 
 
 def _nearest_on_axis(capsule: Geom, point: Vector) -> Vector:
@@ -113,15 +100,3 @@ def capsule_capsule(a: Geom, b: Geom, report: Report) -> None:
     with when_any(parallel):
         on_a, on_b = nearest(-half)
         report(_balls(on_a, a.size[0], on_b, b.size[0], parallel))
-
-
-COLLIDERS: dict[tuple[str, str], tuple[Callable[[Geom, Geom, Report], None], int]] = {
-    ("plane", "sphere"): (plane_sphere, 1),
-    ("plane", "capsule"): (plane_capsule, 2),
-    ("plane", "cylinder"): (plane_cylinder, 4),
-    ("plane", "box"): (plane_box, 4),
-    ("sphere", "sphere"): (sphere_sphere, 1),
-    ("sphere", "capsule"): (sphere_capsule, 1),
-    ("capsule", "capsule"): (capsule_capsule, 2),
-}
-"""Each with the most contacts that it reports."""

@@ -7,19 +7,16 @@ import numpy as np
 
 from footwork.physics.ground import is_level
 from footwork.physics.lanes import height_field
-from footwork.physics.lanes import kinematics as kin
+from footwork.physics.lanes.collision import COLLIDERS
+from footwork.physics.lanes.integration import is_implicit
 from footwork.physics.lanes.pairs import Pair
-from footwork.physics.lanes.primitives import COLLIDERS
-from footwork.physics.lanes.softness import Softness
-from footwork.physics.motors import drives_joints
+from footwork.physics.lanes.tree import BALL, FREE, HINGE, SLIDE
 
-MAX_DOFS, MAX_BODIES, MAX_COLLIDERS, MAX_PAIRS, MAX_CONTACTS = 100, 200, 500, 300, 1000
-"""Code and stack grow with each of these."""
+MAX_DOFS, MAX_BODIES, MAX_COLLIDERS, MAX_PAIRS, MAX_CONTACTS = 100, 200, 500, 1000, 1000
+"""The stack that a thread needs grows with these, to about 5 MB."""
 
 # Fields that must be zero throughout. A MuJoCo release that lacks one lacks the feature.
 UNSUPPORTED = {
-    "neq": "equality constraints",
-    "ntendon": "tendons",
     "nflex": "flexes",
     "nmocap": "mocap bodies",
     "nplugin": "plugins",
@@ -32,26 +29,28 @@ UNSUPPORTED = {
     "actuator_dampingpoly": "damping set on an actuator",
     "actuator_armature": "armature set on an actuator",
     "actuator_delay": "delay set on an actuator",
-    "pair_margin": "contact margins",
-    "pair_gap": "contact gaps",
+    "tendon_stiffnesspoly": "polynomial springs",
+    "tendon_springyield": "springs that yield",
+    "tendon_dampingpoly": "polynomial damping",
+    "tendon_armature": "armature on a tendon",
+    "tendon_actfrclimited": "a force limit on a tendon",
+    "geom_fluid": "the ellipsoid model of fluid forces",
+    "pair_solreffriction": "solreffriction",
     "pair_adhesion": "adhesion",
 }
 UNSUPPORTED_OPTIONS = {
-    "density": "fluid forces",
-    "viscosity": "fluid forces",
     "noslip_iterations": "the noslip solver",
     "disableactuator": "disabled actuator groups",
-    "fricmix": "a friction mixing rule other than max",
-    "solmix": "a solref mixing rule other than average",
 }
 UNSUPPORTED_ON_COLLIDERS = {
-    "geom_margin": "contact margins",
-    "geom_gap": "contact gaps",
     "geom_adhesion": "adhesion",
     "geom_surfacevel": "surface velocity",
 }
+SOLREFS = [f"{owner}_solref" for owner in ("jnt", "dof", "geom", "pair", "eq")]
+SOLREFS += ["tendon_solref_lim", "tendon_solref_fri"]
 HONOURED_FLAGS = {
     "CONTACT",
+    "EQUALITY",
     "LIMIT",
     "FRICTIONLOSS",
     "GRAVITY",
@@ -61,7 +60,6 @@ HONOURED_FLAGS = {
     "EULERDAMP",
 }
 HARMLESS_FLAGS = {
-    "EQUALITY",
     "WARMSTART",
     "SENSOR",
     "MIDPHASE",
@@ -109,6 +107,8 @@ def _options(model: mujoco.MjModel) -> Iterator[str]:
     integrator = mujoco.mjtIntegrator(model.opt.integrator).name.removeprefix("mjINT_")
     if integrator not in ("EULER", "IMPLICITFAST"):
         yield f"the {integrator if integrator == 'RK4' else integrator.lower()} integrator"
+    if is_implicit(model) and (model.opt.density or model.opt.viscosity):
+        yield "fluid forces under implicitfast"
     for bits, flags, state in (
         (mujoco.mjtDisableBit, model.opt.disableflags, "disable"),
         (mujoco.mjtEnableBit, model.opt.enableflags, "enable"),
@@ -120,23 +120,33 @@ def _options(model: mujoco.MjModel) -> Iterator[str]:
 
 
 def _joints(model: mujoco.MjModel) -> Iterator[str]:
-    if (model.jnt_type == mujoco.mjtJoint.mjJNT_BALL).any():
-        yield "ball joints"
-    if model.jnt_stiffness[model.jnt_type == kin.FREE].any():
+    if model.jnt_stiffness[model.jnt_type == FREE].any():
         yield "springs on free joints"
-    limited = model.jnt_limited.astype(bool)
-    if (2 * model.jnt_margin > np.ptp(model.jnt_range, axis=1))[limited].any():
+    two_ended = model.jnt_limited.astype(bool) & (model.jnt_type != BALL)
+    if (2 * model.jnt_margin > np.ptp(model.jnt_range, axis=1))[two_ended].any():
         yield "a joint margin of more than half its range"
-    settings = [
-        *zip(model.jnt_solref[limited], model.jnt_solimp[limited]),
-        *zip(model.dof_solref, model.dof_solimp),
-    ]
-    yield from filter(None, (Softness.of(model, *both).problem for both in settings))
+    if (2 * model.tendon_margin > np.ptp(model.tendon_range, axis=1))[
+        model.tendon_limited.astype(bool)
+    ].any():
+        yield "a tendon margin of more than half its range"
+    if (model.wrap_type != mujoco.mjtWrap.mjWRAP_JOINT).any():
+        yield "spatial tendons"
+    for kind in map(mujoco.mjtEq, model.eq_type[model.eq_active0.astype(bool)]):
+        if kind not in (mujoco.mjtEq.mjEQ_JOINT, mujoco.mjtEq.mjEQ_TENDON):
+            yield f"{kind.name.removeprefix('mjEQ_').lower()} equalities"
+    for name in SOLREFS:
+        if ((getattr(model, name) > 0).sum(1) == 1).any():
+            yield "a solref with mixed signs"
 
 
 def _actuators(model: mujoco.MjModel) -> Iterator[str]:
-    if not drives_joints(model):
-        yield "actuators on anything but one hinge or slide joint (such as tendons or sites)"
+    targets = zip(map(mujoco.mjtTrn, model.actuator_trntype), model.actuator_trnid[:, 0])
+    if len(model.actuator_trntype) != model.nu or not all(
+        kind == mujoco.mjtTrn.mjTRN_TENDON
+        or (kind == mujoco.mjtTrn.mjTRN_JOINT and model.jnt_type[i] in (HINGE, SLIDE))
+        for kind, i in targets
+    ):
+        yield "actuators on anything but a hinge, a slide or a tendon (such as sites or ball joints)"
     gain, bias, bias_type = model.actuator_gainprm, model.actuator_biasprm, model.actuator_biastype
     position = (bias_type == mujoco.mjtBias.mjBIAS_AFFINE) & (bias[:, 0] == 0) & (bias[:, 1] == -gain[:, 0])
     motor = bias_type == mujoco.mjtBias.mjBIAS_NONE
@@ -150,23 +160,11 @@ def _contacts(model: mujoco.MjModel, pairs: list[Pair]) -> Iterator[str]:
     grounds = (model.geom_type == mujoco.mjtGeom.mjGEOM_HFIELD).nonzero()[0]
     if len(grounds) > 1 or not all(is_level(model, geom) for geom in grounds):
         yield "height fields other than one, unrotated, in the world body"
-    if ((model.pair_friction[:, 0] != model.pair_friction[:, 1]) & (model.pair_dim > 1)).any():
-        yield "anisotropic friction"
     for pair in pairs:
-        geoms = list(pair.geoms)
         if pair.kinds not in (*COLLIDERS, *height_field.KINDS):
             yield f"{pair.kinds[0]}-{pair.kinds[1]} collisions"
-        if pair.condim > 3:
-            yield f"condim {pair.condim}"
-        if pair.condim > 1 and model.opt.cone != mujoco.mjtCone.mjCONE_PYRAMIDAL:
-            yield "elliptic friction cones"
-        roots = {kin.chain(model, kin.last_dof(model, b))[-1] for b in pair.bodies if kin.moves(model, b)}
-        if len(roots) > 1:
-            yield "collisions between separate kinematic trees"
-        if pair.softness.problem:
-            yield pair.softness.problem
-        if hasattr(model, "geom_solmix") and np.ptp(model.geom_solmix[geoms]):
-            yield "unequal solmix"
+        if pair.margin and pair.kinds in height_field.KINDS:
+            yield "contact margins on a height field"
         for field, name in UNSUPPORTED_ON_COLLIDERS.items():
-            if hasattr(model, field) and getattr(model, field)[geoms].any():
+            if hasattr(model, field) and getattr(model, field)[list(pair.geoms)].any():
                 yield name

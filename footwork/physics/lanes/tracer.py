@@ -5,6 +5,7 @@ Plain floats stay Python numbers, so a model's zeros and ones fold away while tr
 
 import math
 import operator
+import struct
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ F32, I32, I64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 # Fused multiply-adds, but no reordering, and NaNs must keep spreading so that they are found.
 FLAGS = ("contract", "nsz")
 NEGLIGIBLE = 1e-12  # what float64 leaves of an exact zero, as in a quarter turn's cosine
+UNBOUNDED = 1e30
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,9 @@ class Mask:
         if isinstance(other, Mask):
             return Mask(emit().or_(self.value, other.value))
         return True if other else self
+
+    def __invert__(self) -> "Mask":
+        return Mask(emit().not_(self.value))
 
     def __bool__(self) -> bool:
         raise TypeError("lanes may disagree; use where() or when_any()")
@@ -122,8 +127,16 @@ def is_constant(x: Scalar, value: float) -> bool:
 def raw(x: Scalar) -> ir.Value:
     if isinstance(x, Lanes):
         return x.value
+    bits = struct.pack(">d", *struct.unpack("f", struct.pack("f", x)))  # LLVM spells a float as a double
+    constant = ir.FormattedConstant(F32, f"splat (float 0x{bits.hex()})")
+    constant.type = current.get().vector()  # llvmlite would spell out every lane, which is slow
+    return constant
+
+
+def broadcast(x: ir.Value) -> Lanes:
     trace = current.get()
-    return ir.Constant(trace.vector(), [F32(float(x))] * trace.width)
+    first = emit().insert_element(ir.Constant(trace.vector(), ir.Undefined), x, I32(0))
+    return Lanes(emit().shuffle_vector(first, first, ir.Constant(trace.vector(I32), None)))
 
 
 def declare(name: str, result: ir.Type, arguments: list[ir.Type]) -> ir.Function:
@@ -131,17 +144,24 @@ def declare(name: str, result: ir.Type, arguments: list[ir.Type]) -> ir.Function
     return module.globals.get(name) or ir.Function(module, ir.FunctionType(result, arguments), name)
 
 
-def _intrinsic(name: str, x: Lanes) -> Lanes:
+def _intrinsic(name: str, *arguments: Scalar) -> Lanes:
     trace = current.get()
-    function = declare(f"llvm.{name}.v{trace.width}f32", trace.vector(), [trace.vector()])
-    return Lanes(emit().call(function, [x.value]))
+    function = declare(f"llvm.{name}.v{trace.width}f32", trace.vector(), [trace.vector()] * len(arguments))
+    return Lanes(emit().call(function, [raw(x) for x in arguments]))
 
 
-def _lifted(name: str, plain: Callable[[float], float]) -> Callable[[Scalar], Scalar]:
-    return lambda x: _intrinsic(name, x) if isinstance(x, Lanes) else float(plain(x))
+def _lifted(name: str, plain: Callable[..., float]) -> Callable[..., Scalar]:
+    return lambda *xs: _intrinsic(name, *xs) if any(isinstance(x, Lanes) for x in xs) else float(plain(*xs))
 
 
 sqrt, floor = _lifted("sqrt", math.sqrt), _lifted("floor", math.floor)
+atan2 = _lifted("atan2", math.atan2)  # one lane at a time, in the C library
+
+
+def power(x: Scalar, exponent: Scalar) -> Scalar:
+    if not isinstance(exponent, Lanes) and exponent in range(9):
+        return math.prod([x] * int(exponent))
+    return _lifted("pow", math.pow)(x, exponent)
 
 
 def where(mask: Truth, a: Scalar, b: Scalar) -> Scalar:
@@ -161,6 +181,11 @@ minimum, maximum = _chooser(operator.lt), _chooser(operator.gt)  # a NaN in the 
 
 def clip(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
     return minimum(maximum(x, low), high)
+
+
+def sign(x: Scalar) -> Scalar:
+    """1 for zero."""
+    return where(x < 0, -1.0, 1.0)
 
 
 def sincos(x: Scalar) -> tuple[Scalar, Scalar]:
