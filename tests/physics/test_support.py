@@ -12,7 +12,7 @@ from tests.physics.models import HOPPER, hopper, hopper_states, run, stepped, wo
 
 BALL = '<geom size="0.1" contype="0" conaffinity="0"/>'
 FIELD = '<asset><hfield name="h" nrow="2" ncol="2" size="1 1 1 1"/></asset>'
-TENDON = '<tendon><fixed name="t"><joint joint="j" coef="1"/></fixed></tendon>'
+SPATIAL = '<tendon><spatial><site site="s"/><site site="w"/></spatial></tendon>'
 
 
 def scene(top="", world="", joint="", geom="", body="", inside="", floor='type="plane" size="0 0 1"'):
@@ -37,28 +37,38 @@ def pair(attributes):
     return {"top": f'<contact><pair geom1="floor" geom2="g" {attributes}/></contact>'}
 
 
+def tendon(attributes):
+    return {"top": f'<tendon><fixed {attributes}><joint joint="j" coef="1"/></fixed></tendon>'}
+
+
 def flag(text):
     return {"top": f"<option><flag {text}/></option>"}
 
 
 FEATURES = [
-    ("ball joints", {"joint": 'type="ball"'}),
     ("springs on free joints", {"joint": 'type="free" stiffness="1"'}),
     ("joint margin", {"joint": 'range="0 1" margin="1"'}),
     ("polynomial springs", {"joint": 'stiffness="1 2"'}),
     ("polynomial damping", {"joint": 'damping="1 2"'}),
-    ("solimp power", {"joint": 'range="0 1" solimplimit="0.9 0.95 0.001 0.5 2.5"'}),
-    ("solimp power", {"geom": 'solimp="0.9 0.95 0.001 0.5 3"'}),
-    ("equality constraints", {"top": '<equality><joint joint1="j"/></equality>'}),
-    ("tendons", {"top": TENDON}),
+    ("solref with mixed signs", {"geom": 'solref="0.02 -1"'}),
+    ("weld equalities", {"top": '<equality><weld body1="b"/></equality>'}),
+    ("connect equalities", {"top": '<equality><connect body1="b" anchor="0 0 0"/></equality>'}),
+    ("spatial tendons", {"top": SPATIAL, "world": '<site name="w"/>'}),
+    ("armature on a tendon", tendon('armature="1"')),
+    ("force limit on a tendon", tendon('actuatorfrcrange="-1 1" actuatorfrclimited="true"')),
+    ("tendon margin", tendon('range="0 1" margin="1"')),
+    ("fluid forces under implicitfast", {"top": '<option density="1" integrator="implicitfast"/>'}),
+    ("ellipsoid model of fluid", {"geom": 'fluidshape="ellipsoid"'}),
+    ("anything but a hinge", actuator('<motor site="s"/>')),
+    ("anything but a hinge", actuator('<adhesion body="b" ctrlrange="0 1"/>')),
+    ("anything but a hinge", actuator('<motor joint="j"/>') | {"joint": 'type="ball"'}),
+    ("solreffriction", pair('solreffriction="0.02 1"')),
+    ("margins on a height field", {"top": FIELD, "floor": 'type="hfield" hfield="h" margin="0.01"'}),
     ("mocap bodies", {"world": '<body mocap="true"/>'}),
     ("flexes", {"world": '<flexcomp name="f" dim="2" count="2 2 1"><edge equality="true"/></flexcomp>'}),
     ("gravity compensation", {"body": 'gravcomp="1"'}),
-    ("fluid forces", {"top": '<option density="1"/>'}),
-    ("fluid forces", {"top": '<option viscosity="1"/>'}),
     ("RK4 integrator", {"top": '<option integrator="RK4"/>'}),
     ("implicit integrator", {"top": '<option integrator="implicit"/>'}),
-    ("elliptic friction", {"top": '<option cone="elliptic"/>'}),
     ("noslip", {"top": '<option noslip_iterations="2"/>'}),
     ("disabled actuator groups", {"top": '<option actuatorgroupdisable="1"/>'}),
     ('override="enable"', flag('override="enable"')),
@@ -75,19 +85,9 @@ FEATURES = [
     ("damping set on an actuator", actuator('<motor joint="j" damping="1"/>')),
     ("armature set on an actuator", actuator('<motor joint="j" armature="1"/>')),
     ("delay set on an actuator", actuator('<motor joint="j" delay="0.01" nsample="8"/>')),
-    ("anything but one hinge or slide", actuator('<motor site="s"/>')),
-    ("anything but one hinge or slide", actuator('<adhesion body="b" ctrlrange="0 1"/>')),
-    ("anything but one hinge or slide", {"top": TENDON + '<actuator><motor tendon="t"/></actuator>'}),
-    ("condim 4", {"geom": 'condim="4"'}),
-    ("condim 6", pair('condim="6"')),
-    ("contact margins", {"geom": 'margin="0.01"'}),
-    ("contact margins", pair('margin="0.01"')),
-    ("contact gaps", {"geom": 'gap="0.01"'}),
     ("adhesion", {"geom": 'adhesion="1"'}),
     ("surface velocity", {"geom": 'surfacevel="1 0 0 0 0 0"'}),
-    ("anisotropic friction", pair('friction="1 0.5"')),
     ("plane-ellipsoid collisions", {"geom": 'type="ellipsoid"'}),
-    ("sphere-box collisions", {"floor": 'type="box" size="1 1 1"'}),
     ("sphere-cylinder collisions", {"floor": 'type="cylinder" size="1 1"'}),
     (
         "plane-mesh collisions",
@@ -99,11 +99,10 @@ FEATURES = [
     ("hfield-box collisions", {"top": FIELD, "floor": 'type="hfield" hfield="h"', "geom": 'type="box"'}),
     ("height fields other than one", {"top": FIELD, "floor": 'type="hfield" hfield="h" euler="0 0 30"'}),
     ("height fields other than one", {"top": FIELD, "world": '<geom type="hfield" hfield="h"/>' * 2}),
-    ("separate kinematic trees", {"world": '<body><freejoint/><geom size="0.1"/></body>'}),
     ("more than 100 degrees of freedom", {"world": f"<body><freejoint/>{BALL}</body>" * 17}),
     ("more than 200 bodies", {"world": "<body/>" * 200}),
     ("more than 500 colliders", {"inside": '<geom size="0.1"/>' * 500}),
-    ("more than 300 pairs", {"inside": '<geom size="0.1"/>' * 300}),
+    ("more than 1000 pairs", {"inside": '<geom size="0.1"/>' * 50, "world": '<geom size="0.1"/>' * 20}),
     ("more than 1000 possible contacts", {"inside": '<geom type="box" size="1 1 1"/>' * 250}),
 ]
 
@@ -120,10 +119,10 @@ def test_the_scene_is_otherwise_covered():
 
 
 def test_names_all_features_in_one_line():
-    model = scene('<option integrator="RK4" density="1"/>', joint='type="ball"', geom='condim="6"')
+    model = scene('<option integrator="RK4" noslip_iterations="1"/>', body='gravcomp="1"')
     with pytest.raises(physics.UnsupportedModel) as caught:
         physics.create("lanes", model, 1)
-    assert set(caught.value.features) == {"the RK4 integrator", "fluid forces", "ball joints", "condim 6"}
+    assert set(caught.value.features) == {"the RK4 integrator", "the noslip solver", "gravity compensation"}
     assert all(feature in str(caught.value) for feature in caught.value.features)
     assert "\n" not in str(caught.value)
 
@@ -131,10 +130,13 @@ def test_names_all_features_in_one_line():
 def test_auto_says_which_and_why(caplog):
     caplog.set_level(logging.INFO)
     assert physics.create("auto", hopper(), 1).name == "lanes"
-    sim = physics.create("auto", scene(joint='type="ball"'), 1)
+    sim = physics.create("auto", scene(body='gravcomp="1"'), 1)
     sim.step([])
     assert sim.name == "mujoco" and not sim.diverged.any()
-    assert caplog.messages == ["backend: lanes", "backend: mujoco, because lanes does not cover: ball joints"]
+    assert caplog.messages == [
+        "backend: lanes",
+        "backend: mujoco, because lanes does not cover: gravity compensation",
+    ]
 
 
 def test_substitutions_are_reported(caplog):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, assume, given, settings
 
 from tests.physics import stages
-from tests.physics.trees import Body, Plan, grow, plans
+from tests.physics.trees import Body, Plan, grow, pierced, plans
 
 FREE, BALL, HINGE, SLIDE = ("free",), ("ball",), ("hinge",), ("slide",)
 CHOSEN = {
@@ -62,7 +62,7 @@ CHOSEN = {
         "Euler",
         False,
         "masks",
-        1,
+        12,
         ("condim", "mixing", "fluid"),
     ),
     "elliptic": Plan(
@@ -75,21 +75,20 @@ CHOSEN = {
         "implicitfast",
         True,
         "pairs",
-        1,
+        10,
         ("elliptic", "condim", "margins"),
     ),
 }
 
 
-def check(plan):
-    case = stages.Case(*grow(plan))
+def check(case):
     for stage in stages.STAGES:
         stage(case)
 
 
 @pytest.mark.parametrize("name", CHOSEN)
 def test_chosen_trees(name):
-    check(CHOSEN[name])
+    check(stages.Case(*grow(CHOSEN[name])))
 
 
 @settings(
@@ -102,8 +101,10 @@ def test_chosen_trees(name):
 )
 @given(plans())
 def test_drawn_trees(plan):
-    assume(grow(plan)[0].body_invweight0[1:, 0].min() > 1e-9)  # else MuJoCo's contacts are infinitely hard
-    check(plan)
+    case = stages.Case(*grow(plan))
+    assume(case.model.body_invweight0[1:, 0].min() > 1e-9)  # else MuJoCo's contacts are infinitely hard
+    assume(not any(pierced(case.model, data) for data in case.theirs))
+    check(case)
 
 
 def test_the_chosen_trees_use_every_feature():

@@ -231,6 +231,7 @@ def _pose(model, rng):
         if kind == int(mujoco.mjtJoint.mjJNT_FREE):
             quat = rng.normal(size=4)
             qpos[at + 3 : at + 7] = quat / np.linalg.norm(quat)
+            qpos[at : at + 2] += rng.uniform(-0.1, 0.1, 2)
         elif kind == int(mujoco.mjtJoint.mjJNT_BALL):
             quat = rng.choice([-1, 1]) * np.array([1, *rng.uniform(-0.35, 0.35, 3)])
             qpos[at : at + 4] = quat / np.linalg.norm(quat)
@@ -245,8 +246,17 @@ def _clearances(model, data, qpos):
     return [mujoco.mj_geomDistance(model, data, 0, geom, 10, None) for geom in range(1, model.ngeom)]
 
 
+def pierced(model, data):
+    """Whether a capsule's axis may be inside a box, where MuJoCo's contacts are arbitrary."""
+    return any(
+        model.geom_type[[a, b]].tolist() == [3, 6] and contact.dist < -0.5 * model.geom_size[a, 0]
+        for contact in data.contact
+        for a, b in [contact.geom]
+    )
+
+
 def _rank(model, data, qpos):
-    """Touching first, then shallow, then with the most contacts."""
+    """Touching first, then shallow, then with the most contacts. Last are those with no truth to hold to."""
     data.qpos = qpos
     mujoco.mj_fwdPosition(model, data)
-    return not data.ncon, int(-data.contact.dist.min(initial=0) / 0.02), -data.ncon
+    return pierced(model, data), not data.ncon, int(-data.contact.dist.min(initial=0) / 0.02), -data.ncon

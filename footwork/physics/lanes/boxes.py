@@ -66,14 +66,22 @@ def _along_the_surface(
 ) -> tuple[Scalar, Truth]:
     """How far the second ball is from the first, given the room behind and ahead; and whether there is one."""
     beyond = _beyond(point, size)
-    inward = [where(abs(b) > 0, -sign(b) * a, 0.0) for b, a in zip(beyond, axis)]
-    reaches = []
+    sides = [where(abs(b) > 0, sign(b), 0.0) for b in beyond]
+    over_face = la.dot(sides, sides) < 1.5
+    # By an edge, MuJoCo goes by the corner if the endless axis would pass nearest beyond it.
+    closing = [a * abs(side) for a, side in zip(axis, sides)]
+    passing = la.sub(point, la.scale(axis, la.dot(beyond, axis) / maximum(la.dot(closing, closing), 1e-20)))
+    sides = [
+        where(~over_face & (abs(side) < 1) & (abs(x) > s), sign(x), side)
+        for side, x, s in zip(sides, passing, size)
+    ]
+    inward, reaches = [-side * a for side, a in zip(sides, axis)], []
     for way, reach in zip((-1.0, 1.0), room):
-        for x, b, a, s, closing in zip(point, beyond, axis, size, inward):
-            to_far_side = (s - way * sign(a) * (x - b)) / maximum(abs(a), 1e-12)
-            reach = minimum(reach, where((abs(b) > 0) & (way * closing <= 0), UNBOUNDED, to_far_side))
+        for x, side, a, s in zip(point, sides, axis, size):
+            outside = where(way * side * a < 0, 2 * s, UNBOUNDED)
+            to_far_side = where(abs(side) > 0, outside, s - way * sign(a) * x)
+            reach = minimum(reach, to_far_side / maximum(abs(a), 1e-7))
         reaches.append(reach)
-    over_face = sum(where(abs(b) > 0, 1.0, 0.0) for b in beyond) < 1.5
     ahead = where(over_face, reaches[1] - reaches[0], sum(x * abs(x) for x in inward)) > 0
     # An end that points at an edge or a corner has nothing to lie along.
     passes = sum(abs(x) for x in inward) > abs(sum(inward))

@@ -20,6 +20,9 @@ from footwork.physics.lanes.tables import Column, Table
 from footwork.physics.lanes.tracer import Scalar, sincos
 from footwork.physics.lanes.tree import BALL, FREE, chain
 
+# Before 4.0, MuJoCo still damped the pairs of such a tendon's joints that are on one branch.
+BRANCHED_TENDONS_ARE_EXPLICIT = int(mujoco.__version__.split(".")[0]) >= 4
+
 
 def is_implicit(model: mujoco.MjModel) -> bool:
     return bool(model.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST)
@@ -91,14 +94,15 @@ class Integrator:
 
 
 def _damped_tendon_terms(model: mujoco.MjModel) -> list[tuple[int, float, int, int, float]]:
-    """Each tendon's place and damping, with two of its joints and the product of their shares. MuJoCo leaves out
-    the pairs that the mass matrix has no entry for."""
+    """Each tendon's place and damping, with two of its joints and the product of their shares."""
     driven = model.actuator_trnid[model.actuator_trntype == mujoco.mjtTrn.mjTRN_TENDON, 0]
     terms, found = coordinates.terms(model), []
     for i in np.union1d(np.flatnonzero(model.tendon_damping), driven).tolist():
         tendon = coordinates.of_tendon(model, i)
         own = terms[tendon.first_term : tendon.stop_term]
         pairs = [(a.dof, b.dof, a.share * b.share) for a in own for b in own if b.dof in chain(model, a.dof)]
+        if len(pairs) < len(own) * (len(own) + 1) // 2 and BRANCHED_TENDONS_ARE_EXPLICIT:
+            continue
         found += [(tendon.index, float(model.tendon_damping[i]), *pair) for pair in pairs]
     return found
 
