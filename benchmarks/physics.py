@@ -1,149 +1,145 @@
-"""The lane engine against `mujoco.batch`, on states from walking policies: python benchmarks/physics.py
+"""The lane engine against MuJoCo at its fastest: python benchmarks/physics.py
 
-Both sides step the task's own model, with its tolerance and its randomized parameters, for one control period
-from the same states. Lanes is timed through its public `step`; MuJoCo as one call, with no Python between its
-steps. That leaves out the motor model on both sides. Repeats are interleaved, and their medians compared.
+Both sides step the same model, with its randomized parameters, for one control period from the same states.
+Lanes is timed through its public `step`; `mujoco.batch` as one call, with no Python between its steps. That
+leaves out the motor model on both sides. MuJoCo gets every setting that makes it faster and leaves it as
+accurate as lanes. Repeats are interleaved, and the median of their ratios is given. An error is the largest in
+an environment's qvel after 4 steps, against MuJoCo run to convergence.
 """
 
+import importlib.util
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
+import training
 import tyro
-from mujoco.batch import Batch
-from rich.console import Console
-from rich.table import Table
-from torch import Tensor
+from fastest_mujoco import Rival, converged, fastest
+from workloads import GYMNASIUM, Frame, Workload, record
 
 from footwork import physics
-from footwork.formats.policy_file import PolicyFile
-from footwork.physics import Parameter, Simulator
-from footwork.sim2real.simulated import SimulatedRobots
-from footwork.tasks import registry
-from footwork.tasks.task import Task
+from footwork.physics import Simulator
 
-TARGETS = {"go2-walk": 8, "g1-walk": 6, "go2-rough": 6}
-SETTLING_STEPS, STEPS_APART = 50, 7
-
-Frame = dict[str, Tensor]
-"""A snapshot, with the control that the policy gave next."""
+TARGETS = {"go2-walk": 14, "g1-walk": 9, "so101-pick": 3, "leap-spin": 3, "ant": 6, "half_cheetah": 6}
+THREADS_TARGET, TRAINING_TARGET = 1.8, 2
+ERROR_STEPS, SEARCH_ENVS = 4, 128
 
 
 @dataclass(frozen=True)
 class Settings:
-    tasks: tuple[str, ...] = tuple(TARGETS)
-    policies: Path = Path(physics.__file__).parents[1] / "assets" / "policies"
-    """The folder of <task>.onnx."""
+    work: tuple[str, ...] = (*TARGETS, "go2-rough")
+    """Tasks, and Gymnasium's models."""
     envs: int = 1024
-    threads: tuple[int, ...] = (1, 2)
-    sizes: tuple[int, ...] = (1024, 2048, 4096, 10240)
-    """The batch sizes at which to time lanes alone."""
-    repeats: int = 15
-    """Each is from another moment of the walk."""
+    repeats: int = 9
+    """Each is from another moment."""
+    threads_envs: int = 4096
+    """For two threads against one."""
+    sizes: tuple[int, ...] = ()
+    """Also time lanes alone at these numbers of environments."""
+    baseline: str | None = None
+    """Also time `footwork train go2-walk` against this command; see benchmarks/training.py."""
+    judge: str | None = None
+    """The command that each policy of that comparison must pass."""
 
 
-def record(task: Task, policy: Path, settings: Settings) -> list[Frame]:
-    robots = SimulatedRobots(PolicyFile(policy), task, settings.envs, backend="lanes", seed=0)
-    sim, frames = robots.env.sim, []
-    for step in range(SETTLING_STEPS + STEPS_APART * settings.repeats):
-        before = sim.snapshot()
-        robots.step()
-        if step >= SETTLING_STEPS and (step - SETTLING_STEPS) % STEPS_APART == 0:
-            plain = {"past_ctrl": before["past_ctrl"][:, :0], Parameter.DELAY: torch.zeros(settings.envs)}
-            frames.append(before | plain | {"ctrl": sim.snapshot()["ctrl"]})
-        if robots.env.ended is not None:
-            robots.reset(robots.env.ended.ids)
-    return frames
+def tiled(frame: Frame, count: int) -> Frame:
+    rows = torch.arange(count) % len(frame["qpos"])
+    return {name: x[rows] for name, x in frame.items()}
 
 
-def seconds(work: Callable[..., None], *arguments: object) -> float:
+def step(sim: Simulator, frame: Frame, substeps: int) -> float:
+    """From the frame; the seconds taken."""
+    sim.restore(tiled(frame, sim.num_envs))
+    qpos, qvel, ctrl = sim.qpos.clone(), sim.qvel.clone(), sim.snapshot()["ctrl"].to(sim.device)
+    sim.step(ctrl, 1)  # brings derived constants up to date
+    sim.set_state(qpos, qvel)
     start = time.perf_counter()
-    work(*arguments)
+    sim.step(ctrl, substeps)
     return time.perf_counter() - start
 
 
-def time_lanes(sim: Simulator, frame: Frame, substeps: int) -> float:
-    sim.restore(frame)
-    sim.step(frame["ctrl"], substeps)  # brings derived constants up to date
-    sim.set_state(frame["qpos"], frame["qvel"])
-    return seconds(sim.step, frame["ctrl"], substeps)
+def errors(qvel: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """The median and the 99th percentile."""
+    return np.quantile(np.abs(qvel - truth).max(-1), [0.5, 0.99])
 
 
-def time_mujoco(task: Task, frame: Frame, threads: int) -> tuple[float, np.ndarray]:
-    """Also returns qvel. The batch has no outputs bound, and starts warm, as it would in a rollout."""
-    values, model = {name: x.numpy() for name, x in frame.items()}, task.model
-    batch, strength = Batch(model, len(values["qpos"]), threads), values[Parameter.STRENGTH]
-    for name in ("body_mass", "body_ipos", "body_inertia", "dof_armature", "dof_damping", "dof_frictionloss"):
-        batch.expand(name)[:] = values[name]
-    batch.expand("geom_friction")[..., 0] = values[Parameter.FRICTION]
-    batch.expand("actuator_gainprm")[..., 0] = strength * values[Parameter.KP]
-    batch.expand("actuator_biasprm")[..., 1] = -strength * values[Parameter.KP]
-    batch.expand("actuator_biasprm")[..., 2] = -strength * values[Parameter.KD]
-    batch.expand("actuator_forcerange")[:] = strength[..., None] * model.actuator_forcerange
-    batch.set_const()
-    for _ in range(2):  # the first is not counted, as for lanes
-        for name in ("qpos", "qvel", "qacc_warmstart", "ctrl", "xfrc_applied"):
-            batch.bind(name)[:] = values[name]
-        taken = seconds(batch.step, None, task.substeps)
-    return taken, batch.bind("qvel").copy()
+def tuned(work: Workload) -> tuple[object, list[str]]:
+    frame = tiled(work.frames[len(work.frames) // 2], SEARCH_ENVS)
+    lanes = physics.create("lanes", work.model, SEARCH_ENVS, 1)
+    step(lanes, frame, ERROR_STEPS)
+    truth = Rival(converged(work.model), frame, 1).step(ERROR_STEPS)[1]
+    allowed = np.maximum(
+        errors(lanes.qvel.numpy(), truth), errors(Rival(work.model, frame, 1).step(ERROR_STEPS)[1], truth)
+    )
+
+    def accurate(rival: Rival) -> bool:
+        return bool((errors(rival.step(ERROR_STEPS)[1], truth) <= 2 * allowed).all())
+
+    return fastest(work.model, frame, work.substeps, accurate)
 
 
-def compare(task: Task, frames: list[Frame], threads: int) -> list[str]:
-    count = len(frames[0]["qpos"])
-    lanes, times, errors = physics.create("lanes", task.model, count, threads), [], []
-    for frame in frames:
-        ours, (theirs, qvel) = time_lanes(lanes, frame, task.substeps), time_mujoco(task, frame, threads)
-        times.append((ours, theirs))
-        errors.append(np.abs(lanes.qvel.numpy() - qvel).max(1))
-    ours, theirs = np.median(times, axis=0) * 1e6 / count / task.substeps
-    return [
-        *(
-            task.name,
-            str(threads),
-            f"{ours:.2f}",
-            f"{theirs:.2f}",
-            f"{theirs / ours:.1f}",
-            str(TARGETS.get(task.name, "")),
-        ),
-        *(f"{error:.0e}" for error in np.quantile(errors, [0.5, 0.99])),
-    ]
+def compare(name: str, work: Workload, settings: Settings) -> list[str]:
+    model, edits = tuned(work)
+    lanes = [physics.create("lanes", work.model, settings.envs, threads) for threads in (1, 2)]
+    many = [physics.create("lanes", work.model, settings.threads_envs, threads) for threads in (1, 2)]
+    times, qvels = [], []
+    for frame in work.frames:
+        rivals = [Rival(model, frame, threads) for threads in (1, 2)]
+        step(lanes[0], frame, ERROR_STEPS)
+        theirs, _ = (rival.step(ERROR_STEPS)[1] for rival in rivals)  # which also warms them up
+        truth = Rival(converged(work.model), frame, 2).step(ERROR_STEPS)[1]
+        qvels.append([lanes[0].qvel.numpy().copy(), theirs, truth])
+        pairs = [(step(sim, frame, work.substeps), x.step(work.substeps)[0]) for sim, x in zip(lanes, rivals)]
+        times.append([*pairs, [step(sim, frame, work.substeps) for sim in many[::-1]]])
+    ours_us, theirs_us = np.median(times, axis=0)[0] * 1e6 / settings.envs / work.substeps
+    one, two, threaded = np.median([[b / a for a, b in row] for row in times], axis=0)
+    ours, theirs, truth = np.swapaxes(qvels, 0, 1)
+    accuracy = (", ".join(f"{x:.0e}" for x in errors(qvel, truth)) for qvel in (ours, theirs))
+    speeds = f"{ours_us:.2f}", f"{theirs_us:.1f}", f"{one:.1f}", f"{two:.1f}", str(TARGETS.get(name, ""))
+    return [f"`{name}`", *speeds, f"{threaded:.2f}", *accuracy, ", ".join(edits)]
 
 
-def scaling(task: Task, frames: list[Frame], sizes: tuple[int, ...], threads: int) -> list[str]:
-    sims, times = [physics.create("lanes", task.model, size, threads) for size in sizes], []
-    for frame in frames:
-        for sim in sims:
-            rows = torch.arange(sim.num_envs) % len(frame["qpos"])
-            times.append(time_lanes(sim, {name: x[rows] for name, x in frame.items()}, task.substeps))
-    costs = np.median(np.reshape(times, (-1, len(sizes))), axis=0) * 1e6 / sizes / task.substeps
-    return [task.name, str(threads), *(f"{cost:.2f}" for cost in costs), f"{costs[-1] / costs[0]:.2f}"]
+def against_warp(name: str, work: Workload, envs: int) -> str:
+    """On Warp's device, which is one core of the CPU unless there is a GPU."""
+    lanes, warp = (physics.create(backend, work.model, envs, 1) for backend in ("lanes", "warp"))
+    times = [[step(sim, frame, work.substeps) for sim in (lanes, warp)] for frame in work.frames[:3]]
+    ours, theirs = np.median(times, axis=0) * 1e6 / envs / work.substeps
+    return f"{name}: MuJoCo Warp on {warp.device} takes {theirs:.1f} us, {theirs / ours:.0f} times as long as lanes"
+
+
+def by_size(name: str, work: Workload, sizes: tuple[int, ...]) -> str:
+    sims = [physics.create("lanes", work.model, size, 1) for size in sizes]
+    times = np.median([[step(sim, frame, work.substeps) for sim in sims] for frame in work.frames], axis=0)
+    return f"{name}: " + ", ".join(
+        f"{x * 1e6 / n / work.substeps:.2f} us at {n:,}" for x, n in zip(times, sizes)
+    )
 
 
 def main(settings: Settings) -> None:
     torch.set_num_threads(1)
-    console = Console()
-    ratios = Table(
-        *("task", "threads", "lanes", "mujoco", "ratio", "target", "median error", "99th"),
-        title=f"Microseconds for a physics step of one of {settings.envs:,} environments; qvel error",
-    )
-    costs = Table(
-        *("task", "threads", *(f"{size:,}" for size in settings.sizes), "last / first"),
-        title="The same for lanes, by the number of environments",
-    )
-    for name in settings.tasks:
-        policy = settings.policies / f"{name}.onnx"
-        if name not in registry.TASKS or not policy.is_file():
-            console.print(f"skipped {name}: no such task, or no policy for it")
-            continue
-        task = registry.make(name)
-        frames = record(task, policy, settings)
-        for threads in settings.threads:
-            ratios.add_row(*compare(task, frames, threads))
-            costs.add_row(*scaling(task, frames, settings.sizes, threads))
-    console.print(ratios, costs)
+    headings = ["Work", "Lanes, µs", "MuJoCo, µs", "Ratio", "On two threads", "Target"]
+    headings += [
+        f"Two threads over one ({THREADS_TARGET})",
+        "Lanes' error",
+        "MuJoCo's error",
+        "MuJoCo's settings",
+    ]
+    print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
+    notes = []
+    for name in settings.work:
+        work = record(name, settings.envs, settings.repeats)
+        print(f"| {' | '.join(compare(name, work, settings))} |", flush=True)
+        if name in GYMNASIUM and importlib.util.find_spec("mujoco_warp"):
+            notes.append(against_warp(name, work, settings.envs))
+        if settings.sizes:
+            notes.append(by_size(name, work, settings.sizes))
+    print("", *notes, sep="\n", flush=True)
+    if settings.baseline:
+        result = training.compare(range(5), settings.baseline, settings.judge, baseline_seeds=(0, 1))
+        print(
+            f"Training is {result.ratio:.1f} times as fast (target {TRAINING_TARGET}); passed: {result.passed}"
+        )
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from footwork.physics.lanes.bundles import schedule
 from footwork.physics.lanes.compiler import Kernel, vector_width
 from footwork.physics.lanes.control import each
 from footwork.physics.lanes.coupled import CoupledSystem
-from footwork.physics.lanes.listing import Listing
+from footwork.physics.lanes.listing import Listing, rolled
 from footwork.physics.lanes.memory import Storage
 from footwork.physics.lanes.step import State
 from footwork.physics.lanes.tables import Column
@@ -60,7 +60,9 @@ def probe(model, states, solve=True):
         block.put_back("links", force)
         system, rows = CoupledSystem(model, stepper.articulated), stepper.joints.rows
         system.assemble(stepper.parameters.armature)
-        block.put_back("M", system.entries)
+        ranks = [sorted(system.rank_of[dof] for dof in both) for both in zip(*np.tril_indices(nv))]
+        for i, entry in rolled(list(enumerate(system.row(high) + low for low, high in ranks))):
+            block.write("M", i, [system.entries[entry]])
         stepper.joints.build(state.qpos, state.qvel)
         block.put_back("friction", stepper.joints.friction.flat)
         for row in each(rows.count.get()):

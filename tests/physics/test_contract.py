@@ -27,6 +27,8 @@ def randomize(sim):
         nominal = sim.nominal(parameter).numpy()
         noise = np.random.default_rng(seed).random((sim.num_envs, *nominal.shape))
         added = {Parameter.DELAY: 0.012, Parameter.EXTERNAL_WRENCH: 0.2}.get(parameter, 0)
+        if parameter == Parameter.GEOM_SIZE:  # not the floor's, and none on Isaac Lab
+            noise = 0.5 + 0.02 * noise * (sim.model.geom_bodyid > 0)[:, None] * (sim.name != "isaaclab")
         sim.set_parameter(parameter, nominal * (0.8 + 0.4 * noise) + added * noise)
     return sim
 

@@ -66,14 +66,17 @@ def test_g1_with_its_legs_colliding():
     assert np.median(stages.relative(ours.contact_force_w, theirs.contact_force_w)) < 1e-4
 
 
-@pytest.mark.parametrize(("backend", "count"), [("lanes", 64), ("mujoco", 8)])
-def test_g1_stays_finite_under_violent_actions(backend, count):
-    """Every target jumps between the ends of its joint's range."""
+def test_g1_blows_up_under_violent_actions_only_where_mujoco_does():
+    """Every target jumps between the ends of its joint's range. About one run in 250 spins up without bound."""
     (robot, model), rng = on_plane("g1"), np.random.default_rng(0)
-    sim = physics.create(backend, model, count, 1, g1_motors())
+    sim, truth = (
+        physics.create(name, model, n, 1, g1_motors()) for name, n in (("lanes", 64), ("mujoco", 1))
+    )
     sim.set_state(robot.default_qpos, np.zeros(model.nv))
     low, high = model.jnt_range[model.actuator_trnid[:, 0]].T
     for _ in range(150):
-        sim.step(np.where(rng.random((count, model.nu)) < 0.5, low, high), 4)
-    assert not sim.diverged.any()
-    assert sim.qpos[:, 2].min() > 0
+        qpos, qvel, fine = sim.qpos.clone(), sim.qvel.clone(), ~sim.diverged
+        sim.step(ctrl := np.where(rng.random((64, model.nu)) < 0.5, low, high), 4)
+        for i in np.flatnonzero(sim.diverged & fine):
+            assert run(truth, States(qpos[i], qvel[i], ctrl[i]), 4).diverged
+    assert sim.diverged.sum() <= 2 and sim.qpos[:, 2].min() > 0

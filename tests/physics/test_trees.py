@@ -58,7 +58,12 @@ CHOSEN = {
         ("tendons", "equalities", "margins"),
     ),
     "loose things": Plan(
-        (Body(-1, FREE, "box"), Body(-1, FREE, "box"), Body(-1, FREE, "capsule"), Body(-1, BALL, "sphere")),
+        (
+            Body(-1, FREE, "box"),
+            Body(-1, FREE, "box"),
+            Body(-1, FREE, "capsule"),
+            Body(-1, SLIDE + BALL, "sphere"),
+        ),
         "Euler",
         False,
         "masks",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import mujoco
 
 from footwork.physics.lanes.pairs import Pair
-from footwork.physics.lanes.tree import chain, link_of, tree_of
+from footwork.physics.lanes.tree import link_of, tree_of
 
 
 class Bundle(NamedTuple):
@@ -20,6 +20,7 @@ class Bundle(NamedTuple):
     """The home's, if the other link never moves."""
     couples: bool
     """Whether both move."""
+    within_tree: bool
 
 
 class Entry(NamedTuple):
@@ -33,15 +34,17 @@ class Schedule(NamedTuple):
     bundles: list[Bundle]
 
 
+def trees_in_order(model: mujoco.MjModel) -> list[int]:
+    """Loose objects first. Their contacts are nearer to their own origin than to that of what holds them, and
+    they are best eliminated last, since one object joins many fingers."""
+    return sorted(range(model.ntree), key=lambda tree: (model.tree_dofnum[tree], -tree))
+
+
 def schedule(model: mujoco.MjModel, pairs: list[Pair]) -> Schedule:
+    order = [*trees_in_order(model), model.ntree]
+
     def home_and_other(pair: Pair) -> list[int]:
-        """A loose object is nearer to its own origin than a finger is to its arm's."""
-
-        def size(body: int) -> float:
-            tree = tree_of(model, body)
-            return model.tree_dofnum[tree] if tree < model.ntree else float("inf")
-
-        return sorted(pair.bodies, key=lambda body: (size(body), -body))
+        return sorted(pair.bodies, key=lambda body: (order.index(tree_of(model, body)), -body))
 
     def key(pair: Pair) -> tuple[tuple[str, str], list[int]]:
         return pair.kinds, [link_of(model, body) for body in home_and_other(pair)]
@@ -51,11 +54,8 @@ def schedule(model: mujoco.MjModel, pairs: list[Pair]) -> Schedule:
         for pair in members:
             result.entries.append(Entry(pair, len(result.bundles), home_and_other(pair)[0] == pair.bodies[1]))
         trees = model.dof_treeid[[home, other if other < model.nv else home]].tolist()
-        result.bundles.append(Bundle(home, other, trees[0], trees[1], other < model.nv))
+        couples = other < model.nv
+        result.bundles.append(
+            Bundle(home, other, trees[0], trees[1], couples, couples and trees[0] == trees[1])
+        )
     return result
-
-
-def relative_dofs(model: mujoco.MjModel, bundle: Bundle) -> list[tuple[int, float]]:
-    """Those that move one link but not the other, rising: +1 for the home's, -1 for the other's."""
-    home, other = set(chain(model, bundle.home)), set(chain(model, bundle.other))
-    return [(dof, 1.0 if dof in home else -1.0) for dof in sorted(home ^ other)]

@@ -10,7 +10,7 @@ import mujoco
 
 from footwork.physics.lanes import algebra as la
 from footwork.physics.lanes.algebra import Matrix, Vector
-from footwork.physics.lanes.tracer import Scalar, Truth, maximum, minimum, sqrt, where
+from footwork.physics.lanes.tracer import Scalar, Truth, maximum, sqrt, where
 
 
 class Cone(Protocol):
@@ -27,10 +27,10 @@ class Cone(Protocol):
     def spread(self, along_axes: Vector) -> Vector:
         """From the axes to the rows."""
 
-    def forces(self, errors: Vector, weights: Vector) -> Vector:
-        """Along the axes."""
+    def forces(self, errors: Vector, weights: Vector, below: Scalar = 0.0) -> Vector:
+        """Along the axes. With `below` unbounded, as if the contact stuck whatever its errors."""
 
-    def stiffness(self, errors: Vector, weights: Vector) -> Matrix:
+    def stiffness(self, errors: Vector, weights: Vector, below: Scalar = 0.0) -> Matrix:
         """Between the axes."""
 
     def derivatives(self, errors: Vector, rates: Vector, weights: Vector) -> tuple[Scalar, Scalar]:
@@ -59,12 +59,14 @@ class Pyramid:
         normal, *others = along_axes
         return [edge for x in others for edge in (normal + x, normal - x)]
 
-    def forces(self, errors: Vector, weights: Vector) -> Vector:
-        total, sideways = self._gathered([minimum(error, 0.0) for error in errors], la.scale(weights, -1))
+    def forces(self, errors: Vector, weights: Vector, below: Scalar = 0.0) -> Vector:
+        total, sideways = self._gathered(
+            [where(error < below, error, 0.0) for error in errors], la.scale(weights, -1)
+        )
         return [sum(total), *sideways]
 
-    def stiffness(self, errors: Vector, weights: Vector) -> Matrix:
-        total, sideways = self._gathered([where(error < 0, 1.0, 0.0) for error in errors], weights)
+    def stiffness(self, errors: Vector, weights: Vector, below: Scalar = 0.0) -> Matrix:
+        total, sideways = self._gathered([where(error < below, 1.0, 0.0) for error in errors], weights)
         others = [
             [x, *(own * (i == k) for k in range(self.weights))]
             for i, (x, own) in enumerate(zip(sideways, total))
@@ -99,14 +101,14 @@ class Ellipse:
     def spread(self, along_axes: Vector) -> Vector:
         return along_axes
 
-    def forces(self, errors: Vector, weights: Vector) -> Vector:
-        stuck, spring, depth, _, sideways = self._zone(errors, weights)
+    def forces(self, errors: Vector, weights: Vector, below: Scalar = 0.0) -> Vector:
+        stuck, spring, depth, _, sideways = self._zone(errors, weights, below)
         return la.scale(
             [where(stuck, weights[0] * errors[0], spring * depth), *la.scale(errors[1:], sideways)], -1
         )
 
-    def stiffness(self, errors: Vector, weights: Vector) -> Matrix:
-        stuck, spring, _, way, sideways = self._zone(errors, weights)
+    def stiffness(self, errors: Vector, weights: Vector, below: Scalar = 0.0) -> Matrix:
+        stuck, spring, _, way, sideways = self._zone(errors, weights, below)
         along = where(stuck, 0.0, spring - sideways)
         others = [
             [-spring * a, *(along * a * b + sideways * (i == k) for k, b in enumerate(way))]
@@ -118,11 +120,13 @@ class Ellipse:
         second = la.dot(rates, la.apply(self.stiffness(errors, weights), rates))
         return -la.dot(self.forces(errors, weights), rates), second
 
-    def _zone(self, errors: Vector, weights: Vector) -> tuple[Truth, Scalar, Scalar, Vector, Scalar]:
+    def _zone(
+        self, errors: Vector, weights: Vector, below: Scalar
+    ) -> tuple[Truth, Scalar, Scalar, Vector, Scalar]:
         """Whether it is stuck; the slipping spring, zero unless it slips, with its error; the direction of
         slip; and the force on a friction axis over its error."""
         (stiffness, square), slip = weights, sqrt(la.dot(errors[1:], errors[1:]))
-        per_slip, depth, stuck = 1 / maximum(slip, 1e-20), errors[0] - slip, square * errors[0] + slip < 0
+        per_slip, depth, stuck = 1 / maximum(slip, 1e-20), errors[0] - slip, square * errors[0] + slip < below
         spring = where(~stuck & (depth < 0), stiffness / (1 + square), 0.0)
         sideways = where(stuck, stiffness / square, -spring * depth * per_slip)
         return stuck, spring, depth, la.scale(errors[1:], per_slip), sideways

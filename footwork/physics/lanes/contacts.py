@@ -5,6 +5,7 @@ A contact sees its two links through one relative spatial motion and gives back 
 """
 
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 import mujoco
@@ -13,7 +14,7 @@ from footwork.physics.fields import Parameter
 from footwork.physics.lanes import algebra as la
 from footwork.physics.lanes.algebra import ZERO, Vector
 from footwork.physics.lanes.articulated import Stiffening
-from footwork.physics.lanes.bundles import Bundle, Entry, Schedule, relative_dofs
+from footwork.physics.lanes.bundles import Bundle, Entry, Schedule
 from footwork.physics.lanes.cones import cone_of
 from footwork.physics.lanes.control import Cell, Cells, Counter, each, when, when_any
 from footwork.physics.lanes.coupled import CoupledSystem
@@ -115,7 +116,7 @@ class Contacts:
         )
         self.errors[slot] = self._cone.spread([normal + spring, *others])
 
-    def push(self, wrenches: Table) -> None:
+    def push(self, wrenches: Table, below: Scalar) -> None:
         """Overwrite the spatial force on each link that has a contact."""
         for _, bundle, _ in self._each_run():
             wrenches.clear_row(bundle.home)
@@ -124,26 +125,26 @@ class Contacts:
         for _, bundle, slots in self._each_run():
             total = Cells([0.0] * 6)
             for slot in slots:
-                total.add(self._wrench(slot))
+                total.add(self._wrench(slot, below))
             wrench = total.get()
             wrenches.add(bundle.home, wrench)
             with when(bundle.couples):
                 about_other = la.add(wrench, la.cross(self._shift(bundle), wrench[3:]) + ZERO)
                 wrenches.add(bundle.other, la.scale(about_other, -1))
 
-    def stiffen(self, grounded: Stiffening) -> Truth:
+    def stiffen(self, grounded: Stiffening, below: Scalar) -> Truth:
         """Sum J'DJ for each bundle. Returns the lanes in which two links that both move push on each other."""
         coupling = Cell(0.0)
         for run, bundle, slots in self._each_run():
             total = Cells([0.0] * 21)
             for slot in slots:
                 rows = self._rows(slot)
-                weighted = la.matmul(self._cone.stiffness(self.errors[slot], self.weights[slot]), rows)
+                weighted = la.matmul(self._cone.stiffness(self.errors[slot], self.weights[slot], below), rows)
                 total.set(
                     sum((a[i] * b[j] for a, b in zip(weighted, rows)), x)
                     for x, (i, j) in zip(total.get(), la.LOWER_6)
                 )
-            with when(1 - bundle.couples):
+            with when(1 - bundle.within_tree):
                 grounded.add(bundle.home, total.get())
             with when(bundle.couples):
                 self._couplings[run] = total.get()
@@ -154,25 +155,25 @@ class Contacts:
         """Add what `stiffen` found between links that both move."""
         if not self.couples:
             return
-        members = [
-            relative_dofs(self._model, bundle) if bundle.couples else [] for bundle in self._all_bundles
+        members = [system.members(bundle) for bundle in self._all_bundles]
+        starts = list(accumulate(map(len, members), initial=0))
+        # Between two trees, `stiffen` has already given the home's own part to the home link.
+        done = [
+            0 if b.within_tree else sum(x.way > 0 for x in own) for b, own in zip(self._all_bundles, members)
         ]
-        ends = [sum(map(len, members[:i])) for i in range(len(members) + 1)]
-        spans, dofs = (
-            Listing(list(zip(ends, ends[1:]))),
-            Listing([x for own in members for x in own] or [(0, 0.0)]),
-        )
-        axes = Table(max(map(len, members)), 6)
+        spans = Listing(list(zip(starts, done, map(len, members))))
+        listing, axes = Listing([x for own in members for x in own]), Table(max(map(len, members)), 6)
         for run, bundle, _ in self._each_run():
             with when(bundle.couples), when_any(_linear_trace(self._couplings[run]) > 0):
-                (first, stop), shift = spans[self._run_bundles[run]], self._shift(bundle)
-                for i in each(stop - first):
-                    dof, way = dofs[first + i]
-                    axis = la.motion_about(self._pose.axes[dof], la.choose(way < 0, shift, ZERO))
-                    axes[i] = axis = la.scale(axis, way)
-                    force, row = la.packed_times(self._couplings[run], axis), system.row(dof)
+                (first, skipped, count), shift = spans[self._run_bundles[run]], self._shift(bundle)
+                for i in each(skipped):
+                    axes[i] = self._pose.axes[listing[first + i].dof]
+                for i in each(count, skipped):
+                    member = listing[first + i]
+                    axes[i] = axis = la.scale(la.motion_about(self._pose.axes[member.dof], shift), member.way)
+                    force, row = la.packed_times(self._couplings[run], axis), system.row(member.rank)
                     for j in each(i + 1):
-                        system.entries[row + dofs[first + j][0]] += la.dot(axes[j], force)
+                        system.entries[row + listing[first + j].rank] += la.paired_dot(axes[j], force)
 
     def aim(self, motions: Table) -> None:
         """Choose the change of the links' accelerations along which `derivatives_along` and `move` work."""
@@ -207,10 +208,10 @@ class Contacts:
         x = self._jacobian[slot]
         return [x[:6], x[6:12], x[12:18], *(x[i : i + 3] + ZERO for i in range(18, len(x), 3))]
 
-    def _wrench(self, slot: Index) -> Vector:
+    def _wrench(self, slot: Index, below: Scalar = 0.0) -> Vector:
         """On the home link."""
         return la.apply(
-            la.transpose(self._rows(slot)), self._cone.forces(self.errors[slot], self.weights[slot])
+            la.transpose(self._rows(slot)), self._cone.forces(self.errors[slot], self.weights[slot], below)
         )
 
     def _shift(self, bundle: Bundle) -> Vector:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from llvmlite import ir
 
 from footwork.physics.lanes.indices import Index, Int, index
-from footwork.physics.lanes.tracer import I64, Lanes, Mask, Scalar, Truth, current, emit, raw
+from footwork.physics.lanes.tracer import F32, I64, Lanes, Mask, Scalar, Truth, broadcast, current, emit, raw
 
 
 def allocate(kind: ir.Type, count: int = 1) -> ir.Value:
@@ -74,6 +74,11 @@ def any_lane(mask: Truth) -> Index:
         return int(mask)
     bits = ir.IntType(current.get().width)
     return Int(emit().zext(emit().icmp_unsigned("!=", emit().bitcast(mask.value, bits), bits(0)), I64))
+
+
+def everywhere(flag: Index) -> Mask:
+    """The same truth value in every lane."""
+    return broadcast(emit().uitofp(_is_set(flag), F32)) > 0
 
 
 def _is_set(flag: Index) -> ir.Value:

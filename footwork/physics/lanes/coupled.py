@@ -3,47 +3,71 @@
 Which entries are zero depends on what touches, so they are found, and skipped, as the code runs.
 """
 
+from typing import NamedTuple
+
 import mujoco
+import numpy as np
 
 from footwork.physics.lanes import algebra as la
 from footwork.physics.lanes.algebra import Vector
 from footwork.physics.lanes.articulated import Articulated, Stiffening
-from footwork.physics.lanes.control import Cell, Counter, any_lane, each, loop
+from footwork.physics.lanes.bundles import Bundle, trees_in_order
+from footwork.physics.lanes.control import Cell, Counter, any_lane, each, loop, when
 from footwork.physics.lanes.indices import Index
 from footwork.physics.lanes.listing import Listing
 from footwork.physics.lanes.tables import Column, Indices
-from footwork.physics.lanes.tracer import Truth, where
-from footwork.physics.lanes.tree import Node
+from footwork.physics.lanes.tracer import Scalar, Truth, where
+from footwork.physics.lanes.tree import Node, chain
+
+
+class Member(NamedTuple):
+    """A degree of freedom that moves one link of a bundle but not the other."""
+
+    rank: int
+    dof: int
+    way: float
+    """1 for the home link's, -1 for the other's."""
 
 
 class CoupledSystem:
+    """Rows and columns go by rank: the trees in their order, each with its degrees of freedom in theirs."""
+
     def __init__(self, model: mujoco.MjModel, articulated: Articulated) -> None:
-        self._nv, self._articulated, self._parents = (
-            model.nv,
-            articulated,
-            Listing(model.dof_parentid.tolist()),
-        )
+        self._model, self._nv, self._articulated = model, model.nv, articulated
+        dofs = np.concatenate([np.flatnonzero(model.dof_treeid == tree) for tree in trees_in_order(model)])
+        self.rank_of = dofs.argsort().tolist()
+        self._ranks = Listing(self.rank_of)
         self.entries = Column(self.row(model.nv))
         """The lower triangle, row after row."""
 
     @staticmethod
-    def row(dof: Index) -> Index:
-        return dof * (dof + 1) // 2
+    def row(rank: Index) -> Index:
+        return rank * (rank + 1) // 2
+
+    def members(self, bundle: Bundle) -> list[Member]:
+        home, other = set(chain(self._model, bundle.home)), set(chain(self._model, bundle.other))
+        found = (Member(self.rank_of[dof], dof, 1.0 if dof in home else -1.0) for dof in home ^ other)
+        return sorted(found) if bundle.couples else []
+
+    def add(self, dof: Index, other: Index, x: Scalar) -> None:
+        """To one entry of the whole symmetric matrix, so half of these calls do nothing."""
+        with when(self._ranks[other] < self._ranks[dof] + 1):
+            self.entries[self.row(self._ranks[dof]) + self._ranks[other]] += x
 
     def assemble(self, diagonal: Column, stiffening: Stiffening | None = None) -> None:
-        """Start from the matrix that `Articulated.solve` solves with, by the composite rigid body algorithm."""
-        tree = self._articulated.tree
+        """Start from what `Articulated.solve` solves with, by the composite rigid body algorithm."""
+        tree, parents = self._articulated.tree, Listing(self._model.dof_parentid.tolist())
         self.entries.clear()
 
         def visit(node: Node, inertia: Vector) -> Vector:
-            inertia = self._articulated.plus_own(node, inertia, stiffening)
-            force, row, above = la.packed_times(inertia, node.axis), self.row(node.dof), Counter(node.dof)
+            inertia, rank = self._articulated.plus_own(node, inertia, stiffening), self._ranks[node.dof]
+            force, start = la.packed_times(inertia, node.axis), self.row(rank) + rank - node.dof
+            self.entries[start + node.dof] = la.paired_dot(node.axis, force) + diagonal[node.dof]
+            above = Counter(node.dof)
             with loop(self._nv) as (_, go_on_while):
-                dof = above.get()
-                self.entries[row + dof] = la.dot(tree.axes[dof], force)
-                above.set(self._parents[dof])
+                above.set(parents[above.get()])
                 go_on_while(above.get() + 1)
-            self.entries[row + node.dof] += diagonal[node.dof]
+                self.entries[start + above.get()] = la.paired_dot(tree.axes[above.get()], force)
             return inertia
 
         tree.inward(21, visit)
@@ -53,7 +77,7 @@ class CoupledSystem:
         entries, nv, y = self.entries, self._nv, Column(self._nv)
         columns, values, starts = Indices(entries.rows), Column(nv), Indices(nv + 1)
         for k in each(nv):
-            y[k] = b[k]
+            y[self._ranks[k]] = b[k]
         count = Counter()
         for done in each(nv):
             k, first = nv - 1 - done, count.get()
@@ -76,4 +100,5 @@ class CoupledSystem:
             for i in each(starts[nv - k], starts[nv - 1 - k]):
                 total.set(total.get() - entries[row + columns[i]] * y[columns[i]])
             y[k] = total.get()
-            x[k] = where(wanted, total.get(), x[k])
+        for k in each(nv):
+            x[k] = where(wanted, y[self._ranks[k]], x[k])

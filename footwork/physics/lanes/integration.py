@@ -71,10 +71,8 @@ class Integrator:
         system.assemble(self._diagonal)
         for tendon, own, i, j, shares in rolled(terms):
             damping = self._model.opt.timestep * shares * (own + actuators[tendon])
-            system.entries[system.row(i) + j] += damping
+            system.add(i, j, damping)
             self._resisted[i] += damping * qacc[j]
-            for _ in each(i > j):
-                self._resisted[j] += damping * qacc[i]
         system.solve(self._resisted, self._correction)
 
     def _spin_implicitly(self, first: Index, qvel: Column, qacc: Column) -> None:
@@ -100,8 +98,9 @@ def _damped_tendon_terms(model: mujoco.MjModel) -> list[tuple[int, float, int, i
     for i in np.union1d(np.flatnonzero(model.tendon_damping), driven).tolist():
         tendon = coordinates.of_tendon(model, i)
         own = terms[tendon.first_term : tendon.stop_term]
-        pairs = [(a.dof, b.dof, a.share * b.share) for a in own for b in own if b.dof in chain(model, a.dof)]
-        if len(pairs) < len(own) * (len(own) + 1) // 2 and BRANCHED_TENDONS_ARE_EXPLICIT:
+        pairs = [(a.dof, b.dof, a.share * b.share) for a in own for b in own]
+        pairs = [(a, b, shares) for a, b, shares in pairs if min(a, b) in chain(model, max(a, b))]
+        if len(pairs) < len(own) ** 2 and BRANCHED_TENDONS_ARE_EXPLICIT:
             continue
         found += [(tendon.index, float(model.tendon_damping[i]), *pair) for pair in pairs]
     return found

@@ -52,7 +52,7 @@ class JointRows:
         self.rows = Rows(len(owners) + len(self._ball_limits), terms + 3 * len(self._ball_limits))
 
         self.friction = Table(model.nv, 3)
-        """Every joint may have some, so it is not in the list: the error at rest, the stiffness and the loss."""
+        """Not in the list, since every joint may have some: the error at rest, stiffness and loss."""
         self._loss = parameters.joint_friction
 
     def build(self, position: Column, speed: Column) -> None:

@@ -47,7 +47,7 @@ class Rows:
         )
 
     def push(self, force: Column, diagonal: Column) -> Truth:
-        """Add the rows' forces, and the diagonal of their stiffness. Returns the lanes in which there is more."""
+        """Add the rows' forces and the diagonal of their stiffness. Returns the lanes that have more."""
         coupling = Cell(0.0)
         for row in each(self.count.get()):
             pull, curvature = pull_and_curvature(self.errors[row], *self.laws[row])
@@ -65,9 +65,8 @@ class Rows:
             _, curvature = pull_and_curvature(self.errors[row], *self.laws[row])
             for a in self.terms_of(row):
                 for b in self.terms_of(row):
-                    with when(a - b), when(self.dofs[b] < self.dofs[a] + 1):
-                        entry = system.row(self.dofs[a]) + self.dofs[b]
-                        system.entries[entry] += self._shares[a] * self._shares[b] * curvature
+                    with when(a - b):
+                        system.add(self.dofs[a], self.dofs[b], self._shares[a] * self._shares[b] * curvature)
 
     def aim(self, direction: Column) -> None:
         for row in each(self.count.get()):

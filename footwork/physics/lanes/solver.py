@@ -1,8 +1,9 @@
 """Newton's method on MuJoCo's primal problem: the acceleration that is nearest to the unconstrained one, in
 the mass matrix's norm, given the constraints' soft costs.
 
-A block iterates until its slowest lane is done. Lanes that are done take steps of zero, so none depends on
-its neighbours.
+The cost is quadratic once it is known which constraints act, so the first steps are whole ones to the answer
+for a guess at that. A line search then makes sure of converging. A block iterates until its slowest lane is
+done. Lanes that are done take steps of zero, so none depends on its neighbours.
 """
 
 from collections.abc import Callable
@@ -13,20 +14,24 @@ from footwork.physics.lanes import algebra as la
 from footwork.physics.lanes.algebra import Vector
 from footwork.physics.lanes.articulated import Articulated, Stiffening
 from footwork.physics.lanes.contacts import Contacts
-from footwork.physics.lanes.control import Cell, Cells, each, loop, when_any
+from footwork.physics.lanes.control import Cell, Cells, each, everywhere, loop, when, when_any
 from footwork.physics.lanes.coupled import CoupledSystem
+from footwork.physics.lanes.indices import Index
 from footwork.physics.lanes.joint_rows import JointRows
-from footwork.physics.lanes.rows import pull_and_curvature
+from footwork.physics.lanes.rows import Rows, pull_and_curvature
 from footwork.physics.lanes.tables import Column, Table
-from footwork.physics.lanes.tracer import Scalar, Truth, where
+from footwork.physics.lanes.tracer import UNBOUNDED, Scalar, Truth, clip, sqrt, where
 from footwork.physics.lanes.tree import Node
 
 MIN_ITERATIONS = 20
+GUESSES = 3
 SEARCH_ITERATIONS = 12
 SEARCH_TOLERANCE = 0.2
 """The line search ends when the slope has fallen to this share of what it was."""
 ROUNDING = 2e-7
 """A gradient this small beside the forces that it is the sum of is float32's noise."""
+FRICTION_GIVE = 0.1
+"""About how much of a joint's acceleration its friction lets through, while it holds."""
 
 
 class Solver:
@@ -40,7 +45,7 @@ class Solver:
     ) -> None:
         self._model, self._articulated, self._armature = model, articulated, armature
         self._friction, self._rows, self._contacts = joints.friction, joints.rows, contacts
-        self._lists = [joints.rows, *filter(None, [contacts])]
+        self._lists: list[Rows | Contacts] = [joints.rows, *filter(None, [contacts])]
         self.qacc, self.constraint_force = Column(model.nv), Column(model.nv)
         """The second is what the constraints must supply for the first."""
         self._residual, self._diagonal, self._direction, self._force_rate = (
@@ -53,49 +58,66 @@ class Solver:
         )
 
     def solve(self, smooth_force: Column) -> None:
-        """On legged robots a start from rest beats a warm one."""
+        """From rest, which on robots beats a warm start."""
         model, unfinished = self._model, Cell(1.0)
         tolerance = model.opt.tolerance * model.stat.meaninertia * model.nv
         for dof in each(model.nv):
-            self.qacc[dof], self.constraint_force[dof] = 0.0, -smooth_force[dof]
+            self._set(dof, 0.0, -smooth_force[dof])
             self._wrenches.clear_row(dof)
-        with loop(max(model.opt.iterations, MIN_ITERATIONS)) as (_, go_on_while):
-            coupled = self._find_residual()
-            residual, force = self._dots((self._residual, self._residual), (self.constraint_force,) * 2)
-            active = (unfinished.get() > 0) & (residual > tolerance**2 + ROUNDING**2 * force)
+        with loop(GUESSES + max(model.opt.iterations, MIN_ITERATIONS)) as (i, go_on_while):
+            first, guessing = everywhere(i < 1), everywhere(i < GUESSES)
+            # The first guess is that every contact sticks.
+            pushes_below = where(first, UNBOUNDED, 0.0)
+            coupled = self._rows.push(self._residual, self._diagonal)
+            residual, force = self._find_residual(pushes_below, guessing)
+            active = first | ((unfinished.get() > 0) & (residual > tolerance**2 + ROUNDING**2 * force))
             go_on_while(active)
-            self._find_direction(active, coupled)
-            descent, slope, bend = self._dots(
-                *((self._direction, x) for x in (self._residual, self.constraint_force, self._force_rate))
-            )
-            step = _line_search(lambda step: self._derivatives_along(step, slope, bend), descent, active)
-            self._move(step)
-            improving = step * descent * 0.5 > tolerance
-            unfinished.set(where(improving, 1.0, 0.0))
-            go_on_while(improving)
+            self._find_direction(active, coupled, pushes_below)
+            step = Cell(where(active, 1.0, 0.0))
+            unfinished.set(step.get())
+            with when(i > GUESSES - 1):
+                length, gain = self._search(active, force)
+                step.set(length)
+                unfinished.set(where(gain > tolerance, 1.0, 0.0))
+            self._move(step.get())
+            go_on_while(unfinished.get() > 0)
 
-    def _find_residual(self) -> Truth:
-        """What the constraints supply beyond what they must. Returns the lanes in which rows join joints."""
+    def _set(self, dof: Index, qacc: Scalar, constraint_force: Scalar) -> None:
+        self.qacc[dof], self.constraint_force[dof] = qacc, constraint_force
+        self._residual[dof], self._diagonal[dof] = -constraint_force, self._armature[dof]
+
+    def _find_residual(self, pushes_below: Scalar, guessing: Truth) -> Vector:
+        """Add contacts and joint friction to what the constraints supply beyond what they must. Returns the
+        squared length of that, and of what they must."""
         if self._contacts:
-            self._contacts.push(self._wrenches)
+            self._contacts.push(self._wrenches, pushes_below)
+        squares = Cells([0.0, 0.0])
 
         def visit(node: Node, wrench: Vector) -> Vector:
+            dof = node.dof
             if node.is_link:
-                wrench = la.add(wrench, self._wrenches[node.dof])
-            error, stiffness, loss = self._friction[node.dof]
-            pull, curvature = pull_and_curvature(error + self.qacc[node.dof], stiffness, -loss, loss)
-            self._residual[node.dof] = la.dot(node.axis, wrench) - pull - self.constraint_force[node.dof]
-            self._diagonal[node.dof] = self._armature[node.dof] + curvature
+                wrench = la.add(wrench, self._wrenches[dof])
+            others, (error, stiffness, loss) = (
+                self._residual[dof] + la.dot(node.axis, wrench),
+                self._friction[dof],
+            )
+            holding = stiffness * (error + self.qacc[dof])
+            # Friction holds in so narrow a band that Newton's steps jump over it. The other forces tell better.
+            expected = where(guessing, others + FRICTION_GIVE * (holding - others), holding)
+            holds = abs(expected) < loss
+            self._residual[dof] = others - where(holds, holding, clip(expected, -loss, loss))
+            self._diagonal[dof] += where(holds, stiffness, 0.0)
+            squares.add([x * x for x in (others - clip(holding, -loss, loss), self.constraint_force[dof])])
             return wrench
 
         self._articulated.tree.inward(6, visit)
-        return self._rows.push(self._residual, self._diagonal)
+        return squares.get()
 
-    def _find_direction(self, active: Truth, coupled: Truth) -> None:
+    def _find_direction(self, active: Truth, coupled: Truth, pushes_below: Scalar) -> None:
         articulated, direction = self._articulated, self._direction
         self._grounded.clear()
         if self._contacts:
-            coupled = coupled | self._contacts.stiffen(self._grounded)
+            coupled = coupled | self._contacts.stiffen(self._grounded, pushes_below)
         if coupled is False:
             articulated.solve(self._diagonal, self._residual, direction, self._grounded, self._motions)
         else:
@@ -116,6 +138,17 @@ class Solver:
         if self._contacts:
             self._contacts.aim(self._motions)
 
+    def _search(self, active: Truth, force_squared: Scalar) -> tuple[Scalar, Scalar]:
+        """How far to go along the direction, and about how much the cost falls."""
+        totals = Cells([0.0] * 4)
+        for dof in each(self._model.nv):
+            forces = self._residual[dof], self.constraint_force[dof], self._force_rate[dof]
+            totals.add(la.scale([*forces, self._direction[dof]], self._direction[dof]))
+        descent, slope, bend, length_squared = totals.get()
+        flat = SEARCH_TOLERANCE * descent + 5 * ROUNDING * sqrt(force_squared * length_squared)
+        step = _line_search(lambda step: self._derivatives_along(step, slope, bend), flat, active)
+        return step, step * descent * 0.5
+
     def _derivatives_along(self, step: Scalar, slope: Scalar, bend: Scalar) -> Vector:
         total = Cells([slope + step * bend, bend])
         for dof in each(self._model.nv):
@@ -128,25 +161,19 @@ class Solver:
 
     def _move(self, step: Scalar) -> None:
         for dof in each(self._model.nv):
-            self.qacc[dof] += step * self._direction[dof]
-            self.constraint_force[dof] += step * self._force_rate[dof]
+            qacc, force = self.qacc[dof], self.constraint_force[dof]
+            self._set(dof, qacc + step * self._direction[dof], force + step * self._force_rate[dof])
         for constraints in self._lists:
             constraints.move(step)
 
-    def _dots(self, *pairs: tuple[Column, ...]) -> Vector:
-        totals = Cells([0.0] * len(pairs))
-        for dof in each(self._model.nv):
-            totals.add([a[dof] * b[dof] for a, b in pairs])
-        return totals.get()
 
-
-def _line_search(derivatives: Callable[[Scalar], Vector], descent: Scalar, active: Truth) -> Scalar:
-    """Newton's method in one dimension, bisecting whenever it would leave its bracket."""
-    step, low, high = Cell(1.0), Cell(0.0), Cell(1e30)
+def _line_search(derivatives: Callable[[Scalar], Vector], flat: Scalar, active: Truth) -> Scalar:
+    """Newton's method in one dimension, until the slope is `flat`. It bisects rather than leave its bracket."""
+    step, low, high = Cell(1.0), Cell(0.0), Cell(UNBOUNDED)
     with loop(SEARCH_ITERATIONS) as (_, go_on_while):
         now = step.get()
         first, second = derivatives(now)
-        searching = active & (abs(first) > SEARCH_TOLERANCE * descent)
+        searching = active & (abs(first) > flat)
         go_on_while(searching)
         low.set(where(first < 0, now, low.get()))
         high.set(where(first < 0, high.get(), now))

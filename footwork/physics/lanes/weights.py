@@ -52,7 +52,7 @@ def write_inverse_weights(model: mujoco.MjModel, block: Block) -> None:
 
 
 def _mobilities(articulated: Articulated, weights: Column) -> Table:
-    """Each link's acceleration for a spatial force on it, packed; and in `weights` the same for each joint."""
+    """Each link's acceleration for a spatial force on it, packed. `weights` gets that of each joint."""
     mobilities = Table(articulated.tree.nv, 21)
 
     def visit(node: Node, above: Vector) -> Vector:
