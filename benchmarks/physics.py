@@ -3,8 +3,8 @@
 Both sides step the same model, with its randomized parameters, for one control period from the same states.
 Lanes is timed through its public `step`; `mujoco.batch` as one call, with no Python between its steps. That
 leaves out the motor model on both sides. MuJoCo gets every setting that makes it faster and leaves it as
-accurate as lanes. Repeats are interleaved, and the median of their ratios is given. An error is the largest in
-an environment's qvel after 4 steps, against MuJoCo run to convergence.
+accurate as lanes. Repeats are interleaved, and the median of their ratios is given. An error is the
+largest in an environment's qvel after 4 steps, against MuJoCo run to convergence.
 """
 
 import importlib.util
@@ -22,7 +22,7 @@ from footwork import physics
 from footwork.physics import Simulator
 
 TARGETS = {"go2-walk": 14, "g1-walk": 9, "so101-pick": 3, "leap-spin": 3, "ant": 6, "half_cheetah": 6}
-THREADS_TARGET, TRAINING_TARGET = 1.8, 2
+THREADS_TARGET = 1.8
 ERROR_STEPS, SEARCH_ENVS = 4, 128
 
 
@@ -105,7 +105,7 @@ def against_warp(name: str, work: Workload, envs: int) -> str:
     lanes, warp = (physics.create(backend, work.model, envs, 1) for backend in ("lanes", "warp"))
     times = [[step(sim, frame, work.substeps) for sim in (lanes, warp)] for frame in work.frames[:3]]
     ours, theirs = np.median(times, axis=0) * 1e6 / envs / work.substeps
-    return f"{name}: MuJoCo Warp on {warp.device} takes {theirs:.1f} us, {theirs / ours:.0f} times as long as lanes"
+    return f"{name}: MuJoCo Warp on {warp.device} takes {theirs:.1f} µs, {theirs / ours:.0f} times lanes"
 
 
 def by_size(name: str, work: Workload, sizes: tuple[int, ...]) -> str:
@@ -137,9 +137,7 @@ def main(settings: Settings) -> None:
     print("", *notes, sep="\n", flush=True)
     if settings.baseline:
         result = training.compare(range(5), settings.baseline, settings.judge, baseline_seeds=(0, 1))
-        print(
-            f"Training is {result.ratio:.1f} times as fast (target {TRAINING_TARGET}); passed: {result.passed}"
-        )
+        print(f"Training is {result.ratio:.1f} times as fast; {result.passed} of 5 passed")
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ def test_g1_with_its_legs_colliding():
 
 
 def test_g1_blows_up_under_violent_actions_only_where_mujoco_does():
-    """Every target jumps between the ends of its joint's range. About one run in 250 spins up without bound."""
+    """Every target jumps between the ends of its joint's range. About one run in 250 spins up."""
     (robot, model), rng = on_plane("g1"), np.random.default_rng(0)
     sim, truth = (
         physics.create(name, model, n, 1, g1_motors()) for name, n in (("lanes", 64), ("mujoco", 1))

@@ -1,7 +1,7 @@
 """Products and solves with the mass matrix that never form it, at a cost in proportion to the joints.
 
-A contact with the world stiffens its link as more inertia would. So the articulated-body algorithm also solves
-Newton's equations, as long as no constraint joins two things that both move.
+A contact with the world stiffens its link as more inertia would. So the articulated-body algorithm also
+solves Newton's equations, as long as no constraint joins two things that both move.
 """
 
 from footwork.physics.lanes import algebra as la
@@ -56,7 +56,7 @@ class Articulated:
         stiffening: Stiffening | None = None,
         motions: Table | None = None,
     ) -> None:
-        """With the links' part of the mass matrix plus `diagonal`. `motions` gets what x does to each link."""
+        """With the links' part of the mass matrix plus `diagonal`. `motions` gets each link's motion."""
 
         def eliminate(node: Node, carried: Vector) -> Vector:
             inertia, wrench = self.plus_own(node, carried[:21], stiffening), carried[21:]

@@ -30,7 +30,7 @@ def _ball_on_box(box: Geom, center: Vector, radius: Scalar, report: Report, allo
 
 
 def capsule_box(capsule: Geom, box: Geom, report: Report) -> None:
-    """A ball at the axis's nearest point, and another where the axis leaves the face or edge that is there."""
+    """A ball at the axis's nearest point, and another where the axis leaves the face or edge there."""
     middle, axis = box.frame.local_point(capsule.frame.pos), box.frame.local_direction(capsule.axis)
     (radius, half, _), size = capsule.size, box.size
     clearance = _greatest([[abs(x) - half * abs(a) - s] for x, a, s in zip(middle, axis, size)])[0]
@@ -43,7 +43,7 @@ def capsule_box(capsule: Geom, box: Geom, report: Report) -> None:
         crossings = [
             [(side * s * sign(p) - x) * p for x, s, p in zip(middle, size, per_axis)] for side in (-1, 1)
         ]
-        # The squared distance's slope rises in straight pieces, which join where the axis crosses a face's plane.
+        # The squared distance's slope rises in straight pieces, which join at the faces' planes.
         low, high = ([t, la.dot(axis, _beyond(at(t), size))] for t in (-half, half))
         for t in (clip(t, -half, half) for ts in crossings for t in ts):
             slope = la.dot(axis, _beyond(at(t), size))
@@ -64,7 +64,7 @@ def capsule_box(capsule: Geom, box: Geom, report: Report) -> None:
 def _along_the_surface(
     point: Vector, axis: Vector, size: Vector, room: tuple[Scalar, Scalar]
 ) -> tuple[Scalar, Truth]:
-    """How far the second ball is from the first, given the room behind and ahead; and whether there is one."""
+    """How far the second ball is from the first, given the room behind and ahead; and if there is one."""
     beyond = _beyond(point, size)
     sides = [where(abs(b) > 0, sign(b), 0.0) for b in beyond]
     over_face = la.dot(sides, sides) < 1.5

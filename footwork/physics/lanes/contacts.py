@@ -133,7 +133,7 @@ class Contacts:
                 wrenches.add(bundle.other, la.scale(about_other, -1))
 
     def stiffen(self, grounded: Stiffening, below: Scalar) -> Truth:
-        """Sum J'DJ for each bundle. Returns the lanes in which two links that both move push on each other."""
+        """Sum J'DJ for each bundle. Returns the lanes in which two moving links push on each other."""
         coupling = Cell(0.0)
         for run, bundle, slots in self._each_run():
             total = Cells([0.0] * 21)

@@ -78,13 +78,13 @@ def add_passive_forces(
     for dof in each(model.nv):
         force[dof] -= parameters.damping[dof] * speed[dof]
     springs, ball_springs = [], []
-    for joint in np.flatnonzero(model.jnt_stiffness):
+    for joint in np.flatnonzero(model.jnt_stiffness).tolist():
         own, stiffness = of_joint(model, joint), model.jnt_stiffness[joint]
         if model.jnt_type[joint] == BALL:
             ball_springs.append((own, stiffness, model.qpos_spring[own.at :][:4] * [1, -1, -1, -1]))
         else:
             springs.append((own, stiffness, 0.0, model.qpos_spring[[own.at, own.at]]))
-    for i in np.flatnonzero(model.tendon_stiffness + model.tendon_damping):
+    for i in np.flatnonzero(model.tendon_stiffness + model.tendon_damping).tolist():
         springs.append(
             (
                 of_tendon(model, i),

@@ -8,7 +8,7 @@ import numpy as np
 from footwork.physics.lanes import algebra as la
 from footwork.physics.lanes import coordinates
 from footwork.physics.lanes.algebra import Vector
-from footwork.physics.lanes.control import each, when, when_any
+from footwork.physics.lanes.control import Cell, each, when, when_any
 from footwork.physics.lanes.coordinates import Coordinate
 from footwork.physics.lanes.listing import Listing, rolled
 from footwork.physics.lanes.parameters import Parameters, enabled
@@ -46,7 +46,7 @@ class JointRows:
         )
         self._limits, self._ball_limits = _limits(model)
         self._equalities, self._tendon_frictions = _equalities(model), _tendon_frictions(model)
-        owners = [[row[0]] for row in (*self._limits, *self._tendon_frictions)]
+        owners = [[limit.of] for limit in self._limits] + [[row[0]] for row in self._tendon_frictions]
         owners += [[row.first, row.second][: 1 + row.has_second] for row in self._equalities]
         terms = sum(own.stop_term - own.first_term for row in owners for own in row)
         self.rows = Rows(len(owners) + len(self._ball_limits), terms + 3 * len(self._ball_limits))
@@ -103,12 +103,11 @@ class JointRows:
         for coefficient in reversed(polynomial):
             value, slope = value * x + coefficient, slope * x + value
         self._add_terms(first, 1.0)
-        weight = Column(1)
-        weight[0] = self._weights[first.index]
+        weight = Cell(self._weights[first.index])
         with when(has_second):
             self._add_terms(second, -slope)
-            weight[0] += self._weights[second.index]
-        spring, stiffness = softness.row(position[first.at] - zeros[0] - value, weight[0])
+            weight.add(self._weights[second.index])
+        spring, stiffness = softness.row(position[first.at] - zeros[0] - value, weight.get())
         rate = speed[first.index] - slope * speed[second.index]
         self.rows.add(spring + softness.damper * rate, stiffness, -UNBOUNDED, UNBOUNDED)
 
@@ -155,10 +154,12 @@ def _equalities(model: mujoco.MjModel) -> list[_Equality]:
         has_second = bool(model.eq_obj2id[i] >= 0)
         ids = [int(model.eq_obj1id[i]), int(model.eq_obj2id[i] if has_second else model.eq_obj1id[i])]
         if model.eq_type[i] == mujoco.mjtEq.mjEQ_JOINT:
-            of, zeros = coordinates.of_joint, model.qpos0[model.jnt_qposadr[ids]]
+            first, second = (coordinates.of_joint(model, k) for k in ids)
+            zeros = model.qpos0[[first.at, second.at]]
         else:
-            of, zeros = coordinates.of_tendon, model.tendon_length0[ids]
+            first, second = (coordinates.of_tendon(model, k) for k in ids)
+            zeros = model.tendon_length0[ids]
         polynomial = model.eq_data[i, :5] * [1, *[has_second] * 4]
         softness = Softness.of(model, model.eq_solref[i], model.eq_solimp[i])
-        found.append(_Equality(of(model, ids[0]), of(model, ids[1]), has_second, zeros, polynomial, softness))
+        found.append(_Equality(first, second, has_second, zeros, polynomial, softness))
     return found

@@ -102,7 +102,7 @@ class Solver:
                 self._friction[dof],
             )
             holding = stiffness * (error + self.qacc[dof])
-            # Friction holds in so narrow a band that Newton's steps jump over it. The other forces tell better.
+            # Friction holds in so narrow a band that Newton's steps jump over it. Other forces tell better.
             expected = where(guessing, others + FRICTION_GIVE * (holding - others), holding)
             holds = abs(expected) < loss
             self._residual[dof] = others - where(holds, holding, clip(expected, -loss, loss))
@@ -168,7 +168,7 @@ class Solver:
 
 
 def _line_search(derivatives: Callable[[Scalar], Vector], flat: Scalar, active: Truth) -> Scalar:
-    """Newton's method in one dimension, until the slope is `flat`. It bisects rather than leave its bracket."""
+    """Newton's method in one dimension, until the slope is `flat`. It bisects to stay in its bracket."""
     step, low, high = Cell(1.0), Cell(0.0), Cell(UNBOUNDED)
     with loop(SEARCH_ITERATIONS) as (_, go_on_while):
         now = step.get()
