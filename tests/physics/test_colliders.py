@@ -9,18 +9,20 @@ import pytest
 from footwork import physics
 from tests.physics import probe
 from tests.physics.models import States, loaded, run, stepped, worst
+from tests.physics.trees import tag
 
-SIZES = {"sphere": "0.04", "capsule": "0.03 0.08", "box": "0.05 0.07 0.04"}
+SIZES = {"sphere": "0.04", "capsule": "0.03 0.08", "cylinder": "0.07 0.05", "box": "0.05 0.07 0.04"}
 MARGIN = 0.002
 
 
 @cache
-def two(first, second):
+def two(first, second, multiccd="enable"):
     bodies = "".join(
         f'<body><freejoint/><geom type="{shape}" size="{SIZES[shape]}" margin="{MARGIN / 2}"/></body>'
         for shape in (first, second)
     )
-    return mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{bodies}</worldbody></mujoco>")
+    option = f'<option ccd_tolerance="1e-10" ccd_iterations="200"><flag multiccd="{multiccd}"/></option>'
+    return mujoco.MjModel.from_xml_string(f"<mujoco>{option}<worldbody>{bodies}</worldbody></mujoco>")
 
 
 def meetings(model, count, tilt):
@@ -41,12 +43,19 @@ def meetings(model, count, tilt):
     return States.of(poses, rng.normal(0, 0.2, (count, 12)), np.zeros((count, 0)))
 
 
-def same_contacts(rows, data):
+def same_contacts(rows, data, tolerances=(1e-6, 1e-4, 1e-3)):
+    """To within a distance, a position and a normal."""
     ours = probe.touching(rows)[:, probe.DISTANCE : probe.FRAME.start + 3]
-    theirs = np.hstack([data.contact.dist[:, None] - MARGIN, data.contact.pos, data.contact.frame[:, :3]])
+    theirs = np.hstack(
+        [
+            (data.contact.dist - data.contact.includemargin)[:, None],
+            data.contact.pos,
+            data.contact.frame[:, :3],
+        ]
+    )
     if len(ours) != len(theirs) or not len(ours):
         return len(ours) == len(theirs)
-    errors = (np.abs(ours[:, None] - theirs) / [1e-6, *[1e-4] * 3, *[1e-3] * 3]).max(2)
+    errors = (np.abs(ours[:, None] - theirs) / np.repeat(tolerances, [1, 3, 3])).max(2)
     return max(errors.min(0).max(), errors.min(1).max()) < 1
 
 
@@ -83,3 +92,107 @@ def test_a_capsule_whose_axis_is_in_a_box_is_pushed_out():
     (contact,) = probe.touching(probe.probe(model, states, solve=False)["contacts"][0])
     assert contact[probe.DISTANCE] + MARGIN == pytest.approx(-0.04, abs=1e-6)
     assert contact[probe.FRAME][:3] == pytest.approx([0, 0, -1], abs=1e-6)
+
+
+def test_a_sphere_against_a_cylinder():
+    """Also from inside, where it leaves by the nearest face."""
+    model = two("sphere", "cylinder")
+    states = meetings(model, 200, 1)
+    states.qpos[::4, 7:10] *= 0.4
+    theirs, ours = list(loaded(model, states)), probe.probe(model, states, solve=False)["contacts"]
+    assert np.mean([data.ncon for data in theirs]) > 0.9
+    assert all(same_contacts(*both) for both in zip(ours, theirs))
+
+
+@pytest.mark.parametrize(
+    ("tilt", "multiccd", "most"), [(1, "enable", 2), (0.02, "enable", 2), (0.02, "disable", 1)]
+)
+def test_a_capsule_against_a_cylinder(tilt, multiccd, most):
+    """MuJoCo searches to a tolerance, and cuts a capsule that lies on an end face off at a polygon."""
+    model = two("capsule", "cylinder", multiccd)
+    states = meetings(model, 300, tilt)
+    theirs, ours = list(loaded(model, states)), probe.probe(model, states, solve=False)["contacts"]
+    assert np.mean([data.ncon > 0 for data in theirs]) > 0.9 and max(data.ncon for data in theirs) == most
+    single = [same_contacts(rows, data) for rows, data in zip(ours, theirs) if data.ncon < 2]
+    assert np.mean(single) >= 0.98
+    assert np.mean([same_contacts(*both, (3e-4, 4e-3, 1e-3)) for both in zip(ours, theirs)]) >= 0.97
+
+
+def test_a_capsule_rests_on_the_end_of_a_cylinder():
+    capsule = (
+        '<body pos="0.01 0.01 0.07"><freejoint/><geom type="capsule" size="0.02 0.08" zaxis="1 1 0"/></body>'
+    )
+    world = f'<worldbody><geom type="cylinder" size="0.05 0.05"/>{capsule}</worldbody>'
+    model = mujoco.MjModel.from_xml_string(f"<mujoco>{world}</mujoco>")
+    states = States.of([model.qpos0], np.zeros((1, 6)), np.zeros((1, 0)))
+    sim = run(physics.create("lanes", model, 1), states, 500)
+    assert worst(sim.qpos, stepped(model, states, 500)[0]) < 1e-4 and sim.qvel.abs().max() < 1e-3
+
+
+def ring(angles, z):
+    return np.stack([0.1 * np.cos(angles), 0.07 * np.sin(angles), np.full(len(angles), z)], 1)
+
+
+@cache
+def over_a_plane(multiccd, margin):
+    """An ellipsoid and meshes of every kind, each a body of its own that meets only the floor."""
+    rng, even = np.random.default_rng(0), np.arange(12) * np.pi / 6
+    bulge = rng.uniform(-0.04, 0.04, (12, 2))
+    bulge = np.column_stack([bulge, -0.02 - 1e-5 * (1 - 100 * (bulge**2).sum(1))])
+    shapes = {
+        "rock": {"vertex": rng.normal(0, 0.04, (200, 3))},
+        "reduced": {"vertex": rng.normal(0, 0.04, (200, 3)), "maxhullvert": 12},
+        "few": {"vertex": rng.normal(0.05, 0.04, (7, 3))},
+        "prism": {"vertex": [*ring(rng.uniform(0, 7, 17), -0.02), *ring(rng.uniform(0, 7, 9), 0.02)]},
+        "wheel": {"vertex": [*ring(even, -0.02), *ring(even, 0.02)]},
+        "nearly flat": {"vertex": [*ring(even, -0.02), *ring(even, 0.02), *bulge]},
+    }
+    geoms = [{"type": "mesh", "mesh": name} for name in shapes]
+    geoms += [{"type": "ellipsoid", "size": [0.03, 0.08, 0.05]}]
+    bodies = [
+        tag("body", tag("freejoint"), tag("geom", conaffinity=0, margin=margin, **geom)) for geom in geoms
+    ]
+    return mujoco.MjModel.from_xml_string(
+        tag(
+            "mujoco",
+            tag("option", tag("flag", multiccd=multiccd)),
+            tag("asset", *(tag("mesh", name=name, **shape) for name, shape in shapes.items())),
+            tag("worldbody", tag("geom", type="plane", size=[0, 0, 1]), *bodies),
+        )
+    )
+
+
+def landings(model, count):
+    """From a little above the floor to deep in it, and from any way up to all but level."""
+    rng, data, poses = np.random.default_rng(0), mujoco.MjData(model), []
+    for i in range(count):
+        qpos = data.qpos.reshape(-1, 7)
+        qpos[:, :3] = rng.uniform(-0.5, 0.5, (len(qpos), 3))
+        qpos[:, 3:] = [1, 0, 0, 0] + rng.normal(0, [2, 0.03, 1e-4][i % 3], (len(qpos), 4))
+        qpos[:, 3:] /= np.linalg.norm(qpos[:, 3:], axis=1, keepdims=True)
+        mujoco.mj_kinematics(model, data)
+        qpos[:, 2] -= [mujoco.mj_geomDistance(model, data, 0, g, 9, None) for g in range(1, model.ngeom)]
+        qpos[:, 2] -= rng.uniform(-0.004, 0.03, len(qpos))
+        poses.append(data.qpos.copy())
+    return States.of(poses, np.zeros((count, model.nv)), np.zeros((count, 0)))
+
+
+@pytest.mark.parametrize(("multiccd", "margin"), [("enable", 0), ("disable", MARGIN)])
+def test_meshes_and_an_ellipsoid_on_a_plane(multiccd, margin):
+    model = over_a_plane(multiccd, margin)
+    states = landings(model, 300)
+    theirs, ours = list(loaded(model, states)), probe.probe(model, states, solve=False)["contacts"]
+    counts = np.array([np.bincount(data.contact.geom2, minlength=model.ngeom)[1:] for data in theirs])
+    assert set(counts.ravel()) == {0, 1, 2, 3, 4} and (counts > 0).mean(0).min() > 0.8
+    assert np.mean([same_contacts(*both) for both in zip(ours, theirs)]) >= 0.99
+
+
+def test_a_mesh_does_not_depend_on_its_neighbours():
+    """Not even on one that has diverged, whose NaNs must not lead outside the hull's tables."""
+    model = over_a_plane("enable", 0)
+    states = landings(model, 16)
+    together = probe.probe(model, states, solve=False)["contacts"]
+    states.qpos[::2], states.qpos[3::4, 2::7] = np.nan, 5
+    apart = probe.probe(model, states, solve=False)["contacts"]
+    for before, after in zip(together[1::4], apart[1::4]):
+        assert len(probe.touching(before)) and np.array_equal(probe.touching(before), probe.touching(after))

@@ -7,11 +7,16 @@ import numpy as np
 import pytest
 
 from footwork import physics
+from footwork.physics.lanes import support
 from footwork.physics.lanes.backend import checked_program
 from tests.physics.models import HOPPER, hopper, hopper_states, run, stepped, worst
 
 BALL = '<geom size="0.1" contype="0" conaffinity="0"/>'
 FIELD = '<asset><hfield name="h" nrow="2" ncol="2" size="1 1 1 1"/></asset>'
+MESH = {
+    "top": '<asset><mesh name="m" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/></asset>',
+    "geom": 'type="mesh" mesh="m"',
+}
 SPATIAL = '<tendon><spatial><site site="s"/><site site="w"/></spatial></tendon>'
 
 
@@ -87,15 +92,10 @@ FEATURES = [
     ("delay set on an actuator", actuator('<motor joint="j" delay="0.01" nsample="8"/>')),
     ("adhesion", {"geom": 'adhesion="1"'}),
     ("surface velocity", {"geom": 'surfacevel="1 0 0 0 0 0"'}),
-    ("plane-ellipsoid collisions", {"geom": 'type="ellipsoid"'}),
-    ("sphere-cylinder collisions", {"floor": 'type="cylinder" size="1 1"'}),
-    (
-        "plane-mesh collisions",
-        {
-            "top": '<asset><mesh name="m" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/></asset>',
-            "geom": 'type="mesh" mesh="m"',
-        },
-    ),
+    ("sphere-ellipsoid collisions", {"floor": 'type="ellipsoid" size="1 1 1"'}),
+    ("cylinder-box collisions", {"floor": 'type="cylinder" size="1 1"', "geom": 'type="box"'}),
+    ("sphere-mesh collisions", MESH | {"floor": 'size="1"'}),
+    ("hfield-mesh collisions", MESH | {"top": MESH["top"] + FIELD, "floor": 'type="hfield" hfield="h"'}),
     ("hfield-box collisions", {"top": FIELD, "floor": 'type="hfield" hfield="h"', "geom": 'type="box"'}),
     ("height fields other than one", {"top": FIELD, "floor": 'type="hfield" hfield="h" euler="0 0 30"'}),
     ("height fields other than one", {"top": FIELD, "world": '<geom type="hfield" hfield="h"/>' * 2}),
@@ -116,6 +116,27 @@ def test_names_the_feature(feature, parts):
 def test_the_scene_is_otherwise_covered():
     visual = '<geom type="ellipsoid" size="1 1 1" contype="0" conaffinity="0" condim="6" margin="1"/>'
     assert len(checked_program(scene(inside=visual), physics.Motors()).pairs) == 1
+
+
+def test_meshes_are_limited_by_their_hulls(monkeypatch):
+    model = scene(**MESH)
+    monkeypatch.setattr(support, "MAX_HULL_VERTICES", 4)
+    checked_program(model, physics.Motors())
+    monkeypatch.setattr(support, "MAX_HULL_VERTICES", 3)
+    with pytest.raises(physics.UnsupportedModel, match="more than 3 hull vertices"):
+        checked_program(model, physics.Motors())
+
+
+def test_meshes_are_refused_where_mujoco_makes_other_contacts(monkeypatch):
+    monkeypatch.setattr(mujoco, "__version__", "3.12.0")
+    with pytest.raises(physics.UnsupportedModel, match=r"plane-mesh collisions before MuJoCo 3\.13"):
+        checked_program(scene(**MESH), physics.Motors())
+
+
+def test_a_capsule_on_a_cylinder_is_reported():
+    model = scene(joint='type="free"', geom='type="capsule"', floor='type="cylinder" size="1 1"')
+    (said,) = support.substitutions(model, checked_program(model, physics.Motors()).pairs)
+    assert "a capsule and a cylinder" in said
 
 
 def test_names_all_features_in_one_line():

@@ -20,6 +20,14 @@ CHOSEN = {
         "none",
         2,
     ),
+    "meshes": Plan(
+        (Body(-1, FREE, "mesh"), Body(0, HINGE, "ellipsoid"), Body(0, (), "mesh"), Body(-1, BALL, "mesh")),
+        "Euler",
+        True,
+        "none",
+        4,
+        ("margins",),
+    ),
     "masks": Plan(
         (
             Body(-1, FREE, "capsule"),
@@ -130,7 +138,7 @@ def test_the_chosen_trees_use_every_feature():
         for geoms in data.contact.geom
     }
     assert kinds == {
-        *("plane-sphere", "plane-capsule", "plane-cylinder", "plane-box"),
+        *("plane-sphere", "plane-capsule", "plane-cylinder", "plane-box", "plane-ellipsoid", "plane-mesh"),
         *("sphere-sphere", "sphere-capsule", "capsule-capsule", "sphere-box", "capsule-box", "box-box"),
     }
     rows = {mujoco.mjtConstraint(kind).name[8:] for _, data in everything for kind in data.efc_type}

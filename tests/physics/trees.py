@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.physics.models import States
 
-SHAPES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3}
+SHAPES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3, "mesh": 3}
 """And how many sizes each has."""
 COLLIDING = ("sphere", "capsule", "box")
 EXTRAS = ("elliptic", "condim", "margins", "mixing", "tendons", "equalities", "fluid")
@@ -60,7 +60,7 @@ def tag(name, /, *children, **attributes):
 class Writer:
     def __init__(self, plan):
         self.plan, self.rng, self.actuators = plan, np.random.default_rng(plan.seed), []
-        self.scalar_joints = []
+        self.scalar_joints, self.meshes = [], []
 
     def extra(self, name, **attributes):
         return attributes if name in self.plan.extras else {}
@@ -152,14 +152,25 @@ class Writer:
         if "tendons" in self.plan.extras:
             yield tag("tendon", tendon1="t0", tendon2="t1", polycoef=self.rng.uniform(-0.3, 0.3, 5), **soft)
 
+    def mesh(self, size):
+        """Two uneven polygons, one above the other."""
+        angles = [
+            (np.arange(n) + self.rng.uniform(0, 0.6, n)) / n * 2 * np.pi for n in self.rng.integers(3, 12, 2)
+        ]
+        vertices = [[np.cos(angle), np.sin(angle), z] for z, ring in zip((-1, 1), angles) for angle in ring]
+        name = f"m{len(self.meshes)}"
+        self.meshes.append(tag("mesh", name=name, vertex=vertices * size))
+        return name
+
     def body(self, i):
         body = self.plan.bodies[i]
         by_mask = self.plan.self_collision == "masks" and body.shape in COLLIDING
         own_bit = 2 * by_mask
+        size = self.rng.uniform(0.04, 0.09, SHAPES[body.shape])
         geom = self.geom(
             name=f"g{i}",
             type=body.shape,
-            size=self.rng.uniform(0.04, 0.09, SHAPES[body.shape]),
+            **({"mesh": self.mesh(size)} if body.shape == "mesh" else {"size": size}),
             pos=self.maybe(self.rng.uniform(-0.05, 0.05, 3)),
             quat=self.maybe(self.rng.normal(size=4)),
             contype=1 + own_bit,
@@ -194,6 +205,7 @@ class Writer:
             "mujoco",
             tag("compiler", angle="radian"),
             tag("option", timestep=0.004, **options),
+            tag("asset", *self.meshes),
             world,
             tag("contact", *self.pairs()),
             tag("tendon", *self.tendons()),

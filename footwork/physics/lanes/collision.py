@@ -1,6 +1,7 @@
 """Finds where the pairs of geoms touch. A pair that is far apart in the whole block costs one distance."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import mujoco
 from footwork.physics.fields import Parameter
 from footwork.physics.ground import HeightField
 from footwork.physics.lanes import algebra as la
-from footwork.physics.lanes import boxes, height_field, primitives
+from footwork.physics.lanes import boxes, cylinders, height_field, meshes, primitives
 from footwork.physics.lanes.algebra import Frame, Matrix, Vector
 from footwork.physics.lanes.bundles import Schedule
 from footwork.physics.lanes.control import when_any
@@ -17,25 +18,31 @@ from footwork.physics.lanes.kinematics import Pose, fixed_place
 from footwork.physics.lanes.listing import rolled
 from footwork.physics.lanes.memory import Block
 from footwork.physics.lanes.pairs import Pair
+from footwork.physics.lanes.parameters import enabled
 from footwork.physics.lanes.primitives import Geom
 from footwork.physics.lanes.tables import Column, Table
 from footwork.physics.lanes.touches import Report, Touches
 from footwork.physics.lanes.tracer import Scalar, sqrt
 from footwork.physics.lanes.tree import moves, tree_of
 
-COLLIDERS: dict[tuple[str, str], tuple[Callable[[Geom, Geom, Report], None], int]] = {
+Collider = Callable[[Geom, Geom, Report], None]
+COLLIDERS: dict[tuple[str, str], tuple[Collider, int]] = {
     ("plane", "sphere"): (primitives.plane_sphere, 1),
     ("plane", "capsule"): (primitives.plane_capsule, 2),
+    ("plane", "ellipsoid"): (primitives.plane_ellipsoid, 1),
     ("plane", "cylinder"): (primitives.plane_cylinder, 4),
     ("plane", "box"): (primitives.plane_box, 4),
     ("sphere", "sphere"): (primitives.sphere_sphere, 1),
     ("sphere", "capsule"): (primitives.sphere_capsule, 1),
+    ("sphere", "cylinder"): (cylinders.sphere_cylinder, 1),
     ("sphere", "box"): (boxes.sphere_box, 1),
     ("capsule", "capsule"): (primitives.capsule_capsule, 2),
+    ("capsule", "cylinder"): (cylinders.capsule_cylinder, 2),
     ("capsule", "box"): (boxes.capsule_box, 2),
     ("box", "box"): (boxes.box_box, 8),
 }
 """Each with the most contacts that it reports."""
+KINDS = (*COLLIDERS, meshes.KINDS, *height_field.KINDS)
 
 _EXTENTS = {
     mujoco.mjtGeom.mjGEOM_SPHERE: (1.0, [0.0, 0.0, 0.0]),
@@ -48,7 +55,9 @@ _EXTENTS = {
 def most_contacts(model: mujoco.MjModel, pair: Pair, field: HeightField | None) -> int:
     if field and pair.kinds in height_field.KINDS:
         return 2 * height_field.sampling(field, model, pair.geoms[1]).spheres
-    return COLLIDERS[pair.kinds][1]
+    if pair.kinds == ("capsule", "cylinder") and not enabled(model, "MULTICCD"):
+        return 1
+    return meshes.MOST_CONTACTS if pair.kinds == meshes.KINDS else COLLIDERS[pair.kinds][1]
 
 
 class _Mount(NamedTuple):
@@ -91,10 +100,10 @@ class Colliders:
         self.touches = Touches(
             sum(most_contacts(model, entry.pair, self._field) for entry in schedule.entries)
         )
-        extents = [_EXTENTS.get(mujoco.mjtGeom(model.geom_type[geom]), (0.0, [1.0] * 3)) for geom in geoms]
-        for slot, geom, (rounded, sides) in rolled(list(zip(range(len(geoms)), geoms, extents))):
+        extents = [_extent(model, geom) for geom in geoms]
+        for slot, geom, (fixed, rounded, sides) in rolled(list(zip(range(len(geoms)), geoms, extents))):
             self._sizes[slot] = size = block.read(Parameter.GEOM_SIZE, geom)
-            self._radii[slot] = rounded * size[0] + sqrt(la.dot(sides, [x * x for x in size]))
+            self._radii[slot] = fixed + rounded * size[0] + sqrt(la.dot(sides, [x * x for x in size]))
 
     def find(self) -> None:
         """Positions are about the origin of each pair's home tree."""
@@ -105,26 +114,30 @@ class Colliders:
         for kinds, members in groupby(range(len(entries)), lambda i: entries[i].pair.kinds):
             if kinds in height_field.KINDS:
                 self._on_field(list(members))
+            elif kinds == meshes.KINDS:
+                self._meshes_on_planes(list(members))
             else:
-                self._between(kinds, [self._meeting(i) for i in members])
+                for meeting in rolled([self._meeting(i) for i in members]):
+                    self._between(kinds, meeting, COLLIDERS[kinds][0])
 
-    def _between(self, kinds: tuple[str, str], meetings: list[_Meeting]) -> None:
-        for meeting in rolled(meetings):
-            a, b = meeting.first, meeting.second
-            apart = la.add(
-                la.sub(self._centers[b.slot], self._centers[a.slot]), self._pose.shift(b.tree, a.tree)
-            )
-            reach: Scalar = self._radii[b.slot] + meeting.margin
-            if kinds[0] == "plane":
-                near = la.dot(self._geom(a, a.tree).axis, apart) < reach
-            else:
-                reach += self._radii[a.slot]
-                near = la.dot(apart, apart) < reach * reach
-            with when_any(near):
-                report = self.touches.open(meeting.entry, meeting.margin, meeting.most)
-                COLLIDERS[kinds][0](
-                    self._geom(a, meeting.home_tree), self._geom(b, meeting.home_tree), report
-                )
+    def _between(self, kinds: tuple[str, str], meeting: _Meeting, collide: Collider) -> None:
+        a, b = meeting.first, meeting.second
+        apart = la.add(la.sub(self._centers[b.slot], self._centers[a.slot]), self._pose.shift(b.tree, a.tree))
+        reach: Scalar = self._radii[b.slot] + meeting.margin
+        if kinds[0] == "plane":
+            near = la.dot(self._geom(a, a.tree).axis, apart) < reach
+        else:
+            reach += self._radii[a.slot]
+            near = la.dot(apart, apart) < reach * reach
+        with when_any(near):
+            report = self.touches.open(meeting.entry, meeting.margin, meeting.most)
+            collide(self._geom(a, meeting.home_tree), self._geom(b, meeting.home_tree), report)
+
+    def _meshes_on_planes(self, entries: list[int]) -> None:
+        ids = self._model.geom_dataid[[self._schedule.entries[i].pair.geoms[1] for i in entries]].tolist()
+        hulls = meshes.Hulls(self._model, ids)
+        for meeting, hull in rolled([(self._meeting(i), hulls.of_mesh[m]) for i, m in zip(entries, ids)]):
+            self._between(meshes.KINDS, meeting, partial(hulls.on_plane, hull))
 
     def _on_field(self, entries: list[int]) -> None:
         assert self._surface
@@ -150,6 +163,14 @@ class Colliders:
         return Geom(
             Frame(pos, la.matmul(self._pose.frame(mount.body).mat, mount.mat)), self._sizes[mount.slot]
         )
+
+
+def _extent(model: mujoco.MjModel, geom: int) -> tuple[float, float, Vector]:
+    """A bounding radius as a fixed part, and what the sizes add. A mesh's sizes do not shape it."""
+    kind = mujoco.mjtGeom(model.geom_type[geom])
+    if kind == mujoco.mjtGeom.mjGEOM_MESH:
+        return meshes.radius(model, model.geom_dataid[geom]), 0.0, la.ZERO
+    return 0.0, *_EXTENTS.get(kind, (0.0, [1.0] * 3))
 
 
 def _mount(model: mujoco.MjModel, geom: int, slot: int) -> _Mount:

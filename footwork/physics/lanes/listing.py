@@ -33,7 +33,7 @@ class Listing(Generic[Row]):
             if not same:
                 stored.append(column.astype(np.float32 if isinstance(first, float) else np.int32))
         self._width = len(stored)
-        self._words = _constant(np.array([column.view(np.int32) for column in stored]).T.tobytes())
+        self._words = constant(np.array([column.view(np.int32) for column in stored]).T.tobytes())
 
     def __getitem__(self, row: Index) -> Row:
         builder = emit()
@@ -72,7 +72,7 @@ def _shaped_like(example: Any, values: Iterator[Any]) -> Any:
     return type(example)(*parts) if hasattr(example, "_fields") else parts  # type: ignore[arg-type]
 
 
-def _constant(data: bytes) -> ir.Value:
+def constant(data: bytes) -> ir.Value:
     module, kind = emit().module, ir.ArrayType(ir.IntType(8), len(data))
     variable = ir.GlobalVariable(module, kind, module.get_unique_name("listing"))
     variable.initializer = ir.Constant(kind, bytearray(data))

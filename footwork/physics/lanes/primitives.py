@@ -27,21 +27,28 @@ def ball_on_surface(center: Vector, radius: Scalar, normal: Vector, distance: Sc
     return Touch(distance, la.sub(center, la.scale(normal, radius + distance * 0.5)), normal)
 
 
-def _ball_on_plane(plane: Geom, center: Vector, radius: Scalar, allowed: Truth = True) -> Touch:
+def ball_on_plane(plane: Geom, center: Vector, radius: Scalar, allowed: Truth = True) -> Touch:
     distance = la.dot(plane.axis, la.sub(center, plane.frame.pos)) - radius
     return ball_on_surface(center, radius, plane.axis, where(allowed, distance, APART))
 
 
 def plane_sphere(plane: Geom, sphere: Geom, report: Report) -> None:
-    report(_ball_on_plane(plane, sphere.frame.pos, sphere.size[0]))
+    report(ball_on_plane(plane, sphere.frame.pos, sphere.size[0]))
 
 
 def plane_capsule(plane: Geom, capsule: Geom, report: Report) -> None:
     radius, half = capsule.size[:2]
     for end in (half, -half):
         report(
-            _ball_on_plane(plane, capsule.frame.point([0.0, 0.0, end]), radius)._replace(tangent=capsule.axis)
+            ball_on_plane(plane, capsule.frame.point([0.0, 0.0, end]), radius)._replace(tangent=capsule.axis)
         )
+
+
+def plane_ellipsoid(plane: Geom, ellipsoid: Geom, report: Report) -> None:
+    """Squeezed into a ball, its lowest point is plain to see."""
+    up, size = ellipsoid.frame.local_direction(plane.axis), ellipsoid.size
+    on_ball, _ = la.unit([-x * s for x, s in zip(up, size)], AXES[0])
+    report(ball_on_plane(plane, ellipsoid.frame.point([x * s for x, s in zip(on_ball, size)]), 0.0))
 
 
 def plane_box(plane: Geom, box: Geom, report: Report) -> None:
@@ -50,7 +57,7 @@ def plane_box(plane: Geom, box: Geom, report: Report) -> None:
     for corner in product((x, -x), (y, -y), (z,)):
         offset = la.apply(box.frame.mat, corner)
         offset = la.scale(offset, where(la.dot(offset, plane.axis) > 0, -1.0, 1.0))
-        report(_ball_on_plane(plane, la.add(box.frame.pos, offset), 0.0))
+        report(ball_on_plane(plane, la.add(box.frame.pos, offset), 0.0))
 
 
 def plane_cylinder(plane: Geom, cylinder: Geom, report: Report) -> None:
@@ -63,7 +70,7 @@ def plane_cylinder(plane: Geom, cylinder: Geom, report: Report) -> None:
     rim = [(x, y, down), (x, y, -down)]
     rim += [(side * y - x / 2, -side * x - y / 2, down) for side in (sideways, -sideways)]
     for u, v, along in rim:
-        report(_ball_on_plane(plane, cylinder.frame.point([radius * u, radius * v, along]), 0.0))
+        report(ball_on_plane(plane, cylinder.frame.point([radius * u, radius * v, along]), 0.0))
 
 
 def _balls(a: Vector, a_radius: Scalar, b: Vector, b_radius: Scalar, allowed: Truth = True) -> Touch:

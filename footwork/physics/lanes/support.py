@@ -6,14 +6,15 @@ import mujoco
 import numpy as np
 
 from footwork.physics.ground import is_level
-from footwork.physics.lanes import height_field
-from footwork.physics.lanes.collision import COLLIDERS
+from footwork.physics.lanes import collision, height_field, meshes
 from footwork.physics.lanes.integration import is_implicit
 from footwork.physics.lanes.pairs import Pair
 from footwork.physics.lanes.tree import BALL, FREE, HINGE, SLIDE
 
 MAX_DOFS, MAX_BODIES, MAX_COLLIDERS, MAX_PAIRS, MAX_CONTACTS = 100, 200, 500, 1000, 1000
 """The stack that a thread needs grows with these, to about 5 MB."""
+MAX_HULL_VERTICES = 100_000
+"""Of all colliding meshes together. Each costs about 200 bytes of code, and time while its mesh is low."""
 
 # Fields that must be zero throughout. A MuJoCo release that lacks one lacks the feature.
 UNSUPPORTED = {
@@ -58,6 +59,7 @@ HONOURED_FLAGS = {
     "FILTERPARENT",
     "REFSAFE",
     "EULERDAMP",
+    "MULTICCD",
 }
 HARMLESS_FLAGS = {
     "WARMSTART",
@@ -66,7 +68,6 @@ HARMLESS_FLAGS = {
     "AUTORESET",
     "NATIVECCD",
     "ISLAND",
-    "MULTICCD",
 }
 HARMLESS_FLAGS |= {"ENERGY", "FWDINV", "INVDISCRETE"}
 
@@ -84,6 +85,7 @@ def unsupported_features(model: mujoco.MjModel, pairs: list[Pair]) -> list[str]:
     found = [name for field, name in UNSUPPORTED.items() if np.any(getattr(model, field, 0))]
     found += [name for field, name in UNSUPPORTED_OPTIONS.items() if getattr(model.opt, field, 0)]
     found += [*_options(model), *_joints(model), *_actuators(model), *_contacts(model, pairs)]
+    found += _meshes(model, pairs)
     return list(dict.fromkeys(found))
 
 
@@ -96,6 +98,8 @@ def substitutions(model: mujoco.MjModel, pairs: list[Pair]) -> list[str]:
         )
     if model.opt.iterations < 10:
         found.append(f"a converged solution in place of {model.opt.iterations} solver iterations")
+    if any(pair.kinds == ("capsule", "cylinder") for pair in pairs):
+        found.append("the exact nearest points of a capsule and a cylinder in place of an iterative search")
     if any(model.body_invweight0[list(pair.bodies), 0].sum() < 1e-9 for pair in pairs):
         found.append(
             "a finite stiffness for contacts of a body on a fixed axle, which MuJoCo makes infinitely hard"
@@ -161,10 +165,18 @@ def _contacts(model: mujoco.MjModel, pairs: list[Pair]) -> Iterator[str]:
     if len(grounds) > 1 or not all(is_level(model, geom) for geom in grounds):
         yield "height fields other than one, unrotated, in the world body"
     for pair in pairs:
-        if pair.kinds not in (*COLLIDERS, *height_field.KINDS):
+        if pair.kinds not in collision.KINDS:
             yield f"{pair.kinds[0]}-{pair.kinds[1]} collisions"
         if pair.margin and pair.kinds in height_field.KINDS:
             yield "contact margins on a height field"
         for field, name in UNSUPPORTED_ON_COLLIDERS.items():
             if hasattr(model, field) and getattr(model, field)[list(pair.geoms)].any():
                 yield name
+
+
+def _meshes(model: mujoco.MjModel, pairs: list[Pair]) -> Iterator[str]:
+    used = {model.geom_dataid[pair.geoms[1]] for pair in pairs if pair.kinds == meshes.KINDS}
+    if used and tuple(map(int, mujoco.__version__.split(".")[:2])) < meshes.FIRST_MUJOCO:
+        yield "plane-mesh collisions before MuJoCo {}.{}".format(*meshes.FIRST_MUJOCO)
+    elif sum(len(meshes.hull_vertices(model, mesh)) for mesh in used) > MAX_HULL_VERTICES:
+        yield f"more than {MAX_HULL_VERTICES} hull vertices on colliding meshes (maxhullvert lowers that)"

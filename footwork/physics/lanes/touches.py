@@ -51,7 +51,7 @@ class Report:
     with, so the block needs only as many as its busiest lane."""
 
     def __init__(self, touches: Touches, values: Table, entry: Index, margin: Scalar, most: Scalar) -> None:
-        self._touches, self._values, self._entry, self.margin, self._most = (
+        self._touches, self._values, self._entry, self.margin, self.most = (
             touches,
             values,
             entry,
@@ -62,7 +62,7 @@ class Report:
 
     def __call__(self, touch: Touch) -> None:
         distance, filled = touch.distance - self.margin, self._filled.get()
-        touching = (distance < 0) & (filled < self._most)
+        touching = (distance < 0) & (filled < self.most)
         with when_any(touching):
             with when_any(touching & (filled >= self._opened.get())):
                 slot = self._touches.count.take()
