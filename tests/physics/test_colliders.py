@@ -21,7 +21,7 @@ def two(first, second, multiccd="enable"):
         f'<body><freejoint/><geom type="{shape}" size="{SIZES[shape]}" margin="{MARGIN / 2}"/></body>'
         for shape in (first, second)
     )
-    option = f'<option ccd_tolerance="1e-10" ccd_iterations="200"><flag multiccd="{multiccd}"/></option>'
+    option = f'<option><flag multiccd="{multiccd}"/></option>'
     return mujoco.MjModel.from_xml_string(f"<mujoco>{option}<worldbody>{bodies}</worldbody></mujoco>")
 
 
@@ -43,8 +43,7 @@ def meetings(model, count, tilt):
     return States.of(poses, rng.normal(0, 0.2, (count, 12)), np.zeros((count, 0)))
 
 
-def same_contacts(rows, data, tolerances=(1e-6, 1e-4, 1e-3)):
-    """To within a distance, a position and a normal."""
+def same_contacts(rows, data):
     ours = probe.touching(rows)[:, probe.DISTANCE : probe.FRAME.start + 3]
     theirs = np.hstack(
         [
@@ -55,7 +54,7 @@ def same_contacts(rows, data, tolerances=(1e-6, 1e-4, 1e-3)):
     )
     if len(ours) != len(theirs) or not len(ours):
         return len(ours) == len(theirs)
-    errors = (np.abs(ours[:, None] - theirs) / np.repeat(tolerances, [1, 3, 3])).max(2)
+    errors = (np.abs(ours[:, None] - theirs) / [1e-6, *[1e-4] * 3, *[1e-3] * 3]).max(2)
     return max(errors.min(0).max(), errors.min(1).max()) < 1
 
 
@@ -108,14 +107,18 @@ def test_a_sphere_against_a_cylinder():
     ("tilt", "multiccd", "most"), [(1, "enable", 2), (0.02, "enable", 2), (0.02, "disable", 1)]
 )
 def test_a_capsule_against_a_cylinder(tilt, multiccd, most):
-    """MuJoCo searches to a tolerance, and cuts a capsule that lies on an end face off at a polygon."""
     model = two("capsule", "cylinder", multiccd)
     states = meetings(model, 300, tilt)
     theirs, ours = list(loaded(model, states)), probe.probe(model, states, solve=False)["contacts"]
     assert np.mean([data.ncon > 0 for data in theirs]) > 0.9 and max(data.ncon for data in theirs) == most
-    single = [same_contacts(rows, data) for rows, data in zip(ours, theirs) if data.ncon < 2]
-    assert np.mean(single) >= 0.98
-    assert np.mean([same_contacts(*both, (3e-4, 4e-3, 1e-3)) for both in zip(ours, theirs)]) >= 0.97
+    assert np.mean([same_contacts(*both) for both in zip(ours, theirs)]) >= 0.99
+
+
+def test_a_capsule_whose_axis_is_in_a_cylinder_is_pushed_out():
+    """From the axis's deepest point, through the nearest face."""
+    model = two("capsule", "cylinder")
+    states = States.of([[0.06, 0, 0, 1, 1, 0, 0, 0, 0, 0, 1, 0, 0, 0]], np.zeros((1, 12)), np.zeros((1, 0)))
+    assert same_contacts(probe.probe(model, states, solve=False)["contacts"][0], next(loaded(model, states)))
 
 
 def test_a_capsule_rests_on_the_end_of_a_cylinder():
@@ -168,7 +171,7 @@ def landings(model, count):
     for i in range(count):
         qpos = data.qpos.reshape(-1, 7)
         qpos[:, :3] = rng.uniform(-0.5, 0.5, (len(qpos), 3))
-        qpos[:, 3:] = [1, 0, 0, 0] + rng.normal(0, [2, 0.03, 1e-4][i % 3], (len(qpos), 4))
+        qpos[:, 3:] = rng.normal([1, 0, 0, 0], [2, 0.03, 1e-4][i % 3], (len(qpos), 4))
         qpos[:, 3:] /= np.linalg.norm(qpos[:, 3:], axis=1, keepdims=True)
         mujoco.mj_kinematics(model, data)
         qpos[:, 2] -= [mujoco.mj_geomDistance(model, data, 0, g, 9, None) for g in range(1, model.ngeom)]

@@ -1,16 +1,21 @@
 """Spheres and capsules against a cylinder. Each is worked out in the cylinder's own axes."""
 
+import math
+
 from footwork.physics.lanes import algebra as la
 from footwork.physics.lanes.algebra import Vector
 from footwork.physics.lanes.control import Cells, each, when_any
+from footwork.physics.lanes.listing import rolled
 from footwork.physics.lanes.primitives import APART, Geom, ball_on_surface
 from footwork.physics.lanes.touches import Report, Touch
-from footwork.physics.lanes.tracer import Scalar, Truth, clip, maximum, sign, sqrt, where
+from footwork.physics.lanes.tracer import Scalar, Truth, clip, maximum, minimum, sign, sqrt, where
 
 HALVINGS = 20
 """Of a capsule's axis, in search of its nearest point: to a millionth of its length."""
 FLAT = 0.996
 """The cosine of the tilt, about 5 degrees, up to which MuJoCo has a capsule lie on an end face."""
+SIDES = 16
+"""Of the polygon that it takes that face for."""
 
 
 def sphere_cylinder(sphere: Geom, cylinder: Geom, report: Report) -> None:
@@ -19,7 +24,7 @@ def sphere_cylinder(sphere: Geom, cylinder: Geom, report: Report) -> None:
 
 
 def capsule_cylinder(capsule: Geom, cylinder: Geom, report: Report) -> None:
-    """A ball at the axis's nearest point; or, lying on an end face, one at each end of the stretch over it."""
+    """A ball at the axis's nearest point; or, lying on an end face, one at each end of the part over it."""
     middle, axis = cylinder.frame.local_point(capsule.frame.pos), cylinder.frame.local_direction(capsule.axis)
     (radius, half, _), (rim, top, _) = capsule.size, cylinder.size
 
@@ -42,16 +47,27 @@ def capsule_cylinder(capsule: Geom, cylinder: Geom, report: Report) -> None:
         nearest = at(sum(ends.get()) * 0.5)
         outward, gap = _way_out(nearest, cylinder.size)
 
-        off_center = at(passing)[:2]
-        chord = sqrt(maximum(rim * rim - la.dot(off_center, off_center), 0.0) / level)
-        stretch = [clip(passing + way * chord, -half, half) for way in (-1, 1)]
-        lies = near & (report.most > 1) & (abs(outward[2]) > FLAT) & (level > FLAT**2)
-        lies &= stretch[0] < stretch[1]
+        flat = near & (report.most > 1) & (abs(outward[2]) > FLAT) & (level > FLAT**2)
+        stretch = Cells([-half, half])
+        with when_any(flat):
+            _cut_to_end_face(stretch, middle[:2], axis[:2], rim)
+        first, last = stretch.get()
+        lies = flat & (first < last)
         report(_ball(cylinder, nearest, radius, outward, gap, near & ~lies))
         with when_any(lies):
             side = sign(outward[2])
-            for point in map(at, stretch):
+            for point in (at(first), at(last)):
                 report(_ball(cylinder, point, radius, [0.0, 0.0, side], side * point[2] - top, lies))
+
+
+def _cut_to_end_face(stretch: Cells, middle: Vector, axis: Vector, rim: Scalar) -> None:
+    """By each two opposite sides of the polygon."""
+    inner = rim * math.cos(math.pi / SIDES)
+    angles = [(i + 0.5) * math.tau / SIDES for i in range(SIDES // 2)]
+    for across in rolled([(math.cos(angle), math.sin(angle)) for angle in angles]):
+        rate, (first, last) = la.dot(across, axis), stretch.get()
+        ahead, per_rate = -la.dot(across, middle) * sign(rate), 1 / maximum(abs(rate), 1e-12)
+        stretch.set([maximum(first, (ahead - inner) * per_rate), minimum(last, (ahead + inner) * per_rate)])
 
 
 def _way_out(point: Vector, size: Vector) -> tuple[Vector, Scalar]:

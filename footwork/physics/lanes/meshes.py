@@ -37,7 +37,7 @@ class Hull(NamedTuple):
 
 
 def hull_vertices(model: mujoco.MjModel, mesh: int) -> np.ndarray:
-    """Those that can touch. One that bulges from within a nearly flat face leaves that to the face's outline."""
+    """Those that can touch: not one that bulges from within a nearly flat face."""
     start, count, graph = model.mesh_vertadr[mesh], model.mesh_vertnum[mesh], model.mesh_graphadr[mesh]
     vertices = np.arange(count)
     if graph >= 0 and count >= _FEWEST_FOR_A_HULL:
