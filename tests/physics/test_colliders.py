@@ -142,6 +142,8 @@ def over_a_plane(multiccd, margin):
     rng, even = np.random.default_rng(0), np.arange(12) * np.pi / 6
     bulge = rng.uniform(-0.04, 0.04, (12, 2))
     bulge = np.column_stack([bulge, -0.02 - 1e-5 * (1 - 100 * (bulge**2).sum(1))])
+    bowl = rng.uniform(-0.04, 0.04, (500, 2))
+    bowl = np.column_stack([bowl, -0.02 + 0.1 * (bowl**2).sum(1)])
     shapes = {
         "rock": {"vertex": rng.normal(0, 0.04, (200, 3))},
         "reduced": {"vertex": rng.normal(0, 0.04, (200, 3)), "maxhullvert": 12},
@@ -149,6 +151,7 @@ def over_a_plane(multiccd, margin):
         "prism": {"vertex": [*ring(rng.uniform(0, 7, 17), -0.02), *ring(rng.uniform(0, 7, 9), 0.02)]},
         "wheel": {"vertex": [*ring(even, -0.02), *ring(even, 0.02)]},
         "nearly flat": {"vertex": [*ring(even, -0.02), *ring(even, 0.02), *bulge]},
+        "gently curved": {"vertex": [*bowl, *ring(even, 0)]},
     }
     geoms = [{"type": "mesh", "mesh": name} for name in shapes]
     geoms += [{"type": "ellipsoid", "size": [0.03, 0.08, 0.05]}]

@@ -99,8 +99,10 @@ class Hulls:
         best, row = Cells([UNBOUNDED, first]), Cell(first)
         with loop(self._corners.count) as (_, go_on_while):
             corner = minimum(row.get(), last)
-            facing = la.dot(up, [self._corners.gathered(corner, axis) for axis in range(3)])
-            best.set(la.choose(facing < best.get()[0], [facing, corner], best.get()))
+            # Not by the cosine, which in float32 is the same for all faces that are nearly level.
+            tilt = la.add(up, [self._corners.gathered(corner, axis) for axis in range(3)])
+            square = la.dot(tilt, tilt)
+            best.set(la.choose(square < best.get()[0], [square, corner], best.get()))
             row.add(1.0)
             go_on_while(corner < last)
         return best.get()[1]

@@ -99,7 +99,8 @@ def substitutions(model: mujoco.MjModel, pairs: list[Pair]) -> list[str]:
     if model.opt.iterations < 10:
         found.append(f"a converged solution in place of {model.opt.iterations} solver iterations")
     if any(pair.kinds == ("capsule", "cylinder") for pair in pairs):
-        found.append("the exact nearest points of a capsule and a cylinder in place of an iterative search")
+        # They differ where the two are parallel, or the capsule's axis is inside.
+        found.append("the nearest points of a capsule and a cylinder in place of the general convex solver")
     if any(model.body_invweight0[list(pair.bodies), 0].sum() < 1e-9 for pair in pairs):
         found.append(
             "a finite stiffness for contacts of a body on a fixed axle, which MuJoCo makes infinitely hard"
