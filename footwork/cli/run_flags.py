@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from footwork.cli.flags import Options, fields_of, parse, without_flags
+from footwork.errors import UserError
 from footwork.formats.overrides import flag
 from footwork.tasks import registry
 from footwork.tasks.tracking.settings import TrackSettings
@@ -55,4 +56,6 @@ def parse_run(
     if isinstance(usual.env, TrackSettings):
         fields = {"motion": fields_of(usual.env)["motion"], **fields}
     options, changes = parse(command, cls, args, fields)
+    if changes.get("motion") == ():
+        raise UserError("--motion needs a file or more; leave it out for the default clip")
     return options, settings_with(given | changes)

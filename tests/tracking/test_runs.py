@@ -92,6 +92,8 @@ def test_the_flag_takes_several_files_and_only_for_tracking(tmp_path):
     files = [str(saved(tmp_path / name, bending(0))) for name in ("a.csv", "b.npz")]
     _, settings = parse_run("train", RunOptions, ["g1-track", "--motion", *files, "--seed", "1"], example="")
     assert np.allclose(*(clip.rows for clip in settings.env.clips))
+    with pytest.raises(UserError, match="needs a file"):  # as from a shell variable that is not set
+        parse_run("train", RunOptions, ["g1-track", "--motion"], example="")
     with pytest.raises(UserError, match="follows no motion file"):
         footwork.train("g1-walk", motion=files)
     with pytest.raises(UserError, match=r"missing\.csv"):
