@@ -2,14 +2,15 @@
 
 from footwork.workflows.recipes.base import Recipe
 
+# A clip's rewards answer an action at once, so short rollouts and frequent updates learn soonest.
 _PPO = {
     "precision": "auto",
     "optimizer": "soap",
-    "learning_rate": 1.3e-3,
-    "epochs": 2,
-    "clip": 0.3,
-    "horizon": 16,
-    "gamma": 0.98,
-    "entropy": 0.004,
+    "horizon": 8,
+    "epochs": 1,
+    "minibatch": 1024,
+    "gae_lambda": 0.75,
+    "clip": 0.35,
+    "entropy": 0.008,
 }
-RECIPES = {("g1-track", "ppo"): Recipe(24_000_000, 1024, _PPO)}
+RECIPES = {("g1-track", "ppo"): Recipe(8_000_000, 1024, _PPO)}
