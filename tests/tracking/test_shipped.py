@@ -47,7 +47,7 @@ def test_check_goes_by_the_clip_and_not_by_staying_up(policy):
 
 def test_it_is_deployed_on_the_emulator_and_stops_after_its_clip(policy, tmp_path):
     pytest.importorskip("cyclonedds")
-    playing = ("--domain", 14, "--lockstep", "--noise", 1, "--delay-ms", 10, "--trace", tmp_path / "truth.npz")
+    playing = ("--domain", 14, "--lockstep", "--noise", 1, "--delay-ms", 10, "--trace", tmp_path / "true.npz")
     usual = ("--lockstep", "--release", "--auto", "--json", "--timeout", WAIT_S, "--log", tmp_path / "a.mcap")
     with (
         emulator("g1", *playing, *["--model", MAKERS] * MAKERS.exists()) as robot,
@@ -56,7 +56,7 @@ def test_it_is_deployed_on_the_emulator_and_stops_after_its_clip(policy, tmp_pat
         out, err = run.communicate(timeout=WAIT_S)
         assert run.returncode == 0 and json.loads(out)["fault"] is None, err
         robot.report()
-    truth, rows = np.load(tmp_path / "truth.npz"), policy.info.clips[0].rows
+    truth, rows = np.load(tmp_path / "true.npz"), policy.info.clips[0].rows
     free = np.hstack([truth["base_pos_w"], truth["base_quat_w"]])[~truth["on_gantry"].astype(bool)]
     assert len(free) / 100 == pytest.approx(policy.info.duration + 1.5, abs=0.1)
     assert free[: 2 * len(rows) : 2, 2] == pytest.approx(rows[:, 2], abs=0.05)
