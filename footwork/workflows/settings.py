@@ -114,7 +114,7 @@ def defaults(
     return _specialized(FinetuneSettings if residual else TrainSettings, learner, kind)(
         task=task,
         algo=algo,
-        backend=recipes.BACKENDS.get(task, "lanes" if task in registry.TASKS else "auto"),
+        backend="lanes" if task in registry.TASKS else "auto",
         checkpoint_steps=recipe.checkpoint_steps,
         steps=recipe.steps,
         envs=recipe.envs,

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, assume, given, settings
 
 from tests.physics import stages
+from tests.physics.models import States, run
 from tests.physics.trees import Body, Plan, grow, pierced, plans
 
 FREE, BALL, HINGE, SLIDE = ("free",), ("ball",), ("hinge",), ("slide",)
@@ -118,6 +119,17 @@ def test_drawn_trees(plan):
     assume(case.model.body_invweight0[1:, 0].min() > 1e-9)  # else MuJoCo's contacts are infinitely hard
     assume(not any(pierced(case.model, data) for data in case.theirs))
     check(case)
+
+
+@pytest.mark.parametrize("width", [4, 8, 16])
+def test_bodies_in_contact_at_every_width_whatever_the_neighbours(width, monkeypatch):
+    monkeypatch.setenv("FOOTWORK_LANES", str(width))
+    case = stages.Case(*grow(CHOSEN["loose things"]))
+    stages.whole_step(case)
+    order = np.random.default_rng(0).permutation(len(case.theirs))
+    expected = case.sim.qvel[order].clone()
+    assert case.sim.width == width
+    assert run(case.sim, States(*(rows[order] for rows in case.states)), 4).qvel.equal(expected)
 
 
 def test_the_chosen_trees_use_every_feature():

@@ -12,8 +12,7 @@ from footwork.tasks.task import Privileged, Reward
 from footwork.workflows.states import as_arrays, as_tensors
 from tests.tasks.toys import BACKENDS, DT, built_in, crawl, make_env, rollout
 
-NOT_ON_LANES = ("so101-pick", "leap-spin")
-COVERED = [(name, x) for name in registry.TASKS for x in BACKENDS if x != "lanes" or name not in NOT_ON_LANES]
+COVERED = [(name, x) for name in registry.TASKS for x in BACKENDS]
 
 
 def short(name):

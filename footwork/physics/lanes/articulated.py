@@ -6,33 +6,10 @@ solves Newton's equations, as long as no constraint joins two things that both m
 
 from footwork.physics.lanes import algebra as la
 from footwork.physics.lanes.algebra import Vector
-from footwork.physics.lanes.control import Cells, each, when
 from footwork.physics.lanes.dynamics import momentum, packed
-from footwork.physics.lanes.indices import Index
-from footwork.physics.lanes.tables import Column, Indices, Table
+from footwork.physics.lanes.tables import Column, Sums, Table
 from footwork.physics.lanes.tracer import Scalar
 from footwork.physics.lanes.tree import Node, Tree
-
-
-class Stiffening:
-    """A packed 6 by 6 matrix for each of the few links that have one."""
-
-    def __init__(self, links: int) -> None:
-        self._matrices, self._present = Table(links, 21), Indices(links)
-
-    def clear(self) -> None:
-        for link in each(self._matrices.rows):
-            self._present[link] = 0
-
-    def add(self, link: Index, matrix: Vector) -> None:
-        self._matrices[link] = self.plus(link, matrix)
-        self._present[link] = 1
-
-    def plus(self, link: Index, matrix: Vector) -> Vector:
-        total = Cells(matrix)
-        with when(self._present[link]):
-            total.add(self._matrices[link])
-        return total.get()
 
 
 class Articulated:
@@ -42,7 +19,7 @@ class Articulated:
         """By how much each joint gives way as its parent accelerates."""
         self.inverse_pivots = Column(tree.nv)
 
-    def plus_own(self, node: Node, inertia: Vector, stiffening: Stiffening | None) -> Vector:
+    def plus_own(self, node: Node, inertia: Vector, stiffening: Sums | None) -> Vector:
         if not node.is_link:
             return inertia
         inertia = la.add(inertia, packed(self._inertias[node.dof]))
@@ -53,7 +30,7 @@ class Articulated:
         diagonal: Column,
         b: Column,
         x: Column,
-        stiffening: Stiffening | None = None,
+        stiffening: Sums | None = None,
         motions: Table | None = None,
     ) -> None:
         """With the links' part of the mass matrix plus `diagonal`. `motions` gets each link's motion."""

@@ -13,7 +13,6 @@ import mujoco
 from footwork.physics.fields import Parameter
 from footwork.physics.lanes import algebra as la
 from footwork.physics.lanes.algebra import ZERO, Vector
-from footwork.physics.lanes.articulated import Stiffening
 from footwork.physics.lanes.bundles import Bundle, Entry, Schedule
 from footwork.physics.lanes.cones import cone_of
 from footwork.physics.lanes.control import Cell, Cells, Counter, each, when, when_any
@@ -25,7 +24,7 @@ from footwork.physics.lanes.memory import Block
 from footwork.physics.lanes.pairs import mixed_friction
 from footwork.physics.lanes.parameters import BODY_WEIGHT
 from footwork.physics.lanes.softness import Softness
-from footwork.physics.lanes.tables import Indices, Table
+from footwork.physics.lanes.tables import Indices, Sums, Table
 from footwork.physics.lanes.touches import Touches
 from footwork.physics.lanes.tracer import Scalar, Truth, maximum, where
 
@@ -116,12 +115,8 @@ class Contacts:
         )
         self.errors[slot] = self._cone.spread([normal + spring, *others])
 
-    def push(self, wrenches: Table, below: Scalar) -> None:
-        """Overwrite the spatial force on each link that has a contact."""
-        for _, bundle, _ in self._each_run():
-            wrenches.clear_row(bundle.home)
-            with when(bundle.couples):
-                wrenches.clear_row(bundle.other)
+    def push(self, wrenches: Sums, below: Scalar) -> None:
+        """Add the spatial force on each link."""
         for _, bundle, slots in self._each_run():
             total = Cells([0.0] * 6)
             for slot in slots:
@@ -132,7 +127,7 @@ class Contacts:
                 about_other = la.add(wrench, la.cross(self._shift(bundle), wrench[3:]) + ZERO)
                 wrenches.add(bundle.other, la.scale(about_other, -1))
 
-    def stiffen(self, grounded: Stiffening, below: Scalar) -> Truth:
+    def stiffen(self, grounded: Sums, below: Scalar) -> Truth:
         """Sum J'DJ for each bundle. Returns the lanes in which two moving links push on each other."""
         coupling = Cell(0.0)
         for run, bundle, slots in self._each_run():

@@ -10,12 +10,12 @@ import numpy as np
 
 from footwork.physics.lanes import algebra as la
 from footwork.physics.lanes.algebra import Vector
-from footwork.physics.lanes.articulated import Articulated, Stiffening
+from footwork.physics.lanes.articulated import Articulated
 from footwork.physics.lanes.bundles import Bundle, trees_in_order
 from footwork.physics.lanes.control import Cell, Counter, any_lane, each, loop, when
 from footwork.physics.lanes.indices import Index
 from footwork.physics.lanes.listing import Listing
-from footwork.physics.lanes.tables import Column, Indices
+from footwork.physics.lanes.tables import Column, Indices, Sums
 from footwork.physics.lanes.tracer import Scalar, Truth, where
 from footwork.physics.lanes.tree import Node, chain
 
@@ -54,7 +54,7 @@ class CoupledSystem:
         with when(self._ranks[other] < self._ranks[dof] + 1):
             self.entries[self.row(self._ranks[dof]) + self._ranks[other]] += x
 
-    def assemble(self, diagonal: Column, stiffening: Stiffening | None = None) -> None:
+    def assemble(self, diagonal: Column, stiffening: Sums | None = None) -> None:
         """Start from what `Articulated.solve` solves with, by the composite rigid body algorithm."""
         tree, parents = self._articulated.tree, Listing(self._model.dof_parentid.tolist())
         self.entries.clear()

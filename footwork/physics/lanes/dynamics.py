@@ -6,6 +6,7 @@ import mujoco
 
 from footwork.physics.lanes import algebra as la
 from footwork.physics.lanes.algebra import ZERO, Frame, Vector
+from footwork.physics.lanes.control import Cells, when
 from footwork.physics.lanes.kinematics import Pose
 from footwork.physics.lanes.listing import rolled
 from footwork.physics.lanes.parameters import Parameters
@@ -20,41 +21,37 @@ Inertia = Vector
 class Links:
     def __init__(self, model: mujoco.MjModel, parameters: Parameters, pose: Pose) -> None:
         self._model, self._parameters, self._pose = model, parameters, pose
-        self.inertias, self._outside = Table(model.nv, 10), Table(model.nv, 6)
+        self.inertias, self._wrenches = Table(model.nv, 10), Table(model.nv, 6)
+        for table in (self.inertias, self._wrenches):
+            table.clear()  # no body hangs on the first axes of a joint with several
 
     def update(self) -> None:
+        """Each link's inertia, and the spatial force on it beyond what keeps its joints from accelerating."""
         model, parameters, pose = self._model, self._parameters, self._pose
-        self.inertias.clear()
-        self._outside.clear()
-        bodies = [(b, link_of(model, b), model.body_iquat[b]) for b in range(model.nbody) if moves(model, b)]
-        for body, link, principal_quat in rolled(bodies):
-            com = pose.frame(body).point(parameters.body_com[body])
+        bodies = [b for b in range(model.nbody) if moves(model, b)]
+        rows = [(b, link_of(model, b), model.body_weldid[b] != b, model.body_iquat[b]) for b in bodies]
+        for body, link, welded, principal_quat in rolled(rows):
+            com, velocity = pose.frame(body).point(parameters.body_com[body]), pose.velocities[link]
             principal = Frame(com, la.rotation_matrix(la.quat_product(pose.quat(body), principal_quat)))
             mass, moments = parameters.body_mass[body], parameters.body_inertia[body]
-            self.inertias.add(link, _inertia(principal, mass, moments))
-            wrench = parameters.external_wrench[body]
+            inertia, outside = _inertia(principal, mass, moments), parameters.external_wrench[body]
             if model.opt.density or model.opt.viscosity:
-                wrench = la.add(wrench, _drag(model, principal, mass, moments, pose.velocities[link]))
-            self._outside.add(link, la.add(la.force_at(com, wrench[:3]), wrench[3:] + ZERO))
+                outside = la.add(outside, _drag(model, principal, mass, moments, velocity))
+            turning = la.cross_force(velocity, momentum(inertia, velocity))
+            needed = la.add(momentum(inertia, pose.drifts[link]), turning)
+            total = Cells(inertia + la.sub(la.add(la.force_at(com, outside[:3]), outside[3:] + ZERO), needed))
+            with when(welded):
+                total.add(self.inertias[link] + self._wrenches[link])
+            self.inertias[link], self._wrenches[link] = total.get()[:10], total.get()[10:]
 
     def add_forces(self, force: Column) -> None:
-        """Recursive Newton-Euler, with no joint accelerating."""
-        pose, is_link = self._pose, {link_of(self._model, body) for body in range(self._model.nbody)}
-        # A ball joint leaves the motions of its first two axes unwritten, and zero times those must be zero.
-        for dof in rolled([dof for dof in range(self._model.nv) if dof not in is_link]):
-            pose.velocities.clear_row(dof)
-            pose.drifts.clear_row(dof)
-
         def visit(node: Node, wrench: Vector) -> Vector:
             if node.is_link:
-                inertia, velocity = self.inertias[node.dof], pose.velocities[node.dof]
-                turning = la.cross_force(velocity, momentum(inertia, velocity))
-                needed = la.add(momentum(inertia, pose.drifts[node.dof]), turning)
-                wrench = la.add(wrench, la.sub(self._outside[node.dof], needed))
+                wrench = la.add(wrench, self._wrenches[node.dof])
             force[node.dof] += la.dot(node.axis, wrench)
             return wrench
 
-        pose.tree.inward(6, visit)
+        self._pose.tree.inward(6, visit)
 
 
 def momentum(inertia: Inertia, motion: Vector) -> Vector:

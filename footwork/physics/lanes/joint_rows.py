@@ -39,8 +39,7 @@ class _Equality(NamedTuple):
 
 class JointRows:
     def __init__(self, model: mujoco.MjModel, parameters: Parameters) -> None:
-        self._model, self._weights, self._terms = (
-            model,
+        self._weights, self._terms = (
             parameters.coordinate_weight,
             Listing(coordinates.terms(model)),
         )
@@ -53,18 +52,16 @@ class JointRows:
 
         self.friction = Table(model.nv, 3)
         """Not in the list, since every joint may have some: the error at rest, stiffness and loss."""
-        self._loss = parameters.joint_friction
+        rubbing = [Softness.of(model, *both) for both in zip(model.dof_solref, model.dof_solimp)]
+        self._dampers = [softness.damper for softness in rubbing]
+        for dof, softness in rolled(list(enumerate(rubbing))):
+            loss = parameters.joint_friction[dof] * enabled(model, "FRICTIONLOSS")
+            self.friction[dof] = [0.0, softness.row(0.0, self._weights[dof])[1], loss]
 
     def build(self, position: Column, speed: Column) -> None:
-        model, rows = self._model, self.rows
-        rubbing = [Softness.of(model, *both) for both in zip(model.dof_solref, model.dof_solimp)]
-        for dof, softness in rolled(list(enumerate(rubbing))):
-            loss = self._loss[dof] * enabled(model, "FRICTIONLOSS")
-            self.friction[dof] = [
-                softness.damper * speed[dof],
-                softness.row(0.0, self._weights[dof])[1],
-                loss,
-            ]
+        rows = self.rows
+        for dof, damper in rolled(list(enumerate(self._dampers))):
+            self.friction.flat[3 * dof] = damper * speed[dof]
         rows.clear()
         for limit in rolled(self._limits):
             below, above = position[limit.of.at] - limit.span[0], limit.span[1] - position[limit.of.at]

@@ -54,7 +54,7 @@ def fixed_place(model: mujoco.MjModel, body: int) -> tuple[Vector, Vector]:
 
 class Pose:
     def __init__(self, model: mujoco.MjModel) -> None:
-        self._model, self._frames = model, Table(model.nbody, 16)
+        self._model, self._frames = model, Table(model.nbody, 7)
         self.origins_w, self.axes = Table(model.ntree + 1, 3), Table(model.nv, 6)
         self.velocities = Table(model.nv + 1, 6)
         """Of each link."""
@@ -67,16 +67,16 @@ class Pose:
         self.velocities[model.nv], self.drifts[model.nv] = ZERO + ZERO, self._lift
         fixed = [(body, *fixed_place(model, body)) for body in range(model.nbody) if not moves(model, body)]
         for body, pos, quat in rolled(fixed):
-            self._place(body, pos, quat, la.rotation_matrix(quat))
+            self._frames[body] = pos + quat
 
     def frame(self, body: Index) -> Frame:
         if not isinstance(body, Int) and body == 0:
             return Frame(ZERO, AXES)
-        values = self._frames[body]
-        return Frame(values[:3], [values[7:10], values[10:13], values[13:]])
+        # Working the matrix out again is quicker than fetching it from beyond the first cache.
+        return Frame(self._frames[body][:3], la.rotation_matrix(self.quat(body)))
 
     def quat(self, body: Index) -> Vector:
-        return self._frames[body][3:7]
+        return self._frames[body][3:]
 
     def shift(self, tree: Index, other: Index) -> Vector:
         """From the origin of `other` to that of `tree`."""
@@ -95,7 +95,7 @@ class Pose:
             self.origins_w[tree] = [qpos[at + i] for i in range(3)]
             quat = la.unit_quat([qpos[at + i] for i in range(3, 7)])
             mat = la.rotation_matrix(quat)
-            self._place(body, ZERO, quat, mat)
+            self._frames[body] = ZERO + quat
             for i, axis in enumerate(AXES):
                 self.axes[dof + i] = ZERO + axis
             sliding = ZERO + [qvel[dof + i] for i in range(3)]
@@ -110,13 +110,11 @@ class Pose:
             turn.set(la.add(la.scale(move.quat, cos), la.scale(move.half_turned, sin)))
         with when(move.is_ball):
             turn.set(la.quat_product(move.quat, la.unit_quat([qpos[move.at + i] for i in range(4)])))
-        anchor, quat = (
-            self.frame(move.parent).point(move.offset),
-            la.quat_product(self.quat(move.parent), turn.get()),
-        )
+        anchor = self.frame(move.parent).point(move.offset)
+        quat = la.quat_product(self.quat(move.parent), turn.get())
         mat = la.rotation_matrix(quat)
         pos, axis = la.sub(anchor, la.apply(mat, move.anchor)), la.apply(mat, move.axis)
-        self._place(move.body, pos, quat, mat)
+        self._frames[move.body] = pos + quat
 
         def add_joint(axes: list[Vector]) -> None:
             self._add_joint(
@@ -132,7 +130,7 @@ class Pose:
             with when(move.carries_origin):
                 self.origins_w.add(move.tree, la.scale(axis, travel))
             with when(1 - move.carries_origin):
-                self._place(move.body, la.add(pos, la.scale(axis, travel)), quat, mat)
+                self._frames[move.body] = la.add(pos, la.scale(axis, travel)) + quat
 
     def _add_joint(
         self, dof: Index, axes: list[Vector], qvel: Column, velocity: Vector, drift: Vector
@@ -146,9 +144,6 @@ class Pose:
         )
         self.drifts[link] = la.add(drift, la.cross_motion(velocity, added))
         self.velocities[link] = la.add(velocity, added)
-
-    def _place(self, body: Index, pos: Vector, quat: Vector, mat: la.Matrix) -> None:
-        self._frames[body] = [*pos, *quat, *mat[0], *mat[1], *mat[2]]
 
 
 def _moves(model: mujoco.MjModel, body: int) -> list[_Move]:

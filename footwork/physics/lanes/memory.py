@@ -24,13 +24,20 @@ def first_rows(shapes: Shapes) -> tuple[dict[str, int], int]:
     return dict(zip(shapes, ends)), ends[-1]
 
 
+def _zeros(rows: int, columns: int) -> Tensor:
+    """From NumPy, which asks for large pages: a block's rows are far apart."""
+    floats = np.empty(rows * columns + LINE, np.float32)
+    skipped = -floats.ctypes.data // floats.itemsize % LINE
+    return torch.from_numpy(floats[skipped:][: rows * columns]).view(rows, columns).zero_()
+
+
 class Storage:
     """The matrix, as Python sees it."""
 
     def __init__(self, shapes: Shapes, count: int) -> None:
         starts, rows = first_rows(shapes)
         # An odd number of lines a row spreads a block's rows over the whole cache.
-        self.matrix = torch.zeros(rows, (-(-count // LINE) | 1) * LINE)
+        self.matrix = _zeros(rows, (-(-count // LINE) | 1) * LINE)
         self.arrays: dict[str, Tensor] = {
             name: self.matrix[starts[name] :][: math.prod(shape), :count].view(*shape, count).movedim(-1, 0)
             for name, shape in shapes.items()
@@ -63,7 +70,7 @@ class Block:
             self._store(name, row * width + i, x)
 
     def column(self, name: str, spare: int = 0) -> Column:
-        """A copy. In the matrix, each value of a block is on a page of its own."""
+        """A copy. In the matrix, a block's values are far apart."""
         return self._copy(name, Column(self._size(name) + spare))
 
     def table(self, name: str) -> Table:

@@ -12,14 +12,14 @@ import mujoco
 
 from footwork.physics.lanes import algebra as la
 from footwork.physics.lanes.algebra import Vector
-from footwork.physics.lanes.articulated import Articulated, Stiffening
+from footwork.physics.lanes.articulated import Articulated
 from footwork.physics.lanes.contacts import Contacts
 from footwork.physics.lanes.control import Cell, Cells, each, everywhere, loop, when, when_any
 from footwork.physics.lanes.coupled import CoupledSystem
 from footwork.physics.lanes.indices import Index
 from footwork.physics.lanes.joint_rows import JointRows
 from footwork.physics.lanes.rows import Rows, pull_and_curvature
-from footwork.physics.lanes.tables import Column, Table
+from footwork.physics.lanes.tables import Column, Sums, Table
 from footwork.physics.lanes.tracer import UNBOUNDED, Scalar, Truth, clip, sqrt, where
 from footwork.physics.lanes.tree import Node
 
@@ -51,11 +51,8 @@ class Solver:
         self._residual, self._diagonal, self._direction, self._force_rate = (
             Column(model.nv) for _ in range(4)
         )
-        self._wrenches, self._motions, self._grounded = (
-            Table(model.nv, 6),
-            Table(model.nv, 6),
-            Stiffening(model.nv),
-        )
+        self._wrenches, self._grounded = Sums(model.nv, 6), Sums(model.nv, 21)
+        self._motions = Table(model.nv, 6)
 
     def solve(self, smooth_force: Column) -> None:
         """From rest, which on robots beats a warm start."""
@@ -63,7 +60,6 @@ class Solver:
         tolerance = model.opt.tolerance * model.stat.meaninertia * model.nv
         for dof in each(model.nv):
             self._set(dof, 0.0, -smooth_force[dof])
-            self._wrenches.clear_row(dof)
         with loop(GUESSES + max(model.opt.iterations, MIN_ITERATIONS)) as (i, go_on_while):
             first, guessing = everywhere(i < 1), everywhere(i < GUESSES)
             # The first guess is that every contact sticks.
@@ -89,6 +85,7 @@ class Solver:
     def _find_residual(self, pushes_below: Scalar, guessing: Truth) -> Vector:
         """Add contacts and joint friction to what the constraints supply beyond what they must. Returns the
         squared length of that, and of what they must."""
+        self._wrenches.clear()
         if self._contacts:
             self._contacts.push(self._wrenches, pushes_below)
         squares = Cells([0.0, 0.0])
@@ -96,7 +93,7 @@ class Solver:
         def visit(node: Node, wrench: Vector) -> Vector:
             dof = node.dof
             if node.is_link:
-                wrench = la.add(wrench, self._wrenches[dof])
+                wrench = self._wrenches.plus(dof, wrench)
             others, (error, stiffness, loss) = (
                 self._residual[dof] + la.dot(node.axis, wrench),
                 self._friction[dof],

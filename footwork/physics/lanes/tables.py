@@ -5,7 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from footwork.physics.lanes.control import allocate, each
+from footwork.physics.lanes.control import Cells, allocate, each, when
 from footwork.physics.lanes.indices import Index, Int, index
 from footwork.physics.lanes.tracer import I32, I64, Lanes, Scalar, current, emit, raw
 
@@ -70,6 +70,27 @@ class Indices:
 
     def __setitem__(self, row: Index, i: Index) -> None:
         emit().store(index(i), emit().gep(self._base, [index(row)], inbounds=True))
+
+
+class Sums:
+    """A table in which few rows have anything. The others are never read or written."""
+
+    def __init__(self, rows: int, columns: int) -> None:
+        self._table, self._present = Table(rows, columns), Indices(rows)
+
+    def clear(self) -> None:
+        for row in each(self._table.rows):
+            self._present[row] = 0
+
+    def add(self, row: Index, values: list[Scalar]) -> None:
+        self._table[row] = self.plus(row, values)
+        self._present[row] = 1
+
+    def plus(self, row: Index, values: list[Scalar]) -> list[Scalar]:
+        total = Cells(values)
+        with when(self._present[row]):
+            total.add(self._table[row])
+        return total.get()
 
 
 def gather(floats: ir.Value, row: Scalar, column: Scalar, columns: int, offset: Index = 0) -> Lanes:

@@ -57,7 +57,6 @@ def pick(robot: Robot, settings: PickSettings, seed: int = 0) -> Task:
         actions=Actions(relative=True, scale=0.5),
         substeps=table.SUBSTEPS,
         episode_s=settings.episode_s,
-        backend="mujoco",
     )
 
 

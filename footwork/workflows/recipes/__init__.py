@@ -13,8 +13,6 @@ DEFAULT_ALGOS = {"so101-pick": "td3"}
 FALLBACK_ALGO = "ppo"
 RESIDUAL_ALGO = "td3"
 DEMONSTRATIONS = 150
-BACKENDS = {"so101-pick": "mujoco"}
-"""For tasks that lanes does not cover."""
 
 _SB3_PPO = {
     "net_arch": (128, 128),
