@@ -8,16 +8,18 @@ import numpy as np
 import torch
 
 from footwork.physics import Motors, fields
-from footwork.physics.lanes import algebra as la
-from footwork.physics.lanes import backend, collision, coordinates
-from footwork.physics.lanes.bundles import schedule
+from footwork.physics.lanes import backend
+from footwork.physics.lanes.bodies import coordinates
+from footwork.physics.lanes.collision import colliders
+from footwork.physics.lanes.collision.bundles import schedule
 from footwork.physics.lanes.compiler import Kernel, vector_width
-from footwork.physics.lanes.control import each
-from footwork.physics.lanes.coupled import CoupledSystem
-from footwork.physics.lanes.listing import Listing, rolled
-from footwork.physics.lanes.memory import Storage
+from footwork.physics.lanes.constraints.coupled import CoupledSystem
 from footwork.physics.lanes.step import State
-from footwork.physics.lanes.tables import Column
+from footwork.physics.lanes.tracing import algebra as la
+from footwork.physics.lanes.tracing.control import each
+from footwork.physics.lanes.tracing.listing import Listing, rolled
+from footwork.physics.lanes.tracing.memory import Storage
+from footwork.physics.lanes.tracing.tables import Column
 
 GEOMS, DISTANCE, POS, FRAME = slice(2), 2, slice(3, 6), slice(6, 15)
 WEIGHTS, ERRORS = slice(15, 20), slice(20, 30)
@@ -28,7 +30,7 @@ COLUMNS = 30
 def probe(model, states, solve=True):
     """Arrays by name, environment first. Of `contacts`, the rows with a negative distance count."""
     program, count, width = backend.checked_program(model, Motors()), len(states.qpos), vector_width()
-    capacity = sum(collision.most_contacts(model, pair, program.field) for pair in program.pairs)
+    capacity = sum(colliders.most_contacts(model, pair, program.field) for pair in program.pairs)
     nv, most_rows = model.nv, model.njnt + 2 * model.ntendon + model.neq
     shapes = program.shapes | {"contacts": (capacity, COLUMNS), "M": (nv * (nv + 1) // 2,)}
     shapes |= {"rows": (most_rows, 2), "friction": (nv, 3)}

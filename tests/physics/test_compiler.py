@@ -13,8 +13,8 @@ import torch
 from footwork import physics
 from footwork.errors import UserError
 from footwork.physics.lanes import code_cache, compiler
-from footwork.physics.lanes.memory import Storage
-from footwork.physics.lanes.tracer import sincos
+from footwork.physics.lanes.tracing.memory import Storage
+from footwork.physics.lanes.tracing.tracer import sincos
 from tests.physics.models import hopper, hopper_states, run, stepped, worst
 
 FALLING = """

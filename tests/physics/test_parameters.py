@@ -61,6 +61,10 @@ def assert_follows(sim, changed, states):
 
 @pytest.mark.parametrize("parameter", EDITS)
 def test_equals_a_compiled_model(create, parameter):
+    if parameter == Parameter.GEOM_SIZE and create.args == ("isaaclab",):
+        with pytest.raises(UserError, match="cannot vary on isaaclab"):
+            create(hopper(), 1).set_parameter(parameter, hopper().geom_size * [[1], [2], [2], [2]])
+        return
     xml = HOPPER
     for old, new in EDITS[parameter].items():
         assert old in xml

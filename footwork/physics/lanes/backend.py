@@ -11,10 +11,11 @@ from torch import Tensor
 
 from footwork.physics import fields
 from footwork.physics.ground import HeightField
-from footwork.physics.lanes import collision, height_field, support
+from footwork.physics.lanes import support
+from footwork.physics.lanes.collision import colliders, height_field
 from footwork.physics.lanes.compiler import Body, Kernel, vector_width
 from footwork.physics.lanes.kernels import POINTS, Program
-from footwork.physics.lanes.memory import Storage
+from footwork.physics.lanes.tracing.memory import Storage
 from footwork.physics.motors import Motors
 from footwork.physics.simulator import Simulator, UnsupportedModel
 
@@ -85,7 +86,7 @@ def checked_program(model: mujoco.MjModel, motors: Motors) -> Program:
     if features := support.unsupported_features(model, program.pairs):
         raise UnsupportedModel("lanes", features)
     if (
-        sum(collision.most_contacts(model, pair, program.field) for pair in program.pairs)
+        sum(colliders.most_contacts(model, pair, program.field) for pair in program.pairs)
         > support.MAX_CONTACTS
     ):
         raise UnsupportedModel("lanes", [f"more than {support.MAX_CONTACTS} possible contacts"])

@@ -15,10 +15,10 @@ from llvmlite import ir
 from footwork.errors import UserError
 from footwork.physics.fields import Shapes
 from footwork.physics.lanes import code_cache
-from footwork.physics.lanes.control import each
-from footwork.physics.lanes.indices import Index, Int
-from footwork.physics.lanes.memory import Block, Storage
-from footwork.physics.lanes.tracer import F32, I64, Trace, current
+from footwork.physics.lanes.tracing.control import each
+from footwork.physics.lanes.tracing.indices import Index, Int
+from footwork.physics.lanes.tracing.memory import Block, Storage
+from footwork.physics.lanes.tracing.tracer import F32, I64, Trace, current
 
 Body = Callable[[Block, Index, ir.Value], None]
 """Traces the work on one block, given a count and a pointer to floats that all lanes share."""

@@ -6,19 +6,19 @@ Damping D is implicit: the acceleration a becomes a - (M + hD)^-1 hD a.
 import mujoco
 import numpy as np
 
-from footwork.physics.lanes import algebra as la
-from footwork.physics.lanes import coordinates
-from footwork.physics.lanes.algebra import AXES, Matrix, Vector
-from footwork.physics.lanes.articulated import Articulated
-from footwork.physics.lanes.control import Cell, each, when_any
-from footwork.physics.lanes.coupled import CoupledSystem
-from footwork.physics.lanes.dynamics import Inertia, momentum
-from footwork.physics.lanes.indices import Index
-from footwork.physics.lanes.listing import rolled
+from footwork.physics.lanes.bodies import coordinates
+from footwork.physics.lanes.bodies.articulated import Articulated
+from footwork.physics.lanes.bodies.dynamics import Inertia, momentum
+from footwork.physics.lanes.bodies.tree import BALL, FREE, chain
+from footwork.physics.lanes.constraints.coupled import CoupledSystem
 from footwork.physics.lanes.parameters import Parameters, enabled
-from footwork.physics.lanes.tables import Column, Table
-from footwork.physics.lanes.tracer import Scalar, sincos
-from footwork.physics.lanes.tree import BALL, FREE, chain
+from footwork.physics.lanes.tracing import algebra as la
+from footwork.physics.lanes.tracing.algebra import AXES, Matrix, Vector
+from footwork.physics.lanes.tracing.control import Cell, each, when_any
+from footwork.physics.lanes.tracing.indices import Index
+from footwork.physics.lanes.tracing.listing import rolled
+from footwork.physics.lanes.tracing.tables import Column, Table
+from footwork.physics.lanes.tracing.tracer import Scalar, sincos
 
 # Before 4.0, MuJoCo still damped the pairs of such a tendon's joints that are on one branch.
 BRANCHED_TENDONS_ARE_EXPLICIT = int(mujoco.__version__.split(".")[0]) >= 4

@@ -6,16 +6,16 @@ from llvmlite import ir
 
 from footwork.physics import fields
 from footwork.physics.ground import HeightField
-from footwork.physics.lanes import height_field
-from footwork.physics.lanes.bundles import schedule
-from footwork.physics.lanes.control import each, when
-from footwork.physics.lanes.height_field import Surface
-from footwork.physics.lanes.indices import Index
-from footwork.physics.lanes.memory import Block
-from footwork.physics.lanes.pairs import collision_pairs
+from footwork.physics.lanes.bodies.weights import write_inverse_weights
+from footwork.physics.lanes.collision import height_field
+from footwork.physics.lanes.collision.bundles import schedule
+from footwork.physics.lanes.collision.height_field import Surface
+from footwork.physics.lanes.collision.pairs import collision_pairs
 from footwork.physics.lanes.parameters import BODY_WEIGHT, COORDINATE_WEIGHT
 from footwork.physics.lanes.step import State, Stepper
-from footwork.physics.lanes.weights import write_inverse_weights
+from footwork.physics.lanes.tracing.control import each, when
+from footwork.physics.lanes.tracing.indices import Index
+from footwork.physics.lanes.tracing.memory import Block
 from footwork.physics.motors import Motors
 
 POINTS: fields.Shapes = {"xy_w": (2,), "height": ()}

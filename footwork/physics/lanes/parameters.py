@@ -3,7 +3,7 @@
 import mujoco
 
 from footwork.physics.fields import Parameter
-from footwork.physics.lanes.memory import Block
+from footwork.physics.lanes.tracing.memory import Block
 
 BODY_WEIGHT, COORDINATE_WEIGHT = "body_inverse_weight", "coordinate_inverse_weight"
 

@@ -2,24 +2,24 @@
 
 import mujoco
 
-from footwork.physics.lanes import algebra as la
-from footwork.physics.lanes import coordinates
-from footwork.physics.lanes.actuation import Actuators
-from footwork.physics.lanes.articulated import Articulated
-from footwork.physics.lanes.bundles import Schedule
-from footwork.physics.lanes.collision import Colliders
-from footwork.physics.lanes.contacts import Contacts
-from footwork.physics.lanes.dynamics import Links
-from footwork.physics.lanes.height_field import Surface
+from footwork.physics.lanes.bodies import coordinates
+from footwork.physics.lanes.bodies.actuation import Actuators
+from footwork.physics.lanes.bodies.articulated import Articulated
+from footwork.physics.lanes.bodies.dynamics import Links
+from footwork.physics.lanes.bodies.kinematics import Pose
+from footwork.physics.lanes.bodies.tree import link_of, tree_of
+from footwork.physics.lanes.collision.bundles import Schedule
+from footwork.physics.lanes.collision.colliders import Colliders
+from footwork.physics.lanes.collision.height_field import Surface
+from footwork.physics.lanes.constraints.contacts import Contacts
+from footwork.physics.lanes.constraints.joint_rows import JointRows
+from footwork.physics.lanes.constraints.solver import Solver
 from footwork.physics.lanes.integration import Integrator
-from footwork.physics.lanes.joint_rows import JointRows
-from footwork.physics.lanes.kinematics import Pose
-from footwork.physics.lanes.listing import rolled
-from footwork.physics.lanes.memory import Block
 from footwork.physics.lanes.parameters import Parameters
-from footwork.physics.lanes.solver import Solver
-from footwork.physics.lanes.tables import Column, Table
-from footwork.physics.lanes.tree import link_of, tree_of
+from footwork.physics.lanes.tracing import algebra as la
+from footwork.physics.lanes.tracing.listing import rolled
+from footwork.physics.lanes.tracing.memory import Block
+from footwork.physics.lanes.tracing.tables import Column, Table
 from footwork.physics.motors import Motors
 
 

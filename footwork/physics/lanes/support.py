@@ -6,10 +6,10 @@ import mujoco
 import numpy as np
 
 from footwork.physics.ground import is_level
-from footwork.physics.lanes import collision, height_field, meshes
+from footwork.physics.lanes.bodies.tree import BALL, FREE, HINGE, SLIDE
+from footwork.physics.lanes.collision import height_field, meshes
+from footwork.physics.lanes.collision.pairs import Pair
 from footwork.physics.lanes.integration import is_implicit
-from footwork.physics.lanes.pairs import Pair
-from footwork.physics.lanes.tree import BALL, FREE, HINGE, SLIDE
 
 MAX_DOFS, MAX_BODIES, MAX_COLLIDERS, MAX_PAIRS, MAX_CONTACTS = 100, 200, 500, 1000, 1000
 """The stack that a thread needs grows with these, to about 5 MB."""
@@ -166,7 +166,7 @@ def _contacts(model: mujoco.MjModel, pairs: list[Pair]) -> Iterator[str]:
     if len(grounds) > 1 or not all(is_level(model, geom) for geom in grounds):
         yield "height fields other than one, unrotated, in the world body"
     for pair in pairs:
-        if pair.kinds not in collision.KINDS:
+        if pair.kinds not in colliders.KINDS:
             yield f"{pair.kinds[0]}-{pair.kinds[1]} collisions"
         if pair.margin and pair.kinds in height_field.KINDS:
             yield "contact margins on a height field"

@@ -11,7 +11,7 @@ import torch
 import warp as wp
 from torch import Tensor
 
-from footwork.physics.lanes.softness import MAX_HARDNESS
+from footwork.physics.lanes.constraints.softness import MAX_HARDNESS
 from footwork.physics.simulator import UnsupportedModel
 from footwork.physics.warp import kernels
 

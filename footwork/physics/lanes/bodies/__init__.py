@@ -1,0 +1,1 @@
+"""How jointed bodies move when nothing is in their way."""

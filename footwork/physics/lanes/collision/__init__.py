@@ -1,0 +1,1 @@
+"""Which geoms may meet, and where they do."""

@@ -1,0 +1,99 @@
+"""Which geoms may collide, and with what contact parameters, by MuJoCo's rules."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from footwork.physics.lanes.bodies.tree import moves
+from footwork.physics.lanes.constraints.softness import Softness
+from footwork.physics.lanes.parameters import enabled
+from footwork.physics.lanes.tracing.tracer import Scalar, maximum, minimum, sqrt
+
+
+class Pair(NamedTuple):
+    geoms: tuple[int, int]
+    """The one of the lower type comes first, and contact normals point away from it."""
+    bodies: tuple[int, int]
+    kinds: tuple[str, str]
+    """Such as ("plane", "sphere")."""
+    condim: int
+    margin: float
+    softness: Softness
+    friction: tuple[float, ...]
+    """Two for sliding, one for twisting and two for rolling."""
+    sliding_from: tuple[int, ...] = ()
+    """The geoms whose own sliding friction counts in place of that; none for an explicit pair."""
+
+
+def collision_pairs(model: mujoco.MjModel) -> list[Pair]:
+    if not enabled(model, "CONTACT"):
+        return []
+    pairs = []
+    for i, geoms in enumerate(zip(model.pair_geom1.tolist(), model.pair_geom2.tolist())):
+        softness = Softness.of(model, model.pair_solref[i], model.pair_solimp[i])
+        condim, margin = int(model.pair_dim[i]), float(model.pair_margin[i])
+        pairs.append(Pair(*_ordered(model, geoms), condim, margin, softness, tuple(model.pair_friction[i])))
+    explicit = {frozenset(pair.geoms) for pair in pairs}
+    for geoms in combinations(np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist(), 2):
+        if frozenset(geoms) not in explicit and _may_collide(model, *geoms):
+            pairs.append(_mixed(model, geoms))
+    return [pair for pair in pairs if any(moves(model, body) for body in pair.bodies)]
+
+
+def mixed_friction(model: mujoco.MjModel, a: Scalar, b: Scalar) -> Scalar:
+    """By option/fricmix, which older releases of MuJoCo lack."""
+    rules = maximum, lambda a, b: sqrt(a * b), minimum
+    return rules[getattr(model.opt, "fricmix", 0)](a, b)
+
+
+def _ordered(
+    model: mujoco.MjModel, geoms: tuple[int, int]
+) -> tuple[tuple[int, int], tuple[int, int], tuple[str, str]]:
+    a, b = sorted(geoms, key=lambda geom: model.geom_type[geom])
+    first, second = (mujoco.mjtGeom(model.geom_type[g]).name.removeprefix("mjGEOM_").lower() for g in (a, b))
+    return (a, b), (int(model.geom_bodyid[a]), int(model.geom_bodyid[b])), (first, second)
+
+
+def _may_collide(model: mujoco.MjModel, a: int, b: int) -> bool:
+    kinds, affinities = model.geom_contype, model.geom_conaffinity
+    low, high = sorted(model.geom_bodyid[[a, b]].tolist())
+    if (
+        not (kinds[a] & affinities[b] or kinds[b] & affinities[a])
+        or (low << 16) + high in model.exclude_signature
+    ):
+        return False
+    links = model.body_weldid[[low, high]]
+    jointed = links.all() and (model.body_weldid[model.body_parentid[links]] == links[::-1]).any()
+    return links[0] != links[1] and not (jointed and enabled(model, "FILTERPARENT"))
+
+
+def _mixed(model: mujoco.MjModel, geoms: tuple[int, int]) -> Pair:
+    """A geom of higher priority is mixed with itself."""
+    top = [geom for geom in geoms if model.geom_priority[geom] == model.geom_priority[list(geoms)].max()]
+    top = [top[0], top[-1]]
+    solrefs, solimps = model.geom_solref[top], model.geom_solimp[top]
+    if getattr(model.opt, "solmix", 0) and top[0] != top[1]:
+        softness = Softness.of(model, *_in_series(solrefs, solimps))
+    else:
+        weights = getattr(model, "geom_solmix", np.ones(model.ngeom))[top].clip(1e-30)  # until MuJoCo 4
+        solref = np.average(solrefs, 0, weights) if (solrefs[:, 0] > 0).all() else solrefs.min(0)
+        softness = Softness.of(model, solref, np.average(solimps, 0, weights))
+    slide, twist, roll = (mixed_friction(model, *both) for both in model.geom_friction[top].T.tolist())
+    surface = int(model.geom_condim[top].max()), float(model.geom_margin[list(geoms)].sum()), softness
+    return Pair(*_ordered(model, geoms), *surface, (slide, slide, twist, roll, roll), tuple(top))
+
+
+def _in_series(solrefs: np.ndarray, solimps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def harmonic(a: float, b: float) -> float:
+        return 2 * a * b / (a + b) if a + b else 0.0
+
+    (k1, b1), (k2, b2) = (((x * y) ** -2, 2 / x) if x > 0 else (-x, -y) for x, y in solrefs.tolist())
+    k = harmonic(k1, k2)
+    if k:
+        b = k**0.5 * (k2 * b1 / k1**0.5 + k1 * b2 / k2**0.5) / (k1 + k2)
+    else:
+        b = b2 if k1 else b1 if k2 else harmonic(b1, b2)
+    solref = [2 / b, b / (2 * k**0.5)] if (solrefs[:, 0] > 0).all() else [-k, -b]
+    return np.array(solref), np.array([*map(harmonic, *solimps[:, :2]), *solimps[:, 2:].mean(0)])

@@ -1,0 +1,1 @@
+"""Contacts, limits, equalities and friction, and the solver that balances them."""

@@ -1,0 +1,1 @@
+"""Python over symbolic scalars, recorded as vector code."""

@@ -1,0 +1,152 @@
+"""Variables, loops and branches for traced code. A branch is taken by a whole block or not at all."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from llvmlite import ir
+
+from footwork.physics.lanes.tracing.indices import Index, Int, index
+from footwork.physics.lanes.tracing.tracer import (
+    F32,
+    I64,
+    Lanes,
+    Mask,
+    Scalar,
+    Truth,
+    broadcast,
+    current,
+    emit,
+    raw,
+)
+
+
+def allocate(kind: ir.Type, count: int = 1) -> ir.Value:
+    with emit().goto_entry_block():
+        return emit().alloca(kind, count)
+
+
+class Cell:
+    """A variable that a loop or a branch may change."""
+
+    def __init__(self, x: Scalar) -> None:
+        self._slot = allocate(current.get().vector())
+        self.set(x)
+
+    def get(self) -> Lanes:
+        return Lanes(emit().load(self._slot))
+
+    def set(self, x: Scalar) -> None:
+        emit().store(raw(x), self._slot)
+
+    def add(self, x: Scalar) -> None:
+        self.set(self.get() + x)
+
+
+class Cells:
+    """A vector of them."""
+
+    def __init__(self, values: Iterable[Scalar]) -> None:
+        self._cells = [Cell(x) for x in values]
+
+    def get(self) -> list[Scalar]:
+        return [cell.get() for cell in self._cells]
+
+    def set(self, values: Iterable[Scalar]) -> None:
+        for cell, x in zip(self._cells, values, strict=True):
+            cell.set(x)
+
+    def add(self, values: Iterable[Scalar]) -> None:
+        for cell, x in zip(self._cells, values, strict=True):
+            cell.add(x)
+
+
+class Counter:
+    """An integer variable."""
+
+    def __init__(self, start: Index = 0) -> None:
+        self._slot = allocate(I64)
+        self.set(start)
+
+    def get(self) -> Index:
+        return Int(emit().load(self._slot))
+
+    def set(self, count: Index) -> None:
+        emit().store(index(count), self._slot)
+
+    def take(self, amount: Index = 1) -> Index:
+        """Return the count, and raise it."""
+        count = self.get()
+        self.set(count + amount)
+        return count
+
+
+def any_lane(mask: Truth) -> Index:
+    if not isinstance(mask, Mask):
+        return int(mask)
+    bits = ir.IntType(current.get().width)
+    return Int(emit().zext(emit().icmp_unsigned("!=", emit().bitcast(mask.value, bits), bits(0)), I64))
+
+
+def everywhere(flag: Index) -> Mask:
+    """The same truth value in every lane."""
+    return broadcast(emit().uitofp(_is_set(flag), F32)) > 0
+
+
+def _is_set(flag: Index) -> ir.Value:
+    return (
+        emit().icmp_unsigned("!=", flag.value, I64(0)) if isinstance(flag, Int) else ir.IntType(1)(bool(flag))
+    )
+
+
+@contextmanager
+def when(flag: Index) -> Iterator[None]:
+    """Run the block unless `flag` is zero."""
+    then, after = emit().append_basic_block(), emit().append_basic_block()
+    emit().cbranch(_is_set(flag), then, after)
+    emit().position_at_end(then)
+    yield
+    emit().branch(after)
+    emit().position_at_end(after)
+
+
+def when_any(mask: Truth) -> AbstractContextManager[None]:
+    """Skip work that no lane needs. It must change nothing in lanes that are not set."""
+    return when(any_lane(mask))
+
+
+@contextmanager
+def loop(stop: Index, start: Index = 0) -> Iterator[tuple[Index, Callable[[Truth | Index], None]]]:
+    """Yield the index, and a function that leaves the loop unless its flag, or a lane of its mask, is set."""
+    builder = emit()
+    before = builder.block
+    test, body, after = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    i = builder.phi(I64)
+    i.add_incoming(index(start), before)
+    builder.cbranch(builder.icmp_signed("<", i, index(stop)), body, after)
+    builder.position_at_end(body)
+
+    def go_on_while(wanted: Truth | Index) -> None:
+        rest = builder.append_basic_block()
+        builder.cbranch(_is_set(wanted if isinstance(wanted, Int) else any_lane(wanted)), rest, after)
+        builder.position_at_end(rest)
+
+    yield Int(i), go_on_while
+    i.add_incoming(builder.add(i, I64(1)), builder.block)
+    builder.branch(test)
+    builder.position_at_end(after)
+
+
+def each(stop: Index, start: Index = 0) -> Iterator[Index]:
+    """`for i in each(n)` is a loop in the compiled code, whose body is traced once."""
+    with loop(stop, start) as (i, _):
+        yield i
+
+
+def count_to(stop: Index) -> Iterator[Scalar]:
+    """The same, with 0, 1, ... in every lane."""
+    counter = Cell(0.0)
+    for _ in each(stop):
+        yield counter.get()
+        counter.add(1.0)
