@@ -7,7 +7,7 @@ import numpy as np
 
 from footwork.physics.ground import is_level
 from footwork.physics.lanes.bodies.tree import BALL, FREE, HINGE, SLIDE
-from footwork.physics.lanes.collision import height_field, meshes
+from footwork.physics.lanes.collision import colliders, height_field, meshes
 from footwork.physics.lanes.collision.pairs import Pair
 from footwork.physics.lanes.integration import is_implicit
 
