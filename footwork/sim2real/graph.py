@@ -72,5 +72,7 @@ def to_onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[s
     for output, example in zip(model.graph.output, examples):
         shape = ["batch", *example.shape[1:]]
         output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, shape))
-    onnx.helper.strip_doc_string(model)  # they can hold the paths of source files
+    # They can hold the paths of source files. Up to onnx 1.21, its own helper for this fails on protobuf 7.
+    for node in model.graph.node:
+        node.ClearField("doc_string")
     return model
