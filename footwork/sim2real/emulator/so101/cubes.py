@@ -25,7 +25,7 @@ def furnish(spec: mujoco.MjSpec, scene: str) -> None:
         task.add_objects(spec)
     if scene == "markers":
         for name, sticker in patterns.STICKERS.items():
-            _print(spec.body(name), sticker.marker, spec.geom(name).size[1], sticker.dark_rgb)
+            _print(spec.body(name), sticker.marker, spec.body(name).geoms[0].size[1], sticker.dark_rgb)
 
 
 def _lay_sheet(spec: mujoco.MjSpec) -> None:
