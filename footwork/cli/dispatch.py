@@ -7,6 +7,7 @@ import io
 import logging
 import os
 import sys
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
@@ -61,6 +62,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         ):
             raise
         return _report("error: out of memory; use fewer environments or smaller networks", 2)
+    except ModuleNotFoundError as error:
+        if not _is_ours(error):
+            raise
+        remedy = "a robot's computer has only what `deploy` needs, so for the rest, in the clone, run"
+        return _report(f"error: this needs the package {error.name}; {remedy}: pip install .", 2)
     except KeyboardInterrupt as error:
         return _report(str(error) or "interrupted", 130)
     return status
@@ -90,6 +96,12 @@ def _never_collected() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def _is_ours(error: ModuleNotFoundError) -> bool:
+    """An import that fails in a user's own task keeps its traceback."""
+    *_, (frame, _line) = traceback.walk_tb(error.__traceback__)
+    return frame.f_globals.get("__name__", "").startswith("footwork.")
 
 
 def _report(message: str, status: int) -> int:

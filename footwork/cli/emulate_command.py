@@ -30,7 +30,7 @@ class Emulate(Options):
 
     positional = "robot"
     robot: str
-    """go2, g1 or so101."""
+    """go2, g1 or so101; with --front ros2, any built-in one."""
     front: str | None = None
     """The protocol: unitree, feetech or ros2. By default the robot's own."""
     seconds: PositiveFloat | None = None
@@ -49,6 +49,8 @@ def run(args: list[str]) -> None:
     named = next((word for word in args if word in USUAL_FRONT), None)
     name = value_of("--front", args) or USUAL_FRONT.get(named or "")
     if name is None and not {"-h", "--help"} & set(args):
+        if args and args[0] in robots.ROBOTS:
+            raise UserError(f"the emulator does not speak the {args[0]}'s own protocol; add --front ros2")
         if args and not args[0].startswith("-"):
             raise unknown("robot", args[0], USUAL_FRONT)
         raise UserError(f"`footwork emulate` needs a robot; choose from: {', '.join(USUAL_FRONT)}")

@@ -24,6 +24,8 @@ from footwork.workflows import new_files
 logger = logging.getLogger(__name__)
 
 LEGGED_WINDOW_S, ARM_WINDOW_S = 0.2, 0.6
+ROBOTS = ("go2", "g1", "so101")
+"""Those whose tasks randomize all that is fitted."""
 _MUCH_WORSE = 1.2
 
 
@@ -90,8 +92,8 @@ def identify(
 
 def _robot_of(run: DeployLog, name: Path | str) -> Robot:
     info = run.info
-    if info.robot not in robots.ROBOTS or info.training.imported_robot:
-        known = ", ".join(robots.ROBOTS)
+    if info.robot not in ROBOTS or info.training.imported_robot:
+        known = ", ".join(ROBOTS)
         raise UserError(f"{name} is of the robot {info.robot!r}; identify knows only the built-in {known}")
     robot = robots.load(info.robot)
     same = list(info.joint_names) == robot.joint_names

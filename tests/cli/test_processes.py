@@ -58,3 +58,14 @@ assert footwork.PolicyFile("run/policy.onnx").info.robot == "go2"
 assert not {"torch", "mujoco"} & set(sys.modules)
 assert callable(footwork.physics.create)
 """)
+
+
+def test_a_robots_computer_is_told_what_the_other_commands_lack():
+    python("""
+import contextlib, io, sys
+from footwork.cli import main
+sys.modules["mujoco"] = None
+with contextlib.redirect_stderr(io.StringIO()) as said:
+    assert main("replay run.mcap --save run.rrd".split()) == 2
+assert said.getvalue().startswith("footwork: error: this needs the package mujoco;")
+""")

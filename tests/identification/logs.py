@@ -42,7 +42,8 @@ def build(robot, truth, file=None):
     model.dof_damping *= truth.damping
     model.dof_frictionloss *= truth.joint_friction
     model.dof_armature *= truth.armature
-    model.body(robot.base if robot.feet else "gripper").mass += truth.payload
+    if truth.payload:
+        model.body(robot.base if robot.feet else "gripper").mass += truth.payload
     mujoco.mj_setConst(model, mujoco.MjData(model))
     return model
 

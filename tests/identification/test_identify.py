@@ -102,3 +102,9 @@ def test_mistakes_get_one_line(args, words, arm_log, capsys):
     assert main(["identify", *(str(arm_log) if word == "ARM" else word for word in args.split())]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert words in line
+
+
+def test_a_robot_whose_task_lacks_the_ranges_is_refused(capsys):
+    log = write_log(Path("hand.mcap"), "leap-spin", Truth(), seconds=0.05, excite=0)
+    assert main(["identify", str(log)]) == 2
+    assert "knows only the built-in go2, g1, so101" in capsys.readouterr().err

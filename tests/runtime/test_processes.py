@@ -107,6 +107,7 @@ _EVERY_DRIVER = """
         ("deploy go2-walk --driver unitree --interface lo --domain 999", "--domain cannot be"),
         ("emulate", "needs a robot"),
         ("emulate go3", "unknown robot"),
+        ("emulate leap", "add --front ros2"),
         ("emulate go2 --domain 11 --front can", "unknown front"),
         ("emulate go2 --domain 11 --delay-ms -1", "--delay-ms cannot be"),
         ("emulate go2 --domain 11 --fault fire", "unknown fault"),
