@@ -133,10 +133,8 @@ class MujocoSimulator(Simulator):
             (rows[..., 0] if parameter == Parameter.FRICTION else rows)[:] = self._exact(parameter)
         if Parameter.GEOM_SIZE in self._changed:  # older releases do not derive these
             radius, half_sides = bounds(self.model, torch.from_numpy(self._exact(Parameter.GEOM_SIZE)))
-            self._batch.expand("geom_rbound")[:], self._batch.expand("geom_aabb")[..., 3:] = (
-                radius,
-                half_sides,
-            )
+            self._batch.expand("geom_rbound")[:] = radius.numpy()
+            self._batch.expand("geom_aabb")[..., 3:] = half_sides.numpy()
         if self._changed & MOTOR_PARAMETERS:
             self._write_motors()
         self._changed.clear()

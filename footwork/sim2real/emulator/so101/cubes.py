@@ -24,8 +24,9 @@ def furnish(spec: mujoco.MjSpec, scene: str) -> None:
     else:
         task.add_objects(spec)
     if scene == "markers":
+        bodies = {body.name: body for body in spec.bodies}  # MuJoCo 3.12 finds no new name before it compiles
         for name, sticker in patterns.STICKERS.items():
-            _print(spec.body(name), sticker.marker, spec.body(name).geoms[0].size[1], sticker.dark_rgb)
+            _print(bodies[name], sticker.marker, bodies[name].geoms[0].size[1], sticker.dark_rgb)
 
 
 def _lay_sheet(spec: mujoco.MjSpec) -> None:
