@@ -1,0 +1,28 @@
+"""The command in each shipped policy's metadata still asks for the run that made it."""
+
+import shlex
+
+import pytest
+
+from footwork.cli.finetune_command import Finetune
+from footwork.cli.flags import fields_of, parse
+from footwork.cli.imitate_command import Imitate
+from footwork.cli.run_flags import parse_run
+from footwork.formats import overrides
+from footwork.formats.locating import SHIPPED
+from footwork.workflows.imitating import ImitateSettings
+from footwork.workflows.policy_source import open_file
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED.glob("*.onnx")))
+def test_its_command_gives_its_learner_seed_and_steps(name):
+    training = open_file(name).info.training
+    _, verb, *args = shlex.split(training.command)
+    if verb == "imitate":
+        _, changes = parse(verb, Imitate, args, fields_of(ImitateSettings()))
+        settings = overrides.apply(ImitateSettings(), changes)
+        assert (settings.seed, settings.all_updates) == (training.seed, training.steps)
+    else:
+        _, settings = parse_run(verb, Finetune, args, example=name, residual=verb == "finetune")
+        assert (settings.task, settings.algo, settings.seed) == (name, training.learner, training.seed)
+        assert settings.steps <= training.steps < 1.02 * settings.steps  # rounded up to an iteration
