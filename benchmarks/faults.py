@@ -15,7 +15,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -133,7 +132,7 @@ def environments(folder: Path, count: int) -> None:
         progress=False,
         threads=1,
         envs=count,
-        steps=16 * count,
+        steps=64 * count,
         env={"episode_s": 0.4},
     )
 
@@ -171,20 +170,23 @@ def episodes(folder: Path, count: int, steps: int = 30) -> None:
     list(Imitation(frames, torch.ones(1, 8), settings, seed=0, device=torch.device("cpu")).train())
 
 
-def _measure(work: Callable[[Path], None], folder: Path) -> None:
+SIZES = ((environments, 32, 2048), (log_seconds, 1, 60), (episodes, 2, DEMONSTRATIONS))
+
+
+def _measure(work: Callable[[Path, int], None], folder: Path, size: int) -> None:
     folder.mkdir()
-    work(folder)
+    work(folder, size)
     (folder / "cost").write_text(json.dumps([time.process_time(), megabytes("VmHWM")]))
 
 
 def scaling(folder: Path) -> bool:
     """The ratios leave out what a tiny size costs too, which would flatter them."""
     proportional = True
-    for work, tiny, usual in ((environments, 32, 2048), (log_seconds, 1, 60), (episodes, 2, DEMONSTRATIONS)):
+    for work, tiny, usual in SIZES:
         costs = []
         for size in (tiny, usual, 10 * usual):
             place = folder / f"{work.__name__}-{size}"
-            assert succeeds(_measure, partial(lambda work, size, at: work(at, size), work, size), place)
+            assert succeeds(_measure, work, place, size)
             costs.append(json.loads((place / "cost").read_text()))
         once, tenfold = np.array(costs[1:]) - costs[0]
         print(
