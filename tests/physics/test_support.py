@@ -113,6 +113,12 @@ def test_names_the_feature(feature, parts):
         physics.create("lanes", scene(**parts), 1)
 
 
+def test_a_geom_that_meets_a_height_field_keeps_its_size():
+    sim = physics.create("lanes", scene(FIELD, floor='type="hfield" hfield="h"', geom='pos="0.1 0 0"'), 1)
+    with pytest.raises(physics.UnsupportedModel, match="varied size"):
+        sim.set_parameter(physics.Parameter.GEOM_SIZE, sim.model.geom_size * [[1], [2]])
+
+
 def test_the_scene_is_otherwise_covered():
     visual = '<geom type="ellipsoid" size="1 1 1" contype="0" conaffinity="0" condim="6" margin="1"/>'
     assert len(checked_program(scene(inside=visual), physics.Motors()).pairs) == 1

@@ -32,12 +32,10 @@ class Integrator:
     def __init__(
         self, model: mujoco.MjModel, parameters: Parameters, articulated: Articulated, inertias: Table
     ) -> None:
-        self._model, self._parameters, self._articulated, self._inertias = (
-            model,
-            parameters,
-            articulated,
-            inertias,
-        )
+        self._model = model
+        self._parameters = parameters
+        self._articulated = articulated
+        self._inertias = inertias
         self._diagonal, self._resisted, self._correction = (Column(model.nv) for _ in range(3))
 
     def advance(self, qpos: Column, qvel: Column, qacc: Column, actuator_damping: Column) -> None:
@@ -46,10 +44,8 @@ class Integrator:
         for dof in each(model.nv):
             joint = self._parameters.damping[dof] * (implicit or enabled(model, "EULERDAMP"))
             damping = h * (joint + actuator_damping[dof] * implicit)
-            self._diagonal[dof], self._resisted[dof] = (
-                self._parameters.armature[dof] + damping,
-                damping * qacc[dof],
-            )
+            self._diagonal[dof] = self._parameters.armature[dof] + damping
+            self._resisted[dof] = damping * qacc[dof]
             self._correction[dof] = 0.0
             total.add(abs(damping))
         if implicit and (terms := _damped_tendon_terms(model)):

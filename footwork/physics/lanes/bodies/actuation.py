@@ -34,11 +34,9 @@ class _Actuator(NamedTuple):
 class Actuators:
     def __init__(self, model: mujoco.MjModel, motors: Motors, parameters: Parameters, block: Block) -> None:
         self._model, self._motors, self._parameters = model, motors, parameters
-        self._ctrl, self.past_ctrl, self.torque = (
-            block.column("ctrl"),
-            block.column("past_ctrl"),
-            Column(model.nu),
-        )
+        self._ctrl = block.column("ctrl")
+        self.past_ctrl = block.column("past_ctrl")
+        self.torque = Column(model.nu)
         self.damping = Column(model.nv + model.ntendon)
         """How fast each coordinate's force falls with its speed, for implicit integration."""
 

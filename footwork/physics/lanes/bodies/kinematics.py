@@ -138,10 +138,8 @@ class Pose:
         """Several axes are of one frame, so none of them carries another."""
         for i, axis in enumerate(axes):
             self.axes[dof + i] = axis
-        added, link = (
-            la.apply(la.transpose(axes), [qvel[dof + i] for i in range(len(axes))]),
-            dof + len(axes) - 1,
-        )
+        added = la.apply(la.transpose(axes), [qvel[dof + i] for i in range(len(axes))])
+        link = dof + len(axes) - 1
         self.drifts[link] = la.add(drift, la.cross_motion(velocity, added))
         self.velocities[link] = la.add(velocity, added)
 
@@ -150,11 +148,9 @@ def _moves(model: mujoco.MjModel, body: int) -> list[_Move]:
     joints = model.body_jntadr[body] + np.arange(model.body_jntnum[body])
     if not moves(model, body) or FREE in model.jnt_type[joints]:
         return []
-    parent, pos, quat = (
-        int(model.body_parentid[body]),
-        model.body_pos[body].tolist(),
-        model.body_quat[body].tolist(),
-    )
+    parent = int(model.body_parentid[body])
+    pos = model.body_pos[body].tolist()
+    quat = model.body_quat[body].tolist()
     sliding_root, link, tree = not moves(model, parent), link_of(model, parent), tree_of(model, body)
     if sliding_root:
         parent, pos, quat = 0, ZERO, fixed_place(model, body)[1]

@@ -153,12 +153,10 @@ def _crossed_edges(
     b_middle = b_in_a.point(
         [-sign(n) * s * (1 - own) for n, s, own in zip(b_in_a.local_direction(normal), b_size, on_b)]
     )
-    gap, cosine, a_half, b_half = (
-        la.sub(b_middle, a_middle),
-        la.dot(on_a, along_b),
-        la.dot(on_a, a_size),
-        la.dot(on_b, b_size),
-    )
+    gap = la.sub(b_middle, a_middle)
+    cosine = la.dot(on_a, along_b)
+    a_half = la.dot(on_a, a_size)
+    b_half = la.dot(on_b, b_size)
     square = la.cross(on_a, along_b)
     s = clip(la.dot(la.cross(gap, along_b), square) / maximum(la.dot(square, square), 1e-12), -a_half, a_half)
     t = clip(cosine * s - la.dot(along_b, gap), -b_half, b_half)
@@ -202,10 +200,8 @@ def _clip_faces(
         enters, leaves = 0.0, 1.0
         for x, step, half in zip(start, edge, halves):
             per_step, ahead = 1 / maximum(abs(step), 1e-20), -x * sign(step)
-            enters, leaves = (
-                maximum((ahead - half) * per_step, enters),
-                minimum((ahead + half) * per_step, leaves),
-            )
+            enters = maximum((ahead - half) * per_step, enters)
+            leaves = minimum((ahead + half) * per_step, leaves)
         offer(la.add(start, la.scale(edge, enters)), enters < leaves)
         offer(la.add(start, la.scale(edge, leaves)), (enters < leaves) & (leaves < 1))
     per_area = 1 / (u[0] * v[1] - u[1] * v[0])

@@ -92,11 +92,9 @@ class Colliders:
         self._field = surface.field if surface else None
         geoms = sorted({geom for entry in schedule.entries for geom in entry.pair.geoms})
         self._mounts = {geom: _mount(model, geom, slot) for slot, geom in enumerate(geoms)}
-        self._centers, self._sizes, self._radii = (
-            Table(len(geoms), 3),
-            Table(len(geoms), 3),
-            Column(len(geoms)),
-        )
+        self._centers = Table(len(geoms), 3)
+        self._sizes = Table(len(geoms), 3)
+        self._radii = Column(len(geoms))
         self.touches = Touches(
             sum(most_contacts(model, entry.pair, self._field) for entry in schedule.entries)
         )
@@ -144,10 +142,8 @@ class Colliders:
         geoms = (self._schedule.entries[i].pair.geoms[1] for i in entries)
         samplings = [height_field.sampling(self._surface.field, self._model, geom) for geom in geoms]
         for meeting, sampling in rolled(list(zip(map(self._meeting, entries), samplings))):
-            geom, origin_w = (
-                self._geom(meeting.second, meeting.home_tree),
-                self._pose.origins_w[meeting.home_tree],
-            )
+            geom = self._geom(meeting.second, meeting.home_tree)
+            origin_w = self._pose.origins_w[meeting.home_tree]
             self._surface.collide(
                 origin_w, geom.frame, sampling, self.touches.open(meeting.entry, 0.0, meeting.most)
             )

@@ -51,13 +51,11 @@ class Report:
     with, so the block needs only as many as its busiest lane."""
 
     def __init__(self, touches: Touches, values: Table, entry: Index, margin: Scalar, most: Scalar) -> None:
-        self._touches, self._values, self._entry, self.margin, self.most = (
-            touches,
-            values,
-            entry,
-            margin,
-            most,
-        )
+        self._touches = touches
+        self._values = values
+        self._entry = entry
+        self.margin = margin
+        self.most = most
         self._first, self._opened, self._filled = touches.count.get(), Cell(0.0), Cell(0.0)
 
     def __call__(self, touch: Touch) -> None:

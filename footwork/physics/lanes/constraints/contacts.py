@@ -39,8 +39,10 @@ class _Surface(NamedTuple):
     """-1 if normals point away from the home link."""
     softness: Softness
     used: Vector
+    """1 for each axis of friction that its condim has."""
     friction: Vector
     from_geoms: float
+    """1 if the sliding friction is each environment's own, mixed from that of `geoms`."""
     geoms: tuple[int, ...]
 
     @staticmethod
@@ -94,9 +96,7 @@ class Contacts:
         mixed = mixed_friction(
             self._model, *(block.read(Parameter.FRICTION, geom)[0] for geom in surface.geoms)
         )
-        friction = [where(surface.from_geoms > 0, mixed, x) for x in surface.friction[:2]] + surface.friction[
-            2:
-        ]
+        friction = la.choose(surface.from_geoms > 0, [mixed] * 2, surface.friction[:2]) + surface.friction[2:]
         friction = [maximum(x, mujoco.mjMINMU) * used for x, used in zip(friction, surface.used)]
         frame = touch.frame()
         axes = [la.scale(axis, surface.way * x) for axis, x in zip(frame + frame, [1.0, *friction])]
@@ -186,11 +186,8 @@ class Contacts:
         total = Cells([0.0, 0.0])
         for slot in each(self._touches.count.get()):
             rates = self._rates[slot]
-            total.add(
-                self._cone.derivatives(
-                    la.add(self.errors[slot], la.scale(rates, step)), rates, self.weights[slot]
-                )
-            )
+            errors = la.add(self.errors[slot], la.scale(rates, step))
+            total.add(self._cone.derivatives(errors, rates, self.weights[slot]))
         return total.get()
 
     def add_body_forces(self, forces: Table) -> None:
@@ -220,11 +217,8 @@ class Contacts:
 
     def _each_run(self) -> Iterator[tuple[Index, Bundle, Iterator[Index]]]:
         for run in each(self._runs.get()):
-            yield (
-                run,
-                self._bundles[self._run_bundles[run]],
-                each(self._run_starts[run + 1], self._run_starts[run]),
-            )
+            slots = each(self._run_starts[run + 1], self._run_starts[run])
+            yield run, self._bundles[self._run_bundles[run]], slots
 
 
 def _linear_trace(packed: Vector) -> Scalar:

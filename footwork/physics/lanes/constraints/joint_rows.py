@@ -39,10 +39,8 @@ class _Equality(NamedTuple):
 
 class JointRows:
     def __init__(self, model: mujoco.MjModel, parameters: Parameters) -> None:
-        self._weights, self._terms = (
-            parameters.coordinate_weight,
-            Listing(coordinates.terms(model)),
-        )
+        self._weights = parameters.coordinate_weight
+        self._terms = Listing(coordinates.terms(model))
         self._limits, self._ball_limits = _limits(model)
         self._equalities, self._tendon_frictions = _equalities(model), _tendon_frictions(model)
         owners = [[limit.of] for limit in self._limits] + [[row[0]] for row in self._tendon_frictions]

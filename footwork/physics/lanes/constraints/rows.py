@@ -40,11 +40,9 @@ class Rows:
     def add(self, error: Scalar, stiffness: Scalar, low: Scalar, high: Scalar) -> None:
         """A row of the terms that were added since the last, with its error when nothing accelerates."""
         row = self.count.take()
-        self.errors[row], self.laws[row], self._starts[row + 1] = (
-            error,
-            [stiffness, low, high],
-            self._terms.get(),
-        )
+        self.errors[row] = error
+        self.laws[row] = [stiffness, low, high]
+        self._starts[row + 1] = self._terms.get()
 
     def push(self, force: Column, diagonal: Column) -> Truth:
         """Add the rows' forces and the diagonal of their stiffness. Returns the lanes that have more."""

@@ -94,10 +94,8 @@ class Solver:
             dof = node.dof
             if node.is_link:
                 wrench = self._wrenches.plus(dof, wrench)
-            others, (error, stiffness, loss) = (
-                self._residual[dof] + la.dot(node.axis, wrench),
-                self._friction[dof],
-            )
+            others = self._residual[dof] + la.dot(node.axis, wrench)
+            (error, stiffness, loss) = self._friction[dof]
             holding = stiffness * (error + self.qacc[dof])
             # Friction holds in so narrow a band that Newton's steps jump over it. Other forces tell better.
             expected = where(guessing, others + FRICTION_GIVE * (holding - others), holding)
