@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import mujoco
@@ -14,6 +16,7 @@ from footwork import physics
 from footwork.errors import UserError
 from footwork.physics.lanes import code_cache, compiler
 from footwork.physics.lanes.tracing.memory import Storage
+from footwork.physics.lanes.tracing.tables import Column
 from footwork.physics.lanes.tracing.tracer import sincos
 from tests.physics.models import hopper, hopper_states, run, stepped, worst
 
@@ -70,6 +73,20 @@ def test_sine_and_cosine_of_any_angle():
     compiler.Kernel(body, shapes, 8, "sincos").run(storage, np.arange(512))
     exact = torch.stack([angles.double().sin(), angles.double().cos()], 1)
     np.testing.assert_allclose(storage.arrays["sincos"], exact, atol=1e-6)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_tables_may_be_larger_than_the_stack_of_a_thread(threads):
+    def body(block, count, _):
+        table = Column(600_000)  # 19 MB
+        table.clear()
+        table[count] = 1.0
+        block["x"] = [table[count * 2 - 7]]
+
+    storage, kernel = Storage({"x": ()}, 128), compiler.Kernel(body, {"x": ()}, 8, "a large table")
+    with ThreadPoolExecutor(1) as caller:
+        caller.submit(kernel.run, storage, np.arange(16), 7, threads=threads).result()
+    assert (storage.arrays["x"] == 1).all() and threading.stack_size() == 0
 
 
 def test_another_process_reuses_the_cache(folder):

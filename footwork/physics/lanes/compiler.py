@@ -4,8 +4,8 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, partial
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -26,10 +26,12 @@ Body = Callable[[Block, Index, ir.Value], None]
 WIDTH_VARIABLE = "FOOTWORK_LANES"
 CLAIM = 32
 """Environments that a thread takes at a time: whole cache lines, yet few enough to even out the load."""
+SPARE_STACK_BYTES = 2**20
+"""What any thread can be trusted to have. With `ulimit -s unlimited`, a new one gets only twice this."""
 
 _POINTER, _INTEGER = ctypes.c_void_p, ctypes.c_int64
 _SIGNATURE = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _INTEGER, _POINTER, _INTEGER, _INTEGER, _POINTER)
-_llvm_lock = threading.Lock()
+_llvm_lock, _stack_size_lock = threading.Lock(), threading.Lock()
 
 
 @cache
@@ -84,6 +86,9 @@ def _trace(body: Body, shapes: Shapes, width: int) -> str:
     builder.cbranch(more, start, done)
     builder.position_at_end(done)
     builder.ret_void()
+    tables = [x for x in function.entry_basic_block.instructions if isinstance(x, ir.AllocaInstr)]
+    scratch = ir.GlobalVariable(module, I64, "scratch_bytes")
+    scratch.initializer = I64(4 * width * sum(int(table.operands[0].constant) for table in tables))
     return str(module)
 
 
@@ -108,26 +113,44 @@ class Kernel:
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
             self._function = _SIGNATURE(self._engine.get_function_address("kernel"))
-        self.width = width
+            scratch = _INTEGER.from_address(self._engine.get_global_value_address("scratch_bytes"))
+        self.width, self._scratch_bytes = width, scratch.value
 
     def run(
         self, storage: Storage, blocks: np.ndarray, count: int = 0, shared: int = 0, threads: int = 1
     ) -> None:
         """On the given blocks (int64), with `shared` an address. Calls into the kernel release the GIL."""
         claimed, matrix = ctypes.c_int64(0), storage.matrix
-        work = ctypes.addressof(claimed), blocks.ctypes.data, len(blocks)
-        arguments = (*work, matrix.data_ptr(), matrix.stride(0), count, shared)
-        helpers = min(threads, len(blocks) * self.width // CLAIM) - 1
-        futures = [_pool(os.getpid(), threads).submit(self._function, *arguments) for _ in range(helpers)]
+        queue = ctypes.addressof(claimed), blocks.ctypes.data, len(blocks)
+        arguments = (*queue, matrix.data_ptr(), matrix.stride(0), count, shared)
+        work, busy = partial(self._function, *arguments), min(threads, len(blocks) * self.width // CLAIM)
+        own_share: Callable[[], None]
+        if self._scratch_bytes > SPARE_STACK_BYTES:
+            futures = _on_large_stacks(work, max(busy, 1), threads, self._scratch_bytes)
+            own_share = futures[0].result
+        else:
+            futures = [_pool(os.getpid(), threads - 1).submit(work) for _ in range(busy - 1)]
+            own_share = work
         try:
-            self._function(*arguments)
+            own_share()
         finally:
             for future in futures:
                 if not future.cancel():
                     future.result()
 
 
+def _on_large_stacks(work: Callable[[], None], count: int, threads: int, scratch_bytes: int) -> list[Future]:
+    """A kernel's tables are on the stack, and to outgrow that would crash the process."""
+    stack_bytes = 2 ** (scratch_bytes + SPARE_STACK_BYTES).bit_length()
+    with _stack_size_lock:  # the size is a setting of the process, which a thread takes as it starts
+        usual = threading.stack_size(stack_bytes)
+        try:
+            return [_pool(os.getpid(), threads, stack_bytes).submit(work) for _ in range(count)]
+        finally:
+            threading.stack_size(usual)
+
+
 @cache
-def _pool(pid: int, threads: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(threads - 1, "lanes")
+def _pool(pid: int, threads: int, stack_bytes: int = 0) -> ThreadPoolExecutor:
+    """One for each size of stack, and for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(threads, "lanes")

@@ -12,7 +12,7 @@ from footwork.physics.lanes.collision.pairs import Pair
 from footwork.physics.lanes.integration import is_implicit
 
 MAX_DOFS, MAX_BODIES, MAX_COLLIDERS, MAX_PAIRS, MAX_CONTACTS = 100, 200, 500, 1000, 1000
-"""The stack that a thread needs grows with these, to about 5 MB."""
+"""The scratch memory of each thread grows with these, to several MB."""
 MAX_HULL_VERTICES = 100_000
 """Of all colliding meshes together. Each costs about 200 bytes of code, and time while its mesh is low."""
 
