@@ -98,6 +98,8 @@ def _damped_tendon_terms(model: mujoco.MjModel) -> list[tuple[int, float, int, i
         pairs = [(a, b, shares) for a, b, shares in pairs if min(a, b) in chain(model, max(a, b))]
         if len(pairs) < len(own) ** 2 and BRANCHED_TENDONS_ARE_EXPLICIT:
             continue
+        # For a body that it compiled as simple, MuJoCo's matrix has only a diagonal.
+        pairs = [(a, b, shares) for a, b, shares in pairs if a == b or not model.dof_simplenum[max(a, b)]]
         found += [(tendon.index, float(model.tendon_damping[i]), *pair) for pair in pairs]
     return found
 

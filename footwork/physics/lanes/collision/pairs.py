@@ -6,7 +6,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from footwork.physics.lanes.bodies.tree import moves
+from footwork.physics.lanes.bodies.tree import link_of
 from footwork.physics.lanes.constraints.softness import Softness
 from footwork.physics.lanes.parameters import enabled
 from footwork.physics.lanes.tracing.tracer import Scalar, maximum, minimum, sqrt
@@ -39,7 +39,8 @@ def collision_pairs(model: mujoco.MjModel) -> list[Pair]:
     for geoms in combinations(np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist(), 2):
         if frozenset(geoms) not in explicit and _may_collide(model, *geoms):
             pairs.append(_mixed(model, geoms))
-    return [pair for pair in pairs if any(moves(model, body) for body in pair.bodies)]
+    # Geoms that cannot move apart, as those of an explicit pair may be, do nothing to the motion.
+    return [pair for pair in pairs if link_of(model, pair.bodies[0]) != link_of(model, pair.bodies[1])]
 
 
 def mixed_friction(model: mujoco.MjModel, a: Scalar, b: Scalar) -> Scalar:
