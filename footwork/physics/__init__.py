@@ -1,8 +1,17 @@
 """Batched simulators behind one interface."""
 
-from footwork.physics.backends import BACKENDS, available_cores, create
+from footwork.physics.backends import BACKENDS, available_cores, create, on_the_cpu
 from footwork.physics.fields import Parameter
 from footwork.physics.motors import Motors
 from footwork.physics.simulator import Simulator, UnsupportedModel
 
-__all__ = ["BACKENDS", "Motors", "Parameter", "Simulator", "UnsupportedModel", "available_cores", "create"]
+__all__ = [
+    "BACKENDS",
+    "Motors",
+    "Parameter",
+    "Simulator",
+    "UnsupportedModel",
+    "available_cores",
+    "create",
+    "on_the_cpu",
+]

@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable
+from typing import TypeVar
 
 import mujoco
 import torch
@@ -25,6 +26,10 @@ BACKENDS = {
     "auto": "warp if there is a CUDA device, else lanes, else mujoco: the first that covers the model",
 }
 MAX_ENVS = 1_000_000
+
+Built = TypeVar("Built")
+_Maker = Callable[[mujoco.MjModel, int, int, Motors], Simulator]
+_CPU_SIMULATORS: dict[str, _Maker] = {"lanes": LaneSimulator, "mujoco": MujocoSimulator}
 
 
 def available_cores() -> int:
@@ -60,13 +65,19 @@ def create(
         else:
             log.info("backend: warp, because there is a CUDA device")
             return simulator
+    simulator = on_the_cpu(lambda name: _CPU_SIMULATORS[name](*arguments))
+    if isinstance(simulator, LaneSimulator):
+        log.info("backend: lanes")
+    return simulator
+
+
+def on_the_cpu(build: Callable[[str], Built]) -> Built:
+    """What `build` makes of the backend "lanes" or, if that does not cover its model, of "mujoco"."""
     try:
-        simulator = LaneSimulator(*arguments)
+        return build("lanes")
     except UnsupportedModel as error:
         log.warning("backend: mujoco, because lanes does not cover: %s", "; ".join(error.features))
-        return MujocoSimulator(*arguments)
-    log.info("backend: lanes")
-    return simulator
+        return build("mujoco")
 
 
 def require_isaaclab() -> None:
@@ -80,7 +91,7 @@ def require_isaaclab() -> None:
         import isaaclab  # noqa: F401
 
 
-def _simulator(backend: str) -> Callable[[mujoco.MjModel, int, int, Motors], Simulator]:
+def _simulator(backend: str) -> _Maker:
     if backend == "warp":
         with optional("warp"):
             from footwork.physics.warp.backend import WarpSimulator
@@ -90,4 +101,4 @@ def _simulator(backend: str) -> Callable[[mujoco.MjModel, int, int, Motors], Sim
         from footwork.physics.isaaclab.backend import IsaacLabSimulator
 
         return IsaacLabSimulator
-    return LaneSimulator if backend == "lanes" else MujocoSimulator
+    return _CPU_SIMULATORS[backend]

@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from footwork.errors import UserError
 from footwork.formats.policy_file import METADATA_KEY, NO_LIMIT, Command, PolicyFile, PolicyInfo, Training
-from footwork.physics import UnsupportedModel
+from footwork.physics import on_the_cpu
 from footwork.policies.actor import Deployable
 from footwork.sim2real.graph import pack, trace
 from footwork.tasks.env import Env
@@ -35,10 +35,11 @@ def export(task: Task, actor: Deployable, training: Training) -> bytes:
     # What only scores a policy has no bearing on the comparison, and would take half of its time.
     unpaid = {"none": Reward(0.0, lambda world: torch.zeros(world.num_envs))}
     bare = dataclasses.replace(task, rewards=unpaid, critic={}, metrics={})
-    try:  # not auto, which could choose a GPU
-        env = Env(bare, ROBOTS, backend="mujoco" if training.backend == "mujoco" else "lanes", threads=1)
-    except UnsupportedModel:
-        env = Env(bare, ROBOTS, backend="mujoco", threads=1)
+
+    def env_on(backend: str) -> Env:
+        return Env(bare, ROBOTS, backend=backend, threads=1)
+
+    env = env_on("mujoco") if training.backend == "mujoco" else on_the_cpu(env_on)
     model = trace(task.controller, copy.deepcopy(actor), env.sensors)
     info = describe(task, training, [node.name for node in model.graph.input])
     contents = with_metadata(model, info)
