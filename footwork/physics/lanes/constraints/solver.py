@@ -28,8 +28,8 @@ GUESSES = 3
 SEARCH_ITERATIONS = 12
 SEARCH_TOLERANCE = 0.2
 """The line search ends when the slope has fallen to this share of what it was."""
-ROUNDING = 2e-7
-"""A gradient this small beside the forces that it is the sum of is float32's noise."""
+ROUNDING = 1e-6
+"""A slope this small beside the forces that it is the sum of is float32's noise."""
 FRICTION_GIVE = 0.1
 """About how much of a joint's acceleration its friction lets through, while it holds."""
 
@@ -66,7 +66,7 @@ class Solver:
             pushes_below = where(first, UNBOUNDED, 0.0)
             coupled = self._rows.push(self._residual, self._diagonal)
             residual, force = self._find_residual(pushes_below, guessing)
-            active = first | ((unfinished.get() > 0) & (residual > tolerance**2 + ROUNDING**2 * force))
+            active = first | ((unfinished.get() > 0) & (residual > tolerance**2))
             go_on_while(active)
             self._find_direction(active, coupled, pushes_below)
             step = Cell(where(active, 1.0, 0.0))
@@ -140,7 +140,7 @@ class Solver:
             forces = self._residual[dof], self.constraint_force[dof], self._force_rate[dof]
             totals.add(la.scale([*forces, self._direction[dof]], self._direction[dof]))
         descent, slope, bend, length_squared = totals.get()
-        flat = SEARCH_TOLERANCE * descent + 5 * ROUNDING * sqrt(force_squared * length_squared)
+        flat = SEARCH_TOLERANCE * descent + ROUNDING * sqrt(force_squared * length_squared)
         step = _line_search(lambda step: self._derivatives_along(step, slope, bend), flat, active)
         return step, step * descent * 0.5
 

@@ -16,7 +16,9 @@ from llvmlite import ir
 F32, I32, I64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 # Fused multiply-adds, but no reordering, and NaNs must keep spreading so that they are found.
 FLAGS = ("contract", "nsz")
-NEGLIGIBLE = 1e-12  # what float64 leaves of an exact zero, as in a quarter turn's cosine
+NEGLIGIBLE = 1e-12
+"""What float64 leaves of an exact zero, as in a quarter turn's cosine. Any smaller factor or addend is taken
+for zero, also one that is meant, such as the square of a tolerance."""
 UNBOUNDED = 1e30
 
 
