@@ -9,6 +9,7 @@ import numpy as np
 
 from footwork.errors import UserError
 from footwork.formats.motion import Motion
+from footwork.formats.motion.header import numbering
 from footwork.robots.posing import posed, qpos_of
 from footwork.robots.robot import Robot
 
@@ -26,7 +27,7 @@ def matched(motion: Motion, robot: Robot) -> Motion:
 def column_names(motion: Motion, robot: Robot) -> list[str]:
     """The robot's name for each column, or the clip's own for a joint that the robot lacks."""
     try:
-        if motion.joint_names is not None:
+        if motion.joint_names is not None and not _merely_counted(motion.joint_names, robot):
             return _by_name(motion.joint_names, robot)
         return _by_place(motion, robot)
     except UserError as error:
@@ -61,6 +62,12 @@ def _in_order(motion: Motion, robot: Robot, names: list[str]) -> np.ndarray:
         if name in names:
             joint_pos[:, joint] = motion.joint_pos[:, names.index(name)]
     return joint_pos
+
+
+def _merely_counted(names: tuple[str, ...], robot: Robot) -> bool:
+    """As q1, q2, ... are, unless the robot's own joints are so named: its order may be another."""
+    numbers = numbering(names)
+    return numbers is not None and numbers == sorted(numbers) and not set(names) <= set(robot.joints)
 
 
 def _by_name(given: tuple[str, ...], robot: Robot) -> list[str]:

@@ -8,6 +8,7 @@ from footwork.errors import UserError
 from footwork.formats.motion import Motion, read_motion
 from footwork.robots import so101
 from footwork.robots.reference import reference
+from footwork.robots.robot import Joint, Robot
 from tests.motions.clips import G1, joint, mjlab, shared, squat, table
 
 CLIP = squat()
@@ -95,3 +96,20 @@ def test_joints_that_do_not_fit_the_robot_are_refused():
     ]:
         with pytest.raises(UserError, match=message):
             reference(clip, robot, 0.02)
+
+
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [("j1,j2,j3", [0.1, 0.3, 0.2]), ("j3,j1,j2", [0.2, 0.1, 0.3]), ("q2,q1,q3", [0.2, 0.1, 0.3])],
+)
+def test_numbered_columns_go_by_name_if_they_are_the_robots_and_else_by_number(tmp_path, header, expected):
+    names = ("j1", "j3", "j2")
+    links = "".join(f'<body><joint name="{x}" range="-90 90"/><geom size="0.1"/></body>' for x in names)
+    motors = "".join(f'<position joint="{x}" forcerange="-1 1"/>' for x in names)
+    (tmp_path / "robot.xml").write_text(
+        f'<mujoco><worldbody><body name="base"><freejoint/><geom size="0.1"/>{links}</body></worldbody>'
+        f"<actuator>{motors}</actuator></mujoco>"
+    )
+    robot = Robot("servos", "", tmp_path / "robot.xml", "base", dict.fromkeys(names, Joint(0.0, 1.0, 1.0)))
+    (tmp_path / "clip.csv").write_text(f"x,y,z,qx,qy,qz,qw,{header}\n" + "0,0,1,0,0,0,1,0.1,0.2,0.3\n" * 2)
+    assert reference(read_motion(tmp_path / "clip.csv"), robot, 0.02).joint_pos[0].tolist() == expected

@@ -1,6 +1,7 @@
 """What the names in a CSV file's header say about its columns."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from footwork.errors import UserError
@@ -39,12 +40,19 @@ def columns(names: list[str] | None, width: int) -> Columns:
     joints = [i for i in rest if i not in quat]
     if not joints:
         raise UserError("the header names no joints; they follow the root's position and quaternion")
-    numbered = [match for i in joints if (match := _NUMBERED.fullmatch(words[i]))]
-    joint_names: tuple[str, ...] | None = tuple(names[i] for i in joints)
-    if len(numbered) == len(joints) and len({match[1] for match in numbered}) == 1:
-        joints, joint_names = [i for _, i in sorted(zip((int(m[2]) for m in numbered), joints))], None
+    if numbers := numbering([names[i] for i in joints]):
+        joints = [i for _, i in sorted(zip(numbers, joints))]
+    unnamed = numbers and words[joints[0]].removeprefix("dof").isdigit()
+    joint_names = None if unnamed else tuple(names[i] for i in joints)
     unit_s = 1e-3 if time is not None and words[time].endswith("ms") else 1.0
     return Columns(pos, quat, joints, joint_names, time, unit_s, counter)
+
+
+def numbering(names: Sequence[str]) -> list[int] | None:
+    """The numbers, if the names differ only by them."""
+    found = [match for name in names if (match := _NUMBERED.fullmatch(_word(name)))]
+    alike = len(found) == len(names) and len({match[1] for match in found}) == 1
+    return [int(match[2]) for match in found] if alike else None
 
 
 def names_the_root(names: list[str]) -> bool:

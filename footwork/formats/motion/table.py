@@ -51,7 +51,7 @@ def read_csv(path: Path, fps: float | None) -> Motion:
 
 def csv_bytes(motion: Motion) -> bytes:
     """With a header and a time column, so that neither the joints' order nor the frame rate is lost."""
-    joints = motion.joint_names or [f"joint_{i}" for i in range(motion.joint_pos.shape[1])]
+    joints = motion.joint_names or [f"dof_{i}" for i in range(motion.joint_pos.shape[1])]
     time_s = np.arange(motion.frames)[:, None] / motion.fps
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
