@@ -58,6 +58,8 @@ class SpinRewards(Settings):
     """For each 25 mm from the object to the average fingertip's middle, beyond the first."""
     crowding: float = -0.2
     """For each pair of links of two fingers that touch, and less as they part."""
+    pose: float = 0.0
+    """For the squared angles from the default pose."""
     pull: float = -0.5
     """For the squared distances from the joints to their targets."""
     action_rate: float = -0.005

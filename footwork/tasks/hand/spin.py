@@ -7,6 +7,7 @@ from torch import Tensor
 
 from footwork.robots import Robot
 from footwork.tasks import observations
+from footwork.tasks.constant import Constant
 from footwork.tasks.controller import Actions, Memory, Observation, Sensors
 from footwork.tasks.hand import held, privileged
 from footwork.tasks.hand.fingers import Fingers
@@ -28,6 +29,7 @@ FREE_M = 0.025
 def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
     weights, sign = settings.rewards, -1.0 if settings.clockwise else 1.0
     model, fingers = held.scene(robot, settings.object), Fingers(robot)
+    default = Constant(robot.default_joint_pos)
 
     def speed(world: World) -> Tensor:
         return sign * held.turning(world).rate_w[:, 2]
@@ -40,6 +42,9 @@ def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
         gaps_m = from_middle_m - held.half_size_m(world)[:, None]
         return (gaps_m / FREE_M - 1).clamp(0, 2).mean(1)
 
+    def from_default(world: World) -> Tensor:
+        return (world.joint_pos - default.like(world.joint_pos)).square().sum(1)
+
     top = settings.top_speed
     rewards = {
         "turn": Reward(weights.turn, lambda world: speed(world).clamp(-2 * top, top)),
@@ -49,6 +54,7 @@ def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
         # Fingers that start clear of the object might otherwise never find it.
         "tips_away": Reward(weights.tips_away, tips_away),
         "crowding": Reward(weights.crowding, fingers.crowding),
+        "pose": Reward(weights.pose, from_default),
         # A target that runs ahead of a blocked finger only heats its motor.
         "pull": Reward(weights.pull, lambda w: (w.memory.target - w.joint_pos).square().sum(1)),
         "action_rate": Reward(weights.action_rate, _action_rate),
@@ -75,7 +81,6 @@ def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
         episode_s=settings.episode_s,
         history=settings.history,
         gait_hz=settings.stroke_hz,
-        backend="mujoco",
     )
 
 

@@ -16,4 +16,4 @@ _PPO = {
     "entropy": 0.006,
 }
 
-RECIPES = {("leap-spin", "ppo"): Recipe(1_000_000, 256, _PPO, checkpoint_steps=250_000)}
+RECIPES = {("leap-spin", "ppo"): Recipe(2_000_000, 256, _PPO, checkpoint_steps=500_000)}
