@@ -97,5 +97,5 @@ def fastest(
         old, new = Rival(model, frame, 1), Rival(edited, frame, 1)
         before, after = np.min([[x.step(substeps)[0] for x in (old, new)] for _ in range(5)], axis=0)
         if after < 0.99 * before and accurate(new):
-            model, kept = edited, [*kept, name]
+            model, kept = edited, [*(x for x in kept if not x.startswith("tolerance")), name]
     return model, kept
