@@ -94,8 +94,10 @@ def fastest(
     model, kept = stripped(model), []
     for name, edit in EDITS.items():
         edit(edited := copy.copy(model))
+        if name.startswith("tolerance") and edited.opt.tolerance <= model.opt.tolerance:
+            continue
         old, new = Rival(model, frame, 1), Rival(edited, frame, 1)
-        before, after = np.min([[x.step(substeps)[0] for x in (old, new)] for _ in range(5)], axis=0)
-        if after < 0.99 * before and accurate(new):
+        shares = [new.step(substeps)[0] / old.step(substeps)[0] for _ in range(15)]
+        if np.median(shares) < 0.99 and accurate(new):
             model, kept = edited, [*(x for x in kept if not x.startswith("tolerance")), name]
     return model, kept
