@@ -189,7 +189,7 @@ def test_messages_keep_a_cameras_password_out_of_the_log():
         (RESIDUAL, {"instruction": "lift"}, None, "give --rig"),
         (RESIDUAL, {}, {}, "needs --instruction"),
         (None, {"instruction": "lift"}, None, "has no base"),
-        (RESIDUAL, {"instruction": "lift"}, {"cameras": {"scene": {"sorce": 0}}}, "cameras.scene.source"),
+        (RESIDUAL, {"instruction": "lift"}, {"cameras": {"scene": {"sorce": 0}}}, "mean .source"),
         (RESIDUAL, {"instruction": "lift"}, {"objects": "file:///poses"}, "objects must be"),
     ],
 )
