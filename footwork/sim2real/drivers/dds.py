@@ -27,6 +27,11 @@ _domains: dict[int, tuple[str, Domain]] = {}
 """Cyclone sets a domain up once in a process, so each is kept, with its interface."""
 
 
+class _LastingDomain(Domain):
+    def __del__(self) -> None:
+        """It ends with the process. Cyclone's own shutdown can wait for ever after a peer was killed."""
+
+
 def loopback() -> str:
     """This computer's name for it."""
     return next(name for _, name in socket.if_nameindex() if name in LOOPBACKS)
@@ -47,7 +52,7 @@ class Participant:
             raise unknown("network interface", interface, interfaces)
         try:
             if domain not in _domains:
-                _domains[domain] = interface, Domain(domain, configuration(interface))
+                _domains[domain] = interface, _LastingDomain(domain, configuration(interface))
             if _domains[domain][0] != interface:
                 raise UserError(f"this process has domain {domain} on {_domains[domain][0]}; use another")
             self._participant = DomainParticipant(domain)
