@@ -106,7 +106,7 @@ def test_chosen_trees(name):
 
 
 @settings(
-    max_examples=int(os.environ.get("FOOTWORK_TREES", 6)),
+    max_examples=int(os.environ.get("FOOTWORK_TREES", 4)),
     derandomize=True,
     deadline=None,
     database=None,

@@ -16,7 +16,7 @@ from tests.tasks.elsewhere import AWAY
 
 @pytest.fixture
 def away(monkeypatch):
-    monkeypatch.setattr(backends, "MujocoSimulator", elsewhere.Simulator)
+    monkeypatch.setitem(backends._CPU_SIMULATORS, "mujoco", elsewhere.Simulator)
     monkeypatch.setattr(torch, "Generator", elsewhere.Generator)
     with elsewhere.Elsewhere():
         yield
