@@ -21,14 +21,15 @@ def readings(sim, envs=slice(None)):
     return torch.cat([getattr(sim, name)[envs].flatten(1) for name in READINGS], 1)
 
 
-def randomize(sim):
+def randomize(sim, bound_for=None):
     """An environment's values do not depend on how many there are."""
     for seed, parameter in enumerate(Parameter):
         nominal = sim.nominal(parameter).numpy()
         noise = np.random.default_rng(seed).random((sim.num_envs, *nominal.shape))
         added = {Parameter.DELAY: 0.012, Parameter.EXTERNAL_WRENCH: 0.2}.get(parameter, 0)
         if parameter == Parameter.GEOM_SIZE:  # not the floor's, and none on Isaac Lab
-            noise = 0.5 + 0.02 * noise * (sim.model.geom_bodyid > 0)[:, None] * (sim.name != "isaaclab")
+            varies = (sim.model.geom_bodyid > 0) & ((bound_for or sim).name != "isaaclab")
+            noise = 0.5 + 0.02 * noise * varies[:, None]
         sim.set_parameter(parameter, nominal * (0.8 + 0.4 * noise) + added * noise)
     return sim
 
@@ -171,7 +172,7 @@ def test_a_restored_snapshot_goes_on_bit_for_bit(create):
 @pytest.mark.parametrize("source", ["lanes", "mujoco"])
 def test_a_snapshot_moves_between_backends(create, source):
     states, second = hopper_states(16), create(hopper(), 16, 1, MOTORS)
-    first = run(randomize(physics.create(source, hopper(), 16, 1, MOTORS)), states, 2)
+    first = run(randomize(physics.create(source, hopper(), 16, 1, MOTORS), second), states, 2)
     second.restore(first.snapshot())
     for sim in (first, second):
         sim.step(-states.ctrl, 4)
