@@ -18,7 +18,7 @@ from footwork.tasks import randomization as terms
 from footwork.tasks.hand import held
 from footwork.tasks.hand.randomizers import ObjectVariation
 from footwork.tasks.task import Task
-from footwork.workflows.evaluation import score
+from footwork.workflows.checking_in_task import episodes_outcome
 
 EPISODES_PER_TRIAL = 5
 
@@ -51,12 +51,7 @@ class InHand:
 
     def __call__(self, conditions: Conditions) -> Outcome:
         pinned = replace(self._task, randomizers=self._randomizers(conditions))
-        rate = score(self._policy, pinned, self._episodes, self._seed, "mujoco").figures["success_rate"].mean
-        failed = round((1 - rate) * self._episodes)
-        error = 100 * failed / self._episodes
-        return Outcome(
-            f"failed {failed} of {self._episodes} episodes" if error > self.error_limit else None, error
-        )
+        return episodes_outcome(self._policy, pinned, self._episodes, self._seed, self.error_limit)
 
     def _randomizers(self, conditions: Conditions) -> dict[str, terms.Randomizer]:
         friction, level = (conditions.friction or self._friction) / self._friction, conditions.noise

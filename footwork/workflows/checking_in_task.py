@@ -15,6 +15,14 @@ from footwork.workflows.evaluation import score
 EPISODES_PER_TRIAL = 10
 
 
+def episodes_outcome(policy: GraphFile, task: Task, episodes: int, seed: int, error_limit: float) -> Outcome:
+    """The error is the percentage of the task's episodes that fail in MuJoCo."""
+    rate = score(policy, task, episodes, seed, "mujoco").figures["success_rate"].mean
+    failed = round((1 - rate) * episodes)
+    error = 100 * failed / episodes
+    return Outcome(f"failed {failed} of {episodes} episodes" if error > error_limit else None, error)
+
+
 class InTask:
     """The task on the mujoco backend, with each of its randomizers gone or pinned to one value."""
 
@@ -34,12 +42,7 @@ class InTask:
 
     def __call__(self, conditions: Conditions) -> Outcome:
         pinned = replace(self._task, randomizers=self._randomizers(conditions))
-        rate = score(self._policy, pinned, self._episodes, self._seed, "mujoco").figures["success_rate"].mean
-        failed = round((1 - rate) * self._episodes)
-        error = 100 * failed / self._episodes
-        return Outcome(
-            f"failed {failed} of {self._episodes} episodes" if error > self.error_limit else None, error
-        )
+        return episodes_outcome(self._policy, pinned, self._episodes, self._seed, self.error_limit)
 
     def _randomizers(self, conditions: Conditions) -> dict[str, terms.Randomizer]:
         friction, level = (conditions.friction or self._friction) / self._friction, conditions.noise
