@@ -39,7 +39,7 @@ def crossing_rate(
         if env.ended:
             ids = env.ended.ids
             crossed += int(
-                (running[ids] & task.time_outs["crossed"](env.world)[ids] & ~env.ended.failed).sum()
+                (running[ids] & task.truncations["crossed"](env.world)[ids] & ~env.ended.failed).sum()
             )
             running[ids] = False
             robots.reset(ids)

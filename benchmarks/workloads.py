@@ -38,7 +38,7 @@ def record(name: str, envs: int, count: int) -> Workload:
     if expert := task.expert:
         env = Env(task, envs, backend="lanes", seed=0)
         frames = _frames(env.sim, lambda: env.drive(expert(env.world)), count)
-        return Workload(task.model, task.substeps, frames)
+        return Workload(task.model, task.decimation, frames)
     robots = SimulatedRobots(PolicyFile(find_policy(name)), task, envs, backend="lanes", seed=0)
 
     def step() -> None:
@@ -46,7 +46,7 @@ def record(name: str, envs: int, count: int) -> Workload:
         if robots.env.ended is not None:
             robots.reset(robots.env.ended.ids)
 
-    return Workload(task.model, task.substeps, _frames(robots.env.sim, step, count))
+    return Workload(task.model, task.decimation, _frames(robots.env.sim, step, count))
 
 
 def _flailing(name: str, envs: int, count: int) -> Workload:

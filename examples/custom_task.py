@@ -49,7 +49,7 @@ def squat(robot: robots.Robot) -> Task:
     return Task(
         name=f"{robot.name}-squat",
         robot=robot,
-        model=scene.compile(),
+        scene=scene.compile(),
         start=standing,
         commands=HeightCommands(),
         actor={
@@ -66,7 +66,7 @@ def squat(robot: robots.Robot) -> Task:
             "feet_down": Reward(1.0, lambda world: world.foot_contact.mean(1)),
             "action_rate": Reward(-0.1, action_rate),
         },
-        endings={"tilted": lambda world: world.gravity_b[:, 2] > -0.7},
+        terminations={"tilted": lambda world: world.gravity_b[:, 2] > -0.7},
         randomizers={
             "payload": randomization.Shift(Parameter.BODY_MASS, (0.0, 2.0), robot.base),
             "delay": randomization.ActionDelay((0.0, 0.02)),

@@ -6,7 +6,7 @@ Each name is imported when first used, since a robot's computer may have neither
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from footwork.tasks.adapters.registration import register_with_gymnasium
+from footwork import compat
 from footwork.version import VERSION as __version__
 
 if TYPE_CHECKING:
@@ -77,7 +77,8 @@ _HOMES = {
 }
 _LAYERS = ("formats", "robots", "physics", "tasks", "policies", "sim2real", "replay", "workflows")
 
-register_with_gymnasium()
+compat.install()
+importlib.import_module("footwork.tasks.adapters.registration").register_with_gymnasium()
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from footwork import compat
 from footwork.errors import UserError, closest
 
 S = TypeVar("S", bound=BaseModel)
@@ -37,7 +38,8 @@ def nearest(key: str, known: Iterable[str]) -> str | None:
 
 def apply(defaults: S, changes: Mapping[str, Any], name: Callable[[str], str] = str) -> S:
     """New settings, checked as a whole. `name` gives a key as the user wrote it, for errors."""
-    values, changes = flatten(defaults), flatten(changes)
+    values = flatten(defaults)
+    changes = {compat.current_key(defaults, key): value for key, value in flatten(changes).items()}
     for key in changes:
         if key not in values:
             raise _unknown(key, list(values), name)

@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from footwork import compat
 from footwork.errors import UserError
 from footwork.formats.clip import CLIP_COMMAND, ROOT, Clip
 from footwork.formats.settings_file import fault_of
@@ -30,6 +31,8 @@ _NOT_PATHS = ("instruction", "env.instruction", "text_encoder", "options", "env.
 _QUAT_LENGTH_TOLERANCE = 0.05
 _DTYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
 
+Axis = Literal["forward", "left", "turn"]
+Start = Literal["default_pose", "anywhere"]
 Info = TypeVar("Info", bound=BaseModel)
 
 
@@ -40,8 +43,14 @@ class _Open(BaseModel):
 
 
 class Command(_Open):
+    """One element of the `command` input, with the range that it was trained on."""
+
     name: str
     range: tuple[float, float]
+    on_timeout: float | None = None
+    """Its value when its source goes quiet or the run stops. Without one, the last value is held."""
+    axis: Axis | None = None
+    """The stick, keys and element of a Twist message that steer it."""
 
 
 class Training(_Open):
@@ -100,11 +109,22 @@ class PolicyInfo(_Open):
     duration: PositiveFloat | None = None
     imu_body: str | None = None
     commands: tuple[Command, ...] = ()
+    balances: bool = False
+    """Whether the robot falls when this policy stops."""
+    starts_from: Start = "default_pose"
+    """With `anywhere`, no ramp to the default pose comes first, and no tilt is a fault."""
+    scenario: str | None = None
+    """The name of the scenario that `footwork check` runs. Without one, it runs the task's own episodes."""
     inputs: dict[str, str] = {}
     clips: tuple[Clip, ...] = ()
     base: BaseInfo | None = None
     language: Language | None = None
     training: Training = Training()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_every_declaration(cls, given: Any) -> Any:
+        return compat.guess_declarations(given) if isinstance(given, Mapping) else given
 
     @model_validator(mode="after")
     def _one_value_for_each_joint(self) -> Self:

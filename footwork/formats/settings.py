@@ -1,9 +1,19 @@
 """The base of every group of settings, and the kinds of range in them."""
 
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeFloat, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    field_validator,
+    model_validator,
+)
+
+from footwork import compat
 
 
 def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -24,6 +34,19 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True, use_attribute_docstrings=True
     )
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        compat.rename_overrides(cls)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Copy the settings, with the unchecked changes in `update`."""
+        return super().model_copy(update=compat.renamed(update or {}, type(self)), deep=deep)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _by_current_names(cls, given: Any) -> Any:
+        return compat.renamed(given, cls) if isinstance(given, Mapping) else given
 
     @field_validator("*", mode="wrap")
     @classmethod

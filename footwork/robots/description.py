@@ -30,7 +30,7 @@ class JointDescription(Settings):
     default_pos: float
     kp: PositiveFloat
     kd: NonNegativeFloat
-    action_range: NonNegativeFloat
+    action_scale: NonNegativeFloat
     velocity_limit: PositiveFloat
 
 
@@ -55,7 +55,7 @@ class Description(Settings):
             lines.append(f"{key} = [\n{rows}]" if key == "sides" and rows else f"{key} = {_toml(value)}")
         lines += [
             "",
-            "# In rad, or in m for a slide. A full action moves a joint's target by action_range from",
+            "# In rad, or in m for a slide. A full action moves a joint's target by action_scale from",
             "# default_pos; at 0 the joint is held there. Torque limits are in robot.xml.",
             "[joints]",
             *(f"{_toml(name)} = {_toml(joint)}" for name, joint in joints.items()),
@@ -142,11 +142,11 @@ def _check(robot: Robot) -> None:
         mine, theirs = robot.joints[name], robot.joints[other]
         if (
             abs(mine.default_pos - sign * theirs.default_pos) > 0.01
-            or mine.action_range != theirs.action_range
+            or mine.action_scale != theirs.action_scale
         ):
             raise UserError(
                 f"{name} is not the mirror image of {other}; give it the default_pos "
-                f"{sign * theirs.default_pos + 0:g} and the same action_range, or leave sides empty"
+                f"{sign * theirs.default_pos + 0:g} and the same action_scale, or leave sides empty"
             )
 
 

@@ -11,9 +11,9 @@ def go2() -> Robot:
     for leg in legs:
         outwards = 1 if leg.endswith("L") else -1
         thigh = 0.8 if leg.startswith("F") else 1.0
-        joints[f"{leg}_hip_joint"] = Joint(0.1 * outwards, velocity_limit=30.1, action_range=0.6)
-        joints[f"{leg}_thigh_joint"] = Joint(thigh, velocity_limit=30.1, action_range=1.1)
-        joints[f"{leg}_calf_joint"] = Joint(-1.5, velocity_limit=15.7, action_range=1.1)
+        joints[f"{leg}_hip_joint"] = Joint(0.1 * outwards, velocity_limit=30.1, action_scale=0.6)
+        joints[f"{leg}_thigh_joint"] = Joint(thigh, velocity_limit=30.1, action_scale=1.1)
+        joints[f"{leg}_calf_joint"] = Joint(-1.5, velocity_limit=15.7, action_scale=1.1)
     return Robot(
         name="go2",
         variant="standard",

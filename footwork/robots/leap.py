@@ -16,6 +16,6 @@ def leap() -> Robot:
         variant="right",
         mjcf=Path(__file__).parents[1] / "assets/robots/leap.xml",
         base="palm",
-        joints={name: Joint(angle, velocity_limit=8.48, action_range=0.6) for name, angle in pose.items()},
+        joints={name: Joint(angle, velocity_limit=8.48, action_scale=0.6) for name, angle in pose.items()},
         servo=Servo(tick_rad=2 * math.pi / 4096, backlash_rad=0.0),
     )

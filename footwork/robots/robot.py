@@ -18,7 +18,7 @@ class Joint:
     default_pos: float
     velocity_limit: float
     """The speed at which the motor has no torque left, in rad/s."""
-    action_range: float
+    action_scale: float
     """How far a full action moves the target, in rad. At 0 the joint holds its default."""
     kp: float | None = None
     kd: float | None = None
@@ -121,8 +121,8 @@ class Robot:
         return np.array([joint.default_pos for joint in self.joints.values()])
 
     @property
-    def action_range(self) -> np.ndarray:
-        return np.array([joint.action_range for joint in self.joints.values()])
+    def action_scale(self) -> np.ndarray:
+        return np.array([joint.action_scale for joint in self.joints.values()])
 
     @property
     def velocity_limit(self) -> np.ndarray:

@@ -21,6 +21,6 @@ def so101() -> Robot:
         variant="follower",
         mjcf=Path(__file__).parents[1] / "assets/robots/so101.xml",
         base="base",
-        joints={name: Joint(angle, velocity_limit=4.4, action_range=0.35) for name, angle in pose.items()},
+        joints={name: Joint(angle, velocity_limit=4.4, action_scale=0.35) for name, angle in pose.items()},
         servo=Servo(tick_rad=2 * math.pi / 4096, backlash_rad=math.radians(0.5)),
     )

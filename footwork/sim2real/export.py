@@ -10,8 +10,9 @@ import torch
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from footwork import compat
 from footwork.errors import UserError
-from footwork.formats.policy_file import METADATA_KEY, NO_LIMIT, Command, PolicyFile, PolicyInfo, Training
+from footwork.formats.policy_file import METADATA_KEY, NO_LIMIT, PolicyFile, PolicyInfo, Training
 from footwork.physics import on_the_cpu
 from footwork.policies.actor import Deployable
 from footwork.sim2real.graph import pack, trace
@@ -59,11 +60,11 @@ def with_metadata(model: onnx.ModelProto, info: BaseModel) -> bytes:
 def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
     robot, limits = task.robot, task.robot.joint_limits
     randomization = {name: _ranges(randomizer) for name, randomizer in task.randomizers.items()}
-    commands = task.command_ranges if "command" in inputs else {}
     described = {name: sensor.description for name, sensor in task.sensors.items()}
-    described |= task.planner.descriptions if task.planner else {}
+    described |= task.base_policy.descriptions if task.base_policy else {}
+    floats = bool(robot.model.body(robot.base).dofnum[0] == 6)
     return PolicyInfo(
-        requires=("base",) if task.planner else (),
+        requires=("base",) if task.base_policy else (),
         robot=robot.name,
         variant=robot.variant,
         task=task.name,
@@ -80,11 +81,25 @@ def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
         duration=round(max(x.steps for x in task.clips) * task.control_dt, 9) if task.clips else None,
         clips=task.clips,
         imu_body=None if robot.imu_body == robot.base else robot.imu_body,
-        commands=tuple(Command(name=name, range=bounds) for name, bounds in commands.items()),
+        commands=_commands(task) if "command" in inputs else (),
+        balances=floats if task.balances is None else task.balances,
+        starts_from=task.starts_from,
+        scenario=task.scenario,
         inputs={name: text for name, text in described.items() if name in inputs},
-        base=task.planner.info if task.planner else None,
+        base=task.base_policy.info if task.base_policy else None,
         training=training.model_copy(update={"version": VERSION, "randomization": randomization}),
     )
+
+
+def _commands(task: Task) -> Any:
+    timeouts, axes = task.command_timeouts, task.command_axes
+    commands = [
+        {"name": name, "range": bounds, "on_timeout": (timeouts or {}).get(name), "axis": axes.get(name)}
+        for name, bounds in task.command_ranges.items()
+    ]
+    if timeouts is None:
+        return compat.guess_declarations({"commands": commands, "clips": task.clips})["commands"]
+    return commands
 
 
 @torch.inference_mode()

@@ -65,14 +65,14 @@ class Observation:
 
 @dataclass(frozen=True)
 class Actions:
-    """An action of 1 moves a joint's target by its `action_range`."""
+    """An action of 1 moves a joint's target by its `action_scale`."""
 
     relative: bool = False
     """Move from the last target, not from the default pose."""
     max_speed: float | None = None
     """A limit on how fast targets change, in rad/s."""
     scale: float = 1.0
-    """A factor on every `action_range`."""
+    """A factor on every `action_scale`."""
     origin: str | None = None
     """An input that stands in for the last target, such as a base policy's action."""
 
@@ -106,10 +106,10 @@ class Controller:
         self._phase_step = gait_hz * control_dt
         self._max_change = None if actions.max_speed is None else actions.max_speed * control_dt
         self._default = Constant(robot.default_joint_pos)
-        action_range = torch.tensor(actions.scale * robot.action_range, dtype=torch.float32)
-        moved = action_range != 0
+        action_scale = torch.tensor(actions.scale * robot.action_scale, dtype=torch.float32)
+        moved = action_scale != 0
         self._moved = Constant(moved, torch.bool)
-        self._spread = Constant(action_range.diag()[moved])  # (actions, joints)
+        self._spread = Constant(action_scale.diag()[moved])  # (actions, joints)
         limits = torch.tensor(robot.joint_limits, dtype=torch.float32)
         unlimited = limits[:, 0] >= limits[:, 1]
         self._low = Constant(limits[:, 0].masked_fill(unlimited, -torch.inf))

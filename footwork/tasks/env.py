@@ -173,7 +173,9 @@ class Env:
         self.sensing.advance()
         for randomizer in task.randomizers.values():
             randomizer.step(world)
-        self.sim.step((self.joint_target - self.sensing.encoder_offset)[:, self._motor_order], task.substeps)
+        self.sim.step(
+            (self.joint_target - self.sensing.encoder_offset)[:, self._motor_order], task.decimation
+        )
         world.refresh()
         world.steps += self.num_envs * self.batches
         world.ticks += 1
@@ -182,9 +184,9 @@ class Env:
         with world.scoring():
             reward = self._reward()
             terminated, truncated = self.sim.diverged.clone(), world.episode_steps >= self._step_limit
-            for ending in task.endings.values():
+            for ending in task.terminations.values():
                 terminated |= ending(world)
-            for time_out in task.time_outs.values():
+            for time_out in task.truncations.values():
                 truncated |= time_out(world)
             metrics = [world.shared(term) for term in task.metrics.values()]
             succeeded = task.success(world) if task.success else None
@@ -226,7 +228,7 @@ class Env:
         self.observations = Observations(actor, torch.cat([actor[:, : self._frame_size], *privileged], 1))
 
     def _read(self, restarted: Tensor | None = None) -> Sensors:
-        sensors, planner = self.sensing.read(restarted), self.task.planner
+        sensors, planner = self.sensing.read(restarted), self.task.base_policy
         return (
             Sensors.from_inputs({**sensors.inputs(), **planner(self.world, sensors)}) if planner else sensors
         )

@@ -11,7 +11,7 @@ ROTATION = Mirror.signs(-1, 1, -1)
 
 
 def moved_joints(robot: Robot) -> list[str]:
-    return [name for name, joint in robot.joints.items() if joint.action_range]
+    return [name for name, joint in robot.joints.items() if joint.action_scale]
 
 
 def joints(robot: Robot, names: Sequence[str]) -> Mirror | None:

@@ -3,24 +3,29 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import mujoco
 from torch import Tensor
 
+from footwork import compat
 from footwork.formats.clip import Clip
-from footwork.formats.policy_file import BaseInfo
+from footwork.formats.policy_file import Axis, BaseInfo, Start
 from footwork.physics import Motors
 from footwork.robots import Robot
 from footwork.tasks import mirrors
 from footwork.tasks.controller import Actions, Clock, Controller, Observation, Sensors
 from footwork.tasks.interface import Mirror, Symmetry
+from footwork.tasks.objects import Objects
 from footwork.tasks.randomization import Ramp, Randomizer
+from footwork.tasks.recipe import Recipes
 from footwork.tasks.sensing import Sensor
 from footwork.tasks.vision.renderer import Mount
 from footwork.tasks.world import World
 
 Term = Callable[[World], Tensor]
+Scene = Callable[[mujoco.MjSpec], None]
+"""Adds everything but the robot, such as the ground and objects, to a model of the robot."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,11 @@ class Reward:
 
 
 class Commands(Protocol):
-    """Fills `world.command`."""
+    """A command generator, which fills `world.command`.
+
+    It may also have `on_timeout`, each command's value when its source goes quiet on the robot, and `axes`,
+    the stick that steers each. Both are mappings by the commands' names.
+    """
 
     @property
     def ranges(self) -> Mapping[str, tuple[float, float]]: ...
@@ -63,7 +72,7 @@ class Instructions:
     """All that it gives with the task's default settings."""
 
 
-class Planner(Protocol):
+class BasePolicy(Protocol):
     """A base policy, which runs beside the policy on the same readings and gives it further inputs."""
 
     @property
@@ -82,17 +91,17 @@ class Task:
 
     name: str
     robot: Robot
-    model: mujoco.MjModel
-    """The robot in its scene. Its actuators are the robot's and no others."""
+    scene: Scene | mujoco.MjModel
+    """What surrounds the robot. A compiled model of both is taken too, but takes no other robot."""
     start: Callable[[World, Tensor], tuple[Tensor, Tensor]]
     """qpos and qvel for the given environments."""
     actor: Mapping[str, Observation]
     rewards: Mapping[str, Reward]
     critic: Mapping[str, Privileged] = field(default_factory=dict)
     """What the critic sees beside the actor's newest frame."""
-    endings: Mapping[str, Term] = field(default_factory=dict)
+    terminations: Mapping[str, Term] = field(default_factory=dict)
     """Failures: true ends the episode for good."""
-    time_outs: Mapping[str, Term] = field(default_factory=dict)
+    truncations: Mapping[str, Term] = field(default_factory=dict)
     """True cuts the episode short through no fault of the policy, as `episode_s` does."""
     commands: Commands | None = None
     sensors: Mapping[str, Sensor] = field(default_factory=dict)
@@ -103,7 +112,8 @@ class Task:
     metrics: Mapping[str, Term] = field(default_factory=dict)
     """Figures to average over each episode, for logs and evaluation."""
     actions: Actions = field(default_factory=Actions)
-    substeps: int = 4
+    decimation: int = 4
+    """Physics steps in one control step."""
     episode_s: float = 20.0
     history: int = 1
     gait_hz: float = 0.0
@@ -116,7 +126,7 @@ class Task:
     instructions: Instructions | None = None
     expert: Term | None = None
     """Joint targets that solve the task, for demonstrations."""
-    planner: Planner | None = None
+    base_policy: BasePolicy | None = None
     backend: str = "lanes"
     """The one that is used unless another is asked for."""
     clock: Clock | None = None
@@ -124,10 +134,37 @@ class Task:
     """Those that `clock` plays, for the policy file."""
     ghost: Term | None = None
     """The qpos that the robot should have, for replays."""
+    recipes: Recipes = field(default_factory=Recipes)
+    """How each learner trains it. A task derived with `dataclasses.replace` inherits them."""
+    scenario: str | None = None
+    """The scenario that `footwork check` runs. Without one, it judges the task's own episodes."""
+    balances: bool | None = None
+    """Whether the robot falls when the policy stops. By default, true if its base floats."""
+    starts_from: Start = "default_pose"
+    """With `anywhere`, the runtime starts the policy as the robot lies, and takes no tilt for a fault."""
+    end_effector: str | None = None
+    """The name of the site that does the work, on an arm."""
+    objects: Objects | None = None
+    """The things that the robot handles."""
+    _compiled: dict[tuple[int, int], Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        for name in ("actor", "rewards", "critic", "terminations", "truncations", "randomizers", "metrics"):
+            object.__setattr__(self, name, compat.Terms(getattr(self, name)))
+
+    @property
+    def model(self) -> mujoco.MjModel:
+        """The robot in its scene, compiled once for a task and those derived from it."""
+        if isinstance(self.scene, mujoco.MjModel):
+            return self.scene
+        if (key := (id(self.robot), id(self.scene))) not in self._compiled:
+            self.scene(spec := self.robot.spec())
+            self._compiled[key] = spec.compile(), self.robot, self.scene  # kept, so their ids stay their own
+        return self._compiled[key][0]
 
     @property
     def control_dt(self) -> float:
-        return round(self.substeps * float(self.model.opt.timestep), 9)
+        return round(self.decimation * float(self.model.opt.timestep), 9)
 
     @property
     def episode_steps(self) -> int:
@@ -136,6 +173,16 @@ class Task:
     @property
     def command_ranges(self) -> Mapping[str, tuple[float, float]]:
         return self.commands.ranges if self.commands else {}
+
+    @property
+    def command_timeouts(self) -> Mapping[str, float] | None:
+        """Each command's value when its source goes quiet, or None if the commands do not declare any."""
+        return getattr(self.commands, "on_timeout", None)
+
+    @property
+    def command_axes(self) -> Mapping[str, Axis]:
+        """The stick that steers each command."""
+        return getattr(self.commands, "axes", {})
 
     @cached_property
     def controller(self) -> Controller:

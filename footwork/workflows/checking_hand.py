@@ -37,7 +37,7 @@ class InHand:
         self._policy, self._episodes, self._seed = policy, trials * EPISODES_PER_TRIAL, seed
         model = _model(policy, task, Path(path or task.robot.mjcf))
         substeps = round(task.control_dt / model.opt.timestep)
-        self._task = replace(task, model=model, substeps=substeps, rewards={"turn": task.rewards["turn"]})
+        self._task = replace(task, model=model, decimation=substeps, rewards={"turn": task.rewards["turn"]})
         self._friction = contact_friction(model)
         self.axes: Mapping[str, Axis] = {
             "friction": Axis("at the fingertips", self._friction, (0.05, 3 * self._friction), 0.01),

@@ -64,7 +64,7 @@ def record(
         sized.geom_size = robots.env.sim.parameter(Parameter.GEOM_SIZE)[0].numpy(force=True)
         for _ in range(steps):
             asked = {"commands": robots.env.sensors.command}
-            if chosen.planner and chosen.instructions:
+            if chosen.base_policy and chosen.instructions:
                 asked["base_action"] = robots.env.sensors.others["base_action"]
                 told += chosen.instructions.now(robots.env.world, _FIRST)
                 for name, image in photograph(robots.env.world, chosen.cameras, sizes, _FIRST).items():

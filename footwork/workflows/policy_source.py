@@ -86,7 +86,7 @@ def task_for(
         task = registry.make(name, settings, robot=_robot_on(policy, name, robot), seed=seed)
     elif changes or robot:
         raise UserError("a task object has no settings to change; leave out `env` and `robot`")
-    return task if task.planner else with_its_base(task, policy, base)
+    return task if task.base_policy else with_its_base(task, policy, base)
 
 
 def _robot_on(policy: GraphFile, task: str, robot: Path | str | None) -> str | None:

@@ -33,7 +33,7 @@ def with_its_base(task: Task, policy: GraphFile, base: Base | Path | str | None)
     if trained is None:
         raise UserError(f"{policy.name} is not a residual, so it has no base; leave out --base")
     settings: dict[str, Any] = {
-        "bound": round(max(trained.bound) / task.robot.action_range.max(), 6),
+        "bound": round(max(trained.bound) / task.robot.action_scale.max(), 6),
         "sees": "features" if "base_features" in policy.inputs else "objects",
         "follow_steps": trained.follow_steps,
     }

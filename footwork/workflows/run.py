@@ -130,7 +130,7 @@ class Run:
     def _begin(self, folder: RunFolder) -> Logs:
         settings, steps = self.settings, self.learner.steps
         folder.begin(settings.model_dump(mode="json"))
-        planner = self.task and self.task.planner
+        planner = self.task and self.task.base_policy
         if isinstance(planner, Following) and isinstance(planner.base, BaseFile):
             write_bytes(folder.base, planner.base.path.read_bytes())  # the pair travels together
         logs = Logs(folder.logs, steps)

@@ -6,8 +6,10 @@ A checkpoint keeps them, so that a robot that was edited since cannot be put und
 import dataclasses
 from typing import Any
 
+from footwork import compat
 from footwork.errors import UserError
 from footwork.formats.checkpoint import Checkpoint
+from footwork.robots import Robot
 from footwork.tasks.task import Task
 
 
@@ -15,7 +17,7 @@ def facts(task: Task | None) -> dict[str, Any]:
     if task is None:  # of another library's environment nothing is known
         return {"base": None}
     robot = task.robot
-    arrays = ("kp", "kd", "default_joint_pos", "action_range", "joint_limits", "effort_limit")
+    arrays = ("kp", "kd", "default_joint_pos", "action_scale", "joint_limits", "effort_limit")
     return {
         "joint_names": robot.joint_names,
         **{name: getattr(robot, name).tolist() for name in arrays},
@@ -25,13 +27,13 @@ def facts(task: Task | None) -> dict[str, Any]:
         "history": task.history,
         "gait_hz": task.gait_hz,
         **{f"actions.{name}": value for name, value in dataclasses.asdict(task.actions).items()},
-        "base": task.planner and task.planner.info.sha256,
+        "base": task.base_policy and task.base_policy.info.sha256,
     }
 
 
 def check_unchanged(task: Task | None, checkpoint: Checkpoint) -> None:
-    now = facts(task)
-    changed = [name for name, value in checkpoint.read("trained_with").items() if now.get(name) != value]
+    now, then = facts(task), compat.renamed(checkpoint.read("trained_with"), Robot)
+    changed = [name for name, value in then.items() if now.get(name) != value]
     if task and changed:
         raise UserError(
             f"{checkpoint.path} was trained with other {', '.join(changed)} than {task.name} has now; "

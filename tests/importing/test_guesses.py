@@ -57,7 +57,7 @@ def test_a_biped_gets_level_soles_under_its_weight_and_lowers_its_arms():
     assert corners.mean(0)[:2] == pytest.approx(data.subtree_com[1, :2], abs=0.003)
     assert data.body("a_hand").xpos[2] < data.body("a_arm").xpos[2] - 0.15
     assert robot.joint_mirror["a0"] == ("b0", -1.0)
-    assert [name for name, x in robot.joints.items() if not x.action_range] == [
+    assert [name for name, x in robot.joints.items() if not x.action_scale] == [
         "a_arm", "a_hand", "b_arm", "b_hand"
     ]  # fmt: skip
     assert report.stands

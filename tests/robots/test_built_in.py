@@ -151,5 +151,5 @@ def test_joint_figures_are_symmetric(robot):
     signs = np.array([sign for _, sign in robot.joint_mirror.values()])
     assert_allclose(signs * robot.default_joint_pos[others], robot.default_joint_pos)
     assert_allclose(np.sort(signs[:, None] * robot.joint_limits[others]), robot.joint_limits)
-    for values in (robot.kp, robot.kd, robot.effort_limit, robot.velocity_limit, robot.action_range):
+    for values in (robot.kp, robot.kd, robot.effort_limit, robot.velocity_limit, robot.action_scale):
         assert_allclose(values[others], values)

@@ -65,7 +65,7 @@ def test_per_joint_arrays_pair_by_name(make, order):
         "joint_limits": [[-1, 1.5], [-2, 2.5], [-3, 3.5]],
         "default_joint_pos": [0.0, -0.2, 0.3],
         "velocity_limit": [11, 22, 33],
-        "action_range": [0.4, 0.5, 0.6],
+        "action_scale": [0.4, 0.5, 0.6],
     }
     for field, values in expected.items():
         assert_allclose(getattr(robot, field), [values[i] for i in order], err_msg=field)

@@ -33,7 +33,7 @@ def test_rewards_are_weighted_per_second_and_floored():
 
 
 def test_a_time_out_gives_the_final_observation_and_a_fall_on_that_step_is_no_time_out():
-    task = crawl(episode_s=8 * DT, endings={"fell": lambda w: only(1, w) & (w.episode_steps == 8)})
+    task = crawl(episode_s=8 * DT, terminations={"fell": lambda w: only(1, w) & (w.episode_steps == 8)})
     env, endless = make_env(task), make_env(crawl())
     for count, action in enumerate(actions(env, 8), 1):
         step, unbroken = env.step(action), endless.step(action)
@@ -49,8 +49,8 @@ def test_episodes_are_summed_up():
     task = crawl(
         rewards={"age": Reward(1.0, lambda world: world.episode_steps)},
         metrics={"age": lambda world: world.episode_steps},
-        endings={"fell": lambda w: only(0, w) & (w.episode_steps == 2)},
-        time_outs={"left": lambda w: only(1, w) & (w.episode_steps == 4)},
+        terminations={"fell": lambda w: only(0, w) & (w.episode_steps == 2)},
+        truncations={"left": lambda w: only(1, w) & (w.episode_steps == 4)},
     )
     env = make_env(task)
     rollout(env, 4)

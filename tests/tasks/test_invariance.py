@@ -104,7 +104,7 @@ def test_a_mirrored_run_has_mirrored_observations_and_the_same_rewards(name, mak
     twin.world.memory.phase[:] = 0.5
     command = torch.tensor([[0.5, 0.3, -0.4], [0, 0, 0], [-0.3, -0.2, 0], [0, 0, 0.7]])
     env.hold_command(command), twin.hold_command(command * torch.tensor([1, -1, -1]))
-    moved = [joint for joint, figures in task.robot.joints.items() if figures.action_range]
+    moved = [joint for joint, figures in task.robot.joints.items() if figures.action_scale]
 
     for action in actions(env, 25):
         mirrored_action = reflection.joints(action, moved)

@@ -112,7 +112,7 @@ def twitchy():
         start=standing,
         history=2,
         episode_s=4 * DT,
-        endings={"twitched": lambda world: world.memory.action[:, 0] > 0.7},
+        terminations={"twitched": lambda world: world.memory.action[:, 0] > 0.7},
         metrics={"height": lambda world: world.base_height},
     )
 

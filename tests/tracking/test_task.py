@@ -81,7 +81,7 @@ def test_errors_are_measured_from_the_clip_as_it_was_aligned():
         env.sim.set_state(qpos, np.zeros(35))
         env.world.refresh()
         return [term(env.world).item() for term in task.metrics.values()] + [
-            task.endings["lost"](env.world).item()
+            task.terminations["lost"](env.world).item()
         ]
 
     assert figures(start + np.r_[0.3, 0.4, [0] * 34]) == pytest.approx([0, 0.5, 0, False], abs=2e-3)

@@ -52,14 +52,14 @@ def test_the_file_scores_as_the_live_policy_does(policy, actor):
 
 
 def test_the_files_targets_reach_the_motors_whatever_the_tasks_actions(policy):
-    timid = reach({name: replace(joint, action_range=1e-3) for name, joint in JOINTS.items()}).robot
+    timid = reach({name: replace(joint, action_scale=1e-3) for name, joint in JOINTS.items()}).robot
     assert evaluate(policy, replace(TASK, robot=timid))["error"] == evaluate(policy)["error"]
 
 
 @pytest.mark.parametrize("at_once", [1024, 4])
 def test_quick_failures_are_counted_once(policy, at_once, monkeypatch):
     monkeypatch.setattr(evaluation, "MOST_AT_ONCE", at_once)
-    task = replace(TASK, endings={"first of four": lambda world: torch.arange(world.num_envs) % 4 == 0})
+    task = replace(TASK, terminations={"first of four": lambda world: torch.arange(world.num_envs) % 4 == 0})
     figures = evaluate(policy, task, episodes=8)
     assert figures["success_rate"] == intervals.rate(6, 8)
     assert figures["episode_seconds"].mean == pytest.approx(0.75 * 0.2 + 0.25 * 0.02)
@@ -70,7 +70,7 @@ def test_quick_failures_are_counted_once(policy, at_once, monkeypatch):
     [
         (reach(), "needs the input goal"),
         (reach({name: Joint(0, 20, 1) for name in reversed(JOINTS)}), "its joints are not those"),
-        (replace(TASK, substeps=2), "runs every 0.02 s"),
+        (replace(TASK, decimation=2), "runs every 0.02 s"),
         (replace(TASK, commands=None), "needs the commands angle"),
         ("go2-walk", "its joints are not those of go2"),
         (None, "not a built-in task"),

@@ -9,11 +9,11 @@ from tests.workflows.runs import files, train_arm
 
 def test_weights_do_not_meet_a_robot_that_was_edited_since(tmp_path):
     run, task = train_arm(tmp_path / "run").folder, reach()
-    joints = {name: replace(j, action_range=2 * j.action_range) for name, j in task.robot.joints.items()}
+    joints = {name: replace(j, action_scale=2 * j.action_scale) for name, j in task.robot.joints.items()}
     edited, before = replace(task, robot=replace(task.robot, joints=joints)), files(run)
-    with pytest.raises(footwork.UserError, match="other action_range"):
+    with pytest.raises(footwork.UserError, match="other action_scale"):
         footwork.export(run, force=True, task=edited)
-    with pytest.raises(footwork.UserError, match="other action_range"):
+    with pytest.raises(footwork.UserError, match="other action_scale"):
         train_arm(run, edited, resume=True, steps=200)
     assert files(run) == before
 

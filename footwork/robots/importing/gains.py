@@ -48,7 +48,7 @@ def propose(
                 kp = min(max(gravity / sag, inertia * _SLOWEST_RAD_S**2), joint.effort / sag)
                 low, high = joint.limits or (-math.pi, math.pi)
                 kd, reach = 1.4 * math.sqrt(kp * inertia), 0.0 if legs else (high - low) / 2
-            figures = {"kp": kp, "kd": kd, "action_range": reach, "velocity_limit": joint.velocity}
+            figures = {"kp": kp, "kd": kd, "action_scale": reach, "velocity_limit": joint.velocity}
             proposed[joint.name] = JointDescription(
                 default_pos=joint_pos[joint.name], **{key: float(f"{x:.3g}") for key, x in figures.items()}
             )

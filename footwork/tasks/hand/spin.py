@@ -19,7 +19,7 @@ from footwork.tasks.world import World
 
 ENOUGH_RAD_S = 0.5
 """An episode succeeds if the object stays in the hand, and turns this fast on average."""
-SUBSTEPS = 10
+DECIMATION = 10
 TARGET_RAD_S = 1.5
 """How fast targets may move: a little faster than the joints can."""
 FREE_M = 0.025
@@ -62,7 +62,7 @@ def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
     return Task(
         name=f"{robot.name}-spin",
         robot=robot,
-        model=model,
+        scene=model,
         start=held.on_the_palm,
         actor={
             "joint_pos": observations.joint_pos(robot),
@@ -72,12 +72,12 @@ def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
         },
         critic=privileged.of_object(settings.object),
         rewards=rewards,
-        endings={"dropped": held.dropped},
+        terminations={"dropped": held.dropped},
         success=fast_enough,
         metrics={"turn_rad_s": speed},
         randomizers=randomizers(settings.randomization) if settings.randomization.enabled else {},
         actions=Actions(max_speed=TARGET_RAD_S),
-        substeps=SUBSTEPS,
+        decimation=DECIMATION,
         episode_s=settings.episode_s,
         history=settings.history,
         gait_hz=settings.stroke_hz,

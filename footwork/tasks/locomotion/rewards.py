@@ -129,8 +129,8 @@ def height_error(height_m: float) -> Term:
 
 def pose_error(robot: Robot) -> Term:
     """Joints with little range to act in, such as hips' sideways ones, are held the closest."""
-    default, action_range = Constant(robot.default_joint_pos), robot.action_range
-    weights = Constant(np.divide(1, action_range**2, out=0 * action_range, where=action_range > 0))
+    default, action_scale = Constant(robot.default_joint_pos), robot.action_scale
+    weights = Constant(np.divide(1, action_scale**2, out=0 * action_scale, where=action_scale > 0))
     return lambda world: (
         (world.joint_pos - default.like(world.joint_pos)).square() @ weights.like(world.joint_pos)
     )

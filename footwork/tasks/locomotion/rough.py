@@ -20,14 +20,14 @@ class RoughSettings(WalkSettings):
 
 def rough(robot: Robot, settings: RoughSettings, seed: int = 0) -> Task:
     flat, terrain = walk(robot, settings), generate(settings.terrain, seed)
-    course, nearby = Course(terrain, flat.endings["fell"]), HeightScan(7, 5, 0.15)
+    course, nearby = Course(terrain, flat.terminations["fell"]), HeightScan(7, 5, 0.15)
     task = replace(
         flat,
         name=f"{robot.name}-rough",
-        model=scene(robot, terrain),
+        scene=scene(robot, terrain),
         start=course.start,
         critic={**flat.critic, "ground": Privileged(nearby.heights, nearby.mirror)},
-        time_outs={"crossed": course.crossed},
+        truncations={"crossed": course.crossed},
         curricula={"terrain_level": course.promote},
     )
     if not settings.terrain.scan:

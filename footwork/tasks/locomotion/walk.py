@@ -51,7 +51,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
     return Task(
         name=f"{robot.name}-walk",
         robot=robot,
-        model=scene(robot),
+        scene=scene(robot),
         start=standing_start,
         actor={
             "joint_pos": observations.joint_pos(robot),
@@ -65,7 +65,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         critic=walking_terms(robot) | ({"recovering": knocked} if gait.recovery_speed else {}),
         rewards={name: reward for name, reward in paid.items() if reward.weight},
         min_reward=0.0,
-        endings={"fell": rewards.fallen(settings.tilt_limit, settings.fall_share * height_m)},
+        terminations={"fell": rewards.fallen(settings.tilt_limit, settings.fall_share * height_m)},
         commands=settings.commands,
         randomizers=walking_randomizers(robot, settings.randomization),
         metrics={"speed_error": rewards.speed_error, "turn_error": rewards.turn_error},

@@ -38,7 +38,7 @@ def pick(robot: Robot, settings: PickSettings, seed: int = 0) -> Task:
     return Task(
         name=f"{robot.name}-pick",
         robot=robot,
-        model=cubes.scene(robot),
+        scene=cubes.scene(robot),
         start=cubes.scattered,
         actor={
             "joint_pos": observations.joint_pos(robot),
@@ -55,7 +55,7 @@ def pick(robot: Robot, settings: PickSettings, seed: int = 0) -> Task:
         expert=lambda world: pick_expert(world, arm),
         randomizers=_randomizers(robot, settings.randomization) if settings.randomization.enabled else {},
         actions=Actions(relative=True, scale=0.5),
-        substeps=table.SUBSTEPS,
+        decimation=table.DECIMATION,
         episode_s=settings.episode_s,
     )
 

@@ -65,7 +65,7 @@ def reach(robot: Robot, settings: ReachSettings, seed: int = 0) -> Task:
     return Task(
         name=f"{robot.name}-reach",
         robot=robot,
-        model=table.on_table(robot).compile(),
+        scene=table.on_table(robot).compile(),
         start=table.near_default,
         actor={
             "joint_pos": observations.joint_pos(robot),
@@ -83,6 +83,6 @@ def reach(robot: Robot, settings: ReachSettings, seed: int = 0) -> Task:
         else {},
         metrics={"distance": miss_m},
         actions=Actions(relative=True, scale=0.4),
-        substeps=table.SUBSTEPS,
+        decimation=table.DECIMATION,
         episode_s=settings.episode_s,
     )

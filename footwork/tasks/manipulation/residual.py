@@ -94,7 +94,7 @@ def with_base(
         name=anonymous(base.name),
         sha256=base.sha256 if isinstance(base, BaseFile) else None,
         follow_steps=settings.follow_steps,
-        bound=(settings.bound * task.robot.action_range).round(9).tolist(),
+        bound=(settings.bound * task.robot.action_scale).round(9).tolist(),
         settings=dict(opened_with),
     )
 
@@ -120,5 +120,5 @@ def with_base(
         },
         critic={**task.critic, "chunk_steps_left": Privileged(steps_left)},
         actions=Actions(relative=True, scale=settings.bound, origin="base_action"),
-        planner=Following(base, task, info, visual),
+        base_policy=Following(base, task, info, visual),
     )

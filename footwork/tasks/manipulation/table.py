@@ -12,7 +12,7 @@ from footwork.tasks.manipulation.arm import GRASP_SITE
 from footwork.tasks.manipulation.settings import ArmRandomization
 from footwork.tasks.world import World
 
-SUBSTEPS = 20
+DECIMATION = 20
 FRICTION = 0.8
 HARD_CONTACT = {"solref": [0.01, 1], "solimp": [0.98, 0.995, 0.001, 0.5, 2]}
 """MuJoCo's contacts give way in proportion to acceleration, so fingers would sink into a light cube."""

@@ -45,7 +45,7 @@ def for_tracking(robot: Robot, settings: TrackSettings) -> Robot:
         settings.torque_share * robot.effort_limit / robot.kp, np.where(spans, 0.75 * spans, 1)
     )
     joints = {
-        name: replace(joint, action_range=float(size) * any(fnmatchcase(name, x) for x in settings.joints))
+        name: replace(joint, action_scale=float(size) * any(fnmatchcase(name, x) for x in settings.joints))
         for (name, joint), size in zip(robot.joints.items(), ranges)
     }
     built_in = robot.mjcf == g1().mjcf

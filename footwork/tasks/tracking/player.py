@@ -85,7 +85,7 @@ def errors(robot: Robot, tables: Tables) -> Observation:
 
     The same for the centre of mass follows from these, but a network is slow to find how.
     """
-    moved, model = np.flatnonzero(robot.action_range), robot.model
+    moved, model = np.flatnonzero(robot.action_scale), robot.model
     chosen, ids = selection(moved), robot.joint_ids[moved]
     quat, joint_pos = Constant(tables.qpos[:, 3:7]), Constant(tables.qpos[:, model.jnt_qposadr[ids]])
     speeds, sway = Constant(tables.qvel[:, [3, 4, 5, *model.jnt_dofadr[ids]]]), Constant(tables.sway)

@@ -26,7 +26,7 @@ FLOOR_REACH_M = 0.18
 
 def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings) -> dict[str, Reward]:
     moved, feet = np.zeros(robot.model.nq - 7), len(robot.feet)
-    moved[robot.model.jnt_qposadr[robot.joint_ids] - 7] = robot.action_range > 0
+    moved[robot.model.jnt_qposadr[robot.joint_ids] - 7] = robot.action_scale > 0
     shares = Constant(moved / moved.sum())
     squares: dict[str, Callable[[Errors], Tensor]] = {
         "bodies": lambda off: off.bodies_m2[:, :-feet].mean(1),
@@ -92,7 +92,7 @@ def lost(robot: Robot, reference: Reference, lost_m: float, tilt_limit: float) -
 
 def fidgeting(robot: Robot, reference: Reference) -> Term:
     """The action rate again, while the clip holds the corrected joints still. Motors that hunt get hot."""
-    dofs = robot.model.jnt_dofadr[robot.joint_ids[robot.action_range > 0]]
+    dofs = robot.model.jnt_dofadr[robot.joint_ids[robot.action_scale > 0]]
     still = Constant(np.exp(-np.square(reference.player.tables.qvel[:, dofs] / STILL_SPEED).mean(1)))
     return lambda world: walking.action_rate(world) * look_up(still, world.memory.phase)
 

@@ -88,7 +88,7 @@ def _tabulate(robot: Robot, clip_qpos: np.ndarray, bodies: Sequence[str], dt: fl
 
     yaw = np.array([heading_of(pose) for pose in qpos])
     to_h = np.stack([np.cos(yaw), np.sin(yaw), -np.sin(yaw), np.cos(yaw)], 1).reshape(-1, 2, 2)
-    moved = robot.action_range > 0
+    moved = robot.action_scale > 0
     turning = np.concatenate([axes[:, 2], np.zeros((count, moved.sum()))], 1)
     sway = np.concatenate([to_h @ over_feet[:, :2, [3, 4, 5, *dofs[moved]]], turning[:, None]], 1)
 

@@ -1,8 +1,8 @@
 """How each task is trained by default."""
 
+from footwork.tasks.recipe import Recipe
 from footwork.workflows.recipes import arm, foreign, hand, tracking, walking
 from footwork.workflows.recipes.arm import RESIDUALS
-from footwork.workflows.recipes.base import Recipe
 from footwork.workflows.recipes.foreign import GYMNASIUM, ISAACLAB
 
 __all__ = ["GYMNASIUM", "ISAACLAB", "RESIDUALS", "Recipe", "default_algo", "recipe"]

@@ -1,6 +1,6 @@
 """How the arm's tasks and residuals are trained."""
 
-from footwork.workflows.recipes.base import OFTEN, Recipe
+from footwork.tasks.recipe import OFTEN, Recipe
 
 _ARM = {"gamma": 0.9, "horizon": 1, "batch": 512, "reuse": 20.0, "tau": 0.05, "critic_widths": (192, 128)}
 _ARM_TD3 = _ARM | {"max_std": 0.4, "noise_memory": 0.8, "saturation_penalty": 0.003, "actor_every": 1}

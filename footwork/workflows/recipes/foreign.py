@@ -1,6 +1,6 @@
 """How other libraries' environments are trained."""
 
-from footwork.workflows.recipes.base import OFTEN, Recipe
+from footwork.tasks.recipe import OFTEN, Recipe
 
 GYMNASIUM = "gym:"
 """Stands for every Gymnasium environment."""

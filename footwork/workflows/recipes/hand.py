@@ -1,6 +1,6 @@
 """How the hand's task is trained."""
 
-from footwork.workflows.recipes.base import Recipe
+from footwork.tasks.recipe import Recipe
 
 # A step takes ten of the physics, so small batches and a second-order optimizer pay for themselves.
 _PPO = {

@@ -1,6 +1,6 @@
 """How motion tracking is trained."""
 
-from footwork.workflows.recipes.base import Recipe
+from footwork.tasks.recipe import Recipe
 
 # A clip's rewards answer an action at once, so short rollouts and frequent updates learn soonest.
 _PPO = {

@@ -1,6 +1,6 @@
 """How the walking tasks are trained."""
 
-from footwork.workflows.recipes.base import Recipe
+from footwork.tasks.recipe import Recipe
 
 _SHORT_PPO = {"critic_widths": (128, 64), "learning_rate": 1.3e-3, "final_rate": 0.2, "entropy": 0.005}
 _LONG_PPO = {"precision": "auto", "gamma": 0.98, "final_rate": 0.15, "entropy": 0.006}

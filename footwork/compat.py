@@ -1,0 +1,242 @@
+"""Old names that keep working: tables of what moved or was renamed, and the import hook that serves them.
+
+Paths are written without the leading `footwork.`. Today's code and docs use only the new names.
+"""
+
+import functools
+import importlib
+import logging
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+from typing import Any
+
+MODULES: dict[str, str] = {
+    "workflows.recipes.base": "tasks.recipe",
+}
+"""A module that moved, and where its names are now."""
+
+NAMES: dict[str, dict[str, str]] = {
+    "tasks.task": {"Planner": "BasePolicy"},
+    "tasks.hand.spin": {"SUBSTEPS": "DECIMATION"},
+    "tasks.manipulation.table": {"SUBSTEPS": "DECIMATION"},
+}
+"""By the module that had them: names that are now `new_name`, or `other.module:name`."""
+
+MEMBERS: dict[str, dict[str, str]] = {
+    "robots.robot:Joint": {"action_range": "action_scale"},
+    "robots.robot:Robot": {"action_range": "action_scale"},
+    "robots.description:JointDescription": {"action_range": "action_scale"},
+    "tasks.task:Task": {
+        "endings": "terminations",
+        "time_outs": "truncations",
+        "substeps": "decimation",
+        "planner": "base_policy",
+    },
+}
+"""By today's class, function or `Class.method`: old attributes, keywords and settings, and so old flags."""
+
+KEYWORDS: dict[str, dict[str, str]] = {"tasks.task:Task": {"model": "scene"}}
+"""By today's class: old keywords of its constructor whose names are still attributes."""
+
+TERMS: dict[str, str] = {}
+"""A built-in task's term, and the name that it had."""
+
+
+def guess_declarations(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """Add to a policy file's metadata what it does not declare, judging by its commands, clips and task."""
+    values, given = dict(metadata), metadata.get("commands", ())
+    if not isinstance(given, list | tuple):
+        return values
+    commands = [dict(x) if isinstance(x, Mapping) or hasattr(x, "model_fields_set") else x for x in given]
+    named = {x["name"]: x for x in commands if isinstance(x, dict) and isinstance(x.get("name"), str)}
+    axes, clips = {"vx": "forward", "vy": "left", "yaw_rate": "turn"}, bool(values.get("clips"))
+    for name, command in named.items():
+        command["axis"] = command.get("axis") or axes.get(name)
+        lapses = name in axes or (clips and name == "clip")
+        if lapses and "balances" not in values and command.get("on_timeout") is None:
+            command["on_timeout"] = 0.0
+    values.setdefault("balances", clips or any(name in axes for name in named))
+    by_commands = {tuple(axes): "velocity", ("x", "y", "z"): "reach"}.get(tuple(named))
+    values["scenario"] = values.get("scenario") or ("clip" if clips else by_commands)
+    return values | {"commands": commands}
+
+
+def current_key(model: Any, key: str) -> str:
+    """Translate a dotted key of nested settings, given as an instance, to today's spelling."""
+    words = []
+    for word in key.split("."):
+        words.append(_members(type(model)).get(word, word))
+        model = getattr(model, words[-1], None)
+    return ".".join(words)
+
+
+class Terms(dict[str, Any]):
+    """A task's terms by name, in which a built-in term also answers to its old name."""
+
+    def __init__(self, terms: Mapping[str, Any] | Iterable[tuple[str, Any]] = ()) -> None:
+        given = dict(terms)
+        for name, term in given.items():
+            source = getattr(getattr(term, "term", term), "__module__", None) or ""
+            if (old := TERMS.get(name, "")) in given and source.startswith("footwork."):
+                logging.getLogger(__name__).info("the term %r replaces %r, which had that name", old, name)
+                name, term = old, given[old]
+            super().__setitem__(name, term)
+
+    def _current(self, name: Any) -> Any:
+        has = super().__contains__
+        return name if has(name) else next((new for new in self if TERMS.get(new) == name), name)
+
+
+def _by_either_name(method: str) -> Callable[..., Any]:
+    return lambda self, name, *rest: getattr(dict, method)(self, self._current(name), *rest)
+
+
+for _method in ("__getitem__", "__setitem__", "__delitem__", "__contains__", "get", "pop"):
+    setattr(Terms, _method, _by_either_name(_method))
+
+
+def install() -> None:
+    """Start serving the old names. `import footwork` calls this."""
+    if _Finder not in sys.meta_path:
+        sys.meta_path.insert(0, _Finder)  # type: ignore[arg-type]
+
+
+def _short(module: str) -> str:
+    return module.removeprefix("footwork.")
+
+
+@functools.cache
+def _members(cls: type) -> dict[str, str]:
+    paths = (f"{_short(x.__module__)}:{x.__qualname__}" for x in reversed(cls.__mro__))
+    return {old: new for path in paths for old, new in MEMBERS.get(path, {}).items()}
+
+
+def _home(module: str, name: str) -> tuple[ModuleType, str]:
+    """Today's module and name for a name that `module` had."""
+    where, _, new = NAMES.get(module, {}).get(name, name).rpartition(":")
+    return importlib.import_module(f"footwork.{where or MODULES.get(module, module)}"), new
+
+
+def _old_name(module: str, name: str) -> Any:
+    if f"{module}.{name}" in MODULES:
+        return importlib.import_module(f"footwork.{module}.{name}")
+    if name in NAMES.get(module, ()) or (module in MODULES and not name.startswith("__")):
+        return getattr(*_home(module, name))
+    raise AttributeError(f"module 'footwork.{module}' has no attribute {name!r}")
+
+
+class _Moved(ModuleType):
+    """Stands at an old module's path. Setting a name here sets it in today's module too."""
+
+    def __getattr__(self, name: str) -> Any:
+        module = _short(self.__name__)
+        if name == "__all__":
+            return [x for x in (*vars(_home(module, "")[0]), *NAMES.get(module, ())) if x[0] != "_"]
+        return _old_name(module, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("__") or isinstance(value, _Moved):
+            super().__setattr__(name, value)
+        else:
+            setattr(*_home(_short(self.__name__), name), value)
+
+
+class _Finder:
+    """Finds footwork's own modules, so that each gets its old names as it is imported."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
+        if not name.startswith("footwork."):
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if spec and spec.origin and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _Loader(name, spec.origin)
+        elif _short(name) in MODULES:
+            return ModuleSpec(name, cls, is_package=True)  # type: ignore[arg-type]
+        return spec
+
+    @staticmethod
+    def create_module(spec: ModuleSpec) -> ModuleType:
+        return _Moved(spec.name)
+
+    @staticmethod
+    def exec_module(module: ModuleType) -> None:
+        pass
+
+
+class _Loader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        short, own = _short(module.__name__), vars(module).get("__getattr__")
+
+        def lookup(name: str) -> Any:
+            is_old = name in NAMES.get(short, ()) or f"{short}.{name}" in MODULES
+            return own(name) if own and not is_old else _old_name(short, name)
+
+        vars(module)["__getattr__"] = lookup
+        for path in (path for path in MEMBERS | KEYWORDS if path.startswith(f"{short}:")):
+            *classes, name = path.partition(":")[2].split(".")
+            owner = functools.reduce(getattr, classes, module)
+            if isinstance(thing := vars(owner)[name], type):
+                _give_old_members(thing, MEMBERS.get(path, {}), KEYWORDS.get(path, {}))
+            elif isinstance(thing, staticmethod | classmethod):
+                setattr(owner, name, type(thing)(_with_old_keywords(thing.__func__, MEMBERS[path])))
+            else:
+                setattr(owner, name, _with_old_keywords(thing, MEMBERS[path]))
+
+
+def renamed(values: Mapping[str, Any], names: Mapping[str, str] | type) -> dict[str, Any]:
+    """Rename old keys, by a table or by a class's. They win, since `replace` passes every new one too."""
+    table = _members(names) if isinstance(names, type) else names
+    kept = {key: x for key, x in values.items() if key not in table}
+    return kept | {table[key]: x for key, x in values.items() if key in table}
+
+
+def _with_old_keywords(function: Callable[..., Any], names: Mapping[str, str]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        return function(*args, **renamed(keywords, names))
+
+    return call
+
+
+class _Alias:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: Any, cls: type) -> Any:
+        return getattr(cls if instance is None else instance, self._name)
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        setattr(instance, self._name, value)
+
+
+def _give_old_members(cls: Any, members: Mapping[str, str], keywords: Mapping[str, str]) -> None:
+    for old, new in members.items():
+        setattr(cls, old, _Alias(new))
+    if not hasattr(cls, "model_fields"):  # Settings renames its own keys
+        for method in ("__new__", "_replace") if issubclass(cls, tuple) else ("__init__",):
+            setattr(cls, method, _with_old_keywords(getattr(cls, method), {**members, **keywords}))
+
+
+def rename_overrides(cls: type) -> None:
+    """Move a subclass's own defaults for renamed settings to their new names."""
+    annotations = vars(cls).get("__annotations__", {})
+    for old, new in _members(cls).items():
+        if old in annotations:
+            annotations[new] = annotations.pop(old)
+            if old in vars(cls):
+                setattr(cls, new, vars(cls)[old])
+                delattr(cls, old)
+
+
+# TEMPORARY: tables that are still to be joined with those above.
+for _file in sorted((__import__("pathlib").Path(__file__).parent / "compat_parts").glob("*.py")):
+    _part = __import__("runpy").run_path(str(_file))
+    MODULES |= _part.get("MODULES", {})
+    TERMS |= _part.get("TERMS", {})
+    for _name, _table in (("NAMES", NAMES), ("MEMBERS", MEMBERS), ("KEYWORDS", KEYWORDS)):
+        for _key, _rows in _part.get(_name, {}).items():
+            _table.setdefault(_key, {}).update(_rows)
