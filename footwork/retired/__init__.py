@@ -1,0 +1,1 @@
+"""Thin adapters that keep released calls working where a row in compat.py is not enough."""
