@@ -88,6 +88,19 @@ class Language(_Open):
     embeddings: dict[str, tuple[float, ...]] = {}
 
 
+class Camera(_Open):
+    """The pinhole camera that an image input was trained with."""
+
+    body: str
+    """The link that carries it, or `world`."""
+    pos: tuple[float, float, float]
+    """Its position in that link's frame, in metres."""
+    quat: tuple[float, float, float, float]
+    """Its orientation in that frame, as w, x, y, z. It looks along its own -z, with y up."""
+    fovy_deg: PositiveFloat
+    """The vertical field of view."""
+
+
 class PolicyInfo(_Open):
     """The metadata. Per-joint values are in the order of `joint_names`."""
 
@@ -115,6 +128,8 @@ class PolicyInfo(_Open):
     """With `anywhere`, no ramp to the default pose comes first, and no tilt is a fault."""
     scenario: str | None = None
     """The name of the scenario that `footwork check` runs. Without one, it runs the task's own episodes."""
+    cameras: dict[str, Camera] = {}
+    """By the camera's name: `front` describes the input `image_front`."""
     inputs: dict[str, str] = {}
     clips: tuple[Clip, ...] = ()
     base: BaseInfo | None = None
