@@ -19,11 +19,12 @@ from footwork.physics.simulator import Simulator, UnsupportedModel
 log = logging.getLogger(__name__)
 
 BACKENDS = {
-    "lanes": "The model compiled to vector code for this CPU; the default",
+    "lanes": "The model compiled to SIMD code for this CPU",
     "mujoco": "MuJoCo itself; the reference, which runs any model",
     "warp": "MuJoCo Warp, for NVIDIA GPUs; needs the warp extra",
     "isaaclab": "Isaac Lab 3 on its Newton physics; needs the isaaclab extra",
-    "auto": "warp if there is a CUDA device, else lanes, else mujoco: the first that covers the model",
+    "cpu": "lanes if it supports the model, else mujoco",
+    "auto": "warp if there is a CUDA device that it can use for the model, else as cpu",
 }
 MAX_ENVS = 1_000_000
 
@@ -55,9 +56,9 @@ def create(
     motors = motors or Motors()
     motors.check(model)
     arguments = copy.copy(model), num_envs, threads or available_cores(), motors
-    if backend != "auto":
+    if backend not in ("cpu", "auto"):
         return _simulator(backend)(*arguments)
-    if torch.cuda.is_available():
+    if backend == "auto" and torch.cuda.is_available():
         try:
             simulator = _simulator("warp")(*arguments)
         except UserError as error:
@@ -66,7 +67,7 @@ def create(
             log.info("backend: warp, because there is a CUDA device")
             return simulator
     simulator = on_the_cpu(lambda name: _CPU_SIMULATORS[name](*arguments))
-    if isinstance(simulator, LaneSimulator):
+    if backend == "auto" and isinstance(simulator, LaneSimulator):
         log.info("backend: lanes")
     return simulator
 

@@ -23,4 +23,6 @@ def go2() -> Robot:
         feet=tuple(f"{leg}_foot" for leg in legs),
         foot_height_m=0.022,
         sides=(("FL", "FR"), ("RL", "RR")),
+        lying_joint_pos=(0.0, 1.36, -2.65) * 4,
+        lying_height_m=0.13,
     )

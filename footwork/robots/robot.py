@@ -54,6 +54,12 @@ class Robot:
     sides: tuple[tuple[str, str], ...] = ()
     """Prefixes of the names of left and right parts."""
     servo: Servo | None = None
+    lying_joint_pos: tuple[float, ...] | None = None
+    """The pose of a robot that is switched on while it lies on the floor, in the order of `joints`."""
+    lying_height_m: float = 0.0
+    """The height of its base in that pose."""
+    end_effector: str | None = None
+    """The name of the model's site at an arm's tool centre point."""
 
     def __post_init__(self) -> None:
         bodies = [self.model.body(i).name for i in range(self.model.nbody)]

@@ -23,4 +23,5 @@ def so101() -> Robot:
         base="base",
         joints={name: Joint(angle, velocity_limit=4.4, action_scale=0.35) for name, angle in pose.items()},
         servo=Servo(tick_rad=2 * math.pi / 4096, backlash_rad=math.radians(0.5)),
+        end_effector="grasp",
     )

@@ -11,6 +11,7 @@ import torch
 import warp as wp
 from torch import Tensor
 
+from footwork.errors import UserError
 from footwork.physics.lanes.constraints.softness import MAX_HARDNESS
 from footwork.physics.simulator import UnsupportedModel
 from footwork.physics.warp import kernels
@@ -31,11 +32,16 @@ OUT_OF_ROOM = sum(
 
 
 def choose_device() -> torch.device:
-    """Torch's current CUDA device, else the CPU."""
+    """Return torch's current CUDA device, or the CPU on a machine that has none."""
     wp.config.log_level = max(wp.config.log_level, wp.LOG_WARNING)  # it would print on standard output
-    if torch.cuda.is_available() and wp.is_cuda_available():
-        return torch.device("cuda", torch.cuda.current_device())
-    return torch.device("cpu")
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    if not wp.is_cuda_available():
+        raise UserError(
+            "torch sees a CUDA device, but Warp does not; update the NVIDIA driver, install a warp-lang "
+            "built for this driver's CUDA, or use the lanes backend"
+        )
+    return torch.device("cuda", torch.cuda.current_device())
 
 
 def put_model(backend: str, model: mujoco.MjModel, count: int) -> Any:
@@ -92,7 +98,10 @@ class Worlds:
                 wp.capture_launch(self._graphs[name])
                 return
             launches()  # loads the kernels, which cannot be done while recording
-            if self.device.is_cpu or wp.is_mempool_enabled(self.device):
+            # The solver's loop is a conditional graph node, which drivers before CUDA 12.4 lack.
+            if self.device.is_cpu or (
+                wp.is_mempool_enabled(self.device) and wp.is_conditional_graph_supported()
+            ):
                 with wp.ScopedCapture() as capture:
                     launches()
                 self._graphs[name] = capture.graph
