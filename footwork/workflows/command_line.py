@@ -5,7 +5,7 @@ import shlex
 from footwork.formats import overrides
 from footwork.formats.policy_file import anonymous
 from footwork.formats.settings import Settings
-from footwork.workflows import motions, recipes
+from footwork.workflows import recipes
 from footwork.workflows.settings import FinetuneSettings, TrainSettings, defaults, differences
 
 
@@ -22,8 +22,8 @@ def command_line(settings: TrainSettings) -> str | None:
 
 
 def flags_for(settings: Settings, usual: Settings) -> list[str]:
-    values = {key: value for key, (_, value) in differences(settings, usual).items() if key != motions.CLIPS}
-    changed = anonymous({"motion" if key == motions.FILES else key: x for key, x in values.items()})
+    values = {key: value for key, (_, value) in differences(settings, usual).items() if key != "env.clips"}
+    changed = anonymous({"motion" if key == "env.motion" else key: x for key, x in values.items()})
     return [
         str(word)
         for key, value in changed.items()

@@ -14,8 +14,8 @@ from footwork.sim2real import foreign_export
 from footwork.tasks import registry
 from footwork.tasks.adapters.foreign import ForeignSettings, open_foreign
 from footwork.tasks.env import Env
+from footwork.tasks.settings import TaskSettings
 from footwork.tasks.task import Task
-from footwork.tasks.tracking.settings import TrackSettings
 from footwork.workflows import trained_with
 from footwork.workflows.command_line import command_line
 from footwork.workflows.run_folder import RunFolder
@@ -68,9 +68,8 @@ def write_policy(contents: bytes, out: Path, force: bool) -> Path:
 def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
     settings = from_saved(checkpoint.settings, checkpoint.path)
     warn_of_new_settings(settings, checkpoint.settings, checkpoint.path)
-    env_settings = settings.model_dump(mode="json")["env"]
-    if isinstance(settings.env, TrackSettings):
-        env_settings["clips"] = []  # they have a key of their own in the metadata
+    stored = settings.env.for_policy_file() if isinstance(settings.env, TaskSettings) else settings.env
+    env_settings = stored and stored.model_dump(mode="json")
     training = Training(
         command=command_line(settings),
         seed=settings.seed,

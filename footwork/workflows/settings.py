@@ -22,9 +22,9 @@ from footwork.tasks import registry
 from footwork.tasks.adapters import foreign
 from footwork.tasks.manipulation.residual import ResidualSettings, with_base
 from footwork.tasks.manipulation.settings import PickSettings
+from footwork.tasks.settings import TaskSettings
 from footwork.tasks.task import Task
-from footwork.tasks.tracking.settings import TrackSettings
-from footwork.workflows import motions, recipes
+from footwork.workflows import recipes
 from footwork.workflows.residuals import base_for
 from footwork.workflows.run_folder import robot_beside
 
@@ -148,7 +148,7 @@ def resolve(
 ) -> TrainSettings:
     """The recipe or the `saved` settings, then the preset, then the file, then the changes."""
     written = _written(file) if file else {}
-    given = motions.spelled_out(changes)
+    given = overrides.flatten(changes)
     chosen = written | given
 
     def source(key: str) -> str:
@@ -168,18 +168,34 @@ def resolve(
     base = saved or defaults(
         chosen["task"], chosen.get("algo"), built_in=built_in, residual=residual, robot=robot
     )
+    written, given = (_with_long_keys(x, base, name) for x in (written, given))
+    chosen = written | given
     if preset is not None:
         if preset not in PRESETS:
             raise unknown("preset", preset, PRESETS)
         gpu = ALGOS[base.algo].gpu_preset
         chosen = overrides.flatten({"envs": gpu.envs, "steps": gpu.steps, "learner": gpu.settings}) | chosen
-    if motions.FILES in chosen and not hasattr(base.env, "motion"):
-        raise UserError(f"{base.task} follows no motion file; train g1-track, or leave out {name('motion')}")
     settings = overrides.apply(base, chosen, source)
-    if isinstance(settings.env, TrackSettings) and not saved:
-        robot_used = registry.robot_for(settings.task, settings.robot) or robots.load("g1")
-        return settings.model_copy(update={"env": motions.with_clips(settings.env, robot_used, given)})
-    return settings
+    if not isinstance(settings.env, TaskSettings):
+        return settings
+    env = settings.env.with_absolute_paths()
+    if not saved:
+        fields = [key.removeprefix("env.") for key in given if key.startswith("env.")]
+        env = env.with_files_read(registry.robot_for(settings.task, settings.robot), fields)
+    return settings.model_copy(update={"env": env})
+
+
+def short_flags(env: Settings | None) -> tuple[str, ...]:
+    """Return the task's settings that may be given without the prefix `env.`."""
+    return env.short_flags if isinstance(env, TaskSettings) else ()
+
+
+def _with_long_keys(values: dict[str, Any], run: TrainSettings, name: Callable[[str], str]) -> dict[str, Any]:
+    for other, entry in registry.TASKS.items():
+        for key in short_flags(entry.settings):
+            if {key, f"env.{key}"} & values.keys() and not hasattr(run.env, key):
+                raise UserError(f"{run.task} follows no {key} file; train {other}, or leave out {name(key)}")
+    return {f"env.{key}" if key in short_flags(run.env) else key: x for key, x in values.items()}
 
 
 def _written(file: Path) -> dict[str, Any]:
@@ -187,7 +203,7 @@ def _written(file: Path) -> dict[str, Any]:
     for key, count in Counter(key for key, _ in overrides.leaves(values)).items():
         if count > 1:
             raise UserError(f"{file} sets {key} twice, spelt in two ways; delete one")
-    return motions.spelled_out(values)
+    return overrides.flatten(values)
 
 
 def from_saved(values: Mapping[str, Any], origin: Path) -> TrainSettings:

@@ -1,12 +1,20 @@
 """Everything about motion tracking that can be set."""
 
-from typing import Self
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, field_validator, model_validator
 
+from footwork import robots
+from footwork.errors import UserError
 from footwork.formats.clip import Clip
+from footwork.formats.policy_file import PolicyInfo
 from footwork.formats.settings import Settings
 from footwork.tasks.locomotion.settings import Randomization, Width
+from footwork.tasks.settings import FileName, TaskSettings
+from footwork.tasks.tracking.clips import read_clips
 
 _LIMBS = ("hip_roll", "knee", "ankle_roll", "shoulder_roll", "elbow", "wrist_yaw")
 
@@ -63,8 +71,12 @@ class Sampling(Settings):
         return self
 
 
-class TrackSettings(Settings):
-    motion: tuple[str, ...] = ()
+class TrackSettings(TaskSettings):
+    """The settings of motion tracking."""
+
+    short_flags = ("motion",)
+
+    motion: tuple[FileName, ...] = ()
     """Motion files, CSV or NPZ. With none, the clip is a squat, a few steps and a wave."""
     fps: PositiveFloat | None = None
     """In place of the motion files' own frame rate. A CSV file that states none counts as 30."""
@@ -107,3 +119,26 @@ class TrackSettings(Settings):
     """It also fails when the robot tilts by this much more than the clips ever do, in rad."""
     history: int = Field(default=1, ge=1, le=100)
     """How many frames of readings the actor sees."""
+
+    @field_validator("motion", mode="before")
+    @classmethod
+    def _one_or_several(cls, files: Any) -> Any:
+        return (files,) if isinstance(files, Path | str) else files
+
+    def with_files_read(self, robot: robots.Robot | None, given: Collection[str]) -> Self:
+        # The clips in an earlier run's settings file stand in only for files that have gone.
+        gone = self.clips and "motion" not in given and not all(map(os.path.exists, self.motion))
+        if "clips" in given or gone:
+            return self
+        clips = read_clips(robot or robots.load("g1"), self.motion, self.fps) if self.motion else ()
+        return self.model_copy(update={"clips": clips})
+
+    def for_policy_file(self) -> Self:
+        return self.model_copy(update={"clips": ()})
+
+    def from_policy_file(self, info: PolicyInfo, changed: Collection[str], name: str) -> Self:
+        if not info.clips:
+            return self
+        if {"motion", "fps", "clips"} & set(changed):
+            raise UserError(f"{name} plays the clips that are inside it; train again for others")
+        return self.model_copy(update={"clips": info.clips})

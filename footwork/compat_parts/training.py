@@ -1,0 +1,1 @@
+MODULES = {"workflows.motions": "retired.training"}
