@@ -11,15 +11,15 @@ __all__ = ["ALGOS", "LEARNERS", "Actor", "GpuPreset", "Learner", "LearnerSetting
 _HOMES = {
     "ALGOS": "registry",
     "LEARNERS": "registry",
-    "Actor": "actor",
-    "GpuPreset": "learner",
-    "Learner": "learner",
-    "LearnerSettings": "learner",
+    "Actor": "networks.actor",
+    "GpuPreset": "algorithms.base",
+    "Learner": "algorithms.base",
+    "LearnerSettings": "algorithms.base",
 }
 
 if TYPE_CHECKING:
-    from footwork.policies.actor import Actor
-    from footwork.policies.learner import GpuPreset, Learner, LearnerSettings
+    from footwork.policies.algorithms.base import GpuPreset, Learner, LearnerSettings
+    from footwork.policies.networks.actor import Actor
     from footwork.policies.registry import ALGOS, LEARNERS
 else:  # hidden from mypy, which would take any misspelt name for one of these
 

@@ -1,6 +1,6 @@
 import pytest
 
-from footwork.policies.threads import torch_threads
+from footwork.policies.algorithms.overlap import torch_threads
 
 
 @pytest.fixture(autouse=True)

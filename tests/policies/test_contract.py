@@ -67,12 +67,12 @@ def test_learns_in_bfloat16_with_the_mirror(name):
 @every_case
 def test_a_time_out_is_bootstrapped_from_the_final_state_and_a_fall_is_not(name, kind):
     long = {"gamma": 0.9} | (
-        {"tau": 1, "learning_rate": 0.03, "reuse": 1} if name in ("sac", "td3") else {"horizon": 8}
+        {"tau": 1, "learning_rate": 0.03, "replay_ratio": 1} if name in ("sac", "td3") else {"horizon": 8}
     )
     if name == "sac":
         long["initial_temperature"] = 1e-3
     if name == "distill":
-        long = {"teacher": SMALL["ppo"] | long, "teacher_share": 0.95, "horizon": 8}
+        long = {"teacher": SMALL["ppo"] | long, "teacher_fraction": 0.95, "horizon": 8}
     learner = train(name, kind, Survive, iterations=35, **long)
     safe, doomed, falling = [0.0, 0.0], [1.0, 0.0], [1.0, 7 / 8]
     seen = torch.tensor([safe, doomed, falling])
@@ -103,7 +103,7 @@ def test_a_run_resumed_in_a_new_process_equals_an_unbroken_one(tmp_path):
     # A horizon of 5 stops the run in mid-episode, with a memory to keep.
     cases = [(name, kind, {"horizon": 5}) for name, kind in CASES] + [
         ("ppo", "gru", {"schedule": "adaptive", "precision": "bfloat16"}),
-        ("distill", "gru", {"teacher_share": 0.2, "teacher": {"network": {"kind": "gru"}, "horizon": 3}}),
+        ("distill", "gru", {"teacher_fraction": 0.2, "teacher": {"network": {"kind": "gru"}, "horizon": 3}}),
     ]
     unbroken = []
     for index, (name, kind, settings) in enumerate(cases):

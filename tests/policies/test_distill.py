@@ -12,7 +12,7 @@ def test_the_teacher_trains_for_its_share_and_then_the_student_acts():
             taken.append(action)
             return super().step(action)
 
-    taken, learner = [], build("distill", "gru", Watched, iterations=20, teacher_share=0.5, std=0)
+    taken, learner = [], build("distill", "gru", Watched, iterations=20, teacher_fraction=0.5, std=0)
     for _ in range(10):
         assert "kl" in learner.iterate()
     teacher = digest(learner.teacher.optimizer.tensors())

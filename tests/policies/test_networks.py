@@ -7,12 +7,11 @@ import pytest
 import torch
 from torch import nn
 
-from footwork.policies.actor import Actor
-from footwork.policies.critics import Critics
-from footwork.policies.networks import GRU, Linear, NetworkSettings
-from footwork.policies.normalizer import CLIP, Normalizer
-from footwork.policies.optimizer import Optimizer
-from footwork.policies.symmetry import Layout, unchanged
+from footwork.policies.algorithms.optimizer import Optimizer
+from footwork.policies.networks.actor import CLIP, Actor, Normalizer
+from footwork.policies.networks.critics import Critics
+from footwork.policies.networks.layers import GRU, Linear, NetworkSettings
+from footwork.policies.networks.symmetry import Layout, unchanged
 from footwork.tasks.interface import Mirror
 
 # Swaps and fixed elements, each with and without a change of sign.
@@ -42,7 +41,7 @@ def assert_tie_equals_augmentation(network, loss, batch, image):
 
 @pytest.mark.parametrize(("kind", "activation"), [("mlp", "relu"), ("mlp", "elu"), ("gru", "silu")])
 def test_the_actors_tied_gradient_is_that_of_an_augmented_batch(generator, kind, activation):
-    settings = NetworkSettings(kind=kind, widths=(9, 6), memory=5, activation=activation)
+    settings = NetworkSettings(kind=kind, hidden_sizes=(9, 6), gru_size=5, activation=activation)
     actor, outputs = Actor(LAYOUT, settings, generator, spread=True), Mirror.join([ACTION, LAYOUT.spread])
     seen, wanted = torch.randn(2, 4, 8, 6, generator=generator)
     memory, ended = torch.zeros(8, actor.memory_size), seen[..., 3] > 1

@@ -2,10 +2,10 @@ import pytest
 import torch
 
 from footwork.errors import UserError
-from footwork.policies.buffer import ReplayBuffer, n_step
-from footwork.policies.capacity import free_bytes
-from footwork.policies.critics import Critics
-from footwork.policies.symmetry import Layout
+from footwork.policies.algorithms.buffer import ReplayBuffer, n_step
+from footwork.policies.algorithms.memory import free_bytes
+from footwork.policies.networks.critics import Critics
+from footwork.policies.networks.symmetry import Layout
 from tests.policies.toys import Match
 from tests.policies.training import build, digest, load, miss, save, train
 
@@ -69,7 +69,7 @@ def test_one_value_range_fits_any_reward(name, factor, offset):
         def reward(self, action):
             return factor * (super().reward(action) + offset)
 
-    assert miss(train(name, "mlp", Scaled, iterations=25, twins="min").actor, Match) < 0.04
+    assert miss(train(name, "mlp", Scaled, iterations=25, q_reduction="min").actor, Match) < 0.04
 
 
 @pytest.mark.parametrize(("target", "rises"), [(0.4, True), (0.01, False)])

@@ -5,8 +5,8 @@ import threading
 import pytest
 import torch
 
-from footwork.policies.overlap import share_threads
-from footwork.policies.ppo import gae
+from footwork.policies.algorithms.overlap import share_threads
+from footwork.policies.algorithms.ppo import gae
 from tests.policies.toys import Match, Offset
 from tests.policies.training import build, digest, finish, load, miss, save, train
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from footwork.errors import UserError
-from footwork.policies.ppo import gae
+from footwork.policies.algorithms.ppo import gae
 from tests.policies.toys import Match, Recall
 from tests.policies.training import build, finish, train
 
@@ -36,7 +36,7 @@ def test_the_noise_stays_above_its_floor_under_a_huge_learning_rate():
 
 
 def test_the_rate_falls_linearly_and_stays_at_its_end():
-    learner = build("ppo", "mlp", Match, iterations=4, learning_rate=0.01, final_rate=0.2)
+    learner = build("ppo", "mlp", Match, iterations=4, learning_rate=0.01, final_lr_fraction=0.2)
     rates = [learner.iterate()["learning_rate"] for _ in range(5)]
     assert rates == pytest.approx([0.008, 0.006, 0.004, 0.002, 0.002])
 

@@ -4,9 +4,9 @@ import math
 import pytest
 import torch
 
-from footwork.policies.networks import Linear
-from footwork.policies.optimizer import Optimizer, Soap
-from footwork.policies.symmetry import unchanged
+from footwork.policies.algorithms.optimizer import Optimizer, Soap
+from footwork.policies.networks.layers import Linear
+from footwork.policies.networks.symmetry import unchanged
 from tests.policies.toys import Match, Offset
 from tests.policies.training import digest, miss, train
 

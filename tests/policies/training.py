@@ -10,14 +10,14 @@ from footwork.policies import LEARNERS
 
 CASES = [(name, kind) for name in LEARNERS for kind in ("mlp", "gru")]
 
-_NETWORK = {"widths": (32,), "memory": 12}
-_PPO = {"critic_widths": (32,), "horizon": 4, "minibatch": 512, "gamma": 0.5, "learning_rate": 2e-2}
+_NETWORK = {"hidden_sizes": (32,), "gru_size": 12}
+_PPO = {"critic_hidden_sizes": (32,), "horizon": 4, "minibatch": 512, "gamma": 0.5, "learning_rate": 2e-2}
 _OFF_POLICY = {
-    "critic_widths": (48,),
+    "critic_hidden_sizes": (48,),
     "atoms": 21,
     "horizon": 4,
     "batch": 128,
-    "reuse": 1.25,
+    "replay_ratio": 1.25,
     "warmup": 4,
     "sequence": 4,
     "gamma": 0.5,

@@ -8,11 +8,19 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
-from footwork.policies import ranks
-from footwork.policies.actor import Deployable
-from footwork.policies.learner import Discount, Fraction, GpuPreset, Trainer
-from footwork.policies.networks import Widths
-from footwork.policies.state import State, copy_of, load_into, tensors_of
+from footwork.policies import distributed
+from footwork.policies.algorithms.base import (
+    Discount,
+    Fraction,
+    GpuPreset,
+    State,
+    Trainer,
+    copy_of,
+    load_into,
+    tensors_of,
+)
+from footwork.policies.networks.actor import Deployable
+from footwork.policies.networks.layers import HiddenSizes
 from footwork.tasks.interface import Environment, Spaces
 
 CLIP = 10.0
@@ -20,7 +28,7 @@ _ACTIVATIONS = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh, "elu": torch.nn.EL
 
 
 class SB3Settings(Settings):
-    net_arch: Widths = (256, 256)
+    net_arch: HiddenSizes = (256, 256)
     """Hidden layers, of the actor and of the critic."""
     activation: Literal["relu", "tanh", "elu"] = "relu"
     learning_rate: PositiveFloat = 3e-4
@@ -31,7 +39,7 @@ class SB3Settings(Settings):
 
 
 class SB3PPOSettings(SB3Settings):
-    net_arch: Widths = (64, 64)
+    net_arch: HiddenSizes = (64, 64)
     activation: Literal["relu", "tanh", "elu"] = "tanh"
     batch_size: PositiveInt = 64
     normalize_rewards: bool = True
@@ -57,7 +65,7 @@ class SB3SACSettings(SB3Settings):
 
 
 class SB3TD3Settings(SB3SACSettings):
-    net_arch: Widths = (400, 300)
+    net_arch: HiddenSizes = (400, 300)
     learning_rate: PositiveFloat = 1e-3
     noise_std: NonNegativeFloat = 0.1
     """Of the exploration, of which Stable-Baselines3 has none by default."""
@@ -73,14 +81,14 @@ class SB3Learner(Trainer[S]):
     def __init__(
         self, env: Environment, settings: S, *, total_steps: int, seed: int, device: torch.device
     ) -> None:
-        if ranks.count() > 1:
+        if distributed.count() > 1:
             raise UserError("Stable-Baselines3 trains in one process; leave out torchrun, or use --algo ppo")
         import stable_baselines3
         from stable_baselines3.common.logger import Logger
         from stable_baselines3.common.noise import NormalActionNoise
         from stable_baselines3.common.vec_env import VecNormalize
 
-        from footwork.policies.sb3.vec_env import Running
+        from footwork.policies.sb3.adapters import Running
 
         self.settings, self.steps, given = settings, 0, settings.model_dump()
         self.normalizer = VecNormalize(
@@ -108,26 +116,24 @@ class SB3Learner(Trainer[S]):
         return {name.removeprefix("train/"): float(x) for name, x in self.model.logger.name_to_value.items()}
 
     def state_dict(self) -> State:
-        from footwork.policies.sb3 import saving
-        from footwork.policies.sb3.actor import SB3Actor
+        from footwork.policies.sb3 import adapters
 
-        actor = SB3Actor(self.model.policy)
+        actor = adapters.SB3Actor(self.model.policy)
         actor.normalize_as(self.normalizer)
-        state = saving.state_of(self.model, self.normalizer, getattr(self.settings, "save_buffer", False))
+        state = adapters.state_of(self.model, self.normalizer, getattr(self.settings, "save_buffer", False))
         return {"steps": self.steps, "actor": copy_of(tensors_of(actor)), "model": state}
 
     def load_state_dict(self, state: State) -> None:
-        from footwork.policies.sb3 import saving
+        from footwork.policies.sb3 import adapters
 
-        saving.restore(self.model, self.normalizer, state["model"])
+        adapters.restore(self.model, self.normalizer, state["model"])
         self.steps = state["steps"]
 
     @classmethod
     def restore_actor(cls, settings: S, spaces: Spaces, state: State) -> Deployable:
         import stable_baselines3
 
-        from footwork.policies.sb3.actor import SB3Actor
-        from footwork.policies.sb3.vec_env import boxes
+        from footwork.policies.sb3.adapters import SB3Actor, boxes
 
         kind = getattr(stable_baselines3, cls.algorithm).policy_aliases["MlpPolicy"]
         actor = SB3Actor(kind(*boxes(spaces), lambda _: 0.0, **_network(settings)), CLIP)

@@ -5,11 +5,10 @@ from pydantic import NonNegativeFloat
 from torch import Generator, Tensor, nn
 
 from footwork.errors import UserError
-from footwork.policies.actor import Actor
-from footwork.policies.learner import Discount, Fraction, GpuPreset
-from footwork.policies.off_policy import GPU_SETTINGS, OffPolicy, OffPolicySettings
-from footwork.policies.state import State
-from footwork.policies.symmetry import Layout
+from footwork.policies.algorithms.base import Discount, Fraction, GpuPreset, State
+from footwork.policies.algorithms.off_policy import GPU_SETTINGS, OffPolicy, OffPolicySettings
+from footwork.policies.networks.actor import Actor
+from footwork.policies.networks.symmetry import Layout
 
 
 class TD3Settings(OffPolicySettings):
@@ -17,7 +16,7 @@ class TD3Settings(OffPolicySettings):
     """Exploration noise in the calmest environment, in action units."""
     max_std: Fraction = 0.25
     """Exploration noise in the wildest environment. The others are spread evenly between the two."""
-    noise_memory: Discount = 0.0
+    noise_correlation: Discount = 0.0
     """How much of one step's exploration noise is left in the next. A lasting error shows its effect
     where a brief one does not, as under a base policy that takes it back."""
     target_noise: Fraction = 0.05
@@ -32,11 +31,11 @@ class TD3(OffPolicy[TD3Settings]):
     gpu_preset = GpuPreset(
         GPU_SETTINGS
         | {
-            "network": {"widths": (512, 256, 128)},
-            "critic_widths": (1024, 512, 256),
-            "twins": "min",
+            "network": {"hidden_sizes": (512, 256, 128)},
+            "critic_hidden_sizes": (1024, 512, 256),
+            "q_reduction": "min",
             "batch": 32768,
-            "reuse": 64.0,
+            "replay_ratio": 64.0,
             "weight_decay": 0.1,
             "buffer_size": 1024 * 10240,
             "min_std": 0.001,
@@ -64,7 +63,7 @@ class TD3(OffPolicy[TD3Settings]):
         return super()._tensors() | {"wander": self.wander}
 
     def _explore(self, output: Tensor) -> Tensor:
-        kept = self.settings.noise_memory
+        kept = self.settings.noise_correlation
         self.wander.mul_(kept).add_(self.acting_noise(*output.shape), alpha=(1 - kept**2) ** 0.5)
         return (output.tanh() + self.stds * self.wander).clamp_(-1, 1)
 

@@ -13,10 +13,10 @@ from torch import Generator, Tensor, nn
 from torch.nn import functional
 
 from footwork.formats.settings import Settings
-from footwork.policies.symmetry import Layout, Tied
+from footwork.policies.networks.symmetry import Layout, Tied
 from footwork.tasks.interface import Mirror
 
-Widths = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
+HiddenSizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu_,
@@ -29,13 +29,13 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 class NetworkSettings(Settings):
     kind: Literal["mlp", "gru"] = "mlp"
     """Whether the actor has a memory (gru) or not (mlp)."""
-    widths: Widths = (128, 128)
+    hidden_sizes: HiddenSizes = (128, 128)
     """The actor's hidden layers."""
-    memory: PositiveInt = 64
+    gru_size: PositiveInt = 64
     """Units in the GRU. The hidden layers read them beside the observation."""
     activation: Literal["relu", "elu", "silu", "tanh"] = "relu"
     """Of the actor and the critic. On a CPU, relu is by far the cheapest."""
-    zero_start: bool = False
+    zero_init: bool = False
     """Start with an action of exactly zero, as a residual must."""
 
 
@@ -70,7 +70,7 @@ class MLP(nn.Module):
         inputs: Mirror,
         outputs: Mirror,
         layout: Layout,
-        widths: Sequence[int],
+        hidden_sizes: Sequence[int],
         activation: str,
         generator: Generator,
         *,
@@ -80,7 +80,7 @@ class MLP(nn.Module):
         super().__init__()
         self.activation = ACTIVATIONS[activation]
         self.layers = nn.ModuleList()
-        for units in map(layout.hidden, widths):
+        for units in map(layout.hidden, hidden_sizes):
             linear = Linear(inputs, units, generator)
             self.layers.append(nn.Sequential(linear, LayerNorm(units)) if layer_norm else linear)
             inputs = units

@@ -1,7 +1,8 @@
-"""Learning on a thread of its own, beside the thread that collects."""
+"""Torch's thread count, and learning on a thread of its own beside the thread that collects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -52,3 +53,14 @@ class Overlap:
     def _settle(self) -> None:
         if self._stream is not None:
             torch.cuda.synchronize(self._device)
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Give 1 while the physics runs, since idle OpenMP workers would spin on the cores that it needs."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

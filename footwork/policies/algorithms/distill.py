@@ -7,13 +7,12 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Generator, Tensor
 
 from footwork.errors import UserError
-from footwork.policies.actor import Actor
-from footwork.policies.learner import Fraction, GpuPreset, Learner, LearnerSettings
-from footwork.policies.networks import NetworkSettings
-from footwork.policies.optimizer import Optimizer
-from footwork.policies.ppo import NOMINAL_STD, PPO, PPOSettings
-from footwork.policies.state import State
-from footwork.policies.symmetry import Layout
+from footwork.policies.algorithms.base import Fraction, GpuPreset, Learner, LearnerSettings, State
+from footwork.policies.algorithms.optimizer import Optimizer
+from footwork.policies.algorithms.ppo import NOMINAL_STD, PPO, PPOSettings
+from footwork.policies.networks.actor import Actor
+from footwork.policies.networks.layers import NetworkSettings
+from footwork.policies.networks.symmetry import Layout
 from footwork.tasks.interface import Environment, Observations, Spaces, Step, Symmetry
 
 
@@ -25,7 +24,7 @@ class StudentNetworkSettings(NetworkSettings):
 class DistillSettings(LearnerSettings):
     network: StudentNetworkSettings = StudentNetworkSettings()
     teacher: PPOSettings = PPOSettings()
-    teacher_share: Annotated[float, Field(gt=0, lt=1)] = 0.7
+    teacher_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.7
     """The share of all steps that trains the teacher."""
     horizon: PositiveInt = 16
     """Steps that each environment takes in one of the student's iterations."""
@@ -69,7 +68,7 @@ class Distill(Learner[DistillSettings]):
     gpu_preset = GpuPreset(
         {
             "teacher": PPO.gpu_preset.settings,
-            "network": {"widths": (512, 256, 128), "memory": 256, "activation": "elu"},
+            "network": {"hidden_sizes": (512, 256, 128), "gru_size": 256, "activation": "elu"},
             "horizon": 24,
             "minibatch": 24576,
             "learning_rate": 1e-3,
@@ -87,7 +86,7 @@ class Distill(Learner[DistillSettings]):
         self.teacher = PPO(
             Privileged(self.env),
             s.teacher.model_copy(update={"symmetry": s.symmetry and s.teacher.symmetry}),
-            total_steps=round(s.teacher_share * self.total_steps),
+            total_steps=round(s.teacher_fraction * self.total_steps),
             seed=self.derive_seed(2),
             device=self.device,
         )

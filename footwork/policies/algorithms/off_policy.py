@@ -9,14 +9,13 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 
 from footwork.errors import UserError
-from footwork.policies import ranks
-from footwork.policies.buffer import ReplayBuffer, n_step
-from footwork.policies.critics import VALUE_RANGE, Critics
-from footwork.policies.learner import Discount, Learner, OverlapSettings
-from footwork.policies.networks import Widths
-from footwork.policies.normalizer import Normalizer
-from footwork.policies.optimizer import Optimizer, flatten
-from footwork.policies.state import State, tensors_of
+from footwork.policies import distributed
+from footwork.policies.algorithms.base import Discount, Learner, OverlapSettings, State, tensors_of
+from footwork.policies.algorithms.buffer import ReplayBuffer, n_step
+from footwork.policies.algorithms.optimizer import Optimizer, flatten
+from footwork.policies.networks.actor import Normalizer
+from footwork.policies.networks.critics import VALUE_RANGE, Critics
+from footwork.policies.networks.layers import HiddenSizes
 from footwork.tasks.interface import Observations, Step
 
 # The largest return met lands here, which leaves room for a policy that does better.
@@ -26,21 +25,21 @@ PEAK_DECAY = 0.999
 
 
 class OffPolicySettings(OverlapSettings):
-    critic_widths: Widths = (256, 128)
+    critic_hidden_sizes: HiddenSizes = (256, 128)
     """Each critic's hidden layers."""
     atoms: Annotated[int, Field(ge=2)] = 51
     """Points in a critic's distribution over returns."""
-    twins: Literal["mean", "min"] = "mean"
+    q_reduction: Literal["mean", "min"] = "mean"
     """Trust the average of the two critics, or the lower one."""
     horizon: PositiveInt = 4
     """Steps that each environment takes in one iteration."""
     batch: PositiveInt = 1024
     """Steps in one gradient step."""
-    reuse: PositiveFloat = 6.0
+    replay_ratio: PositiveFloat = 6.0
     """Steps replayed for each step collected. The time spent learning is proportional to it."""
-    actor_every: PositiveInt = 2
+    policy_delay: PositiveInt = 2
     """Critic updates for each actor update."""
-    actor_delay: NonNegativeInt = 0
+    critic_warmup: NonNegativeInt = 0
     """Critic updates before the actor's first, so that a good start is not lost to ignorant critics."""
     gamma: Discount = 0.97
     """The discount per step."""
@@ -70,7 +69,7 @@ GPU_SETTINGS = {
     "horizon": 1,
     "n_step": 1,
     "learning_rate": 3e-4,
-    "final_rate": 1.0,
+    "final_lr_fraction": 1.0,
     "warmup": 10,
     "precision": "bfloat16",
     "save_buffer": False,
@@ -108,7 +107,7 @@ class OffPolicy(Learner[S]):
         self.span = self.sequence + s.n_step - 1
         self.needed = max(s.warmup, self.span)
         """Steps of each environment that the buffer must hold for learning to go on."""
-        all_envs = envs * ranks.count()
+        all_envs = envs * distributed.count()
         if s.buffer_size < (least := all_envs * max(self.needed, s.horizon)):
             raise UserError(f"{all_envs:,} environments need a buffer_size of {least:,} or more; raise it")
         flags = self.zeros(envs, dtype=torch.bool)
@@ -116,7 +115,9 @@ class OffPolicy(Learner[S]):
         example = transition(observations, self.memory, self.zeros(envs, self.env.spaces.action), blank)
         self.buffer = ReplayBuffer(s.buffer_size // all_envs, example, self.device)
 
-        self.critics = Critics(self.layout, s.critic_widths, s.network.activation, s.atoms, self.initializer)
+        self.critics = Critics(
+            self.layout, s.critic_hidden_sizes, s.network.activation, s.atoms, self.initializer
+        )
         self.critics.to(self.device)
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
         self.target_weights = flatten(list(self.targets.parameters()))
@@ -171,7 +172,9 @@ class OffPolicy(Learner[S]):
         return self._worth(self.critic_normalizer(known), action) / self.reward_scale
 
     def _worth(self, known: Tensor, action: Tensor) -> Tensor:
-        return self.critics.distribution(known, action, self.settings.twins == "min") @ self.critics.atoms
+        return (
+            self.critics.distribution(known, action, self.settings.q_reduction == "min") @ self.critics.atoms
+        )
 
     @torch.no_grad()
     def watch(self, action: Tensor) -> None:
@@ -206,7 +209,7 @@ class OffPolicy(Learner[S]):
         s, fresh = self.settings, self.buffer.latest(self.settings.horizon)
         self.actor.normalizer.update(self.buffer.read("seen", fresh))
         self.critic_normalizer.update(self.buffer.read("known", fresh))
-        ranks.max_(self.peak_return)
+        distributed.max_(self.peak_return)
         metrics: dict[str, Tensor | float] = {
             "reward": self.buffer.read("reward", fresh).mean(),
             "buffer_share": self.buffer.filled / self.buffer.length,
@@ -215,7 +218,7 @@ class OffPolicy(Learner[S]):
             return metrics
 
         rate = s.learning_rate * self.decay()
-        count = max(1, round(s.reuse * len(fresh) * ranks.count() / s.batch))
+        count = max(1, round(s.replay_ratio * len(fresh) * distributed.count() / s.batch))
         critic_loss, value = torch.stack([self._update(rate) for _ in range(count)]).mean(0)
         return metrics | {
             "critic_loss": critic_loss,
@@ -229,7 +232,7 @@ class OffPolicy(Learner[S]):
         """One step of the critics, and at times of the actor. Returns the loss and the mean target."""
         s, read = self.settings, self.buffer.read
         window = self.buffer.windows(
-            self.span, max(1, s.batch // ranks.count() // self.sequence), self.generator
+            self.span, max(1, s.batch // distributed.count() // self.sequence), self.generator
         )
         rows = window[: self.sequence]
         ended, memory = read("ended", window), read("memory", window[0])
@@ -250,7 +253,7 @@ class OffPolicy(Learner[S]):
                 memories = self.actor.gru.unroll(seen("seen", window), memory, ended)
                 later_memory = memories.take_along_dim(last[..., None], 0).flatten(0, 1)
             action, bonus = self._next_action(self.actor.step(seen("final_seen", last_rows), later_memory)[0])
-            later = self.targets.distribution(known("final_known", last_rows), action, s.twins == "min")
+            later = self.targets.distribution(known("final_known", last_rows), action, s.q_reduction == "min")
             shift = self.reward_scale * returns.flatten() + discount * bonus
             target = self.critics.project(later, shift, discount)
 
@@ -261,7 +264,7 @@ class OffPolicy(Learner[S]):
         self.target_weights.lerp_(self.critic_optimizer.weights, s.tau)
 
         self.updates += 1
-        if self.updates % s.actor_every == 0 and self.updates > s.actor_delay:
+        if self.updates % s.policy_delay == 0 and self.updates > s.critic_warmup:
             output = self.actor.unroll(seen("seen", rows), memory, ended[: self.sequence])
             action, other_loss = self._proposal(output.flatten(0, 1))
             if s.smoothness:

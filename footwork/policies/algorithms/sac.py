@@ -8,11 +8,10 @@ from pydantic import Field, PositiveFloat
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
-from footwork.policies.actor import Actor
-from footwork.policies.learner import GpuPreset
-from footwork.policies.off_policy import GPU_SETTINGS, OffPolicy, OffPolicySettings
-from footwork.policies.state import State, tensors_of
-from footwork.policies.symmetry import Layout, Tied, unchanged
+from footwork.policies.algorithms.base import GpuPreset, State, tensors_of
+from footwork.policies.algorithms.off_policy import GPU_SETTINGS, OffPolicy, OffPolicySettings
+from footwork.policies.networks.actor import Actor
+from footwork.policies.networks.symmetry import Layout, Tied, unchanged
 
 MIN_LOG_STD = -5.0
 
@@ -32,11 +31,11 @@ class SAC(OffPolicy[SACSettings]):
     gpu_preset = GpuPreset(
         GPU_SETTINGS
         | {
-            "network": {"widths": (512, 256, 128), "activation": "silu"},
-            "critic_widths": (768, 384, 192),
+            "network": {"hidden_sizes": (512, 256, 128), "activation": "silu"},
+            "critic_hidden_sizes": (768, 384, 192),
             "batch": 8192,
-            "reuse": 16.0,
-            "actor_every": 4,
+            "replay_ratio": 16.0,
+            "policy_delay": 4,
             "tau": 0.125,
             "buffer_size": 4096 * 1024,
             "initial_temperature": 0.001,

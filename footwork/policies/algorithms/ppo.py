@@ -8,14 +8,21 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Generator, Tensor
 
 from footwork.errors import UserError
-from footwork.policies import ranks
-from footwork.policies.actor import Actor
-from footwork.policies.learner import Discount, Fraction, GpuPreset, Learner, OverlapSettings, Spread
-from footwork.policies.networks import MLP, Widths
-from footwork.policies.normalizer import Normalizer
-from footwork.policies.optimizer import Optimizer, Soap
-from footwork.policies.state import State, tensors_of
-from footwork.policies.symmetry import Layout, Tied, unchanged
+from footwork.policies import distributed
+from footwork.policies.algorithms.base import (
+    Discount,
+    Fraction,
+    GpuPreset,
+    Learner,
+    OverlapSettings,
+    Spread,
+    State,
+    tensors_of,
+)
+from footwork.policies.algorithms.optimizer import Optimizer, Soap
+from footwork.policies.networks.actor import Actor, Normalizer
+from footwork.policies.networks.layers import MLP, HiddenSizes
+from footwork.policies.networks.symmetry import Layout, Tied, unchanged
 from footwork.tasks.interface import Observations
 
 # The default learning rate suits this much noise on the network's raw output.
@@ -28,7 +35,7 @@ LARGEST_WEIGHT = 2.0
 
 
 class PPOSettings(OverlapSettings):
-    critic_widths: Widths = (128, 128)
+    critic_hidden_sizes: HiddenSizes = (128, 128)
     """The critic's hidden layers."""
     horizon: PositiveInt = 16
     """Steps that each environment takes in one iteration."""
@@ -45,7 +52,7 @@ class PPOSettings(OverlapSettings):
     learning_rate: PositiveFloat = 2e-3
     """The optimizer's first step size."""
     schedule: Literal["linear", "adaptive"] = "linear"
-    """The learning rate falls to final_rate, or adapts to hold target_kl."""
+    """The learning rate falls to final_lr_fraction, or adapts to hold target_kl."""
     target_kl: PositiveFloat = 0.01
     """The divergence from the rollout's policy that the adaptive schedule aims for."""
     clip: PositiveFloat = 0.2
@@ -94,8 +101,8 @@ class PPO(Learner[PPOSettings]):
     description = "Proximal policy optimization: cheap updates, best when simulation is fast"
     gpu_preset = GpuPreset(
         {
-            "network": {"widths": (512, 256, 128), "activation": "elu"},
-            "critic_widths": (512, 256, 128),
+            "network": {"hidden_sizes": (512, 256, 128), "activation": "elu"},
+            "critic_hidden_sizes": (512, 256, 128),
             "horizon": 24,
             "epochs": 5,
             "minibatch": 24576,
@@ -121,7 +128,7 @@ class PPO(Learner[PPOSettings]):
         if s.min_std > s.initial_std:
             raise UserError(f"min_std ({s.min_std}) is above initial_std ({s.initial_std}); lower min_std")
         self.critic = MLP(
-            layout.critic, unchanged(1), layout, s.critic_widths, s.network.activation, self.initializer
+            layout.critic, unchanged(1), layout, s.critic_hidden_sizes, s.network.activation, self.initializer
         ).to(self.device)
         self.critic_normalizer = Normalizer(layout.critic).to(self.device)
         self.critic_normalizer.update(self.observe().critic)
@@ -232,7 +239,7 @@ class PPO(Learner[PPOSettings]):
             self.rate.fill_(s.learning_rate * self.decay())
         batches = self.minibatches(list(self._prepare()), r.first_memory, s.minibatch, s.epochs)
         means = torch.stack([self._update(*batch) for batch in batches]).mean(0)
-        policy_loss, value_loss, kl, clipped = ranks.mean_(means)
+        policy_loss, value_loss, kl, clipped = distributed.mean_(means)
         if s.schedule == "adaptive":
             factor = 1 / 1.5 if kl > 2 * s.target_kl else 1.5 if kl < s.target_kl / 2 else 1
             self.rate.mul_(factor).clamp_(*ADAPTIVE_RATES)

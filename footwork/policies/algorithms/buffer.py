@@ -4,8 +4,8 @@ import torch
 from torch import Generator, Tensor
 
 from footwork.errors import UserError
-from footwork.policies.capacity import free_bytes
-from footwork.policies.state import State, load_into
+from footwork.policies.algorithms.base import State, load_into
+from footwork.policies.algorithms.memory import free_bytes
 
 
 class ReplayBuffer:

@@ -9,19 +9,54 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeV
 import numpy as np
 import torch
 from pydantic import Field
-from torch import Generator, Tensor
+from torch import Generator, Tensor, nn
 
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
-from footwork.policies import ranks
-from footwork.policies.actor import Actor, Deployable
-from footwork.policies.capacity import free_bytes
-from footwork.policies.networks import NetworkSettings
-from footwork.policies.overlap import Overlap
-from footwork.policies.state import State, copy_of, load_into, tensors_of
-from footwork.policies.symmetry import Layout
-from footwork.policies.threads import torch_threads
+from footwork.policies import distributed
+from footwork.policies.algorithms.memory import free_bytes
+from footwork.policies.algorithms.overlap import Overlap, torch_threads
+from footwork.policies.networks.actor import Actor, Deployable
+from footwork.policies.networks.layers import NetworkSettings
+from footwork.policies.networks.symmetry import Layout
 from footwork.tasks.interface import Environment, Observations, Spaces, Step
+
+State = dict[str, Any]
+"""Values are tensors, JSON scalars or further states. Keys hold no dot or slash."""
+
+
+def tensors_of(module: nn.Module) -> State:
+    """The module's live parameters and buffers."""
+    state: State = {}
+    for name, tensor in module.state_dict().items():
+        *parents, leaf = name.split(".")
+        node = state
+        for parent in parents:
+            node = node.setdefault(parent, {})
+        node[leaf] = tensor
+    return state
+
+
+def copy_of(live: State) -> State:
+    """A copy on the CPU whose tensors share no memory."""
+    return {k: v.to("cpu", copy=True) if isinstance(v, Tensor) else copy_of(v) for k, v in live.items()}
+
+
+def load_into(live: State, saved: State, path: str = "") -> None:
+    """Overwrite every tensor of `live` in place, since other tensors may be views of it."""
+    for key, target in live.items():
+        source, name = saved.get(key), path + key
+        if isinstance(target, dict) and isinstance(source, dict):
+            load_into(target, source, f"{name}.")
+        elif isinstance(target, Tensor) and isinstance(source, Tensor) and source.shape == target.shape:
+            target.detach().copy_(source)
+        else:
+            fault = "is missing" if source is None else "has another size"
+            raise UserError(
+                f"the checkpoint's {name} {fault}; use the task, learner settings "
+                "and number of environments that it was trained with"
+            )
+
 
 LARGE_BYTES = 10**8
 """Less than this is not worth asking the system about."""
@@ -37,7 +72,7 @@ class LearnerSettings(Settings):
     """Tie the networks' left and right sides, if the task has a mirror."""
     precision: Literal["float32", "bfloat16", "auto"] = "float32"
     """Of the hidden layers in training. auto takes bfloat16 where the hardware has it, and so is faster."""
-    final_rate: Fraction = 0.1
+    final_lr_fraction: Fraction = 0.1
     """The learning rate falls linearly to this share of its first value."""
 
 
@@ -120,12 +155,12 @@ class Learner(Trainer[S]):
     def iterate(self) -> dict[str, float]:
         """Collect a little experience, learn from it, and return metrics."""
         # Seeding from the step count leaves no generator state to save, so a run can resume on any device.
-        self.generator.manual_seed(self.derive_seed(1 + ranks.index() * 1000, self.steps))
+        self.generator.manual_seed(self.derive_seed(1 + distributed.index() * 1000, self.steps))
         if self._overlap is None:
             self._run_collect()
             self._hand_over()
             return self._run_learn()
-        self._acting_generator.manual_seed(self.derive_seed(3 + ranks.index() * 1000, self.steps))
+        self._acting_generator.manual_seed(self.derive_seed(3 + distributed.index() * 1000, self.steps))
         self._steps_to_learn_from = self.steps
         self._publish()
         metrics = self._overlap.run(self._run_collect, self._run_learn)
@@ -198,7 +233,7 @@ class Learner(Trainer[S]):
         """Step the environment, and keep the actor's new `memory` where the episode goes on."""
         step = self.env.step(action.to(self.env.device))
         reward, terminated, truncated = (x.to(self.device) for x in step[1:4])
-        self.steps += self.env.num_envs * ranks.count()
+        self.steps += self.env.num_envs * distributed.count()
         self.memory = memory.masked_fill((terminated | truncated)[:, None], 0)
         return Step(self._fetch(step.observations), reward, terminated, truncated, self._fetch(step.final))
 
@@ -208,7 +243,7 @@ class Learner(Trainer[S]):
     def decay(self, start: int = 0) -> float:
         """The factor on the learning rate, for learning that began at step `start`."""
         progress = min(1.0, (self._steps_to_learn_from - start) / max(1, self.total_steps - start))
-        return 1 - (1 - self.settings.final_rate) * progress
+        return 1 - (1 - self.settings.final_lr_fraction) * progress
 
     def derive_seed(self, *stream: int) -> int:
         """Unrelated to `seed` itself, which the environment may use too."""
@@ -241,7 +276,7 @@ class Learner(Trainer[S]):
             rollout = [x.flatten(0, 1)[None] for x in rollout]
             memory = self.zeros(rollout[0].shape[1], 0)
         length, sequences = rollout[0].shape[:2]
-        count = min(sequences, max(1, round(length * sequences * ranks.count() / size)))
+        count = min(sequences, max(1, round(length * sequences * distributed.count() / size)))
         for _ in range(epochs):
             order = torch.randperm(sequences, generator=self.generator, device=self.device)
             for chosen in order.tensor_split(count):

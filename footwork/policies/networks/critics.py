@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Generator, Tensor, nn
 
-from footwork.policies.networks import MLP
-from footwork.policies.symmetry import Layout, unchanged
+from footwork.policies.networks.layers import MLP
+from footwork.policies.networks.symmetry import Layout, unchanged
 from footwork.tasks.interface import Mirror
 
 VALUE_RANGE = 5.0
@@ -20,7 +20,7 @@ class Critics(nn.Module):
     atoms: Tensor
 
     def __init__(
-        self, layout: Layout, widths: Sequence[int], activation: str, atoms: int, generator: Generator
+        self, layout: Layout, hidden_sizes: Sequence[int], activation: str, atoms: int, generator: Generator
     ) -> None:
         super().__init__()
         inputs = Mirror.join([layout.critic, layout.action])
@@ -29,7 +29,7 @@ class Critics(nn.Module):
                 inputs,
                 unchanged(atoms),
                 layout,
-                widths,
+                hidden_sizes,
                 activation,
                 generator,
                 head_gain=0.1,

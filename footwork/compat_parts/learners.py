@@ -1,0 +1,51 @@
+MODULES = {
+    "policies.actor": "policies.networks.actor",
+    "policies.buffer": "policies.algorithms.buffer",
+    "policies.capacity": "policies.algorithms.memory",
+    "policies.critics": "policies.networks.critics",
+    "policies.distill": "policies.algorithms.distill",
+    "policies.learner": "policies.algorithms.base",
+    "policies.normalizer": "policies.networks.actor",
+    "policies.off_policy": "policies.algorithms.off_policy",
+    "policies.optimizer": "policies.algorithms.optimizer",
+    "policies.overlap": "policies.algorithms.overlap",
+    "policies.ppo": "policies.algorithms.ppo",
+    "policies.ranks": "policies.distributed",
+    "policies.sac": "policies.algorithms.sac",
+    "policies.sb3.actor": "policies.sb3.adapters",
+    "policies.sb3.saving": "policies.sb3.adapters",
+    "policies.sb3.vec_env": "policies.sb3.adapters",
+    "policies.soap": "policies.algorithms.optimizer",
+    "policies.state": "policies.algorithms.base",
+    "policies.symmetry": "policies.networks.symmetry",
+    "policies.td3": "policies.algorithms.td3",
+    "policies.threads": "policies.algorithms.overlap",
+}
+
+NAMES = {
+    "policies.networks": {"Widths": "policies.networks.layers:HiddenSizes"},
+}
+
+MEMBERS = {
+    "policies.networks.layers:NetworkSettings": {
+        "widths": "hidden_sizes",
+        "memory": "gru_size",
+        "zero_start": "zero_init",
+    },
+    "policies.algorithms.base:LearnerSettings": {"final_rate": "final_lr_fraction"},
+    "policies.algorithms.ppo:PPOSettings": {"critic_widths": "critic_hidden_sizes"},
+    "policies.algorithms.off_policy:OffPolicySettings": {
+        "critic_widths": "critic_hidden_sizes",
+        "twins": "q_reduction",
+        "reuse": "replay_ratio",
+        "actor_every": "policy_delay",
+        "actor_delay": "critic_warmup",
+    },
+    "policies.algorithms.td3:TD3Settings": {"noise_memory": "noise_correlation"},
+    "policies.algorithms.distill:DistillSettings": {"teacher_share": "teacher_fraction"},
+}
+
+KEYWORDS = {
+    "policies.networks.layers:MLP": {"widths": "hidden_sizes"},
+    "policies.networks.critics:Critics": {"widths": "hidden_sizes"},
+}

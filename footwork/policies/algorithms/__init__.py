@@ -1,0 +1,1 @@
+"""The learning algorithms, with their optimizers and storage."""
