@@ -142,7 +142,9 @@ class _Transplant:
         joints = [theirs.joint(i) for i in range(theirs.njnt) if theirs.jnt_bodyid[i] in self._owners]
         known = {ours.joint(i).name for i in range(ours.njnt)}
         if extra := [x.name for x in joints if x.type[0] and x.name not in known]:
-            log.warning("%s has joints that the task lacks, which are locked: %s", self._path, ", ".join(extra))
+            log.warning(
+                "%s has joints that the task lacks, which are locked: %s", self._path, ", ".join(extra)
+            )
 
     def _unlike(self, reason: str) -> UserError:
         return UserError(
@@ -191,7 +193,9 @@ class _Transplant:
         solid, added = colliders(theirs), {}
         scene_bits = int(np.bitwise_or.reduce(ours.geom_contype, initial=1))
         is_drawn = (theirs.geom_group[sources] < _HIDDEN_GROUP).any()
-        owners = {i: self._geom_owner(i) if solid[i] else self._owners[theirs.geom_bodyid[i]] for i in sources}
+        owners = {
+            i: self._geom_owner(i) if solid[i] else self._owners[theirs.geom_bodyid[i]] for i in sources
+        }
         names = self._geom_names({i: body for i, body in owners.items() if solid[i]})
         for i, body in owners.items():
             geom = added[i] = _copy_geom(theirs, i, spec, self._bodies[body])
@@ -217,7 +221,10 @@ class _Transplant:
     def _geom_owner(self, geom: int) -> int:
         """A collider that lies where a sole of ours does goes to that foot, which then senses its contacts."""
         ours, owner = self._ours, self._owners[self._theirs.geom_bodyid[geom]]
-        (centre, half), to_local = self._theirs.geom_aabb[geom].reshape(2, 3), np.linalg.inv(self._geom_pose(geom))
+        (centre, half), to_local = (
+            self._theirs.geom_aabb[geom].reshape(2, 3),
+            np.linalg.inv(self._geom_pose(geom)),
+        )
         for foot in (ours.body(name).id for name in self._robot.feet):
             if ours.body_weldid[foot] == ours.body_weldid[owner]:
                 for sole in np.flatnonzero((ours.geom_bodyid == foot) & colliders(ours)):
@@ -266,7 +273,7 @@ def _place(element: Any, pose: np.ndarray) -> None:
 
 
 def _copy_geom(model: mujoco.MjModel, i: int, spec: mujoco.MjSpec, body: mujoco.MjsBody) -> mujoco.MjsGeom:
-    fields = (*_CONTACT, "pos", "quat", "size", "group", "contype", "conaffinity", "condim", "priority", "solmix")
+    fields = (*_CONTACT, "pos", "quat", "size", "group", "contype", "conaffinity", "condim", "priority")
     geom = body.add_geom(spec.default, mass=0, **{name: getattr(model, f"geom_{name}")[i] for name in fields})
     material, source, asset = model.geom_matid[i], model.geom_dataid[i], f"model_asset_{body.name}_{i}"
     geom.type = mujoco.mjtGeom(model.geom_type[i])
@@ -278,7 +285,10 @@ def _copy_geom(model: mujoco.MjModel, i: int, spec: mujoco.MjSpec, body: mujoco.
     elif geom.type == mujoco.mjtGeom.mjGEOM_MESH:
         vertices = model.mesh_vert[model.mesh_vertadr[source] :][: model.mesh_vertnum[source]]
         faces = model.mesh_face[model.mesh_faceadr[source] :][: model.mesh_facenum[source]]
-        mesh, geom.meshname = spec.add_mesh(name=asset, uservert=vertices.ravel(), userface=faces.ravel()), asset
+        mesh, geom.meshname = (
+            spec.add_mesh(name=asset, uservert=vertices.ravel(), userface=faces.ravel()),
+            asset,
+        )
         mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL  # a visual mesh need not hold a volume
     return geom
 

@@ -80,7 +80,17 @@ def read_spec(path: Path, joint_names: Sequence[str], robot: str) -> mujoco.MjSp
         raise UserError(
             f"{path} has no joint {listed}; give a model of the {robot} with the maker's joint names"
         )
+    _exclude_first_links(spec, root_body(spec, joint_names[0]))
     return spec
+
+
+def _exclude_first_links(spec: mujoco.MjSpec, body: mujoco.MjsBody) -> None:
+    """MuJoCo lets a link collide with its parent if that is fixed, which jams an arm from a URDF."""
+    excluded = [{x.bodyname1, x.bodyname2} for x in spec.excludes]
+    for child in () if body.joints else body.bodies:
+        if child.joints and body.name and child.name and {body.name, child.name} not in excluded:
+            spec.add_exclude(bodyname1=body.name, bodyname2=child.name)
+        _exclude_first_links(spec, child)
 
 
 def root_body(spec: mujoco.MjSpec, joint: str) -> mujoco.MjsBody:
