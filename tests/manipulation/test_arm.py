@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from footwork import UserError, robots
 from footwork.tasks import registry
 from footwork.tasks.env import Env
-from footwork.tasks.manipulation.arm import Arm
+from footwork.tasks.manipulation.table import Arm
 
 MAKER = Path(__file__).resolve().parents[2].parent / "shared/robots/so101/so101_new_calib.xml"
 ROBOT = robots.so101()
@@ -43,7 +43,7 @@ def test_links_limits_and_inertia_are_the_makers():
 
 def test_the_hand_and_its_jacobian_are_mujocos():
     arm, poses = Arm(ROBOT), torch.tensor(POSES, dtype=torch.float32)
-    hand, jacobian = arm.hand(poses), arm.jacobian(poses)
+    hand, jacobian = arm.end_effector(poses), arm.jacobian(poses)
     for i, pose in enumerate(POSES):
         data, expected = posed(ROBOT.model, pose), np.zeros((6, 6))
         mujoco.mj_jacSite(ROBOT.model, data, expected[:3], expected[3:], data.site("grasp").id)

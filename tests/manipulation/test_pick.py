@@ -10,9 +10,9 @@ from footwork.formats import overrides
 from footwork.tasks import registry
 from footwork.tasks.controller import Sensors
 from footwork.tasks.env import Env
-from footwork.tasks.manipulation import cubes, objects
-from footwork.tasks.manipulation.arm import Arm
+from footwork.tasks.manipulation import cubes
 from footwork.tasks.manipulation.settings import PickSettings
+from footwork.tasks.manipulation.table import Arm
 
 
 def pick_env(count, **changes):
@@ -24,7 +24,7 @@ def by_the_expert(env):
     highest = 0.0
     for _ in range(env.task.episode_steps):
         env.drive(env.task.expert(env.world))
-        highest = np.maximum(highest, cubes.object_pos(env.world)[..., 2].numpy())
+        highest = np.maximum(highest, cubes.OBJECTS.pos(env.world)[..., 2].numpy())
     return env.ended, highest
 
 
@@ -44,7 +44,7 @@ def test_only_friction_holds_a_cube():
 
 
 def test_layouts_leave_room_for_the_gripper():
-    places = cubes.object_pos(pick_env(300).world)[..., :2]
+    places = cubes.OBJECTS.pos(pick_env(300).world)[..., :2]
     assert min(torch.pdist(layout).min() for layout in places) >= cubes.APART_M - 1e-6
     assert (places.std(0) > 0.03).all()
 
@@ -72,12 +72,12 @@ def test_a_cubes_yaw_does_not_depend_on_the_face_that_it_lies_on():
         mujoco.mju_mulQuat(quat, [np.cos(0.15), 0, 0, np.sin(0.15)], face / np.linalg.norm(face))
         row[9:13] = torch.tensor(quat)
     env.start_from(qpos, env.world.command.clone())
-    np.testing.assert_allclose(cubes.cube_yaw(env.world)[:, 0] % (np.pi / 2), 0.3, atol=1e-5)
+    np.testing.assert_allclose(cubes.OBJECTS.yaw(env.world)[:, 0] % (np.pi / 2), 0.3, atol=1e-5)
 
 
 def test_unmarked_objects_tell_no_colour_and_lost_ones_are_ignored():
     env = pick_env(32, **{"randomization.object_dropout": 0.3})
-    term, readings = objects.object_terms(Arm(env.task.robot), marked=False).term, env.sensors.inputs()
+    term, readings = cubes.OBJECTS.observation(Arm(env.task.robot)).term, env.sensors.inputs()
     expected, lost = term(env.sensors, None), readings["object_seen"] == 0
     assert 0.15 < lost.float().mean() < 0.45
     pos = readings["object_pos"].view(-1, 4, 3).masked_fill(lost[..., None], torch.nan)

@@ -15,7 +15,7 @@ from footwork.formats.base_policy import BaseFailure, Plan, ask, targets_at
 from footwork.formats.checkpoint import Checkpoint
 from footwork.tasks import registry
 from footwork.tasks.env import Env
-from footwork.tasks.manipulation.residual import ResidualSettings, with_base
+from footwork.tasks.residual import ResidualSettings, with_base
 from footwork.workflows import finetuning
 from footwork.workflows import settings as run_settings
 from footwork.workflows.run import Run

@@ -1,4 +1,4 @@
-"""Three cubes and a target on the table: the scene, its layouts, and the truth about it."""
+"""Three cubes and a target on the table: the scene, its initial states, and the state of a pick."""
 
 import math
 from collections.abc import Mapping
@@ -9,10 +9,11 @@ import mujoco
 import torch
 from torch import Tensor
 
-from footwork.robots import Robot
 from footwork.tasks import rotations
+from footwork.tasks.end_effector import EndEffector
 from footwork.tasks.manipulation import table
-from footwork.tasks.manipulation.arm import Arm, Hand
+from footwork.tasks.manipulation.table import Arm
+from footwork.tasks.objects import Objects
 from footwork.tasks.vision.renderer import Mount
 from footwork.tasks.world import World
 
@@ -29,16 +30,17 @@ CAMERAS = {
     "scene": Mount("world", (0.46, 0.0, 0.33), (0.215, 0.0, 0.02), (0, 0, 1), 46.0),
     "wrist": Mount("gripper", (0.008, 0.05, -0.035), (0.008, 0.0, -0.14), (0, 1, 0), 75.0),
 }
-_OBJECTS = slice(-4, None)  # among the bodies
+OBJECTS = Objects(tuple(f"{x}_cube" for x in COLOURS), ("target",), symmetry=4, interchangeable=True)
 _LAYOUT_TRIES = 256
 
 
-def scene(robot: Robot) -> mujoco.MjModel:
-    return add_objects(table.on_table(robot)).compile()
+def add_scene(spec: mujoco.MjSpec) -> None:
+    """The scene of the pick task: the table, the cubes and the target."""
+    add_objects(table.add_table(spec))
 
 
 def add_objects(spec: mujoco.MjSpec) -> mujoco.MjSpec:
-    """The target is a flat mat on two slides, so that each environment has its own."""
+    """Add the cubes, and the target: a flat mat on two slides, so that each environment has its own place."""
     for i, (colour, rgb) in enumerate(COLOURS.items()):
         cube = spec.worldbody.add_body(name=f"{colour}_cube", pos=[0.22, APART_M * (i - 1), HALF_SIDE_M])
         cube.add_freejoint()
@@ -54,6 +56,7 @@ def add_objects(spec: mujoco.MjSpec) -> mujoco.MjSpec:
 
 
 def scattered(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
+    """The initial state: the cubes and the target at random places, `APART_M` from each other."""
     qpos, qvel = table.near_default(world, ids)
     count, (low, high) = len(ids), world.tensor(AREA_M)
     qpos[:, 0] += world.uniform(-0.3, 0.3, count)
@@ -70,23 +73,10 @@ def scattered(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
     return qpos, qvel
 
 
-def object_pos(world: World) -> Tensor:
-    """(N, 4, 3): the cubes and the target."""
-    return world.sim.body_pos_w[:, _OBJECTS]
-
-
-def cube_yaw(world: World) -> Tensor:
-    """(N, 3): of one of each cube's upright faces, whichever face it lies on."""
-    w, x, y, z = world.sim.body_quat_w[:, _OBJECTS][:, :3].unbind(2)
-    of_x = torch.atan2(x * y + w * z, 0.5 - y * y - z * z)
-    of_y = torch.atan2(0.5 - x * x - z * z, x * y - w * z)
-    return torch.where((x * z - w * y).abs() < 0.35, of_x, of_y)
-
-
 class Progress(NamedTuple):
-    """Of the named cube."""
+    """The state of a pick: where the named cube is, and which stages are done."""
 
-    hand: Hand
+    end_effector: EndEffector
     cube: Tensor
     yaw: Tensor
     target: Tensor
@@ -99,38 +89,43 @@ class Progress(NamedTuple):
 
 
 def progress(world: World, arm: Arm) -> Progress:
-    def work_out() -> Progress:
-        hand, objects, named = arm.hand(world.joint_pos), object_pos(world), world.command
+    """The state of the pick in each environment, computed once a step."""
+
+    def compute() -> Progress:
+        tip, objects, named = arm.end_effector(world.joint_pos), OBJECTS.pos(world), world.command
         cube, target = (named[..., None] * objects[:, :3]).sum(1), objects[:, 3]
-        gap = (cube - hand.pos).norm(dim=1)
+        gap = (cube - tip.pos).norm(dim=1)
         blocked = (world.joint_vel[:, -1].abs() < 0.5) & ((world.joint_pos[:, -1] - 0.175).abs() < 0.125)
         squeezing = blocked & (world.joint_torque[:, -1] < -0.25)
         on_target = (objects[:, :3, :2] - target[:, None, :2]).norm(dim=2) < TARGET_RADIUS_M
         placed = (on_target == named.bool()).all(1) & (cube[:, 2] < HALF_SIDE_M + 0.003)
-        yaw = (named * cube_yaw(world)).sum(1)
-        return Progress(hand, cube, yaw, target, squeezing & (gap < 0.018), placed, placed & (gap > LET_GO_M))
+        yaw = (named * OBJECTS.yaw(world)).sum(1)
+        return Progress(tip, cube, yaw, target, squeezing & (gap < 0.018), placed, placed & (gap > LET_GO_M))
 
-    return world.derived("progress", work_out)
+    return world.derived("progress", compute)
 
 
 @dataclass(frozen=True)
 class NamedCube:
-    """The command is 1 for the cube to move, and 0 for the others."""
+    """A one-hot command generator: 1 for the cube to move, and 0 for the others."""
 
     arm: Arm
     always: str | None = None
 
     @property
     def ranges(self) -> Mapping[str, tuple[float, float]]:
+        """Each command's range, by its cube's colour."""
         return dict.fromkeys(COLOURS, (0.0, 1.0))
 
     def reset(self, world: World, ids: Tensor) -> None:
+        """Draw a cube, and one of the instructions for it."""
         drawn, world.buffer("wording")[ids] = world.uniform(0, 1, 2, len(ids))
         chosen = (3 * drawn).long() if self.always is None else list(COLOURS).index(self.always)
         world.command[ids] = torch.eye(3, device=world.device)[chosen]
 
     def step(self, world: World) -> None:
-        pass
+        """The command holds for the whole episode."""
 
     def achieved(self, world: World) -> Tensor:
+        """The command where the pick is solved, and otherwise 0."""
         return world.command * progress(world, self.arm).solved[:, None]

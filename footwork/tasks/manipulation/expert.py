@@ -1,4 +1,4 @@
-"""A scripted demonstrator for picking. It sees the simulator, and keeps no state but its last targets."""
+"""A scripted expert for picking. It sees the simulator, and keeps no state but its last targets."""
 
 import math
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from footwork.tasks.manipulation import cubes
-from footwork.tasks.manipulation.arm import Arm
+from footwork.tasks.manipulation.table import Arm
 from footwork.tasks.world import World
 
 OPEN_RAD, SHUT_RAD = 0.5, -0.1
@@ -25,27 +25,27 @@ LEVER_M = 0.05
 
 
 def pick_expert(world: World, arm: Arm) -> Tensor:
-    """Joint targets."""
+    """The expert's joint targets, by damped least-squares inverse kinematics towards the next waypoint."""
     now, joint_pos = cubes.progress(world, arm), world.joint_pos
-    hand, last = now.hand, torch.where(world.memory.begun > 0.5, world.memory.target, joint_pos)
+    tip, last = now.end_effector, torch.where(world.memory.begun > 0.5, world.memory.target, joint_pos)
     closing = last[:, -1] < OPEN_RAD - 0.1
     goal, shut = _goal(now, closing, opening=joint_pos[:, -1])
     # Now and then it snatches too early, and so shows how to try again.
-    height = hand.pos[:, 2] - now.cube[:, 2]
+    height = tip.pos[:, 2] - now.cube[:, 2]
     early = (height > 0.025) & (height < 0.038) & (last[:, -1] > OPEN_RAD - 0.01) & (world.episode_steps < 15)
     begins = early & (world.uniform(0, 1, world.num_envs) < SNATCH_CHANCE)
     snatching = begins | (closing & (world.joint_vel[:, -1] < -0.5) & (last[:, -1] < joint_pos[:, -1]))
     snatching &= ~(shut | now.placed)
-    goal, shut = torch.where(snatching[:, None], hand.pos, goal), shut | snatching
-    move = GAIN * (goal - hand.pos)
+    goal, shut = torch.where(snatching[:, None], tip.pos, goal), shut | snatching
+    move = GAIN * (goal - tip.pos)
     move[:, 2].clamp_(min=-SINK_M)
     move *= (STRIDE_M / move.norm(dim=1, keepdim=True)).clamp(max=1)
 
-    turn = torch.linalg.cross(hand.axes[..., 2], world.tensor([[0.0, 0.0, 1.0]]))
+    turn = torch.linalg.cross(tip.axes[..., 2], world.tensor([[0.0, 0.0, 1.0]]))
     bearing = torch.atan2(now.cube[:, 1], now.cube[:, 0])
     square_on = bearing + (now.yaw - bearing + math.pi / 4) % (math.pi / 2) - math.pi / 4
     fetching = ~(now.held | now.placed)
-    turn[:, 2] = fetching * (square_on - torch.atan2(hand.axes[:, 1, 0], hand.axes[:, 0, 0]))
+    turn[:, 2] = fetching * (square_on - torch.atan2(tip.axes[:, 1, 0], tip.axes[:, 0, 0]))
 
     weights = world.tensor([1.0] * 3 + [LEVER_M] * 3)[:, None]
     wanted = weights * torch.cat([move, (GAIN * turn).clamp(-TURN_RAD, TURN_RAD)], 1)[..., None]
@@ -56,7 +56,7 @@ def pick_expert(world: World, arm: Arm) -> Tensor:
     target[:, arm.joints] += torch.linalg.solve(damped, jacobian.mT @ wanted)[..., 0]
     # Demonstrations without slips hold no corrections, and a policy that copies them never makes one.
     tremor = (
-        TREMOR_RAD * ((hand.pos[:, 2:] - cubes.HALF_SIDE_M) / HOVER_M).clamp(0.25, 1) * ~now.solved[:, None]
+        TREMOR_RAD * ((tip.pos[:, 2:] - cubes.HALF_SIDE_M) / HOVER_M).clamp(0.25, 1) * ~now.solved[:, None]
     )
     target[:, :3] += tremor * world.uniform(-1, 1, world.num_envs, 3)
     target[:, -1] = last[:, -1] + (torch.where(shut, SHUT_RAD, OPEN_RAD) - last[:, -1]).clamp(-0.3, 0.3)
@@ -66,7 +66,7 @@ def pick_expert(world: World, arm: Arm) -> Tensor:
 
 def _goal(now: cubes.Progress, closing: Tensor, opening: Tensor) -> tuple[Tensor, Tensor]:
     """Where the fingers should go, and whether they should be shut."""
-    pos, across = now.hand.pos, now.hand.axes[:, :2, 0]
+    pos, across = now.end_effector.pos, now.end_effector.axes[:, :2, 0]
     beside = now.cube[:, :2] - CLEARANCE_M * across
     over = torch.where(now.held[:, None], now.target[:, :2] + (pos - now.cube)[:, :2], beside)
     miss = (over - pos[:, :2]).norm(dim=1)

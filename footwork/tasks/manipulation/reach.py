@@ -1,4 +1,4 @@
-"""Bring the point between the fingertips to a goal, and hold it there."""
+"""Reaching: bring the end effector to a goal, and hold it there."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,10 +9,11 @@ from footwork.robots import Robot
 from footwork.tasks import observations
 from footwork.tasks.constant import Constant
 from footwork.tasks.controller import Actions, Memory, Observation, Sensors
-from footwork.tasks.manipulation import table
-from footwork.tasks.manipulation.arm import Arm
-from footwork.tasks.manipulation.objects import near_and_far
+from footwork.tasks.manipulation import recipes, table
 from footwork.tasks.manipulation.settings import ReachSettings
+from footwork.tasks.manipulation.table import Arm
+from footwork.tasks.objects import near_and_far
+from footwork.tasks.residual import joint_pos_error
 from footwork.tasks.task import Privileged, Reward, Task
 from footwork.tasks.world import World
 
@@ -22,67 +23,75 @@ GOAL_S = 3.0
 
 @dataclass(frozen=True)
 class Goals:
-    """In the base's frame."""
+    """A command generator of end-effector positions, in metres in the base's frame."""
 
     arm: Arm
 
     @property
     def ranges(self) -> Mapping[str, tuple[float, float]]:
+        """The box that goals are drawn from."""
         return {"x": (0.14, 0.32), "y": (-0.18, 0.18), "z": (0.03, 0.2)}
 
     def reset(self, world: World, ids: Tensor) -> None:
+        """Draw new goals."""
         low, high = world.tensor(list(self.ranges.values())).unbind(1)
         world.command[ids] = low.lerp(high, world.uniform(0, 1, len(ids), 3))
 
     def step(self, world: World) -> None:
+        """Draw a new goal every `GOAL_S` seconds."""
         self.reset(world, (world.episode_steps % round(GOAL_S / world.control_dt) == 0).nonzero()[:, 0])
 
     def achieved(self, world: World) -> Tensor:
-        return world.derived("hand", lambda: self.arm.hand(world.joint_pos)).pos
+        """The end effector's position."""
+        return world.derived("end_effector", lambda: self.arm.end_effector(world.joint_pos)).pos
 
 
 def reach(robot: Robot, settings: ReachSettings, seed: int = 0) -> Task:
+    """The reaching task, for an arm."""
     arm = Arm(robot)
     goals, default = Goals(arm), Constant(robot.default_joint_pos)
 
     def to_goal(sensors: Sensors, _: Memory) -> Tensor:
-        return near_and_far(arm.hand(sensors.joint_pos).offset_to(sensors.command[:, None])[:, 0])
+        return near_and_far(arm.end_effector(sensors.joint_pos).offset_to(sensors.command[:, None])[:, 0])
 
-    def miss_m(world: World) -> Tensor:
+    def distance_m(world: World) -> Tensor:
         return (goals.achieved(world) - world.command).norm(dim=1)
 
     def reached(world: World) -> Tensor:
-        return miss_m(world) < REACHED_M
+        return distance_m(world) < REACHED_M
 
     shaped = {
-        "near": Reward(1.0, lambda world: 2 - (miss_m(world) / 0.15).tanh() - (miss_m(world) / 0.02).tanh()),
+        "near": Reward(
+            1.0, lambda world: 2 - (distance_m(world) / 0.15).tanh() - (distance_m(world) / 0.02).tanh()
+        ),
         "motion": Reward(-0.3, lambda world: world.memory.action.square().sum(1)),
         # Three joints are enough to reach, and nothing else would hold the others.
         "wrist": Reward(
             -0.15, lambda world: (world.joint_pos - default.like(world.joint_pos))[:, 3:].square().sum(1)
         ),
     }
+    sparse = {"reached": Reward(1.0, lambda world: reached(world).float())}
+    randomization = settings.randomization
     return Task(
         name=f"{robot.name}-reach",
         robot=robot,
-        scene=table.on_table(robot).compile(),
+        scene=table.scene,
         start=table.near_default,
         actor={
             "joint_pos": observations.joint_pos(robot),
-            "pull": table.pull(),
+            "pull": joint_pos_error(),
             "to_goal": Observation(to_goal),
         },
         critic={"miss": Privileged(lambda world: goals.achieved(world) - world.command)},
-        rewards=shaped
-        if settings.reward == "shaped"
-        else {"reached": Reward(1.0, lambda w: reached(w).float())},
+        rewards=shaped if settings.reward == "shaped" else sparse,
         success=reached,
         commands=goals,
-        randomizers=table.arm_randomizers(robot, settings.randomization)
-        if settings.randomization.enabled
-        else {},
-        metrics={"distance": miss_m},
+        randomizers=table.arm_randomizers(robot, randomization) if randomization.enabled else {},
+        metrics={"distance": distance_m},
         actions=Actions(relative=True, scale=0.4),
         decimation=table.DECIMATION,
         episode_s=settings.episode_s,
+        end_effector=table.GRASP_SITE,
+        recipes=recipes.REACH,
+        scenario="reach",
     )

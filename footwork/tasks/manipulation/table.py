@@ -1,29 +1,41 @@
-"""What the arm's tasks share: the table, the arm's start, and its randomizers."""
+"""What the arm's tasks share: the table, the arm, its initial state and its domain randomization."""
 
 import mujoco
 import torch
 from torch import Tensor
 
+from footwork.errors import UserError
 from footwork.physics import Parameter
 from footwork.robots import Robot
 from footwork.tasks import randomization as terms
-from footwork.tasks.controller import Observation
-from footwork.tasks.manipulation.arm import GRASP_SITE
+from footwork.tasks.end_effector import Kinematics
 from footwork.tasks.manipulation.settings import ArmRandomization
 from footwork.tasks.world import World
 
+GRASP_SITE = "grasp"
+"""The end effector, between the fingertips. The fingers point along its -z, and open along its x."""
 DECIMATION = 20
 FRICTION = 0.8
 HARD_CONTACT = {"solref": [0.01, 1], "solimp": [0.98, 0.995, 0.001, 0.5, 2]}
 """MuJoCo's contacts give way in proportion to acceleration, so fingers would sink into a light cube."""
 
 
-def on_table(robot: Robot) -> mujoco.MjSpec:
-    return add_table(robot.spec())
+class Arm(Kinematics):
+    """The kinematics of an arm whose end effector is the site `grasp`. Its last joint is its gripper."""
+
+    def __init__(self, robot: Robot) -> None:
+        if mujoco.mj_name2id(robot.model, mujoco.mjtObj.mjOBJ_SITE, GRASP_SITE) < 0:
+            raise UserError(f"{robot.name} is not an arm: it has no site {GRASP_SITE!r} between its fingers")
+        super().__init__(robot, GRASP_SITE)
+
+
+def scene(spec: mujoco.MjSpec) -> None:
+    """The scene of an arm on an empty table."""
+    add_table(spec)
 
 
 def add_table(spec: mujoco.MjSpec) -> mujoco.MjSpec:
-    """The table is the plane z = 0, and the base's frame is the world's."""
+    """Add the table, which is the plane z = 0."""
     table = spec.worldbody.add_geom(
         name="table",
         type=mujoco.mjtGeom.mjGEOM_PLANE,
@@ -37,7 +49,7 @@ def add_table(spec: mujoco.MjSpec) -> mujoco.MjSpec:
 
 
 def near_default(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
-    """The arm's joints come first in qpos."""
+    """The initial state: within 0.1 rad of the default pose. The arm's joints come first in qpos."""
     model, count, joints = world.sim.model, len(ids), len(world.robot.joints)
     qpos = world.tensor(model.qpos0).repeat(count, 1)
     qpos[:, :joints] = torch.tensor(world.robot.default_qpos, device=world.device) + world.uniform(
@@ -46,16 +58,12 @@ def near_default(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
     return qpos, qpos.new_zeros(count, model.nv)
 
 
-def pull() -> Observation:
-    """How far each target is from its joint, which is what the servo's torque follows."""
-    return Observation(lambda sensors, memory: memory.target - sensors.joint_pos)
-
-
 def arm_randomizers(robot: Robot, r: ArmRandomization) -> dict[str, terms.Randomizer]:
-    hand = robot.model.body(robot.model.site(GRASP_SITE).bodyid[0]).name
+    """The domain randomization of an arm's links, servos and encoders."""
+    gripper = robot.model.body(robot.model.site(GRASP_SITE).bodyid[0]).name
     return {
         "link_mass": terms.Scale(Parameter.BODY_MASS, r.link_mass),
-        "payload": terms.Shift(Parameter.BODY_MASS, r.payload_kg, hand),
+        "payload": terms.Shift(Parameter.BODY_MASS, r.payload_kg, gripper),
         "kp": terms.Scale(Parameter.KP, r.kp, shared=True),
         "kd": terms.Scale(Parameter.KD, r.kd),
         "strength": terms.Scale(Parameter.STRENGTH, r.strength, shared=True),
