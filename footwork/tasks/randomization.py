@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Any
 
 import torch
+from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from footwork.errors import UserError
+from footwork.formats.settings import Delays, Factors, Settings
 from footwork.physics import Parameter
 from footwork.tasks.sensing import Sensing
 from footwork.tasks.world import World, selection
@@ -19,7 +22,7 @@ _MOTOR = {Parameter.KP, Parameter.KD, Parameter.STRENGTH}
 
 @dataclass(frozen=True)
 class Ramp:
-    """A factor that rises from `initial` to 1 between two step counts. Outside training it is 1."""
+    """A schedule: a factor that rises from `initial` to 1 between two step counts. Outside training, 1."""
 
     begin_steps: int
     end_steps: int
@@ -33,7 +36,7 @@ class Ramp:
 
 
 class Draw:
-    """The conditions of the episodes that are about to start. Randomizers change them in turn."""
+    """The physical parameters of the episodes that are about to start. Randomizers change them in turn."""
 
     def __init__(self, world: World, sensing: Sensing, ids: Tensor) -> None:
         self.world, self.sensing, self.ids = world, sensing, ids
@@ -49,36 +52,40 @@ class Draw:
         return self._parameters[parameter]
 
     def uniform(self, bounds: Range, *shape: int) -> Tensor:
+        """Uniform random numbers of shape (len(ids), *shape)."""
         return self.world.uniform(*bounds, len(self.ids), *shape)
 
     def apply(self) -> None:
+        """Write the changed parameters to the simulator."""
         for parameter, values in self._parameters.items():
             self.world.sim.set_parameter(parameter, values, self.ids)
 
 
 class Randomizer:
-    """Subclass as a frozen dataclass, whose fields then go into the policy file as the trained ranges."""
+    """Base class of randomizers. Subclass it as a frozen dataclass; its fields go into the policy file."""
 
     @property
     def max_motor_delay_s(self) -> float:
+        """The longest action latency that this adds."""
         return 0.0
 
     @property
     def max_sensor_delay_s(self) -> float:
+        """The longest sensor latency that this adds."""
         return 0.0
 
     def setup(self, world: World, sensing: Sensing) -> None:
-        """Once, before the first episode."""
+        """Prepare, once, before the first episode."""
 
     def reset(self, draw: Draw) -> None:
-        """Before each episode."""
+        """Randomize the episodes that are about to start."""
 
     def step(self, world: World) -> None:
-        """Before each control step."""
+        """Disturb the world before a control step."""
 
 
 def matching(world: World, parameter: Parameter, pattern: str) -> slice | Tensor:
-    """Where the bodies, geoms or joints whose names fit a shell pattern are in `parameter`."""
+    """The indices in `parameter` of the bodies, geoms or joints whose names fit a shell pattern."""
 
     def find() -> slice | Tensor:
         model = world.sim.model
@@ -148,17 +155,15 @@ class SteadyForce(Randomizer):
     torque_nm: float = 0.0
 
     def reset(self, draw: Draw) -> None:
-        parts, wrench = (
-            matching(draw.world, Parameter.EXTERNAL_WRENCH, self.names),
-            draw[Parameter.EXTERNAL_WRENCH],
-        )
+        wrench = draw[Parameter.EXTERNAL_WRENCH]
+        parts = matching(draw.world, Parameter.EXTERNAL_WRENCH, self.names)
         sizes = draw.world.tensor([self.force_n] * 3 + [self.torque_nm] * 3)
         wrench[:, parts] += sizes * draw.uniform((-1, 1), *wrench[:, parts].shape[1:])
 
 
 @dataclass(frozen=True)
 class ActionDelay(Randomizer):
-    """From the policy's output to the motors, in whole physics steps."""
+    """Latency from the policy's output to the motors, in whole physics steps."""
 
     seconds: Range
 
@@ -172,7 +177,7 @@ class ActionDelay(Randomizer):
 
 @dataclass(frozen=True)
 class SensorDelay(Randomizer):
-    """From the sensors to the policy. Between control steps, readings are interpolated."""
+    """Latency from the sensors to the policy. Between control steps, readings are interpolated."""
 
     seconds: Range
 
@@ -186,7 +191,7 @@ class SensorDelay(Randomizer):
 
 @dataclass(frozen=True)
 class SensorError(Randomizer):
-    """Half-widths of uniform noise, drawn at each step, and of a bias, drawn for each episode."""
+    """Uniform sensor noise for each step, and a bias for each episode. Both are given as half-widths."""
 
     sensor: str
     noise: float = 0.0
@@ -204,7 +209,7 @@ class SensorError(Randomizer):
 
 @dataclass(frozen=True)
 class EncoderOffset(Randomizer):
-    """A joint's zero that is off by up to this much, in its reading and in its motor's position loop."""
+    """An error in each joint's zero, which affects both its reading and its motor's position loop."""
 
     radians: float
 
@@ -215,7 +220,7 @@ class EncoderOffset(Randomizer):
 
 @dataclass(frozen=True)
 class Pushes(Randomizer):
-    """Kicks to a floating base: along the world's x and y in m/s, and about its own axes in rad/s."""
+    """Random velocity kicks to a floating base: along x and y in m/s, and about its own axes in rad/s."""
 
     speed: float
     spin: float = 0.0
@@ -228,10 +233,10 @@ class Pushes(Randomizer):
 
     def step(self, world: World) -> None:
         ids = world.at_random_times(self.mean_interval_s)
-        share = self.ramp(world) if self.ramp else 1.0
-        if len(ids) and share:
+        fraction = self.ramp(world) if self.ramp else 1.0
+        if len(ids) and fraction:
             kick, first = torch.zeros(len(ids), world.sim.model.nv, device=world.device), world.base_dof
-            sizes = share * world.tensor([self.speed, self.speed, 0.0] + [self.spin] * 3)
+            sizes = fraction * world.tensor([self.speed, self.speed, 0.0] + [self.spin] * 3)
             kick[:, first : first + 6] = sizes * world.uniform(-1, 1, len(ids), 6)
             world.sim.push(kick, ids)
             last_push(world)[ids] = torch.stack(
@@ -240,5 +245,53 @@ class Pushes(Randomizer):
 
 
 def last_push(world: World) -> Tensor:
-    """(N, 2): the step of the episode's latest push, and its speed. Zeros before the first."""
+    """The step and the speed of the episode's latest push, (N, 2). Zeros before the first."""
     return world.buffer("last_push", 2, episodic=True)
+
+
+class MotorRandomization(Settings):
+    """Domain randomization of motors and encoders. Ranges are uniform, and drawn for each episode."""
+
+    enabled: bool = True
+    """Whether anything is randomized."""
+    kp: Factors = (0.9, 1.1)
+    """Factor on the motors' stiffness."""
+    kd: Factors = (0.8, 1.2)
+    """Factor on the motors' damping gain."""
+    strength: Factors = (0.85, 1.1)
+    """One factor on all motors' torque, as from a low battery."""
+    armature: Factors = (0.6, 1.5)
+    """Factor on each joint's reflected rotor inertia."""
+    damping: Factors = (0.3, 2.0)
+    """Factor on each joint's viscous friction."""
+    joint_friction: Factors = (0.0, 2.0)
+    """Factor on each joint's dry friction."""
+    action_delay_s: Delays = (0.0, 0.025)
+    """Latency from the policy to the motors."""
+    encoder_offset_rad: NonNegativeFloat = 0.03
+    """The largest error of a joint's zero."""
+    joint_pos_noise: NonNegativeFloat = 0.01
+    """The largest noise on a joint's angle, in rad."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        for name, inherited in MotorRandomization.model_fields.items():  # a new default keeps the help
+            cls.model_fields[name].description = cls.model_fields[name].description or inherited.description
+
+
+def motor_randomizers(ranges: MotorRandomization, *, shared_kp: bool = False) -> dict[str, Randomizer]:
+    """Randomizers of motors and encoders. With `shared_kp`, one factor serves all motors' stiffness."""
+    scales = {
+        "kp": Scale(Parameter.KP, ranges.kp, shared=shared_kp),
+        "kd": Scale(Parameter.KD, ranges.kd),
+        "strength": Scale(Parameter.STRENGTH, ranges.strength, shared=True),
+        "armature": Scale(Parameter.ARMATURE, ranges.armature),
+        "damping": Scale(Parameter.DAMPING, ranges.damping),
+        "joint_friction": Scale(Parameter.JOINT_FRICTION, ranges.joint_friction),
+    }
+    return {
+        **{name: scale for name, scale in scales.items() if scale.factor != (1, 1)},
+        "action_delay": ActionDelay(ranges.action_delay_s),
+        "encoder_offset": EncoderOffset(ranges.encoder_offset_rad),
+        "joint_pos_error": SensorError("joint_pos", ranges.joint_pos_noise),
+    }

@@ -11,6 +11,7 @@ from torch import Tensor
 from footwork.errors import UserError
 from footwork.physics import Parameter
 from footwork.robots import Robot
+from footwork.tasks.task import Scene
 from footwork.tasks.world import World
 
 OBJECT = "object"
@@ -26,16 +27,15 @@ _STRIPES = (([1, 1, 0, 0], [0.1, 0.3, 0.8, 1]), ([1, 0, 1, 0], [0.97, 0.97, 0.95
 """Orientations and colours. Without them, a turning ball would look still."""
 
 
-def scene(robot: Robot, shape: str) -> mujoco.MjModel:
-    spec = robot.spec()
-    furnish(spec, robot, shape)
-    return spec.compile()
-
-
-def furnish(spec: mujoco.MjSpec, robot: Robot, shape: str) -> None:
-    """Add a bench to look at, and the object as the last body, lying flat on the robot's site `cradle`."""
+def object_scene(robot: Robot, shape: str) -> Scene:
+    """A scene with a ball or a cube that lies on the robot's site `cradle`, and a bench to look at."""
     if mujoco.mj_name2id(robot.model, mujoco.mjtObj.mjOBJ_SITE, CRADLE_SITE) < 0:
         raise UserError(f"{robot.name} is not a hand: it has no site {CRADLE_SITE!r} on its palm")
+    return lambda spec: _add_object(spec, robot, shape)
+
+
+def _add_object(spec: mujoco.MjSpec, robot: Robot, shape: str) -> None:
+    """The object is the last body, which the terms rely on."""
     data, flat, (kind, half_m) = mujoco.MjData(robot.model), np.zeros(4), SHAPES[shape]
     mujoco.mj_kinematics(robot.model, data)
     cradle_w, up_w = data.site(CRADLE_SITE).xpos, data.site(CRADLE_SITE).xmat[2::3]

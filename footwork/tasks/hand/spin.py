@@ -12,7 +12,9 @@ from footwork.tasks.controller import Actions, Memory, Observation, Sensors
 from footwork.tasks.hand import held, privileged
 from footwork.tasks.hand.fingers import Fingers
 from footwork.tasks.hand.randomizers import randomizers
+from footwork.tasks.hand.recipes import RECIPES
 from footwork.tasks.hand.settings import SpinSettings
+from footwork.tasks.objects import Objects
 from footwork.tasks.randomization import Ramp
 from footwork.tasks.task import Reward, Task
 from footwork.tasks.world import World
@@ -28,7 +30,7 @@ FREE_M = 0.025
 
 def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
     weights, sign = settings.rewards, -1.0 if settings.clockwise else 1.0
-    model, fingers = held.scene(robot, settings.object), Fingers(robot)
+    scene, fingers = held.object_scene(robot, settings.object), Fingers(robot)
     default = Constant(robot.default_joint_pos)
 
     def speed(world: World) -> Tensor:
@@ -62,7 +64,7 @@ def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
     return Task(
         name=f"{robot.name}-spin",
         robot=robot,
-        scene=model,
+        scene=scene,
         start=held.on_the_palm,
         actor={
             "joint_pos": observations.joint_pos(robot),
@@ -81,6 +83,10 @@ def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
         episode_s=settings.episode_s,
         history=settings.history,
         gait_hz=settings.stroke_hz,
+        recipes=RECIPES,
+        scenario="spin",
+        balances=False,
+        objects=Objects(bodies=(held.OBJECT,)),
     )
 
 

@@ -4,34 +4,35 @@ import math
 
 from footwork.formats import overrides
 from footwork.robots import Robot
+from footwork.tasks.legged import LeggedRandomization
 from footwork.tasks.locomotion.commands import VelocityCommands
 from footwork.tasks.locomotion.rough import RoughSettings
-from footwork.tasks.locomotion.settings import Gait, Randomization, WalkSettings, Weights
+from footwork.tasks.locomotion.settings import Gait, WalkSettings, Weights
 
 HUMANOID = WalkSettings(
-    commands=VelocityCommands(forward=1.0, backward=0.7, sideways=0.45, turn=0.9, standing=0.22),
-    gait=Gait(hz=1.6, lift_m=0.09, swing_share=0.45, recovery_speed=0.3),
+    commands=VelocityCommands(forward=1.0, backward=0.7, sideways=0.45, turn=0.9, standing_fraction=0.22),
+    gait=Gait(hz=1.6, lift_m=0.09, swing_fraction=0.45, recovery_speed=0.3),
     rewards=Weights(
         alive=3.0,
-        speed=2.0,
-        turn=1.5,
-        foot_timing=-30.0,
+        track_lin_vel_xy=2.0,
+        track_ang_vel_z=1.5,
+        feet_swing_height=-30.0,
         swing_load=-4.0,
-        stamping=-1.0,
-        foot_slip=-0.3,
-        foot_tilt=-1.0,
+        contact_forces=-1.0,
+        feet_slip=-0.3,
+        feet_orientation=-1.0,
         feet_too_close=-10.0,
-        tilt=-6.0,
-        bounce=-0.3,
-        wobble=-0.05,
-        height=-20.0,
+        flat_orientation=-6.0,
+        lin_vel_z=-0.3,
+        ang_vel_xy=-0.05,
+        base_height=-20.0,
         pose=-0.15,
         action_rate=-0.1,
         action_jerk=-0.06,
-        fidgeting=-0.5,
-        effort=-0.1,
+        stand_still=-0.5,
+        torques=-0.1,
     ),
-    randomization=Randomization(
+    randomization=LeggedRandomization(
         spin_friction_m=0.0,  # a sole with four corners resists turning by itself
         payload=(-0.03, 0.15),
         armature=(0.4, 1.5),
@@ -46,50 +47,55 @@ HUMANOID = WalkSettings(
         push_ramp_steps=(2_500_000, 7_000_000),
     ),
     jerk_ramp_steps=6_000_000,
-    turn_width=0.7,
-    height_share=0.98,
-    fall_share=0.7,
+    ang_vel_std=0.7,
+    height_fraction=0.98,
+    fall_fraction=0.7,
     tilt_limit=0.8,
 )
 
 QUADRUPED_ON_TERRAIN = RoughSettings(
     commands=VelocityCommands(
-        forward=1.1, backward=0.7, sideways=0.5, turn=1.1, standing=0.05, mean_interval_s=8.0
+        forward=1.1, backward=0.7, sideways=0.5, turn=1.1, standing_fraction=0.05, mean_interval_s=8.0
     ),
     gait=Gait(hz=2.0, lift_m=0.15),
     rewards=Weights(
         alive=2.5,
-        speed=2.5,
-        foot_timing=-10.0,
+        track_lin_vel_xy=2.5,
+        feet_swing_height=-10.0,
         swing_load=0.0,
-        tilt=-1.0,
-        bounce=-0.15,
-        height=-15.0,
+        flat_orientation=-1.0,
+        lin_vel_z=-0.15,
+        base_height=-15.0,
         pose=-0.06,
+        action_jerk=-0.12,
         collisions=-0.5,
     ),
-    randomization=Randomization(friction=(0.5, 1.7), push_speed=0.7, push_interval_s=5.0),
-    height_share=0.97,
+    randomization=LeggedRandomization(
+        friction=(0.5, 1.7), push_speed=0.7, push_interval_s=5.0, push_ramp_steps=(0, 1_500_000)
+    ),
+    jerk_ramp_steps=2_500_000,
+    height_fraction=0.97,
     history=3,
     episode_s=9.0,
     tilt_limit=1.1,
 )
 
 _HEIGHTS_M = {"biped": 0.78, "other": 0.32}
-"""Of the bases of the robots that those settings were made for."""
+"""Base heights of the robots that these settings were tuned on."""
 # Gaits are alike at equal Froude numbers, so each quantity goes with a power of the size.
 _POWERS_OF_SIZE = {
-    **dict.fromkeys(("commands.forward", "commands.backward", "commands.sideways", "speed_width"), 0.5),
+    **dict.fromkeys(("commands.forward", "commands.backward", "commands.sideways", "lin_vel_std"), 0.5),
     **dict.fromkeys(("randomization.push_speed", "gait.recovery_speed"), 0.5),
     **dict.fromkeys(("gait.lift_m", "randomization.base_com_m", "randomization.spin_friction_m"), 1.0),
-    **dict.fromkeys(("rewards.foot_timing", "rewards.feet_too_close", "rewards.bounce"), -1.0),
-    "rewards.height": -2.0,
+    **dict.fromkeys(("rewards.feet_swing_height", "rewards.feet_too_close"), -1.0),
+    "rewards.lin_vel_z": -1.0,
+    "rewards.base_height": -2.0,
     "gait.hz": -0.5,
 }
 
 
 def scaled_to(robot: Robot) -> WalkSettings:
-    """Those of the G1 for two feet, and of the Go2 for more, brought to the robot's size."""
+    """Walking settings scaled to a robot's size: the G1's for two feet, and the Go2's for more."""
     if len(robot.feet) < 2:
         return WalkSettings()  # the task says what is wrong
     kind, settings = ("biped", HUMANOID) if len(robot.feet) == 2 else ("other", WalkSettings())

@@ -1,34 +1,44 @@
-"""The walking task on generated terrain."""
+"""The walking task on generated terrain, with a terrain curriculum and a height scan."""
 
 from dataclasses import replace
 
+import torch
+from torch import Tensor
+
 from footwork.robots import Robot
 from footwork.tasks import observations
-from footwork.tasks.locomotion.course import Course
-from footwork.tasks.locomotion.scan import HeightScan
-from footwork.tasks.locomotion.scene import scene
+from footwork.tasks.constant import Constant
+from footwork.tasks.interface import Mirror
+from footwork.tasks.legged import standing_start
+from footwork.tasks.locomotion import recipes
 from footwork.tasks.locomotion.settings import WalkSettings
-from footwork.tasks.locomotion.terrain import TerrainSettings, generate
+from footwork.tasks.locomotion.terrain import Terrain, TerrainSettings, generate
 from footwork.tasks.locomotion.walk import walk
 from footwork.tasks.randomization import SensorError
-from footwork.tasks.task import Privileged, Task
+from footwork.tasks.sensing import Sensor
+from footwork.tasks.task import Privileged, Task, Term
+from footwork.tasks.world import World
 
 
 class RoughSettings(WalkSettings):
+    """Settings of velocity tracking on generated terrain."""
+
     terrain: TerrainSettings = TerrainSettings()
 
 
 def rough(robot: Robot, settings: RoughSettings, seed: int = 0) -> Task:
+    """The velocity-tracking task on terrain that is generated from `seed`."""
     flat, terrain = walk(robot, settings), generate(settings.terrain, seed)
-    course, nearby = Course(terrain, flat.terminations["fell"]), HeightScan(7, 5, 0.15)
+    curriculum, nearby = TerrainCurriculum(terrain, flat.terminations["fell"]), HeightScan(7, 5, 0.15)
     task = replace(
         flat,
         name=f"{robot.name}-rough",
-        scene=scene(robot, terrain),
-        start=course.start,
+        scene=terrain.add_to,
+        start=curriculum.start,
         critic={**flat.critic, "ground": Privileged(nearby.heights, nearby.mirror)},
-        truncations={"crossed": course.crossed},
-        curricula={"terrain_level": course.promote},
+        truncations={"crossed": curriculum.crossed},
+        curricula={"terrain_level": curriculum.update_levels},
+        recipes=recipes.ROUGH,
     )
     if not settings.terrain.scan:
         return task
@@ -39,3 +49,82 @@ def rough(robot: Robot, settings: RoughSettings, seed: int = 0) -> Task:
         actor={**task.actor, "height_scan": observations.reading("height_scan", scan.mirror)},
         randomizers={**task.randomizers, **(errors if settings.randomization.enabled else {})},
     )
+
+
+class TerrainCurriculum:
+    """The terrain curriculum. In training, an environment keeps its kind of tile and earns its level."""
+
+    def __init__(self, terrain: Terrain, failed: Term) -> None:
+        self._centers_w = Constant(terrain.centers_w)
+        self._levels, self._kinds = terrain.centers_w.shape[:2]
+        self._half_tile_m, self._failed = terrain.half_tile_m, failed
+
+    def start(self, world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """An initial state in the middle of a tile. Outside training, the tile is a random one."""
+        levels = world.buffer("terrain_level")
+        if world.training and not world.steps:  # each sees few episodes, so not all start at the bottom
+            levels[ids] = _draw(world, (self._levels + 1) // 2, len(ids)).float()
+        level, kind = levels[ids].long(), ids % self._kinds
+        if not world.training:
+            level, kind = (_draw(world, count, len(ids)) for count in (self._levels, self._kinds))
+        world.buffer("tile_center_w", 3)[ids] = center_w = self._centers_w.like(ids)[level, kind]
+        qpos, qvel = standing_start(world, ids)
+        qpos[:, :3] += center_w
+        qpos[:, :2] += world.uniform(-0.15, 0.15, len(ids), 2)
+        return qpos, qvel
+
+    def crossed(self, world: World) -> Tensor:
+        """Truncation for a robot that has left its tile."""
+        return self._reach(world) > 1
+
+    def update_levels(self, world: World, ids: Tensor) -> Tensor:
+        """Move a level down after a fall or for being stuck, or else up for getting halfway out."""
+        levels, wanted = world.buffer("terrain_level"), world.command[ids, :2]
+        speed_squared, progress = wanted.square().sum(1), (wanted * world.base_twist_h[ids, :2]).sum(1)
+        stuck = (speed_squared > 0.3**2) & (progress < 0.3 * speed_squared)
+        change = torch.where(stuck | self._failed(world)[ids], -1.0, (self._reach(world)[ids] > 0.5).float())
+        level = (levels[ids] + change).clamp(min=0)
+        # Past the top it goes anywhere, so that easy ground is not forgotten.
+        levels[ids] = torch.where(level < self._levels, level, _draw(world, self._levels, len(ids)))
+        return levels[ids]
+
+    def _reach(self, world: World) -> Tensor:
+        """0 in the middle of the tile, and 1 on its edge."""
+        offset = world.base_pos_w - world.buffer("tile_center_w", 3)
+        return offset[:, :2].abs().amax(1) / self._half_tile_m
+
+
+def _draw(world: World, choices: int, count: int) -> Tensor:
+    return torch.randint(choices, (count,), generator=world.generator, device=world.device)
+
+
+class HeightScan:
+    """A height scan: a level grid, centred under the base, that turns with its heading."""
+
+    def __init__(self, along: int, across: int, spacing_m: float) -> None:
+        x, y = ((torch.arange(count) - (count - 1) / 2) * spacing_m for count in (along, across))
+        self._grid_h = Constant(torch.cartesian_prod(x, y).T[..., None])
+        source = torch.arange(along * across).view(along, across).flip(1).flatten().tolist()
+        self.mirror = Mirror(tuple(source), (1.0,) * len(source))
+        self.sensor = Sensor(
+            self.heights,
+            f"Metres from the ground up to the base's origin, on a level grid of {along} by {across} points, "
+            f"{spacing_m} m apart, centred under the base and turned with its heading. "
+            "Rows run from back to front, and each row from right to left.",
+            self.points_w,
+        )
+
+    def heights(self, world: World) -> Tensor:
+        """Heights of the base above the grid's points, (N, points)."""
+        return world.base_pos_w[:, 2:] - world.sim.ground_height(self._xy_w(world))
+
+    def points_w(self, world: World) -> Tensor:
+        """The grid's points on the ground, (N, points, 3)."""
+        xy_w = self._xy_w(world)
+        return torch.cat([xy_w, world.sim.ground_height(xy_w)[..., None]], 2)
+
+    def _xy_w(self, world: World) -> Tensor:
+        (cos, sin), (x, y, _) = world.heading, world.base_pos_w.unbind(1)
+        ahead, left = self._grid_h.like(x)
+        both = [x + cos * ahead - sin * left, y + sin * ahead + cos * left]
+        return torch.stack(both).permute(2, 1, 0)

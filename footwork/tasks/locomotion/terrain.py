@@ -4,10 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+import mujoco
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 from footwork.formats.settings import Settings
+from footwork.tasks.legged import flat_ground
 
 Kind = Literal["stairs_up", "stairs_down", "slope_up", "slope_down", "steps", "rough", "flat"]
 CELL_M = 0.05
@@ -18,17 +20,21 @@ TREAD_M = (0.25, 0.4)
 
 
 class TerrainSettings(Settings):
+    """The kinds of terrain, and their sizes at the hardest level."""
+
     kinds: Annotated[tuple[Kind, ...], Field(min_length=1, max_length=16)] = (
         *("stairs_up", "stairs_up", "stairs_up", "stairs_down", "stairs_down"),
         *("slope_up", "slope_up", "slope_down", "steps", "rough", "flat"),
     )
     """One column of tiles for each. Up and down are as seen from a tile's centre, where episodes start."""
     levels: int = Field(default=8, ge=1, le=20)
-    """Rows of tiles. The last has the heights below, and the others even shares of them."""
+    """Rows of tiles. The last has the heights below, and the others even fractions of them."""
     tile_m: float = Field(default=6.0, ge=3, le=12)
+    """The side of a tile."""
     stair_m: NonNegativeFloat = 0.13
     """The rise of one stair."""
     slope_deg: float = Field(default=25.0, ge=0, le=60)
+    """The steepest slope."""
     step_m: NonNegativeFloat = 0.12
     """The largest difference in height between blocks."""
     rough_m: NonNegativeFloat = 0.07
@@ -39,19 +45,30 @@ class TerrainSettings(Settings):
 
 @dataclass(frozen=True)
 class Terrain:
+    """A height field of tiles."""
+
     heights_w: np.ndarray
     """(rows along y, columns along x), centred on the world's origin."""
     centers_w: np.ndarray
     """(levels, kinds, 3): the ground in the middle of each tile."""
     half_tile_m: float
 
+    def add_to(self, spec: mujoco.MjSpec) -> None:
+        """A scene whose ground is this height field."""
+        (rows, columns), low = self.heights_w.shape, self.heights_w.min()
+        span = max(np.ptp(self.heights_w), 1e-3)
+        size = [(columns - 1) * CELL_M / 2, (rows - 1) * CELL_M / 2, span, 1.0]
+        fractions = ((self.heights_w - low) / span).ravel()
+        spec.add_hfield(name="terrain", nrow=rows, ncol=columns, size=size, userdata=fractions)
+        flat_ground(spec)
+        ground = spec.geom("ground")
+        ground.type, ground.hfieldname, ground.pos = mujoco.mjtGeom.mjGEOM_HFIELD, "terrain", [0, 0, low]
+
 
 def generate(settings: TerrainSettings, seed: int) -> Terrain:
-    rng, half, border = (
-        np.random.default_rng(seed),
-        round(settings.tile_m / 2 / CELL_M),
-        round(BORDER_M / CELL_M),
-    )
+    """Generate the terrain that a seed gives."""
+    rng = np.random.default_rng(seed)
+    half, border = round(settings.tile_m / 2 / CELL_M), round(BORDER_M / CELL_M)
     shape = np.array([settings.levels, len(settings.kinds)])
     heights, centers = np.zeros(2 * half * shape + 2 * border + 1), np.zeros((*shape, 3))
     for level, column in np.ndindex(*shape):
@@ -64,7 +81,7 @@ def generate(settings: TerrainSettings, seed: int) -> Terrain:
 
 
 def _tile(
-    kind: Kind, settings: TerrainSettings, share: float, half: int, rng: np.random.Generator
+    kind: Kind, settings: TerrainSettings, difficulty: float, half: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Zero along its edge, so that tiles join."""
     along = np.abs(np.arange(-half, half + 1))
@@ -76,14 +93,14 @@ def _tile(
     def blocks(cells: int, height_m: float) -> np.ndarray:
         index = (np.arange(len(ring)) + rng.integers(cells)) // cells
         drawn = rng.uniform(-0.5, 0.5, (index[-1] + 1,) * 2)[np.ix_(index, index)]
-        return share * height_m * drawn * ((ring > platform) & (ring < outer))
+        return difficulty * height_m * drawn * ((ring > platform) & (ring < outer))
 
     match kind:
         case "stairs_up" | "stairs_down":
             tread = int(rng.integers(round(TREAD_M[0] / CELL_M), round(TREAD_M[1] / CELL_M) + 1))
-            return sign * share * settings.stair_m * np.ceil(inward / tread)
+            return sign * difficulty * settings.stair_m * np.ceil(inward / tread)
         case "slope_up" | "slope_down":
-            return sign * math.tan(math.radians(share * settings.slope_deg)) * CELL_M * inward
+            return sign * math.tan(math.radians(difficulty * settings.slope_deg)) * CELL_M * inward
         case "steps":
             return blocks(int(rng.integers(6, 12)), settings.step_m)
         case "rough":

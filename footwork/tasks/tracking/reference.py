@@ -61,6 +61,11 @@ class Reference:
         count = len(self.player.clips)
         return {CLIP_COMMAND: (0, count)} if count > 1 else {}
 
+    @property
+    def on_timeout(self) -> Mapping[str, float]:
+        """No clip is asked for when the source of commands goes quiet."""
+        return dict.fromkeys(self.ranges, 0.0)
+
     def reset(self, world: World, ids: Tensor) -> None:
         clock, count = world.memory.phase[ids], len(self.player.clips)
         start_w = to_world(look_up(self.qpos, clock)[:, :2], clock)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from footwork.robots import Robot
+from footwork.tasks import rewards
 from footwork.tasks.constant import Constant
-from footwork.tasks.locomotion import rewards as walking
 from footwork.tasks.randomization import Ramp
 from footwork.tasks.task import Reward, Term
 from footwork.tasks.tracking.player import look_up
@@ -42,15 +42,15 @@ def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings
         "position": _closeness(
             lambda world: reference.position_error(world).square().sum(1), widths.position
         ),
-        "alive": walking.alive,
-        "swing_load": walking.swing_load(reference.swinging),
-        "stamping": walking.stamping,
-        "foot_slip": walking.foot_slip,
-        "action_rate": walking.action_rate,
-        "action_jerk": walking.action_jerk,
+        "alive": rewards.alive,
+        "swing_load": rewards.swing_load(reference.swinging),
+        "stamping": rewards.contact_forces,
+        "foot_slip": rewards.feet_slip,
+        "action_rate": rewards.action_rate,
+        "action_jerk": rewards.action_jerk,
         "collisions": collisions(reference),
         "fidgeting": fidgeting(robot, reference),
-        "effort": walking.effort(robot),
+        "effort": rewards.torques(robot),
     }
     ramps = {"action_jerk": Ramp(0, settings.jerk_ramp_steps, 0.2)}
     return {name: Reward(weight, terms[name], ramps.get(name)) for name, weight in settings.rewards if weight}
@@ -94,7 +94,7 @@ def fidgeting(robot: Robot, reference: Reference) -> Term:
     """The action rate again, while the clip holds the corrected joints still. Motors that hunt get hot."""
     dofs = robot.model.jnt_dofadr[robot.joint_ids[robot.action_scale > 0]]
     still = Constant(np.exp(-np.square(reference.player.tables.qvel[:, dofs] / STILL_SPEED).mean(1)))
-    return lambda world: walking.action_rate(world) * look_up(still, world.memory.phase)
+    return lambda world: rewards.action_rate(world) * look_up(still, world.memory.phase)
 
 
 def collisions(reference: Reference) -> Term:

@@ -10,13 +10,12 @@ from footwork.errors import UserError
 from footwork.formats.clip import ROOT
 from footwork.physics import Parameter
 from footwork.robots import Robot
-from footwork.tasks import observations
-from footwork.tasks.locomotion.randomizers import walking_randomizers
-from footwork.tasks.locomotion.scene import scene
+from footwork.tasks import legged, observations
 from footwork.tasks.task import Privileged, Task
 from footwork.tasks.tracking import player, rewards
 from footwork.tasks.tracking.body import for_tracking
 from footwork.tasks.tracking.clips import CONTROL_DT, read_clips
+from footwork.tasks.tracking.recipes import RECIPES
 from footwork.tasks.tracking.reference import Reference
 from footwork.tasks.tracking.settings import TrackSettings
 from footwork.tasks.tracking.starts import Starts
@@ -33,7 +32,7 @@ def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
     if any(clip.rows.shape[1] != ROOT + len(robot.joints) for clip in clips):
         raise UserError(f"the clips are for another robot than {robot.name}; leave out --robot")
     robot = for_tracking(robot, settings)
-    model, tables = scene(robot), tabulate(robot, clips, settings.bodies, CONTROL_DT)
+    tables = tabulate(robot, clips, settings.bodies, CONTROL_DT)
     clock = player.Player(clips, tables)
     reference = Reference(clock, settings.bodies)
     most_tilt = 2 * np.arcsin(np.linalg.norm(tables.qpos[:, 4:6], axis=1).max().clip(max=1))
@@ -53,7 +52,7 @@ def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
     return Task(
         name=f"{robot.name}-track",
         robot=robot,
-        scene=model,
+        scene=legged.flat_ground,
         start=starts,
         actor={
             "errors": player.errors(robot, tables),
@@ -66,10 +65,10 @@ def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
         terminations={"lost": lost},
         truncations={"over": over},
         commands=reference,
-        randomizers=walking_randomizers(robot, settings.randomization),
+        randomizers=legged.legged_randomizers(robot, settings.randomization),
         curricula={"failures": starts.count_failures},
         metrics=rewards.metrics(reference, len(robot.feet)),
-        decimation=round(CONTROL_DT / model.opt.timestep),
+        decimation=round(CONTROL_DT / robot.model.opt.timestep),
         episode_s=max(clip.steps for clip in clips) * CONTROL_DT + STAND_S,
         history=settings.history,
         tilt_limit=float(tilt_limit),
@@ -77,6 +76,9 @@ def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
         clock=clock,
         clips=clips,
         ghost=reference.ghost,
+        recipes=RECIPES,
+        scenario="clip",
+        balances=True,
     )
 
 

@@ -1,0 +1,122 @@
+"""Parts for any task with a legged robot: flat ground, a standing start, and domain randomization."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+import mujoco
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
+from torch import Tensor
+
+from footwork.errors import UserError
+from footwork.formats.settings import ORDERED, Amounts, Delays, Factors
+from footwork.physics import Parameter
+from footwork.robots import Robot
+from footwork.tasks import randomization as dr
+from footwork.tasks import rotations
+from footwork.tasks.world import World
+
+GROUND_FRICTION = 0.8
+
+
+def flat_ground(spec: mujoco.MjSpec) -> None:
+    """A scene of one plane at z = 0, which is geom 0 and is named `ground`."""
+    plane = {"type": mujoco.mjtGeom.mjGEOM_PLANE, "size": [0, 0, 1]}
+    spec.worldbody.add_geom(name="ground", contype=0, conaffinity=1, **plane).friction[0] = GROUND_FRICTION
+    if not len(spec.sensors):  # MuJoCo's batches sum contact forces only for a model with such a sensor
+        spec.worldbody.first_body().add_site(name="force_probe", group=5)
+        kinds = {"type": mujoco.mjtSensor.mjSENS_ACCELEROMETER, "objtype": mujoco.mjtObj.mjOBJ_SITE}
+        spec.add_sensor(objname="force_probe", **kinds)
+
+
+def standing_start(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
+    """An initial state near the default pose, at any heading, just above the world's origin."""
+    count, model = len(ids), world.sim.model
+    qpos = world.tensor(world.robot.default_qpos).repeat(count, 1)
+    qpos[:, 2] += world.uniform(0, 0.02, count)
+    qpos[:, 3:7] = rotations.from_yaw(world.uniform(-math.pi, math.pi, count))
+    qpos[:, 7:] += world.uniform(-0.05, 0.05, count, model.nq - 7)
+    return qpos, world.uniform(-0.1, 0.1, count, model.nv)
+
+
+class LeggedRandomization(dr.MotorRandomization):
+    """Domain randomization of a legged robot. Ranges are uniform, and drawn for each episode."""
+
+    friction: Factors = (0.35, 1.7)
+    """Factor on the ground's friction of 0.8."""
+    spin_friction_m: NonNegativeFloat = 0.02
+    """The largest torsional friction of the feet, in metres: its torque over the robot's weight."""
+    link_mass: Factors = (0.85, 1.15)
+    """Factor on each link's mass and inertia."""
+    inertia: Factors = (0.8, 1.2)
+    """A further factor on each link's inertia."""
+    payload: Amounts = (-0.05, 0.2)
+    """Mass added to the base, as a fraction of the robot's."""
+    base_com_m: NonNegativeFloat = 0.03
+    """The largest shift of the base's centre of mass along each axis."""
+    steady_force: NonNegativeFloat = 0.02
+    """The largest constant force on the base along each axis, as a fraction of the robot's weight."""
+    sensor_delay_s: Delays = (0.0, 0.005)
+    """Latency from the sensors to the policy."""
+    joint_vel_noise: NonNegativeFloat = 0.7
+    """The largest noise on a joint's velocity, in rad/s."""
+    tilt_noise: NonNegativeFloat = 0.025
+    """The largest noise on the IMU's orientation, in rad."""
+    tilt_bias: NonNegativeFloat = 0.02
+    """The largest bias of the IMU's orientation, in rad."""
+    gyro_noise: NonNegativeFloat = 0.15
+    """The largest noise on the gyro, in rad/s."""
+    gyro_bias: NonNegativeFloat = 0.02
+    """The largest bias of the gyro, in rad/s."""
+    push_speed: NonNegativeFloat = 0.9
+    """The largest velocity that a push adds along x and y, in m/s."""
+    push_spin: NonNegativeFloat = 0.5
+    """The largest angular velocity that a push adds about each axis, in rad/s."""
+    push_interval_s: PositiveFloat = 3.0
+    """The mean time between pushes."""
+    push_ramp_steps: Annotated[tuple[NonNegativeInt, NonNegativeInt], ORDERED] = (0, 700_000)
+    """Pushes grow from nothing to their full size between these step counts."""
+
+
+@dataclass(frozen=True)
+class SpinFriction(dr.Randomizer):
+    """Torsional friction, as when rubber feet twist on the ground. Point contacts have none of their own."""
+
+    torque_nm: float
+
+    def reset(self, draw: dr.Draw) -> None:
+        draw[Parameter.JOINT_FRICTION][:, draw.world.base_dof + 5] += draw.uniform((0, self.torque_nm))
+
+
+def legged_randomizers(robot: Robot, ranges: LeggedRandomization | None = None) -> dict[str, dr.Randomizer]:
+    """Randomizers of the ground, the links, the motors and the sensors, and pushes."""
+    if not (ranges := ranges or LeggedRandomization()).enabled:
+        return {}
+    mass_kg, (least, most) = float(robot.model.body_mass.sum()), ranges.payload
+    if robot.model.body(robot.base).mass[0] * ranges.link_mass[0] + least * mass_kg <= 0:
+        raise UserError(
+            "randomization.payload and link_mass could leave the base no mass; raise their lower bounds"
+        )
+    spin_nm, motors = ranges.spin_friction_m * 9.81 * mass_kg, dr.motor_randomizers(ranges)
+    # Randomizers draw in this order, on which seeded results depend.
+    delay, offset, noise = map(motors.pop, ("action_delay", "encoder_offset", "joint_pos_error"))
+    return {
+        **({"spin_friction": SpinFriction(spin_nm)} if spin_nm else {}),
+        "friction": dr.Scale(Parameter.FRICTION, ranges.friction, shared=True),
+        "link_mass": dr.Scale(Parameter.BODY_MASS, ranges.link_mass),
+        "inertia": dr.Scale(Parameter.BODY_INERTIA, ranges.inertia),
+        "payload": dr.Shift(Parameter.BODY_MASS, (least * mass_kg, most * mass_kg), robot.base),
+        "base_com": dr.Shift(Parameter.BODY_COM, (-ranges.base_com_m, ranges.base_com_m), robot.base),
+        **motors,
+        "steady_force": dr.SteadyForce(robot.base, ranges.steady_force * 9.81 * mass_kg),
+        "action_delay": delay,
+        "sensor_delay": dr.SensorDelay(ranges.sensor_delay_s),
+        "encoder_offset": offset,
+        "joint_pos": noise,
+        "joint_vel": dr.SensorError("joint_vel", ranges.joint_vel_noise),
+        "tilt": dr.SensorError("imu_quat", ranges.tilt_noise, ranges.tilt_bias),
+        "gyro": dr.SensorError("imu_gyro", ranges.gyro_noise, ranges.gyro_bias),
+        "pushes": dr.Pushes(
+            ranges.push_speed, ranges.push_spin, ranges.push_interval_s, dr.Ramp(*ranges.push_ramp_steps)
+        ),
+    }
