@@ -12,7 +12,8 @@ from footwork.errors import UserError
 from footwork.formats.clip import Clip
 from footwork.formats.policy_file import PolicyInfo
 from footwork.formats.settings import Settings
-from footwork.tasks.locomotion.settings import Randomization, Width
+from footwork.tasks.legged import LeggedRandomization
+from footwork.tasks.rewards import Width
 from footwork.tasks.settings import FileName, TaskSettings
 from footwork.tasks.tracking.clips import read_clips
 
@@ -94,7 +95,7 @@ class TrackSettings(TaskSettings):
     rewards: Weights = Weights()
     widths: Widths = Widths()
     sampling: Sampling = Sampling()
-    randomization: Randomization = Randomization(
+    randomization: LeggedRandomization = LeggedRandomization(
         friction=(0.5, 1.7),
         spin_friction_m=0.0,
         link_mass=(0.9, 1.1),
