@@ -24,6 +24,16 @@ MODULES = {
 
 NAMES = {
     "policies.networks": {"Widths": "policies.networks.layers:HiddenSizes"},
+    "policies.distill": {"reveal": "as_privileged"},
+    "policies.learner": {"Spread": "Std"},
+    "policies.normalizer": {"SMALLEST_SPREAD": "MIN_STD"},
+    "policies.ppo": {"LARGEST_WEIGHT": "MAX_IMPORTANCE_WEIGHT"},
+    "policies.sb3.vec_env": {"Running": "SB3VecEnv"},
+    "policies.soap": {
+        "Axes": "Preconditioner",
+        "MEMORY": "SHAMPOO_BETA",
+        "TURN_EVERY": "PRECONDITION_FREQUENCY",
+    },
 }
 
 MEMBERS = {
@@ -43,9 +53,36 @@ MEMBERS = {
     },
     "policies.algorithms.td3:TD3Settings": {"noise_memory": "noise_correlation"},
     "policies.algorithms.distill:DistillSettings": {"teacher_share": "teacher_fraction"},
+    "policies.algorithms.distill:Distill": {"seen": "actor_obs", "labels": "teacher_actions"},
+    "policies.algorithms.optimizer:Optimizer": {"momentum": "exp_avg", "power": "exp_avg_sq"},
+    "policies.algorithms.optimizer:Soap": {"axes": "preconditioners"},
+    "policies.algorithms.optimizer:Preconditioner": {
+        "watch": "update_preconditioner",
+        "turn": "update_basis",
+        "enter_": "project",
+        "leave_": "project_back",
+    },
+    "policies.algorithms.optimizer:Preconditioner.update_basis": {
+        "momentum": "exp_avg",
+        "power": "exp_avg_sq",
+    },
+    "policies.algorithms.ppo:PPO": {"unexplained": "unexplained_variance"},
+    "policies.algorithms.ppo:Rollout": {
+        "seen": "actor_obs",
+        "known": "critic_obs",
+        "final": "final_critic_obs",
+    },
+    "policies.algorithms.ppo:Batch": {"seen": "actor_obs", "known": "critic_obs"},
+    "policies.algorithms.ppo:gae": {"following": "next_values"},
+    "policies.algorithms.sac:SAC": {"spread_offset": "std_offset"},
+    "policies.algorithms.td3:TD3": {"wander": "ou_noise"},
+    "policies.networks.symmetry:Layout": {"spread": "action_std"},
 }
 
+TERMS = {"clip_fraction": "clipped_share", "buffer_fraction": "buffer_share"}
+
 KEYWORDS = {
+    "policies.networks.actor:Actor": {"spread": "with_std"},
     "policies.networks.layers:MLP": {"widths": "hidden_sizes"},
     "policies.networks.critics:Critics": {"widths": "hidden_sizes"},
 }

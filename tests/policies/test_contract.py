@@ -47,10 +47,10 @@ def test_the_actor_from_a_checkpoint_exports_and_matches_the_live_one(trained):
     for step in range(100):
         if step == 40:
             memory, file_memory = 0 * memory, 0 * file_memory
-        seen = env.observations.actor
+        actor_obs = env.observations.actor
         with torch.no_grad():
-            action, memory = trained.actor(seen, memory)
-        inputs = dict(zip((i.name for i in session.get_inputs()), (seen.numpy(), file_memory)))
+            action, memory = trained.actor(actor_obs, memory)
+        inputs = dict(zip((i.name for i in session.get_inputs()), (actor_obs.numpy(), file_memory)))
         file_action, file_memory = session.run(None, inputs)
         torch.testing.assert_close(torch.from_numpy(file_action), action, atol=1e-5, rtol=0)
         env.step(action)
@@ -75,9 +75,9 @@ def test_a_time_out_is_bootstrapped_from_the_final_state_and_a_fall_is_not(name,
         long = {"teacher": SMALL["ppo"] | long, "teacher_fraction": 0.95, "horizon": 8}
     learner = train(name, kind, Survive, iterations=35, **long)
     safe, doomed, falling = [0.0, 0.0], [1.0, 0.0], [1.0, 7 / 8]
-    seen = torch.tensor([safe, doomed, falling])
+    actor_obs = torch.tensor([safe, doomed, falling])
     expected = torch.tensor([10, (1 - 0.9**8) / (1 - 0.9), 1])
-    torch.testing.assert_close(learner.value(Observations(seen, seen)), expected, atol=0.5, rtol=0)
+    torch.testing.assert_close(learner.value(Observations(actor_obs, actor_obs)), expected, atol=0.5, rtol=0)
 
 
 @every_learner
@@ -132,15 +132,15 @@ def test_the_seed_alone_fixes_the_weights(name, kind):
 @every_case
 def test_training_keeps_the_mirror(name, kind):
     learner, mirrors = train(name, kind, Match, iterations=4), Match.spaces.symmetry
-    seen, known = learner.env.observations
-    memory = image_memory = torch.zeros(len(seen), learner.actor.memory_size)
+    actor_obs, critic_obs = learner.env.observations
+    memory = image_memory = torch.zeros(len(actor_obs), learner.actor.memory_size)
     for _ in range(3):
-        action, memory = learner.actor(seen, memory)
-        image, image_memory = learner.actor(mirrors.actor(seen), image_memory)
+        action, memory = learner.actor(actor_obs, memory)
+        image, image_memory = learner.actor(mirrors.actor(actor_obs), image_memory)
     assert action.abs().max() > 0.005
     torch.testing.assert_close(image, mirrors.action(action))
-    reflected = Observations(mirrors.actor(seen), mirrors.critic(known))
-    torch.testing.assert_close(learner.value(reflected), learner.value(Observations(seen, known)))
+    reflected = Observations(mirrors.actor(actor_obs), mirrors.critic(critic_obs))
+    torch.testing.assert_close(learner.value(reflected), learner.value(Observations(actor_obs, critic_obs)))
 
 
 @every_learner
@@ -190,4 +190,4 @@ def test_the_gpu_preset_is_valid_and_every_setting_has_help(cls):
     settings = cls.Settings(**cls.gpu_preset.settings)
     assert cls.Settings.model_validate_json(settings.model_dump_json()) == settings
     bare = {name for name, field in cls.Settings.model_fields.items() if not field.description}
-    assert bare <= {"network", "teacher"}
+    assert bare == set()

@@ -6,7 +6,7 @@ from tests.policies.toys import Recall
 from tests.policies.training import build, digest, finish, load, save, train
 
 
-def test_the_teacher_trains_for_its_share_and_then_the_student_acts():
+def test_the_teacher_trains_for_its_fraction_and_then_the_student_acts():
     class Watched(Recall):
         def step(self, action):
             taken.append(action)

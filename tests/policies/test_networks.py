@@ -15,9 +15,9 @@ from footwork.policies.networks.symmetry import Layout, unchanged
 from footwork.tasks.interface import Mirror
 
 # Swaps and fixed elements, each with and without a change of sign.
-SEEN = Mirror((1, 0, 2, 3, 5, 4), (1.0, 1.0, -1.0, 1.0, -1.0, -1.0))
+OBS = Mirror((1, 0, 2, 3, 5, 4), (1.0, 1.0, -1.0, 1.0, -1.0, -1.0))
 ACTION = Mirror((2, 1, 0), (-1.0, -1.0, -1.0))
-LAYOUT = Layout(SEEN, SEEN, ACTION, symmetric=True)
+LAYOUT = Layout(OBS, OBS, ACTION, symmetric=True)
 
 
 @pytest.fixture
@@ -42,24 +42,27 @@ def assert_tie_equals_augmentation(network, loss, batch, image):
 @pytest.mark.parametrize(("kind", "activation"), [("mlp", "relu"), ("mlp", "elu"), ("gru", "silu")])
 def test_the_actors_tied_gradient_is_that_of_an_augmented_batch(generator, kind, activation):
     settings = NetworkSettings(kind=kind, hidden_sizes=(9, 6), gru_size=5, activation=activation)
-    actor, outputs = Actor(LAYOUT, settings, generator, spread=True), Mirror.join([ACTION, LAYOUT.spread])
-    seen, wanted = torch.randn(2, 4, 8, 6, generator=generator)
-    memory, ended = torch.zeros(8, actor.memory_size), seen[..., 3] > 1
+    actor, outputs = (
+        Actor(LAYOUT, settings, generator, with_std=True),
+        Mirror.join([ACTION, LAYOUT.action_std]),
+    )
+    actor_obs, wanted = torch.randn(2, 4, 8, 6, generator=generator)
+    memory, ended = torch.zeros(8, actor.memory_size), actor_obs[..., 3] > 1
 
-    def loss(seen, wanted):
-        return (actor.unroll(seen, memory, ended) - wanted).square().mean()
+    def loss(actor_obs, wanted):
+        return (actor.unroll(actor_obs, memory, ended) - wanted).square().mean()
 
-    assert_tie_equals_augmentation(actor, loss, (seen, wanted), (SEEN(seen), outputs(wanted)))
+    assert_tie_equals_augmentation(actor, loss, (actor_obs, wanted), (OBS(actor_obs), outputs(wanted)))
 
 
 def test_the_critics_tied_gradient_is_that_of_an_augmented_batch(generator):
     critics = Critics(LAYOUT, (9, 6), "relu", 5, generator)
-    known, action, wanted = torch.randn(16, 14, generator=generator).split([6, 3, 5], 1)
+    critic_obs, action, wanted = torch.randn(16, 14, generator=generator).split([6, 3, 5], 1)
 
-    def loss(known, action):
-        return (critics(known, action) - wanted).square().mean()
+    def loss(critic_obs, action):
+        return (critics(critic_obs, action) - wanted).square().mean()
 
-    assert_tie_equals_augmentation(critics, loss, (known, action), (SEEN(known), ACTION(action)))
+    assert_tie_equals_augmentation(critics, loss, (critic_obs, action), (OBS(critic_obs), ACTION(action)))
 
 
 def test_the_optimizer_is_clipped_adamw_that_skips_broken_gradients(generator):
@@ -104,11 +107,11 @@ def test_statistics_are_right_far_from_zero(generator):
 
 def test_tied_statistics_are_those_of_augmented_data(generator):
     data = torch.arange(6) + torch.arange(1, 7) * torch.randn(100, 6, generator=generator)
-    tied, plain = Normalizer(SEEN), Normalizer(unchanged(6))
+    tied, plain = Normalizer(OBS), Normalizer(unchanged(6))
     tied.update(data)
-    plain.update(torch.cat([data, SEEN(data)]))
+    plain.update(torch.cat([data, OBS(data)]))
     torch.testing.assert_close(tied(data), plain(data))
-    assert torch.equal(tied(SEEN(data)), SEEN(tied(data)))
+    assert torch.equal(tied(OBS(data)), OBS(tied(data)))
 
 
 def test_an_input_that_never_varied_or_overflowed_keeps_its_units():

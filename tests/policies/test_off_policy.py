@@ -135,8 +135,8 @@ def test_free_memory_respects_control_groups(tmp_path, groups, files, expected):
 def test_smoothness_makes_actions_change_less_between_observations(name):
     class Flickering(Match):
         def look(self):
-            seen, known = super().look()
-            return seen * (1 + self.age[:, None] % 2), known
+            actor_obs, critic_obs = super().look()
+            return actor_obs * (1 + self.age[:, None] % 2), critic_obs
 
     def change(smoothness):
         actor = train(name, "mlp", Flickering, iterations=40, smoothness=smoothness).actor

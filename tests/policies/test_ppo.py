@@ -9,16 +9,16 @@ from tests.policies.training import build, finish, train
 
 def test_gae_is_the_discounted_sum_of_errors_up_to_the_episodes_end():
     generator = torch.Generator().manual_seed(0)
-    rewards, values, following, chance = torch.rand(4, 12, 6, generator=generator)
+    rewards, values, next_values, chance = torch.rand(4, 12, 6, generator=generator)
     ended, expected = chance < 0.25, torch.zeros(12, 6)
     for env in range(6):
         for start in range(12):
             for t in range(start, 12):
-                error = rewards[t, env] + 0.9 * following[t, env] - values[t, env]
+                error = rewards[t, env] + 0.9 * next_values[t, env] - values[t, env]
                 expected[start, env] += (0.9 * 0.8) ** (t - start) * error
                 if ended[t, env]:
                     break
-    torch.testing.assert_close(gae(rewards, values, following, ended, 0.9, 0.8), expected)
+    torch.testing.assert_close(gae(rewards, values, next_values, ended, 0.9, 0.8), expected)
 
 
 @pytest.mark.parametrize("kind", ["mlp", "gru"])

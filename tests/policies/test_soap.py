@@ -37,17 +37,17 @@ def test_finds_the_weights_that_adam_is_slow_to_when_inputs_are_correlated(seed)
     assert error_after_training(Soap) < 0.02 and error_after_training(Optimizer) > 0.1
 
 
-def test_turning_the_axes_finds_the_principal_ones_and_keeps_the_momentum():
+def test_updating_the_basis_finds_the_eigenvectors_and_keeps_the_momentum():
     inputs, outputs, _ = regression(0)
     optimizer = Soap(net := layer())
     optimizer.step((net(inputs) - outputs).square().mean(), 0.01)
-    (axes,), momentum = optimizer.axes, optimizer.momentum.clone()
-    axes.leave_(momentum)
+    (preconditioner,), exp_avg = optimizer.preconditioners, optimizer.exp_avg.clone()
+    preconditioner.project_back(exp_avg)
     for _ in range(60):
-        axes.turn(optimizer.momentum, optimizer.power)
-    axes.leave_(optimizer.momentum)
-    torch.testing.assert_close(optimizer.momentum, momentum, atol=1e-6, rtol=1e-4)
-    for covariance, basis in zip(axes.covariances, axes.bases):
+        preconditioner.update_basis(optimizer.exp_avg, optimizer.exp_avg_sq)
+    preconditioner.project_back(optimizer.exp_avg)
+    torch.testing.assert_close(optimizer.exp_avg, exp_avg, atol=1e-6, rtol=1e-4)
+    for covariance, basis in zip(preconditioner.covariances, preconditioner.bases):
         expected = torch.linalg.eigvalsh(covariance).flip(0).diag()
         torch.testing.assert_close(basis.T @ covariance @ basis, expected, atol=1e-4 * expected.max(), rtol=0)
 
@@ -69,7 +69,7 @@ def test_ppo_learns_with_it(kind):
 
 def test_keeps_the_mirror():
     learner, mirrors = train("ppo", "mlp", Match, optimizer="soap"), Match.spaces.symmetry
-    seen = learner.env.observations.actor
-    action, image = (learner.actor(x, learner.memory)[0] for x in (seen, mirrors.actor(seen)))
+    actor_obs = learner.env.observations.actor
+    action, image = (learner.actor(x, learner.memory)[0] for x in (actor_obs, mirrors.actor(actor_obs)))
     assert action.abs().max() > 0.05
     torch.testing.assert_close(image, mirrors.action(action))

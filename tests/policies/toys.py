@@ -93,8 +93,8 @@ class Survive(Toy):
 
     def look(self):
         doomed = (self.goal[:, 0] > 0).float()
-        seen = torch.stack([doomed, doomed * self.age / self.limit], 1)
-        return seen, seen
+        actor_obs = torch.stack([doomed, doomed * self.age / self.limit], 1)
+        return actor_obs, actor_obs
 
     def reward(self, action):
         return torch.ones(self.num_envs)

@@ -1,4 +1,4 @@
-"""What every learner offers to the training loop."""
+"""The base classes of learners, and their state as nested dicts, which can be saved without pickles."""
 
 import copy
 import math
@@ -11,6 +11,7 @@ import torch
 from pydantic import Field
 from torch import Generator, Tensor, nn
 
+from footwork import compat
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
 from footwork.policies import distributed
@@ -26,7 +27,7 @@ State = dict[str, Any]
 
 
 def tensors_of(module: nn.Module) -> State:
-    """The module's live parameters and buffers."""
+    """Return a module's live parameters and buffers as a nested state."""
     state: State = {}
     for name, tensor in module.state_dict().items():
         *parents, leaf = name.split(".")
@@ -38,7 +39,7 @@ def tensors_of(module: nn.Module) -> State:
 
 
 def copy_of(live: State) -> State:
-    """A copy on the CPU whose tensors share no memory."""
+    """Copy a state to the CPU, into tensors that share no memory."""
     return {k: v.to("cpu", copy=True) if isinstance(v, Tensor) else copy_of(v) for k, v in live.items()}
 
 
@@ -59,33 +60,41 @@ def load_into(live: State, saved: State, path: str = "") -> None:
 
 
 LARGE_BYTES = 10**8
-"""Less than this is not worth asking the system about."""
+"""Allocations above this size are first checked against the free memory."""
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Discount = Annotated[float, Field(ge=0, lt=1)]
-Spread = Annotated[float, Field(gt=0, le=1)]
+Std = Annotated[float, Field(gt=0, le=1)]
 
 
 class LearnerSettings(Settings):
+    """The hyperparameters that all of footwork's own learners have."""
+
     network: NetworkSettings = NetworkSettings()
+    """The actor's architecture."""
     symmetry: bool = True
     """Tie the networks' left and right sides, if the task has a mirror."""
     precision: Literal["float32", "bfloat16", "auto"] = "float32"
-    """Of the hidden layers in training. auto takes bfloat16 where the hardware has it, and so is faster."""
+    """The hidden layers' dtype in training. auto takes bfloat16 where the hardware supports it."""
     final_lr_fraction: Fraction = 0.1
-    """The learning rate falls linearly to this share of its first value."""
+    """The learning rate falls linearly to this fraction of its initial value."""
 
 
 class OverlapSettings(LearnerSettings):
+    """The hyperparameters of a learner that can collect and learn at the same time."""
+
     overlap: bool = False
     """Collect the next steps while learning from the last ones, with an actor that is one iteration old."""
 
 
 def overlaps(settings: Settings) -> bool:
+    """Tell whether these settings have collection and learning run at the same time."""
     return isinstance(settings, OverlapSettings) and settings.overlap
 
 
 class GpuPreset(NamedTuple):
+    """A learner's hyperparameters, environment count and run length for training on a GPU."""
+
     settings: dict[str, Any]
     """Overrides of the default settings, nested as the settings are."""
     envs: int
@@ -97,7 +106,7 @@ S = TypeVar("S", bound=LearnerSettings)
 
 
 class Trainer(ABC, Generic[T]):
-    """All that the training loop needs, of our learners or another library's."""
+    """The interface between the training loop and a learner, be it ours or another library's."""
 
     Settings: ClassVar[type]
     description: ClassVar[str]
@@ -111,22 +120,25 @@ class Trainer(ABC, Generic[T]):
     ) -> None: ...
 
     @abstractmethod
-    def iterate(self) -> dict[str, float]: ...
+    def iterate(self) -> dict[str, float]:
+        """Collect some experience, learn from it, and return metrics."""
 
     @abstractmethod
     def state_dict(self) -> State:
-        """With the keys steps and actor."""
+        """Return the state for a checkpoint, which includes the keys `steps` and `actor`."""
 
     @abstractmethod
-    def load_state_dict(self, state: State) -> None: ...
+    def load_state_dict(self, state: State) -> None:
+        """Resume from what `state_dict` returned."""
 
     @classmethod
     @abstractmethod
-    def restore_actor(cls, settings: T, spaces: Spaces, state: State) -> Deployable: ...
+    def restore_actor(cls, settings: T, spaces: Spaces, state: State) -> Deployable:
+        """Build a frozen actor on the CPU from `state["actor"]`, without an environment."""
 
 
 class Learner(Trainer[S]):
-    """Trains `actor` on an environment. All its randomness comes from `seed`."""
+    """The base class of footwork's own learners, which train `actor`. All randomness comes from `seed`."""
 
     def __init__(
         self, env: Environment, settings: S, *, total_steps: int, seed: int, device: torch.device
@@ -134,10 +146,10 @@ class Learner(Trainer[S]):
         self.env, self.settings, self.total_steps, self.seed = env, settings, total_steps, seed
         self.device = torch.device(device)
         self.steps = self._steps_to_learn_from = 0
-        halved = (
+        mixed = (
             has_bfloat16(self.device) if settings.precision == "auto" else settings.precision == "bfloat16"
         )
-        self.dtype = torch.bfloat16 if halved else torch.float32
+        self.dtype = torch.bfloat16 if mixed else torch.float32
         self.layout = Layout.of(env.spaces, settings.symmetry)
         self.generator = Generator(self.device)
         # Weights are drawn on the CPU, so that they are the same on every device.
@@ -153,7 +165,6 @@ class Learner(Trainer[S]):
         self._build()
 
     def iterate(self) -> dict[str, float]:
-        """Collect a little experience, learn from it, and return metrics."""
         # Seeding from the step count leaves no generator state to save, so a run can resume on any device.
         self.generator.manual_seed(self.derive_seed(1 + distributed.index() * 1000, self.steps))
         if self._overlap is None:
@@ -174,7 +185,7 @@ class Learner(Trainer[S]):
 
     def _run_learn(self) -> dict[str, float]:
         with torch.enable_grad():
-            return {name: float(value) for name, value in self._learn().items()}
+            return compat.Terms({name: float(value) for name, value in self._learn().items()})
 
     def _publish(self) -> None:
         """With overlap, copy what collecting reads and learning changes."""
@@ -185,10 +196,7 @@ class Learner(Trainer[S]):
         self._steps_to_learn_from = self.steps
 
     def state_dict(self) -> State:
-        """All that a resumed run needs beside the environment's own state.
-
-        Write it out before the next `iterate`: a replay buffer in it is the live one.
-        """
+        """Return the state for a checkpoint. Save it before the next `iterate`: its replay buffer is live."""
         return {"steps": self.steps, "seed": self.seed, **copy_of(self._tensors())}
 
     def load_state_dict(self, state: State) -> None:
@@ -199,34 +207,37 @@ class Learner(Trainer[S]):
 
     @classmethod
     def restore_actor(cls, settings: S, spaces: Spaces, state: State) -> Actor:
-        """A frozen actor on the CPU. It needs no environment, and reads only `state["actor"]`."""
         actor = cls.build_actor(settings, Layout.of(spaces, settings.symmetry), Generator())
         load_into({"actor": tensors_of(actor)}, state)
         return actor.requires_grad_(False).eval()
 
     @classmethod
     @abstractmethod
-    def build_actor(cls, settings: S, layout: Layout, generator: Generator) -> Actor: ...
+    def build_actor(cls, settings: S, layout: Layout, generator: Generator) -> Actor:
+        """Build an untrained actor."""
 
     @abstractmethod
     def value(self, observations: Observations) -> Tensor:
-        """The critic's estimate of the discounted return, (N,). A recurrent actor starts afresh."""
+        """Estimate the discounted return, (N,), with the critic. A recurrent actor starts afresh."""
 
     @abstractmethod
     def _build(self) -> None:
         """Make the critics, optimizers and storage."""
 
     @abstractmethod
-    def _collect(self) -> None: ...
+    def _collect(self) -> None:
+        """Step the environment with the `acting` network, and store the experience."""
 
     @abstractmethod
-    def _learn(self) -> dict[str, Tensor | float]: ...
+    def _learn(self) -> dict[str, Tensor | float]:
+        """Update the networks from the stored experience, and return metrics."""
 
     def _tensors(self) -> State:
         """The live tensors that outlast an iteration. Subclasses add theirs."""
         return {"actor": tensors_of(self.actor), "memory": self.memory}
 
     def observe(self) -> Observations:
+        """Return the current observations, on the learner's device."""
         return self._fetch(self.env.observations)
 
     def act(self, action: Tensor, memory: Tensor) -> Step:
@@ -241,15 +252,16 @@ class Learner(Trainer[S]):
         return Observations(*(x.to(self.device) for x in observations))
 
     def decay(self, start: int = 0) -> float:
-        """The factor on the learning rate, for learning that began at step `start`."""
+        """Return the linear schedule's factor on the learning rate, if learning began at step `start`."""
         progress = min(1.0, (self._steps_to_learn_from - start) / max(1, self.total_steps - start))
         return 1 - (1 - self.settings.final_lr_fraction) * progress
 
     def derive_seed(self, *stream: int) -> int:
-        """Unrelated to `seed` itself, which the environment may use too."""
+        """Derive the seed of a random stream, independent of `seed`, which the environment may use too."""
         return int(np.random.SeedSequence(self.seed % 2**64, spawn_key=stream).generate_state(1)[0])
 
     def zeros(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        """Allocate zeros on the learner's device, refusing a size that does not fit in memory."""
         needed = math.prod(shape) * dtype.itemsize
         if needed > LARGE_BYTES and needed > (free := free_bytes(self.device)):
             raise UserError(
@@ -259,18 +271,19 @@ class Learner(Trainer[S]):
         return torch.zeros(shape, dtype=dtype, device=self.device)
 
     def noise(self, *shape: int) -> Tensor:
+        """Draw standard normal noise for `_learn`."""
         return torch.randn(shape, generator=self.generator, device=self.device)
 
     def acting_noise(self, *shape: int) -> Tensor:
-        """For `_collect`, which may run while `_learn` draws."""
+        """Draw standard normal noise for `_collect`, which has its own generator under overlap."""
         return torch.randn(shape, generator=self._acting_generator, device=self.device)
 
     def minibatches(
         self, rollout: list[Tensor], memory: Tensor, size: int, epochs: int
     ) -> Iterator[list[Tensor]]:
-        """Shuffled parts of tensors (T, N, ...), of about `size` steps over all ranks, with their memory.
+        """Yield shuffled minibatches of tensors (T, N, ...), each followed by its initial hidden state.
 
-        A recurrent actor gets each environment's whole rollout. Any other gets sequences of one step.
+        Each has about `size` steps over all ranks. A recurrent actor gets each environment's whole rollout.
         """
         if not self.actor.memory_size:
             rollout = [x.flatten(0, 1)[None] for x in rollout]
@@ -284,6 +297,7 @@ class Learner(Trainer[S]):
 
 
 def has_bfloat16(device: torch.device) -> bool:
+    """Tell whether the device has hardware support for bfloat16."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

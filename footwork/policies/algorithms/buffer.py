@@ -7,9 +7,12 @@ from footwork.errors import UserError
 from footwork.policies.algorithms.base import State, load_into
 from footwork.policies.algorithms.memory import free_bytes
 
+# The observations' keys in a buffer or a rollout. They are stored in checkpoints, so they cannot change.
+ACTOR_OBS, CRITIC_OBS, NEXT_ACTOR_OBS, NEXT_CRITIC_OBS = "seen", "known", "final_seen", "final_known"
+
 
 class ReplayBuffer:
-    """A ring of the last `length` steps of every environment."""
+    """A ring buffer of the last `length` steps of every environment."""
 
     def __init__(self, length: int, example: dict[str, Tensor], device: torch.device) -> None:
         """`example` is one step of all environments: a tensor (N, ...) for each column."""
@@ -27,33 +30,37 @@ class ReplayBuffer:
 
     @property
     def filled(self) -> int:
+        """The number of steps held for each environment."""
         return min(self.written, self.length)
 
     def add(self, step: dict[str, Tensor]) -> None:
+        """Append one step of all environments, over the oldest if the buffer is full."""
         for name, column in self.columns.items():
             column[self.written % self.length] = step[name]
         self.written += 1
 
     def windows(self, span: int, count: int, generator: Generator) -> Tensor:
-        """Rows (span, count) of consecutive steps. None runs from the newest step on into the oldest."""
+        """Sample row indices (span, count) of consecutive steps, which never wrap from newest to oldest."""
         choices = (self.filled - span + 1) * self.num_envs
         first = torch.randint(choices, (count,), generator=generator, device=self.device)
         times = torch.arange(span, device=self.device) + (self.written - self.filled) % self.length
         return (first + self.num_envs * times[:, None]) % (self.length * self.num_envs)
 
     def latest(self, span: int) -> Tensor:
-        """The rows of the newest `span` steps."""
+        """Return the row indices of the newest `span` steps."""
         rows = torch.arange(-span * self.num_envs, 0, device=self.device) + self.written * self.num_envs
         return rows % (self.length * self.num_envs)
 
     def read(self, name: str, rows: Tensor) -> Tensor:
+        """Gather one column at row indices of any shape."""
         return self.columns[name].flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
     def state_dict(self) -> State:
-        """Holds the live columns, since a copy would double the memory."""
+        """Return the contents for a checkpoint, as views, since a copy would double the memory."""
         return {"written": self.written} | {name: x[: self.filled] for name, x in self.columns.items()}
 
     def load_state_dict(self, state: State) -> None:
+        """Restore what `state_dict` returned."""
         self.written = state.get("written", 0)
         load_into({name: x[: self.filled] for name, x in self.columns.items()}, state, "buffer.")
 
@@ -61,7 +68,7 @@ class ReplayBuffer:
 def n_step(
     rewards: Tensor, terminated: Tensor, ended: Tensor, gamma: float, n: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Sum up to n rewards from each of the first T - n + 1 steps of sequences (T, B), within one episode.
+    """Compute n-step returns from the first T - n + 1 steps of sequences (T, B), each within its episode.
 
     Returns the sums, the discounts on the value that follows (0 after a termination), and the index of
     each sum's last step, whose final observation has that value.

@@ -1,4 +1,4 @@
-"""A teacher that sees the simulator, then a student that sees only the sensors."""
+"""Teacher-student distillation: a teacher with privileged observations, then a student with the sensors."""
 
 from typing import Annotated, Literal
 
@@ -17,29 +17,35 @@ from footwork.tasks.interface import Environment, Observations, Spaces, Step, Sy
 
 
 class StudentNetworkSettings(NetworkSettings):
+    """The student's architecture, which is recurrent by default."""
+
     kind: Literal["mlp", "gru"] = "gru"
-    """Whether the student has a memory (gru), with which it can infer what the teacher sees, or not (mlp)."""
+    """Whether the student is recurrent (gru), and so can infer what the teacher sees, or not (mlp)."""
 
 
 class DistillSettings(LearnerSettings):
+    """The hyperparameters of teacher-student distillation."""
+
     network: StudentNetworkSettings = StudentNetworkSettings()
+    """The student's architecture."""
     teacher: PPOSettings = PPOSettings()
+    """The teacher's hyperparameters."""
     teacher_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.7
-    """The share of all steps that trains the teacher."""
+    """The fraction of all steps that trains the teacher."""
     horizon: PositiveInt = 16
     """Steps that each environment takes in one of the student's iterations."""
     epochs: PositiveInt = 2
     """The student's passes over each rollout."""
     minibatch: PositiveInt = 2048
-    """Steps in one of the student's gradient steps."""
+    """The student's minibatch size, in steps."""
     learning_rate: PositiveFloat = 2e-3
-    """The student's first step size."""
+    """The student's initial learning rate."""
     std: Fraction = 0.05
-    """Noise on the student's actions, so that it also learns to recover."""
+    """The standard deviation of noise on the student's actions, so that it also learns to recover."""
 
 
 class Privileged:
-    """The environment with the critic's observations given to the actor too."""
+    """An environment wrapper that gives the critic's privileged observations to the actor too."""
 
     def __init__(self, env: Environment) -> None:
         self.env, self.num_envs, self.device = env, env.num_envs, env.device
@@ -49,19 +55,22 @@ class Privileged:
 
     @property
     def observations(self) -> Observations:
-        return reveal(self.env.observations)
+        """The current observations."""
+        return as_privileged(self.env.observations)
 
     def step(self, action: Tensor) -> Step:
+        """Step the wrapped environment."""
         step = self.env.step(action)
-        return step._replace(observations=reveal(step.observations), final=reveal(step.final))
+        return step._replace(observations=as_privileged(step.observations), final=as_privileged(step.final))
 
 
-def reveal(observations: Observations) -> Observations:
+def as_privileged(observations: Observations) -> Observations:
+    """Replace the actor's observation with the critic's."""
     return Observations(observations.critic, observations.critic)
 
 
 class Distill(Learner[DistillSettings]):
-    """`actor` is the student. It acts, and the teacher says what it should have done (DAgger)."""
+    """Trains a teacher with PPO, then the student, `actor`, by DAgger: it acts, and the teacher labels."""
 
     Settings = DistillSettings
     description = "A PPO teacher with privileged observations, then a student that has only the sensors"
@@ -92,7 +101,8 @@ class Distill(Learner[DistillSettings]):
         )
         self.optimizer = Optimizer(self.actor, max_norm=1.0)
         shape = (s.horizon, self.env.num_envs)
-        self.seen, self.labels = self.zeros(*shape, spaces.actor), self.zeros(*shape, spaces.action)
+        self.actor_obs = self.zeros(*shape, spaces.actor)
+        self.teacher_actions = self.zeros(*shape, spaces.action)
         self.rewards, self.ended = self.zeros(*shape), self.zeros(*shape, dtype=torch.bool)
 
     def _tensors(self) -> State:
@@ -128,12 +138,12 @@ class Distill(Learner[DistillSettings]):
         return metrics
 
     def _collect(self) -> None:
-        teacher, noise = self.teacher, self.settings.std * self.noise(*self.labels.shape)
+        teacher, noise = self.teacher, self.settings.std * self.noise(*self.teacher_actions.shape)
         self.first_memory, observations = self.memory, self.observe()
         for t in range(self.settings.horizon):
-            self.seen[t] = observations.actor
-            self.labels[t], teacher_memory = teacher.actor(observations.critic, teacher.memory)
-            action, memory = self.actor(self.seen[t], self.memory)
+            self.actor_obs[t] = observations.actor
+            self.teacher_actions[t], teacher_memory = teacher.actor(observations.critic, teacher.memory)
+            action, memory = self.actor(self.actor_obs[t], self.memory)
             step = self.act(action + noise[t], memory)
             self.rewards[t], self.ended[t] = step.reward, step.terminated | step.truncated
             teacher.memory = teacher_memory.masked_fill(self.ended[t, :, None], 0)
@@ -142,14 +152,14 @@ class Distill(Learner[DistillSettings]):
     def _learn(self) -> dict[str, Tensor | float]:
         s = self.settings
         rate, errors = s.learning_rate * self.decay(start=self.teacher.steps), []
-        rollout = [self.actor.normalizer(self.seen).to(self.dtype), self.labels.clamp(-1, 1), self.ended]
-        for seen, labels, ended, memory in self.minibatches(
-            rollout, self.first_memory, s.minibatch, s.epochs
-        ):
-            error = (self.actor.unroll(seen, memory, ended) - labels).square().mean()
+        normalized = self.actor.normalizer(self.actor_obs).to(self.dtype)
+        rollout = [normalized, self.teacher_actions.clamp(-1, 1), self.ended]
+        batches = self.minibatches(rollout, self.first_memory, s.minibatch, s.epochs)
+        for actor_obs, teacher_actions, ended, memory in batches:
+            error = (self.actor.unroll(actor_obs, memory, ended) - teacher_actions).square().mean()
             self.optimizer.step(error, rate)
             errors.append(error.detach())
-        self.actor.normalizer.update(self.seen)
+        self.actor.normalizer.update(self.actor_obs)
         return {
             "reward": self.rewards.mean(),
             "action_error": torch.stack(errors).mean().sqrt(),

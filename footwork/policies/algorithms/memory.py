@@ -1,4 +1,4 @@
-"""How much more memory this process can take."""
+"""The free memory of a device. Unlike psutil, this heeds a container's limit."""
 
 import math
 import os
@@ -10,7 +10,7 @@ import torch
 
 
 def free_bytes(device: torch.device, root: Path = Path("/")) -> float:
-    """Infinite where the system does not tell."""
+    """Return how many more bytes this process can allocate, or infinity if the system does not tell."""
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
@@ -22,7 +22,7 @@ def free_bytes(device: torch.device, root: Path = Path("/")) -> float:
 
 
 def _cgroup_room(root: Path) -> Iterator[int]:
-    """What each limit on this process's control group, or on one above it, leaves."""
+    """Yield the bytes left under each limit on this process's cgroup (v2 or v1) and its parents."""
     versions = [
         ("", "", "memory.max", "memory.current", "inactive_file "),
         ("memory", "memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file "),

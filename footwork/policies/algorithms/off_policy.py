@@ -1,4 +1,4 @@
-"""What SAC and TD3 share: replay, reward scaling and the critics' update."""
+"""What SAC and TD3 share: the replay buffer, reward scaling and the update of critics and actor."""
 
 import copy
 from abc import abstractmethod
@@ -11,49 +11,57 @@ from torch import Tensor, nn
 from footwork.errors import UserError
 from footwork.policies import distributed
 from footwork.policies.algorithms.base import Discount, Learner, OverlapSettings, State, tensors_of
-from footwork.policies.algorithms.buffer import ReplayBuffer, n_step
+from footwork.policies.algorithms.buffer import (
+    ACTOR_OBS,
+    CRITIC_OBS,
+    NEXT_ACTOR_OBS,
+    NEXT_CRITIC_OBS,
+    ReplayBuffer,
+    n_step,
+)
 from footwork.policies.algorithms.optimizer import Optimizer, flatten
 from footwork.policies.networks.actor import Normalizer
 from footwork.policies.networks.critics import VALUE_RANGE, Critics
 from footwork.policies.networks.layers import HiddenSizes
 from footwork.tasks.interface import Observations, Step
 
-# The largest return met lands here, which leaves room for a policy that does better.
+# Rewards are scaled so that the largest recent return is this, which leaves room for a better policy.
 SCALED_PEAK = 0.8 * VALUE_RANGE
-# Per step. Without it, one freak reward would squeeze all values into one atom for good.
+# That return's decay per step. Without it, one freak reward would squeeze all values into one atom for good.
 PEAK_DECAY = 0.999
 
 
 class OffPolicySettings(OverlapSettings):
+    """The hyperparameters that SAC and TD3 share."""
+
     critic_hidden_sizes: HiddenSizes = (256, 128)
-    """Each critic's hidden layers."""
+    """The sizes of each critic's hidden layers."""
     atoms: Annotated[int, Field(ge=2)] = 51
-    """Points in a critic's distribution over returns."""
+    """The number of atoms in a critic's categorical distribution over returns."""
     q_reduction: Literal["mean", "min"] = "mean"
-    """Trust the average of the two critics, or the lower one."""
+    """How the two critics are combined: their mean, or their minimum (clipped double Q)."""
     horizon: PositiveInt = 4
     """Steps that each environment takes in one iteration."""
     batch: PositiveInt = 1024
-    """Steps in one gradient step."""
+    """The batch size, in steps."""
     replay_ratio: PositiveFloat = 6.0
     """Steps replayed for each step collected. The time spent learning is proportional to it."""
     policy_delay: PositiveInt = 2
     """Critic updates for each actor update."""
     critic_warmup: NonNegativeInt = 0
-    """Critic updates before the actor's first, so that a good start is not lost to ignorant critics."""
+    """Critic updates before the actor's first, so that a good start is not lost to untrained critics."""
     gamma: Discount = 0.97
-    """The discount per step."""
+    """The discount factor."""
     n_step: PositiveInt = 3
-    """Rewards summed before the critic's estimate takes over."""
+    """The length of n-step returns: rewards summed before the critics' value is bootstrapped."""
     tau: Annotated[float, Field(gt=0, le=1)] = 0.1
-    """How far the target critics move towards the critics at each update."""
+    """The Polyak rate: how far the target critics move towards the critics at each update."""
     learning_rate: PositiveFloat = 1e-3
-    """AdamW's first step size."""
+    """The initial learning rate of AdamW."""
     weight_decay: NonNegativeFloat = 0.001
     """AdamW's weight decay."""
     smoothness: NonNegativeFloat = 0.0
-    """Weight of a cost on how much the actor's action changes from one observation to the next. Unlike such
-    a reward, it does not charge for exploration noise."""
+    """Weight of a loss on the action's change between steps. Unlike a reward, it spares exploration noise."""
     sequence: PositiveInt = 8
     """Consecutive steps over which a recurrent actor is trained."""
     warmup: PositiveInt = 12
@@ -80,19 +88,19 @@ S = TypeVar("S", bound=OffPolicySettings)
 
 
 class OffPolicy(Learner[S]):
-    """Subclasses say how the actor's outputs become actions, and what it gains beside the critics' value."""
+    """An off-policy, asymmetric actor-critic with two distributional critics and n-step returns."""
 
     @abstractmethod
     def _explore(self, output: Tensor) -> Tensor:
-        """The action to try in the environment."""
+        """Turn the actor's output into an exploratory action."""
 
     @abstractmethod
     def _next_action(self, output: Tensor) -> tuple[Tensor, Tensor | float]:
-        """The action whose value the critics bootstrap, and a bonus on that value."""
+        """Return the action whose value the critics bootstrap, and a bonus on that value."""
 
     @abstractmethod
     def _proposal(self, output: Tensor) -> tuple[Tensor, Tensor]:
-        """The action whose value the actor raises, and the rest of the actor's loss."""
+        """Return the action whose Q value the actor maximizes, and the rest of the actor's loss."""
 
     @abstractmethod
     def _build_exploration(self) -> list[nn.Module]:
@@ -134,8 +142,9 @@ class OffPolicy(Learner[S]):
 
     def iterate(self) -> dict[str, float]:
         metrics = super().iterate()
-        exploration = self._exploration_metrics() if "critic_loss" in metrics else {}
-        return metrics | {name: float(value) for name, value in exploration.items()}
+        if "critic_loss" in metrics:
+            metrics.update({name: float(value) for name, value in self._exploration_metrics().items()})
+        return metrics
 
     def _tensors(self) -> State:
         return super()._tensors() | {
@@ -163,22 +172,24 @@ class OffPolicy(Learner[S]):
 
     @property
     def reward_scale(self) -> Tensor:
+        """The factor that brings returns into the critics' value range."""
         return SCALED_PEAK / self.peak_return.clamp(min=1e-8)
 
     @torch.no_grad()
     def value(self, observations: Observations) -> Tensor:
-        seen, known = self._fetch(observations)
-        action, _ = self.actor(seen, self.zeros(len(seen), self.actor.memory_size))
-        return self._worth(self.critic_normalizer(known), action) / self.reward_scale
+        actor_obs, critic_obs = self._fetch(observations)
+        action, _ = self.actor(actor_obs, self.zeros(len(actor_obs), self.actor.memory_size))
+        return self._q_value(self.critic_normalizer(critic_obs), action) / self.reward_scale
 
-    def _worth(self, known: Tensor, action: Tensor) -> Tensor:
+    def _q_value(self, critic_obs: Tensor, action: Tensor) -> Tensor:
         return (
-            self.critics.distribution(known, action, self.settings.q_reduction == "min") @ self.critics.atoms
+            self.critics.distribution(critic_obs, action, self.settings.q_reduction == "min")
+            @ self.critics.atoms
         )
 
     @torch.no_grad()
     def watch(self, action: Tensor) -> None:
-        """Take a step with someone else's action, into the buffer."""
+        """Step the environment with a given action, such as a demonstration's, and store the transition."""
         self._take_step(action.to(self.device))
         self._hand_over()
 
@@ -197,7 +208,7 @@ class OffPolicy(Learner[S]):
         super()._hand_over()
         for step in self.collected:
             self.buffer.add(step)
-            # Summed across time-outs, as values are.
+            # Summed across truncations, as values are.
             self.running_return.mul_(self.settings.gamma).add_(step["reward"])
             self.peak_return.mul_(PEAK_DECAY).clamp_(min=self.running_return.abs().max())
             self.running_return.masked_fill_(step["terminated"], 0)
@@ -207,12 +218,12 @@ class OffPolicy(Learner[S]):
         if self.buffer.filled < self.settings.horizon:  # with overlap, they are only being collected
             return {}
         s, fresh = self.settings, self.buffer.latest(self.settings.horizon)
-        self.actor.normalizer.update(self.buffer.read("seen", fresh))
-        self.critic_normalizer.update(self.buffer.read("known", fresh))
+        self.actor.normalizer.update(self.buffer.read(ACTOR_OBS, fresh))
+        self.critic_normalizer.update(self.buffer.read(CRITIC_OBS, fresh))
         distributed.max_(self.peak_return)
         metrics: dict[str, Tensor | float] = {
             "reward": self.buffer.read("reward", fresh).mean(),
-            "buffer_share": self.buffer.filled / self.buffer.length,
+            "buffer_fraction": self.buffer.filled / self.buffer.length,
         }
         if self.buffer.filled < self.needed:
             return metrics
@@ -229,63 +240,67 @@ class OffPolicy(Learner[S]):
         }
 
     def _update(self, rate: float) -> Tensor:
-        """One step of the critics, and at times of the actor. Returns the loss and the mean target."""
+        """Update the critics, and at times the actor. Return the critics' loss and the mean target value."""
         s, read = self.settings, self.buffer.read
-        window = self.buffer.windows(
-            self.span, max(1, s.batch // distributed.count() // self.sequence), self.generator
-        )
+        sequences = max(1, s.batch // distributed.count() // self.sequence)
+        window = self.buffer.windows(self.span, sequences, self.generator)
         rows = window[: self.sequence]
         ended, memory = read("ended", window), read("memory", window[0])
 
-        def seen(column: str, where: Tensor) -> Tensor:
-            return self.actor.normalizer(read(column, where)).to(self.dtype)
-
-        def known(column: str, where: Tensor) -> Tensor:
-            return self.critic_normalizer(read(column, where.flatten())).to(self.dtype)
-
+        # The target is the distribution of the n-step return plus the discounted value that follows.
         with torch.no_grad():
             rewards, terminated = read("reward", window), read("terminated", window)
             returns, discount, last = n_step(rewards, terminated, ended, s.gamma, s.n_step)
             last_rows, discount = window.gather(0, last).flatten(), discount.flatten()
-            later_memory = memory
+            next_memory = memory
             if self.actor.gru is not None:
-                # The stored memory is an older actor's, so it only starts the sequence.
-                memories = self.actor.gru.unroll(seen("seen", window), memory, ended)
-                later_memory = memories.take_along_dim(last[..., None], 0).flatten(0, 1)
-            action, bonus = self._next_action(self.actor.step(seen("final_seen", last_rows), later_memory)[0])
-            later = self.targets.distribution(known("final_known", last_rows), action, s.q_reduction == "min")
+                # The stored hidden state is an older actor's, so it only starts the sequence.
+                memories = self.actor.gru.unroll(self._actor_obs(window), memory, ended)
+                next_memory = memories.take_along_dim(last[..., None], 0).flatten(0, 1)
+            next_output, _ = self.actor.step(self._actor_obs(last_rows, NEXT_ACTOR_OBS), next_memory)
+            next_action, bonus = self._next_action(next_output)
+            next_obs = self._critic_obs(last_rows, NEXT_CRITIC_OBS)
+            next_probs = self.targets.distribution(next_obs, next_action, s.q_reduction == "min")
             shift = self.reward_scale * returns.flatten() + discount * bonus
-            target = self.critics.project(later, shift, discount)
+            target = self.critics.project(next_probs, shift, discount)
 
-        now = known("known", rows)
-        log_probs = self.critics(now, read("action", rows.flatten())).log_softmax(2)
+        # The critics minimize their cross-entropy with it, and the target networks follow them.
+        critic_obs = self._critic_obs(rows.flatten())
+        log_probs = self.critics(critic_obs, read("action", rows.flatten())).log_softmax(2)
         critic_loss = -(target * log_probs).sum() / len(target)
         self.critic_optimizer.step(critic_loss, rate)
         self.target_weights.lerp_(self.critic_optimizer.weights, s.tau)
 
+        # The actor maximizes the Q value of its own action.
         self.updates += 1
         if self.updates % s.policy_delay == 0 and self.updates > s.critic_warmup:
-            output = self.actor.unroll(seen("seen", rows), memory, ended[: self.sequence])
-            action, other_loss = self._proposal(output.flatten(0, 1))
+            output = self.actor.unroll(self._actor_obs(rows), memory, ended[: self.sequence])
+            action, regularizer = self._proposal(output.flatten(0, 1))
             if s.smoothness:
                 flat, size = rows.flatten(), action.shape[1]
-                following, _ = self.actor.step(seen("final_seen", flat), read("memory", flat))
-                change = following[:, :size].tanh() - output.flatten(0, 1)[:, :size].tanh()
-                other_loss = other_loss + s.smoothness * change.square().sum(1).mean()
-            self.actor_optimizer.step(other_loss - self._worth(now, action).mean(), rate)
+                next_output, _ = self.actor.step(self._actor_obs(flat, NEXT_ACTOR_OBS), read("memory", flat))
+                change = next_output[:, :size].tanh() - output.flatten(0, 1)[:, :size].tanh()
+                regularizer = regularizer + s.smoothness * change.square().sum(1).mean()
+            self.actor_optimizer.step(regularizer - self._q_value(critic_obs, action).mean(), rate)
         return torch.stack([critic_loss.detach(), target.mean(0) @ self.critics.atoms])
+
+    def _actor_obs(self, rows: Tensor, column: str = ACTOR_OBS) -> Tensor:
+        return self.actor.normalizer(self.buffer.read(column, rows)).to(self.dtype)
+
+    def _critic_obs(self, rows: Tensor, column: str = CRITIC_OBS) -> Tensor:
+        return self.critic_normalizer(self.buffer.read(column, rows)).to(self.dtype)
 
 
 def transition(observations: Observations, memory: Tensor, action: Tensor, step: Step) -> dict[str, Tensor]:
-    """The buffer's columns. `seen` is the actor's observation, and `known` the critics'."""
+    """Arrange one step as the replay buffer's columns."""
     return {
-        "seen": observations.actor,
-        "known": observations.critic,
+        ACTOR_OBS: observations.actor,
+        CRITIC_OBS: observations.critic,
         "memory": memory,
         "action": action,
         "reward": step.reward,
         "terminated": step.terminated,
         "ended": step.terminated | step.truncated,
-        "final_seen": step.final.actor,
-        "final_known": step.final.critic,
+        NEXT_ACTOR_OBS: step.final.actor,
+        NEXT_CRITIC_OBS: step.final.critic,
     }

@@ -13,9 +13,17 @@ from footwork.policies import distributed
 from footwork.policies.algorithms.base import State
 from footwork.policies.networks.symmetry import Tie, Tied
 
+SHAMPOO_BETA = 0.97
+"""The decay per step of SOAP's gradient covariances."""
+PRECONDITION_FREQUENCY = 16
+"""Steps between updates of SOAP's eigenbases. An update costs several times as much as a step."""
+
 
 class Optimizer:
-    """Makes the modules' weights views of `weights`, so the modules must be on their device already."""
+    """AdamW with gradient clipping, which keeps tied weights equal.
+
+    The modules' weights become views of `weights`, so the modules must be on their device already.
+    """
 
     def __init__(
         self,
@@ -29,34 +37,34 @@ class Optimizer:
         self.parameters = [array.value for array in arrays]
         self.tie = Tie.join([array.tie for array in arrays])
         self.weights = flatten(self.parameters)
-        self.momentum, self.power = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
+        self.exp_avg, self.exp_avg_sq = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
         self.count, self.skipped = self.weights.new_zeros(()), self.weights.new_zeros(())
 
     def gradient(self, loss: Tensor) -> Tensor:
-        """The flat gradient that the batch and its mirror image would give together."""
+        """Compute the flat gradient, averaged over the ranks and with that of the mirrored batch."""
         parts = torch.autograd.grad(loss, self.parameters)
         return self.tie.average_(distributed.mean_(torch.cat([part.flatten() for part in parts])))
 
     def step(self, loss: Tensor, rate: float) -> None:
-        """Descend once. A gradient that is not finite changes nothing but `skipped`."""
+        """Take one gradient step. A gradient that is not finite changes nothing but `skipped`."""
         gradient = self.gradient(loss)
         norm = gradient.norm()
-        broken = (~norm.isfinite()).float()
-        self.skipped += broken
-        self._descend(gradient, (norm / self.max_norm).clamp(min=1), broken, rate)
-        # The kernel's vector body and scalar tail may round partners differently.
+        found_inf = (~norm.isfinite()).float()
+        self.skipped += found_inf
+        self._descend(gradient, (norm / self.max_norm).clamp(min=1), found_inf, rate)
+        # The kernel's vector body and scalar tail may round tied weights differently.
         self.tie.average_(self.weights)
 
-    def _descend(self, gradient: Tensor, excess: Tensor, broken: Tensor, rate: float) -> None:
+    def _descend(self, gradient: Tensor, grad_scale: Tensor, found_inf: Tensor, rate: float) -> None:
         # The fused kernel clips and skips by itself, so a GPU never waits for Python to decide.
-        self._adam(self.weights, gradient, rate, grad_scale=excess, found_inf=broken)
+        self._adam(self.weights, gradient, rate, grad_scale=grad_scale, found_inf=found_inf)
 
     def _adam(self, values: Tensor, gradient: Tensor, rate: float, **guards: Any) -> None:
         adamw(
             [values],
             [gradient],
-            [self.momentum],
-            [self.power],
+            [self.exp_avg],
+            [self.exp_avg_sq],
             [],
             [self.count],
             fused=True,
@@ -71,57 +79,17 @@ class Optimizer:
         )
 
     def tensors(self) -> State:
-        return {"momentum": self.momentum, "power": self.power, "count": self.count, "skipped": self.skipped}
+        """Return the live state, under the keys that checkpoints use."""
+        return {
+            "momentum": self.exp_avg,
+            "power": self.exp_avg_sq,
+            "count": self.count,
+            "skipped": self.skipped,
+        }
 
 
-class Soap(Optimizer):
-    """Adam along each weight matrix's principal axes. Vectors are treated as Adam treats them."""
-
-    @cached_property
-    def axes(self) -> list["Axes"]:
-        ends = accumulate(weight.numel() for weight in self.parameters)
-        return [
-            Axes(slice(end - weight.numel(), end), weight.detach())
-            for weight, end in zip(self.parameters, ends)
-            if weight.dim() == 2
-        ]
-
-    def _descend(self, gradient: Tensor, excess: Tensor, broken: Tensor, rate: float) -> None:
-        if broken:
-            return
-        gradient /= excess
-        steps = int(self.count)
-        for axes in self.axes:
-            axes.watch(gradient)
-            if steps < TURN_EVERY or steps % TURN_EVERY == 0:
-                axes.turn(self.momentum, self.power)
-            axes.enter_(gradient)
-        change = torch.zeros_like(gradient)
-        self._adam(change, gradient, rate)
-        for axes in self.axes:
-            axes.leave_(change)
-        # Ranks on different kinds of processor would round their axes differently, and drift apart.
-        self.weights.mul_(1 - rate * self.weight_decay).add_(distributed.mean_(change))
-
-    def tensors(self) -> State:
-        return super().tensors() | {"axes": {str(i): axes.tensors() for i, axes in enumerate(self.axes)}}
-
-
-def flatten(parameters: list[nn.Parameter]) -> Tensor:
-    """Move parameters into one buffer and return it."""
-    flat = nn.utils.parameters_to_vector(parameters).detach()
-    nn.utils.vector_to_parameters(flat, parameters)
-    return flat
-
-
-MEMORY = 0.97
-"""Per step, of the covariances."""
-TURN_EVERY = 16
-"""Steps. Turning the axes costs several times as much as using them."""
-
-
-class Axes:
-    """Of one weight matrix, which lies at `span` in an optimizer's flat vectors."""
+class Preconditioner:
+    """SOAP's gradient covariances and their eigenbases, for the weight matrix at `span` of a flat vector."""
 
     def __init__(self, span: slice, weight: Tensor) -> None:
         self.span, self.shape = span, weight.shape
@@ -129,34 +97,84 @@ class Axes:
         self.bases = [torch.eye(size, device=weight.device) for size in self.shape]
 
     def part(self, flat: Tensor) -> Tensor:
+        """View this matrix's part of a flat vector."""
         return flat[self.span].view(self.shape)
 
-    def watch(self, gradient: Tensor) -> None:
+    def update_preconditioner(self, gradient: Tensor) -> None:
+        """Add a gradient to the moving averages of the row and column covariances."""
         matrix, (rows, columns) = self.part(gradient), self.covariances
-        rows.addmm_(matrix, matrix.T, beta=MEMORY, alpha=1 - MEMORY)
-        columns.addmm_(matrix.T, matrix, beta=MEMORY, alpha=1 - MEMORY)
+        rows.addmm_(matrix, matrix.T, beta=SHAMPOO_BETA, alpha=1 - SHAMPOO_BETA)
+        columns.addmm_(matrix.T, matrix, beta=SHAMPOO_BETA, alpha=1 - SHAMPOO_BETA)
 
-    def enter_(self, flat: Tensor) -> None:
+    def project(self, flat: Tensor) -> None:
+        """Rotate this matrix's part of a flat vector into the eigenbasis, in place."""
         matrix, (left, right) = self.part(flat), self.bases
         torch.mm(left.T @ matrix, right, out=matrix)
 
-    def leave_(self, flat: Tensor) -> None:
+    def project_back(self, flat: Tensor) -> None:
+        """Undo `project`, in place."""
         matrix, (left, right) = self.part(flat), self.bases
         torch.mm(left @ matrix, right.T, out=matrix)
 
-    def turn(self, momentum: Tensor, power: Tensor) -> None:
-        """Follow the covariances by one power iteration, and take Adam's averages along."""
-        overlaps = []
+    def update_basis(self, exp_avg: Tensor, exp_avg_sq: Tensor) -> None:
+        """Update the eigenbases by one power iteration, and rotate Adam's moments with them."""
+        rotations = []
         for covariance, basis in zip(self.covariances, self.bases):
             stretched = covariance @ basis
             largest_first = (basis * stretched).sum(0).argsort(descending=True, stable=True)
-            turned = torch.linalg.qr(stretched[:, largest_first]).Q
-            overlaps.append(basis.T @ turned)
-            basis.copy_(turned)
-        left, right = overlaps
-        torch.mm(left.T @ self.part(momentum), right, out=self.part(momentum))
-        torch.mm(left.square().T @ self.part(power), right.square(), out=self.part(power))
+            rotated = torch.linalg.qr(stretched[:, largest_first]).Q
+            rotations.append(basis.T @ rotated)
+            basis.copy_(rotated)
+        left, right = rotations
+        torch.mm(left.T @ self.part(exp_avg), right, out=self.part(exp_avg))
+        torch.mm(left.square().T @ self.part(exp_avg_sq), right.square(), out=self.part(exp_avg_sq))
 
     def tensors(self) -> State:
+        """Return the live state, under the keys that checkpoints use."""
         names = ("row_covariance", "column_covariance", "row_basis", "column_basis")
         return dict(zip(names, (*self.covariances, *self.bases)))
+
+
+class Soap(Optimizer):
+    """SOAP (Vyas et al., 2024): Adam in the eigenbasis of each weight matrix's gradient covariances.
+
+    Adam scales each weight by itself, but a layer's gradients are correlated. In the eigenbasis they are
+    nearly independent, so Adam steps further for the same change in the output. Biases get plain Adam.
+    """
+
+    @cached_property
+    def preconditioners(self) -> list[Preconditioner]:
+        """The preconditioner of each weight matrix."""
+        ends = accumulate(weight.numel() for weight in self.parameters)
+        return [
+            Preconditioner(slice(end - weight.numel(), end), weight.detach())
+            for weight, end in zip(self.parameters, ends)
+            if weight.dim() == 2
+        ]
+
+    def _descend(self, gradient: Tensor, grad_scale: Tensor, found_inf: Tensor, rate: float) -> None:
+        if found_inf:
+            return
+        gradient /= grad_scale
+        steps = int(self.count)
+        for layer in self.preconditioners:
+            layer.update_preconditioner(gradient)
+            if steps < PRECONDITION_FREQUENCY or steps % PRECONDITION_FREQUENCY == 0:
+                layer.update_basis(self.exp_avg, self.exp_avg_sq)
+            layer.project(gradient)
+        change = torch.zeros_like(gradient)
+        self._adam(change, gradient, rate)
+        for layer in self.preconditioners:
+            layer.project_back(change)
+        # Ranks on different kinds of processor would round their eigenbases differently, and drift apart.
+        self.weights.mul_(1 - rate * self.weight_decay).add_(distributed.mean_(change))
+
+    def tensors(self) -> State:
+        return super().tensors() | {"axes": {str(i): x.tensors() for i, x in enumerate(self.preconditioners)}}
+
+
+def flatten(parameters: list[nn.Parameter]) -> Tensor:
+    """Move parameters into one buffer and return it."""
+    flat = nn.utils.parameters_to_vector(parameters).detach()
+    nn.utils.vector_to_parameters(flat, parameters)
+    return flat

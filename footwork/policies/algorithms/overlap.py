@@ -11,13 +11,13 @@ T = TypeVar("T")
 
 
 def share_threads(threads: int, device: torch.device) -> tuple[int, int]:
-    """Those that collect and those that learn. A GPU needs only one, to feed it."""
+    """Split the threads between collection and learning. A learner on a GPU needs only one."""
     learning = max(1, threads // 2) if device.type == "cpu" else 1
     return max(1, threads - learning), learning
 
 
 class Overlap:
-    """Both jobs start together and are both waited for, so what they compute does not depend on timing.
+    """Runs collection and learning at the same time, and waits for both, so timing changes no result.
 
     Collection stays on the caller's thread, to which a simulator's or a renderer's context may be bound.
     """
@@ -28,17 +28,18 @@ class Overlap:
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
 
     def run(self, collect: Callable[[], None], learn: Callable[[], T]) -> T:
+        """Run both jobs, and return the result of `learn`."""
         threads = torch.get_num_threads()
         if threads == 1 and self._stream is None:
             collect()
             return learn()
-        self._settle()
+        self._synchronize()
         learning = self._worker.submit(self._learn, learn, share_threads(threads, self._device)[1])
         try:
             collect()
         finally:
             wait([learning])
-            self._settle()
+            self._synchronize()
             torch.set_num_threads(threads)  # new threads start with the count that any thread set last
         return learning.result()
 
@@ -50,14 +51,14 @@ class Overlap:
         with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
             return learn()
 
-    def _settle(self) -> None:
+    def _synchronize(self) -> None:
         if self._stream is not None:
             torch.cuda.synchronize(self._device)
 
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
-    """Give 1 while the physics runs, since idle OpenMP workers would spin on the cores that it needs."""
+    """Set torch's thread count for a block. Use 1 around physics: idle OpenMP workers spin on its cores."""
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:

@@ -15,10 +15,11 @@ from footwork.policies.algorithms.base import (
     GpuPreset,
     Learner,
     OverlapSettings,
-    Spread,
     State,
+    Std,
     tensors_of,
 )
+from footwork.policies.algorithms.buffer import ACTOR_OBS, CRITIC_OBS
 from footwork.policies.algorithms.optimizer import Optimizer, Soap
 from footwork.policies.networks.actor import Actor, Normalizer
 from footwork.policies.networks.layers import MLP, HiddenSizes
@@ -28,54 +29,56 @@ from footwork.tasks.interface import Observations
 # The default learning rate suits this much noise on the network's raw output.
 NOMINAL_STD = 0.5
 SOAP_BETAS = (0.5, 0.97)
-"""Little momentum: a rollout is learned in a few steps, and the next one asks for something else."""
+"""SOAP gets little momentum, since a rollout is learned in a few steps and the next one differs."""
 ADAPTIVE_RATES = (1e-5, 1e-2)
-LARGEST_WEIGHT = 2.0
-"""Of a step that an older policy took. A few unlikely ones would otherwise make up most of a gradient."""
+MAX_IMPORTANCE_WEIGHT = 2.0
+"""Without this bound, a few unlikely steps of an older policy would make up most of a gradient."""
 
 
 class PPOSettings(OverlapSettings):
+    """The hyperparameters of PPO."""
+
     critic_hidden_sizes: HiddenSizes = (128, 128)
-    """The critic's hidden layers."""
+    """The sizes of the critic's hidden layers."""
     horizon: PositiveInt = 16
     """Steps that each environment takes in one iteration."""
     epochs: PositiveInt = 3
     """Passes over each rollout."""
     minibatch: PositiveInt = 2048
-    """Steps in one gradient step, rounded so that the rollout splits evenly."""
+    """The minibatch size in steps, rounded so that the rollout splits evenly."""
     gamma: Discount = 0.97
-    """The discount per step."""
+    """The discount factor."""
     gae_lambda: Fraction = 0.9
-    """Advantages trust the critic at 0, and the sampled rewards at 1."""
+    """The lambda of GAE: advantages trust the critic at 0, and the sampled rewards at 1."""
     optimizer: Literal["adam", "soap"] = "adam"
     """soap learns more from each sample than adam, for a little more time per gradient step."""
     learning_rate: PositiveFloat = 2e-3
-    """The optimizer's first step size."""
+    """The initial learning rate."""
     schedule: Literal["linear", "adaptive"] = "linear"
     """The learning rate falls to final_lr_fraction, or adapts to hold target_kl."""
     target_kl: PositiveFloat = 0.01
-    """The divergence from the rollout's policy that the adaptive schedule aims for."""
+    """The KL divergence from the rollout's policy that the adaptive schedule aims for."""
     clip: PositiveFloat = 0.2
-    """How far an action's probability ratio may leave 1 and still gain."""
+    """The clip range of the surrogate loss: how far a probability ratio may leave 1 and still gain."""
     entropy: NonNegativeFloat = 0.003
-    """Weight of the bonus for exploring."""
-    initial_std: Spread = 0.2
-    """Exploration noise at the start, in action units."""
-    min_std: Spread = 0.01
-    """The floor under the exploration noise."""
+    """The coefficient of the entropy bonus."""
+    initial_std: Std = 0.2
+    """The initial standard deviation of the actions."""
+    min_std: Std = 0.01
+    """The lower bound on the actions' standard deviation."""
     bound_penalty: NonNegativeFloat = 0.1
     """Weight of the penalty on mean actions outside [-1, 1], where clipping hides them from the reward."""
     max_gradient_norm: PositiveFloat = 1.0
-    """Longer gradients are shortened to this."""
+    """The norm to which gradients are clipped."""
 
 
 class Rollout(NamedTuple):
-    """Steps (T, N, ...) as they were collected. `seen` is the actor's observation, `known` the critic's."""
+    """One iteration's steps, (T, N, ...), as they were collected."""
 
-    seen: Tensor
-    known: Tensor
+    actor_obs: Tensor
+    critic_obs: Tensor
     """With one more row, for the state after the last step."""
-    final: Tensor
+    final_critic_obs: Tensor
     actions: Tensor
     log_probs: Tensor
     rewards: Tensor
@@ -85,10 +88,10 @@ class Rollout(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """The same, as the losses need them."""
+    """A rollout as the losses need it, with normalized observations, advantages and returns."""
 
-    seen: Tensor
-    known: Tensor
+    actor_obs: Tensor
+    critic_obs: Tensor
     actions: Tensor
     log_probs: Tensor
     advantages: Tensor
@@ -97,6 +100,8 @@ class Batch(NamedTuple):
 
 
 class PPO(Learner[PPOSettings]):
+    """Proximal policy optimization, with GAE and an asymmetric actor-critic."""
+
     Settings = PPOSettings
     description = "Proximal policy optimization: cheap updates, best when simulation is fast"
     gpu_preset = GpuPreset(
@@ -132,7 +137,7 @@ class PPO(Learner[PPOSettings]):
         ).to(self.device)
         self.critic_normalizer = Normalizer(layout.critic).to(self.device)
         self.critic_normalizer.update(self.observe().critic)
-        self.log_std = Tied(torch.full((spaces.action,), math.log(s.initial_std)), layout.spread)
+        self.log_std = Tied(torch.full((spaces.action,), math.log(s.initial_std)), layout.action_std)
         self.log_std.to(self.device)
         kind, betas = (Soap, SOAP_BETAS) if s.optimizer == "soap" else (Optimizer, (0.9, 0.999))
         self.optimizer = kind(
@@ -142,18 +147,18 @@ class PPO(Learner[PPOSettings]):
 
         self.filling = self._storage()
         self.rollout = self._storage() if s.overlap else self.filling
-        """The one to learn from."""
+        """The rollout to learn from. With overlap, `filling` is collected meanwhile."""
         self.acting_log_std = self.log_std.value.detach()
-        self.unexplained = self.zeros()
-        """The share of the last returns' variance that the critic missed."""
+        self.unexplained_variance = self.zeros()
+        """The fraction of the last returns' variance that the critic missed."""
 
     def _storage(self) -> Rollout:
         spaces, envs = self.env.spaces, self.env.num_envs
         shape = (self.settings.horizon, envs)
         return Rollout(
-            seen=self.zeros(*shape, spaces.actor),
-            known=self.zeros(self.settings.horizon + 1, envs, spaces.critic),
-            final=self.zeros(*shape, spaces.critic),
+            actor_obs=self.zeros(*shape, spaces.actor),
+            critic_obs=self.zeros(self.settings.horizon + 1, envs, spaces.critic),
+            final_critic_obs=self.zeros(*shape, spaces.critic),
             actions=self.zeros(*shape, spaces.action),
             log_probs=self.zeros(*shape),
             rewards=self.zeros(*shape),
@@ -163,7 +168,8 @@ class PPO(Learner[PPOSettings]):
         )
 
     def _tensors(self) -> State:
-        waiting = {"rollout": self.rollout._asdict()} if self.settings.overlap else {}
+        keys = (ACTOR_OBS, CRITIC_OBS, "final", *Rollout._fields[3:])
+        waiting = {"rollout": dict(zip(keys, self.rollout))} if self.settings.overlap else {}
         return super()._tensors() | {
             **waiting,
             "critic": tensors_of(self.critic),
@@ -192,40 +198,41 @@ class PPO(Learner[PPOSettings]):
         noise *= self.acting_log_std.exp()
         r.first_memory.copy_(self.memory)
         for t in range(self.settings.horizon):
-            r.seen[t], r.known[t] = observations
+            r.actor_obs[t], r.critic_obs[t] = observations
             # Acting in the update's precision makes the probability ratio start at 1.
-            mean, memory = actor.step(actor.normalizer(r.seen[t]).to(self.dtype), self.memory)
+            mean, memory = actor.step(actor.normalizer(r.actor_obs[t]).to(self.dtype), self.memory)
             r.actions[t] = action = mean + noise[t]
             step = self.act(action, memory)
-            r.rewards[t], r.final[t] = step.reward, step.final.critic
+            r.rewards[t], r.final_critic_obs[t] = step.reward, step.final.critic
             r.terminated[t], r.truncated[t] = step.terminated, step.truncated
             observations = step.observations
-        r.known[-1] = observations.critic
+        r.critic_obs[-1] = observations.critic
 
     @torch.no_grad()
     def _prepare(self) -> Batch:
+        """Compute the rollout's advantages and returns."""
         s, r = self.settings, self.rollout
         ended = r.terminated | r.truncated
-        seen = self.actor.normalizer(r.seen).to(self.dtype)
-        known = self.critic_normalizer(r.known).to(self.dtype)
-        values = self.critic(known.flatten(0, 1)).view(known.shape[:2])
-        # After a time-out the next row is a new episode's, so the value comes from the final state.
-        following = values[1:].masked_fill(ended, 0)
-        final = self.critic_normalizer(r.final[r.truncated]).to(self.dtype)
-        following[r.truncated] = self.critic(final)[:, 0]
+        actor_obs = self.actor.normalizer(r.actor_obs).to(self.dtype)
+        critic_obs = self.critic_normalizer(r.critic_obs).to(self.dtype)
+        values = self.critic(critic_obs.flatten(0, 1)).view(critic_obs.shape[:2])
+        # After a truncation the next row is a new episode's, so the value comes from the final state.
+        next_values = values[1:].masked_fill(ended, 0)
+        final = self.critic_normalizer(r.final_critic_obs[r.truncated]).to(self.dtype)
+        next_values[r.truncated] = self.critic(final)[:, 0]
 
         log_probs, weights = r.log_probs, torch.ones_like(r.log_probs)
         if s.overlap:
-            # An older policy acted. Ratios are clipped around today's, and each step counts by how likely
-            # today's policy was to take it.
-            log_probs = self._log_probs(self.actor.unroll(seen, r.first_memory, ended), r.actions)
-            weights = (log_probs - r.log_probs).exp().clamp(max=LARGEST_WEIGHT)
+            # An older policy acted. Ratios are clipped around the current policy, and each step gets an
+            # importance weight.
+            log_probs = self._log_probs(self.actor.unroll(actor_obs, r.first_memory, ended), r.actions)
+            weights = (log_probs - r.log_probs).exp().clamp(max=MAX_IMPORTANCE_WEIGHT)
         traces = weights.clamp(max=1)
-        advantages = gae(r.rewards, values[:-1], following, ended, s.gamma, s.gae_lambda, traces)
+        advantages = gae(r.rewards, values[:-1], next_values, ended, s.gamma, s.gae_lambda, traces)
         returns = values[:-1] + traces * advantages
-        self.unexplained = advantages.var(correction=0) / (returns.var(correction=0) + 1e-8)
+        self.unexplained_variance = advantages.var(correction=0) / (returns.var(correction=0) + 1e-8)
         advantages = weights * (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
-        return Batch(seen, known[:-1], r.actions, log_probs, advantages, returns, ended)
+        return Batch(actor_obs, critic_obs[:-1], r.actions, log_probs, advantages, returns, ended)
 
     def _log_probs(self, mean: Tensor, actions: Tensor) -> Tensor:
         log_std = self.log_std.value
@@ -239,36 +246,36 @@ class PPO(Learner[PPOSettings]):
             self.rate.fill_(s.learning_rate * self.decay())
         batches = self.minibatches(list(self._prepare()), r.first_memory, s.minibatch, s.epochs)
         means = torch.stack([self._update(*batch) for batch in batches]).mean(0)
-        policy_loss, value_loss, kl, clipped = distributed.mean_(means)
+        policy_loss, value_loss, kl, clip_fraction = distributed.mean_(means)
         if s.schedule == "adaptive":
             factor = 1 / 1.5 if kl > 2 * s.target_kl else 1.5 if kl < s.target_kl / 2 else 1
             self.rate.mul_(factor).clamp_(*ADAPTIVE_RATES)
 
-        # Only now: the epochs must see the inputs as the rollout's policy saw them.
-        self.actor.normalizer.update(r.seen)
-        self.critic_normalizer.update(r.known[:-1])
+        # The normalizers change last, since the epochs must see the inputs as the rollout's policy did.
+        self.actor.normalizer.update(r.actor_obs)
+        self.critic_normalizer.update(r.critic_obs[:-1])
         return {
             "reward": r.rewards.mean(),
             "policy_loss": policy_loss,
             "value_loss": value_loss,
-            "explained_variance": 1 - self.unexplained,
+            "explained_variance": 1 - self.unexplained_variance,
             "kl": kl,
-            "clipped_share": clipped,
+            "clip_fraction": clip_fraction,
             "std": self.log_std.value.detach().exp().mean(),
             "learning_rate": self.rate,
             "skipped_updates": self.optimizer.skipped,
         }
 
     def _update(self, *batch: Tensor) -> Tensor:
-        """One gradient step. Returns both losses, the divergence and the share of clipped ratios."""
-        seen, known, actions, old_log_probs, advantages, returns, ended, memory = batch
+        """Take one gradient step. Return both losses, the KL divergence and the clip fraction."""
+        actor_obs, critic_obs, actions, old_log_probs, advantages, returns, ended, memory = batch
         s, log_std = self.settings, self.log_std.value
 
-        mean = self.actor.unroll(seen, memory, ended)
+        mean = self.actor.unroll(actor_obs, memory, ended)
         log_ratio = self._log_probs(mean, actions) - old_log_probs
         ratio = log_ratio.exp()
         policy_loss = -torch.min(ratio * advantages, ratio.clamp(1 - s.clip, 1 + s.clip) * advantages).mean()
-        value_loss = (self.critic(known.flatten(0, 1))[:, 0] - returns.flatten()).square().mean()
+        value_loss = (self.critic(critic_obs.flatten(0, 1))[:, 0] - returns.flatten()).square().mean()
         excess = mean - mean.detach().clamp(-1, 1)
         bound_loss = (excess * excess).sum() / ratio.numel()
         loss = policy_loss + value_loss + s.bound_penalty * bound_loss - s.entropy * log_std.sum()
@@ -282,24 +289,24 @@ class PPO(Learner[PPOSettings]):
 
 
 def log_density(noise: Tensor, log_std: Tensor) -> Tensor:
-    """Of a Gaussian action that lies `noise` standard deviations from its mean, less a constant."""
+    """Return the log density, less a constant, of an action `noise` standard deviations from its mean."""
     return -0.5 * (noise * noise).sum(-1) - log_std.sum()
 
 
 def gae(
     rewards: Tensor,
     values: Tensor,
-    following: Tensor,
+    next_values: Tensor,
     ended: Tensor,
     gamma: float,
     lam: float,
     traces: Tensor | None = None,
 ) -> Tensor:
-    """Generalized advantages (T, N). `following` is the value of the state that each step led to.
+    """Compute generalized advantage estimates (T, N). `next_values` are of the states that steps led to.
 
     `traces` say how much of each step's advantage counts for the steps before it, as in V-trace.
     """
-    advantages = rewards + gamma * following - values
+    advantages = rewards + gamma * next_values - values
     carried = gamma * lam * ~ended
     if traces is not None:
         carried[:-1] *= traces[1:]

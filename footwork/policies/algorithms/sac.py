@@ -17,15 +17,19 @@ MIN_LOG_STD = -5.0
 
 
 class SACSettings(OffPolicySettings):
+    """The hyperparameters of SAC."""
+
     initial_std: Annotated[float, Field(ge=0.01, lt=1)] = 0.2
-    """Exploration noise at the start, in action units."""
+    """The initial standard deviation of the actions."""
     target_std: Annotated[float, Field(ge=0.01, le=0.45)] = 0.12
-    """The temperature adapts until the policy has the entropy of this much noise on every action."""
+    """The target entropy, as a standard deviation on every action. The temperature adapts to reach it."""
     initial_temperature: PositiveFloat = 0.002
-    """The first weight of entropy against scaled rewards."""
+    """The initial temperature (alpha): the weight of entropy against scaled rewards."""
 
 
 class SAC(OffPolicy[SACSettings]):
+    """Soft actor-critic, with a tanh-squashed Gaussian policy and a learned temperature."""
+
     Settings = SACSettings
     description = "Soft actor-critic: few environment steps, and exploration that tunes itself"
     gpu_preset = GpuPreset(
@@ -46,13 +50,13 @@ class SAC(OffPolicy[SACSettings]):
 
     @classmethod
     def build_actor(cls, settings: SACSettings, layout: Layout, generator: Generator) -> Actor:
-        return Actor(layout, settings.network, generator, gain=0.5, squash=True, spread=True)
+        return Actor(layout, settings.network, generator, gain=0.5, squash=True, with_std=True)
 
     def _build_exploration(self) -> list[nn.Module]:
         s = self.settings
         self.log_temperature = Tied(torch.tensor([math.log(s.initial_temperature)]), unchanged(1))
         # The output of 0 that a new actor gives maps to initial_std.
-        self.spread_offset = -math.log(MIN_LOG_STD / math.log(s.initial_std) - 1)
+        self.std_offset = -math.log(MIN_LOG_STD / math.log(s.initial_std) - 1)
         self.std = self.zeros()
         return [self.log_temperature.to(self.device)]
 
@@ -61,15 +65,16 @@ class SAC(OffPolicy[SACSettings]):
 
     @property
     def temperature(self) -> Tensor:
+        """The current weight of entropy, known as alpha."""
         return self.log_temperature.value.detach().exp()[0]
 
     def _split(self, output: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the log of the standard deviation, before tanh."""
-        mean, spread = output.chunk(2, 1)
-        return mean, MIN_LOG_STD * (self.spread_offset - spread).sigmoid()
+        mean, raw_std = output.chunk(2, 1)
+        return mean, MIN_LOG_STD * (self.std_offset - raw_std).sigmoid()
 
     def _sample(self, output: Tensor) -> tuple[Tensor, Tensor]:
-        """An action, and an estimate of how far the policy's entropy exceeds the target."""
+        """Sample an action, and estimate how far the policy's entropy exceeds the target."""
         mean, log_std = self._split(output)
         raw = mean + log_std.exp() * self.noise(*mean.shape)
         # The log of tanh's slope, in a form that stays finite where tanh saturates.
@@ -83,7 +88,7 @@ class SAC(OffPolicy[SACSettings]):
         return (mean + std * self.acting_noise(*mean.shape)).tanh()
 
     def _next_action(self, output: Tensor) -> tuple[Tensor, Tensor]:
-        # Counted from its target: the entropy of small noise is negative, and would reward falling.
+        # Entropy is counted from its target, since that of small noise is negative and would reward falling.
         action, surplus = self._sample(output)
         return action, self.temperature * surplus
 

@@ -12,20 +12,24 @@ from footwork.policies.networks.symmetry import Layout
 
 
 class TD3Settings(OffPolicySettings):
+    """The hyperparameters of TD3."""
+
     min_std: Fraction = 0.05
-    """Exploration noise in the calmest environment, in action units."""
+    """The smallest standard deviation of exploration noise. Each environment has its own."""
     max_std: Fraction = 0.25
-    """Exploration noise in the wildest environment. The others are spread evenly between the two."""
+    """The largest standard deviation of exploration noise. The environments' are evenly spaced up to it."""
     noise_correlation: Discount = 0.0
-    """How much of one step's exploration noise is left in the next. A lasting error shows its effect
-    where a brief one does not, as under a base policy that takes it back."""
+    """The correlation of Ornstein-Uhlenbeck exploration noise between steps; 0 gives white noise. Lasting
+    noise explores where brief noise does not, as under a base policy that corrects it."""
     target_noise: Fraction = 0.05
-    """Noise on bootstrapped actions, which keeps the actor off narrow peaks in the critics."""
+    """Target policy smoothing: noise on bootstrapped actions, which keeps the actor off narrow Q peaks."""
     saturation_penalty: NonNegativeFloat = 0.001
     """Weight of the penalty on squared outputs before tanh, where a large one would lose its gradient."""
 
 
 class TD3(OffPolicy[TD3Settings]):
+    """Twin delayed DDPG, with Ornstein-Uhlenbeck exploration noise of another size in each environment."""
+
     Settings = TD3Settings
     description = "Twin delayed DDPG: few environment steps, with a deterministic actor and fixed noise"
     gpu_preset = GpuPreset(
@@ -54,18 +58,18 @@ class TD3(OffPolicy[TD3Settings]):
         if s.min_std > s.max_std:
             raise UserError(f"min_std ({s.min_std}) is above max_std ({s.max_std}); lower min_std")
         # Shuffled, since a task may order its environments, for instance by terrain.
-        shares = (torch.randperm(envs, generator=Generator().manual_seed(0)) + 0.5) / envs
-        self.stds = (s.min_std + (s.max_std - s.min_std) * shares)[:, None].to(self.device)
-        self.wander = self.zeros(envs, self.env.spaces.action)
+        fractions = (torch.randperm(envs, generator=Generator().manual_seed(0)) + 0.5) / envs
+        self.stds = (s.min_std + (s.max_std - s.min_std) * fractions)[:, None].to(self.device)
+        self.ou_noise = self.zeros(envs, self.env.spaces.action)
         return []
 
     def _tensors(self) -> State:
-        return super()._tensors() | {"wander": self.wander}
+        return super()._tensors() | {"wander": self.ou_noise}
 
     def _explore(self, output: Tensor) -> Tensor:
-        kept = self.settings.noise_correlation
-        self.wander.mul_(kept).add_(self.acting_noise(*output.shape), alpha=(1 - kept**2) ** 0.5)
-        return (output.tanh() + self.stds * self.wander).clamp_(-1, 1)
+        rho = self.settings.noise_correlation
+        self.ou_noise.mul_(rho).add_(self.acting_noise(*output.shape), alpha=(1 - rho**2) ** 0.5)
+        return (output.tanh() + self.stds * self.ou_noise).clamp_(-1, 1)
 
     def _next_action(self, output: Tensor) -> tuple[Tensor, float]:
         noise = self.settings.target_noise * self.noise(*output.shape).clamp_(-2.5, 2.5)

@@ -9,11 +9,11 @@ from footwork.policies.networks.symmetry import Layout, Tie
 from footwork.tasks.interface import Mirror
 
 CLIP = 10.0
-SMALLEST_SPREAD = 1e-3
+MIN_STD = 1e-3
 
 
 class Normalizer(nn.Module):
-    """Only `update` changes the statistics. They are float64; the forward pass is float32."""
+    """Normalizes observations by their running mean and variance, which are kept in float64."""
 
     count: Tensor
     mean: Tensor
@@ -36,6 +36,7 @@ class Normalizer(nn.Module):
 
     @torch.no_grad()
     def update(self, inputs: Tensor) -> None:
+        """Add a batch from every rank to the statistics. Nothing else changes them."""
         rows = inputs.flatten(0, -2)
         # Offsets from one sample are small enough to sum in float32, however large the mean.
         offsets = rows - rows[0]
@@ -46,31 +47,31 @@ class Normalizer(nn.Module):
             own, change = change, distributed.mean_(change.clone())
             variance = distributed.mean_(variance + (own - change).square())
         # A batch that overflows float32 would spoil the statistics for good.
-        sound = variance.isfinite()
-        change, variance = change.where(sound, 0), variance.where(sound, self.variance)
+        finite = variance.isfinite()
+        change, variance = change.where(finite, 0), variance.where(finite, self.variance)
 
         added = len(rows) * distributed.count()
         self.count += added
-        share = added / self.count
-        self.mean += share * change
-        self.variance += share * (variance - self.variance + (1 - share) * change.square())
+        fraction = added / self.count
+        self.mean += fraction * change
+        self.variance += fraction * (variance - self.variance + (1 - fraction) * change.square())
 
         # Pool the data with its mirror image.
-        image = self.tie(self.mean)
-        pooled = (self.variance + self.tie(self.variance).abs()) / 2 + ((self.mean - image) / 2).square()
-        self.shift.copy_((self.mean + image) / 2)
+        mirrored = self.tie(self.mean)
+        pooled = (self.variance + self.tie(self.variance).abs()) / 2 + ((self.mean - mirrored) / 2).square()
+        self.shift.copy_((self.mean + mirrored) / 2)
         # An input that has never varied, such as the last action at the start, keeps its own units.
-        self.scale.copy_(torch.where(pooled > 0, 1 / pooled.sqrt().clamp(min=SMALLEST_SPREAD), 1))
+        self.scale.copy_(torch.where(pooled > 0, 1 / pooled.sqrt().clamp(min=MIN_STD), 1))
 
 
 class Deployable(nn.Module):
-    """`forward(observation, memory)` gives the action and the next memory. It is pure, and can be traced."""
+    """An exportable policy: a pure `forward(observation, memory)` gives the action and the next memory."""
 
     memory_size = 0
 
 
 class Actor(Deployable):
-    """Raw observations to actions. The methods beside `forward` serve learners."""
+    """The policy network, from raw observations to actions. `memory` is the hidden state of its GRU."""
 
     def __init__(
         self,
@@ -80,9 +81,9 @@ class Actor(Deployable):
         *,
         gain: float = 1.0,
         squash: bool = False,
-        spread: bool = False,
+        with_std: bool = False,
     ) -> None:
-        """Outputs are multiplied by `gain`. `squash` bounds actions by tanh; `spread` adds an output each."""
+        """Outputs are multiplied by `gain`. `squash` applies tanh; `with_std` adds a std for each action."""
         super().__init__()
         self.gain, self.squash = gain, squash
         self.action_size = len(layout.action.source)
@@ -91,32 +92,38 @@ class Actor(Deployable):
         units = layout.hidden(self.memory_size)
         self.gru = GRU(layout.actor, units, generator) if self.memory_size else None
         inputs = Mirror.join([layout.actor, units])
-        outputs = Mirror.join([layout.action, layout.spread]) if spread else layout.action
-        start = 0.0 if settings.zero_init else 0.01
+        outputs = Mirror.join([layout.action, layout.action_std]) if with_std else layout.action
+        head_gain = 0.0 if settings.zero_init else 0.01
         self.mlp = MLP(
-            inputs, outputs, layout, settings.hidden_sizes, settings.activation, generator, head_gain=start
+            inputs,
+            outputs,
+            layout,
+            settings.hidden_sizes,
+            settings.activation,
+            generator,
+            head_gain=head_gain,
         )
 
     def forward(self, observation: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """The action without noise, and the next memory. A memory of zeros starts an episode."""
+        """Return the deterministic action and the next hidden state. Zeros start an episode."""
         output, memory = self.step(self.normalizer(observation), memory)
         action = output[:, : self.action_size]
         return action.tanh() if self.squash else action, memory
 
     def step(self, normalized: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """The outputs before any squashing, and the next memory."""
+        """Return the outputs before any squashing, and the next hidden state."""
         if self.gru is not None:
             memory = self.gru(normalized, memory)
         return self.read(normalized, memory), memory
 
     def unroll(self, normalized: Tensor, memory: Tensor, ended: Tensor) -> Tensor:
-        """`step`'s outputs over sequences (T, B, inputs), given the memory before the first step."""
+        """Return `step`'s outputs over sequences (T, B, inputs), given the initial hidden state."""
         if self.gru is not None:
             memory = self.gru.unroll(normalized, memory, ended).flatten(0, 1)
         return self.read(normalized.flatten(0, 1), memory).unflatten(0, normalized.shape[:2])
 
     def read(self, normalized: Tensor, memory: Tensor) -> Tensor:
-        """The outputs, from a memory that has already taken in this observation."""
+        """Return the outputs, from a hidden state that has already taken in this observation."""
         if self.gru is not None:
             normalized = torch.cat([normalized, memory.to(normalized.dtype)], 1)
         return self.gain * self.mlp(normalized)

@@ -1,4 +1,4 @@
-"""Twin critics that give a distribution over returns."""
+"""The distributional critics of SAC and TD3."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ ACTION_GAIN = 3.0
 
 
 class Critics(nn.Module):
-    """Each twin puts probabilities on evenly spaced returns within ±VALUE_RANGE."""
+    """Two Q networks, each a categorical distribution (C51) over returns within ±VALUE_RANGE."""
 
     atoms: Tensor
 
@@ -24,35 +24,26 @@ class Critics(nn.Module):
     ) -> None:
         super().__init__()
         inputs = Mirror.join([layout.critic, layout.action])
+        sizes = (inputs, unchanged(atoms), layout, hidden_sizes)
         self.twins = nn.ModuleList(
-            MLP(
-                inputs,
-                unchanged(atoms),
-                layout,
-                hidden_sizes,
-                activation,
-                generator,
-                head_gain=0.1,
-                layer_norm=True,
-            )
-            for _ in range(2)
+            MLP(*sizes, activation, generator, head_gain=0.1, layer_norm=True) for _ in range(2)
         )
         self.register_buffer("atoms", torch.linspace(-VALUE_RANGE, VALUE_RANGE, atoms), persistent=False)
 
     def forward(self, normalized: Tensor, action: Tensor) -> Tensor:
-        """Logits (2, B, atoms)."""
+        """Return both critics' logits, (2, B, atoms)."""
         inputs = torch.cat([normalized, (ACTION_GAIN * action).to(normalized.dtype)], 1)
         return torch.stack([twin(inputs) for twin in self.twins])
 
     def distribution(self, normalized: Tensor, action: Tensor, lower: bool) -> Tensor:
-        """Probabilities (B, atoms): those of the twin with the lower mean, or the twins' average."""
+        """Return probabilities (B, atoms): the critics' mean or, if `lower`, by clipped double Q."""
         first, second = self(normalized, action).softmax(2)
         if lower:
             return torch.where(((first - second).detach() @ self.atoms < 0)[:, None], first, second)
         return (first + second) / 2
 
     def project(self, probabilities: Tensor, shift: Tensor, discount: Tensor) -> Tensor:
-        """The distribution of shift + discount * return, each mass split between its two nearest atoms."""
+        """Project the distribution of shift + discount * return onto the atoms."""
         top = len(self.atoms) - 1
         moved = torch.addcmul(shift[:, None] + VALUE_RANGE, discount[:, None], self.atoms)
         place = moved.mul_(top / (2 * VALUE_RANGE)).clamp_(0, top)

@@ -1,7 +1,7 @@
 """Layers with tied weights, drawn from a given generator.
 
 Matrix products run in the dtype of their input, so a bfloat16 input selects mixed precision. Weights,
-memory and outputs stay float32.
+hidden states and outputs stay float32.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,19 +27,23 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class NetworkSettings(Settings):
+    """The actor's architecture."""
+
     kind: Literal["mlp", "gru"] = "mlp"
-    """Whether the actor has a memory (gru) or not (mlp)."""
+    """Whether the actor is recurrent (gru) or feed-forward (mlp)."""
     hidden_sizes: HiddenSizes = (128, 128)
-    """The actor's hidden layers."""
+    """The sizes of the actor's hidden layers."""
     gru_size: PositiveInt = 64
-    """Units in the GRU. The hidden layers read them beside the observation."""
+    """The size of the GRU's hidden state, which the hidden layers read beside the observation."""
     activation: Literal["relu", "elu", "silu", "tanh"] = "relu"
-    """Of the actor and the critic. On a CPU, relu is by far the cheapest."""
+    """The activation function of the actor and the critic. On a CPU, relu is by far the cheapest."""
     zero_init: bool = False
-    """Start with an action of exactly zero, as a residual must."""
+    """Initialize the output layer to zero, as a residual policy needs."""
 
 
 class Linear(nn.Module):
+    """A linear layer whose weights are tied so that it commutes with the mirror."""
+
     def __init__(self, inputs: Mirror, outputs: Mirror, generator: Generator, gain: float = 1.0) -> None:
         super().__init__()
         rows, columns = len(outputs.source), len(inputs.source)
@@ -52,6 +56,8 @@ class Linear(nn.Module):
 
 
 class LayerNorm(nn.Module):
+    """Layer normalization with tied weights."""
+
     def __init__(self, units: Mirror) -> None:
         super().__init__()
         self.shape = (len(units.source),)
@@ -65,6 +71,8 @@ class LayerNorm(nn.Module):
 
 
 class MLP(nn.Module):
+    """A multilayer perceptron with tied weights."""
+
     def __init__(
         self,
         inputs: Mirror,
@@ -87,13 +95,15 @@ class MLP(nn.Module):
         self.head = Linear(inputs, outputs, generator, head_gain)
 
     def forward(self, x: Tensor) -> Tensor:
-        """(B, inputs) to (B, outputs)."""
+        """Map (B, inputs) to (B, outputs)."""
         for layer in self.layers:
             x = self.activation(layer(x))
         return self.head(x.float())
 
 
 class GRU(nn.Module):
+    """A gated recurrent unit with tied weights. `memory` is its hidden state."""
+
     def __init__(self, inputs: Mirror, units: Mirror, generator: Generator) -> None:
         super().__init__()
         gates = Mirror.join([units] * 3)
@@ -105,17 +115,17 @@ class GRU(nn.Module):
         return self._advance(self.from_input(x), memory)
 
     def unroll(self, x: Tensor, memory: Tensor, ended: Tensor) -> Tensor:
-        """The memory after each of T steps. It is cleared between a step that `ended` and the next."""
+        """Return the hidden state after each of T steps. It is reset after a step that `ended`."""
         memories = []
-        for drive, goes_on in zip(self.from_input(x), (~ended)[..., None].float()):
-            memories.append(self._advance(drive, memory))
-            memory = memories[-1] * goes_on
+        for input_gates, not_ended in zip(self.from_input(x), (~ended)[..., None].float()):
+            memories.append(self._advance(input_gates, memory))
+            memory = memories[-1] * not_ended
         return torch.stack(memories)
 
-    def _advance(self, drive: Tensor, memory: Tensor) -> Tensor:
+    def _advance(self, input_gates: Tensor, memory: Tensor) -> Tensor:
         sizes = [2 * self.size, self.size]
-        gates, news = drive.float().split(sizes, 1)
-        own_gates, recalled = self.from_memory(memory.to(drive.dtype)).float().split(sizes, 1)
-        recall, keep = (gates + own_gates).sigmoid().split([self.size, self.size], 1)
-        candidate = (news + recall * recalled).tanh()
-        return candidate + keep * (memory - candidate)
+        gates, from_input = input_gates.float().split(sizes, 1)
+        hidden_gates, from_hidden = self.from_memory(memory.to(input_gates.dtype)).float().split(sizes, 1)
+        reset, update = (gates + hidden_gates).sigmoid().split([self.size, self.size], 1)
+        candidate = (from_input + reset * from_hidden).tanh()
+        return candidate + update * (memory - candidate)

@@ -15,12 +15,13 @@ from footwork.tasks.interface import Mirror, Spaces
 
 
 def unchanged(size: int) -> Mirror:
+    """Return the identity mirror of a vector."""
     return Mirror.signs(*[1.0] * size)
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The vectors that networks read and write. Without symmetry, every mirror changes nothing."""
+    """The sizes and mirrors of the networks' inputs and outputs. Without symmetry, each is the identity."""
 
     actor: Mirror
     critic: Mirror
@@ -29,18 +30,19 @@ class Layout:
 
     @staticmethod
     def of(spaces: Spaces, symmetry: bool) -> "Layout":
+        """Build the layout of an environment's spaces."""
         if symmetry and (mirrors := spaces.symmetry):
             return Layout(mirrors.actor, mirrors.critic, mirrors.action, True)
         return Layout(unchanged(spaces.actor), unchanged(spaces.critic), unchanged(spaces.action), False)
 
     def hidden(self, width: int) -> Mirror:
-        """Neighbours swap. No sign flips, so that any activation commutes with the mirror."""
+        """Return a hidden layer's mirror: neighbours swap, with no sign flip, so any activation commutes."""
         if not self.symmetric:
             return unchanged(width)
         return Mirror(tuple(min(i ^ 1, width - 1) for i in range(width)), (1.0,) * width)
 
     @property
-    def spread(self) -> Mirror:
+    def action_std(self) -> Mirror:
         """The mirror of the actions' standard deviations."""
         return Mirror(self.action.source, (1.0,) * len(self.action.source))
 
@@ -61,7 +63,7 @@ class Tie(nn.Module):
 
     @staticmethod
     def of(*axes: Mirror) -> "Tie":
-        """The tie of a flattened array that has one mirror for each axis."""
+        """Build the tie of a flattened array that has one mirror for each axis."""
         source, sign = torch.zeros(1, dtype=torch.long), torch.ones(1)
         for axis in axes:
             source = (source[:, None] * len(axis.source) + torch.tensor(axis.source)).flatten()
@@ -70,6 +72,7 @@ class Tie(nn.Module):
 
     @staticmethod
     def join(parts: Sequence["Tie"]) -> "Tie":
+        """Concatenate the ties of vectors that are laid end to end."""
         sources, start = [], 0
         for part in parts:
             sources.append(part.source + start)
@@ -80,7 +83,7 @@ class Tie(nn.Module):
         return vector.index_select(0, self.source).mul_(self.sign)
 
     def average_(self, vector: Tensor) -> Tensor:
-        """Replace a vector by the mean of itself and its image. Partners come out equal to the bit."""
+        """Average a vector with its mirror image, in place. Tied elements come out equal to the bit."""
         return vector.add_(self(vector)).mul_(0.5) if self.binds else vector
 
 

@@ -19,11 +19,12 @@ from footwork.tasks.interface import Environment, Spaces
 
 
 def boxes(spaces: Spaces) -> tuple[Box, Box]:
+    """Return the observation space and the action space as Gymnasium boxes."""
     return Box(-np.inf, np.inf, (spaces.actor,), np.float32), Box(-1, 1, (spaces.action,), np.float32)
 
 
-class Running(VecEnv):
-    """The episodes belong to the training run, so `reset` only looks. The critic sees what the actor sees."""
+class SB3VecEnv(VecEnv):
+    """An `Environment` as a VecEnv, without privileged observations. `reset` restarts no episode."""
 
     def __init__(self, env: Environment) -> None:
         self.env, self.num_envs = env, env.num_envs
@@ -60,24 +61,27 @@ class Running(VecEnv):
 
 
 class SB3Actor(Deployable):
-    """What `predict(deterministic=True)` gives, from -1 to 1, on observations that are not yet normalized."""
+    """An exportable actor that gives `predict(deterministic=True)`, in [-1, 1], from raw observations."""
 
     mean: Tensor
-    spread: Tensor
+    spread: Tensor  # the standard deviation, under its key in checkpoints
 
     def __init__(self, policy: BasePolicy, clip: float = torch.inf) -> None:
         super().__init__()
-        seen, actions = policy.observation_space, policy.action_space
-        if not (isinstance(seen, Box) and len(seen.shape) == 1 and isinstance(actions, Box)):
-            raise UserError(f"the model is for {seen} and {actions}; only vectors of numbers can be exported")
+        observations, actions = policy.observation_space, policy.action_space
+        if not (isinstance(observations, Box) and len(observations.shape) == 1 and isinstance(actions, Box)):
+            raise UserError(
+                f"the model is for {observations} and {actions}; only vectors of numbers can be exported"
+            )
         if hasattr(policy, "lstm_actor"):
             raise UserError("a recurrent Stable-Baselines3 model cannot be exported; use footwork's own GRU")
         self.policy, self.clip = policy, clip
         self.low, self.high = (torch.tensor(x).float().flatten() for x in (actions.low, actions.high))
-        self.register_buffer("mean", torch.zeros(seen.shape))
-        self.register_buffer("spread", torch.ones(seen.shape))
+        self.register_buffer("mean", torch.zeros(observations.shape))
+        self.register_buffer("spread", torch.ones(observations.shape))
 
     def normalize_as(self, normalizer: VecNormalize) -> None:
+        """Copy the observation statistics of a VecNormalize."""
         if normalizer.norm_obs:
             moments = normalizer.obs_rms
             if isinstance(moments, dict) or moments.mean.shape != self.mean.shape:
@@ -99,6 +103,7 @@ _COUNTERS = ("num_timesteps", "_n_updates")
 
 
 def state_of(model: BaseAlgorithm, normalizer: VecNormalize, with_buffer: bool) -> State:
+    """Return a model's state for a checkpoint, without the pickles of Stable-Baselines3's own files."""
     state: State = {name: getattr(model, name) for name in _COUNTERS} | copy_of(_live(model))
     for name, optimizer in _optimizers(model).items():
         state[name] = copy_of({str(i): x for i, x in optimizer.state_dict()["state"].items()})
@@ -111,6 +116,7 @@ def state_of(model: BaseAlgorithm, normalizer: VecNormalize, with_buffer: bool) 
 
 
 def restore(model: BaseAlgorithm, normalizer: VecNormalize, state: State) -> None:
+    """Load what `state_of` returned into a model and its normalizer."""
     load_into(_live(model), state)
     vars(model).update({name: state[name] for name in _COUNTERS})
     for name, optimizer in _optimizers(model).items():

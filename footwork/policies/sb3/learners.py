@@ -28,53 +28,83 @@ _ACTIVATIONS = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh, "elu": torch.nn.EL
 
 
 class SB3Settings(Settings):
+    """The hyperparameters that Stable-Baselines3's learners share."""
+
     net_arch: HiddenSizes = (256, 256)
-    """Hidden layers, of the actor and of the critic."""
+    """The sizes of the hidden layers, of the actor and of the critic."""
     activation: Literal["relu", "tanh", "elu"] = "relu"
+    """The activation function."""
     learning_rate: PositiveFloat = 3e-4
+    """The learning rate of Adam."""
     gamma: Discount = 0.99
+    """The discount factor."""
     batch_size: PositiveInt = 256
+    """The minibatch size, in steps."""
     normalize_rewards: bool = False
-    """By VecNormalize, which always normalizes the observations."""
+    """Normalize rewards with VecNormalize. Observations are always normalized."""
 
 
 class SB3PPOSettings(SB3Settings):
+    """The hyperparameters of Stable-Baselines3's PPO."""
+
     net_arch: HiddenSizes = (64, 64)
+    """The sizes of the hidden layers, of the actor and of the critic."""
     activation: Literal["relu", "tanh", "elu"] = "tanh"
+    """The activation function."""
     batch_size: PositiveInt = 64
+    """The minibatch size, in steps."""
     normalize_rewards: bool = True
+    """Normalize rewards with VecNormalize. Observations are always normalized."""
     n_steps: PositiveInt = 256
-    """For each environment. Eight of them make Stable-Baselines3's usual rollout of 2,048."""
+    """Steps of each environment in a rollout. Eight environments make Stable-Baselines3's usual 2,048."""
     n_epochs: PositiveInt = 10
+    """Passes over each rollout."""
     gae_lambda: Fraction = 0.95
+    """The lambda of GAE."""
     clip_range: PositiveFloat = 0.2
+    """The clip range of the surrogate loss."""
     ent_coef: NonNegativeFloat = 0.0
+    """The coefficient of the entropy bonus."""
     vf_coef: NonNegativeFloat = 0.5
+    """The coefficient of the value loss."""
     max_grad_norm: PositiveFloat = 0.5
+    """The norm to which gradients are clipped."""
     log_std_init: float = 0.0
+    """The log of the actions' initial standard deviation."""
 
 
 class SB3SACSettings(SB3Settings):
+    """The hyperparameters of Stable-Baselines3's SAC."""
+
     buffer_size: PositiveInt = 1_000_000
+    """Steps in the replay buffer."""
     learning_starts: PositiveInt = 100
+    """Steps collected before learning begins."""
     tau: Fraction = 0.005
+    """The Polyak rate of the target networks."""
     gradient_steps: PositiveInt = 1
-    """After each step of all the environments."""
+    """Gradient steps after each step of all the environments."""
     save_buffer: bool = True
     """Put the replay buffer in checkpoints."""
 
 
 class SB3TD3Settings(SB3SACSettings):
+    """The hyperparameters of Stable-Baselines3's TD3."""
+
     net_arch: HiddenSizes = (400, 300)
+    """The sizes of the hidden layers, of the actor and of the critic."""
     learning_rate: PositiveFloat = 1e-3
+    """The learning rate of Adam."""
     noise_std: NonNegativeFloat = 0.1
-    """Of the exploration, of which Stable-Baselines3 has none by default."""
+    """The standard deviation of exploration noise, of which Stable-Baselines3 has none by default."""
 
 
 S = TypeVar("S", bound=SB3Settings)
 
 
 class SB3Learner(Trainer[S]):
+    """Runs a Stable-Baselines3 algorithm under footwork's training loop."""
+
     algorithm: ClassVar[str]
     gpu_preset = GpuPreset({"net_arch": (512, 256, 128), "batch_size": 8192}, envs=4096, steps=100_000_000)
 
@@ -88,11 +118,11 @@ class SB3Learner(Trainer[S]):
         from stable_baselines3.common.noise import NormalActionNoise
         from stable_baselines3.common.vec_env import VecNormalize
 
-        from footwork.policies.sb3.adapters import Running
+        from footwork.policies.sb3.adapters import SB3VecEnv
 
         self.settings, self.steps, given = settings, 0, settings.model_dump()
         self.normalizer = VecNormalize(
-            Running(env), norm_reward=settings.normalize_rewards, gamma=settings.gamma, clip_obs=CLIP
+            SB3VecEnv(env), norm_reward=settings.normalize_rewards, gamma=settings.gamma, clip_obs=CLIP
         )
         ours = {"net_arch", "activation", "log_std_init", "normalize_rewards", "save_buffer", "noise_std"}
         options = {name: value for name, value in given.items() if name not in ours}
@@ -147,12 +177,18 @@ def _network(settings: SB3Settings) -> dict[str, Any]:
 
 
 class SB3PPO(SB3Learner[SB3PPOSettings]):
+    """Stable-Baselines3's PPO."""
+
     Settings, algorithm, description = SB3PPOSettings, "PPO", "Stable-Baselines3's PPO"
 
 
 class SB3SAC(SB3Learner[SB3SACSettings]):
+    """Stable-Baselines3's SAC."""
+
     Settings, algorithm, description = SB3SACSettings, "SAC", "Stable-Baselines3's SAC"
 
 
 class SB3TD3(SB3Learner[SB3TD3Settings]):
+    """Stable-Baselines3's TD3."""
+
     Settings, algorithm, description = SB3TD3Settings, "TD3", "Stable-Baselines3's TD3"
