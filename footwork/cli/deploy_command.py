@@ -2,17 +2,24 @@ import importlib
 from pathlib import Path
 from typing import Literal
 
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from footwork.cli.flags import Options
 from footwork.cli.output import report
 from footwork.cli.plugins import parse_with, value_of
-from footwork.errors import UserError, unknown
+from footwork.errors import UserError
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import PolicyFile, PolicyInfo
-from footwork.sim2real.drivers.registry import DRIVERS, INPUTS
+from footwork.sim2real.drivers.registry import (
+    DRIVERS,
+    INPUTS,
+    available,
+    create_driver,
+    find_module,
+    settings_of,
+)
+from footwork.sim2real.runtime.commands import has_terminal
 from footwork.sim2real.runtime.inputs import CommandSource, Script
-from footwork.sim2real.runtime.keyboard import has_terminal
 from footwork.workflows.deploying import deploy
 
 
@@ -27,14 +34,15 @@ class Deploy(Options):
     positional = "policy"
     policy: str
     """A policy file, a run's folder, or a task's name for the policy that comes with footwork."""
-    driver: str | None = None
-    """How to reach the robot: unitree, feetech or ros2."""
+    driver: str | None = Field(
+        None, description=f"How to reach the robot: {', '.join(DRIVERS)}, FILE.py or MODULE."
+    )
     dry_run: bool = False
     """Read and compute, but send nothing."""
     commands: Literal["keyboard", "driver"] | None = None
-    """The driver's come from the remote or a topic. By default the keyboard, if there is a terminal."""
+    """The source of commands; driver is the remote or a topic. By default the keyboard, in a terminal."""
     command: tuple[float, ...] | None = None
-    """Hold this command in their place, or several in turn. For walking: vx, vy and the yaw rate."""
+    """Hold this command, with a value for each of the policy's commands, or several such in turn."""
     each: PositiveFloat = 5.0
     """The seconds for each of several commands."""
     auto: bool = False
@@ -42,7 +50,7 @@ class Deploy(Options):
     seconds: PositiveFloat | None = None
     """Stop in order when the policy has run for this long. With --auto, by default after its one clip."""
     excite: float = 0.0
-    """Add a wobble of at most this many rad to each target, for `footwork identify`. Try 0.1."""
+    """Add sines of at most this many rad to each target, for system identification. Try 0.1."""
     log: Path | None = None
     """The .mcap file to write. By default a new one in logs/."""
     lockstep: bool = False
@@ -54,15 +62,15 @@ class Deploy(Options):
 def run(args: list[str]) -> int:
     name = value_of("--driver", args)
     if name is None and not {"-h", "--help"} & set(args):
-        raise UserError(f"`footwork deploy` needs --driver; choose from: {', '.join(DRIVERS)}")
-    if name is not None and name not in DRIVERS:
-        raise unknown("driver", name, DRIVERS)
-    modules = [importlib.import_module(path) for path in (*([DRIVERS[name]] if name else []), *INPUTS)]
-    options, settings = parse_with("deploy", Deploy, [module.Settings for module in modules], args)
+        names = ", ".join(available("driver", DRIVERS))
+        raise UserError(f"`footwork deploy` needs --driver; choose from: {names}, or give FILE.py or MODULE")
+    modules = [] if name is None else [find_module("driver", name, DRIVERS)]
+    modules += map(importlib.import_module, INPUTS)
+    options, settings = parse_with("deploy", Deploy, [settings_of(module) for module in modules], args)
     policy = PolicyFile(find_policy(options.policy))
     result = deploy(
         policy,
-        modules[0].create(settings[0], policy.info),
+        create_driver(modules[0], settings[0], policy.info),
         commands=_commands(options, policy.info),
         inputs=[x for module, own in zip(modules[1:], settings[1:]) for x in module.create(own, policy)],
         patience_s=options.patience,

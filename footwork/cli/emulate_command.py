@@ -1,6 +1,6 @@
-import importlib
 import json
 import os
+import re
 import shlex
 import signal
 import sys
@@ -9,16 +9,18 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from footwork import robots
 from footwork.cli.flags import Options
 from footwork.cli.plugins import parse_with, value_of
 from footwork.errors import UserError, unknown
 from footwork.formats.overrides import flag
+from footwork.sim2real.drivers.registry import find_module, settings_of
 from footwork.sim2real.emulator.plant import Plant, PlantSettings
-from footwork.sim2real.emulator.registry import FRONTS, USUAL_FRONT
+from footwork.sim2real.emulator.registry import DEFAULT_PROTOCOL, PROTOCOLS
 from footwork.workflows.emulating import Emulation
 
 
@@ -29,12 +31,14 @@ class Emulate(Options):
     """
 
     positional = "robot"
-    robot: str
-    """go2, g1 or so101; with --front ros2, any built-in one."""
-    front: str | None = None
-    """The protocol: unitree, feetech or ros2. By default the robot's own."""
+    robot: str = Field(
+        description=f"{', '.join(DEFAULT_PROTOCOL)}; with --protocol, any other that it suits."
+    )
+    protocol: str | None = Field(
+        None, description=f"{', '.join(PROTOCOLS)}, FILE.py or MODULE. By default the robot's own."
+    )
     seconds: PositiveFloat | None = None
-    """By default, until Ctrl-C."""
+    """How long to run, in simulated seconds. By default, until Ctrl-C."""
     fault: tuple[str, ...] = ()
     """Faults to act out, such as tilt or overheat."""
     fault_at: NonNegativeFloat = 8.0
@@ -46,25 +50,16 @@ class Emulate(Options):
 
 
 def run(args: list[str]) -> None:
-    named = next((word for word in args if word in USUAL_FRONT), None)
-    name = value_of("--front", args) or USUAL_FRONT.get(named or "")
-    if name is None and not {"-h", "--help"} & set(args):
-        if args and args[0] in robots.ROBOTS:
-            raise UserError(f"the emulator does not speak the {args[0]}'s own protocol; add --front ros2")
-        if args and not args[0].startswith("-"):
-            raise unknown("robot", args[0], USUAL_FRONT)
-        raise UserError(f"`footwork emulate` needs a robot; choose from: {', '.join(USUAL_FRONT)}")
-    if name is not None and name not in FRONTS:
-        raise unknown("front", name, FRONTS)
-    modules = [importlib.import_module(FRONTS[name])] if name else []
-    groups = [PlantSettings, *(module.Settings for module in modules)]
+    args = [re.sub(r"^--front(?==|$)", "--protocol", word) for word in args]  # its released name
+    modules = _protocol_module(args)
+    groups = [PlantSettings, *map(settings_of, modules)]
     options, (physical, settings) = parse_with("emulate", Emulate, groups, args)
     furnish = partial(modules[0].furnish, settings) if hasattr(modules[0], "furnish") else None
     plant = Plant(robots.load(options.robot), physical, furnish)
-    with closing(modules[0].create(settings, plant)) as front:
+    with closing(modules[0].create(settings, plant)) as server:
         emulation = Emulation(
             plant,
-            front,
+            server,
             lockstep=options.lockstep,
             faults=options.fault,
             fault_at_s=options.fault_at,
@@ -73,15 +68,31 @@ def run(args: list[str]) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: emulation.tell("quit"))
         threading.Thread(target=_read_words, args=(emulation.tell,), daemon=True).start()
-        flags = [word for key, value in front.deploy_flags.items() for word in (flag(key), str(value))]
+        flags = [word for key, value in server.deploy_flags.items() for word in (flag(key), str(value))]
         hint = shlex.join(["footwork", "deploy", "POLICY", *flags, *["--lockstep"] * options.lockstep])
-        words = ", ".join((*emulation.faults, *front.buttons, "quit"))
+        words = ", ".join((*emulation.faults, *server.buttons, "quit"))
         ready = f"Playing the {options.robot}. In another terminal: {hint}\nHere you can type: {words}"
         # With --json there are two lines: one now, and one at the end.
-        print(json.dumps({"deploy": dict(front.deploy_flags)}) if options.as_json else ready, flush=True)
+        print(json.dumps({"deploy": dict(server.deploy_flags)}) if options.as_json else ready, flush=True)
         result = emulation.run(options.seconds)
     text = "Played {seconds:.1f} s in {wall_seconds:.1f} s, and took {commands} commands".format(**result)
     print(json.dumps(result, default=str) if options.as_json else text)
+
+
+def _protocol_module(args: list[str]) -> list[ModuleType]:
+    """The one that is named, or else the robot's own. Only --help can do without one."""
+    default = next((DEFAULT_PROTOCOL[word] for word in args if word in DEFAULT_PROTOCOL), None)
+    if name := value_of("--protocol", args) or default:
+        if not hasattr(module := find_module("protocol", name, PROTOCOLS), "create"):
+            raise UserError(f"{name} offers no protocol server; give it `create(settings, plant)`")
+        return [module]
+    if {"-h", "--help"} & set(args):
+        return []
+    if args and args[0] in robots.ROBOTS:
+        raise UserError(f"the emulator does not speak the {args[0]}'s own protocol; add --protocol ros2")
+    if args and not args[0].startswith("-"):
+        raise unknown("robot", args[0], DEFAULT_PROTOCOL)
+    raise UserError(f"`footwork emulate` needs a robot; choose from: {', '.join(DEFAULT_PROTOCOL)}")
 
 
 def _read_words(tell: Callable[[str], None]) -> None:

@@ -39,7 +39,7 @@ class Identify(Options):
 def run(args: list[str]) -> int:
     options, _ = parse("identify", Identify, args)
     known = _known(options.known)
-    from footwork.sim2real.identification.report import table
+    from footwork.sim2real.identification.estimates import table
     from footwork.workflows.identifying import identify
 
     out = options.out or unused(Path("identified.json"))

@@ -7,10 +7,12 @@ from footwork.workflows.new_files import check_free, write_new
 
 
 class Markers(Options):
-    """Write pages to print for the SO-101: a sheet for `footwork inspect`, and markers for the objects."""
+    """Write pages to print for the SO-101: a sheet for `footwork inspect`, and ArUco markers for the objects."""
 
     out: Path = Path("markers.pdf")
     """The PDF to write."""
+    rig: Path | None = None
+    """A rig file whose `tracked` objects get markers, in place of the default ones."""
 
 
 def run(args: list[str]) -> None:
@@ -18,9 +20,11 @@ def run(args: list[str]) -> None:
     if options.out.suffix.lower() != ".pdf":
         raise UserError(f"the pages are a PDF; make {options.out} end in .pdf")
     check_free(options.out)
-    from footwork.sim2real.runtime.vision.printing import pdf
+    from footwork.sim2real.runtime.vision import markers, printing, rig
 
-    path = write_new(options.out, pdf())
+    path = write_new(
+        options.out, printing.pdf(markers.stickers_of(rig.read(options.rig) if options.rig else rig.Rig()))
+    )
     report(
         options,
         {"path": path},

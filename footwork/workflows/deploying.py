@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
@@ -12,23 +12,17 @@ from footwork.errors import UserError
 from footwork.formats.deploy_log import SUFFIX, Event
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import PolicyFile, PolicyInfo
-from footwork.sim2real.runtime.commands import CommandFilter
-from footwork.sim2real.runtime.driver import Description, Driver, Signal
-from footwork.sim2real.runtime.excitation import MAX_AMPLITUDE
+from footwork.sim2real.runtime.commands import CommandFilter, Keyboard, has_terminal
+from footwork.sim2real.runtime.driver import Driver, Signal
+from footwork.sim2real.runtime.guards import check_match
 from footwork.sim2real.runtime.inputs import CommandSource, InputSource, Script
-from footwork.sim2real.runtime.keyboard import Keyboard, has_terminal
 from footwork.sim2real.runtime.link import Job, Result
-from footwork.sim2real.runtime.matching import check_match
-from footwork.sim2real.runtime.pilot import Pilot
+from footwork.sim2real.runtime.policy_runner import MAX_AMPLITUDE, PolicyRunner
 from footwork.sim2real.runtime.session import Session
 
 logger = logging.getLogger(__name__)
 
 LOCKSTEP_PATIENCE_S = 30.0
-_ABOUT_MODES = {
-    "passive": "Enter ramps to the start pose, x stops in order, and the space bar is the emergency stop",
-    "ready": "Enter starts the policy",
-}
 
 
 class Deployment:
@@ -59,7 +53,7 @@ class Deployment:
         """
         file = policy if isinstance(policy, PolicyFile) else PolicyFile(find_policy(policy))
         self._robot, self._inputs, self._on_event = driver.description, inputs, on_event
-        self._clips = file.info.clips
+        self._info = file.info
         check_match(file.info, self._robot)
         _check_numbers(seconds, excite, patience_s)
         if (lockstep or patience_s) and not self._robot.allows_lockstep:
@@ -76,7 +70,7 @@ class Deployment:
         path = _log_path(log, file.info)
         job = Job(file.info, file.inputs, path, dry_run, auto, seconds, excite, lockstep, patience_s)
         source = commands if isinstance(commands, CommandSource) else self._keyboard if commands else None
-        self._session = Session(driver, job, Pilot(file, job, self._robot, source, inputs), self._tell)
+        self._session = Session(driver, job, PolicyRunner(file, job, self._robot, source, inputs), self._tell)
         self._used = False
         if keys and not (self._keyboard or auto):
             logger.warning(
@@ -108,23 +102,31 @@ class Deployment:
     def _words(self, event: Event) -> str:
         if event.kind == "fault":
             return f"FAULT {event.name}: {event.detail}"
-        about = _about(event.name, self._robot, self._keyboard is not None) if event.kind == "mode" else None
-        if event.kind == "mode" and event.name == "settle" and self._clips:
-            about = "any clip is played to its end" + (f"; {about}" if about else "")
-        elif event.kind == "mode" and event.name == "run" and len(self._clips) > 1:
-            about = "the clips are " + ", ".join(f"{i} {x.name}" for i, x in enumerate(self._clips, 1))
-        return f"{event.name}: {about}" if about else event.name
+        hints = "; ".join(self._hints(event.name)) if event.kind == "mode" else ""
+        return f"{event.name}: {hints}" if hints else event.name
+
+    def _hints(self, mode: str) -> Iterator[str]:
+        clips = self._info.clips
+        if mode == "passive" and self._keyboard:
+            first = (
+                "gets ready, with no ramp"
+                if self._info.starts_from == "anywhere"
+                else "ramps to the start pose"
+            )
+            yield f"Enter {first}, x stops in order, and the space bar is the emergency stop"
+        if mode == "ready" and self._keyboard:
+            yield "Enter starts the policy"
+        if mode == "run" and len(clips) > 1:
+            yield "the clips are " + ", ".join(f"{i} {x.name}" for i, x in enumerate(clips, 1))
+        if mode == "settle" and clips:
+            yield "any clip is played to its end"
+        if mode == "settle" and self._robot.needs_support:
+            yield "it stands until you hold it up and ask for the stop again, and then goes slack"
 
 
 def deploy(policy: PolicyFile | Path | str, driver: Driver, **options: object) -> Result:
     """`Deployment(policy, driver, **options).run()`"""
     return Deployment(policy, driver, **options).run()  # type: ignore[arg-type]
-
-
-def _about(mode: str, robot: Description, has_keys: bool) -> str | None:
-    if mode == "settle" and robot.needs_support:
-        return "it stands until you hold it up and ask for the stop again, and then goes slack"
-    return _ABOUT_MODES.get(mode) if has_keys else None
 
 
 def _check_numbers(seconds: float | None, excite: float, patience_s: float | None) -> None:

@@ -1,4 +1,4 @@
-"""Playing a robot: the loop that joins a plant to a front."""
+"""Playing a robot: the loop that joins a simulated plant to a protocol server."""
 
 import logging
 import queue
@@ -12,8 +12,8 @@ import numpy as np
 
 from footwork.errors import UserError, unknown
 from footwork.formats.atomic import replacing
-from footwork.sim2real.emulator.front import Front
 from footwork.sim2real.emulator.plant import FAULTS, Plant
+from footwork.sim2real.emulator.server import ProtocolServer
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class Emulation:
     def __init__(
         self,
         plant: Plant,
-        front: Front,
+        server: ProtocolServer,
         *,
         lockstep: bool = False,
         faults: Sequence[str] = (),
@@ -35,8 +35,8 @@ class Emulation:
         trace: Path | None = None,
     ) -> None:
         """`faults` begin `fault_at_s` after the motors are first given stiffness."""
-        self.plant, self.front = plant, front
-        self.faults = (*FAULTS, *front.faults)
+        self.plant, self.server = plant, server
+        self.faults = (*FAULTS, *server.faults)
         for fault in faults:
             if fault not in self.faults:
                 raise unknown("fault", fault, self.faults)
@@ -56,13 +56,13 @@ class Emulation:
 
     def run(self, seconds: float | None = None) -> dict[str, Any]:
         """Until it is told to quit, or for `seconds` of the plant's time. Gives the report."""
-        plant, front = self.plant, self.front
+        plant, server = self.plant, self.server
         began_s = due_s = time.monotonic()
         while not self._stopping and (seconds is None or plant.time_s < seconds):
             self._hear()
             if "stale_state" not in plant.faults:
-                front.publish()
-            due_s = max(due_s, time.monotonic() - _MAX_LAG_S) + front.period_s
+                server.publish()
+            due_s = max(due_s, time.monotonic() - _MAX_LAG_S) + server.period_s
             self._serve(due_s)
             if (
                 self._trace
@@ -70,7 +70,7 @@ class Emulation:
                 and len(self._rows) < _MAX_TRACE_ROWS
             ):
                 self._rows.append(self._truth())
-            plant.advance(front.period_s)
+            plant.advance(server.period_s)
         if self._trace and self._rows:
             columns: dict[str, Any] = {
                 key: np.array([row[key] for row in self._rows]) for key in self._rows[0]
@@ -86,18 +86,18 @@ class Emulation:
             "torque_on": bool(plant.applied.torque_on),
             **{name: np.asarray(x).tolist() for name, x in self._truth().items() if name != "time_s"},
             "qpos": plant.data.qpos.tolist(),
-            **front.report(),
+            **server.report(),
         }
 
     def _serve(self, due_s: float) -> None:
         while self._locked and not self._stopping:
-            if self.front.serve(_POLL_S):
+            if self.server.serve(_POLL_S):
                 self._cycles += 1
                 return
             self._hear()
         while not self._stopping:
             left_s = due_s - time.monotonic()
-            commanded = self.front.serve(max(0.0, left_s))
+            commanded = self.server.serve(max(0.0, left_s))
             self._cycles += commanded
             if commanded and self._lockstep:
                 self._locked = True
@@ -121,10 +121,10 @@ class Emulation:
             elif word in self.faults:
                 log.info("%.3f s: %s", plant.time_s, word)
                 plant.inject(word)
-            elif word in self.front.buttons:
-                self.front.press(word)
+            elif word in self.server.buttons:
+                self.server.press(word)
             else:
-                log.warning("%s", unknown("word", word, (*self.faults, *self.front.buttons, "quit")))
+                log.warning("%s", unknown("word", word, (*self.faults, *self.server.buttons, "quit")))
 
     def _truth(self) -> dict[str, Any]:
         plant, data = self.plant, self.plant.data
@@ -132,7 +132,7 @@ class Emulation:
         mujoco.mj_objectVelocity(plant.model, data, mujoco.mjtObj.mjOBJ_XBODY, plant.base, twist_w, 0)
         rotation = data.xmat[plant.base]
         yaw = np.arctan2(rotation[3], rotation[0])
-        cos, sin, (_, _, yaw_rate, vx_w, vy_w, _) = np.cos(yaw), np.sin(yaw), twist_w
+        velocity_h = complex(*twist_w[3:5]) * np.exp(-1j * yaw)
         return {
             "time_s": plant.time_s,
             "joint_pos": data.qpos[plant.qpos_ids],
@@ -140,6 +140,6 @@ class Emulation:
             "kd": plant.applied.kd,
             "base_pos_w": data.xpos[plant.base].copy(),
             "base_quat_w": data.xquat[plant.base].copy(),
-            "base_twist_h": np.array([cos * vx_w + sin * vy_w, cos * vy_w - sin * vx_w, yaw_rate]),
+            "base_twist_h": np.array([velocity_h.real, velocity_h.imag, twist_w[2]]),
             "on_gantry": bool(plant.gantry and plant.gantry.holding),
         }

@@ -10,13 +10,11 @@ import numpy as np
 from footwork import robots
 from footwork.errors import UserError, unknown
 from footwork.formats.deploy_log import DeployLog, read_log
-from footwork.policies.threads import torch_threads
+from footwork.policies.algorithms.overlap import torch_threads
 from footwork.robots import Robot
 from footwork.sim2real.identification import fitting
-from footwork.sim2real.identification.estimates import Estimate, TaskRanges, estimates
-from footwork.sim2real.identification.replay import Replay
-from footwork.sim2real.identification.report import Identification
-from footwork.sim2real.identification.unknowns import unknowns_of
+from footwork.sim2real.identification.estimates import Estimate, Identification, TaskRanges, estimates
+from footwork.sim2real.identification.replay import Replay, unknowns_of
 from footwork.sim2real.identification.windows import STEP_S, Windows, cut
 from footwork.tasks import registry
 from footwork.workflows import new_files
@@ -24,8 +22,13 @@ from footwork.workflows import new_files
 logger = logging.getLogger(__name__)
 
 LEGGED_WINDOW_S, ARM_WINDOW_S = 0.2, 0.6
-ROBOTS = ("go2", "g1", "so101")
-"""Those whose tasks randomize all that is fitted."""
+_RANGES = {
+    name: ranges
+    for name, entry in registry.TASKS.items()
+    if TaskRanges.covers(ranges := entry.settings.model_dump().get("randomization", {}))
+}
+"""The default domain randomization of each built-in task that randomizes all that is fitted."""
+ROBOTS = tuple(dict.fromkeys(str(registry.TASKS[name].robot) for name in _RANGES))
 _MUCH_WORSE = 1.2
 
 
@@ -61,7 +64,7 @@ def identify(
             )
         fitted, scored = _windows(run, log, robot, windows), _windows(second, validate_on, robot, windows)
     task = _task_of(run)
-    ranges = TaskRanges(robot, registry.entry(task).settings.model_dump()["randomization"])
+    ranges = TaskRanges(robot, _RANGES[task])
     replay = Replay(robot, _checked(known or {}, robot, latency_ms), backend, threads)
     usual = {name: x.nominal for name, x in unknowns_of(robot).items()}
     usual |= {name: sum(bounds) / 2 for name, bounds in ranges.defaults.items()}
@@ -107,7 +110,7 @@ def _robot_of(run: DeployLog, name: Path | str) -> Robot:
 
 def _task_of(run: DeployLog) -> str:
     """That of the log's policy or, if it is not a built-in one, the robot's first."""
-    tasks = [name for name, entry in registry.TASKS.items() if entry.robot == run.info.robot]
+    tasks = [name for name in _RANGES if registry.TASKS[name].robot == run.info.robot]
     return run.info.task if run.info.task in tasks else tasks[0]
 
 

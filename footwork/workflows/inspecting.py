@@ -15,10 +15,10 @@ from footwork import robots
 from footwork.errors import UserError, optional
 from footwork.sim2real.drivers.feetech.calibration import JOINT_LIMITS, JOINTS
 from footwork.sim2real.drivers.feetech.driver import ArmSettings, FeetechDriver
-from footwork.sim2real.runtime.sender import FIRST_STATE_S, first_state
-from footwork.sim2real.runtime.vision import cameras, markers, patterns
+from footwork.sim2real.runtime.control_loop import FIRST_STATE_S, first_state
+from footwork.sim2real.runtime.vision import cameras, markers
 from footwork.sim2real.runtime.vision import rig as rig_file
-from footwork.sim2real.runtime.vision.pinhole import Pinhole, mapped
+from footwork.sim2real.runtime.vision.rig import Pinhole, mapped
 from footwork.tasks.manipulation import table
 from footwork.tasks.manipulation.cubes import AREA_M, CAMERAS
 from footwork.tasks.vision.renderer import Renderer
@@ -100,7 +100,7 @@ def check_arm(read: Callable[[], np.ndarray], ask: Ask) -> Iterator[Finding]:
     for joint, angle in zip(JOINTS[:-1], read()):
         remedy = "calibrate again from this pose, or give this reading in --zero-deg"
         yield Finding(f"{joint} zero", math.degrees(angle), 5, "deg", remedy)
-    for name, cross in patterns.CROSSES.items():
+    for name, cross in markers.CROSSES.items():
         ask(f"With the sheet against the arm's base, put the tip of the closed gripper on cross {name}")
         miss_mm = 1000 * float(np.linalg.norm(fingertip(read()) - (*cross, 0)))
         yield Finding(
@@ -115,7 +115,7 @@ def check_camera(image: np.ndarray, rigged: rig_file.RigCamera) -> tuple[rig_fil
     mount = CAMERAS[FIXED_CAMERA]
     trained = Pinhole(**{key: x for key, x in asdict(mount).items() if key != "body"})
     measured = rigged.model_copy(update={"size": (width, height), "pose": pose, "trained": trained})
-    furthest = patterns.Marker(0, 0.001, (AREA_M[0][0], 0.0)).corners
+    furthest = markers.Marker(0, 0.001, (AREA_M[0][0], 0.0)).corners
     sides_px = np.linalg.norm(np.diff(mapped(pose.from_plane(height, width), furthest), axis=0), axis=1)
     pixel_mm = float(1 / sides_px.min())
     x, y, z = shift_mm = 1000 * np.subtract(trained.pos, pose.pos)

@@ -42,12 +42,13 @@ def recording_of(path: Path | str) -> Recording:
 
     robot = _built_in(log)
     pos_w, quat_w = np.zeros((len(time_s), 1, 3)), np.tile([1.0, 0, 0, 0], (len(time_s), 1, 1))
-    actuals = {}
+    velocities = {}
     if robot:
         imu_quat = _held(states, "imu_quat", time_s, 0.0) if "imu_quat" in states else None
         pos_w, quat_w = _poses(robot, info.joint_names, joint_pos, imu_quat)
         base = robot.model.body(robot.base).id
-        actuals = _twist(pos_w[:, base], quat_w[:, base], info.control_dt) if robot.feet else {}
+        velocities = _twist(pos_w[:, base], quat_w[:, base], info.control_dt) if robot.feet else {}
+    unknown = np.full(len(time_s), np.nan)
     return Recording(
         title=f"{info.task}: {Path(path).name}",
         control_dt=info.control_dt,
@@ -64,7 +65,7 @@ def recording_of(path: Path | str) -> Recording:
         joint_torque=torque,
         episode_start=np.arange(len(time_s)) == 0,
         commands=commands,
-        actuals={name: actuals.get(name, np.full(len(time_s), np.nan)) for name in commands},
+        actuals={x.name: velocities.get(x.axis or "", unknown) for x in info.commands if x.name in commands},
     )
 
 
@@ -109,4 +110,4 @@ def _twist(pos_w: np.ndarray, quat_w: np.ndarray, dt: float) -> dict[str, np.nda
     yaw = np.unwrap(np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)))
     path = pos_w[:, 0] + 1j * pos_w[:, 1]
     velocity_h = np.diff(path, prepend=path[0]) / dt * np.exp(-1j * yaw)
-    return {"vx": velocity_h.real, "vy": velocity_h.imag, "yaw_rate": np.diff(yaw, prepend=yaw[0]) / dt}
+    return {"forward": velocity_h.real, "left": velocity_h.imag, "turn": np.diff(yaw, prepend=yaw[0]) / dt}

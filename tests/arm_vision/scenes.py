@@ -10,7 +10,7 @@ from footwork.errors import UserError
 from footwork.sim2real.emulator.plant import Plant
 from footwork.sim2real.emulator.so101 import cubes
 from footwork.sim2real.emulator.so101.arm import ServoArm
-from footwork.sim2real.runtime.vision.pinhole import Pinhole
+from footwork.sim2real.runtime.vision.rig import Pinhole
 from footwork.tasks.manipulation.cubes import CAMERAS
 from footwork.tasks.vision.opengl import choose_platform
 from footwork.tasks.vision.renderer import Renderer

@@ -13,7 +13,7 @@ from footwork.cli import inspect_command
 from footwork.errors import UserError
 from footwork.sim2real.drivers.feetech import registers as reg
 from footwork.sim2real.drivers.feetech.driver import ArmSettings
-from footwork.sim2real.runtime.vision import patterns, rig
+from footwork.sim2real.runtime.vision import markers, rig
 from footwork.workflows.inspecting import fingertip, inspect
 from tests.arm_vision.scenes import TRAINED, need_opengl
 from tests.feetech.arms import arm_emulation, playing, so101
@@ -23,7 +23,7 @@ CLOSED, OPEN = so101().joint_limits[-1]
 
 def pose_for(words):
     if "cross" in words:
-        cross = (*patterns.CROSSES[words[-1]], 0)
+        cross = (*markers.CROSSES[words[-1]], 0)
         found = least_squares(lambda q: fingertip([*q, 0, CLOSED]) - cross, [0, 0, 0.3, 1.2])
         return [*found.x, 0, CLOSED]
     return [1.7 * ("aside" in words), 0, 0, 0, 0, OPEN if "open" in words else CLOSED]
@@ -70,7 +70,7 @@ def test_an_arm_with_its_torque_on_is_not_to_be_moved_by_hand(wire):
 def test_the_command_writes_the_cameras_pose_only_when_all_is_well(tmp_path, monkeypatch, capsys):
     need_opengl()
     emulation, out = arm_emulation(scene="sheet"), tmp_path / "measured.json"
-    flags = emulation.front.deploy_flags
+    flags = emulation.server.deploy_flags
     monkeypatch.setattr("sys.stdin", io.StringIO("\n" * 9))
     with playing(emulation):
         arm = ["--port", flags["port"], "--calibration", flags["calibration"]]

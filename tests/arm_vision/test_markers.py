@@ -15,7 +15,7 @@ from footwork.cli import markers_command
 from footwork.errors import UserError
 from footwork.sim2real.emulator.plant import PlantSettings
 from footwork.sim2real.emulator.so101 import cubes
-from footwork.sim2real.runtime.vision import markers, patterns, printing
+from footwork.sim2real.runtime.vision import markers, printing
 from footwork.sim2real.runtime.vision.cameras import as_trained
 from footwork.sim2real.runtime.vision.rig import RigCamera
 from footwork.tasks.manipulation import cubes as task
@@ -95,7 +95,7 @@ def test_no_sheet_and_a_view_from_straight_above_are_refused():
 def test_noise_holds_no_objects_and_a_marker_seen_twice_is_not_trusted():
     noise = np.random.default_rng(0).integers(0, 256, (40, 40, 3), np.uint8).repeat(6, 0).repeat(6, 1)
     assert markers.locate_objects(noise, pinhole(TRAINED)) == {}
-    one = np.pad(patterns.DICTIONARY.generateImageMarker(1, 60), 20, constant_values=255)[..., None].repeat(
+    one = np.pad(markers.DICTIONARY.generateImageMarker(1, 60), 20, constant_values=255)[..., None].repeat(
         3, 2
     )
     assert list(markers.detect(one)) == [1] and markers.detect(np.hstack([one, one])) == {}
@@ -103,7 +103,7 @@ def test_noise_holds_no_objects_and_a_marker_seen_twice_is_not_trusted():
 
 def test_the_stickers_are_those_of_the_tasks_objects():
     model = plant_with("markers").model
-    for name, sticker in patterns.STICKERS.items():
+    for name, sticker in markers.STICKERS.items():
         np.testing.assert_allclose(sticker.rgb, model.geom(name).rgba[:3], atol=1e-6)
         assert sticker.width_m == 2 * model.geom(name).size[0]
 
@@ -116,7 +116,7 @@ def on_paper_mm(page):
 
 def test_the_pages_are_true_to_size_and_never_overwrite(tmp_path, capsys):
     sheet, stickers = on_paper_mm(printing.sheet_page()), on_paper_mm(printing.sticker_page())
-    shifts = np.concatenate([sheet[marker.number] - 1000 * marker.corners for marker in patterns.SHEET])
+    shifts = np.concatenate([sheet[marker.number] - 1000 * marker.corners for marker in markers.SHEET])
     assert np.ptp(shifts, axis=0).max() < 0.4
     np.testing.assert_allclose(
         [np.ptp(stickers[i], axis=0).mean() for i in range(4)], [18.75] * 3 + [24], atol=0.3

@@ -7,7 +7,7 @@ import pytest
 
 from footwork.formats.base_policy import BaseFailure, Plan
 from footwork.sim2real.runtime.inputs import Tick
-from footwork.sim2real.runtime.vision.planning import BasePlanner
+from footwork.sim2real.runtime.vision.planning import BasePolicySource
 from tests.feetech.arms import toy
 
 DT = 0.1
@@ -35,7 +35,7 @@ class Loop:
 
     def __init__(self, base, latency=1, features=False):
         self.base, self.latency = base, latency
-        self.planner = BasePlanner(base, dict, "go", toy(base=BASE).info, features)
+        self.planner = BasePolicySource(base, dict, "go", toy(base=BASE).info, features)
         self.planner.open()
         self.ticks, self.began = 100, None
 

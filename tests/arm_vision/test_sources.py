@@ -12,8 +12,8 @@ from footwork.errors import UserError
 from footwork.formats.base_policy import Plan
 from footwork.sim2real.runtime.inputs import Tick
 from footwork.sim2real.runtime.vision import objects, rig, sources
+from footwork.sim2real.runtime.vision.background import shown
 from footwork.sim2real.runtime.vision.cameras import as_trained, open_camera
-from footwork.sim2real.runtime.vision.fetching import shown
 from footwork.sim2real.runtime.vision.objects import ObjectPoses, Pose
 from footwork.sim2real.runtime.vision.rig import RigCamera
 from tests.arm_vision.scenes import need_opengl
@@ -31,8 +31,8 @@ def tick(number, lockstep=True, gripper=0.0):
 def served():
     need_opengl()
     emulation = arm_emulation(scene="cubes", picture_height=120)
-    with closing(emulation.front):
-        yield emulation.plant, rig.read(Path(emulation.front.deploy_flags["rig"]))
+    with closing(emulation.server):
+        yield emulation.plant, rig.read(Path(emulation.server.deploy_flags["rig"]))
 
 
 @pytest.fixture

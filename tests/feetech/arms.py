@@ -11,9 +11,9 @@ from onnx import TensorProto, helper, numpy_helper
 from footwork import robots
 from footwork.formats.policy_file import PolicyFile
 from footwork.sim2real.drivers.feetech import calibration, driver
-from footwork.sim2real.drivers.feetech.packets import Instruction, Parser
+from footwork.sim2real.drivers.feetech.bus import Instruction, Parser
 from footwork.sim2real.emulator.plant import Plant, PlantSettings
-from footwork.sim2real.emulator.so101 import front
+from footwork.sim2real.emulator.so101 import server
 from footwork.sim2real.emulator.so101.arm import ServoArm
 from footwork.workflows.emulating import Emulation
 
@@ -105,7 +105,7 @@ class Wire:
 @contextmanager
 def playing(emulation):
     """In a thread, until the block ends."""
-    with closing(emulation.front):
+    with closing(emulation.server):
         thread = threading.Thread(target=emulation.run)
         thread.start()
         try:
@@ -116,6 +116,6 @@ def playing(emulation):
 
 
 def arm_emulation(seed=0, **settings):
-    own = front.Settings(**settings)
-    plant = Plant(so101(), PlantSettings(seed=seed), partial(front.furnish, own))
-    return Emulation(plant, front.create(own, plant), lockstep=True)
+    own = server.Settings(**settings)
+    plant = Plant(so101(), PlantSettings(seed=seed), partial(server.furnish, own))
+    return Emulation(plant, server.create(own, plant), lockstep=True)

@@ -5,8 +5,8 @@ import pytest
 
 from footwork.errors import UserError
 from footwork.sim2real.drivers.feetech import registers as reg
+from footwork.sim2real.drivers.feetech.bus import Instruction
 from footwork.sim2real.drivers.feetech.driver import FeetechDriver, Settings
-from footwork.sim2real.drivers.feetech.packets import Instruction
 from footwork.sim2real.emulator.so101.arm import FOLDED
 from footwork.sim2real.runtime.driver import MotorCommand, Signal
 from tests.feetech.arms import arm_emulation, playing, so101, toy
@@ -78,7 +78,7 @@ def test_a_dry_run_writes_nothing(wire):
     assert "run" in bench(wire, dry_run=True, seconds=0.1).until("limp").modes and wire.writes == []
 
 
-def test_the_servos_get_lerobots_settings_and_the_share_of_torque(wire):
+def test_the_servos_get_lerobots_settings_and_the_stick_to_command_torque(wire):
     bench(wire, {"torque_share": 0.5}, auto=False).run(0.1)
     held = [[x[r] for x in wire.servos.values()] for r in (reg.P_GAIN, reg.TORQUE_LIMIT, reg.OVERLOAD_TORQUE)]
     assert held == [[16] * 6, [500] * 5 + [250], [80] * 5 + [25]] and torques(wire) == [0] * 6
@@ -212,7 +212,7 @@ def test_there_is_no_default_port_or_calibration_and_lock_step_is_for_emulators(
 
 def test_a_port_has_one_owner_and_must_be_a_port(tmp_path):
     with playing(arm_emulation()) as emulation:
-        flags = emulation.front.deploy_flags
+        flags = emulation.server.deploy_flags
         first, second = (
             FeetechDriver(Settings(port=flags["port"], calibration=flags["calibration"])) for _ in "ab"
         )

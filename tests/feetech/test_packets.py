@@ -4,9 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from footwork.sim2real.drivers.feetech import registers as reg
-from footwork.sim2real.drivers.feetech.packets import Instruction, Packet, Parser, sync_read, sync_write
-from footwork.sim2real.emulator.so101.chain import Chain
-from footwork.sim2real.emulator.so101.servo import Servo
+from footwork.sim2real.drivers.feetech.bus import Instruction, Packet, Parser, sync_read, sync_write
+from footwork.sim2real.emulator.so101.servo import Chain, Servo
 
 seeded = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 packets = st.builds(Packet, st.integers(0, 254), st.integers(0, 255), st.binary(max_size=40))

@@ -30,8 +30,8 @@ def between_fingertips(joint_pos):
 
 def test_reach_stays_at_each_goal(tmp_path):
     goals, parts = np.array([[0.28, 0.12, 0.06], [0.17, -0.14, 0.16]]), arm_emulation()
-    flags = [word for key, x in parts.front.deploy_flags.items() for word in (f"--{key}", x)]
-    with playing(Emulation(parts.plant, parts.front, lockstep=True, trace=tmp_path / "truth.npz")):
+    flags = [word for key, x in parts.server.deploy_flags.items() for word in (f"--{key}", x)]
+    with playing(Emulation(parts.plant, parts.server, lockstep=True, trace=tmp_path / "truth.npz")):
         how = ("--command", *goals.ravel(), "--each", 2.5, "--seconds", 5, "--log", tmp_path / "run.mcap")
         deploy("so101-reach", *flags, *how)
     path = np.array([between_fingertips(x) for x in np.load(tmp_path / "truth.npz")["joint_pos"]])

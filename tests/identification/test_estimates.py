@@ -4,7 +4,7 @@ import pytest
 from footwork import robots
 from footwork.formats import overrides
 from footwork.sim2real.identification.estimates import Estimate, TaskRanges
-from footwork.sim2real.identification.unknowns import unknowns_of
+from footwork.sim2real.identification.replay import unknowns_of
 from footwork.tasks import registry
 
 

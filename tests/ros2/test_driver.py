@@ -35,7 +35,7 @@ def playing(robot="go2", **settings):
 
 
 def make(emulation, info=None, **changes):
-    flags = {key: x for key, x in emulation.front.deploy_flags.items() if key != "driver"}
+    flags = {key: x for key, x in emulation.server.deploy_flags.items() if key != "driver"}
     return closing(
         driver.create(driver.Settings(**flags | {"timeout": WAIT_S} | changes), info or go2_info())
     )
@@ -104,7 +104,7 @@ def test_nonsense_on_the_targets_topic_moves_nothing():
     with playing() as emulation:
         names, random = list(load("go2").joint_names), np.random.default_rng(0)
         with closing(
-            dds.Participant(dds.loopback(), int(emulation.front.deploy_flags["domain"]))
+            dds.Participant(dds.loopback(), int(emulation.server.deploy_flags["domain"]))
         ) as stranger:
             writer = stranger.writer("rt/joint_commands", messages.JointState)
             eventually(writer.get_matched_subscriptions)

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from rosbags.typesys import Stores, get_typestore
 
+from footwork.sim2real.drivers.ros2 import messages
 from footwork.sim2real.drivers.ros2 import messages as msg
-from footwork.sim2real.drivers.ros2 import readings
-from footwork.sim2real.drivers.ros2.topics import Topics
+from footwork.sim2real.drivers.ros2.driver import Topics
 
 HEADER = msg.Header(msg.Time(12, 345), "base")
 TWIST = msg.Twist(msg.Vector3(1.0, 2.0, 3.0), msg.Vector3(4.0, 5.0, 6.0))
@@ -56,7 +56,7 @@ def test_topics_get_their_dds_names():
 
 def test_joints_go_by_name_and_the_quaternion_gets_w_first():
     message = msg.JointState(HEADER, ["b", "wheel", "a"], [2.0, 9.0, 1.0], [4.0, 9.0, 3.0], [])
-    state = readings.with_imu(readings.joint_state(message, ["a", "b"]), IMU)
+    state = messages.with_imu(messages.joint_state(message, ["a", "b"]), IMU)
     assert (state.joint_pos.tolist(), state.joint_vel.tolist(), state.joint_torque) == ([1, 2], [3, 4], None)
     assert (state.imu_quat.tolist(), state.imu_gyro.tolist()) == ([0.4, 0.1, 0.2, 0.3], [1, 2, 3])
 
@@ -65,8 +65,8 @@ def test_an_imu_without_an_orientation_is_not_used():
     raw = msg.Imu(
         HEADER, msg.Quaternion(0, 0, 0, 1), [-1.0, *NINE[1:]], TWIST.linear, NINE, TWIST.angular, NINE
     )
-    with pytest.raises(readings.Unusable, match="no orientation"):
-        readings.with_imu(readings.joint_state(SAMPLES[0][1], ["hip"]), raw)
+    with pytest.raises(messages.Unusable, match="no orientation"):
+        messages.with_imu(messages.joint_state(SAMPLES[0][1], ["hip"]), raw)
 
 
 @seeded
@@ -74,8 +74,8 @@ def test_an_imu_without_an_orientation_is_not_used():
 def test_any_joint_state_gives_each_joint_its_own_values_or_nothing(names, position, velocity, effort):
     whole = names.count("a") == names.count("b") == 1 and len(names) == len(position) == len(velocity)
     try:
-        state = readings.joint_state(msg.JointState(HEADER, names, position, velocity, effort), ["a", "b"])
-    except readings.Unusable:
+        state = messages.joint_state(msg.JointState(HEADER, names, position, velocity, effort), ["a", "b"])
+    except messages.Unusable:
         assert not whole
     else:
         assert whole

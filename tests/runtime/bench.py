@@ -9,10 +9,10 @@ from onnx import TensorProto, helper, numpy_helper
 
 from footwork.formats.deploy_log import Event
 from footwork.formats.policy_file import PolicyFile
-from footwork.sim2real.runtime.driver import Description, Driver, Orders, Response, State, responses
+from footwork.sim2real.runtime.control_loop import ControlLoop
+from footwork.sim2real.runtime.driver import Description, Driver, OperatorInput, Response, State, responses
 from footwork.sim2real.runtime.link import Job, Request
-from footwork.sim2real.runtime.pilot import Pilot
-from footwork.sim2real.runtime.sender import Sender
+from footwork.sim2real.runtime.policy_runner import PolicyRunner
 
 JOINTS = ("a", "b", "c")
 START = (0.1, 0.2, 0.3)
@@ -99,7 +99,7 @@ class Mock(Driver):
         self.pos = np.array([FOUND.get(name, 0.0) for name in description.joint_names])
         self.vel = np.zeros(len(self.pos))
         self.quat = LEVEL if description.control_mode == "pd" else None
-        self.silent, self.error, self.trouble, self.next_orders = False, None, {}, Orders()
+        self.silent, self.error, self.trouble, self.next_orders = False, None, {}, OperatorInput()
         self.sent, self.in_control = [], False
 
     def take_control(self):
@@ -120,7 +120,7 @@ class Mock(Driver):
         return self.trouble
 
     def orders(self):
-        orders, self.next_orders = self.next_orders, Orders()
+        orders, self.next_orders = self.next_orders, OperatorInput()
         return orders
 
 
@@ -130,17 +130,17 @@ class Bench:
     def __init__(self, robot=None, policy=None, commands=None, sources=(), **options):
         self.robot, policy = robot or Mock(), policy or toy()
         job = Job(policy.info, policy.inputs, **{"auto": True, "lockstep": True, "patience_s": 30} | options)
-        self.pilot = Pilot(policy, job, self.robot.description, commands, sources)
+        self.runner = PolicyRunner(policy, job, self.robot.description, commands, sources)
         self.events, self.requests, self.pressed, self._replies = [], [], [], deque()
         self.hung = self.dead = False
-        self.sender = Sender(self.robot, job, self)
+        self.loop = ControlLoop(self.robot, job, self)
 
     def send(self, message):
         if isinstance(message, Event):
             self.events.append(message)
         elif isinstance(message, Request) and not (self.hung or self.dead):
             self.requests.append(message)
-            self._replies.append(self.pilot.answer(message))
+            self._replies.append(self.runner.answer(message))
 
     def receive(self, timeout_s):
         return self._replies.popleft() if self._replies else None
@@ -165,12 +165,12 @@ class Bench:
 
     def run(self, seconds):
         for _ in range(round(seconds / self.robot.description.period_s)):
-            self.sender.cycle()
+            self.loop.cycle()
         return self
 
     def until(self, mode):
         for _ in range(5000):
             if self.modes[-1] == mode:
                 return self
-            self.sender.cycle()
+            self.loop.cycle()
         raise AssertionError(f"{mode} never came: {self.events}")

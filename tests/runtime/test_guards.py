@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from footwork.errors import UserError
-from footwork.sim2real.runtime.driver import Fault, Orders, Signal
+from footwork.sim2real.runtime.driver import Fault, OperatorInput, Signal
 from footwork.sim2real.runtime.inputs import LiveInput, Script
 from tests.runtime.bench import ARM, CONTROL_DT, PERIOD_S, WALKER, Bench, Mock, toy, toy_arm
 
@@ -44,7 +44,7 @@ INJECTIONS = [
         (str(fault), robot(trouble={fault: "injected"}), PERIOD_S)
         for fault in (Fault.BAD_CRC, Fault.OVERHEAT, Fault.MOTOR_FAULT, Fault.RIVAL_SENDER)
     ),
-    ("emergency_stop", robot(next_orders=Orders((Signal.EMERGENCY,))), PERIOD_S),
+    ("emergency_stop", robot(next_orders=OperatorInput((Signal.EMERGENCY,))), PERIOD_S),
     ("emergency_stop", lambda bench: bench.pressed.append(Signal.EMERGENCY), PERIOD_S),
     ("policy_lost", lambda bench: setattr(bench, "dead", True), PERIOD_S),
     ("policy_lost", lambda bench: setattr(bench, "hung", True), 0.1 + CONTROL_DT + PERIOD_S),
@@ -68,7 +68,7 @@ def test_a_fault_damps_in_time_and_latches(fault, inject, within_s):
     robot(silent=False, error=None, trouble={})(bench)
     bench.hung = bench.dead = False
     bench.pressed += [Signal.STAND, Signal.RUN, Signal.STOP]
-    result = bench.sender.run()
+    result = bench.loop.run()
     assert (result.fault, result.mode) == (fault, "damp")
     assert len(bench.robot.sent) > count + 150 and all(map(is_damping, bench.robot.sent[count:]))
     assert all(np.abs(command.target).max() <= 1 for command in bench.robot.sent)
@@ -76,8 +76,8 @@ def test_a_fault_damps_in_time_and_latches(fault, inject, within_s):
 
 def test_a_nan_from_the_policy_is_not_sent():
     bench = walking()
-    bench.pilot._policy = lambda *_, **__: np.full((1, 3), np.nan, np.float32)
-    bench.pilot._policy.info = toy().info
+    bench.runner._policy = lambda *_, **__: np.full((1, 3), np.nan, np.float32)
+    bench.runner._policy.info = toy().info
     assert bench.run(CONTROL_DT).faults == ["not_finite"] and is_damping(bench.last)
 
 
@@ -103,7 +103,7 @@ def test_the_drivers_own_limits_count():
 def test_a_low_battery_stops_in_order_and_a_worse_fault_cuts_that_short():
     bench = walking()
     bench.robot.trouble = {Fault.LOW_BATTERY: "5%"}
-    assert bench.sender.run().fault == "low_battery"
+    assert bench.loop.run().fault == "low_battery"
     assert bench.modes[-3:] == ["settle", "rest", "damp"]
 
     bench = walking()

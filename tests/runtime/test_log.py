@@ -21,7 +21,7 @@ def run(tmp_path_factory):
     bench = Bench(
         commands=Script([[0.5, 0, 9]]), seconds=0.2, log=tmp_path_factory.mktemp("log") / "run.mcap"
     )
-    return bench, bench.sender.run().log
+    return bench, bench.loop.run().log
 
 
 def test_the_log_has_every_state_and_all_that_was_sent(run):
@@ -88,8 +88,8 @@ def test_a_full_disk_stops_the_log_and_not_the_robot(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Path, "open", lambda *_: Full())
     bench = Bench(seconds=0.2, log=tmp_path / "run.mcap")
-    bench.sender._recorder._spool._thread.join()
-    assert bench.sender.run().fault is None and "run" in bench.modes
+    bench.loop._recorder._spool._thread.join()
+    assert bench.loop.run().fault is None and "run" in bench.modes
     assert any("No space left" in event.name for event in bench.events)
 
 

@@ -9,10 +9,10 @@ from footwork.errors import UserError
 from footwork.formats.deploy_log import read_log
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import PolicyFile
-from footwork.sim2real.runtime.driver import Orders, Response, Signal, responses
-from footwork.sim2real.runtime.excitation import Excitation
+from footwork.sim2real.runtime.commands import Keyboard
+from footwork.sim2real.runtime.driver import OperatorInput, Response, Signal, responses
 from footwork.sim2real.runtime.inputs import LiveCommand, LiveInput, Script
-from footwork.sim2real.runtime.keyboard import Keyboard
+from footwork.sim2real.runtime.policy_runner import Excitation
 from footwork.workflows.deploying import Deployment
 from tests.runtime.bench import ARM, CONTROL_DT, FOUND, PERIOD_S, START, WALKER, Bench, Mock, toy, toy_arm
 
@@ -29,7 +29,7 @@ def test_each_step_waits_for_the_operator():
     assert bench.run(3).modes == ["passive", "ramp", "ready"] and bench.last.target.tolist() == list(START)
     bench.pressed.append(Signal.RUN)
     bench.run(1).pressed.append(Signal.STOP)
-    result = bench.sender.run()
+    result = bench.loop.run()
     assert bench.modes[3:] == ["run", "settle", "rest", "damp"] and result.fault is None
     assert bench.robot.pos == pytest.approx([-0.2, 0.2, 0.3], abs=0.005)
     assert np.diff([request.time_s for request in bench.requests[1:]]) == pytest.approx(CONTROL_DT)
@@ -52,19 +52,19 @@ def test_a_servo_gets_nothing_while_passive_then_its_own_position_and_is_put_bac
     bench.until("ready").pressed.append(Signal.RUN)
     assert bench.robot.sent[0].target.tolist() == [-0.7, 0.1, 0.9]
     bench.until("run").pressed.append(Signal.STOP)
-    assert bench.sender.run().mode == "limp" and bench.robot.pos == pytest.approx([-0.7, 0.1, 0.9])
+    assert bench.loop.run().mode == "limp" and bench.robot.pos == pytest.approx([-0.7, 0.1, 0.9])
 
 
 @pytest.mark.parametrize("signal", [Signal.STOP, Signal.EMERGENCY])
 def test_a_servo_that_was_never_started_is_left_as_it_is(signal):
     bench = Bench(Mock(ARM), toy_arm(), auto=False)
     bench.pressed.append(signal)
-    assert bench.sender.run().mode == "passive" and not bench.robot.sent
+    assert bench.loop.run().mode == "passive" and not bench.robot.sent
 
 
 def test_a_dry_run_computes_and_sends_nothing(tmp_path):
     bench = Bench(commands=Script([[0.5, 0, 0]]), dry_run=True, seconds=1, log=tmp_path / "dry.mcap")
-    log = read_log(bench.sender.run().log)
+    log = read_log(bench.loop.run().log)
     assert not bench.robot.sent and not bench.robot.in_control and not len(log.sent["time_s"])
     assert log.ticks["joint_target"][0] == pytest.approx([0.6, 0.2, 0.3])
 
@@ -74,7 +74,7 @@ def test_shuffled_joints_get_the_same_commands_by_name():
     for names in (("a", "b", "c"), ("c", "a", "b")):
         mock = Mock(replace(WALKER, joint_names=names))
         mock.vel = np.array([FOUND[name] for name in names])
-        Bench(mock, commands=Script([[0.1, 0.2, 0.4]]), seconds=0.2).sender.run()
+        Bench(mock, commands=Script([[0.1, 0.2, 0.4]]), seconds=0.2).loop.run()
         runs.append({name: [[x[i] for x in sent[:3]] for sent in mock.sent] for i, name in enumerate(names)})
     assert runs[0] == runs[1]
     assert pytest.approx([0.2 + 0.2 + 0.006, 20, 2]) in runs[1]["b"]
@@ -86,8 +86,8 @@ def test_the_log_replays_through_the_policy_file_to_the_same_targets(tmp_path):
     mock = Mock(replace(WALKER, robot="go2", variant=None, joint_names=names, rest_poses=()))
     mock.vel = np.linspace(-1, 1, 12)
     bench = Bench(mock, policy, Script([[0.5, 0.1, -0.3]]), seconds=0.5, log=tmp_path / "run.mcap")
-    bench.until("run").run(0.1).pilot.warm_up()  # which must leave no trace
-    log = read_log(bench.sender.run().log)
+    bench.until("run").run(0.1).runner.warm_up()  # which must leave no trace
+    log = read_log(bench.loop.run().log)
     assert len(log.ticks["time_s"]) > 25 and log.states["joint_vel"][0, 0] == 1
     policy.reset()
     for time_s, command, target in zip(*(log.ticks[k] for k in ("time_s", "command", "joint_target"))):
@@ -156,9 +156,9 @@ def test_velocities_are_clamped_and_fall_to_zero():
 
 def test_sticks_span_the_trained_ranges_and_a_topic_is_taken_as_it_is():
     bench = Bench().until("run")
-    bench.robot.next_orders = Orders(command={"vx": 0.5, "vy": -0.5}, sticks=True)
+    bench.robot.next_orders = OperatorInput(command={"vx": 0.5, "vy": -0.5}, sticks=True)
     assert command_of(bench.run(CONTROL_DT)) == [0.3, -0.2, 0]
-    bench.robot.next_orders = Orders(command={"vx": 0.5})
+    bench.robot.next_orders = OperatorInput(command={"vx": 0.5})
     assert command_of(bench.run(CONTROL_DT)) == [0.5, 0, 0]
     assert command_of(bench.run(0.5)) == [0, 0, 0]
 

@@ -3,7 +3,7 @@
 import logging
 import sys
 
-from footwork.sim2real.runtime.keyboard import has_terminal
+from footwork.sim2real.runtime.commands import has_terminal
 from footwork.workflows.deploying import deploy
 from tests.runtime.bench import Mock, toy
 

@@ -55,7 +55,7 @@ def test_the_built_in_controller_is_released_only_when_asked():
     with playing("go2") as emulation:
         with connected("go2") as driver, pytest.raises(UserError, match=r"\(normal\) is on.*--release"):
             driver.take_control()
-        assert emulation.front.report() == {"released": False, "rejected_commands": 0}
+        assert emulation.server.report() == {"released": False, "rejected_commands": 0}
         with connected("go2", release=True) as driver:
             driver.take_control()
             driver.write(MotorCommand(np.zeros(12), np.zeros(12), np.arange(12.0)))

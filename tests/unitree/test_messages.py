@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from footwork import robots
-from footwork.sim2real.drivers.unitree import layouts, remote
+from footwork.sim2real.drivers.unitree import codec as remote
+from footwork.sim2real.drivers.unitree import layouts
 from footwork.sim2real.drivers.unitree.codec import Codec
 from footwork.sim2real.drivers.unitree.robots import CRC_STREAK, MODELS
 from footwork.sim2real.runtime.driver import Fault, MotorCommand, Signal

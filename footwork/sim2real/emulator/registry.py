@@ -1,11 +1,12 @@
-"""The fronts of `footwork emulate`, which takes its flags from their modules. See `front.py`."""
+"""The protocol servers of `footwork emulate`, which takes its flags from their modules. See `server.py`."""
 
-FRONTS = {
-    "unitree": "footwork.sim2real.emulator.unitree",
-    "feetech": "footwork.sim2real.emulator.so101.front",
-    "ros2": "footwork.sim2real.emulator.ros2",
+_SERVERS = {  # the protocol, its module, and the robots that speak it out of the box
+    "unitree": ("footwork.sim2real.emulator.unitree", ("go2", "g1")),
+    "feetech": ("footwork.sim2real.emulator.so101.server", ("so101",)),
+    "ros2": ("footwork.sim2real.emulator.ros2", ()),
 }
-"""By --front."""
+PROTOCOLS = {name: module for name, (module, _) in _SERVERS.items()}
+"""By --protocol. An installed package adds to these by an entry point in the group `footwork.protocols`."""
 
-USUAL_FRONT = {"go2": "unitree", "g1": "unitree", "so101": "feetech"}
-"""By robot: the protocol that it speaks out of the box."""
+DEFAULT_PROTOCOL = {robot: name for name, (_, robots) in _SERVERS.items() for robot in robots}
+"""By robot."""

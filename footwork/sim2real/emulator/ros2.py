@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from footwork.errors import UserError, optional
-from footwork.sim2real.drivers.ros2.topics import Topics
-from footwork.sim2real.emulator.front import Front
+from footwork.sim2real.drivers.ros2.driver import Topics
 from footwork.sim2real.emulator.plant import Plant
+from footwork.sim2real.emulator.server import ProtocolServer
 from footwork.sim2real.runtime.driver import MotorCommand, Signal
 
 _TWIST_S = 0.05
@@ -21,27 +21,27 @@ class Settings(Topics):
     domain: int = Field(1, ge=1, le=232)
     """The DDS domain, on loopback. Never 0, which is where real robots are."""
     twist: tuple[float, float, float] | None = None
-    """Play a joystick too, which publishes this vx, vy and yaw rate."""
+    """Play a joystick too, which publishes these velocities: forward, left, and turning left."""
     fixed_gains: bool = False
     """Play a robot that ignores the gains' topic, and keeps those of training."""
 
 
-def create(settings: Settings, plant: Plant) -> Front:
+def create(settings: Settings, plant: Plant) -> ProtocolServer:
     if 1000 % settings.rate:
         raise UserError(f"--rate {settings.rate} is not a whole number of 1 ms steps; use one such as 200")
     with optional("hardware"):
-        return Ros2Front(settings, plant)
+        return Ros2Server(settings, plant)
 
 
-class Ros2Front(Front):
+class Ros2Server(ProtocolServer):
     faults = ("frozen_state", "silent_imu", "silent_twist", "rival_sender")
     buttons = tuple(map(str, Signal))
 
     def __init__(self, settings: Settings, plant: Plant) -> None:
         from footwork.sim2real.drivers import dds
-        from footwork.sim2real.drivers.ros2 import messages, readings
+        from footwork.sim2real.drivers.ros2 import messages
 
-        self._take, self._msg, self._readings = dds.take, messages, readings
+        self._take, self._msg = dds.take, messages
         self._settings, self._plant, self.period_s = settings, plant, 1 / settings.rate
         robot, loopback = plant.robot, dds.loopback()
         self.deploy_flags = {"driver": "ros2", "interface": loopback, "domain": str(settings.domain)}
@@ -68,8 +68,8 @@ class Ros2Front(Front):
         self._send_state()
         header = self._latest[-1][1].header
         if self._settings.twist and plant.time_s >= self._twist_s and "silent_twist" not in plant.faults:
-            self._twist_s, (vx, vy, yaw_rate) = plant.time_s + _TWIST_S, self._settings.twist
-            twist = msg.Twist(msg.Vector3(vx, vy), msg.Vector3(z=yaw_rate))
+            self._twist_s, (forward, left, turn) = plant.time_s + _TWIST_S, self._settings.twist
+            twist = msg.Twist(msg.Vector3(forward, left), msg.Vector3(z=turn))
             self._twists.write(
                 twist if self._settings.twist_type == "Twist" else msg.TwistStamped(header, twist)
             )
@@ -100,9 +100,9 @@ class Ros2Front(Front):
         self._participant.close()
 
     def _values(self, message: Any, *fields: str) -> np.ndarray | None:
-        with suppress(self._readings.Unusable):
+        with suppress(self._msg.Unusable):
             joints = self._plant.robot.joint_names
-            values = np.array([self._readings.by_joint(message, joints, field) for field in fields])
+            values = np.array([self._msg.by_joint(message, joints, field) for field in fields])
             return values if np.isfinite(values).all() else None
         return None
 

@@ -11,18 +11,20 @@ from pydantic import Field
 
 from footwork.errors import UserError, optional
 from footwork.formats import settings
-from footwork.sim2real.drivers.unitree import remote
+from footwork.sim2real.drivers.unitree import codec
 from footwork.sim2real.drivers.unitree.codec import NO_POSITION, NO_VELOCITY, Codec
 from footwork.sim2real.drivers.unitree.layouts import HG_BATTERY
 from footwork.sim2real.drivers.unitree.robots import (
     BATTERY_TOPIC,
     COMMAND_TOPIC,
+    HEADER,
+    LOW_LEVEL,
     MODELS,
     PERIOD_S,
     STATE_TOPIC,
 )
-from footwork.sim2real.emulator.front import Front
 from footwork.sim2real.emulator.plant import Plant
+from footwork.sim2real.emulator.server import ProtocolServer
 from footwork.sim2real.runtime.driver import MotorCommand
 
 _PRESS_S = 0.1
@@ -41,28 +43,27 @@ class Settings(settings.Settings):
     """Where the remote's sticks are held, from -1 to 1: forward, left, and turning left."""
 
 
-def create(settings: Settings, plant: Plant) -> Front:
+def create(settings: Settings, plant: Plant) -> ProtocolServer:
     if plant.robot.name not in MODELS:
-        raise UserError(f"the {plant.robot.name} does not speak Unitree's protocol; leave out --front")
+        raise UserError(f"the {plant.robot.name} does not speak Unitree's protocol; leave out --protocol")
     with optional("hardware"):
-        return UnitreeFront(settings, plant)
+        return UnitreeServer(settings, plant)
 
 
-class UnitreeFront(Front):
+class UnitreeServer(ProtocolServer):
     """It starts with a built-in controller that ignores motor commands until it is released."""
 
     period_s = PERIOD_S
-    buttons = tuple(remote.SIGNALS)
+    buttons = tuple(codec.SIGNALS)
 
     def __init__(self, settings: Settings, plant: Plant) -> None:
         from footwork.sim2real.drivers import dds
-        from footwork.sim2real.drivers.unitree import idl, switcher
+        from footwork.sim2real.drivers.unitree import idl
 
-        self._take, self._idl, self._api = dds.take, idl, switcher
+        self._take, self._idl = dds.take, idl
         self._settings, self._plant, self._model = settings, plant, MODELS[plant.robot.name]
-        self._is_go2 = plant.robot.name == "go2"
         self.faults = ("bad_crc", "frozen_state", "overheat", "low_battery", "rival_sender")
-        self.faults += () if self._is_go2 else ("motor_fault",)
+        self.faults += ("motor_fault",) if self._model.reports_motor_faults else ()
         loopback = dds.loopback()
         self.deploy_flags = {"driver": "unitree", "interface": loopback, "domain": str(settings.domain)}
         self._participant = participant = dds.Participant(loopback, settings.domain)
@@ -70,14 +71,14 @@ class UnitreeFront(Front):
         self._states = participant.writer(STATE_TOPIC, self._state_type)
         self._commands = participant.reader(COMMAND_TOPIC, self._command_type)
         self._rival = participant.writer(COMMAND_TOPIC, self._command_type)
-        self._requests = participant.reader(switcher.REQUEST_TOPIC, idl.Request, depth=16, wakes=False)
-        self._responses = participant.writer(switcher.RESPONSE_TOPIC, idl.Response)
-        self._battery = (
-            None if self._is_go2 else participant.writer(BATTERY_TOPIC, idl.packet_type(HG_BATTERY))
-        )
+        self._requests = participant.reader(idl.REQUEST_TOPIC, idl.Request, depth=16, wakes=False)
+        self._responses = participant.writer(idl.RESPONSE_TOPIC, idl.Response)
+        self._battery = None
+        if not self._model.battery_in_state:
+            self._battery = participant.writer(BATTERY_TOPIC, idl.packet_type(HG_BATTERY))
         names = self._model.description.joint_names
         self._slots = np.array([names.index(name) for name in plant.robot.joint_names])
-        self._controller = "" if settings.released else "normal" if self._is_go2 else "ai"
+        self._controller = "" if settings.released else self._model.controller
         self._pressed_s: dict[str, float] = {}
         self._packet: Any = None
         self._published_s = self._polled_s = 0.0
@@ -137,10 +138,11 @@ class UnitreeFront(Front):
         message = self._model.command.decode(packet)
         if message is None or not self._model.command.is_sealed(message):
             return None
-        if self._is_go2:
-            for_us = message["head"].tolist() == [0xFE, 0xEF] and message["level_flag"] == 0xFF
-        else:
-            for_us = message["mode_pr"] == 0 and message["mode_machine"] == self._settings.mode_machine
+        for_us = True
+        if self._model.has_header:
+            for_us &= tuple(message["head"]) == HEADER and message["level_flag"] == LOW_LEVEL
+        if self._model.reports_variant:
+            for_us &= message["mode_pr"] == 0 and message["mode_machine"] == self._settings.mode_machine
         motors = message["motor_cmd"][self._slots]
         q, dq, tau, kp, kd = values = np.array([motors[k] for k in ("q", "dq", "tau", "kp", "kd")], float)
         if not for_us or not np.isfinite(values).all() or (values[3:] < 0).any():
@@ -159,14 +161,17 @@ class UnitreeFront(Front):
         imu["rpy"] = _roll_pitch_yaw(*imu["quaternion"].tolist())
         message["tick"] = round(plant.time_s * 1000) + 1
         held = [button for button, since_s in self._pressed_s.items() if plant.time_s - since_s < _PRESS_S]
-        message["wireless_remote"] = np.frombuffer(remote.pack(held, *self._settings.sticks), np.uint8)
+        message["wireless_remote"] = np.frombuffer(codec.pack(held, *self._settings.sticks), np.uint8)
         if "overheat" in plant.faults:
             motors["temperature"][1] = 125
-        if self._is_go2:
-            message["head"], message["level_flag"], message["power_v"] = (0xFE, 0xEF), 0xFF, 29.6
+        if self._model.has_header:
+            message["head"], message["level_flag"] = HEADER, LOW_LEVEL
+        if self._model.battery_in_state:
+            message["power_v"] = 29.6
             self._charge(message["bms_state"])
-        else:
+        if self._model.reports_variant:
             message["mode_machine"] = self._settings.mode_machine
+        if self._model.reports_motor_faults:
             motors["motorstate"][3] = 0x200 * ("motor_fault" in plant.faults)
         self._model.state.seal(message)
         message["crc"] ^= "bad_crc" in plant.faults
@@ -178,12 +183,12 @@ class UnitreeFront(Front):
 
     def _answer(self, request: Any) -> None:
         idl, identity, code, data = self._idl, request.header.identity, 0, ""
-        if identity.api_id == self._api.CHECK:
+        if identity.api_id == idl.CHECK:
             data = json.dumps({"form": "0", "name": self._controller})
-        elif identity.api_id == self._api.RELEASE:
+        elif identity.api_id == idl.RELEASE:
             self._controller = ""
         else:
-            code = self._api.UNKNOWN_API
+            code = idl.UNKNOWN_API
         self._responses.write(idl.Response(idl.ResponseHeader(identity, idl.Status(code)), data, []))
 
 

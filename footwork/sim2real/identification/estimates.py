@@ -1,17 +1,18 @@
-"""What a fit says about each unknown, and the ranges to train with."""
+"""The result of system identification: estimates, domain randomization ranges, and their table."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from footwork.robots import Robot
 from footwork.sim2real.identification.fitting import Fit
-from footwork.sim2real.identification.replay import Replay
-from footwork.sim2real.identification.unknowns import unknowns_of
+from footwork.sim2real.identification.replay import Replay, unknowns_of
 from footwork.sim2real.identification.windows import STEP_S
 
 Range = tuple[float, float]
 Status = Literal["determined", "undetermined", "beyond the search", "given"]
 USABLE = ("determined", "given")
+_FACTORS = ("strength", "damping", "joint_friction", "armature")
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class TaskRanges:
         # Each setting, and how many of the unknown's units one of its own is.
         self._settings = {
             "delay": ("action_delay_s", 1000.0),
-            **{name: (name, 1.0) for name in ("strength", "damping", "joint_friction", "armature")},
+            **{name: (name, 1.0) for name in _FACTORS},
             **({"kp": ("kp", 1.0)} if robot.servo else {}),
             "payload": ("payload", mass_kg) if robot.feet else ("payload_kg", 1.0),
         }
@@ -62,6 +63,12 @@ class TaskRanges:
         for name, (key, scale) in self._settings.items():
             low, high = (scale * x + self._offsets.get(name, 0.0) for x in randomization[key])
             self.defaults[name] = (low, high)
+
+    @staticmethod
+    def covers(randomization: dict[str, Any]) -> bool:
+        """Whether a task's randomization has a range for each parameter that is fitted."""
+        has_payload = "payload" in randomization or "payload_kg" in randomization
+        return has_payload and {"action_delay_s", *_FACTORS} <= randomization.keys()
 
     def around(self, found: dict[str, Estimate]) -> dict[str, Range]:
         """As wide as the defaults, since a robot changes from day to day, and centred on the estimates."""
@@ -88,3 +95,62 @@ class TaskRanges:
         if spin and spin.status in USABLE and spin.plausible[0] > 0:
             values["spin_friction_m"] = round(max(2 * spin.value, self._given["spin_friction_m"]), 4)
         return values
+
+
+_UNITS = {"joint_pos": "rad", "joint_vel": "rad/s", "joint_torque": "N m", "imu_gyro": "rad/s"}
+
+
+@dataclass(frozen=True)
+class Identification:
+    task: str
+    seconds: float
+    """How much of the log was fitted."""
+    estimates: dict[str, Estimate]
+    train_ranges: dict[str, Range]
+    """What the settings file has, in the estimates' units."""
+    validated_on: str
+    error_before: dict[str, float]
+    """Root mean squares by sensor, with the model in the middle of the task's default ranges."""
+    error_after: dict[str, float]
+    refusal: str | None
+    """Why there is no settings file."""
+    settings: Path | None
+
+    @property
+    def undetermined(self) -> list[str]:
+        return [name for name, estimate in self.estimates.items() if estimate.status == "undetermined"]
+
+
+def table(result: Identification) -> str:
+    lines = [f"{result.task}: fitted to {result.seconds:.0f} s of the log", ""]
+    lines.append(f"  {'':20}{'estimate':>9}  {'plausible':20}to train with")
+    for name, x in result.estimates.items():
+        label, value = f"{name}, {x.unit}" if x.unit else name, _number(x.value)
+        plausible, remark = _span(x.plausible), _span(result.train_ranges.get(name))
+        if x.status == "undetermined":
+            value, remark = "?", "not determined"
+        elif x.status != "determined":
+            plausible = x.status
+        lines.append(f"  {label:20}{value:>9}  {plausible:20}{remark}".rstrip())
+    lines += ["", f"Prediction error on {result.validated_on}, root mean square:"]
+    for name, before in result.error_before.items():
+        after = result.error_after[name]
+        change = f"{after / before:5.0%} of it" if before else ""
+        lines.append(f"  {f'{name}, {_UNITS[name]}':20}{before:9.4f} before  {after:7.4f} after {change}")
+    lines.append("")
+    if result.undetermined:
+        lines.append(f"The log does not determine {', '.join(result.undetermined)}; the defaults stay.")
+        lines.append("More motion (`footwork deploy --excite`) may, or a weighed load (--known payload=KG).")
+    if result.settings:
+        lines.append(f"Next: footwork train {result.task} --settings {result.settings}")
+    else:
+        lines.append(f"No settings were written: {result.refusal}.")
+    return "\n".join(lines)
+
+
+def _number(value: float) -> str:
+    return f"{round(value, 3) + 0.0:.3g}"
+
+
+def _span(bounds: Range | None) -> str:
+    return " to ".join(map(_number, bounds)) if bounds else "-"

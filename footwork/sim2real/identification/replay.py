@@ -1,20 +1,141 @@
-"""Candidates side by side: each replays every window, in an environment of its own."""
+"""The parameters to identify, and the replay of a log's windows under many candidate values at once."""
 
 import copy
 from collections.abc import Mapping
+from dataclasses import dataclass
 
+import mujoco
 import numpy as np
 
 from footwork import physics
-from footwork.physics import Motors, Simulator
+from footwork.physics import Motors, Parameter, Simulator
 from footwork.robots import Robot
-from footwork.sim2real.identification.odometry import start_states
-from footwork.sim2real.identification.unknowns import set_parameters, unknowns_of
 from footwork.sim2real.identification.windows import STEP_S, Windows
-from footwork.tasks.locomotion.scene import scene
+
+_BASE_YAW = 5
+
+
+@dataclass(frozen=True)
+class Unknown:
+    unit: str
+    nominal: float
+    """The value in the robot's own model."""
+    low: float
+    high: float
+    """The ends of the search."""
+    useful: float
+    """An estimate that may be off by more than this says nothing that training's ranges do not."""
+
+
+def unknowns_of(robot: Robot) -> dict[str, Unknown]:
+    legged, mass_kg = bool(robot.feet), float(robot.model.body_mass.sum())
+    lightest_kg = -0.5 * float(robot.model.body_mass[carrier(robot)])
+    found = {
+        "delay": Unknown("ms", 0.0, 0.0, *((100.0, 6.0) if legged else (250.0, 15.0))),
+        "strength": Unknown("x", 1.0, 0.4, 1.8, 0.12),
+        "damping": Unknown("x", 1.0, 0.0, 20.0, 0.85),
+        "joint_friction": Unknown("x", 1.0, 0.0, 12.0, 1.0),
+        "armature": Unknown("x", 1.0, 0.2, 4.0, 0.45),
+        "payload": Unknown("kg", 0.0, lightest_kg, 0.75 * mass_kg, 0.08 * mass_kg),
+    }
+    if legged:  # a payload off the centre, or a slippery floor, would otherwise be blamed on the motors
+        found["base_com_x"] = found["base_com_y"] = Unknown("m", 0.0, -0.15, 0.15, 0.03)
+        found["ground_friction"] = Unknown("", 0.8, 0.15, 2.0, 0.3)
+        found["spin_friction"] = Unknown("m", 0.0, 0.0, 0.1, 0.015)
+    if robot.servo:  # its gain is a setting whose physical value is not published
+        found["kp"] = Unknown("x", 1.0, 0.25, 5.0, 0.4)
+        found["backlash"] = Unknown("rad", robot.servo.backlash_rad, 0.0, 0.06, 0.008)
+    return found
+
+
+def carrier(robot: Robot) -> int:
+    """The body that bears a payload: the base, or the link that an arm's last joint is mounted on."""
+    model = robot.model
+    if robot.feet:
+        return int(model.body(robot.base).id)
+    return int(model.body_parentid[model.jnt_bodyid[robot.joint_ids[-1]]])
+
+
+def set_parameters(sim: Simulator, robot: Robot, values: dict[str, np.ndarray]) -> None:
+    """From one value of each unknown for each environment. Delay and backlash act on the targets instead."""
+
+    def nominal(parameter: Parameter) -> np.ndarray:
+        return np.repeat(sim.nominal(parameter).numpy()[None], sim.num_envs, axis=0)
+
+    dofs, body = sim.model.jnt_dofadr[robot.joint_ids], carrier(robot)
+    for name, parameter, parts in (
+        ("strength", Parameter.STRENGTH, robot.actuator_ids),
+        ("damping", Parameter.DAMPING, dofs),
+        ("joint_friction", Parameter.JOINT_FRICTION, dofs),
+        ("armature", Parameter.ARMATURE, dofs),
+    ):
+        scaled = nominal(parameter)
+        scaled[:, parts] *= values[name][:, None]
+        if robot.feet and parameter == Parameter.JOINT_FRICTION:
+            # As in training, twisting feet brake the base's yaw, by this lever on the model's weight.
+            scaled[:, _BASE_YAW] = values["spin_friction"] * 9.81 * robot.model.body_mass.sum()
+        sim.set_parameter(parameter, scaled)
+    if robot.servo:
+        sim.set_parameter(Parameter.KP, nominal(Parameter.KP) * values["kp"][:, None])
+    mass = nominal(Parameter.BODY_MASS)
+    mass[:, body] += values["payload"]
+    sim.set_parameter(Parameter.BODY_MASS, mass)
+    if robot.feet:
+        com = nominal(Parameter.BODY_COM)
+        com[:, body, :2] += np.stack([values["base_com_x"], values["base_com_y"]], axis=1)
+        sim.set_parameter(Parameter.BODY_COM, com)
+        sim.set_parameter(
+            Parameter.FRICTION, np.repeat(values["ground_friction"][:, None], sim.model.ngeom, 1)
+        )
+
+
+_SINKING_M = 0.003
+"""Into MuJoCo's soft ground."""
+_STANCE_M = 0.003
+"""A sole counts for 1/e as much for each such height above the lowest."""
+
+
+def start_states(model: mujoco.MjModel, robot: Robot, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
+    """qpos and qvel. A legged robot is taken to stand on level ground, on soles that do not slip."""
+    qpos, qvel = np.tile(model.qpos0, (len(windows), 1)), np.zeros((len(windows), model.nv))
+    first = {name: values[:, 0] for name, values in windows.readings.items()}
+    qpos[:, model.jnt_qposadr[robot.joint_ids]] = first["joint_pos"]
+    qvel[:, model.jnt_dofadr[robot.joint_ids]] = first["joint_vel"]
+    if robot.feet:
+        qpos[:, 3:7], qvel[:, 3:6] = first["imu_quat"], first["imu_gyro"]
+        feet = [model.body(foot).id for foot in robot.feet]
+        soles = np.flatnonzero(np.isin(model.geom_bodyid, feet) & (model.geom_contype > 0))
+        data = mujoco.MjData(model)
+        for row in range(len(windows)):
+            data.qpos, data.qvel = qpos[row], qvel[row]
+            height_m, velocity_w = _stance(model, data, soles)
+            qpos[row, 2] -= height_m + _SINKING_M
+            qvel[row, :3] -= velocity_w
+    return qpos, qvel
+
+
+def _stance(model: mujoco.MjModel, data: mujoco.MjData, soles: np.ndarray) -> tuple[float, np.ndarray]:
+    """The height of the lowest sole, which is a sphere, and the velocity of those near it."""
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_comPos(model, data)
+    points_w = data.geom_xpos[soles] - model.geom_size[soles, :1] * [0, 0, 1]
+    jacobian, velocities_w = np.zeros((3, model.nv)), []
+    for geom, point_w in zip(soles, points_w):
+        mujoco.mj_jac(model, data, jacobian, None, point_w, model.geom_bodyid[geom])
+        velocities_w.append(jacobian @ data.qvel)
+    lowest_m = float(points_w[:, 2].min())
+    return lowest_m, np.average(velocities_w, axis=0, weights=np.exp((lowest_m - points_w[:, 2]) / _STANCE_M))
+
 
 Errors = dict[str, np.ndarray]
 """By sensor, predictions less readings (candidates, windows, steps, size); 0 where no state came."""
+
+
+def _on_level_ground(robot: Robot) -> mujoco.MjModel:
+    spec = robot.spec()
+    plane = {"type": mujoco.mjtGeom.mjGEOM_PLANE, "size": (0, 0, 1)}
+    spec.worldbody.add_geom(name="ground", contype=0, conaffinity=1, **plane)
+    return spec.compile()
 
 
 class Replay:
@@ -22,7 +143,7 @@ class Replay:
         """A candidate has a value for each of `unknowns`, which leaves out the `known` ones."""
         self.robot, self.known = robot, known
         self.unknowns = {name: x for name, x in unknowns_of(robot).items() if name not in known}
-        self.model = scene(robot) if robot.feet else copy.copy(robot.model)
+        self.model = _on_level_ground(robot) if robot.feet else copy.copy(robot.model)
         self.model.opt.timestep = STEP_S
         self._by_motor = robot.actuator_ids.argsort()
         self._backend, self._threads = backend, threads

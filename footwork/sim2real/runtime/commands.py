@@ -1,56 +1,158 @@
-"""From what a source asks for to the `command` that the policy gets."""
+"""The policy's `command` input: its limits and time-outs, and steering by sticks, topics or keys."""
 
 import math
-from collections.abc import Mapping, Sequence
+import os
+import re
+import select
+import sys
+import termios
+import threading
+import tty
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 from footwork.errors import UserError
 from footwork.formats.clip import CLIP_COMMAND
-from footwork.formats.policy_file import PolicyInfo
-from footwork.formats.recording import VELOCITY_COMMANDS
+from footwork.formats.policy_file import Command, PolicyInfo
+from footwork.retired.runtime import AXIS_KEYS
+from footwork.sim2real.runtime.driver import Signal
 from footwork.sim2real.runtime.inputs import LiveCommand
 
-
-def lapsing(info: PolicyInfo) -> tuple[str, ...]:
-    """The commands that fall to zero when nobody gives them, at which the robot stands."""
-    return (*VELOCITY_COMMANDS, *([CLIP_COMMAND] if info.clips else []))
+SIGNAL_KEYS = {
+    "\n": (Signal.RUN, Signal.STAND),  # only the one that fits the mode acts
+    "\r": (Signal.RUN, Signal.STAND),
+    "x": (Signal.STOP,),
+    " ": (Signal.EMERGENCY,),
+}
+COMMAND_KEYS = ("ws", "ad", "qe")
+"""Up and down, for the axes forward, left and turn. Commands with no axis take the free pairs, in order."""
+_KEY_TIMEOUT_S = 0.7  # a key that is held starts to repeat within this
+_NUDGE = 0.02
+_ESCAPES = re.compile(r"\x1b(\[[\d;]*|O)?.?")  # an arrow key ends in a letter
 
 
 class CommandFilter:
+    """Clamps commands to their trained ranges, and gives each its `on_timeout` when the source is quiet."""
+
     def __init__(self, info: PolicyInfo) -> None:
         self._commands = info.commands
-        self._lapsing = lapsing(info)
         self._last: list[float | None] = [None] * len(info.commands)
 
     def __call__(self, asked: Sequence[float] | None) -> list[float] | None:
-        """Within the trained ranges, or None while a goal has never been given. A NaN counts as quiet."""
+        """The policy's command, or None while a held one has never been given. A NaN counts as quiet."""
         if asked is not None and len(asked) != len(self._commands):
             names = ", ".join(command.name for command in self._commands)
             raise UserError(f"a command has {len(asked)} values; give one for each of: {names}")
-        quiet = asked is None or not all(map(math.isfinite, asked))
+        given = asked is not None and all(map(math.isfinite, asked))
         for i, command in enumerate(self._commands):
-            if asked is not None and not quiet:
-                value = float(asked[i])
-            elif command.name in self._lapsing:
-                value = 0.0
-            else:
-                continue
-            self._last[i] = min(max(value, command.range[0]), command.range[1])
+            value = float(asked[i]) if asked is not None and given else command.on_timeout
+            if value is not None:
+                self._last[i] = min(max(value, command.range[0]), command.range[1])
         return None if None in self._last else list(self._last)  # type: ignore[arg-type]
 
 
 class DriverCommands(LiveCommand):
-    """Those of the robot's remote, or of the driver's topic."""
+    """The commands that come through the driver, from the robot's remote or a topic."""
 
     def take(self, given: Mapping[str, float], sticks: bool, info: PolicyInfo) -> None:
+        """Post an `OperatorInput.command`, unless it lacks a command that has no time-out value."""
         values = []
         for command in info.commands:
-            if command.name not in given and command.name not in lapsing(info):
-                return
-            value = given.get(command.name, 0.0)
-            values.append(share_of(command.range, value) if sticks else value)
-        self.set(values)
+            value = given.get(AXIS_KEYS.get(command.axis or "", command.name), given.get(command.name))
+            if value is not None and sticks:
+                value = _steered(command, value)
+            values.append(command.on_timeout if value is None else value)
+        if None not in values:
+            self.set(values)
 
 
-def share_of(trained: tuple[float, float], share: float) -> float:
-    """0 stays 0, and -1 and 1 are the ends of the range."""
-    return share * (trained[1] if share > 0 else -trained[0])
+def stick_to_command(trained: tuple[float, float], deflection: float, centre: float = 0.0) -> float:
+    """Scale a stick's deflection: 0 gives `centre`, and -1 and 1 give the ends of the trained range."""
+    return centre + abs(deflection) * (trained[1 if deflection > 0 else 0] - centre)
+
+
+def _steered(command: Command, deflection: float) -> float:
+    return stick_to_command(command.range, deflection, command.on_timeout or 0.0)
+
+
+class Keyboard(LiveCommand):
+    """The operator's keys.
+
+    A command with a time-out value lasts while its key is held, at the fraction of its range that 1 to 9
+    set. Any other is nudged, and stays. For a policy with several clips, 1 to 9 play one.
+    """
+
+    def __init__(self, info: PolicyInfo) -> None:
+        super().__init__(_KEY_TIMEOUT_S)
+        self._deflection, self._clips = 0.4, len(info.clips)
+        axes = dict(zip(AXIS_KEYS, COMMAND_KEYS))
+        self._by_keys = {axes[x.axis]: x for x in info.commands if x.axis}
+        free = [pair for pair in COMMAND_KEYS if pair not in self._by_keys]
+        self._by_keys |= zip(free, (x for x in info.commands if not x.axis))
+        self._idle = {
+            x.name: sum(x.range) / 2 if x.on_timeout is None else x.on_timeout for x in info.commands
+        }
+        self._post({})
+
+    def type(self, text: str) -> Sequence[Signal]:
+        """Act on typed keys, and return the signals among them."""
+        signals: list[Signal] = []
+        for key in _ESCAPES.sub("", text).lower():
+            signals += SIGNAL_KEYS.get(key, ())
+            if self._clips:
+                if key in "123456789"[: self._clips]:
+                    self._post({CLIP_COMMAND: int(key)})
+            elif key in "123456789":
+                self._deflection = int(key) / 10
+            elif pair := next((pair for pair in self._by_keys if key in pair), None):
+                self._steer(self._by_keys[pair], 1 if key == pair[0] else -1)
+        return signals
+
+    @contextmanager
+    def listening(self, send: Callable[[Signal], None]) -> Iterator[None]:
+        """On standard input, which must be a terminal."""
+        terminal, done = sys.stdin.fileno(), threading.Event()
+        before = termios.tcgetattr(terminal)
+        tty.setcbreak(terminal)  # which also drops what was typed before
+
+        def listen() -> None:
+            with suppress(OSError):
+                while not done.is_set():
+                    if select.select([terminal], [], [], 0.2)[0]:
+                        if not (typed := os.read(terminal, 256)):
+                            break
+                        for signal in self.type(typed.decode(errors="ignore")):
+                            send(signal)
+            send(Signal.STOP)  # the terminal has gone, and the emergency key with it
+
+        thread = threading.Thread(target=listen, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+            with suppress(termios.error):
+                termios.tcsetattr(terminal, termios.TCSAFLUSH, before)
+
+    def _steer(self, command: Command, sign: int) -> None:
+        if command.on_timeout is None:
+            low, high = command.range
+            value = min(max(self._idle[command.name] + sign * _NUDGE * (high - low), low), high)
+            self._idle[command.name] = value
+        else:
+            value = _steered(command, sign * self._deflection)
+        self._post({command.name: value})
+
+    def _post(self, held: dict[str, float]) -> None:
+        self.set(list((self._idle | held).values()))
+
+
+def has_terminal() -> bool:
+    """A job in the background would be suspended as soon as it read a key."""
+    if sys.stdin is None or not sys.stdin.isatty():
+        return False
+    try:
+        return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    except OSError:  # not the controlling terminal, so nothing suspends us
+        return True

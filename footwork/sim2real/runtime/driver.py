@@ -17,6 +17,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from footwork.retired.runtime import AXIS_KEYS
+
 
 class Fault(StrEnum):
     # The runtime finds these.
@@ -85,14 +87,19 @@ class MotorCommand(NamedTuple):
     torque_on: bool = True
 
 
-class Orders(NamedTuple):
+class OperatorInput(NamedTuple):
     """What has come from the robot's remote, or from a topic, since the last call."""
 
     signals: tuple[Signal, ...] = ()
     command: Mapping[str, float] | None = None
-    """By the policy's names, such as vx. None if nothing came, by which a quiet source is known."""
+    """By the policy's names, or from `steering`. None if nothing came, which lets the command time out."""
     sticks: bool = False
     """The values are -1 to 1, for the ends of the trained ranges."""
+
+
+def steering(forward: float, left: float, turn: float) -> dict[str, float]:
+    """Make an `OperatorInput.command` that steers whichever commands a policy declares for these axes."""
+    return {AXIS_KEYS["forward"]: forward, AXIS_KEYS["left"]: left, AXIS_KEYS["turn"]: turn}
 
 
 def responses(usual: Response, **others: Response) -> dict[Fault, Response]:
@@ -176,8 +183,8 @@ class Driver(ABC):
         """What is wrong now, each with a few words for the operator, such as 'elbow is at 81 C'."""
         return {}
 
-    def orders(self) -> Orders:
-        return Orders()
+    def orders(self) -> OperatorInput:
+        return OperatorInput()
 
     def close(self) -> None:  # noqa: B027
         """Let go of the connection, and leave the motors as the last command set them.

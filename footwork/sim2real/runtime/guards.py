@@ -1,12 +1,76 @@
-"""The checks on states and targets. They only find faults, and change nothing."""
+"""The safety checks: that a policy fits the robot, and that each state and target is valid."""
 
 import math
 
 import numpy as np
 
+from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyInfo
-from footwork.sim2real.runtime.driver import Description, Fault, State
-from footwork.sim2real.runtime.matching import limits
+from footwork.sim2real.runtime.driver import Description, Fault, MotorCommand, Response, State
+
+
+def check_match(info: PolicyInfo, robot: Description) -> None:
+    _check_description(robot)
+    remedy = "use a policy that was trained for this robot"
+    if info.robot != robot.robot:
+        raise UserError(f"the policy is for the {info.robot}, and the robot is a {robot.robot}; {remedy}")
+    if robot.variant not in (None, info.variant):
+        raise UserError(
+            f"the policy is for the variant {info.variant!r}, and this {robot.robot} is {robot.variant!r}; "
+            + remedy
+        )
+    if missing := [name for name in info.joint_names if name not in robot.joint_names]:
+        raise UserError(f"the policy drives {missing[0]!r}, which the robot does not have; {remedy}")
+    if unused := [name for name in robot.joint_names if name not in info.joint_names]:
+        raise UserError(f"the robot has {unused[0]!r}, for which the policy gives no target; {remedy}")
+    if info.control_mode != robot.control_mode:
+        raise UserError(f"the policy needs {info.control_mode} motors, not {robot.control_mode}; {remedy}")
+    if info.imu_body != robot.imu_body:
+        wanted, there = info.imu_body or "root link", robot.imu_body or "root link"
+        raise UserError(f"the policy needs an IMU on the {wanted}, not the {there}; {remedy}")
+    if info.control_dt < robot.period_s:
+        raise UserError(
+            f"the policy steps every {info.control_dt:g} s, and the driver every {robot.period_s:g}; {remedy}"
+        )
+    for name, start, (low, high) in zip(info.joint_names, info.default_joint_pos, limits(info, robot)):
+        if not low - 1e-6 <= start <= high + 1e-6:
+            raise UserError(f"the policy starts {name} at {start:g}, outside {low:g} to {high:g}; {remedy}")
+
+
+def _check_description(robot: Description) -> None:
+    if len(set(robot.joint_names)) != len(robot.joint_names):
+        raise UserError("the driver names a joint twice; correct its joint_names")
+    if missing := [fault for fault in Fault if fault not in robot.responses]:
+        raise UserError(f"the driver has no response to {missing[0]}; build its table with `responses`")
+    if Response.STOP in (robot.responses[Fault.EMERGENCY_STOP], robot.at_rest):
+        raise UserError("a stop cannot end in an orderly stop; give the driver HOLD, DAMP or LIMP there")
+    if robot.control_mode == "servo" and Response.DAMP in (robot.at_rest, *robot.responses.values()):
+        raise UserError("servos cannot damp; give the driver HOLD or LIMP, in its responses and at_rest")
+    named = {name for pose in (*robot.rise_poses, *robot.rest_poses, robot.joint_limits) for name in pose}
+    if strays := sorted(named - set(robot.joint_names)):
+        raise UserError(f"the driver has a pose or limit for {strays[0]!r}, which is not in its joint_names")
+
+
+def limits(info: PolicyInfo, robot: Description) -> np.ndarray:
+    """(J, 2): the tighter of the policy's and the driver's, in the policy's order."""
+    ours = np.array(info.joint_limits)
+    theirs = np.array([robot.joint_limits.get(name, (-np.inf, np.inf)) for name in info.joint_names])
+    return np.stack([np.maximum(ours[:, 0], theirs[:, 0]), np.minimum(ours[:, 1], theirs[:, 1])], 1)
+
+
+class JointMap:
+    def __init__(self, info: PolicyInfo, robot: Description) -> None:
+        self._from_driver = np.array([robot.joint_names.index(name) for name in info.joint_names])
+        self._to_driver = np.argsort(self._from_driver)
+
+    def for_policy(self, state: State) -> State:
+        pos, vel, torque = (None if x is None else np.asarray(x)[self._from_driver] for x in state[:3])
+        return State(pos, vel, torque, *state[3:])  # type: ignore[arg-type]
+
+    def for_driver(self, command: MotorCommand) -> MotorCommand:
+        order = self._to_driver
+        return MotorCommand(command.target[order], command.kp[order], command.kd[order], command.torque_on)
+
 
 LIMIT_MARGIN = 0.01
 """In rad. Makers' figures for one limit differ in their last digits, and the graph rounds to float32."""
@@ -25,7 +89,8 @@ class Guards:
     """Arrays are in the policy's order."""
 
     def __init__(self, info: PolicyInfo, robot: Description) -> None:
-        self._names, self._tilt_limit = info.joint_names, info.tilt_limit
+        self._names = info.joint_names
+        self._tilt_limit = None if info.starts_from == "anywhere" else info.tilt_limit
         self._low, self._high = (limits(info, robot) + np.array([-LIMIT_MARGIN, LIMIT_MARGIN])).T.astype(
             np.float32
         )

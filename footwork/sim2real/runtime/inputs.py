@@ -52,8 +52,8 @@ class InputSource(ABC):
 class CommandSource(ABC):
     """Gives the policy's `command`. The runtime clamps it to the trained ranges.
 
-    When the source is quiet, and in an orderly stop, velocities (vx, vy, yaw_rate) and `clip` fall to zero.
-    Any other command, such as an arm's goal, keeps its last value, and the policy waits until it has one.
+    When the source is quiet, and in an orderly stop, each command falls to its declared `on_timeout`.
+    One with none, such as an arm's goal, keeps its last value, and the policy waits until it has one.
     """
 
     @abstractmethod

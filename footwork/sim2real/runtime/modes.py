@@ -1,6 +1,7 @@
 """What the motors are told in each mode, and what leads from one mode to the next. It reads no clock.
 
-passive -> ramp -> ready -> run -> settle -> rest -> damp, hold or limp; and to the last from anywhere.
+passive -> ramp -> ready -> run -> settle -> rest -> damp, hold or limp; and to the last from any mode.
+A policy that starts from anywhere skips `ramp`, and one that does not balance skips `settle`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from footwork.formats.deploy_log import Event
-from footwork.formats.recording import VELOCITY_COMMANDS
 from footwork.sim2real.runtime.driver import Description, Fault, MotorCommand, Response, Signal
 from footwork.sim2real.runtime.link import Job
 
@@ -17,7 +17,7 @@ READY_S = 0.5
 SETTLE_S = 1.5
 LINGER_S = {"pd": 2.0, "servo": 0.3}
 """How long the last command is repeated. A legged robot has sunk to the floor by then."""
-_POLICY_STILL_SOUND = (None, Fault.LOW_BATTERY, Fault.OVERHEAT)
+_POLICY_STILL_WORKS = (None, Fault.LOW_BATTERY, Fault.OVERHEAT)
 _PEAK_SPEED = 1.5  # of a smoothstep, over its mean
 
 
@@ -57,8 +57,7 @@ class Modes:
         if robot.ramp_gains:
             self._ramp_gains = np.full(joints, robot.ramp_gains[0]), np.full(joints, robot.ramp_gains[1])
         self._zeros, self._damping = np.zeros(joints), np.full(joints, robot.damping_kd)
-        walks = any(command.name in VELOCITY_COMMANDS for command in job.info.commands)
-        self._balances = walks or bool(job.info.clips)
+        self._balances = job.info.balances or robot.needs_support
         self._run_asked = job.auto
         self._supported = False
         self._ramp = Ramp([joint_pos], robot)
@@ -81,8 +80,7 @@ class Modes:
             self._supported = self.mode == "settle" and self.time_s - self._since_s >= SETTLE_S
             self._stop(None)
         elif signal is Signal.STAND and self.mode == "passive":
-            self._found, start = self.joint_pos, np.array(self._job.info.default_joint_pos)
-            self._start_ramp("ramp", [*(self._pose(pose, start) for pose in self._robot.rise_poses), start])
+            self._stand()
         elif signal is Signal.RUN and self.mode == "ready":
             self._run_asked = True
 
@@ -100,6 +98,7 @@ class Modes:
         """Take the policy's target, while `drives`."""
         if self.mode == "ready":
             self._enter("run")
+            self.powered = True
         elif self.mode == "settle" and playing:  # settling begins when the clip has ended
             self._since_s = self.time_s
         self._command = MotorCommand(target, *self._gains)
@@ -131,14 +130,29 @@ class Modes:
             return
         if not self.powered:
             self._latch(self._robot.at_rest)
-        elif self.mode not in ("run", "settle") or not self._balances or fault not in _POLICY_STILL_SOUND:
+        elif self.mode not in ("run", "settle") or not self._balances or fault not in _POLICY_STILL_WORKS:
             self._rest()
         elif self.mode == "run":
             self._enter("settle")
 
+    def _stand(self) -> None:
+        self._found, start = self.joint_pos, np.array(self._job.info.default_joint_pos)
+        if self._job.info.starts_from != "anywhere":
+            self._start_ramp("ramp", [*(self._pose(pose, start) for pose in self._robot.rise_poses), start])
+            return
+        if self._robot.control_mode == "servo":  # a servo's first goal must be its present position
+            self._command, self.powered = MotorCommand(self.joint_pos, *self._gains), True
+        self._enter("ready")
+
     def _rest(self) -> None:
-        poses = [self._pose(pose, self.joint_pos) for pose in self._robot.rest_poses]
-        self._start_ramp("rest", [*poses, *([self._found] if self._robot.rests_as_found else [])])
+        info, robot = self._job.info, self._robot
+        poses = [self._pose(pose, self.joint_pos) for pose in robot.rest_poses]
+        # If nothing could tell the policy to stand, a foot may be in the air. The start pose puts it down.
+        was_told_to_stand = info.clips or any(x.on_timeout is not None for x in info.commands)
+        stood_at_start = info.starts_from != "anywhere" and not robot.needs_support
+        if self.mode == "settle" and stood_at_start and not was_told_to_stand:
+            poses.insert(0, np.array(info.default_joint_pos))
+        self._start_ramp("rest", [*poses, *([self._found] if robot.rests_as_found else [])])
 
     def _start_ramp(self, mode: str, poses: list[np.ndarray]) -> None:
         self._ramp = Ramp([self.joint_pos, *poses], self._robot)

@@ -12,20 +12,20 @@ import numpy as np
 from footwork.errors import UserError
 from footwork.formats.deploy_log import Event
 from footwork.signals import handling
-from footwork.sim2real.runtime import sender
+from footwork.sim2real.runtime import control_loop
 from footwork.sim2real.runtime.driver import Driver, Fault, Signal
+from footwork.sim2real.runtime.guards import JointMap
 from footwork.sim2real.runtime.link import Job, Link, Refusal, Request, Result
-from footwork.sim2real.runtime.matching import JointMap
 from footwork.sim2real.runtime.modes import LINGER_S, Modes
-from footwork.sim2real.runtime.pilot import Pilot
+from footwork.sim2real.runtime.policy_runner import PolicyRunner
 
-SENDER_SILENCE_S = 0.5
+LOOP_WATCHDOG_S = 0.5
 """On top of the time for which the sender may rightly have nothing to say."""
 _WARM_UP_LEAD_S = 0.001
 
 
 class Session:
-    def __init__(self, driver: Driver, job: Job, pilot: Pilot, tell: Callable[[Event], None]) -> None:
+    def __init__(self, driver: Driver, job: Job, runner: PolicyRunner, tell: Callable[[Event], None]) -> None:
         try:
             pickle.dumps(driver)
         except (pickle.PicklingError, TypeError, AttributeError) as error:
@@ -33,7 +33,7 @@ class Session:
                 f"the driver cannot be sent to another process ({error}); "
                 "define its class at the top of a module, and connect in open()"
             ) from error
-        self._driver, self._job, self._pilot, self._tell = driver, job, pilot, tell
+        self._driver, self._job, self._runner, self._tell = driver, job, runner, tell
         self._link, self._far = Link.pair()
         self._mode: str | None = None
         self._steps = self._interrupts = 0
@@ -46,7 +46,7 @@ class Session:
     def run(self) -> Result:
         # Not a fork, which would copy the locks of ONNX Runtime's and the caller's threads.
         context = multiprocessing.get_context("spawn")
-        process = context.Process(target=sender.serve, args=(self._driver, self._job, self._far))
+        process = context.Process(target=control_loop.serve, args=(self._driver, self._job, self._far))
         with closing(self._far), handling(signal.SIG_IGN, signal.SIGINT):  # which the sender inherits
             process.start()
         with handling(self._interrupt, signal.SIGINT, signal.SIGTERM):
@@ -70,21 +70,21 @@ class Session:
     def _converse(self) -> Result | None:
         """None if the sender dies or hangs."""
         job, robot = self._job, self._driver.description
-        limit_s = SENDER_SILENCE_S + job.info.control_dt + robot.stale_s + 2 * job.patience_s
+        limit_s = LOOP_WATCHDOG_S + job.info.control_dt + robot.stale_s + 2 * job.patience_s
         lingering_s, warm_up_s = 0.0, None
-        warms_up = not job.lockstep and self._pilot.call_s < _WARM_UP_LEAD_S / 3
+        warms_up = not job.lockstep and self._runner.call_s < _WARM_UP_LEAD_S / 3
         while True:
             try:
                 message = None if warm_up_s is None else self._link.receive(warm_up_s - time.monotonic())
                 if message is None and warm_up_s is not None:
-                    self._pilot.warm_up()
+                    self._runner.warm_up()
                 message, warm_up_s = message or self._link.receive(limit_s + lingering_s), None
             except EOFError:
                 return None
             if isinstance(message, Request):
                 if warms_up:
                     warm_up_s = time.monotonic() + job.info.control_dt - _WARM_UP_LEAD_S
-                reply = self._pilot.answer(message)
+                reply = self._runner.answer(message)
                 self._link.send(reply)
                 self._steps += reply.target is not None
             elif isinstance(message, Event):
@@ -124,7 +124,7 @@ class Session:
             driver.open()
             driver.reclaim()
             robot, joints = driver.description, JointMap(self._job.info, driver.description)
-            state = sender.first_state(driver, max(sender.FIRST_STATE_S, self._job.patience_s))
+            state = control_loop.first_state(driver, max(control_loop.FIRST_STATE_S, self._job.patience_s))
             pose = joints.for_policy(state).joint_pos
             if not np.isfinite(pose).all():
                 raise UserError("its joints read NaN")

@@ -18,7 +18,7 @@ from footwork.sim2real.drivers.feetech import registers as reg
 from footwork.sim2real.drivers.feetech import servos
 from footwork.sim2real.drivers.feetech.bus import Bus
 from footwork.sim2real.drivers.feetech.calibration import JOINTS
-from footwork.sim2real.drivers.feetech.health import SPAN, Health, Reading
+from footwork.sim2real.drivers.feetech.servos import SPAN, Health, Reading
 from footwork.sim2real.runtime.driver import (
     Description,
     Driver,

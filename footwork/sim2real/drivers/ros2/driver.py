@@ -1,25 +1,64 @@
 """The driver for a robot on ROS 2 topics."""
 
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from footwork.errors import UserError, optional
 from footwork.formats.policy_file import PolicyInfo
-from footwork.sim2real.drivers.ros2.topics import Topics
+from footwork.formats.settings import Settings
 from footwork.sim2real.drivers.unitree.robots import MODELS
 from footwork.sim2real.runtime.driver import (
     Description,
     Driver,
     Fault,
     MotorCommand,
-    Orders,
+    OperatorInput,
     Response,
     State,
     responses,
 )
+
+_NAME = re.compile(r"/?[A-Za-z_]\w{0,99}(/[A-Za-z_]\w{0,99}){0,9}", re.ASCII)
+
+
+def _checked(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise ValueError("write it as a ROS 2 name, such as /robot/joint_states")
+    return name
+
+
+_Name = Annotated[str, AfterValidator(_checked)]
+
+
+class Topics(Settings):
+    namespace: _Name | None = None
+    """Goes before each topic that does not start with a slash."""
+    state_topic: _Name = "joint_states"
+    """JointState from the robot, with positions and velocities."""
+    imu_topic: _Name = "imu"
+    """Imu from a robot that walks, with its orientation."""
+    target_topic: _Name = "joint_commands"
+    """JointState to the robot: the target positions."""
+    gains_topic: _Name = "joint_gains"
+    """JointState to the robot: kp in place of positions, and kd in place of velocities."""
+    twist_topic: _Name = "cmd_vel"
+    """Twist from a joystick, for the commands whose axes are forward, left and turn."""
+    twist_type: Literal["Twist", "TwistStamped"] = "Twist"
+    """Which of the two that topic has."""
+    signal_topic: _Name = "footwork/signal"
+    """String from the operator: stand, run, stop or emergency."""
+    rate: int = Field(200, ge=10, le=1000)
+    """How many states the robot publishes in a second."""
+
+    def on_dds(self, topic: str) -> str:
+        inside = self.namespace and not topic.startswith("/")
+        return "rt/" + (f"{self.namespace}/{topic}" if inside else topic).removeprefix("/")
+
 
 _LISTEN_S = 0.3
 
@@ -47,17 +86,17 @@ def describe(settings: Settings, info: PolicyInfo) -> Description:
     """Robots that footwork knows get up and lie down as they do with their own drivers."""
     if settings.robot is None:
         raise UserError(f"no topic says which robot it is; if it is a {info.robot}, add --robot {info.robot}")
-    walks = info.tilt_limit is not None
-    safe = Response.DAMP if walks and info.control_mode == "pd" else Response.HOLD
+    legged = _has_floating_base(info)
+    safe = Response.DAMP if legged and info.control_mode == "pd" else Response.HOLD
     unknown = Description(
         robot=settings.robot,
         joint_names=info.joint_names,
         control_mode=info.control_mode,
         responses=responses(safe),
         period_s=0.0,
-        rests_as_found=not walks,
+        rests_as_found=not legged,
         at_rest=safe,
-        needs_support=walks,
+        needs_support=legged,
     )
     robot = MODELS[settings.robot].description if settings.robot in MODELS else unknown
     return replace(
@@ -70,6 +109,10 @@ def describe(settings: Settings, info: PolicyInfo) -> Description:
     )
 
 
+def _has_floating_base(info: PolicyInfo) -> bool:
+    return info.balances or info.tilt_limit is not None
+
+
 class Ros2Driver(Driver):
     def __init__(self, settings: Settings, info: PolicyInfo) -> None:
         if settings.interface is None or settings.domain is None:
@@ -79,7 +122,7 @@ class Ros2Driver(Driver):
         with optional("hardware"):
             from footwork.sim2real.drivers.dds import LOOPBACKS
         self._settings, self._address = settings, (settings.interface, settings.domain)
-        self._has_imu = info.tilt_limit is not None
+        self._has_imu = _has_floating_base(info)
         self.description = replace(describe(settings, info), allows_lockstep=settings.interface in LOOPBACKS)
 
     def open(self) -> None:
@@ -115,7 +158,7 @@ class Ros2Driver(Driver):
             return {Fault.RIVAL_SENDER: f"another node published on {self._settings.target_topic}"}
         return {}
 
-    def orders(self) -> Orders:
+    def orders(self) -> OperatorInput:
         return self._node.orders()
 
     def close(self) -> None:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from footwork.sim2real.drivers import dds
-from footwork.sim2real.drivers.ros2 import messages, readings
+from footwork.sim2real.drivers.ros2 import messages
+from footwork.sim2real.drivers.ros2.driver import Topics
 from footwork.sim2real.drivers.ros2.messages import Imu, JointState
-from footwork.sim2real.drivers.ros2.topics import Topics
-from footwork.sim2real.runtime.driver import MotorCommand, Orders, Signal, State
+from footwork.sim2real.runtime.driver import MotorCommand, OperatorInput, Signal, State, steering
 
 IMU_AGE_S = 0.03
 """A state is whole only with a reading of the IMU as recent as this."""
@@ -78,13 +78,13 @@ class Node:
     def hears_rival(self) -> bool:
         return bool(dds.take(self._rivals))
 
-    def orders(self) -> Orders:
+    def orders(self) -> OperatorInput:
         words = [message.data.strip().lower() for message in dds.take(self._words, _DEPTH)]
         signals, command = tuple(_SIGNALS[word] for word in words if word in _SIGNALS), None
         for message in dds.take(self._twists):
             twist = message if isinstance(message, messages.Twist) else message.twist
-            command = {"vx": twist.linear.x, "vy": twist.linear.y, "yaw_rate": twist.angular.z}
-        return Orders(signals, command)
+            command = steering(twist.linear.x, twist.linear.y, twist.angular.z)
+        return OperatorInput(signals, command)
 
     def close(self) -> None:
         self._participant.close()
@@ -92,8 +92,8 @@ class Node:
     def _take_joints(self) -> State | None:
         for message in reversed(dds.take(self._states, _DEPTH)):
             try:
-                state = readings.joint_state(message, self._joints)
-            except readings.Unusable as error:
+                state = messages.joint_state(message, self._joints)
+            except messages.Unusable as error:
                 self.lacking = str(error)
                 continue
             # A stamp that stands still is old news. Some nodes set none.
@@ -112,7 +112,7 @@ class Node:
         self.lacking = f"nothing fresh came on {self._topics.imu_topic}"
         try:
             fresh = self._imu is not None and now_s - self._imu_s <= IMU_AGE_S
-            return readings.with_imu(joints, self._imu) if self._imu and fresh else None
-        except readings.Unusable as error:
+            return messages.with_imu(joints, self._imu) if self._imu and fresh else None
+        except messages.Unusable as error:
             self.lacking = str(error)
             return None

@@ -1,11 +1,57 @@
 """Between Unitree's messages and the runtime's states, commands and faults. No network is touched here."""
 
+import math
+import struct
+from collections.abc import Iterable
+
 import numpy as np
 
 from footwork.sim2real.drivers.unitree.layouts import HG_BATTERY
-from footwork.sim2real.drivers.unitree.remote import Remote
-from footwork.sim2real.drivers.unitree.robots import CRC_STREAK, LOW_BATTERY_PERCENT, Model
-from footwork.sim2real.runtime.driver import Fault, MotorCommand, Orders, State
+from footwork.sim2real.drivers.unitree.robots import CRC_STREAK, HEADER, LOW_BATTERY_PERCENT, LOW_LEVEL, Model
+from footwork.sim2real.runtime.driver import Fault, MotorCommand, OperatorInput, Signal, State, steering
+
+BUTTONS = (
+    *("R1", "L1", "start", "select", "R2", "L2", "F1", "F2"),
+    *("A", "B", "X", "Y", "up", "right", "down", "left"),
+)
+"""From bit 0 up."""
+SIGNALS = {
+    "start": Signal.STAND,
+    "A": Signal.RUN,
+    "X": Signal.STOP,
+    # Unitree's own programs damp on select or on L2 + B, so either habit works.
+    "B": Signal.EMERGENCY,
+    "select": Signal.EMERGENCY,
+}
+_DEAD_ZONE = 0.05
+_FIELDS = struct.Struct("<2xH5f16x")  # buttons, left x, right x, right y, L2, left y
+_MASKS = {1 << BUTTONS.index(button): signal for button, signal in SIGNALS.items()}
+
+
+class Remote:
+    def __init__(self) -> None:
+        self._held = 0xFFFF  # a button that is down from the start was not pressed for us
+
+    def read(self, data: bytes) -> OperatorInput:
+        buttons, left_x, right_x, _, _, left_y = _FIELDS.unpack(data)
+        pressed, self._held = buttons & ~self._held, buttons
+        signals = tuple(
+            signal
+            for mask, signal in _MASKS.items()
+            if mask & (buttons if signal is Signal.EMERGENCY else pressed)
+        )
+        sticks = steering(left_y, -left_x, -right_x)
+        if not all(math.isfinite(x) and abs(x) <= 1.1 for x in sticks.values()):
+            return OperatorInput(signals)
+        return OperatorInput(
+            signals, {k: x if abs(x) > _DEAD_ZONE else 0.0 for k, x in sticks.items()}, sticks=True
+        )
+
+
+def pack(buttons: Iterable[str], forward: float = 0.0, left: float = 0.0, turn_left: float = 0.0) -> bytes:
+    mask = sum(1 << BUTTONS.index(button) for button in buttons)
+    return _FIELDS.pack(mask, -left, -turn_left, 0.0, 0.0, forward)
+
 
 NO_POSITION, NO_VELOCITY = 2.146e9, 16000.0
 """What a Go2's motor is sent when it has no target."""
@@ -17,7 +63,6 @@ class Codec:
     def __init__(self, model: Model, check_crc: bool = True) -> None:
         self._model, self._check_crc = model, check_crc
         self._names = model.description.joint_names
-        self._is_go2 = model.description.robot == "go2"
         self._bad_streak = 0
         self._remote, self._has_orders = Remote(), False
         self._hottest_c = np.array(model.hottest_c)
@@ -28,14 +73,14 @@ class Codec:
         self._readings = [self._motors[name] for name in ("q", "dq", "tau_est")]
         self._readings += [imu[name] for name in ("quaternion", "gyroscope", "accelerometer")]
         self._tick = self._state["tick"]
-        self._battery = self._state["bms_state"] if self._is_go2 else HG_BATTERY.blank()
+        self._battery = self._state["bms_state"] if model.battery_in_state else HG_BATTERY.blank()
 
         self._command_image = np.zeros(model.command.dtype.itemsize, np.uint8)
         self._command = self._command_image.view(model.command.dtype).reshape(())
         slots = self._command["motor_cmd"]
         self._commanded = [slots[name][: len(self._names)] for name in ("q", "kp", "kd", "mode")]
-        if self._is_go2:
-            self._command["head"], self._command["level_flag"] = (0xFE, 0xEF), 0xFF
+        if model.has_header:
+            self._command["head"], self._command["level_flag"] = HEADER, LOW_LEVEL
             unused = slots[len(self._names) :]
             unused["mode"], unused["q"], unused["dq"] = 1, NO_POSITION, NO_VELOCITY
 
@@ -59,15 +104,15 @@ class Codec:
         if (message := HG_BATTERY.decode(packet)) is not None:
             self._battery = message
 
-    def orders(self) -> Orders:
+    def orders(self) -> OperatorInput:
         """From the last sound state, once."""
         fresh, self._has_orders = self._has_orders, False
-        return self._remote.read(self._state["wireless_remote"].tobytes()) if fresh else Orders()
+        return self._remote.read(self._state["wireless_remote"].tobytes()) if fresh else OperatorInput()
 
     def encode(self, command: MotorCommand) -> bytes:
         for field, values in zip(self._commanded, command):
             field[:] = values
-        if not self._is_go2:
+        if self._model.reports_variant:
             self._command["mode_machine"] = self.mode_machine  # and mode_pr 0: ankles by pitch and roll
         self._model.command.seal(self._command_image)
         return self._model.command.encode(self._command_image)
@@ -84,7 +129,7 @@ class Codec:
         # Simulators leave the whole of it at zero.
         if battery["soc"] < LOW_BATTERY_PERCENT and (battery["soc"] or battery["cell_vol"].any()):
             faults[Fault.LOW_BATTERY] = f"the battery is at {battery['soc']}%"
-        if not self._is_go2 and (codes := motors["motorstate"]).any():
+        if self._model.reports_motor_faults and (codes := motors["motorstate"]).any():
             motor = np.flatnonzero(codes)[0]
             faults[Fault.MOTOR_FAULT] = f"{self._names[motor]} reports the code {codes[motor]:#x}"
         return faults

@@ -19,7 +19,7 @@ from footwork.sim2real.drivers.unitree.robots import (
     MODELS,
     STATE_TOPIC,
 )
-from footwork.sim2real.runtime.driver import Driver, Fault, MotorCommand, Orders, State
+from footwork.sim2real.runtime.driver import Driver, Fault, MotorCommand, OperatorInput, State
 
 _LISTEN_S = 0.3
 
@@ -72,17 +72,17 @@ class Unitree(Driver):
         self._command_type = idl.packet_type(model.command)
         self._rivals = self._participant.reader(COMMAND_TOPIC, self._command_type, wakes=False)
         self._battery = None
-        if self.description.robot == "g1":
+        if not model.battery_in_state:
             self._battery = self._participant.reader(BATTERY_TOPIC, idl.packet_type(HG_BATTERY), wakes=False)
         self._commands: Any = None
         self._sent: tuple[MotorCommand, Any] | None = None
         self._last_packet = b""
         self._await_robot()
-        if self.description.robot == "g1":
-            self.description = replace(self.description, variant=self._g1_variant())
+        if model.reports_variant:
+            self.description = replace(self.description, variant=self._variant())
 
     def take_control(self) -> None:
-        from footwork.sim2real.drivers.unitree.switcher import Switcher
+        from footwork.sim2real.drivers.unitree.idl import Switcher
 
         if not self._settings.skip_release:
             switcher = Switcher(self._participant, self._settings.timeout)
@@ -133,7 +133,7 @@ class Unitree(Driver):
             return self._codec.faults() | {Fault.RIVAL_SENDER: f"another program sent on {COMMAND_TOPIC}"}
         return self._codec.faults()
 
-    def orders(self) -> Orders:
+    def orders(self) -> OperatorInput:
         return self._codec.orders()
 
     def close(self) -> None:
@@ -156,7 +156,7 @@ class Unitree(Driver):
             "check the cable and the address, and that the policy is for this robot"
         )
 
-    def _g1_variant(self) -> str | None:
+    def _variant(self) -> str | None:
         number = self._codec.mode_machine
         if number in G1_VARIANTS:
             return G1_VARIANTS[number]

@@ -9,6 +9,7 @@ PERIOD_S = 0.002
 COMMAND_TOPIC, STATE_TOPIC, BATTERY_TOPIC = "rt/lowcmd", "rt/lowstate", "rt/lf/bmsstate"
 LOW_BATTERY_PERCENT = 10
 CRC_STREAK = 10
+HEADER, LOW_LEVEL = (0xFE, 0xEF), 0xFF
 G1_VARIANTS = {
     1: "23dof",
     2: "29dof",
@@ -27,21 +28,36 @@ class Model(NamedTuple):
     command: layouts.Layout
     state: layouts.Layout
     hottest_c: tuple[int, ...]
-    """For each temperature that a motor reports."""
+    """The limit for each temperature that a motor reports."""
+    controller: str = "ai"
+    """The name of the built-in controller that runs when the robot is switched on."""
+
+    @property
+    def has_header(self) -> bool:
+        """Whether its messages start with `HEADER` and `LOW_LEVEL`."""
+        return "head" in (self.command.dtype.names or ())
+
+    @property
+    def battery_in_state(self) -> bool:
+        """Whether its state holds the battery, which otherwise comes on `BATTERY_TOPIC`."""
+        return "bms_state" in (self.state.dtype.names or ())
+
+    @property
+    def reports_variant(self) -> bool:
+        """Whether its state has a `mode_machine`, which each command must repeat."""
+        return "mode_machine" in (self.state.dtype.names or ())
+
+    @property
+    def reports_motor_faults(self) -> bool:
+        """Whether its state has an error code for each motor."""
+        return "motorstate" in (self.state.dtype["motor_state"].base.names or ())
 
 
 _GO2_LEG = {"hip": 0.0, "thigh": 1.36, "calf": -2.65}
 _GO2_CROUCH = {f"{leg}_{part}_joint": x for leg in ("FR", "FL", "RR", "RL") for part, x in _GO2_LEG.items()}
 _G1_LEG = ("hip_pitch", "hip_roll", "hip_yaw", "knee", "ankle_pitch", "ankle_roll")
-_G1_ARM = (
-    "shoulder_pitch",
-    "shoulder_roll",
-    "shoulder_yaw",
-    "elbow",
-    "wrist_roll",
-    "wrist_pitch",
-    "wrist_yaw",
-)
+_G1_SHOULDER = ("shoulder_pitch", "shoulder_roll", "shoulder_yaw")
+_G1_ARM = (*_G1_SHOULDER, "elbow", "wrist_roll", "wrist_pitch", "wrist_yaw")
 _G1_JOINTS = (
     *(f"{side}_{part}_joint" for side in ("left", "right") for part in _G1_LEG),
     *(f"waist_{axis}_joint" for axis in ("yaw", "roll", "pitch")),
@@ -66,6 +82,7 @@ MODELS = {
         layouts.GO_COMMAND,
         layouts.GO_STATE,
         hottest_c=(80,),
+        controller="normal",
     ),
     "g1": Model(
         Description(

@@ -8,9 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from footwork.errors import UserError, optional
-from footwork.sim2real.runtime.vision.fetching import TIMEOUT_S, fetch, shown
-from footwork.sim2real.runtime.vision.pinhole import mapped
-from footwork.sim2real.runtime.vision.rig import RigCamera
+from footwork.sim2real.runtime.vision.background import TIMEOUT_S, fetch, shown
+from footwork.sim2real.runtime.vision.rig import RigCamera, mapped
 
 with optional("hardware"):
     import cv2

@@ -1,20 +1,82 @@
-"""From markers in a picture to the poses of objects, and of the camera."""
+"""ArUco markers: their layout in print, and the poses of objects and of the camera that they give."""
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from footwork.errors import UserError, optional
-from footwork.sim2real.runtime.vision.objects import TARGET, Pose
-from footwork.sim2real.runtime.vision.patterns import CUBE_M, DICTIONARY, SHEET, STICKERS, Sticker
-from footwork.sim2real.runtime.vision.pinhole import Pinhole, camera_matrix, mapped
+from footwork.sim2real.runtime.vision.objects import Pose
+from footwork.sim2real.runtime.vision.rig import Pinhole, Rig, camera_matrix, mapped
+
+with optional("hardware"):
+    import cv2
+
+DICTIONARY = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_50)
+CELLS = 6
+"""Along a side, with the dark border."""
+
+
+class Marker(NamedTuple):
+    """Seen from above, with x to the right, it is the right way up."""
+
+    number: int
+    side_m: float
+    centre: tuple[float, float] = (0.0, 0.0)
+
+    @property
+    def corners(self) -> np.ndarray:
+        """(4, 2), in the order in which they are detected."""
+        return np.array([(-1, 1), (1, 1), (1, -1), (-1, -1)]) * self.side_m / 2 + self.centre
+
+    @property
+    def dark_cells(self) -> np.ndarray:
+        """(N, 2): the middle of each."""
+        rows, columns = np.nonzero(DICTIONARY.generateImageMarker(self.number, CELLS) == 0)
+        offsets = np.column_stack([columns, CELLS - 1 - rows]) - (CELLS - 1) / 2
+        return np.asarray(offsets * self.side_m / CELLS + self.centre)
+
+
+class Sticker(NamedTuple):
+    """A marker in two shades of an object's colour, by which a base policy still knows the object."""
+
+    marker: Marker
+    rgb: tuple[float, float, float]
+    width_m: float
+    height_m: float
+    """Of the marker above the table, while the object lies on it."""
+
+    @property
+    def dark_rgb(self) -> tuple[float, ...]:
+        return tuple(0.4 * x for x in self.rgb)
+
+
+def stickers_of(rig: Rig) -> dict[str, Sticker]:
+    """Make the sticker of each object that a rig tracks."""
+    return {
+        k: Sticker(Marker(x.marker, x.marker_m), x.rgb, x.width_m, x.height_m) for k, x in rig.tracked.items()
+    }
+
+
+STICKERS = stickers_of(Rig())
+SHEET_X_M = (0.0643, 0.2543)
+"""The sheet lies before the arm, with its near edge against the two toes of the base."""
+SHEET_HALF_WIDTH_M = 0.128
+SHEET = tuple(
+    Marker(10 + 5 * row + column, 0.034, (0.097 + 0.0645 * row, 0.051 * (column - 2)))
+    for row in range(3)
+    for column in range(5)
+)
+CROSSES = {"A": (0.19375, -0.102), "B": (0.19375, 0.102), "C": (0.12925, 0.0)}
+"""On the sheet, for the fingertips to be put on."""
+
 
 with optional("hardware"):
     import cv2
 
 ON_TABLE_M = 0.01
-"""A cube that seems lower than this lies on the table. A marker's distance is less sure than its bearing."""
+"""An object that seems lower than this lies on the table. A marker's distance is less sure than its bearing."""
 FEWEST_ON_SHEET = 6
 _LEAST_TILT_DEG = 15
 _NO_DISTORTION = np.zeros(5)
@@ -25,27 +87,28 @@ def detect(image: np.ndarray) -> dict[int, np.ndarray]:
     settings = cv2.aruco.DetectorParameters()
     settings.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_APRILTAG  # which fits whole edges
     red, green, blue = cv2.split(image)
-    brightest = cv2.max(cv2.max(red, green), blue)  # in grey, blue is nearly as dark as its marker
+    brightest = cv2.max(cv2.max(red, green), blue)  # in grey, a dark colour hardly differs from its marker
     corners, found, _ = cv2.aruco.ArucoDetector(DICTIONARY, settings).detectMarkers(brightest)
     numbers = [] if found is None else [int(number) for number in np.ravel(found)]
     squares = np.reshape(corners, (-1, 4, 2)).astype(float) - 0.5  # that method counts from a pixel's corner
     return {number: x for number, x in zip(numbers, squares) if numbers.count(number) == 1}
 
 
-def locate_objects(image: np.ndarray, camera: Pinhole) -> dict[str, Pose]:
+def locate_objects(
+    image: np.ndarray, camera: Pinhole, stickers: Mapping[str, Sticker] = STICKERS
+) -> dict[str, Pose]:
+    """Estimate the pose of each object whose marker is in the image."""
     found, size = detect(image), (image.shape[0], image.shape[1])
     return {
-        name: _pose(found[sticker.marker.number], sticker, name != TARGET, camera, size)
-        for name, sticker in STICKERS.items()
-        if sticker.marker.number in found
+        k: _pose(found[x.marker.number], x, camera, size)
+        for k, x in stickers.items()
+        if x.marker.number in found
     }
 
 
-def _pose(
-    corners: np.ndarray, sticker: Sticker, is_cube: bool, camera: Pinhole, size: tuple[int, int]
-) -> Pose:
+def _pose(corners: np.ndarray, sticker: Sticker, camera: Pinhole, size: tuple[int, int]) -> Pose:
     height_m = sticker.height_m
-    if is_cube:
+    if height_m:  # it may have been lifted
         square = np.column_stack([sticker.marker.corners, np.zeros(4)])
         matrix, method = camera.matrix(*size), cv2.SOLVEPNP_IPPE_SQUARE
         _, _, offset = cv2.solvePnP(square, corners, matrix, _NO_DISTORTION, flags=method)
@@ -54,7 +117,7 @@ def _pose(
     level = mapped(np.linalg.inv(camera.from_plane(*size, z_m=height_m)), corners)
     turn = (sticker.marker.corners @ [1, -1j]) @ (level @ [1, 1j])
     x, y = level.mean(0)
-    return Pose((x, y, height_m - CUBE_M / 2 * is_cube), float(np.angle(turn)))
+    return Pose((x, y, height_m - sticker.height_m / 2), float(np.angle(turn)))
 
 
 def locate_camera(found: Mapping[int, np.ndarray], height: int, width: int) -> tuple[Pinhole, float]:

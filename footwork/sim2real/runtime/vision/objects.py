@@ -1,23 +1,24 @@
-"""The poses of the cubes and the target, from a tracker that runs beside the loop."""
+"""The poses of objects, from a tracker that runs beside the control loop."""
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from footwork.errors import UserError, unknown
 from footwork.sim2real.runtime.inputs import InputSource, Tick
-from footwork.sim2real.runtime.vision.background import Answer, Background
-from footwork.sim2real.runtime.vision.fetching import fetch, shown
+from footwork.sim2real.runtime.vision.background import Answer, Background, fetch, shown
+from footwork.sim2real.runtime.vision.rig import Rig
 
-TARGET = "target"
-OBJECTS = ("red_cube", "green_cube", "blue_cube", TARGET)
+OBJECTS = tuple(Rig().tracked)
+"""Those of a rig file that names none."""
+*_BODIES, TARGET = OBJECTS
 FURTHEST_M = 2.0
 HIDDEN_S = 10.0
 GRIPS_BELOW_RAD = 0.3
-"""With the gripper, which is the last joint, more open than this, it cannot be holding a cube."""
+"""With the gripper, which is the last joint, more open than this, it cannot be holding an object."""
 
 
 class Pose(NamedTuple):
@@ -26,22 +27,30 @@ class Pose(NamedTuple):
     pos: tuple[float, float, float]
     """Of the object's middle, in metres."""
     yaw: float = 0.0
-    """The direction of any of a cube's upright faces."""
+    """About the base's z axis, in radians."""
 
 
 Locate = Callable[[], Mapping[str, Pose]]
-"""The poses of those of `OBJECTS` that can be seen now. It is called in a thread, and may take its time."""
+"""The poses of the objects that can be seen now. It is called in a thread, and may take its time."""
 
 
 class ObjectPoses(InputSource):
-    """The gripper hides the cube that it reaches for, and the cube then hides the target.
+    """The source of a policy's object inputs, which list the `bodies` and then the `targets`.
 
-    So both stay where they were last seen: a cube for `HIDDEN_S`, or until the gripper closes.
+    The gripper hides the body that it reaches for, and that body then hides its target. So both stay where
+    they were last seen: a body for `HIDDEN_S`, or until the gripper closes. Only bodies have a yaw.
     """
 
     names = ("object_pos", "object_yaw", "object_seen")
 
-    def __init__(self, locate: Locate, max_age_s: float = 0.5) -> None:
+    def __init__(
+        self,
+        locate: Locate,
+        max_age_s: float = 0.5,
+        bodies: Sequence[str] = tuple(_BODIES),
+        targets: Sequence[str] = (TARGET,),
+    ) -> None:
+        self._bodies, self._targets, self._objects = bodies, targets, (*bodies, *targets)
         self._locate, self._max_age_s = locate, max_age_s
         self._work: Background[Mapping[str, Pose]] = Background()
         self._latest: Answer[Mapping[str, Pose]] | None = None
@@ -49,12 +58,13 @@ class ObjectPoses(InputSource):
 
     def open(self) -> None:
         poses = self._checked()
-        if TARGET not in poses or len(poses) < 2:
+        if not (poses.keys() >= set(self._targets) and poses.keys() & set(self._bodies)):
+            needed = " and ".join([*self._targets, f"one of {', '.join(self._bodies)}"])
             raise UserError(
-                f"the target and a cube must be in sight, and there is {', '.join(poses) or 'nothing'}; "
+                f"{needed} must be in sight, and there is {', '.join(poses) or 'nothing'}; "
                 "lay them out before the arm, with their markers up"
             )
-        self._last_seen = {TARGET: (poses[TARGET], 0.0)}
+        self._last_seen = {name: (poses[name], 0.0) for name in self._targets}
 
     def read(self, tick: Tick) -> Mapping[str, np.ndarray] | None:
         if tick.episode_s is None and tick.mode not in ("passive", "ramp", "ready"):
@@ -68,14 +78,14 @@ class ObjectPoses(InputSource):
         self._last_seen = {
             name: (pose, seen_s)
             for name, (pose, seen_s) in self._last_seen.items()
-            if name == TARGET or not (grips or tick.time_s - seen_s > HIDDEN_S)
+            if name in self._targets or not (grips or tick.time_s - seen_s > HIDDEN_S)
         } | {name: (pose, tick.time_s) for name, pose in self._latest.value.items()}
         poses = {name: pose for name, (pose, _) in self._last_seen.items()}
-        rows = [poses.get(name, Pose((0.0, 0.0, 0.0))) for name in OBJECTS]
+        rows = [poses.get(name, Pose((0.0, 0.0, 0.0))) for name in self._objects]
         return {
             "object_pos": np.array([pose.pos for pose in rows], np.float32).ravel(),
-            "object_yaw": np.array([pose.yaw for pose in rows[:-1]], np.float32),
-            "object_seen": np.array([name in poses for name in OBJECTS], np.float32),
+            "object_yaw": np.array([pose.yaw for pose in rows[: len(self._bodies)]], np.float32),
+            "object_seen": np.array([name in poses for name in self._objects], np.float32),
         }
 
     def close(self) -> None:
@@ -84,8 +94,8 @@ class ObjectPoses(InputSource):
     def _checked(self) -> Mapping[str, Pose]:
         poses = dict(self._locate())
         for name, (pos, yaw) in poses.items():
-            if name not in OBJECTS:
-                raise unknown("object", name, OBJECTS)
+            if name not in self._objects:
+                raise unknown("object", name, self._objects)
             if len(pos) != 3 or not math.hypot(*pos) < FURTHEST_M or not math.isfinite(yaw):
                 raise UserError(
                     f"the tracker puts {name} at {tuple(pos)[:4]} with yaw {yaw}; give x, y, z in metres "
@@ -95,7 +105,7 @@ class ObjectPoses(InputSource):
 
 
 def ask_tracker(url: str) -> dict[str, Pose]:
-    """It answers with JSON such as {"red_cube": {"pos": [0.2, 0.05, 0.0125], "yaw": 0.3}}."""
+    """Fetch poses from a tracker, which sends JSON such as {"box": {"pos": [0.2, 0.05, 0.0125], "yaw": 0.3}}."""
     data = fetch(url)
     try:
         return {
@@ -104,5 +114,5 @@ def ask_tracker(url: str) -> dict[str, Pose]:
         }
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
         raise UserError(
-            f'{shown(url)} does not send poses; answer with JSON like {{"target": {{"pos": [0.2, 0, 0]}}}}'
+            f'{shown(url)} does not send poses; answer with JSON like {{"NAME": {{"pos": [0.2, 0, 0]}}}}'
         ) from error

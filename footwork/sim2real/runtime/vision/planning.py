@@ -16,7 +16,7 @@ Look = Callable[[], Mapping[str, np.ndarray]]
 """What the base's cameras see now, by name: (height, width, 3) in 8-bit RGB, at the sizes that it wants."""
 
 
-class BasePlanner(InputSource):
+class BasePolicySource(InputSource):
     """Gives `base_action`, and `base_features` if asked to."""
 
     def __init__(

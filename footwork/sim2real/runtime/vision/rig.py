@@ -1,16 +1,68 @@
-"""The rig file: which cameras there are, and where the poses of objects come from."""
+"""The rig file: the cameras, the tracked objects, and where their poses come from.
 
+Poses are in the arm's base frame, whose plane z = 0 is the table.
+"""
+
+import json
+import math
 from pathlib import Path
 from typing import Annotated, Self
 
+import numpy as np
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from footwork.errors import UserError
 from footwork.formats import settings_file
 from footwork.formats.settings import Settings
-from footwork.sim2real.runtime.vision.pinhole import Pinhole
+
+Vector = tuple[float, float, float]
+
+
+class Pinhole(Settings):
+    """Square pixels about the middle of the picture, and no distortion."""
+
+    pos: Vector
+    looks_at: Vector
+    up: Vector
+    fovy_deg: float = Field(gt=1, lt=170)
+
+    @model_validator(mode="after")
+    def _sees_the_table(self) -> Self:
+        if np.linalg.norm(np.cross(np.subtract(self.looks_at, self.pos), self.up)) < 1e-6:
+            raise ValueError("looks_at must differ from pos, and up must not lie along the line between them")
+        if not 0.02 < self.pos[2] < 10:
+            raise ValueError("pos must be above the table, in metres")
+        return self
+
+    @property
+    def rotation(self) -> np.ndarray:
+        """From the base's axes to OpenCV's for a camera: right, down and ahead."""
+        ahead = np.subtract(self.looks_at, self.pos)
+        right = np.cross(ahead, self.up)
+        rows = np.stack([right, np.cross(ahead, right), ahead])
+        return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+
+    def matrix(self, height: int, width: int) -> np.ndarray:
+        return camera_matrix(height / 2 / math.tan(math.radians(self.fovy_deg) / 2), height, width)
+
+    def from_plane(self, height: int, width: int, z_m: float = 0.0) -> np.ndarray:
+        """The homography from (x, y) on a level plane to pixels."""
+        columns = np.column_stack([(1, 0, 0), (0, 1, 0), np.subtract((0, 0, z_m), self.pos)])
+        return np.asarray(self.matrix(height, width) @ self.rotation @ columns)
+
+
+def camera_matrix(focal_px: float, height: int, width: int) -> np.ndarray:
+    return np.array([[focal_px, 0, (width - 1) / 2], [0, focal_px, (height - 1) / 2], [0, 0, 1]])
+
+
+def mapped(homography: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(N, 2) points through a homography."""
+    projected = np.column_stack([points, np.ones(len(points))]) @ homography.T
+    return np.asarray(projected[:, :2] / projected[:, 2:])
+
 
 MARKERS = "markers"
+_Shade = Annotated[float, Field(ge=0, le=1)]
 _Pixels = Annotated[int, Field(ge=16, le=8192)]
 
 
@@ -31,16 +83,38 @@ class RigCamera(Settings):
         return int(source) if isinstance(source, str) and source.strip().isdecimal() else source
 
 
+class TrackedObject(Settings):
+    """An object that the tracker reports, and the ArUco marker on top of it. Lengths are in metres."""
+
+    marker: int = Field(ge=0, le=9)
+    """Its marker's number in OpenCV's dictionary 4X4_50. Higher numbers are the calibration sheet's."""
+    marker_m: float = Field(gt=0, le=0.1)
+    """The marker's side, with its dark border."""
+    width_m: float = Field(gt=0, le=0.1)
+    """The width of the sticker that carries the marker."""
+    height_m: float = Field(ge=0, le=1)
+    """The object's height. With 0 it is a target: a disc that lies still, and has no yaw."""
+    rgb: tuple[_Shade, _Shade, _Shade] = (1.0, 1.0, 1.0)
+    """The sticker's colour."""
+
+
+_PRINTED = json.loads((Path(__file__).parents[3] / "assets" / "markers.json").read_text())
+
+
 class Rig(Settings):
     cameras: dict[str, RigCamera] = Field(default_factory=dict)
     """By the task's names for them."""
     objects: str = MARKERS
-    """Or the http address of a tracker of your own."""
+    """Where the poses of objects come from: "markers", or the http address of a tracker of your own."""
+    tracked: dict[str, TrackedObject] = {name: TrackedObject(**x) for name, x in _PRINTED.items()}
+    """The objects, by the task's names for them. By default, those that `footwork markers` prints."""
 
     @model_validator(mode="after")
     def _objects_have_a_source(self) -> Self:
         if self.objects != MARKERS and not self.objects.startswith(("http://", "https://")):
             raise ValueError(f'objects must be "{MARKERS}", or an address that starts with http://')
+        if len({x.marker for x in self.tracked.values()}) < len(self.tracked):
+            raise ValueError("each tracked object needs a marker of its own")
         return self
 
     def camera(self, name: str) -> RigCamera:

@@ -17,7 +17,7 @@ from footwork.policies.bases import base_of
 from footwork.sim2real.runtime.inputs import InputSource, Tick
 from footwork.sim2real.runtime.vision import rig as rig_file
 from footwork.sim2real.runtime.vision.objects import Locate, ObjectPoses, ask_tracker
-from footwork.sim2real.runtime.vision.planning import BasePlanner
+from footwork.sim2real.runtime.vision.planning import BasePolicySource
 
 if TYPE_CHECKING:
     from footwork.sim2real.runtime.vision.cameras import Camera
@@ -27,7 +27,7 @@ class Settings(settings.Settings):
     rig: Path | None = None
     """For a policy that sees: the file that names its cameras, as `footwork inspect` writes it."""
     instruction: str | None = Field(None, min_length=1, max_length=1000)
-    """What its base is told, such as "put the red cube on the target"."""
+    """What its base is told, in the words of its training."""
     base: str | None = None
     """That base, if its file is not beside the policy's: a file, a LeRobot policy, or ws://HOST:PORT."""
 
@@ -59,7 +59,9 @@ class Vision(InputSource):
         ours = ("base_action", "base_features", *ObjectPoses.names)
         self.names = tuple(name for name in ours if name in policy.inputs)
         if "base_action" in self.names and not (instruction or "").strip():
-            raise UserError('the base needs --instruction, such as "put the red cube on the target"')
+            raise UserError(
+                "the base needs --instruction; say what it is to do, in the words of its training"
+            )
         self._cameras: dict[str, Camera] = {}
         self._parts: list[InputSource] = []
         self._opened = ExitStack()
@@ -71,9 +73,13 @@ class Vision(InputSource):
             for name in base.cameras:
                 self._open_camera(name)
             features = "base_features" in self.names
-            self._parts.append(BasePlanner(base, look, self._instruction or "", self._policy.info, features))
+            self._parts.append(
+                BasePolicySource(base, look, self._instruction or "", self._policy.info, features)
+            )
         if set(ObjectPoses.names) & set(self.names):
-            self._parts.append(ObjectPoses(self._locate or self._rigs_tracker()))
+            bodies, targets = self._objects()
+            locate = self._locate or self._rigs_tracker((*bodies, *targets))
+            self._parts.append(ObjectPoses(locate, bodies=bodies, targets=targets))
         for part in self._parts:
             self._opened.callback(part.close)
             part.open()
@@ -100,13 +106,32 @@ class Vision(InputSource):
         images = {name: self._cameras[name].picture() for name in sizes}
         return {name: as_trained(images[name], self._rig.camera(name), *size) for name, size in sizes.items()}
 
-    def _rigs_tracker(self) -> Locate:
+    def _objects(self) -> tuple[Sequence[str], Sequence[str]]:
+        """The bodies and the targets: those that the policy file names, or else the rig's."""
+        tracked, inputs = self._rig.tracked, self._policy.inputs
+        targets = [name for name, x in tracked.items() if not x.height_m]
+        names = list(getattr(self._policy.info, "objects", None) or sorted(tracked, key=targets.__contains__))
+        (bodies,) = inputs.get("object_yaw", (len(set(names) - set(targets)),))
+        sizes = {"object_pos": (3 * len(names),), "object_seen": (len(names),)}
+        if bodies > len(names) or any(inputs.get(key, size) != size for key, size in sizes.items()):
+            raise UserError(
+                f"{self._policy.name} does not take the {len(names)} objects {', '.join(names)}; "
+                "list its task's objects, in order, under `tracked` in the rig file"
+            )
+        return names[:bodies], names[bodies:]
+
+    def _rigs_tracker(self, names: Sequence[str]) -> Locate:
         if self._rig.objects != rig_file.MARKERS:
             return partial(ask_tracker, self._rig.objects)
-        from footwork.sim2real.runtime.vision.markers import locate_objects
+        from footwork.sim2real.runtime.vision.markers import locate_objects, stickers_of
 
+        if missing := [name for name in names if name not in self._rig.tracked]:
+            raise UserError(
+                f"the rig has no marker for {missing[0]!r}; add it under `tracked` in the rig file"
+            )
+        stickers = {name: x for name, x in stickers_of(self._rig).items() if name in names}
         for name, rigged in self._rig.cameras.items():
             if pose := rigged.pose:
                 camera = self._open_camera(name)
-                return lambda: locate_objects(camera.picture(), pose)
+                return lambda: locate_objects(camera.picture(), pose, stickers)
         raise UserError("markers need a camera whose pose is known; measure it with `footwork inspect`")

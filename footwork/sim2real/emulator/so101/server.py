@@ -1,8 +1,12 @@
-"""The SO-101's front: its serial port, and the files that `footwork deploy` needs."""
+"""The SO-101's protocol server: its serial port, and the files that `footwork deploy` needs."""
 
+import os
+import select
 import tempfile
-from collections.abc import Mapping
-from contextlib import ExitStack, closing
+import tty
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,14 +16,41 @@ from pydantic import Field
 from footwork.errors import UserError, optional
 from footwork.formats import settings
 from footwork.sim2real.drivers.feetech import calibration
+from footwork.sim2real.drivers.feetech.bus import Packet, Parser
 from footwork.sim2real.drivers.feetech.driver import PERIOD_S
-from footwork.sim2real.emulator.front import Front
 from footwork.sim2real.emulator.plant import Plant
+from footwork.sim2real.emulator.server import ProtocolServer
 from footwork.sim2real.emulator.so101 import arm
-from footwork.sim2real.emulator.so101.terminal import Terminal
 from footwork.sim2real.runtime.vision import rig
-from footwork.sim2real.runtime.vision.pinhole import Pinhole
+from footwork.sim2real.runtime.vision.rig import Pinhole
 from footwork.tasks.manipulation.cubes import CAMERAS
+
+
+class Terminal:
+    def __init__(self) -> None:
+        # We keep the client's end open too, or the terminal would hang up between clients.
+        self._ours, self._clients = os.openpty()
+        tty.setraw(self._clients)
+        os.set_blocking(self._ours, False)
+        self.port = os.ttyname(self._clients)
+        self._parser = Parser()
+        self._waiting: deque[Packet] = deque()
+
+    def requests(self, timeout_s: float) -> Iterator[Packet]:
+        """Those that are not taken are kept for the next call."""
+        if not self._waiting and select.select([self._ours], [], [], max(timeout_s, 0))[0]:
+            self._waiting += self._parser.feed(os.read(self._ours, 4096))
+        while self._waiting:
+            yield self._waiting.popleft()
+
+    def send(self, data: bytes) -> None:
+        with suppress(BlockingIOError):  # nobody is listening
+            os.write(self._ours, data)
+
+    def close(self) -> None:
+        os.close(self._ours)
+        os.close(self._clients)
+
 
 if TYPE_CHECKING:
     from footwork.sim2real.emulator.so101.studio import Studio
@@ -45,13 +76,13 @@ def furnish(settings: Settings, spec: mujoco.MjSpec) -> mujoco.MjSpec:
     return spec
 
 
-def create(settings: Settings, plant: Plant) -> Front:
+def create(settings: Settings, plant: Plant) -> ProtocolServer:
     if plant.robot.name != "so101":
-        raise UserError(f"the {plant.robot.name} has no Feetech servos; leave out --front")
-    return So101Front(settings, plant)
+        raise UserError(f"the {plant.robot.name} has no Feetech servos; leave out --protocol")
+    return So101Server(settings, plant)
 
 
-class So101Front(Front):
+class So101Server(ProtocolServer):
     period_s = PERIOD_S
 
     def __init__(self, settings: Settings, plant: Plant) -> None:

@@ -1,4 +1,7 @@
-"""The sender: the only process that talks to the robot. It outlives the policy's, to leave the robot safe."""
+"""The control loop: the only process that talks to the robot.
+
+It outlives the policy's process, so that its watchdogs can leave the robot safe.
+"""
 
 import gc
 import os
@@ -9,16 +12,61 @@ from contextlib import closing
 
 from footwork.errors import UserError
 from footwork.formats.deploy_log import Event
-from footwork.sim2real.runtime.clocks import CycleClock, WallClock
-from footwork.sim2real.runtime.driver import Driver, Fault, MotorCommand, Orders, Signal, State
-from footwork.sim2real.runtime.guards import Guards, readings_of
+from footwork.sim2real.runtime.driver import Driver, Fault, MotorCommand, OperatorInput, Signal, State
+from footwork.sim2real.runtime.guards import Guards, JointMap, check_match, readings_of
 from footwork.sim2real.runtime.link import Job, Link, Refusal, Reply, Request, Result, floats
-from footwork.sim2real.runtime.matching import JointMap, check_match
 from footwork.sim2real.runtime.modes import Modes
 from footwork.sim2real.runtime.recorder import Recorder
 
+
+class WallClock:
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self._robot = driver, driver.description
+        self._origin_s, self._due_s = time.monotonic(), 0.0
+
+    def now(self) -> float:
+        return time.monotonic() - self._origin_s
+
+    def next_state(self) -> tuple[State | None, float]:
+        """Wait for a cycle to begin. Gives its state, if one came, and its time."""
+        period_s = self._robot.period_s
+        if not self._robot.streams:
+            self._due_s = max(self._due_s + period_s, self.now())
+            time.sleep(max(0.0, self._due_s - self.now()))
+        state = self._driver.read(2 * period_s)
+        if state is None or state.arrived_s is None:
+            return state, self.now()
+        return state, state.arrived_s - self._origin_s
+
+    def reply_wait_s(self) -> float:
+        """How long a cycle's command may wait for the policy. A later target goes with the next."""
+        return self._robot.period_s
+
+
+class CycleClock(WallClock):
+    """For an emulator in lock step: a cycle takes one period, unless the wait for it passes all patience."""
+
+    def __init__(self, driver: Driver, patience_s: float) -> None:
+        super().__init__(driver)
+        self._patience_s, self._cycles = patience_s, 0
+
+    def now(self) -> float:
+        return self._cycles * self._robot.period_s
+
+    def next_state(self) -> tuple[State | None, float]:
+        self._cycles += 1
+        asked_s = time.monotonic()
+        state = self._driver.read(self._patience_s)
+        if state is None and time.monotonic() - asked_s >= self._patience_s:
+            self._patience_s = self._robot.period_s  # the emulator has gone, so wait no more
+        return state, self.now()
+
+    def reply_wait_s(self) -> float:
+        return self._patience_s
+
+
 FIRST_STATE_S = 5.0
-POLICY_SILENCE_S = 0.1
+POLICY_WATCHDOG_S = 0.1
 """Or three control periods, if that is longer."""
 
 
@@ -27,7 +75,7 @@ def serve(driver: Driver, job: Job, link: Link) -> None:
     os.setsid()  # out of reach of the terminal's Ctrl-C, Ctrl-Z and hang-up
     with closing(driver):
         try:
-            sender = Sender(driver, job, link)
+            sender = ControlLoop(driver, job, link)
         except (UserError, OSError) as error:
             link.send(Refusal(str(error)))
             return
@@ -46,7 +94,7 @@ def first_state(driver: Driver, timeout_s: float) -> State:
     raise UserError(f"no state came from the robot in {timeout_s:g} s{clue}; check its power and its cable")
 
 
-class Sender:
+class ControlLoop:
     def __init__(self, driver: Driver, job: Job, link: Link) -> None:
         """Connects, and takes control unless there is a reason to refuse."""
         self._driver, self._job, self._link = driver, job, link
@@ -68,12 +116,12 @@ class Sender:
         self._modes = Modes(job, self._robot, first.joint_pos, self._tell)
         slack_s = 0.0 if job.lockstep else job.patience_s
         self._stale_s = max(self._robot.stale_s, slack_s)
-        self._policy_silence_s = max(POLICY_SILENCE_S, 3 * job.info.control_dt, slack_s)
+        self._watchdog_s = max(POLICY_WATCHDOG_S, 3 * job.info.control_dt, slack_s)
         self._state_s = self._tick_s = self._reply_due_s = 0.0
         self._request: Request | None = None
         self._step: tuple[float, Reply] | None = None
         self._unlogged: State | None = None
-        self._orders = Orders()
+        self._orders = OperatorInput()
         self._sent: MotorCommand | None = None
         self._wire: MotorCommand | None = None
         self._noted: set[str] = set()
@@ -141,7 +189,7 @@ class Sender:
         modes, control_dt = self._modes, self._job.info.control_dt
         self._request = Request(modes.time_s, modes.mode, modes.drives, readings, *self._orders[1:])
         self._link.send(self._request)
-        self._orders, self._reply_due_s = Orders(), time.monotonic() + self._clock.reply_wait_s()
+        self._orders, self._reply_due_s = OperatorInput(), time.monotonic() + self._clock.reply_wait_s()
         # After a hold-up, steps go on from now. They never come in a burst.
         on_time = modes.time_s - self._tick_s < control_dt / 2
         self._tick_s = (self._tick_s if on_time else modes.time_s) + control_dt
@@ -171,7 +219,7 @@ class Sender:
             self._take(request, reply)
         elif request is not None and not modes.latched:
             silence_s = modes.time_s - request.time_s
-            if silence_s > self._policy_silence_s:
+            if silence_s > self._watchdog_s:
                 modes.trip(Fault.POLICY_LOST, f"the policy's process has not answered for {silence_s:.2f} s")
 
     def _take(self, request: Request, reply: Reply) -> None:

@@ -3,7 +3,7 @@
 A front's module offers:
 
 - `Settings`, whose fields all have defaults and become flags;
-- `create(settings, plant: Plant) -> Front`, which opens the wire;
+- `create(settings, plant: Plant) -> ProtocolServer`, which opens the wire;
 - if it likes, `furnish(settings, spec: mujoco.MjSpec) -> mujoco.MjSpec`, which gets the robot's model and
   gives the scene to play: the same with objects and cameras added, or another that holds the robot.
 
@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from typing import Any
 
 
-class Front(ABC):
+class ProtocolServer(ABC):
     period_s: float
     """A whole number of the plant's steps, which are 1 ms."""
     deploy_flags: Mapping[str, str]

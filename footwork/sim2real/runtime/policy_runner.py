@@ -1,4 +1,4 @@
-"""The policy's share of a control step: gather its inputs, and run the file."""
+"""The policy's part of a control step: gather its inputs, run the file, and add any excitation."""
 
 import math
 import timeit
@@ -8,19 +8,60 @@ import numpy as np
 
 from footwork.errors import UserError
 from footwork.formats.deploy_log import MAX_INPUT_SIZE
-from footwork.formats.policy_file import PolicyFile
+from footwork.formats.policy_file import PolicyFile, PolicyInfo
 from footwork.sim2real.runtime.commands import CommandFilter, DriverCommands
 from footwork.sim2real.runtime.driver import Description
-from footwork.sim2real.runtime.excitation import Excitation
+from footwork.sim2real.runtime.guards import limits
 from footwork.sim2real.runtime.inputs import CommandSource, InputSource, Tick
 from footwork.sim2real.runtime.link import Job, Reply, Request, floats
-from footwork.sim2real.runtime.matching import limits
-from footwork.sim2real.runtime.playlist import Playlist
+
+
+class Playlist:
+    """It follows the rule by which the file's own clock starts a clip."""
+
+    def __init__(self, info: PolicyInfo) -> None:
+        self._clips, self._asked, self._steps_left = info.clips, 0, 0
+
+    def step(self, command: Sequence[float]) -> bool:
+        """Call once for each call of the policy. Whether a clip is under way."""
+        if not self._steps_left and self._clips:
+            before, self._asked = self._asked, round(command[0]) if len(self._clips) > 1 else 1
+            if self._asked not in (0, before):
+                self._steps_left = self._clips[self._asked - 1].steps
+        playing, self._steps_left = self._steps_left > 0, max(self._steps_left - 1, 0)
+        return playing
+
+
+MAX_AMPLITUDE = 0.3
+BANDS_HZ = {"pd": (0.5, 6.0), "servo": (0.2, 2.0)}
+_TONES = 5
+_FADE_S = 1.0
+
+
+class Excitation:
+    """Sines whose frequencies and phases differ from joint to joint. Their sum stays within `amplitude`."""
+
+    def __init__(self, info: PolicyInfo, amplitude: float, limits: np.ndarray) -> None:
+        random, shape = np.random.default_rng(0), (len(info.joint_names), _TONES)
+        low_hz, high_hz = BANDS_HZ[info.control_mode]
+        self._hz = low_hz * (high_hz / low_hz) ** ((np.arange(_TONES) + random.random(shape)) / _TONES)
+        self._phases = random.uniform(0, 2 * np.pi, shape)
+        weights = self._hz**-0.5  # less of the fast tones, which cost the most torque
+        self._amplitudes = amplitude * weights / weights.sum(1, keepdims=True)
+        self._low, self._high = limits.T
+
+    def added_to(self, target: np.ndarray, time_s: float) -> np.ndarray:
+        """It takes no target past a limit, and hides none that the policy put there."""
+        wave = (self._amplitudes * np.sin(2 * np.pi * self._hz * time_s + self._phases)).sum(1)
+        excited = target + min(1.0, time_s / _FADE_S) * wave
+        inside = (self._low <= target) & (target <= self._high)
+        return np.where(inside, excited.clip(self._low, self._high), target).astype(np.float32)
+
 
 _STANDARD = ("joint_pos", "joint_vel", "imu_quat", "imu_gyro", "command")
 
 
-class Pilot:
+class PolicyRunner:
     def __init__(
         self,
         policy: PolicyFile,

@@ -1,0 +1,14 @@
+"""Released names and calls of the runtime."""
+
+from footwork.formats.policy_file import PolicyInfo
+
+AXIS_KEYS = {"forward": "vx", "left": "vy", "turn": "yaw_rate"}
+"""The key of each axis in `OperatorInput.command`, as released drivers give it and their callers read it."""
+CUBE_M = 0.025
+"""The side of the default objects, which a rig file now gives."""
+
+
+def lapsing(info: PolicyInfo) -> tuple[str, ...]:
+    """Name the commands that have a time-out value."""
+    declared = (command.name for command in info.commands if command.on_timeout is not None)
+    return tuple(dict.fromkeys((*AXIS_KEYS.values(), *declared)))
