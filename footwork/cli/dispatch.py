@@ -9,7 +9,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 
 from footwork.errors import UserError, unknown
 from footwork.version import VERSION
@@ -22,13 +22,13 @@ COMMANDS = {
     "export": "Write a checkpoint as a verified policy file",
     "import": "Turn a URDF or an MJCF into a robot to train",
     "demos": "Record demonstrations as a LeRobot dataset",
-    "imitate": "Train the built-in VLA on a dataset",
-    "finetune": "Learn a bounded correction on a frozen base policy",
-    "check": "Find where a policy file fails, in plain MuJoCo",
+    "imitate": "Train the built-in VLA on a dataset, by behaviour cloning",
+    "finetune": "Train a residual policy on a frozen base policy",
+    "check": "Test a policy sim-to-sim in plain MuJoCo, and find its margins",
     "deploy": "Run a policy file on a robot",
-    "emulate": "Play a robot in MuJoCo, over its real protocol",
-    "identify": "Fit the simulation to a robot's log",
-    "markers": "Write the markers to print for the SO-101",
+    "emulate": "Emulate a robot in MuJoCo, over its real protocol",
+    "identify": "Fit the simulation to a robot's log (system identification)",
+    "markers": "Write the ArUco markers to print for the SO-101",
     "inspect": "Check an SO-101's zero, gripper and camera",
 }
 _REMEDIES = {
@@ -45,11 +45,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with _plain_log_lines():
             status = _run(list(sys.argv[1:] if argv is None else argv), own_process=argv is None)
-        sys.stdout.flush()
+        with suppress(BrokenPipeError):
+            sys.stdout.flush()
     except UserError as error:
         return _report(f"error: {error}", 2)
-    except BrokenPipeError:  # as from `| head`; Python would fail again when it flushes at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # as from `| head`
         return 141
     except OSError as error:
         place = error.filename2 or error.filename
@@ -69,7 +69,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _report(f"error: this needs the package {error.name}; {remedy}: pip install .", 2)
     except KeyboardInterrupt as error:
         return _report(str(error) or "interrupted", 130)
+    finally:
+        _drop_unwritable_output()
     return status
+
+
+def _drop_unwritable_output() -> None:
+    """Python flushes both streams at exit, and would replace the exit status if either has been closed."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _run(args: list[str], own_process: bool = False) -> int:
@@ -107,7 +118,8 @@ def _is_ours(error: ModuleNotFoundError) -> bool:
 def _report(message: str, status: int) -> int:
     """Names come from users and from files, so line breaks and terminal codes in them are spelt out."""
     line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
-    print(f"footwork: {line}", file=sys.stderr)
+    with suppress(OSError):  # the reader or the terminal may have gone
+        print(f"footwork: {line}", file=sys.stderr)
     return status
 
 
@@ -115,7 +127,8 @@ class _Stderr(logging.Handler):
     """Looks the stream up for each line, since a progress bar swaps it to keep lines above itself."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr, flush=True)
+        with suppress(OSError):  # a lost line must not end a run that is saving itself
+            print(record.getMessage(), file=sys.stderr, flush=True)
 
 
 @contextmanager

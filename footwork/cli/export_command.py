@@ -1,3 +1,5 @@
+"""`footwork export`."""
+
 from pathlib import Path
 
 from footwork.cli.flags import Options, parse
@@ -12,11 +14,11 @@ class Export(Options):
     run: Path
     """A checkpoint, a run's folder for its newest one, or a Stable-Baselines3 model's .zip."""
     out: Path | None = None
-    """By default, the folder's policy.onnx, or the checkpoint's name with .onnx."""
+    """The file to write; by default, the folder's policy.onnx, or the checkpoint's name with .onnx."""
     force: bool = False
     """Replace a different file that is there."""
     task: str | None = None
-    """For a task of your own, FILE.py:FUNCTION. For a .zip, the task that it was trained on."""
+    """Your own task, as FILE.py:FUNCTION or MODULE:FUNCTION. For a .zip, the task that it was trained on."""
     normalizer: Path | None = None
     """For a .zip: the file of its VecNormalize, or the word none."""
     unpickle: bool = False
@@ -24,6 +26,7 @@ class Export(Options):
 
 
 def run(args: list[str]) -> None:
+    """Run `footwork export`."""
     options, _ = parse("export", Export, args)
     if options.run.suffix.lower() == ".zip":
         policy = _export_sb3(options)

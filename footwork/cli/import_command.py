@@ -1,3 +1,5 @@
+"""`footwork import`."""
+
 import shlex
 from dataclasses import asdict
 from pathlib import Path
@@ -17,7 +19,7 @@ class Import(Options):
     out: Path | None = None
     """A new folder, for robot.xml and the description robot.toml."""
     base: Literal["floating", "fixed"] | None = None
-    """By default as the file says, or else floating if the robot has legs."""
+    """Whether the base moves. By default as the file says, or else floating if the robot has legs."""
     feet: tuple[str, ...] = ()
     """The links that touch the ground; by default, the ends of the limbs that reach lowest."""
     packages: tuple[Path, ...] = ()
@@ -25,6 +27,7 @@ class Import(Options):
 
 
 def run(args: list[str]) -> None:
+    """Run `footwork import`."""
     options, _ = parse("import", Import, args)
     if options.out is None:
         raise UserError("`footwork import` needs --out, a new folder for the robot")
@@ -34,9 +37,10 @@ def run(args: list[str]) -> None:
     robot = import_robot(
         options.file, options.out, floating=floating, feet=options.feet, packages=options.packages
     )
-    then = (
-        f"Train it with: footwork train walk --robot {shlex.quote(str(robot.folder))}"
-        if robot.feet
-        else f"It is in {robot.folder}"
-    )
+    then = f"It is in {robot.folder}"
+    if robot.feet:
+        from footwork.tasks.registry import FOR_ANY_ROBOT
+
+        line = ["footwork", "train", next(iter(FOR_ANY_ROBOT)), "--robot", str(robot.folder)]
+        then = f"Train it with: {shlex.join(line)}"
     report(options, asdict(robot) | {"notes": [note._asdict() for note in robot.notes]}, f"{robot}\n{then}")

@@ -1,3 +1,5 @@
+"""`footwork list`."""
+
 from footwork.cli.flags import Options, parse
 from footwork.cli.output import report
 
@@ -7,6 +9,7 @@ class List(Options):
 
 
 def run(args: list[str]) -> None:
+    """Run `footwork list`."""
     options, _ = parse("list", List, args)
     from footwork.workflows.catalog import catalog
 

@@ -1,3 +1,5 @@
+"""`footwork replay`."""
+
 import logging
 import sys
 from pathlib import Path
@@ -29,14 +31,15 @@ class Replay(PolicyOptions):
     record: Path | None = None
     """Write this .rollout file, for `footwork replay` or your own analysis, and open no window."""
     seconds: PositiveFloat | None = None
-    """By default, the length of an episode."""
+    """How long to run; by default, the length of an episode."""
     command: tuple[float, ...] | None = None
-    """Hold this command in place of random ones. For walking: vx, vy and the yaw rate."""
+    """Hold this command in place of random ones: a value for each of the task's commands, in their order."""
     backend: str = "mujoco"
     """The simulator; `footwork list` names them."""
 
 
 def run(args: list[str]) -> None:
+    """Run `footwork replay`."""
     options, env = parse_with_env("replay", Replay, args)
     if options.record and options.record.suffix != SUFFIX:
         raise UserError(f"recordings are known by their suffix; make {options.record} end in {SUFFIX}")
@@ -58,7 +61,7 @@ def run(args: list[str]) -> None:
 
         recording = recording_of(options.policy)
     else:
-        from footwork.workflows.playback import load_or_record
+        from footwork.workflows.replaying import load_or_record
 
         recording = load_or_record(options.policy, **given, **({"env": env} if env else {}))
     if options.record:
@@ -76,7 +79,7 @@ def _show_clip(options: Replay) -> None:
     if stray := options.model_fields_set - {"as_json", "policy", "save", "record", "robot", "fps"}:
         raise UserError(f"a clip is shown as it is; leave out {', '.join(map(flag, sorted(stray)))}")
     from footwork import replay
-    from footwork.workflows.clips import record_motion
+    from footwork.workflows.replaying import record_motion
 
     if options.save:
         replay.check_destination(options.save)
@@ -89,9 +92,9 @@ def _show_clip(options: Replay) -> None:
     files = " and ".join(str(path) for path in (options.save, options.record) if path)
     values = recording.review.to_dict() | {"save": options.save, "record": options.record}
     report(options, values, f"{recording.review}\nWrote {files}" if files else str(recording.review))
-    sys.stdout.flush()
     if files:
         return
+    sys.stdout.flush()
     if replay.has_display():
         replay.show(recording)
     else:

@@ -1,17 +1,76 @@
+"""`footwork train`, and the flags that it shares with `footwork finetune`."""
+
 import os
 from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal, TypeVar
 
-from footwork.cli.output import report
-from footwork.cli.run_flags import RunOptions, parse_run
-from footwork.workflows.training import train_with
+from footwork.cli.flags import Fields, Options, fields_of, parse, report, wants_help
+from footwork.cli.task_flags import is_task
+from footwork.errors import UserError
+from footwork.formats.settings.overrides import flag
+from footwork.tasks import registry
+from footwork.workflows.settings import FinetuneSettings, TrainSettings, resolve
+from footwork.workflows.training import saved_settings, train_with
+
+
+class RunOptions(Options):
+    """The options of a command that trains."""
+
+    positional = "task"
+    task: str | None = None
+    """One that `footwork list` names, FILE.py:FUNCTION, MODULE:FUNCTION, gym:ID or isaaclab:ID."""
+    out: Path | None = None
+    """The run's folder; by default, a new one under runs/."""
+    resume: bool = False
+    """Resume from the newest checkpoint in --out. Only --steps, --threads and --device may change."""
+    settings: Path | None = None
+    """A JSON or TOML file with any of the settings below. Flags win over it."""
+    preset: Literal["gpu"] | None = None
+    """Larger networks and batches, for --device cuda."""
+
+    @classmethod
+    def recognizes(cls, word: str) -> bool:
+        return is_task(word)
 
 
 class Train(RunOptions):
     """Train a task and export its policy file. Name the task, and --algo, to see their own defaults here."""
 
 
+R = TypeVar("R", bound=RunOptions)
+
+
+def parse_run(
+    command: str, cls: type[R], args: list[str], *, example: str, residual: bool = False
+) -> tuple[R, TrainSettings]:
+    """Parse a training command. Its help shows the settings of the task `example`, unless one is named."""
+    # Which flags there are depends on the task, the learner and the robot, so those are read first.
+    common = fields_of(FinetuneSettings if residual else TrainSettings)
+    options, first = parse(command, cls, args, common, partial=True)
+    given = {key: first[key] for key in ("algo", "robot") if key in first}
+    saved = saved_settings(options.out) if options.resume else None
+    if options.task:
+        given["task"] = registry.named(options.task)
+    elif wants_help(args) and not (saved or options.settings):
+        given["task"] = example
+
+    def settings_with(changes: dict[str, Any]) -> TrainSettings:
+        sources = {"file": options.settings, "preset": options.preset, "saved": saved}
+        return resolve(changes, **sources, residual=residual, name=flag)  # type: ignore[arg-type]
+
+    usual = settings_with(given)
+    env = fields_of(usual.env) if usual.env else {}
+    short = {name: env[name] for name in getattr(usual.env, "short_flags", ())}
+    options, changes = parse(command, cls, args, Fields(short | fields_of(usual), usual))
+    if empty := [name for name in short if changes.get(name) == ()]:
+        raise UserError(f"{flag(empty[0])} needs a file or more; leave it out for the default")
+    return options, settings_with(given | changes)
+
+
 def run(args: list[str]) -> None:
-    options, settings = parse_run("train", Train, args, example="go2-walk")
+    """Run `footwork train`."""
+    options, settings = parse_run("train", Train, args, example=next(iter(registry.TASKS)))
     trained = train_with(settings, options.out, resume=options.resume)
     text = f"Trained for {trained.steps:,} steps in {trained.seconds:.0f} s. The policy is {trained.policy}"
     if os.environ.get("RANK", "0") == "0":

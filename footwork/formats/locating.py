@@ -13,7 +13,7 @@ BASE_NAME = "base.onnx"
 
 
 def find_policy(source: Path | str) -> Path:
-    """A policy file, a run's folder, or a task's name for the policy that comes with footwork."""
+    """Find the policy file for a path, a run's folder, or the name of a task with a shipped policy."""
     path = Path(source)
     if path.is_file():
         if path.suffix == checkpoint.SUFFIX:
@@ -33,7 +33,7 @@ def find_policy(source: Path | str) -> Path:
 
 
 def find_base(policy: Path, info: PolicyInfo) -> Path:
-    """The base that a residual was trained on. It is known by its hash, so either file may be renamed."""
+    """Find the base policy that a residual was trained on, by its hash, so either file may be renamed."""
     if info.base is None:
         raise UserError(f"{policy} is not a residual, so it has no base; leave out --base")
     if info.base.sha256:
@@ -44,5 +44,6 @@ def find_base(policy: Path, info: PolicyInfo) -> Path:
 
 
 def sha256(path: Path) -> str:
+    """Hash a file's contents."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

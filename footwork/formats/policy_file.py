@@ -20,7 +20,7 @@ from pydantic import (
 from footwork import compat
 from footwork.errors import UserError
 from footwork.formats.clip import CLIP_COMMAND, ROOT, Clip
-from footwork.formats.settings_file import fault_of
+from footwork.formats.settings.file import fault_of
 
 FORMAT = 1
 METADATA_KEY = "footwork"
@@ -54,6 +54,8 @@ class Command(_Open):
 
 
 class Training(_Open):
+    """How the policy was trained."""
+
     version: str | None = None
     command: str | None = None
     seed: int | None = None
@@ -72,13 +74,13 @@ class BaseInfo(_Open):
 
     name: str
     sha256: str | None = None
-    """Of its file, if it is one."""
+    """The hash of its file, if it is one."""
     follow_steps: PositiveInt
     """In training, each chunk was followed for this many control steps."""
     bound: tuple[NonNegativeFloat, ...]
     """The most that the residual adds to each joint's target."""
     settings: dict[str, Any] = {}
-    """Those that the base was opened with."""
+    """The settings that the base was opened with."""
 
 
 class Language(_Open):
@@ -102,7 +104,7 @@ class Camera(_Open):
 
 
 class PolicyInfo(_Open):
-    """The metadata. Per-joint values are in the order of `joint_names`."""
+    """A policy file's metadata. Per-joint values are in the order of `joint_names`."""
 
     format: int = FORMAT
     requires: tuple[str, ...] = ()
@@ -159,7 +161,7 @@ class PolicyInfo(_Open):
 
 
 def anonymous(value: Any) -> Any:
-    """Without folders or addresses: policy files are passed around, and should not tell of their machine."""
+    """Strip folders and server addresses from paths, since a policy file should not tell of its machine."""
     if isinstance(value, dict):
         return {
             key: x if key in _NOT_PATHS or key.endswith("_key") else anonymous(x) for key, x in value.items()
@@ -172,23 +174,23 @@ def anonymous(value: Any) -> Any:
 
 
 class IsABase(UserError):
-    """The file gives chunks of targets, where one target for each call was wanted."""
+    """The error for a base policy's file, where a file that gives one target for each call is needed."""
 
 
-class IsForeign(UserError):
-    """The file knows no joints, where a robot's policy was wanted."""
+class IsExternal(UserError):
+    """The error for an external environment's policy file, where a robot's is needed."""
 
 
 class GraphFile:
-    """An ONNX graph with our metadata."""
+    """An ONNX graph for a robot, with footwork's metadata."""
 
     outputs: ClassVar[tuple[str, ...]]
 
     def __init__(self, source: Path | str | bytes) -> None:
         """`source` is a path, or the contents of a file."""
         self.name, self._session = open_graph(source)
-        if "observation" in (node.name for node in self._session.get_inputs()):
-            raise IsForeign(
+        if kind_of(self._session) == "external":
+            raise IsExternal(
                 f"{self.name} is for another library's environment, not a robot; use `footwork eval`"
             )
         self.info = metadata_of(self._session, self.name, PolicyInfo)
@@ -200,7 +202,7 @@ class GraphFile:
     def run(
         self, readings: Mapping[str, Any], state: np.ndarray | None = None, check_values: bool = True
     ) -> list[Any]:
-        """The `outputs`. Without a state, episodes start."""
+        """Run the graph once and return its `outputs`. Without a state, new episodes start."""
         feed: dict[str, np.ndarray] = {}
         for name in self.inputs:
             if name not in readings:
@@ -221,7 +223,7 @@ class GraphFile:
 
     def _check_graph(self) -> None:
         nodes = self._inputs | {node.name: node for node in self._session.get_outputs()}
-        if "action_chunk" in nodes and "action_chunk" not in self.outputs:
+        if kind_of(self._session) == "base" and "action_chunk" not in self.outputs:
             raise IsABase(f"{self.name} is a base policy; give the residual, and this file as its --base")
         faults = [f"it has no {name}" for name in ("state", *self.outputs) if name not in nodes]
         joints = len(self.info.joint_names)
@@ -238,7 +240,7 @@ class GraphFile:
 
 
 class PolicyFile(GraphFile):
-    """Runs a policy file for a batch of robots, and carries their state from call to call."""
+    """A robot's policy file. It runs a batch of robots, and carries their state from call to call."""
 
     outputs = OUTPUTS
     state: np.ndarray | None = None
@@ -252,7 +254,7 @@ class PolicyFile(GraphFile):
             self.state[robots if isinstance(robots, list) else np.asarray(robots)] = 0.0
 
     def __call__(self, readings: Mapping[str, Any], *, check_values: bool = True) -> np.ndarray:
-        """Joint targets (B, J), from readings (B, ...) by name. Those that it does not use are ignored.
+        """Compute joint targets (B, J) from sensor readings (B, ...) by name. Unused ones are ignored.
 
         Readings that no working sensor gives are refused, and leave the state as it was.
         """
@@ -282,9 +284,16 @@ def _read(path: Path) -> bytes:
 
 
 def open_graph(source: Path | str | bytes) -> tuple[str, onnxruntime.InferenceSession]:
-    """The name to use in messages, and the graph."""
+    """Open an ONNX file or its contents. Return the name to use in messages, and the session."""
     name = "the policy file" if isinstance(source, bytes) else str(source)
     return name, _open(source if isinstance(source, bytes) else _read(Path(source)), name)
+
+
+def kind_of(session: onnxruntime.InferenceSession) -> Literal["robot", "base", "external"]:
+    """Tell a robot's policy, a base policy and an external environment's policy apart, by their tensors."""
+    if any(node.name == "observation" for node in session.get_inputs()):
+        return "external"
+    return "base" if any(node.name == "action_chunk" for node in session.get_outputs()) else "robot"
 
 
 def _open(contents: bytes, name: str) -> onnxruntime.InferenceSession:
@@ -302,6 +311,7 @@ def _open(contents: bytes, name: str) -> onnxruntime.InferenceSession:
 
 
 def metadata_of(session: onnxruntime.InferenceSession, name: str, kind: type[Info]) -> Info:
+    """Read and validate a file's metadata, and refuse a format or a required key that is too new."""
     metadata = session.get_modelmeta().custom_metadata_map
     if METADATA_KEY not in metadata:
         raise UserError(

@@ -7,7 +7,7 @@ from footwork.tasks import registry
 
 
 def catalog() -> dict[str, dict[str, str]]:
-    """The tasks, robots, learners and backends: each one's name, and a line about it."""
+    """List the tasks, robots, learners and backends by name, each with a line about it."""
     robots = {name: make() for name, make in ROBOTS.items()}
     return {
         "tasks": {name: _describe(name) for name in registry.names()}

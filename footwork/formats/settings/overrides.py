@@ -12,23 +12,24 @@ S = TypeVar("S", bound=BaseModel)
 
 
 def flatten(values: Mapping[str, Any] | BaseModel, prefix: str = "") -> dict[str, Any]:
-    """By dotted keys. Keys may already be dotted, or have hyphens as flags do."""
+    """Flatten nested settings to dotted keys. Keys may already be dotted, or have hyphens as flags do."""
     return dict(leaves(values, prefix))
 
 
 def leaves(values: Mapping[str, Any] | BaseModel, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """A key comes twice if it was spelt in two ways."""
+    """Yield each dotted key with its value. A key comes twice if it was spelt in two ways."""
     for name, value in values if isinstance(values, BaseModel) else values.items():
         key = prefix + name.replace("-", "_")
         yield from leaves(value, f"{key}.") if isinstance(value, Mapping | BaseModel) else [(key, value)]
 
 
 def flag(key: str) -> str:
+    """Spell a dotted key as a command-line flag."""
     return "--" + key.replace("_", "-")
 
 
 def nearest(key: str, known: Iterable[str]) -> str | None:
-    """Most likely a key that was given without its groups, or else a misspelt one."""
+    """Find the key that was most likely meant: one given without its groups, or else a misspelt one."""
     keys, depth = list(known), key.count(".") + 1
     ends = {".".join(k.split(".")[-depth:]): k for k in reversed(keys)}
     if close := closest(key, [*ends, *keys], cutoff=0.7):
@@ -37,7 +38,7 @@ def nearest(key: str, known: Iterable[str]) -> str | None:
 
 
 def apply(defaults: S, changes: Mapping[str, Any], name: Callable[[str], str] = str) -> S:
-    """New settings, checked as a whole. `name` gives a key as the user wrote it, for errors."""
+    """Copy settings with changes, and validate them. For errors, `name` spells a key as the user did."""
     values = flatten(defaults)
     changes = {compat.current_key(defaults, key): value for key, value in flatten(changes).items()}
     for key in changes:
@@ -47,7 +48,7 @@ def apply(defaults: S, changes: Mapping[str, Any], name: Callable[[str], str] = 
 
 
 def validate(cls: type[S], values: Mapping[str, Any], name: Callable[[str], str] = str) -> S:
-    """Settings from values by dotted keys."""
+    """Build validated settings from values by dotted keys."""
     nested: dict[str, Any] = {}
     for key, value in values.items():
         *groups, leaf = key.split(".")

@@ -10,7 +10,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from footwork.errors import UserError, unknown
-from footwork.formats.atomic import write_bytes
+from footwork.formats.files import write_bytes
 
 MAX_BYTES = 1 << 20
 _RULES = {
@@ -20,11 +20,12 @@ _RULES = {
 
 
 def write(path: Path, values: Mapping[str, Any]) -> None:
+    """Write settings as JSON, atomically."""
     write_bytes(path, (json.dumps(values, indent=2) + "\n").encode())
 
 
 def read(path: Path) -> dict[str, Any]:
-    """The values as written. The text says which language it is in, whatever the file is called."""
+    """Read a settings file's values. Its text decides between JSON and TOML, whatever the file is called."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -50,7 +51,7 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def fault_of(error: ValidationError, kind: type[BaseModel]) -> str:
-    """Why a file's values are no `kind`. A misspelt key comes first, since it also leaves one missing."""
+    """Describe a validation error in one line. A misspelt key comes first, since it also leaves one missing."""
     first = min(error.errors(), key=lambda x: x["type"] != "extra_forbidden")
     place, reason = list(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
     if first["type"] == "extra_forbidden":

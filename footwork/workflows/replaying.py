@@ -1,9 +1,10 @@
-"""Recording one robot under a policy file, and watching recordings."""
+"""Recording a rollout of a policy file or a motion clip, and showing recordings in Rerun."""
 
 import copy
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,11 @@ import mujoco
 import numpy as np
 import torch
 
-from footwork import replay
+from footwork import replay, robots
 from footwork.errors import UserError
 from footwork.formats import deploy_log
-from footwork.formats.motion import is_motion
-from footwork.formats.recording import SUFFIX, Recording
+from footwork.formats.motion import Motion, is_motion, read_motion
+from footwork.formats.recording import SUFFIX, Ground, Recording
 from footwork.physics import Parameter
 from footwork.policies.threads import torch_threads
 from footwork.robots.posing import posed
@@ -23,13 +24,14 @@ from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.tasks.vision.cameras import photograph
-from footwork.workflows.clips import record_motion
+from footwork.robots.reference import reference
+from footwork.robots.review import DT, Review, review
 from footwork.workflows.log_playback import recording_of
-from footwork.workflows.policy_source import open_file, task_for
+from footwork.workflows.loading import open_file, task_for
 
 log = logging.getLogger(__name__)
 
-LONGEST_S = 3600
+MAX_SECONDS = 3600
 IMAGE_SIDE = 128
 _FIRST = torch.tensor([0])
 
@@ -45,35 +47,39 @@ def record(
     command: Sequence[float] | None = None,
     base: Path | str | None = None,
     robot: Path | str | None = None,
+    model: Path | str | None = None,
 ) -> Recording:
-    """One robot, for `seconds` or an episode's length. `command` is held in place of the task's own."""
-    if seconds is not None and not 0 < seconds <= LONGEST_S:
-        raise UserError(f"seconds must be above 0 and at most {LONGEST_S}, not {seconds}")
+    """Record one robot's rollout, for `seconds` or an episode's length.
+
+    `command` is held in place of the task's random ones. The other options are those of `evaluate`.
+    """
+    if seconds is not None and not 0 < seconds <= MAX_SECONDS:
+        raise UserError(f"seconds must be above 0 and at most {MAX_SECONDS}, not {seconds}")
     file = open_file(policy)
-    chosen = task_for(file, task, env, seed, base, robot)
-    steps = max(1, round((seconds or min(chosen.episode_s, LONGEST_S)) / chosen.control_dt))
+    chosen = task_for(file, task, env, seed, base, robot, model)
+    steps = max(1, round((seconds or min(chosen.episode_s, MAX_SECONDS)) / chosen.control_dt))
     rows: dict[str, list[np.ndarray]] = defaultdict(list)
     images: dict[str, list[np.ndarray]] = defaultdict(list)
-    told: list[str] = []
+    instructions: list[str] = []
     sizes = dict.fromkeys(chosen.cameras, (IMAGE_SIDE, IMAGE_SIDE))
     with torch_threads(1):
-        robots = SimulatedRobots(file, chosen, 1, backend=backend, seed=seed)
+        simulated = SimulatedRobots(file, chosen, 1, backend=backend, seed=seed)
         if command is not None:
-            _hold(robots.env, command)
+            _hold(simulated.env, command)
         sized = copy.copy(chosen.model)  # a scene has one size for each shape: the first episode's
-        sized.geom_size = robots.env.sim.parameter(Parameter.GEOM_SIZE)[0].numpy(force=True)
+        sized.geom_size = simulated.env.sim.parameter(Parameter.GEOM_SIZE)[0].numpy(force=True)
         for _ in range(steps):
-            asked = {"commands": robots.env.sensors.command}
+            inputs = {"commands": simulated.env.sensors.command}
             if chosen.base_policy and chosen.instructions:
-                asked["base_action"] = robots.env.sensors.others["base_action"]
-                told += chosen.instructions.now(robots.env.world, _FIRST)
-                for name, image in photograph(robots.env.world, chosen.cameras, sizes, _FIRST).items():
+                inputs["base_action"] = simulated.env.sensors.others["base_action"]
+                instructions += chosen.instructions.now(simulated.env.world, _FIRST)
+                for name, image in photograph(simulated.env.world, chosen.cameras, sizes, _FIRST).items():
                     images[name].append(image[0])
-            robots.step()
-            for name, values in (asked | _moment(robots.env)).items():
+            simulated.step()
+            for name, values in (inputs | _frame(simulated.env)).items():
                 rows[name].append(values[0].numpy(force=True).copy())
-            if robots.env.ended:
-                robots.reset()
+            if simulated.env.ended:
+                simulated.reset()
     arrays: dict[str, Any] = {name: np.stack(values) for name, values in rows.items()}
     if chosen.ghost:
         arrays |= _ghost(chosen.model, arrays.pop("ghost_qpos"))
@@ -87,7 +93,7 @@ def record(
         joint_names=tuple(chosen.robot.joint_names),
         foot_names=chosen.robot.feet,
         base_name=chosen.robot.base,
-        instructions=tuple(told),
+        instructions=tuple(instructions),
         images={name: np.stack(frames) for name, frames in images.items()},
         **arrays,
     )
@@ -106,7 +112,7 @@ def play(source: Recording | Path | str, save: Path | str | None = None, **optio
 
 
 def load_or_record(source: Recording | Path | str, **options: Any) -> Recording:
-    """From a recording, a robot's log, a motion clip or a policy."""
+    """Get a recording from a .rollout file, a robot's log, a motion clip or a policy."""
     is_log = False
     if not isinstance(source, Recording):
         if is_motion(source) and not Path(source).is_dir():
@@ -122,7 +128,49 @@ def load_or_record(source: Recording | Path | str, **options: Any) -> Recording:
     return recording_of(source) if is_log else Recording.load(Path(source))
 
 
-def _moment(env: Env) -> dict[str, torch.Tensor]:
+def review_motion(
+    clip: Motion | Path | str, *, robot: robots.Robot | Path | str = "g1", fps: float | None = None
+) -> Review:
+    """Report what in a motion clip the robot cannot do. `fps` replaces the clip's frame rate."""
+    return review(*_opened(clip, robot, fps))
+
+
+def record_motion(
+    clip: Motion | Path | str, *, robot: robots.Robot | Path | str = "g1", fps: float | None = None
+) -> Recording:
+    """Record the robot as a clip poses it, with the clip's review, for `play`. Nothing is simulated."""
+    motion, chosen = _opened(clip, robot, fps)
+    poses = reference(motion, chosen, DT)
+    return Recording(
+        title=motion.name,
+        control_dt=DT,
+        scene=replace(replay.scene_of(chosen.model), ground=Ground()),
+        body_names=poses.body_names,
+        joint_names=tuple(chosen.joint_names),
+        foot_names=chosen.feet,
+        base_name=chosen.base,
+        body_pos_w=poses.body_pos_w,
+        body_quat_w=poses.body_quat_w,
+        contact_force_w=np.zeros_like(poses.body_pos_w),
+        joint_pos=poses.joint_pos,
+        joint_target=poses.joint_pos,
+        joint_torque=np.zeros_like(poses.joint_pos),
+        episode_start=np.arange(poses.steps) == 0,
+        review=review(motion, chosen),
+    )
+
+
+def _opened(
+    clip: Motion | Path | str, robot: robots.Robot | Path | str, fps: float | None
+) -> tuple[Motion, robots.Robot]:
+    if not isinstance(clip, Motion):
+        clip = read_motion(clip, fps)
+    elif fps is not None:
+        clip = replace(clip, fps=fps, fps_assumed=False)
+    return clip, robot if isinstance(robot, robots.Robot) else robots.load(robots.located(robot))
+
+
+def _frame(env: Env) -> dict[str, torch.Tensor]:
     world, commands = env.world, env.task.commands
     scans = [sensor.points_w(world) for sensor in env.task.sensors.values() if sensor.points_w]
     return {

@@ -1,4 +1,4 @@
-"""The policy file of someone else's environment: `observation` in, `action` out, and no joints."""
+"""The policy file of a Gymnasium or Isaac Lab environment: `observation` in, `action` out, no joints."""
 
 from pathlib import Path
 
@@ -11,7 +11,9 @@ from footwork.formats.policy_file import FORMAT, Training, metadata_of, open_gra
 OUTPUTS = ("action", "next_state")
 
 
-class ForeignInfo(BaseModel):
+class ExternalInfo(BaseModel):
+    """The metadata of an external environment's policy file."""
+
     model_config = ConfigDict(frozen=True, extra="allow")
 
     format: int = FORMAT
@@ -21,12 +23,12 @@ class ForeignInfo(BaseModel):
     training: Training = Training()
 
 
-class ForeignPolicyFile:
-    """Runs the file for a batch of environments, and carries their state from call to call."""
+class ExternalPolicyFile:
+    """An external environment's policy. It runs a batch, and carries its state from call to call."""
 
     def __init__(self, source: Path | str | bytes) -> None:
         self.name, self._session = open_graph(source)
-        self.info = metadata_of(self._session, self.name, ForeignInfo)
+        self.info = metadata_of(self._session, self.name, ExternalInfo)
         sizes = {x.name: x.shape[1:] for x in (*self._session.get_inputs(), *self._session.get_outputs())}
         if not all(len(sizes.get(name, ())) == 1 for name in ("observation", "state", *OUTPUTS)):
             raise UserError(
@@ -44,7 +46,7 @@ class ForeignPolicyFile:
             self._state[envs] = 0.0
 
     def __call__(self, observation: np.ndarray) -> np.ndarray:
-        """Flat actions (B, A) in the environment's units, from flat observations (B, O)."""
+        """Compute flat actions (B, A) in the environment's units, from flat observations (B, O)."""
         rows = np.ascontiguousarray(observation, np.float32)
         state = np.zeros((len(rows), self._state_size), np.float32) if self._state is None else self._state
         if rows.shape != (len(state), self.observation_size):

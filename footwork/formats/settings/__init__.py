@@ -29,7 +29,7 @@ Delays = Annotated[tuple[NonNegativeFloat, Annotated[float, Field(le=1)]], ORDER
 
 
 class Settings(BaseModel):
-    """Immutable and checked on construction. A field's docstring is its help on the command line."""
+    """A group of settings, immutable and validated. A field's docstring is its help on the command line."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True, use_attribute_docstrings=True

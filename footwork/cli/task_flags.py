@@ -1,0 +1,104 @@
+"""The flags that choose a task and change its settings, for the commands that run a policy or an expert."""
+
+import re
+from collections.abc import Callable, Container, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import Field
+from pydantic.fields import FieldInfo
+
+from footwork.cli.flags import FLAG, Options, parse, wants_help
+from footwork.errors import UserError
+from footwork.formats import deploy_log, recording
+from footwork.formats.locating import SHIPPED
+from footwork.formats.motion import is_motion
+from footwork.formats.settings import Settings, overrides
+
+_TASK_WITH_A_COLON = re.compile(r"(gym|isaaclab):.+|(.+\.py|[\w.]+):[^\W\d]\w*")
+
+
+class PolicyOptions(Options):
+    """The options of a command that runs a policy file in simulation."""
+
+    positional = "policy"
+    policy: str
+    """A policy file, a run's folder, or a task's name for the policy that comes with footwork."""
+    task: str | None = None
+    """Another task, with its default settings; or FILE.py:FUNCTION, MODULE:FUNCTION, gym:ID or isaaclab:ID."""
+    robot: str | None = None
+    """An imported robot's folder, for a policy file that has left its run's folder."""
+    model: Path | None = None
+    """An MJCF or URDF file of the robot, such as the maker's, to put into the task's scene (sim-to-sim)."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """The random seed, for start states, commands and domain randomization."""
+    base: str | None = None
+    """For a residual whose base policy is not beside it: a file, a LeRobot policy, or ws://HOST:PORT."""
+    instruction: str | None = Field(None, exclude=True)
+    """A language instruction to try; short for --env.instruction."""
+
+    @classmethod
+    def recognizes(cls, word: str) -> bool:
+        return super().recognizes(word) or super().recognizes(f"{SHIPPED}/{word}.onnx")
+
+
+P = TypeVar("P", bound=PolicyOptions)
+
+
+def is_task(word: str) -> bool:
+    """Whether a word of a command line has the form of a TASK, of any kind. It runs no code."""
+    from footwork.tasks import registry
+
+    return bool(_TASK_WITH_A_COLON.fullmatch(word)) or word in registry.names()
+
+
+def parse_with_env(command: str, cls: type[P], args: list[str]) -> tuple[P, dict[str, Any]]:
+    """Parse the options, and any --env flags as changes to the settings of the policy's task."""
+    has_env = any(word.startswith("--env.") for word in args)
+    options, _ = parse(command, cls, args, partial=has_env and not wants_help(args))
+    short = {} if options.instruction is None else {"instruction": options.instruction}
+    if not (has_env or short):
+        return options, {}
+    if options.policy.endswith((recording.SUFFIX, deploy_log.SUFFIX)):
+        raise UserError("a recording or a log is shown as it is; leave out the --env flags, or give a policy")
+    if is_motion(options.policy) and Path(options.policy).is_file():
+        raise UserError(
+            "a clip has no settings; leave out --instruction and the --env flags, or give a policy"
+        )
+    from footwork.formats.external_policy import ExternalPolicyFile
+    from footwork.tasks.adapters.foreign import default_settings
+    from footwork.workflows.loading import load_policy, task_settings
+
+    if isinstance(file := load_policy(options.policy), ExternalPolicyFile):
+        defaults: Settings = default_settings(options.task or file.info.task)
+    else:
+        defaults = task_settings(file, options.task, options.robot)
+    return options, env_changes(command, cls, args, defaults, short)
+
+
+def env_changes(
+    command: str, cls: type[Options], args: list[str], defaults: Settings, others: Mapping[str, Any] = {}
+) -> dict[str, Any]:
+    """Parse the --env flags as changes to `defaults`, by dotted keys, and add the changes in `others`."""
+    _, given = parse(command, cls, args, {"env": (FieldInfo(), defaults)})
+    changes = {key.removeprefix("env."): value for key, value in given.items()} | dict(others)
+    overrides.apply(defaults, changes, lambda key: overrides.flag(f"env.{key}"))  # to name a bad one's flag
+    return changes
+
+
+def without_env(args: list[str]) -> list[str]:
+    """Drop the --env flags and their values from a command line, but keep a TASK that follows them."""
+    tasks = [word for before, word in zip(args, args[1:]) if not re.fullmatch("--[^=]*", before)]
+    has_env = any(word.startswith("--env.") for word in args)
+    return without_flags(args, lambda x: x.startswith("--env."), [x for x in tasks if has_env and is_task(x)])
+
+
+def without_flags(args: list[str], dropped: Callable[[str], bool], always: Container[str] = ()) -> list[str]:
+    """Drop some flags and their values from a command line, but keep the words in `always`."""
+    kept, keeping = [], True
+    for word in args:
+        if FLAG.match(word):
+            keeping = not dropped(word.partition("=")[0])
+        if keeping or word in always:
+            kept.append(word)
+    return kept

@@ -1,0 +1,159 @@
+"""Loading the policy file that a user means, and rebuilding the task to run it on."""
+
+import logging
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from footwork import compat, robots
+from footwork.errors import UserError
+from footwork.formats.base_file import BaseFile
+from footwork.formats.base_policy import Base
+from footwork.formats.external_policy import ExternalPolicyFile
+from footwork.formats.lerobot_units import Arm
+from footwork.formats.locating import find_policy
+from footwork.formats.policy_file import GraphFile, PolicyFile, kind_of, open_graph
+from footwork.formats.settings import Settings, overrides
+from footwork.policies.bases import BaseSettings, base_of, open_base
+from footwork.tasks import registry
+from footwork.tasks.manipulation.residual import ResidualSettings, with_base
+from footwork.tasks.settings import TaskSettings
+from footwork.tasks.task import Task
+from footwork.workflows.run_folder import robot_beside
+
+log = logging.getLogger(__name__)
+
+
+def load_policy(source: Path | str) -> GraphFile | ExternalPolicyFile:
+    """Open a policy file of any kind, given as a path, a run's folder, or a task with a shipped policy."""
+    path = find_policy(source)
+    kinds = {"robot": PolicyFile, "base": BaseFile, "external": ExternalPolicyFile}
+    return kinds[kind_of(open_graph(path)[1])](path)  # type: ignore[no-any-return]
+
+
+def open_policy(source: Path | str) -> PolicyFile:
+    """Open a robot's policy file, and refuse any other kind."""
+    return PolicyFile(find_policy(source))
+
+
+def open_file(source: Path | str) -> GraphFile:
+    """Open a robot's policy file or a base file, and refuse that of an external environment."""
+    file = load_policy(source)
+    return file if isinstance(file, GraphFile) else open_policy(source)  # which says why it refuses
+
+
+def robot_of(policy: GraphFile, robot: Path | str | None = None) -> str | None:
+    """Find the robot that is named, or else the one that was trained. None if the task makes its own."""
+    if robot is not None:
+        return robots.located(robot)
+    if not policy.info.training.imported_robot:
+        return policy.info.robot if policy.info.robot in robots.ROBOTS else None
+    if copy := robot_beside(Path(policy.name)):
+        return str(copy)
+    raise UserError(
+        f"{policy.name} is for the imported robot {policy.info.robot}; give its folder as --robot"
+    )
+
+
+def task_settings(policy: GraphFile, task: str | None = None, robot: Path | str | None = None) -> Settings:
+    """Return the task settings that the policy was trained with or, given a task's name, its defaults.
+
+    A task that is code has to be named in any case, so naming it keeps the settings of the training.
+    """
+    info, training = policy.info, policy.info.training
+    name = info.task if task is None else registry.named(task)
+    if task is not None and (name != info.task or ":" not in name):
+        return registry.default_settings(name, _robot_on(policy, name, robot))
+    registry.check_named(name)
+    if name not in registry.names() or (training.version and training.task_settings is None):
+        raise UserError(
+            f"{policy.name} was trained on {info.task!r}, which is not a built-in task; "
+            "name one with --task, or pass the task object as `task` in Python"
+        )
+    try:
+        return overrides.apply(registry.entry(name).settings, _stored_settings(policy))
+    except UserError as error:
+        raise UserError(
+            f"{policy.name} has task settings that this footwork cannot use ({error}); "
+            f"add --task {info.task} for the default ones"
+        ) from error
+
+
+def _stored_settings(policy: GraphFile) -> dict[str, Any]:
+    """A built-in task has one reward, so of the stored weights only those that the user chose count.
+
+    Older files also store weights that their learner's recipe chose, with which returns would not compare.
+    """
+    task, training = policy.info.task, policy.info.training
+    stored = overrides.flatten(training.task_settings or {})
+    if task not in registry.TASKS or not training.command:
+        return stored
+    defaults = registry.entry(task).settings
+    flags = re.findall(r"--env\.([\w.-]+)", training.command)
+    chosen = {compat.current_key(defaults, key.replace("-", "_")) for key in flags}
+    stored = {compat.current_key(defaults, key): value for key, value in stored.items()}
+    usual = {k: x for k, x in overrides.flatten(defaults).items() if k.startswith("rewards.")}
+    if changed := {k: x for k, x in usual.items() if k not in chosen and stored.get(k, x) != x}:
+        log.info("scoring with the weights of %s, not those of the training, for %s", task, ", ".join(changed))
+    return stored | changed
+
+
+def task_for(
+    policy: GraphFile,
+    task: str | Task | None,
+    changes: Mapping[str, Any] | None,
+    seed: int,
+    base: Base | Path | str | None = None,
+    robot: Path | str | None = None,
+    model: Path | str | None = None,
+) -> Task:
+    """Build the task to run a policy on: its own or `task`, with `changes`, its base policy and `model`."""
+    if not isinstance(task, Task):
+        settings = overrides.apply(task_settings(policy, task, robot), changes or {}, "env.{}".format)
+        if isinstance(settings, TaskSettings):
+            changed = [compat.current_key(settings, key) for key in overrides.flatten(changes or {})]
+            settings = settings.from_policy_file(policy.info, changed, policy.name)
+        name = policy.info.task if task is None else registry.name_of(task)
+        task = registry.make(name, settings, robot=_robot_on(policy, name, robot), seed=seed)
+    elif changes or robot:
+        raise UserError("a task object has no settings to change; leave out `env` and `robot`")
+    if model is not None:
+        from footwork.sim2real.mujoco_robot import on_model
+
+        task = on_model(task, Path(model))
+    return task if task.base_policy else with_its_base(task, policy, base)
+
+
+def _robot_on(policy: GraphFile, task: str, robot: Path | str | None) -> str | None:
+    """Another task keeps its own robot, unless the policy's is an imported one."""
+    entry, info = registry.entry(task), policy.info
+    follows = task == info.task or info.training.imported_robot or (entry.needs_robot and not entry.robot)
+    return robot_of(policy, robot) if robot or (follows and entry.takes_robot) else None
+
+
+def arm_of(robot: robots.Robot) -> Arm:
+    """Describe a robot's joints for a base policy."""
+    return Arm(robot.name, tuple(robot.joint_names), robot.joint_limits)
+
+
+def base_for(robot: robots.Robot, source: Path | str, settings: BaseSettings) -> Base:
+    """Open a base policy for a robot."""
+    return open_base(str(source), arm_of(robot), settings)
+
+
+def with_its_base(task: Task, policy: GraphFile, base: Base | Path | str | None) -> Task:
+    """Add to a task the base policy that a residual or a base file needs. `base` replaces the residual's."""
+    if isinstance(policy, BaseFile) and base is None:
+        return with_base(task, policy, ResidualSettings(sees="objects" if task.objects else "features"))
+    trained = policy.info.base
+    if trained is None and base is None:
+        return task
+    if trained is None:
+        raise UserError(f"{policy.name} is not a residual, so it has no base; leave out --base")
+    settings: dict[str, Any] = {
+        "bound": round(max(trained.bound) / task.robot.action_scale.max(), 6),
+        "sees": "features" if "base_features" in policy.inputs else "objects",
+        "follow_steps": trained.follow_steps,
+    }
+    return with_base(task, base_of(policy, base), overrides.apply(ResidualSettings(), settings))
