@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from footwork.cli.output import report
-from footwork.cli.policy_flags import PolicyOptions, parse_with_env
+from footwork.cli.flags import report
+from footwork.cli.task_flags import PolicyOptions, parse_with_env
 
 
 class Eval(PolicyOptions):

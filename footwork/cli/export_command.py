@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from footwork.cli.flags import Options, parse
-from footwork.cli.output import report
+from footwork.cli.flags import Options, parse, report
 from footwork.errors import UserError
 
 

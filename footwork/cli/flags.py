@@ -108,7 +108,7 @@ def parse(
 def parse_with(
     command: str, options: type[T], groups: Sequence[type[Settings]], args: list[str]
 ) -> tuple[T, list[Any]]:
-    """Parse the options and an instance of each group, such as a driver's settings, from flags side by side."""
+    """Parse the options and an instance of each group, such as a driver's settings, from one line."""
     fields: dict[str, Any] = {
         name: (field.annotation, field) for group in groups for name, field in group.model_fields.items()
     }

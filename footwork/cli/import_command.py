@@ -5,8 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
 
-from footwork.cli.flags import Options, parse
-from footwork.cli.output import report
+from footwork.cli.flags import Options, parse, report
 from footwork.errors import UserError
 
 

@@ -1,7 +1,6 @@
 """`footwork list`."""
 
-from footwork.cli.flags import Options, parse
-from footwork.cli.output import report
+from footwork.cli.flags import Options, parse, report
 
 
 class List(Options):

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from pydantic import PositiveFloat
 
-from footwork.cli.output import report
-from footwork.cli.policy_flags import PolicyOptions, parse_with_env
+from footwork.cli.flags import report
+from footwork.cli.task_flags import PolicyOptions, parse_with_env
 from footwork.errors import UserError
 from footwork.formats import deploy_log
 from footwork.formats.motion import is_motion
-from footwork.formats.overrides import flag
 from footwork.formats.recording import SUFFIX
+from footwork.formats.settings.overrides import flag
 
 log = logging.getLogger(__name__)
 

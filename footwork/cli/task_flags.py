@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Container, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,7 +26,7 @@ class PolicyOptions(Options):
     policy: str
     """A policy file, a run's folder, or a task's name for the policy that comes with footwork."""
     task: str | None = None
-    """Another task, with its default settings; or FILE.py:FUNCTION, MODULE:FUNCTION, gym:ID or isaaclab:ID."""
+    """Another task with its default settings, or FILE.py:FUNCTION, MODULE:FUNCTION, gym:ID or isaaclab:ID."""
     robot: str | None = None
     """An imported robot's folder, for a policy file that has left its run's folder."""
     model: Path | None = None
@@ -88,7 +89,7 @@ def env_changes(
 
 def without_env(args: list[str]) -> list[str]:
     """Drop the --env flags and their values from a command line, but keep a TASK that follows them."""
-    tasks = [word for before, word in zip(args, args[1:]) if not re.fullmatch("--[^=]*", before)]
+    tasks = [word for before, word in pairwise(args) if not re.fullmatch("--[^=]*", before)]
     has_env = any(word.startswith("--env.") for word in args)
     return without_flags(args, lambda x: x.startswith("--env."), [x for x in tasks if has_env and is_task(x)])
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from footwork.errors import UserError
 from footwork.formats.policy_file import GraphFile, PolicyFile
-from footwork.policies.threads import torch_threads
+from footwork.policies.algorithms.overlap import torch_threads
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 

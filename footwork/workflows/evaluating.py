@@ -36,7 +36,7 @@ def evaluate(
 ) -> Evaluation:
     """Evaluate a policy file on the task that it was trained on, or on `task`, with the changes in `env`.
 
-    An episode succeeds if it does not end in one of the task's terminations, and meets its goal if it has one.
+    An episode succeeds if it ends in none of the task's terminations, and meets its goal if it has one.
     A residual runs on the base that it was trained on, or on `base`. A base file runs alone. `model` is an
     MJCF or URDF file whose robot replaces the task's; it runs in plain MuJoCo unless `backend` is given.
     """

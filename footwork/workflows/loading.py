@@ -1,6 +1,5 @@
 """Loading the policy file that a user means, and rebuilding the task to run it on."""
 
-import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,13 +15,13 @@ from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import GraphFile, PolicyFile, kind_of, open_graph
 from footwork.formats.settings import Settings, overrides
 from footwork.policies.bases import BaseSettings, base_of, open_base
+from footwork.sim2real.mujoco_robot import on_model
 from footwork.tasks import registry
 from footwork.tasks.manipulation.residual import ResidualSettings, with_base
 from footwork.tasks.settings import TaskSettings
 from footwork.tasks.task import Task
 from footwork.workflows.run_folder import robot_beside
 
-log = logging.getLogger(__name__)
 
 
 def load_policy(source: Path | str) -> GraphFile | ExternalPolicyFile:
@@ -72,31 +71,27 @@ def task_settings(policy: GraphFile, task: str | None = None, robot: Path | str 
             "name one with --task, or pass the task object as `task` in Python"
         )
     try:
-        return overrides.apply(registry.entry(name).settings, _stored_settings(policy))
+        stored = overrides.apply(registry.entry(name).settings, training.task_settings or {})
     except UserError as error:
         raise UserError(
             f"{policy.name} has task settings that this footwork cannot use ({error}); "
             f"add --task {info.task} for the default ones"
         ) from error
+    return overrides.apply(stored, _default_weights(policy, robot))
 
 
-def _stored_settings(policy: GraphFile) -> dict[str, Any]:
-    """A built-in task has one reward, so of the stored weights only those that the user chose count.
+def _default_weights(policy: GraphFile, robot: Path | str | None) -> dict[str, Any]:
+    """A built-in task's own reward weights, less those that the user set for the training.
 
-    Older files also store weights that their learner's recipe chose, with which returns would not compare.
+    Older files store weights that their learner's recipe chose, with which returns would not compare.
     """
-    task, training = policy.info.task, policy.info.training
-    stored = overrides.flatten(training.task_settings or {})
-    if task not in registry.TASKS or not training.command:
-        return stored
-    defaults = registry.entry(task).settings
-    flags = re.findall(r"--env\.([\w.-]+)", training.command)
+    task, command = policy.info.task, policy.info.training.command
+    if not command or task not in registry.TASKS | registry.FOR_ANY_ROBOT:
+        return {}
+    defaults = registry.default_settings(task, _robot_on(policy, task, robot))
+    flags = re.findall(r"--env\.([\w.-]+)", command)
     chosen = {compat.current_key(defaults, key.replace("-", "_")) for key in flags}
-    stored = {compat.current_key(defaults, key): value for key, value in stored.items()}
-    usual = {k: x for k, x in overrides.flatten(defaults).items() if k.startswith("rewards.")}
-    if changed := {k: x for k, x in usual.items() if k not in chosen and stored.get(k, x) != x}:
-        log.info("scoring with the weights of %s, not those of the training, for %s", task, ", ".join(changed))
-    return stored | changed
+    return {k: x for k, x in overrides.flatten(defaults).items() if k.startswith("rewards.") and k not in chosen}
 
 
 def task_for(
@@ -119,8 +114,6 @@ def task_for(
     elif changes or robot:
         raise UserError("a task object has no settings to change; leave out `env` and `robot`")
     if model is not None:
-        from footwork.sim2real.mujoco_robot import on_model
-
         task = on_model(task, Path(model))
     return task if task.base_policy else with_its_base(task, policy, base)
 

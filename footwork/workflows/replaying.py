@@ -18,16 +18,16 @@ from footwork.formats import deploy_log
 from footwork.formats.motion import Motion, is_motion, read_motion
 from footwork.formats.recording import SUFFIX, Ground, Recording
 from footwork.physics import Parameter
-from footwork.policies.threads import torch_threads
+from footwork.policies.algorithms.overlap import torch_threads
 from footwork.robots.posing import posed
+from footwork.robots.reference import reference
+from footwork.robots.review import DT, Review, review
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.tasks.vision.cameras import photograph
-from footwork.robots.reference import reference
-from footwork.robots.review import DT, Review, review
-from footwork.workflows.log_playback import recording_of
 from footwork.workflows.loading import open_file, task_for
+from footwork.workflows.log_playback import recording_of
 
 log = logging.getLogger(__name__)
 

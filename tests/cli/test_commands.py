@@ -14,7 +14,7 @@ from footwork.cli import main
 from footwork.cli.dispatch import COMMANDS
 from footwork.formats import locating
 from footwork.formats.recording import Recording
-from footwork.workflows import policy_source, recipes
+from footwork.workflows import loading, recipes
 from footwork.workflows.progress import Progress
 from tests.workflows.runs import files, newest
 
@@ -119,7 +119,7 @@ def test_eval_rebuilds_the_task_from_the_file_alone(run, tmp_path, answer, monke
 def test_naming_the_files_own_task_keeps_its_robot(run):
     policy = footwork.PolicyFile(run / "policy.onnx")
     policy.info = policy.info.model_copy(update={"robot": "g1"})
-    assert policy_source.task_for(policy, "go2-walk", None, 0).robot.name == "g1"
+    assert loading.task_for(policy, "go2-walk", None, 0).robot.name == "g1"
 
 
 def test_replay_records_and_shows_a_recording(run, answer):

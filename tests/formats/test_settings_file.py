@@ -2,8 +2,7 @@ import pytest
 from pydantic import PositiveInt
 
 from footwork.errors import UserError
-from footwork.formats import overrides, settings_file
-from footwork.formats.settings import Settings
+from footwork.formats.settings import Settings, file, overrides
 
 
 class Learner(Settings):

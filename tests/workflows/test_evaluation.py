@@ -8,12 +8,13 @@ import footwork
 from footwork.errors import UserError
 from footwork.formats.policy_file import Training
 from footwork.robots import Joint
+from footwork.sim2real import simulated
 from footwork.sim2real.export import export
 from footwork.tasks import observations
 from footwork.tasks.randomization import Randomizer
 from footwork.tasks.sensing import Sensor
 from footwork.tasks.task import Reward
-from footwork.workflows import evaluation, intervals
+from footwork.workflows import evaluating
 from tests.sim2real.arm import JOINTS, lively_actor, reach, small_env
 
 EFFORT = {"effort": Reward(-1.0, lambda world: world.memory.action.square().sum(1))}
@@ -37,7 +38,7 @@ def policy(actor, tmp_path_factory):
 
 
 def evaluate(policy, task=TASK, **options):
-    return footwork.evaluate(policy, task=task, backend="mujoco", **options).figures
+    return footwork.evaluate(policy, task=task, backend="mujoco", **options).metrics
 
 
 def test_the_file_scores_as_the_live_policy_does(policy, actor):
@@ -45,10 +46,10 @@ def test_the_file_scores_as_the_live_policy_does(policy, actor):
     for _ in range(TASK.episode_steps):
         action, memory = actor(env.observations.actor, memory)
         total += env.step(action).reward
-    figures = evaluate(policy, episodes=16)
-    assert figures["return"].mean == pytest.approx(total.mean().item(), abs=1e-5)
-    assert figures["error"].mean == pytest.approx(env.ended.metrics["error"].mean().item(), abs=1e-5)
-    assert evaluate(policy, episodes=16, seed=1)["return"] != figures["return"]
+    metrics = evaluate(policy, episodes=16)
+    assert metrics["return"].mean == pytest.approx(total.mean().item(), abs=1e-5)
+    assert metrics["error"].mean == pytest.approx(env.ended.metrics["error"].mean().item(), abs=1e-5)
+    assert evaluate(policy, episodes=16, seed=1)["return"] != metrics["return"]
 
 
 def test_the_files_targets_reach_the_motors_whatever_the_tasks_actions(policy):
@@ -58,11 +59,11 @@ def test_the_files_targets_reach_the_motors_whatever_the_tasks_actions(policy):
 
 @pytest.mark.parametrize("at_once", [1024, 4])
 def test_quick_failures_are_counted_once(policy, at_once, monkeypatch):
-    monkeypatch.setattr(evaluation, "MOST_AT_ONCE", at_once)
+    monkeypatch.setattr(simulated, "MAX_ENVS", at_once)
     task = replace(TASK, terminations={"first of four": lambda world: torch.arange(world.num_envs) % 4 == 0})
-    figures = evaluate(policy, task, episodes=8)
-    assert figures["success_rate"] == intervals.rate(6, 8)
-    assert figures["episode_seconds"].mean == pytest.approx(0.75 * 0.2 + 0.25 * 0.02)
+    metrics = evaluate(policy, task, episodes=8)
+    assert metrics["success_rate"] == simulated.rate(6, 8)
+    assert metrics["episode_seconds"].mean == pytest.approx(0.75 * 0.2 + 0.25 * 0.02)
 
 
 @pytest.mark.parametrize(
@@ -86,18 +87,18 @@ def test_a_broken_reading_fails_its_episode_and_stops_nothing(policy):
         def reset(self, draw):
             draw.sensing.bias[0] = torch.nan
 
-    figures = evaluate(policy, replace(TASK, randomizers={"broken": Broken()}), episodes=4)
-    assert figures["success_rate"].mean == 0.75
+    metrics = evaluate(policy, replace(TASK, randomizers={"broken": Broken()}), episodes=4)
+    assert metrics["success_rate"].mean == 0.75
 
 
 def test_intervals_match_the_tables():
-    assert intervals.rate(8, 10).interval == pytest.approx((0.4902, 0.9433), abs=1e-4)
-    assert intervals.rate(20, 20).interval == pytest.approx((0.8389, 1.0), abs=1e-4)
+    assert simulated.rate(8, 10).interval == pytest.approx((0.4902, 0.9433), abs=1e-4)
+    assert simulated.rate(20, 20).interval == pytest.approx((0.8389, 1.0), abs=1e-4)
     for count, quantile in [(2, 12.706), (6, 2.571), (30, 2.045)]:
         values = np.arange(count)
-        low, high = intervals.mean(values).interval
+        low, high = simulated.mean(values).interval
         assert (high - low) / 2 == pytest.approx(quantile * values.std(ddof=1) / count**0.5, rel=1e-3)
-    assert intervals.mean(np.array([3.0])) == (3.0, None)
+    assert simulated.mean(np.array([3.0])) == (3.0, None)
 
 
 def test_a_recording_holds_the_command_and_marks_new_episodes(policy):

@@ -51,7 +51,7 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def fault_of(error: ValidationError, kind: type[BaseModel]) -> str:
-    """Describe a validation error in one line. A misspelt key comes first, since it also leaves one missing."""
+    """Describe a validation error in one line. A misspelt key comes first, as it leaves one missing."""
     first = min(error.errors(), key=lambda x: x["type"] != "extra_forbidden")
     place, reason = list(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
     if first["type"] == "extra_forbidden":
