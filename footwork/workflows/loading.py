@@ -17,11 +17,10 @@ from footwork.formats.settings import Settings, overrides
 from footwork.policies.bases import BaseSettings, base_of, open_base
 from footwork.sim2real.mujoco_robot import on_model
 from footwork.tasks import registry
-from footwork.tasks.manipulation.residual import ResidualSettings, with_base
+from footwork.tasks.residual import ResidualSettings, with_base
 from footwork.tasks.settings import TaskSettings
 from footwork.tasks.task import Task
 from footwork.workflows.run_folder import robot_beside
-
 
 
 def load_policy(source: Path | str) -> GraphFile | ExternalPolicyFile:
@@ -91,7 +90,9 @@ def _default_weights(policy: GraphFile, robot: Path | str | None) -> dict[str, A
     defaults = registry.default_settings(task, _robot_on(policy, task, robot))
     flags = re.findall(r"--env\.([\w.-]+)", command)
     chosen = {compat.current_key(defaults, key.replace("-", "_")) for key in flags}
-    return {k: x for k, x in overrides.flatten(defaults).items() if k.startswith("rewards.") and k not in chosen}
+    return {
+        k: x for k, x in overrides.flatten(defaults).items() if k.startswith("rewards.") and k not in chosen
+    }
 
 
 def task_for(

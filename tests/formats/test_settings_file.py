@@ -2,7 +2,7 @@ import pytest
 from pydantic import PositiveInt
 
 from footwork.errors import UserError
-from footwork.formats.settings import Settings, file, overrides
+from footwork.formats.settings import Settings, overrides
 
 
 class Learner(Settings):

@@ -14,7 +14,6 @@ from footwork.tasks import observations
 from footwork.tasks.randomization import Randomizer
 from footwork.tasks.sensing import Sensor
 from footwork.tasks.task import Reward
-from footwork.workflows import evaluating
 from tests.sim2real.arm import JOINTS, lively_actor, reach, small_env
 
 EFFORT = {"effort": Reward(-1.0, lambda world: world.memory.action.square().sum(1))}
