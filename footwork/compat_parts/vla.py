@@ -1,10 +1,36 @@
 MODULES = {
+    "formats.base_file": "formats.vla.base",
+    "formats.base_policy": "formats.vla.base",
+    "formats.dataset.frames": "formats.dataset.files",
+    "formats.dataset.statistics": "formats.dataset.writer",
+    "formats.dataset.tables": "formats.dataset.files",
+    "formats.demonstration": "formats.dataset.layout",
+    "formats.lerobot_units": "formats.dataset.units",
+    "formats.resizing": "formats.vla.images",
+    "formats.text_encoder": "formats.vla.text_encoder",
+    "policies.bases.camera_names": "policies.bases.settings",
+    "policies.bases.images": "formats.vla.images",
+    "policies.bases.lerobot_source": "policies.bases.opening",
+    "policies.bases.remote": "policies.bases.openpi",
+    "policies.bases.wire": "policies.bases.openpi",
+    "policies.frames": "policies.vla.imitation",
+    "policies.imitation": "policies.vla.imitation",
+    "policies.triton_import": "policies.vla.triton_import",
     "tasks.manipulation.arm": "tasks.manipulation.table",
     "tasks.manipulation.objects": "tasks.objects",
     "tasks.manipulation.residual": "tasks.residual",
     "tasks.manipulation.wordings": "tasks.manipulation.pick",
 }
 NAMES = {
+    "policies.vla": {
+        "TEXT_SIZE": "policies.vla.model:TEXT_SIZE",
+        "VLASettings": "policies.vla.model:VLASettings",
+        "Standardized": "policies.vla.model:Standardized",
+        "Meaning": "policies.vla.model:InstructionProjection",
+        "Keypoints": "policies.vla.model:Keypoints",
+        "VLA": "policies.vla.model:VLA",
+    },
+    "tasks.vision.cameras": {"photograph": "render"},
     "tasks.manipulation.arm": {"Hand": "tasks.end_effector:EndEffector"},
     "tasks.manipulation.cubes": {
         "scene": "retired.manipulation:scene",
@@ -23,6 +49,10 @@ NAMES = {
     },
 }
 MEMBERS = {
+    "policies.vla.imitation:Frames": {"told": "instruction_ids"},
+    "policies.vla.model:Standardized": {"undo": "inverse"},
+    "policies.vla.model:VLA": {"see": "encode"},
+    "policies.vla.model:VLASettings": {"widths": "hidden_sizes"},
     "tasks.end_effector:Kinematics": {"hand": "end_effector"},
     "tasks.manipulation.cubes:Progress": {"hand": "end_effector"},
     "tasks.objects:relative_yaw": {"hand": "end_effector"},

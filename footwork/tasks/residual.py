@@ -10,32 +10,31 @@ from pydantic import Field
 from torch import Tensor
 
 from footwork.errors import UserError
-from footwork.formats.base_file import BaseFile
-from footwork.formats.base_policy import Base, BaseFailure, View, ask, targets_at
 from footwork.formats.policy_file import BaseInfo, anonymous
 from footwork.formats.settings import Settings
+from footwork.formats.vla.base import Base, BaseFailure, BaseFile, View, ask, targets_at
 from footwork.tasks import observations
 from footwork.tasks.controller import Actions, Memory, Observation, Sensors
 from footwork.tasks.end_effector import Kinematics
 from footwork.tasks.recipe import OFTEN, Recipe
 from footwork.tasks.task import Privileged, Task
-from footwork.tasks.vision.cameras import photograph
+from footwork.tasks.vision.cameras import render
 from footwork.tasks.world import World
 
 OFF_POLICY = {
     "gamma": 0.9,
     "horizon": 1,
     "batch": 512,
-    "reuse": 20.0,
+    "replay_ratio": 20.0,
     "tau": 0.05,
-    "critic_widths": (192, 128),
+    "critic_hidden_sizes": (192, 128),
 }
 """Hyperparameters of SAC and TD3 for short episodes at about 10 Hz, whose steps are expensive."""
-TD3 = OFF_POLICY | {"max_std": 0.4, "noise_memory": 0.8, "saturation_penalty": 0.003, "actor_every": 1}
-_ZERO_START = {"network.zero_start": True}
-_CRITIC_FIRST = _ZERO_START | {"n_step": 4, "warmup": 70, "actor_delay": 400, "buffer_size": 300_000}
+TD3 = OFF_POLICY | {"max_std": 0.4, "noise_correlation": 0.8, "saturation_penalty": 0.003, "policy_delay": 1}
+_ZERO_INIT = {"network.zero_init": True}
+_CRITIC_FIRST = _ZERO_INIT | {"n_step": 4, "warmup": 70, "critic_warmup": 400, "buffer_size": 300_000}
 _SAC = OFF_POLICY | _CRITIC_FIRST | {"initial_std": 0.3, "target_std": 0.2}
-_PPO = _ZERO_START | {"gamma": 0.9, "minibatch": 512, "learning_rate": 1e-3}
+_PPO = _ZERO_INIT | {"gamma": 0.9, "minibatch": 512, "learning_rate": 1e-3}
 
 RECIPES = {
     "td3": Recipe(300_000, 128, TD3 | _CRITIC_FIRST, checkpoint_steps=OFTEN),
@@ -97,7 +96,7 @@ class ActionChunking:
 
     def _query(self, world: World, sensors: Sensors, ids: Tensor, chunks: Tensor) -> None:
         assert self.task.instructions
-        images = photograph(world, self.task.cameras, self.base.cameras, ids)
+        images = render(world, self.task.cameras, self.base.cameras, ids)
         instructions = self.task.instructions.now(world, ids)
         plan = ask(self.base, View(images, sensors.joint_pos[ids].numpy(force=True), instructions))
         times_s = world.control_dt * np.arange(self.info.follow_steps)

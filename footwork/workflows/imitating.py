@@ -109,7 +109,7 @@ def imitate(
             folder.check_free()
         folder.begin(settings.model_dump(mode="json"))
         log.info(
-            "imitating %d episodes of %d steps in all, in %s", frames.episodes, len(frames.told), folder.path
+            "imitating %d episodes of %d steps in all, in %s", frames.episodes, len(frames.instruction_ids), folder.path
         )
         losses = _learn(learning, saved, Logs(folder.logs, len(learning.losses)), progress)
         net = learning.net.cpu().requires_grad_(False).eval()
@@ -131,9 +131,9 @@ def imitate(
         info = describe(task, training, []).model_copy(
             update={"control_dt": 1 / data.fps, "commands": (), "language": language}
         )
-        rows = torch.linspace(0, len(frames.told) - 1, COMPARED_VIEWS).long()
+        rows = torch.linspace(0, len(frames.instruction_ids) - 1, COMPARED_VIEWS).long()
         images = {camera: x[rows] for camera, x in frames.images.items()}
-        contents = export_base(net, info, frames.joint_pos[rows], embeddings[frames.told[rows]], images)
+        contents = export_base(net, info, frames.joint_pos[rows], embeddings[frames.instruction_ids[rows]], images)
         write_bytes(folder.base, contents)
         if len(losses) == settings.all_updates:
             saved.path.unlink(missing_ok=True)

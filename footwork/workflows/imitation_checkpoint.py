@@ -35,7 +35,7 @@ def saved_settings(out: Path | str | None) -> dict[str, Any]:
 class ImitationCheckpoint:
     def __init__(self, folder: RunFolder, learning: Imitation) -> None:
         self.path, self._learning, frames = folder.path / NAME, learning, learning.frames
-        data: list[Tensor] = [frames.joint_pos, frames.chunks, frames.told, *frames.images.values()]
+        data: list[Tensor] = [frames.joint_pos, frames.chunks, frames.instruction_ids, *frames.images.values()]
         self._data = {
             "instructions": frames.instructions,
             "crc32": [zlib.crc32(x.contiguous().numpy().data) for x in data],

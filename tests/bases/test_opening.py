@@ -6,12 +6,12 @@ import pytest
 from pydantic import ValidationError
 
 from footwork.errors import UserError
-from footwork.formats.lerobot_units import Arm
+from footwork.formats.dataset.units import Arm
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import PolicyFile
 from footwork.policies.bases import BaseSettings, base_of, open_base
-from footwork.policies.bases.camera_names import match_cameras
 from footwork.policies.bases.opening import SHIPPED_BASE
+from footwork.policies.bases.settings import match_cameras
 from tests.formats.arms import ARM
 
 ON_A_ROBOT = """

@@ -5,8 +5,8 @@ import msgpack
 import numpy as np
 import pytest
 
-from footwork.formats.base_policy import BaseFailure, ask
-from footwork.policies.bases import BaseSettings, open_base, remote
+from footwork.formats.vla.base import BaseFailure, ask
+from footwork.policies.bases import BaseSettings, open_base, openpi
 from tests.bases.servers import answering, array, hold_still, serving
 from tests.formats.arms import ARM, in_degrees, random_view
 
@@ -78,7 +78,7 @@ def test_a_fault_is_one_clear_line_and_the_next_call_starts_afresh(cause):
 
 
 def test_an_answer_past_the_size_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(remote, "MAX_ANSWER_BYTES", 50)
+    monkeypatch.setattr(openpi, "MAX_ANSWER_BYTES", 50)
     with serving(answering(hold_still)) as address, pytest.raises(BaseFailure, match="too big"):
         open_base(address, ARM, SMALL)(random_view(1))
 

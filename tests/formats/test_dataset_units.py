@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from footwork.errors import UserError
-from footwork.formats.lerobot_units import Arm, check_units, from_lerobot, joint_order, to_lerobot
+from footwork.formats.dataset.units import Arm, check_units, from_lerobot, joint_order, to_lerobot
 from tests.formats.arms import ARM, JOINTS, LIMITS, in_degrees, random_view
 
 

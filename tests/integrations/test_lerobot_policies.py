@@ -14,7 +14,7 @@ from lerobot.policies.utils import prepare_observation_for_inference
 from safetensors.torch import load_file, save_file
 
 from footwork.errors import UserError
-from footwork.formats.base_policy import BaseFailure, ask
+from footwork.formats.vla.base import BaseFailure, ask
 from footwork.policies.bases import BaseSettings, open_base
 from tests.formats.arms import ARM, in_degrees, random_view
 from tests.integrations import saving

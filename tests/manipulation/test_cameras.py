@@ -5,7 +5,7 @@ import torch
 from footwork import UserError
 from footwork.tasks.manipulation import cubes
 from footwork.tasks.vision import opengl
-from footwork.tasks.vision.cameras import photograph
+from footwork.tasks.vision.cameras import render
 from tests.manipulation.test_pick import pick_env
 from tests.tasks.toys import need_gl
 
@@ -13,7 +13,7 @@ SIZES = {"scene": (96, 128), "wrist": (48, 48)}
 
 
 def pictures(env, ids=None):
-    return photograph(env.world, env.task.cameras, SIZES, torch.arange(env.num_envs) if ids is None else ids)
+    return render(env.world, env.task.cameras, SIZES, torch.arange(env.num_envs) if ids is None else ids)
 
 
 def test_a_cube_appears_where_a_pinhole_puts_it():

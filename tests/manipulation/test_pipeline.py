@@ -14,15 +14,13 @@ import torch
 import footwork
 from footwork import UserError, robots
 from footwork.cli import main
-from footwork.formats.base_file import BaseFile
-from footwork.formats.base_policy import View
 from footwork.formats.checkpoint import Checkpoint
 from footwork.formats.dataset import Dataset, write_dataset
-from footwork.formats.demonstration import Demonstration
+from footwork.formats.dataset.layout import Demonstration
 from footwork.formats.recording import Recording
-from footwork.formats.text_encoder import TextEncoder
-from footwork.policies.frames import Frames
-from footwork.policies.imitation import Imitation, ImitationSettings
+from footwork.formats.vla.base import BaseFile, View
+from footwork.formats.vla.text_encoder import TextEncoder
+from footwork.policies.vla.imitation import Frames, Imitation, ImitationSettings
 from footwork.workflows.imitation_checkpoint import ImitationCheckpoint
 from footwork.workflows.progress import Progress
 from footwork.workflows.residuals import arm_of
@@ -114,7 +112,7 @@ def test_the_network_learns_to_go_to_the_named_colour():
     net = learning.net
     errors = [
         (
-            net(unseen.joint_pos, torch.eye(3)[(unseen.told + shift) % 3], unseen.images["top"])[0]
+            net(unseen.joint_pos, torch.eye(3)[(unseen.instruction_ids + shift) % 3], unseen.images["top"])[0]
             - unseen.chunks
         )
         .abs()

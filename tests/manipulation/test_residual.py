@@ -11,8 +11,8 @@ import torch
 import footwork
 from footwork import UserError
 from footwork.cli import main
-from footwork.formats.base_policy import BaseFailure, Plan, ask, targets_at
 from footwork.formats.checkpoint import Checkpoint
+from footwork.formats.vla.base import BaseFailure, Plan, ask, targets_at
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.residual import ResidualSettings, with_base

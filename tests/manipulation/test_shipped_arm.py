@@ -3,7 +3,7 @@
 import pytest
 
 import footwork
-from footwork.formats.text_encoder import TextEncoder
+from footwork.formats.vla.text_encoder import TextEncoder
 from tests.tasks.toys import need_gl
 
 

@@ -1,10 +1,13 @@
-"""Where things are in a dataset's folder, and `meta/info.json`, which describes them."""
+"""What a dataset holds: its episodes, where its files are, and `meta/info.json`, which describes them."""
 
 import json
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from footwork.errors import UserError
@@ -15,11 +18,15 @@ INFO, STATS, TASKS, EPISODES = "meta/info.json", "meta/stats.json", "meta/tasks.
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 STATE, ACTION, IMAGE_PREFIX = "observation.state", "action", "observation.images."
 BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
+QPOS, COMMAND = "simulation.qpos", "simulation.command"
+"""The extras from which a simulated episode can be played again. LeRobot's policies ignore them."""
+SOURCE = "meta/footwork_task.txt"
+"""The name of the task that a simulated dataset was recorded on."""
 _MAX_INFO_BYTES = 16 << 20
 
 
 class Feature(BaseModel):
-    """A column, or a video."""
+    """The description of one column or video."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -46,6 +53,8 @@ class Feature(BaseModel):
 
 
 class Info(BaseModel):
+    """The contents of `meta/info.json`."""
+
     model_config = ConfigDict(allow_inf_nan=False)
 
     codebase_version: str = VERSION
@@ -64,6 +73,7 @@ class Info(BaseModel):
 
 
 def read_info(folder: Path) -> Info:
+    """Read and check a dataset's `meta/info.json`."""
     path = folder / INFO
     if not path.is_file():
         raise UserError(
@@ -107,11 +117,28 @@ def file_in(folder: Path, template: str, **fields: int | str) -> Path:
 
 
 def require(path: Path) -> Path:
+    """The path, or an error if the dataset lacks that file."""
     if not path.is_file():
         raise UserError(f"{path} is missing; copy or download the whole dataset again")
     return path
 
 
 def damaged(path: Path, cause: object) -> UserError:
+    """The error for a file of the dataset that cannot be read."""
     first_line = str(cause).strip().partition("\n")[0][:200]
     return UserError(f"{path} is cut short or damaged ({first_line}); copy or record the dataset again")
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    """One demonstrated episode, in our units. Each array has a row for each control step."""
+
+    instruction: str
+    joint_pos: np.ndarray
+    """(T, J), in radians, as read before the step."""
+    joint_target: np.ndarray
+    """(T, J), in radians."""
+    images: Mapping[str, np.ndarray]
+    """By camera: (T, height, width, 3), 8-bit RGB, as seen before the step."""
+    extras: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Other float columns, (T, size), such as the simulator's state."""

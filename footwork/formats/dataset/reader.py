@@ -11,12 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from footwork.errors import UserError
-from footwork.formats.dataset import frames, layout
-from footwork.formats.dataset.layout import ACTION, BOOKKEEPING, IMAGE_PREFIX, STATE, damaged
-from footwork.formats.dataset.tables import blaming, episode_rows, numbers, open_table
-from footwork.formats.demonstration import Demonstration
-from footwork.formats.lerobot_units import Arm, Units, check_units, from_lerobot, joint_order
-from footwork.formats.resizing import resized
+from footwork.formats.dataset import layout
+from footwork.formats.dataset.files import blaming, episode_rows, from_image, from_video, numbers, open_table
+from footwork.formats.dataset.layout import ACTION, BOOKKEEPING, IMAGE_PREFIX, STATE, Demonstration, damaged
+from footwork.formats.dataset.units import Arm, Units, check_units, from_lerobot, joint_order
+from footwork.formats.vla.images import resized
 
 MAX_EPISODE_BYTES = 8 << 30
 """Of one camera's decoded frames."""
@@ -25,7 +24,7 @@ _Entry = dict[str, Any]
 
 
 class Dataset:
-    """A folder that footwork or LeRobot wrote. `units` are those of its joints, which it does not record."""
+    """A dataset that footwork or LeRobot wrote. `units` are those of its joints, which it does not record."""
 
     def __init__(self, folder: Path, arm: Arm, units: Units = "degrees") -> None:
         self.folder, self._arm, self._units = Path(folder), arm, units
@@ -58,7 +57,7 @@ class Dataset:
     def episodes(
         self, image_size: tuple[int, int] | None = None, images: bool = True
     ) -> Iterator[Demonstration]:
-        """In order. Each frame is stretched to `image_size`, a height and width, as it is decoded."""
+        """The episodes in order, with each image stretched to `image_size`: a height and a width."""
         sizes = {name: image_size or size for name, size in self.cameras.items()} if images else {}
         keys = [self._camera_keys[camera] for camera in sizes]
         for entry, key in itertools.product(self._entries, set(keys) & set(self._videos)):
@@ -109,10 +108,10 @@ class Dataset:
             )
         if key in self._videos:
             times_s = entry[f"videos/{key}/from_timestamp"] + rows["timestamp"].to_numpy().astype(np.float64)
-            decoded = frames.from_video(self._video_file(entry, key), times_s, tolerance_s=0.25 / self.fps)
+            decoded = from_video(self._video_file(entry, key), times_s, tolerance_s=0.25 / self.fps)
         else:
             source = self._data_file(entry)
-            decoded = (frames.from_image(cell.as_py()["bytes"], source) for cell in rows[key])
+            decoded = (from_image(cell.as_py()["bytes"], source) for cell in rows[key])
         result = np.empty(shape, np.uint8)
         for step, frame in enumerate(decoded):
             result[step] = resized(frame, size)

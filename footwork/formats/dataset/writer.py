@@ -1,4 +1,4 @@
-"""Writes demonstrations as a dataset, one episode at a time."""
+"""Writes demonstrations as a dataset, one episode at a time, with exact normalization statistics."""
 
 import json
 import shutil
@@ -14,20 +14,31 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from footwork.errors import UserError
-from footwork.formats.dataset import layout, statistics
-from footwork.formats.dataset.frames import to_png
-from footwork.formats.dataset.layout import ACTION, BOOKKEEPING, IMAGE_PREFIX, STATE, Feature, Info
-from footwork.formats.demonstration import Demonstration
-from footwork.formats.lerobot_units import Arm, to_lerobot
+from footwork.formats.dataset import layout
+from footwork.formats.dataset.files import to_png
+from footwork.formats.dataset.layout import (
+    ACTION,
+    BOOKKEEPING,
+    IMAGE_PREFIX,
+    STATE,
+    Demonstration,
+    Feature,
+    Info,
+)
+from footwork.formats.dataset.units import Arm, to_lerobot
 
 FILE_BYTES = 100 << 20
 """An episode goes into a new file once the last one holds this much."""
 FILES_PER_CHUNK = 1000
+QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
+Statistics = dict[str, list]
 _IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
 
-def write_dataset(folder: Path, episodes: Iterable[Demonstration], *, fps: int, arm: Arm) -> int:
-    """The number of episodes written. `folder` must be new or empty, and appears whole or not at all."""
+def write_dataset(
+    folder: Path, episodes: Iterable[Demonstration], *, fps: int, arm: Arm, task: str | None = None
+) -> int:
+    """Write a dataset into a new or empty folder, whole or not at all, and count its episodes."""
     if not (fps >= 1 and float(fps).is_integer()):
         raise UserError(f"a LeRobot dataset needs a whole number of frames per second, not {fps}")
     target = Path(folder).resolve()
@@ -45,6 +56,8 @@ def write_dataset(folder: Path, episodes: Iterable[Demonstration], *, fps: int, 
         if not writer.episodes:
             raise UserError(f"there are no episodes to write, so {folder} was not made")
         writer.describe()
+        if task:
+            (partial / layout.SOURCE).write_text(task, encoding="utf-8")
         if target.exists():
             target.rmdir()  # fails if something was put there meanwhile
         partial.rename(target)
@@ -89,12 +102,12 @@ class _Writer:
         }
         for key, values in columns.items():
             if features[key].dtype == "image":
-                counts = statistics.histogram(values)
+                counts = histogram(values)
                 self._histograms[key] += counts
-                found = statistics.of_images(counts, length)
+                found = of_images(counts, length)
             else:
                 self._numbers[key].append(values)
-                found = statistics.of_numbers(values)
+                found = of_numbers(values)
             row |= {f"stats/{key}/{name}": value for name, value in found.items()}
         self.episodes.append(row)
         self._frames += length
@@ -110,8 +123,8 @@ class _Writer:
         listing.parent.mkdir(parents=True)
         pq.write_table(pa.Table.from_pylist(self.episodes), listing)
         pq.write_table(_task_table(list(self._tasks)), self._folder / layout.TASKS)
-        stats = {key: statistics.of_numbers(np.concatenate(x)) for key, x in self._numbers.items()}
-        stats |= {key: statistics.of_images(x, self._frames) for key, x in self._histograms.items()}
+        stats = {key: of_numbers(np.concatenate(x)) for key, x in self._numbers.items()}
+        stats |= {key: of_images(x, self._frames) for key, x in self._histograms.items()}
         (self._folder / layout.STATS).write_text(json.dumps(stats, indent=4), encoding="utf-8")
         info = Info(
             robot_type=self._arm.name,
@@ -202,3 +215,30 @@ def _task_table(tasks: list[str]) -> pa.Table:
     ]
     pandas = {"index_columns": ["task"], "column_indexes": [], "columns": columns}
     return pa.table({"task_index": range(len(tasks)), "task": tasks}, metadata={"pandas": json.dumps(pandas)})
+
+
+def of_numbers(values: np.ndarray) -> Statistics:
+    """The statistics of each column of (T,) or (T, size) values."""
+    values = values.reshape(len(values), -1).astype(np.float64)
+    found = {"min": values.min(0), "max": values.max(0), "mean": values.mean(0), "std": values.std(0)}
+    found |= dict(zip(QUANTILES, np.quantile(values, list(QUANTILES.values()), axis=0)))
+    return {name: x.tolist() for name, x in found.items()} | {"count": [len(values)]}
+
+
+def histogram(frames: np.ndarray) -> np.ndarray:
+    """Count the levels of each colour channel, as (3, 256). Episodes' counts add up to the dataset's."""
+    counts = np.zeros((3, 256), np.int64)
+    for frame in frames:  # one at a time, since bincount widens what it is given eightfold
+        counts += [np.bincount(channel, minlength=256) for channel in frame.reshape(-1, 3).T]
+    return counts
+
+
+def of_images(counts: np.ndarray, frames: int) -> Statistics:
+    """The statistics of images from their `histogram`: each is (3, 1, 1), with levels from 0 to 1."""
+    levels, pixels, up_to = np.arange(256) / 255, counts[0].sum(), counts.cumsum(axis=1)
+    mean = counts @ levels / pixels
+    variance = (counts * (levels - mean[:, None]) ** 2).sum(axis=1) / pixels
+    found = {"mean": mean, "std": np.sqrt(variance)}
+    for name, fraction in ({"min": 0.0, "max": 1.0} | QUANTILES).items():
+        found[name] = levels[(up_to >= max(fraction * pixels, 1)).argmax(axis=1)]
+    return {name: x.reshape(3, 1, 1).tolist() for name, x in found.items()} | {"count": [frames]}

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from footwork.formats.base_policy import BaseFailure, Plan, View, ask
 from footwork.formats.dataset.layout import ACTION, STATE, Info
-from footwork.formats.lerobot_units import Arm, check_units, from_lerobot, joint_order, to_lerobot
+from footwork.formats.dataset.units import Arm, check_units, from_lerobot, joint_order, to_lerobot
+from footwork.formats.vla.base import BaseFailure, Plan, View, ask
+from footwork.formats.vla.images import frames_for
 from footwork.policies.bases import lerobot_loading as loading
-from footwork.policies.bases.camera_names import match_cameras
-from footwork.policies.bases.images import frames_for
-from footwork.policies.bases.settings import DEFAULT_RATE_HZ, BaseSettings
+from footwork.policies.bases.settings import DEFAULT_RATE_HZ, BaseSettings, match_cameras
 
 MAX_BATCH = 16
 """Robots in one pass, since a VLA's memory grows with each."""
@@ -23,6 +22,8 @@ _log = logging.getLogger(__name__)
 
 
 class LeRobotBase:
+    """A LeRobot policy as a base policy."""
+
     def __init__(self, folder: Path, arm: Arm, settings: BaseSettings, name: str) -> None:
         self.name, self._arm, self._settings = name, arm, settings
         self._config = config = loading.load_config(folder, settings.device, name)
@@ -64,6 +65,7 @@ class LeRobotBase:
         return Plan(np.concatenate(chunks), None if features[0] is None else np.concatenate(features))
 
     def close(self) -> None:
+        """Release the policy's weights."""
         self._policy = self._features = None
 
     def _plan(self, view: View) -> Plan:

@@ -14,8 +14,8 @@ from lerobot.processor import NormalizerProcessorStep, UnnormalizerProcessorStep
 from lerobot.utils.constants import HF_LEROBOT_HOME
 
 from footwork.errors import UserError
-from footwork.formats.base_policy import BaseFailure
 from footwork.formats.dataset.layout import Info, read_info
+from footwork.formats.vla.base import BaseFailure
 
 _PROCESSORS = ("policy_preprocessor.json", "policy_postprocessor.json")
 _STATISTICS = {
@@ -30,7 +30,7 @@ _NO_WEIGHTS = "Could not load state dict"
 
 @contextmanager
 def explained(what: str, remedy: str) -> Iterator[None]:
-    """LeRobot's many policies share no type of exception."""
+    """Turn any error into one line, since LeRobot's many policies share no type of exception."""
     try:
         yield
     except UserError:
@@ -41,6 +41,7 @@ def explained(what: str, remedy: str) -> Iterator[None]:
 
 
 def load_config(folder: Path, device: str, name: str) -> Any:
+    """Load a policy's configuration, for a device."""
     with explained(f"the device {device!r} cannot be used", "choose another, such as cpu"):
         torch.zeros(1, device=device).cpu()
     with explained(f"cannot read the config.json of {name}", "give a policy that LeRobot saved"):
@@ -53,6 +54,7 @@ def load_config(folder: Path, device: str, name: str) -> Any:
 
 
 def load_processors(folder: Path, config: Any, name: str) -> tuple[Any, Any]:
+    """Load a policy's preprocessor and postprocessor."""
     if missing := [file for file in _PROCESSORS if not (folder / file).is_file()]:
         raise BaseFailure(
             f"{name} has no {missing[0]}, and so no normalization statistics; save its processors beside it, "
@@ -66,6 +68,7 @@ def load_processors(folder: Path, config: Any, name: str) -> tuple[Any, Any]:
 
 
 def load_policy(folder: Path, config: Any, name: str) -> Any:
+    """Load a policy with all of its weights, frozen."""
     printed = io.StringIO()
     with (
         explained(f"cannot load the weights of {name}", "check its files, and that lerobot is up to date"),
@@ -78,11 +81,12 @@ def load_policy(folder: Path, config: Any, name: str) -> Any:
 
 
 def normalizers(pipeline: Any) -> list[Any]:
+    """The steps of a processor that normalize, or undo it."""
     return [x for x in pipeline.steps if isinstance(x, NormalizerProcessorStep | UnnormalizerProcessorStep)]
 
 
 def require_statistics(pipeline: Any, config: Any, keys: Sequence[str], name: str) -> None:
-    """LeRobot skips a key that has none, and a normalized action would then reach the motors as degrees."""
+    """Refuse a key without statistics, which LeRobot would skip: motors would get normalized actions."""
     steps = normalizers(pipeline)
     if not steps and any(step.state_dict() for step in pipeline.steps):
         return  # a policy that normalizes in a step of its own

@@ -1,29 +1,36 @@
-"""From what a user calls a base to the base itself, in training and on a robot alike."""
+"""Opens the base policy that a user names, in training and on a robot alike."""
 
 import logging
+import re
+import sys
 from pathlib import Path
 
 import numpy as np
 
 from footwork.errors import UserError, optional
 from footwork.formats import overrides
-from footwork.formats.base_file import BaseFile
-from footwork.formats.base_policy import Base
-from footwork.formats.lerobot_units import Arm
+from footwork.formats.dataset.units import Arm
 from footwork.formats.locating import BASE_NAME, SHIPPED, find_base
 from footwork.formats.policy_file import GraphFile
+from footwork.formats.vla.base import Base, BaseFile
 from footwork.policies.bases.settings import BaseSettings
+from footwork.policies.vla.triton_import import import_triton_safely
 
 log = logging.getLogger(__name__)
 
-SHIPPED_BASE = SHIPPED / "so101-pick-base.onnx"
+SHIPPED_BASE = min(SHIPPED.glob("*-base.onnx"), default=SHIPPED / BASE_NAME)
+"""The base policy that comes with footwork, named after its task."""
+CONFIG = "config.json"
+# lerobot-train leaves a run of checkpoints, each of which holds the policy.
+_PLACES = (".", "pretrained_model", "checkpoints/last/pretrained_model")
+_KINDS = "give an exported base, a LeRobot policy's folder or hub name (OWNER/NAME), or a ws:// address"
 
 
 def open_base(source: str, arm: Arm, settings: BaseSettings) -> Base:
-    """`source` is an address, an exported base or its folder, a LeRobot folder or hub name, or shipped."""
+    """Open a base policy: an address, a base file or its folder, a LeRobot folder or hub name, or shipped."""
     if source.lower().startswith(("ws://", "wss://")):
         with optional("vla"):
-            from footwork.policies.bases.remote import RemoteBase
+            from footwork.policies.bases.openpi import RemoteBase
         return RemoteBase(source, arm, settings)
     if "://" in source:
         raise UserError("a policy server's address begins with ws:// or wss://, such as ws://HOST:8000")
@@ -34,8 +41,6 @@ def open_base(source: str, arm: Arm, settings: BaseSettings) -> Base:
             raise UserError(f"{base.name} is for {base.info.robot}, whose joints are not those of {arm.name}")
         return base
 
-    from footwork.policies.bases.lerobot_source import locate
-
     folder = locate(source)  # first, so that a misspelt path is not blamed on a missing package
     with optional("lerobot"):
         from footwork.policies.bases.lerobot import LeRobotBase
@@ -43,7 +48,7 @@ def open_base(source: str, arm: Arm, settings: BaseSettings) -> Base:
 
 
 def base_of(residual: GraphFile, given: Base | Path | str | None = None) -> Base:
-    """The one that it was trained on or, in its place, the `given` one, with the settings of the training."""
+    """Open a residual's own base policy, or the `given` one, with the settings of its training."""
     info, trained = residual.info, residual.info.base
     if given is None or isinstance(given, Path | str):
         source = given or find_base(Path(residual.name), info)
@@ -54,3 +59,49 @@ def base_of(residual: GraphFile, given: Base | Path | str | None = None) -> Base
     if trained and isinstance(given, BaseFile) and given.sha256 != trained.sha256:
         log.warning("%s was trained on another base than %s", residual.name, given.name)
     return given
+
+
+def locate(source: str) -> Path:
+    """The folder that holds a LeRobot policy's config.json. One from the hub is downloaded to its cache."""
+    path = Path(source).expanduser()
+    if source and path.exists():
+        folder = next((path / place for place in _PLACES if (path / place / CONFIG).is_file()), None)
+        if folder is None:
+            raise UserError(f"{source} holds neither base.onnx nor LeRobot's {CONFIG}; {_KINDS}")
+        _require_lerobot()
+        return folder
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
+        raise UserError(f"there is no base {source!r}; {_KINDS}")
+    if path.parent.is_dir():  # such as runs/typo, which is nobody's business on the hub
+        raise UserError(
+            f"there is no base {source!r}; if that is a hub name, run from a folder that has no {path.parent}"
+        )
+    _require_lerobot()
+    return _download(source)
+
+
+def _require_lerobot() -> None:
+    if sys.version_info < (3, 12):
+        raise UserError('LeRobot\'s policies need Python 3.12; there, run: pip install ".[lerobot]"')
+    import_triton_safely()
+    with optional("lerobot"):
+        import lerobot  # noqa: F401
+
+
+def _download(name: str) -> Path:
+    import huggingface_hub
+
+    try:
+        folder = huggingface_hub.snapshot_download(
+            name,
+            allow_patterns=["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"],
+            ignore_patterns=["checkpoints/*"],
+        )
+    except Exception as error:  # its releases raise those of different HTTP libraries
+        raise UserError(
+            f"{name} is not a folder, and could not be downloaded ({type(error).__name__}); "
+            "check the name and the network, and for a private policy run `hf auth login`"
+        ) from error
+    if not Path(folder, CONFIG).is_file():
+        raise UserError(f"{name} on the hub has no {CONFIG}; {_KINDS}")
+    return Path(folder)

@@ -1,24 +1,30 @@
-"""What has to be said about a base policy that footwork did not train."""
+"""The settings of a base policy that footwork did not train, and which camera feeds each of its images."""
 
+import re
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 from pydantic import Field, NonNegativeInt, field_validator
 
-from footwork.formats.lerobot_units import Units
+from footwork.errors import UserError
+from footwork.formats.dataset.units import Units
 from footwork.formats.settings import Settings
 
 DEFAULT_RATE_HZ = 10.0
-"""That of the SO-101's tasks, and so of their demonstrations."""
+"""The rate of the built-in tasks' demonstrations."""
 NO_CAMERA = "none"
 _Pixels = Annotated[int, Field(ge=1, le=4096)]
 _Key = Annotated[str, Field(min_length=1)]
+_PREFIX = re.compile(r"^observation\.(images?\.)?")
+_ON_THE_ARM = re.compile(r"wrist|hand|gripper|claw|(?<![a-z])arm", re.IGNORECASE)
+_SAYS_NOTHING = re.compile(r"(cam|camera|image|img)[_-]?\d+", re.IGNORECASE)
 
 
 class BaseSettings(Settings):
-    """For LeRobot and remote bases. An exported base describes itself."""
+    """The settings of a LeRobot or remote base policy. A base file describes itself."""
 
     units: Units = "degrees"
-    """The base's, for joints. range is -100 to 100; there and in degrees, the gripper is 0 to 100."""
+    """The base's joint units. range is -100 to 100; there and in degrees, the gripper is 0 to 100."""
     rate_hz: Annotated[float, Field(gt=0, le=1000)] | None = None
     """Rows of a chunk per second. Unset: that of a LeRobot policy's dataset if it is found, or else 10."""
     cameras: tuple[str, ...] = ()
@@ -26,7 +32,7 @@ class BaseSettings(Settings):
     device: str = "cpu"
     """Where a LeRobot policy runs, such as cuda."""
     noise_seed: Annotated[NonNegativeInt, Field(lt=2**63)] = 0
-    """Chooses the noise from which a LeRobot flow or diffusion policy starts every chunk."""
+    """The seed of the noise from which a LeRobot flow or diffusion policy starts every chunk."""
     image_size: tuple[_Pixels, _Pixels] = (224, 224)
     """The height and width of the images sent to a server."""
     state_key: _Key = "observation/state"
@@ -52,3 +58,37 @@ class BaseSettings(Settings):
     def camera_for(self) -> dict[str, str]:
         """Our camera, by the base's name for the image."""
         return {theirs: ours for ours, _, theirs in (pair.partition("=") for pair in self.cameras)}
+
+
+def match_cameras(
+    images: Mapping[str, Sequence[str]], chosen: Mapping[str, str], owner: str
+) -> dict[str, str]:
+    """Our camera for each of `images`, which gives every name that the image goes by.
+
+    `chosen` is the user's choice: our camera, by any of those names.
+    """
+    names = {key: [_PREFIX.sub("", name) for name in aliases] for key, aliases in images.items()}
+    listed = ", ".join(aliases[0] for aliases in names.values()) or "none"
+    camera_for: dict[str, str] = {}
+    for theirs, ours in chosen.items():
+        key = next((key for key, aliases in names.items() if _PREFIX.sub("", theirs) in aliases), None)
+        if key is None:
+            raise UserError(f"{owner} has no image {theirs!r}; its images are: {listed}")
+        camera_for[key] = ours
+    guesses = {key: _guess(aliases[0]) for key, aliases in names.items() if key not in camera_for}
+    claims = [*camera_for.values(), *guesses.values()]
+    for key, camera in guesses.items():
+        if camera is None or claims.count(camera) > 1:
+            name = names[key][0]
+            raise UserError(
+                f"{owner} takes the images {listed}, and it is not clear which camera {name!r} is; "
+                f"set the cameras, as scene={name} or wrist={name}, or {NO_CAMERA}={name} to leave it out"
+            )
+        camera_for[key] = camera
+    return {key: camera_for[key] for key in images if camera_for[key] != NO_CAMERA}
+
+
+def _guess(name: str) -> str | None:
+    if _SAYS_NOTHING.fullmatch(name):
+        return None
+    return "wrist" if _ON_THE_ARM.search(name) else "scene"

@@ -1,4 +1,4 @@
-"""Everything about the arm's tasks that can be set."""
+"""The settings of the arm's tasks."""
 
 from typing import Literal
 
@@ -8,54 +8,80 @@ from footwork.formats.settings import Amounts, Delays, Factors, Settings
 
 
 class ArmRandomization(Settings):
-    """Ranges are uniform, and drawn for each episode. Factors are relative to the model."""
+    """Domain randomization of an arm. Ranges are uniform, and drawn for each episode."""
 
     enabled: bool = True
+    """Whether to randomize at all."""
     link_mass: Factors = (0.85, 1.15)
+    """Factor on each body's mass."""
     payload_kg: Amounts = (0.0, 0.04)
-    """On the gripper, such as a camera."""
+    """Mass added to the gripper, such as a camera's."""
     kp: Factors = (0.7, 2.0)
-    """Wide, since a servo's gain is a setting whose physical value is not published."""
+    """Factor on the servos' stiffness. Wide, since its physical value is not published."""
     kd: Factors = (0.8, 1.4)
+    """Factor on each servo's damping gain."""
     strength: Factors = (0.9, 1.3)
+    """Factor on the servos' torque."""
     armature: Factors = (0.7, 1.3)
+    """Factor on each joint's rotor inertia."""
     damping: Factors = (0.5, 3.0)
+    """Factor on each joint's viscous damping."""
     joint_friction: Factors = (0.5, 1.5)
+    """Factor on each joint's dry friction."""
     action_delay_s: Delays = (0.0, 0.04)
-    """From reading the servos to their new goals."""
+    """The delay from reading the servos to their new targets."""
     encoder_offset_rad: NonNegativeFloat = 0.01
+    """The largest error of a joint's zero."""
     joint_pos_noise: NonNegativeFloat = 0.001
+    """Half-width of the encoders' noise, in radians."""
 
 
 class PickRandomization(ArmRandomization):
+    """Domain randomization of the arm, the cubes, the tracker and the cameras."""
+
     cube_mass: Factors = (0.5, 2.0)
-    """Factor on 15 g."""
+    """Factor on a cube's 15 g."""
     friction: Factors = (0.6, 1.4)
-    """Factor on 0.8, for the fingers, the cubes and the table."""
+    """Factor on the friction coefficient of 0.8, for the fingers, the cubes and the table."""
     object_pos_noise: NonNegativeFloat = 0.003
+    """Half-width of the tracker's position noise, in metres."""
     object_pos_bias: NonNegativeFloat = 0.002
+    """Half-width of the tracker's position bias, in metres."""
     object_yaw_noise: NonNegativeFloat = 0.1
+    """Half-width of the tracker's yaw noise, in radians."""
     object_dropout: float = Field(default=0.1, ge=0, le=1)
-    """The share of the time for which the tracker has lost an object."""
+    """The fraction of the time for which the tracker has lost an object."""
     camera_m: NonNegativeFloat = 0.004
+    """The largest error of a camera's position, along each axis."""
     camera_rad: NonNegativeFloat = 0.015
+    """The largest error of a camera's orientation, about each axis."""
     light: NonNegativeFloat = 0.1
+    """The largest change of brightness, which runs from 0 to 1."""
     colour: NonNegativeFloat = 0.05
+    """The largest change of a body's red, green or blue, which run from 0 to 1."""
 
 
 class ReachSettings(Settings):
+    """The settings of the reaching task."""
+
     randomization: ArmRandomization = ArmRandomization()
+    """Domain randomization."""
     reward: Literal["shaped", "sparse"] = "shaped"
-    """The sparse one pays only while the fingers are within 2 cm of the goal."""
+    """The sparse reward is given only while the end effector is within 2 cm of the goal."""
     episode_s: float = Field(default=6.0, gt=0, le=86_400)
+    """The length of an episode, in seconds."""
 
 
 class PickSettings(Settings):
+    """The settings of the pick-and-place task."""
+
     randomization: PickRandomization = PickRandomization()
+    """Domain randomization."""
     reward: Literal["shaped", "sparse"] = "shaped"
-    """The sparse one pays only while the named cube lies on the target, alone and let go."""
+    """The sparse reward is given only while the named cube lies on the target, alone and let go."""
     episode_s: float = Field(default=7.0, gt=0, le=86_400)
+    """The length of an episode, in seconds."""
     instruction: str | None = Field(default=None, min_length=1, max_length=1000)
-    """A wording in place of the stock ones. It names one colour, or has {colour} where a random one goes."""
+    """An instruction in place of the stock ones. It names one colour, or has {colour} for a random one."""
     cube: Literal["red", "green", "blue"] | None = None
     """Always ask for this cube. It is needed for an instruction that does not say its colour by name."""

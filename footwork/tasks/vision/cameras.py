@@ -1,4 +1,4 @@
-"""A task's cameras in its environments, and their randomization."""
+"""Rendering a task's cameras in its environments, and visual domain randomization."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _BUFFERS = [f"looks_{name}" for name in Looks._fields]
 
 @dataclass(frozen=True)
 class Appearance(Randomizer):
-    """The cameras' poses, the light and the colours, each off by up to this much for an episode."""
+    """Visual domain randomization: camera poses, light and colours, each off by up to this much."""
 
     cameras: int
     camera_m: float
@@ -34,16 +34,16 @@ class Appearance(Randomizer):
         world.buffers["looks_tint"][draw.ids, 0] *= 2
 
 
-def photograph(
+def render(
     world: World, mounts: Mapping[str, Mount], sizes: Mapping[str, tuple[int, int]], ids: Tensor
 ) -> dict[str, np.ndarray]:
-    """What the cameras in `sizes` see now in the environments `ids`: (n, height, width, 3), 8-bit RGB."""
+    """Render the cameras in `sizes` for the environments `ids`: (n, height, width, 3), 8-bit RGB."""
     if not sizes:
         return {}
     sim = world.sim
-    render = world.constant(("renderer", *sizes.items()), lambda: Renderer(sim.model, mounts, sizes))
+    renderer = world.constant(("renderer", *sizes.items()), lambda: Renderer(sim.model, mounts, sizes))
     drawn = [world.buffers[name][ids].numpy(force=True) for name in _BUFFERS if name in world.buffers]
-    return render(
+    return renderer(
         sim.body_pos_w[ids].numpy(force=True),
         sim.body_quat_w[ids].numpy(force=True),
         Looks(*drawn) if drawn else None,

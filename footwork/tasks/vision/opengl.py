@@ -23,7 +23,7 @@ mujoco.MjrContext(mujoco.MjModel.from_xml_string("<mujoco/>"), 100).free()
 
 
 class Offscreen:
-    """Where MuJoCo draws a model's scenes, up to a given size."""
+    """An offscreen buffer in which MuJoCo renders a model's scenes, up to a given size."""
 
     def __init__(self, model: mujoco.MjModel, width: int, height: int) -> None:
         self._gl = create_context(width, height)
@@ -34,11 +34,11 @@ class Offscreen:
         atexit.register(self.close)  # or MuJoCo's own handler closes the EGL display first
 
     def make_current(self) -> None:
-        """Call before drawing, if any other may have drawn since."""
+        """Select this context. Call before drawing, if any other may have drawn since."""
         self._gl.make_current()
 
     def draw(self, scene: mujoco.MjvScene, height: int, width: int) -> np.ndarray:
-        """(height, width, 3), 8-bit RGB."""
+        """Render a scene as (height, width, 3), 8-bit RGB."""
         pixels, viewport = np.empty((height, width, 3), np.uint8), mujoco.MjrRect(0, 0, width, height)
         mujoco.mjr_render(viewport, scene, self._context)
         mujoco.mjr_readPixels(pixels, None, viewport, self._context)
@@ -53,15 +53,15 @@ def _free_contexts(gl: Any, context: Any) -> None:
 
 
 def create_context(width: int, height: int) -> Any:
-    """One of MuJoCo's GLContext objects."""
+    """Create one of MuJoCo's GLContext objects, on a platform that works here."""
     if sys.platform != "linux":
         return mujoco.GLContext(width, height)
-    os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's threads cost more than small pictures do
+    os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's threads cost more than small images do
     return importlib.import_module(f"mujoco.{choose_platform()}").GLContext(width, height)
 
 
 def choose_platform() -> str:
-    """The one that MUJOCO_GL names, or the first that works of a display's, EGL and OSMesa."""
+    """The OpenGL platform that MUJOCO_GL names, or the first that works of a display's, EGL and OSMesa."""
     asked = os.environ.get("MUJOCO_GL", "").strip().lower()
     candidates = ["egl", "osmesa"]
     if asked not in ("", "1", "on", "true", "enable", "enabled"):

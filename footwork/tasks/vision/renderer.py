@@ -1,4 +1,4 @@
-"""Pictures for a batch of scenes from fixed cameras, with no display."""
+"""Images of a batch of scenes from fixed cameras, with no display."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Mount:
 
     @property
     def quat(self) -> np.ndarray:
-        """MuJoCo's cameras look along their -z, with y up."""
+        """Its orientation as MuJoCo's cameras have it: looking along -z, with y up."""
         back = np.subtract(self.pos, self.looks_at)
         right = np.cross(self.up, back)
         axes = np.stack([right, np.cross(back, right), back], 1)
@@ -52,7 +52,7 @@ class Looks(NamedTuple):
 
 
 class Renderer:
-    """Without shadows or smoothing, which cost a software renderer a hundred times the rest."""
+    """A batch renderer, without shadows or anti-aliasing, which cost in software a hundred times the rest."""
 
     def __init__(
         self, model: mujoco.MjModel, mounts: Mapping[str, Mount], sizes: Mapping[str, tuple[int, int]]
@@ -99,6 +99,7 @@ class Renderer:
         return images
 
     def close(self) -> None:
+        """Free its OpenGL context."""
         self._screen.close()
 
     def _fields(self, looks: Looks | None, count: int) -> dict[str, np.ndarray]:

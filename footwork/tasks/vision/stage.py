@@ -47,7 +47,7 @@ PLAIN = """
 
 
 def build_stage(model: mujoco.MjModel, width: int, height: int, backdrop: str = OUTDOORS) -> mujoco.MjSpec:
-    """Each of `model`'s bodies is a mocap body here, in the same order."""
+    """A model for rendering, in which each of `model`'s bodies is a mocap body, in the same order."""
     spec = mujoco.MjSpec.from_string(backdrop)
     spec.visual.global_.offwidth, spec.visual.global_.offheight = width, height
     bodies = [spec.worldbody, *(spec.worldbody.add_body(mocap=True) for _ in range(1, model.nbody))]

@@ -1,4 +1,4 @@
-"""Instructions as vectors, by a frozen sentence encoder in ONNX."""
+"""Instruction embeddings, by a frozen sentence encoder in ONNX."""
 
 import json
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ MOST_TOKENS = 256
 
 
 class TextEncoder:
-    """`source` is a Hugging Face model or a folder, with tokenizer.json and onnx/model.onnx."""
+    """A sentence encoder from a Hugging Face model or a folder, with tokenizer.json and onnx/model.onnx."""
 
     def __init__(self, source: str) -> None:
         with optional("vla"):

@@ -1,4 +1,4 @@
-"""Keeps a CUDA build of torch from crashing in a process that draws with OSMesa."""
+"""Keeps a CUDA build of torch from crashing in a process that renders with OSMesa."""
 
 import ctypes
 import importlib
@@ -8,7 +8,7 @@ from contextlib import suppress
 
 
 def import_triton_safely() -> None:
-    """Call before anything imports `torch._dynamo`, as torchvision does, since that imports triton.
+    """Import triton with its own LLVM. Call before anything imports `torch._dynamo`, as torchvision does.
 
     OSMesa's LLVM is loaded for all to see, and triton would call it in place of its own.
     """

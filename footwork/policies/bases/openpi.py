@@ -1,22 +1,23 @@
-"""A base policy on a server that speaks openpi's websocket protocol."""
+"""A base policy on a server that speaks openpi's protocol: msgpack over a websocket, and never pickle."""
 
 import logging
 import os
+import re
 import socket
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+import msgpack
 import numpy as np
 from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from footwork.errors import UserError
-from footwork.formats.base_policy import BaseFailure, Plan, View
-from footwork.formats.lerobot_units import Arm, check_units, from_lerobot, to_lerobot
-from footwork.policies.bases import wire
-from footwork.policies.bases.images import frames_for
+from footwork.formats.dataset.units import Arm, check_units, from_lerobot, to_lerobot
+from footwork.formats.vla.base import BaseFailure, Plan, View
+from footwork.formats.vla.images import frames_for
 from footwork.policies.bases.settings import DEFAULT_RATE_HZ, NO_CAMERA, BaseSettings
 
 API_KEY_VARIABLE = "FOOTWORK_BASE_API_KEY"
@@ -26,7 +27,7 @@ MAX_ANSWER_BYTES = 64 << 20
 
 
 class RemoteBase:
-    """The protocol has no batches, so each robot is one question."""
+    """A base policy on an openpi server. The protocol has no batches, so each robot is one request."""
 
     def __init__(self, address: str, arm: Arm, settings: BaseSettings) -> None:
         scheme, _, rest = address.partition("://")
@@ -54,12 +55,12 @@ class RemoteBase:
         with self._explaining():
             connection = self._connection or self._connect()
             for robot, instruction in enumerate(view.instructions):
-                question: dict[str, Any] = {
+                request: dict[str, Any] = {
                     settings.state_key: state[robot],
                     settings.prompt_key: instruction,
                 }
-                question |= {key: images[camera][robot] for key, camera in self._camera_for.items()}
-                chunks.append(self._chunk(self._exchange(connection, wire.pack(question))))
+                request |= {key: images[camera][robot] for key, camera in self._camera_for.items()}
+                chunks.append(self._chunk(self._exchange(connection, pack(request))))
                 if len(chunks[-1]) != len(chunks[0]):
                     raise BaseFailure(
                         f"{self.name} gave {len(chunks[0])} steps and then {len(chunks[-1])}; "
@@ -68,6 +69,7 @@ class RemoteBase:
         return Plan(from_lerobot(np.stack(chunks), self._arm, settings.units))
 
     def close(self) -> None:
+        """Close the connection. The next call opens another."""
         self._connection = None
         self._closing.close()
 
@@ -98,19 +100,19 @@ class RemoteBase:
         self._connection = connection
         return connection
 
-    def _exchange(self, connection: ClientConnection, question: bytes | None) -> dict:
+    def _exchange(self, connection: ClientConnection, request: bytes | None) -> dict:
         with _deadline(connection, self._settings.timeout_s):
-            if question is not None:
+            if request is not None:
                 # If it has closed, it may have said why first, and `recv` gives that.
                 with suppress(ConnectionClosed):
-                    connection.send(question)
+                    connection.send(request)
             answer = connection.recv()
         if isinstance(answer, str):  # a traceback, whose last line names the fault
             raise BaseFailure(
                 f"{self.name} failed with: {_line(answer)}; see its log, and check the keys that it expects "
                 "for the cameras, state and prompt"
             )
-        return wire.unpack(answer)
+        return unpack(answer)
 
     def _chunk(self, answer: dict) -> np.ndarray:
         key, joints = self._settings.action_key, len(self._arm.joint_names)
@@ -118,7 +120,7 @@ class RemoteBase:
             raise BaseFailure(
                 f"{self.name} answered without {key!r}; set the action key to one of {_line(list(answer))}"
             )
-        chunk = wire.numbers(answer[key])
+        chunk = numbers(answer[key])
         if chunk.ndim != 2 or chunk.shape[1] != joints or not len(chunk):
             raise BaseFailure(
                 f"{self.name} gave actions of shape {chunk.shape}, not (steps, {joints}); "
@@ -136,7 +138,7 @@ class RemoteBase:
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
-        """Any failure ends the connection, so that a late answer is never taken for the next question's."""
+        """Any failure ends the connection, so that a late answer is never taken for the next request's."""
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
             try:
@@ -187,3 +189,38 @@ def _line(text: object) -> str:
     """The last line of what a server said, short and without terminal codes."""
     last = str(text).strip().rpartition("\n")[2][:300]
     return "".join(letter if letter.isprintable() else " " for letter in last)
+
+
+def pack(message: dict[str, Any]) -> bytes:
+    """Encode a request, in which an array becomes a map with keys of bytes."""
+    return bytes(msgpack.packb(message, default=_as_map))
+
+
+def unpack(data: bytes) -> dict:
+    """Decode an answer. Arrays stay maps until `numbers` reads one, so that nothing else sent does harm."""
+    try:
+        message = msgpack.unpackb(data, strict_map_key=False)
+    except (msgpack.UnpackException, ValueError, TypeError) as error:
+        raise ValueError("bytes that are not msgpack") from error
+    if not isinstance(message, dict):
+        raise ValueError(f"a msgpack {type(message).__name__} in place of a map")
+    return message
+
+
+def numbers(value: Any) -> np.ndarray:
+    """Decode an array of numbers from its map, or from nested lists."""
+    try:
+        if isinstance(value, dict):
+            if not re.fullmatch(r"[<>|=]?[fiu][1248]", value[b"dtype"]):
+                raise TypeError(value[b"dtype"])
+            value = np.frombuffer(value[b"data"], value[b"dtype"]).reshape(value[b"shape"])
+        array = np.asarray(value)
+        if array.dtype.kind not in "fiu":
+            raise TypeError(array.dtype)
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        raise ValueError("actions that are not an array of numbers") from error
+    return array.astype(np.float64)
+
+
+def _as_map(array: np.ndarray) -> dict[bytes, Any]:
+    return {b"__ndarray__": True, b"data": array.tobytes(), b"dtype": array.dtype.str, b"shape": array.shape}

@@ -1,13 +1,20 @@
-"""A view's frames, as a base wants them."""
+"""The one way that an image changes size, whether it comes from a dataset or goes to a base policy."""
 
 import numpy as np
+from PIL import Image
 
-from footwork.formats.base_policy import BaseFailure, View
-from footwork.formats.resizing import resized
+from footwork.formats.vla.base import BaseFailure, View
+
+
+def resized(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """An image stretched to a height and width, and averaged where it shrinks."""
+    if frame.shape[:2] == size:
+        return frame
+    return np.asarray(Image.fromarray(frame).resize(size[::-1], Image.Resampling.BILINEAR))
 
 
 def frames_for(base_name: str, view: View, camera: str, size: tuple[int, int]) -> np.ndarray:
-    """(B, height, width, 3). Frames of another size are stretched to it."""
+    """One camera's images of a view, checked and stretched to (B, height, width, 3)."""
     if camera not in view.images:
         raise BaseFailure(
             f"{base_name} needs the camera {camera!r}; there are: {', '.join(view.images) or 'none'}"

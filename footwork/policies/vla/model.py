@@ -1,4 +1,4 @@
-"""The built-in VLA: keypoints that the instruction chooses, and a flow over chunks."""
+"""The built-in VLA: language-conditioned keypoints, and a flow-matching head over action chunks."""
 
 import math
 from collections.abc import Sequence
@@ -8,27 +8,31 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from footwork.formats.settings import Settings
-from footwork.policies.networks import Widths
+from footwork.policies.networks.layers import HiddenSizes
 
 TEXT_SIZE = 32
 
 
 class VLASettings(Settings):
+    """The architecture of the built-in VLA."""
+
     image_size: int = Field(default=64, ge=16, le=512, multiple_of=2)
     """Images are scaled to a square of this many pixels."""
     channels: int = Field(default=16, ge=2, le=1024)
-    """Of the image encoder."""
+    """Channels of the image encoder."""
     keypoints: int = Field(default=3, ge=2, le=1024)
-    """For each camera. The head sees an image only through these."""
-    widths: Widths = (256, 256)
+    """Keypoints for each camera. The head sees an image only through these."""
+    hidden_sizes: HiddenSizes = (256, 256)
     """The head's hidden layers."""
     chunk: int = Field(default=8, ge=1, le=1000)
-    """Steps of joint targets in one answer."""
+    """The length of an action chunk, in control steps."""
     flow_steps: int = Field(default=4, ge=1, le=100)
-    """Steps from noise to a chunk."""
+    """Integration steps from noise to an action chunk."""
 
 
 class Standardized(nn.Module):
+    """Standardizes values by the mean and standard deviation of samples."""
+
     mean: Tensor
     spread: Tensor
 
@@ -40,14 +44,15 @@ class Standardized(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         return (values - self.mean) / self.spread
 
-    def undo(self, standard: Tensor) -> Tensor:
+    def inverse(self, standard: Tensor) -> Tensor:
+        """Map standardized values back."""
         return standard * self.spread + self.mean
 
 
-class Meaning(nn.Module):
-    """Keeps of an embedding only the directions in which the training instructions differ.
+class InstructionProjection(nn.Module):
+    """Projects an embedding on the principal directions of the training instructions.
 
-    A new wording also differs in others, on which nothing was trained.
+    A new instruction also differs in other directions, on which nothing was trained.
     """
 
     centre: Tensor
@@ -67,9 +72,9 @@ class Meaning(nn.Module):
 
 
 class Keypoints(nn.Module):
-    """Where in an image the things are that matter to an instruction: x, y and a confidence for each.
+    """A spatial-softmax image encoder: x, y and a confidence for each keypoint, given the instruction.
 
-    It is shallow and sees little around each place, so that it cannot learn a few episodes by heart.
+    It is shallow, with a small receptive field, so that it cannot memorize a few episodes.
     """
 
     grid: Tensor
@@ -100,7 +105,7 @@ class Keypoints(nn.Module):
 
 
 class VLA(nn.Module):
-    """Chunks are learnt as offsets from the joints' present angles."""
+    """The built-in VLA. It predicts action chunks as offsets from the present joint positions."""
 
     def __init__(
         self, settings: VLASettings, cameras: int, joint_pos: Tensor, chunks: Tensor, embeddings: Tensor
@@ -108,31 +113,31 @@ class VLA(nn.Module):
         """The tensors are the training data, whose statistics become part of the network."""
         super().__init__()
         self.flow_steps, self.shape = settings.flow_steps, tuple(chunks.shape[1:])
-        self.joints, self.meaning = Standardized(joint_pos), Meaning(embeddings)
+        self.joints, self.meaning = Standardized(joint_pos), InstructionProjection(embeddings)
         self.offsets = Standardized((chunks - joint_pos[:, None]).flatten(1))
         self.encoder = Keypoints(settings)  # one for all, so that what one camera learns serves the others
         outputs = chunks[0].numel()
-        sizes = [3 * settings.keypoints * cameras + joint_pos.shape[1], *settings.widths]
+        sizes = [3 * settings.keypoints * cameras + joint_pos.shape[1], *settings.hidden_sizes]
         self.context = nn.Linear(sizes[0], sizes[1])
         self.noisy = nn.Linear(outputs + 1, sizes[1])
         layers = [x for pair in zip(sizes[1:], [*sizes[2:], outputs]) for x in (nn.SiLU(), nn.Linear(*pair))]
         self.head = nn.Sequential(*layers)
 
-    def see(self, images: Sequence[Tensor], meaning: Tensor) -> Tensor:
-        """The features: all that the head learns of the images and the instruction."""
+    def encode(self, images: Sequence[Tensor], meaning: Tensor) -> Tensor:
+        """The visual features: all that the head gets of the images and the instruction."""
         return torch.cat([self.encoder(image, meaning) for image in images], 1)
 
     def denoise(self, features: Tensor, joint_pos: Tensor, noisy: Tensor, time: Tensor) -> Tensor:
-        """The end of the straight flow that is at `noisy` at `time`. Both may have more axes in front."""
+        """Predict the clean chunk from `noisy` at the flow's `time`. Both may have more axes in front."""
         context = self.context(torch.cat([features, self.joints(joint_pos)], 1))
         return self.head(context + self.noisy(torch.cat([noisy, time], -1)))
 
     def forward(self, joint_pos: Tensor, embedding: Tensor, *images: Tensor) -> tuple[Tensor, Tensor]:
         """The chunk and the features. The flow starts at zero noise, so a view has one answer."""
-        features = self.see(images, self.meaning(embedding))
+        features = self.encode(images, self.meaning(embedding))
         zero = torch.zeros_like(joint_pos[:, :1])
         flow = zero.expand(-1, len(self.offsets.mean))
         for step in range(self.flow_steps):
             end = self.denoise(features, joint_pos, flow, zero + step / self.flow_steps)
             flow = flow + (end - flow) / (self.flow_steps - step)
-        return joint_pos[:, None] + self.offsets.undo(flow).reshape(-1, *self.shape), features
+        return joint_pos[:, None] + self.offsets.inverse(flow).reshape(-1, *self.shape), features

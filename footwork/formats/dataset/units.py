@@ -1,4 +1,4 @@
-"""Between our radians and the units of LeRobot's datasets and policies."""
+"""Conversions between our radians and the units of LeRobot's datasets and policies."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -16,7 +16,7 @@ _CALIBRATION_SLACK_RAD = np.pi / 4
 
 @dataclass(frozen=True, eq=False)
 class Arm:
-    """As much of a robot as its units depend on."""
+    """A robot's joint names and limits, which are all that its units depend on."""
 
     name: str
     joint_names: tuple[str, ...]
@@ -32,17 +32,18 @@ class Arm:
 
     @property
     def lerobot_names(self) -> list[str]:
+        """The joints' names as LeRobot writes them."""
         return [f"{joint}.pos" for joint in self.joint_names]
 
 
 def to_lerobot(joint_rad: np.ndarray, arm: Arm, units: Units = "degrees") -> np.ndarray:
-    """(..., J) float32. Nothing is clamped, so `from_lerobot` undoes it."""
+    """Convert (..., J) radians to LeRobot's units. Nothing is clamped, so `from_lerobot` undoes it."""
     zero_rad, unit_rad = _scale(arm, units)
     return np.asarray((joint_rad - zero_rad) / unit_rad, np.float32)
 
 
 def from_lerobot(values: np.ndarray, arm: Arm, units: Units = "degrees") -> np.ndarray:
-    """(..., J) float32, in radians."""
+    """Convert (..., J) values in LeRobot's units to float32 radians."""
     zero_rad, unit_rad = _scale(arm, units)
     return np.asarray(zero_rad + values * unit_rad, np.float32)
 
@@ -60,7 +61,7 @@ def joint_order(names: list[str], arm: Arm, owner: str) -> list[int]:
 
 
 def check_units(values: np.ndarray, arm: Arm, units: Units, owner: str) -> str | None:
-    """Refuses `values`, (N, J), that cannot be in these units. For those that hardly can, gives a warning."""
+    """Refuse (N, J) `values` that cannot be in these units, and return a warning for unlikely ones."""
     joint_rad, (low, high) = from_lerobot(values, arm, units), arm.joint_limits.T
     past_rad = np.maximum(low - joint_rad, joint_rad - high)
     row, joint = np.unravel_index(past_rad.argmax(), past_rad.shape)
@@ -86,6 +87,8 @@ def _scale(arm: Arm, units: Units) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros_like(low), np.ones_like(low)
     is_gripper = np.array([joint == GRIPPER for joint in arm.joint_names])
     if not np.isfinite(arm.joint_limits[is_gripper | (units == "range")]).all():
-        raise UserError(f"a joint of {arm.name} has no limits to measure a share of; use the units radians")
+        raise UserError(
+            f"a joint of {arm.name} has no limits to measure a fraction of; use the units radians"
+        )
     zero, unit = ((low + high) / 2, (high - low) / 200) if units == "range" else (0.0, np.pi / 180)
     return np.where(is_gripper, low, zero), np.where(is_gripper, (high - low) / 100, unit)

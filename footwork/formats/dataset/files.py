@@ -1,0 +1,91 @@
+"""A dataset's Parquet, PNG and MP4 files, whose faults become one-line errors."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+from footwork.errors import UserError
+from footwork.formats.dataset.layout import damaged, require
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Report an error of the code inside as damage to this file."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, TypeError, KeyError) as error:
+        raise damaged(path, error) from error
+
+
+def open_table(path: Path, columns: Sequence[str]) -> pq.ParquetFile:
+    """Open a Parquet file that must have these columns."""
+    with blaming(path):
+        file = pq.ParquetFile(require(path), page_checksum_verification=True)
+        if missing := [name for name in columns if name not in file.schema_arrow.names]:
+            raise damaged(path, f"it has no column {missing[0]!r}")
+        return file
+
+
+def episode_rows(path: Path, columns: Sequence[str], episodes: Sequence[int]) -> Iterator[pa.Table]:
+    """The rows of each episode, reading only the row groups that hold them."""
+    with blaming(path), open_table(path, ["episode_index", "frame_index", *columns]) as file:
+        owner = file.read(["episode_index"]).column(0).to_numpy()
+        sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        group_of_row = np.repeat(np.arange(len(sizes)), sizes)
+        held, table = None, None
+        for episode in episodes:
+            groups = np.unique(group_of_row[owner == episode]).tolist()
+            if table is None or groups != held:
+                held, table = groups, file.read_row_groups(groups, ["frame_index", *columns])
+            yield table.filter(owner[np.isin(group_of_row, groups)] == episode).sort_by("frame_index")
+
+
+def numbers(rows: pa.Table, key: str) -> np.ndarray:
+    """A column as (T, size) float32, with NaN for an empty cell."""
+    return np.array(rows[key].to_pylist(), np.float32).reshape(len(rows), -1)
+
+
+def to_png(frame: np.ndarray) -> bytes:
+    """Encode an RGB image as PNG."""
+    buffer = io.BytesIO()
+    Image.fromarray(frame).save(buffer, "PNG", compress_level=3)
+    return buffer.getvalue()
+
+
+def from_image(data: bytes | None, source: Path) -> np.ndarray:
+    """Decode a PNG or JPEG image to RGB."""
+    try:
+        with Image.open(io.BytesIO(data or b""), formats=("PNG", "JPEG")) as image:
+            return np.asarray(image.convert("RGB"))
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise damaged(source, "one of its images is not a whole PNG or JPEG") from error
+
+
+def from_video(path: Path, times_s: np.ndarray, tolerance_s: float) -> Iterator[np.ndarray]:
+    """Decode the video's frame at each of the rising `times_s`."""
+    done = 0
+    try:
+        # Left to guess the format, FFmpeg would follow a playlist to other files.
+        with path.open("rb") as file, av.open(file, "r", format="mp4") as video:
+            stream = video.streams.video[0]
+            video.seek(int(max(times_s[0] - tolerance_s, 0) / (stream.time_base or 1)), stream=stream)
+            for frame in video.decode(stream):
+                if frame.time is None or frame.time > times_s[done] + tolerance_s:
+                    break
+                if frame.time >= times_s[done] - tolerance_s:
+                    yield frame.to_ndarray(format="rgb24")
+                    done += 1
+                    if done == len(times_s):
+                        return
+    except (av.FFmpegError, OSError, IndexError, OverflowError) as error:
+        raise damaged(path, getattr(error, "strerror", None) or error) from error
+    raise damaged(path, f"it has no frame at {times_s[done]:.3f} s")

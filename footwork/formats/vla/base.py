@@ -1,0 +1,130 @@
+"""Base policies: what each takes and gives, in NumPy, and the built-in VLA's file."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from footwork.errors import UserError
+from footwork.formats.locating import BASE_NAME, sha256
+from footwork.formats.policy_file import GraphFile
+from footwork.formats.vla.text_encoder import TextEncoder
+
+BASE_OUTPUTS = ("action_chunk", "next_state", "features")
+IMAGE_PREFIX = "image_"
+
+
+class View(NamedTuple):
+    """A base policy's observation: the images, joint positions and instructions of B robots."""
+
+    images: Mapping[str, np.ndarray]
+    """By camera: (B, height, width, 3), 8-bit RGB."""
+    joint_pos: np.ndarray
+    """(B, J), in radians, in the robot's order."""
+    instructions: Sequence[str]
+
+
+class Plan(NamedTuple):
+    """A base policy's answer: an action chunk for each of B robots."""
+
+    action_chunk: np.ndarray
+    """(B, T, J): joint targets in radians. The first is for the moment of the view."""
+    features: np.ndarray | None = None
+    """(B, F): what the policy made of its images and instruction."""
+
+
+class BaseFailure(UserError):
+    """A base policy did not answer, or answered with something that must not reach a motor."""
+
+
+class Base(Protocol):
+    """A frozen base policy. It keeps no state between calls, and takes any batch size."""
+
+    @property
+    def name(self) -> str:
+        """Its name in messages."""
+
+    @property
+    def cameras(self) -> Mapping[str, tuple[int, int]]:
+        """The height and width that it wants from each camera, by the task's names for them."""
+
+    @property
+    def step_s(self) -> float:
+        """The time from one row of a chunk to the next."""
+
+    def __call__(self, view: View) -> Plan: ...
+
+    def close(self) -> None:
+        """Release its connection or its weights."""
+
+
+def ask(base: Base, view: View) -> Plan:
+    """Query a base policy, and refuse an answer whose shape or values must not reach a motor."""
+    if missing := [camera for camera in base.cameras if camera not in view.images]:
+        raise BaseFailure(
+            f"{base.name} needs the camera {missing[0]!r}; there are: {', '.join(view.images) or 'none'}"
+        )
+    chunk, features = base(view)
+    count, joints = view.joint_pos.shape
+    if chunk.ndim != 3 or chunk.shape[::2] != (count, joints) or not chunk.shape[1]:
+        raise BaseFailure(
+            f"{base.name} gave actions of shape {chunk.shape}, not ({count}, steps, {joints}); "
+            "use a base for this robot"
+        )
+    if not np.isfinite(chunk).all() or (features is not None and not np.isfinite(features).all()):
+        raise BaseFailure(f"{base.name} gave a number that is not finite; check its weights and statistics")
+    return Plan(chunk.astype(np.float32, copy=False), features)
+
+
+def targets_at(chunk: np.ndarray, step_s: float, times_s: np.ndarray) -> np.ndarray:
+    """Interpolate an action chunk linearly, to (B, times, J). Its last row holds from then on."""
+    # Rounded, so that a time on a row gives that row exactly.
+    place = np.clip(np.round(np.asarray(times_s) / step_s, 6), 0, chunk.shape[1] - 1)
+    below, above = np.floor(place).astype(int), np.ceil(place).astype(int)
+    fraction = (place - below).astype(chunk.dtype)[:, None]
+    return np.asarray(chunk[:, below] + fraction * (chunk[:, above] - chunk[:, below]))
+
+
+class BaseFile(GraphFile):
+    """The built-in VLA as a file. It loads its text encoder only for an instruction not stored in it."""
+
+    outputs = BASE_OUTPUTS
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path, BASE_NAME) if Path(path).is_dir() else Path(path)
+        super().__init__(self.path)
+        if self.info.language is None:
+            raise UserError(f"{self.name} does not say how it reads instructions; train it again")
+        self._encoder_name = self.info.language.encoder
+        self._embeddings = {
+            text: np.array(x, np.float32) for text, x in self.info.language.embeddings.items()
+        }
+        self.step_s = self.info.control_dt
+        self.cameras = {
+            name.removeprefix(IMAGE_PREFIX): (shape[0], shape[1])
+            for name, shape in self.inputs.items()
+            if name.startswith(IMAGE_PREFIX)
+        }
+
+    @cached_property
+    def sha256(self) -> str:
+        """The file's SHA-256 hash, by which a residual knows its base."""
+        return sha256(self.path)
+
+    def __call__(self, view: View) -> Plan:
+        if new := sorted(set(view.instructions) - self._embeddings.keys()):
+            self._embeddings.update(zip(new, self._encoder(new)))
+        readings = {IMAGE_PREFIX + camera: images for camera, images in view.images.items()}
+        readings["joint_pos"] = view.joint_pos
+        readings["instruction_embedding"] = np.stack([self._embeddings[text] for text in view.instructions])
+        chunk, _, features = self.run(readings)
+        return Plan(chunk, features)
+
+    def close(self) -> None:
+        """Do nothing: a file holds no connection."""
+
+    @cached_property
+    def _encoder(self) -> TextEncoder:
+        return TextEncoder(self._encoder_name)

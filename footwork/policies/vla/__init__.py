@@ -1,0 +1,1 @@
+"""The built-in vision-language-action (VLA) policy, and its training by behaviour cloning."""
