@@ -45,7 +45,7 @@ NAMES = {
     "tasks.manipulation.residual": {"Following": "ActionChunking"},
     "tasks.manipulation.table": {
         "on_table": "retired.manipulation:on_table",
-        "pull": "tasks.residual:joint_pos_error",
+        "pull": "tasks.residual:target_error",
     },
 }
 MEMBERS = {

@@ -117,7 +117,7 @@ def require(task: Task, purpose: str, *fields: str) -> None:
         )
 
 
-def joint_pos_error() -> Observation:
+def target_error() -> Observation:
     """An actor's term: each joint's target minus its position, which a servo's torque follows."""
     return Observation(lambda sensors, memory: memory.target - sensors.joint_pos)
 
@@ -160,7 +160,7 @@ def with_base(
 
 
 def _actor_terms(task: Task, sees: str) -> dict[str, Observation]:
-    terms = {"joint_pos": observations.joint_pos(task.robot), "base_pull": joint_pos_error()}
+    terms = {"joint_pos": observations.joint_pos(task.robot), "base_pull": target_error()}
     arm = Kinematics(task.robot, task.end_effector) if task.end_effector else None
     if arm:
 

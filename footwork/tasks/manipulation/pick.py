@@ -16,7 +16,7 @@ from footwork.tasks.manipulation import cubes, recipes, table
 from footwork.tasks.manipulation.cubes import COLOURS, Progress
 from footwork.tasks.manipulation.expert import pick_expert
 from footwork.tasks.manipulation.settings import PickRandomization, PickSettings
-from footwork.tasks.residual import joint_pos_error
+from footwork.tasks.residual import target_error
 from footwork.tasks.task import Instructions, Privileged, Reward, Task, Term
 from footwork.tasks.vision.cameras import Appearance
 from footwork.tasks.world import World
@@ -56,7 +56,7 @@ def pick(robot: Robot, settings: PickSettings, seed: int = 0) -> Task:
         start=cubes.scattered,
         actor={
             "joint_pos": observations.joint_pos(robot),
-            "pull": joint_pos_error(),
+            "pull": target_error(),
             "objects": cubes.OBJECTS.observation(arm, commanded=True),
         },
         critic={

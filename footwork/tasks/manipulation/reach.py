@@ -13,7 +13,7 @@ from footwork.tasks.manipulation import recipes, table
 from footwork.tasks.manipulation.settings import ReachSettings
 from footwork.tasks.manipulation.table import Arm
 from footwork.tasks.objects import near_and_far
-from footwork.tasks.residual import joint_pos_error
+from footwork.tasks.residual import target_error
 from footwork.tasks.task import Privileged, Reward, Task
 from footwork.tasks.world import World
 
@@ -79,7 +79,7 @@ def reach(robot: Robot, settings: ReachSettings, seed: int = 0) -> Task:
         start=table.near_default,
         actor={
             "joint_pos": observations.joint_pos(robot),
-            "pull": joint_pos_error(),
+            "pull": target_error(),
             "to_goal": Observation(to_goal),
         },
         critic={"miss": Privileged(lambda world: goals.achieved(world) - world.command)},

@@ -5,35 +5,26 @@ from typing import Literal
 from pydantic import Field, NonNegativeFloat
 
 from footwork.formats.settings import Amounts, Delays, Factors, Settings
+from footwork.tasks.randomization import MotorRandomization
 
 
-class ArmRandomization(Settings):
+class ArmRandomization(MotorRandomization):
     """Domain randomization of an arm. Ranges are uniform, and drawn for each episode."""
 
-    enabled: bool = True
-    """Whether to randomize at all."""
     link_mass: Factors = (0.85, 1.15)
     """Factor on each body's mass."""
     payload_kg: Amounts = (0.0, 0.04)
     """Mass added to the gripper, such as a camera's."""
     kp: Factors = (0.7, 2.0)
-    """Factor on the servos' stiffness. Wide, since its physical value is not published."""
+    """One factor on the servos' stiffness. Wide, since its physical value is not published."""
     kd: Factors = (0.8, 1.4)
-    """Factor on each servo's damping gain."""
     strength: Factors = (0.9, 1.3)
-    """Factor on the servos' torque."""
     armature: Factors = (0.7, 1.3)
-    """Factor on each joint's rotor inertia."""
     damping: Factors = (0.5, 3.0)
-    """Factor on each joint's viscous damping."""
     joint_friction: Factors = (0.5, 1.5)
-    """Factor on each joint's dry friction."""
     action_delay_s: Delays = (0.0, 0.04)
-    """The delay from reading the servos to their new targets."""
     encoder_offset_rad: NonNegativeFloat = 0.01
-    """The largest error of a joint's zero."""
     joint_pos_noise: NonNegativeFloat = 0.001
-    """Half-width of the encoders' noise, in radians."""
 
 
 class PickRandomization(ArmRandomization):

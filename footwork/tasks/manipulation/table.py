@@ -64,13 +64,5 @@ def arm_randomizers(robot: Robot, r: ArmRandomization) -> dict[str, terms.Random
     return {
         "link_mass": terms.Scale(Parameter.BODY_MASS, r.link_mass),
         "payload": terms.Shift(Parameter.BODY_MASS, r.payload_kg, gripper),
-        "kp": terms.Scale(Parameter.KP, r.kp, shared=True),
-        "kd": terms.Scale(Parameter.KD, r.kd),
-        "strength": terms.Scale(Parameter.STRENGTH, r.strength, shared=True),
-        "armature": terms.Scale(Parameter.ARMATURE, r.armature),
-        "damping": terms.Scale(Parameter.DAMPING, r.damping),
-        "joint_friction": terms.Scale(Parameter.JOINT_FRICTION, r.joint_friction),
-        "action_delay": terms.ActionDelay(r.action_delay_s),
-        "encoder_offset": terms.EncoderOffset(r.encoder_offset_rad),
-        "joint_pos_error": terms.SensorError("joint_pos", r.joint_pos_noise),
+        **terms.motor_randomizers(r, shared_kp=True),
     }
