@@ -13,11 +13,20 @@ from types import ModuleType
 from typing import Any
 
 MODULES: dict[str, str] = {
+    "tasks.adapters.foreign": "tasks.adapters.external",
+    "tasks.own": "tasks.entry",
     "workflows.recipes.base": "tasks.recipe",
 }
 """A module that moved, and where its names are now."""
 
 NAMES: dict[str, dict[str, str]] = {
+    "tasks.adapters.foreign": {
+        "ForeignSettings": "ExternalSettings",
+        "ForeignEnvironment": "ExternalEnvironment",
+        "open_foreign": "open_external",
+    },
+    "tasks.adapters.registration": {"TASK_NAMES": "tasks.registry:TASKS"},
+    "tasks.registry": {"is_foreign": "is_external"},
     "tasks.task": {"Planner": "BasePolicy"},
     "tasks.hand.spin": {"SUBSTEPS": "DECIMATION"},
     "tasks.manipulation.table": {"SUBSTEPS": "DECIMATION"},

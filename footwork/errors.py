@@ -10,7 +10,7 @@ class UserError(ValueError):
 
 
 def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    """The one that was most likely meant, whatever the letter case."""
+    """The known name that was most likely meant, whatever the letter case."""
     folded = {other.casefold(): other for other in known}
     close = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=cutoff)
     return folded[close[0]] if close else None
@@ -25,7 +25,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
 
 @contextmanager
 def optional(extra: str) -> Iterator[None]:
-    """Around imports of the packages that only an extra installs."""
+    """Turn a failed import in this block into an error that names the extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""The task's share of the deployed function: readings to observations, and actions to joint targets.
+"""The task's part of the deployed function: readings to observations, and actions to joint targets.
 
 Training calls these functions and export traces them, so they are pure and see nothing but their arguments.
 """
@@ -12,13 +12,14 @@ from torch import Tensor
 
 from footwork.errors import UserError
 from footwork.robots import Robot
+from footwork.tasks import mirrors
 from footwork.tasks.constant import Constant
 from footwork.tasks.interface import Mirror
 
 
 @dataclass(frozen=True)
 class Sensors:
-    """Raw readings, as in the policy file. Joints are in the robot's order."""
+    """Raw sensor readings, as in the policy file. Joints are in the robot's order."""
 
     joint_pos: Tensor
     joint_vel: Tensor
@@ -29,12 +30,13 @@ class Sensors:
 
     @staticmethod
     def from_inputs(inputs: Mapping[str, Tensor]) -> "Sensors":
+        """Gather readings that are keyed by the policy file's input names."""
         others = dict(inputs)
         standard = {name: others.pop(name) for name in STANDARD_INPUTS}
         return Sensors(**standard, others=others)
 
     def inputs(self) -> dict[str, Tensor]:
-        """By their names in the policy file."""
+        """The readings, keyed by the policy file's input names."""
         return {name: getattr(self, name) for name in STANDARD_INPUTS} | dict(self.others)
 
 
@@ -42,13 +44,13 @@ STANDARD_INPUTS = ("joint_pos", "joint_vel", "imu_quat", "imu_gyro", "command")
 
 
 class Memory(NamedTuple):
-    """What the controller carries from step to step. Each is (B, size), and zero when an episode starts."""
+    """The controller's state from step to step. Each part is (B, size), and zero when an episode starts."""
 
     begun: Tensor
     phase: Tensor
-    """Of the gait clock, in cycles from 0 to 1; or the state of the task's own `Clock`."""
+    """The gait clock, in cycles from 0 to 1; or the state of the task's own `Clock`."""
     action: Tensor
-    """The last one, clipped."""
+    """The last action, clipped."""
     target: Tensor
     """The last joint targets; before the first, the joint positions."""
     history: Tensor
@@ -57,18 +59,34 @@ class Memory(NamedTuple):
 
 @dataclass(frozen=True)
 class Observation:
-    """One of the actor's terms. A task is symmetric only if all of its terms have a mirror."""
+    """An observation term of the actor, (B, size). A task is symmetric only if every term has a mirror."""
 
     term: Callable[[Sensors, Memory], Tensor]
     mirror: Mirror | None = None
 
 
 @dataclass(frozen=True)
+class ActionSpace:
+    """An action space of any kind, such as end-effector deltas or a user's own. Export traces it."""
+
+    size: int
+    targets: Callable[[Tensor, Memory], Tensor]
+    """From actions (B, size), clipped to [-1, 1], to joint targets (B, J). The controller clamps those."""
+    action_for: Callable[[Tensor, Memory], Tensor] | None = None
+    """The inverse of `targets`, for demonstrations and scoring. By default, least squares around zero."""
+    mirror: Mirror | None = None
+    max_speed: float | None = None
+    """A limit on how fast targets change, in rad/s."""
+    origin: str | None = None
+    """An input that stands in for the last target, such as a base policy's action."""
+
+
+@dataclass(frozen=True)
 class Actions:
-    """An action of 1 moves a joint's target by its `action_scale`."""
+    """The action space of joint offsets or joint deltas: 1 moves a joint's target by its `action_scale`."""
 
     relative: bool = False
-    """Move from the last target, not from the default pose."""
+    """Joint deltas: move from the last target, not from the default pose."""
     max_speed: float | None = None
     """A limit on how fast targets change, in rad/s."""
     scale: float = 1.0
@@ -76,26 +94,52 @@ class Actions:
     origin: str | None = None
     """An input that stands in for the last target, such as a base policy's action."""
 
+    def space(self, robot: Robot, clock: "Clock | None" = None) -> ActionSpace:
+        """This action space on a robot, with one element for each joint whose `action_scale` is not 0."""
+        scale = torch.tensor(self.scale * robot.action_scale, dtype=torch.float32)
+        default, moved = Constant(robot.default_joint_pos), Constant(scale != 0, torch.bool)
+        to_joints = Constant(scale.diag()[scale != 0])  # (actions, joints)
+
+        def origin(memory: Memory) -> Tensor:
+            pose = clock.joint_target(memory.phase) if clock else default.like(memory.phase)
+            return torch.where(moved.like(pose), memory.target, pose) if self.relative else pose
+
+        return ActionSpace(
+            int(scale.count_nonzero()),
+            lambda action, memory: origin(memory) + action @ to_joints.like(action),
+            lambda target, memory: (
+                (target - origin(memory))[:, moved.like(target)] / to_joints.like(target).sum(1)
+            ),
+            mirrors.joints(robot, mirrors.moved_joints(robot)),
+            self.max_speed,
+            self.origin,
+        )
+
 
 class Clock(Protocol):
-    """Takes the gait clock's place, and gives the pose that actions start from. Its state is (B, size)."""
+    """A clock in place of the gait clock, which also gives the pose that actions start from."""
 
     size: int
+    """Its state is (B, size)."""
 
     def read(self, sensors: Sensors, clock: Tensor) -> Tensor:
         """The state that this step's terms see."""
 
-    def advance(self, clock: Tensor) -> Tensor: ...
+    def advance(self, clock: Tensor) -> Tensor:
+        """The state one control step later."""
 
-    def joint_target(self, clock: Tensor) -> Tensor: ...
+    def joint_target(self, clock: Tensor) -> Tensor:
+        """The pose that an action of zero asks for."""
 
 
 class Controller:
+    """Turns sensor readings into the actor's observations, and its actions into joint targets."""
+
     def __init__(
         self,
         robot: Robot,
         terms: Mapping[str, Observation],
-        actions: Actions,
+        actions: Actions | ActionSpace,
         *,
         history: int,
         gait_hz: float,
@@ -105,16 +149,12 @@ class Controller:
         self.terms, self.actions, self.history, self.clock = terms, actions, history, clock
         self._phase_step = gait_hz * control_dt
         self._max_change = None if actions.max_speed is None else actions.max_speed * control_dt
-        self._default = Constant(robot.default_joint_pos)
-        action_scale = torch.tensor(actions.scale * robot.action_scale, dtype=torch.float32)
-        moved = action_scale != 0
-        self._moved = Constant(moved, torch.bool)
-        self._spread = Constant(action_scale.diag()[moved])  # (actions, joints)
+        self.space = actions.space(robot, clock) if isinstance(actions, Actions) else actions
         limits = torch.tensor(robot.joint_limits, dtype=torch.float32)
         unlimited = limits[:, 0] >= limits[:, 1]
         self._low = Constant(limits[:, 0].masked_fill(unlimited, -torch.inf))
         self._high = Constant(limits[:, 1].masked_fill(unlimited, torch.inf))
-        self.action_size = int(moved.sum())
+        self.action_size = self.space.size
         if not terms or not self.action_size or history < 1:
             raise UserError("a task needs an actor's term, a joint that moves, and a history of 1 or more")
 
@@ -127,7 +167,7 @@ class Controller:
         return memory._replace(history=sensors.joint_pos.new_zeros(count, frame_size * (self.history - 1)))
 
     def observe(self, sensors: Sensors, memory: Memory) -> tuple[Tensor, Memory]:
-        """Whole frames, the newest first. At the start, the first frame stands in for the earlier ones."""
+        """The observation: whole frames, the newest first. At the start, the first frame fills them all."""
         begun = memory.begun > 0.5
         memory = memory._replace(target=torch.where(begun, memory.target, sensors.joint_pos))
         if self.actions.origin:
@@ -143,12 +183,9 @@ class Controller:
         return observation, memory
 
     def act(self, action: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
-        """Joint targets, after every clamp. Call `observe` first."""
+        """Turn an action into joint targets, after every clamp. Call `observe` first."""
         action = action.clamp(-1.0, 1.0)
-        origin = self._pose(memory)
-        if self.actions.relative:
-            origin = torch.where(self._moved.like(action), memory.target, origin)
-        target = origin + action @ self._spread.like(action)
+        target = self.space.targets(action, memory)
         target = torch.minimum(torch.maximum(target, self._low.like(action)), self._high.like(action))
         if self._max_change is not None:
             target = memory.target + (target - memory.target).clamp(-self._max_change, self._max_change)
@@ -161,12 +198,15 @@ class Controller:
 
     def follow(self, target: Tensor, memory: Memory) -> Memory:
         """The memory after targets from elsewhere, with the action that comes nearest to giving them."""
-        origin = memory.target if self.actions.relative else self._pose(memory)
-        action = (target - origin)[:, self._moved.like(target)] / self._spread.like(target).sum(1)
+        action = (self.space.action_for or self._least_squares)(target, memory)
         return self.act(action, memory)[1]._replace(target=target)
 
-    def _pose(self, memory: Memory) -> Tensor:
-        return self.clock.joint_target(memory.phase) if self.clock else self._default.like(memory.phase)
+    def _least_squares(self, target: Tensor, memory: Memory) -> Tensor:
+        zero, step = torch.zeros_like(memory.action), 0.1
+        at_zero, units = self.space.targets(zero, memory), torch.eye(self.action_size, device=zero.device)
+        slopes = torch.stack([self.space.targets(zero + step * x, memory) - at_zero for x in units], 2) / step
+        return (slopes.nan_to_num().pinverse(1e-4) @ (target - at_zero)[..., None])[..., 0]
 
     def _frame(self, sensors: Sensors, memory: Memory) -> Tensor:
-        return torch.cat([observation.term(sensors, memory) for observation in self.terms.values()], 1)
+        frame = torch.cat([observation.term(sensors, memory) for observation in self.terms.values()], 1)
+        return frame if frame.dtype == torch.float32 else frame.float()

@@ -1,4 +1,4 @@
-"""The loop that runs a task in N environments."""
+"""The environment loop, which runs a task in N environments."""
 
 import math
 from typing import Any
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from footwork import physics
 from footwork.errors import UserError
+from footwork.tasks import validation
 from footwork.tasks.controller import Memory, Sensors
 from footwork.tasks.interface import Observations, Spaces, Step
 from footwork.tasks.randomization import Draw
@@ -23,7 +24,7 @@ environment as for many."""
 
 
 class Env:
-    """An `Environment` for learners. The seed alone fixes everything that is drawn.
+    """A batch of simulated environments that run one task. The seed alone fixes every random number.
 
     With `training`, curricula run, and the first episodes are cut short at random, so that time-outs do not
     all come at once. Without `auto_reset`, an environment whose episode ended runs on until `reset`.
@@ -33,11 +34,11 @@ class Env:
     sensors: Sensors
     """The readings that `observations.actor` was made from."""
     joint_target: Tensor
-    """Those of the last step, also where it ended an episode."""
+    """The joint targets of the last step, also where it ended an episode."""
     reward_terms: Tensor
     """(terms, N): each weighted term of the last step, per second."""
     batches = 1
-    """How many like this one share the run, for curricula that go by its steps."""
+    """The number of such batches in the run, one for each rank, for curricula that go by its steps."""
 
     def __init__(
         self,
@@ -50,36 +51,42 @@ class Env:
         training: bool = False,
         auto_reset: bool = True,
     ) -> None:
-        if not task.rewards:
-            raise UserError(f"{task.name} needs at least one reward term")
+        validation.check_declarations(task)
         self.task, self.num_envs, self.auto_reset = task, num_envs, auto_reset
         self.sim = physics.create(backend or task.backend, task.model, num_envs, threads, task.motors)
         self.device = self.sim.device
         self.world = World(self.sim, task.robot, task.control_dt, len(task.command_ranges))
         self.world.training = training
         delay_s = sum(randomizer.max_sensor_delay_s for randomizer in task.randomizers.values())
+        for name, sensor in task.sensors.items():
+            validation.check_value(task, f"the sensor {name!r}", sensor.read(self.world), num_envs, None)
         self.sensing = Sensing(self.world, task.sensors, delay_s)
-        self.statistics = Statistics(task, self.world)
+        is_long = task.episode_steps >= 10 * TIME_OUT_STEPS
+        self.statistics = Statistics(task, self.world, estimates=training and is_long)
         self.ended: Episodes | None = None
         """The episodes that the last step ended, if any."""
         self._held_command: Tensor | None = None
         self._step_limit = self.world.buffer("step_limit")
         self._motor_order = selection(self.world.actuators.argsort(), self.device)
         self.world.generator.manual_seed(_streams(seed)[2])
-        self._time_out_every = TIME_OUT_STEPS if training and task.episode_steps >= 10 * TIME_OUT_STEPS else 1
+        self._time_out_every = TIME_OUT_STEPS if training and is_long else 1
         for randomizer in task.randomizers.values():
             randomizer.setup(self.world, self.sensing)
-        self.world.memory = task.controller.start(self._read())
+        validation.check_controller(task, sensors := self._read())
+        self.world.memory = task.controller.start(sensors)
+        self._checked = False
         self._frame_size = self.world.memory.history.shape[1] // max(task.history - 1, 1) or None
         actor, critic = self.reset(seed=seed)
+        validation.check_terms(task, self.world)
+        self._checked = True
         self.spaces = Spaces(actor.shape[1], critic.shape[1], task.controller.action_size, task.symmetry)
         if training:
             self.stagger()
 
     def stagger(self) -> None:
         """Cut the episodes that have just begun short at random."""
-        shares = self.world.uniform(0, 1 / self._time_out_every, self.num_envs)
-        self._step_limit.mul_(shares).ceil_().mul_(self._time_out_every)
+        fractions = self.world.uniform(0, 1 / self._time_out_every, self.num_envs)
+        self._step_limit.mul_(fractions).ceil_().mul_(self._time_out_every)
 
     def reset(self, envs: Tensor | None = None, *, seed: int | None = None) -> Observations:
         """Start new episodes, in all environments or in those that indices or a mask choose."""
@@ -91,13 +98,17 @@ class Env:
         return self.observations
 
     def reseed(self, seed: int) -> None:
-        """Draw otherwise from here on, within the episodes that are under way."""
+        """Reseed the random generators without resetting any episode."""
         episodes, noise, _ = _streams(seed)
         self.world.generator.manual_seed(episodes)
         self.sensing.restart(noise)
 
     def report(self) -> dict[str, float]:
+        """The training metrics since the last report."""
         return self.statistics.report()
+
+    def close(self) -> None:
+        """Do nothing, since an `Env` holds no resource; other libraries' environments do."""
 
     def start_from(self, qpos: Tensor, command: Tensor) -> None:
         """Start new episodes at rest in these states, with these commands."""
@@ -121,6 +132,7 @@ class Env:
         self._sense()
 
     def step(self, action: Tensor) -> Step:
+        """Run one control step with the policy's actions, (N, spaces.action), and reset what ended."""
         _check_shape("actions", action, (self.num_envs, self.spaces.action))
         return self._advance(
             *self.task.controller.act(action.detach().to(self.device, torch.float32), self._observed)
@@ -133,7 +145,7 @@ class Env:
         return self._advance(joint_target, self.task.controller.follow(joint_target, self._observed))
 
     def state_dict(self) -> dict[str, Any]:
-        """Tensors and JSON values from which an environment made the same way goes on bit for bit."""
+        """The state, as tensors and JSON values, from which an equal environment goes on bit for bit."""
         return {
             "sim": self.sim.snapshot(),
             "buffers": {name: values.clone() for name, values in self.world.buffers.items()},
@@ -147,6 +159,7 @@ class Env:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore the state that `state_dict` gave."""
         world = self.world
         self.sim.restore(state["sim"])
         for values in world.buffers.values():  # a term may have made its buffer since the state was saved
@@ -184,10 +197,10 @@ class Env:
         with world.scoring():
             reward = self._reward()
             terminated, truncated = self.sim.diverged.clone(), world.episode_steps >= self._step_limit
-            for ending in task.terminations.values():
-                terminated |= ending(world)
-            for time_out in task.truncations.values():
-                truncated |= time_out(world)
+            for termination in task.terminations.values():
+                terminated |= termination(world)
+            for truncation in task.truncations.values():
+                truncated |= truncation(world)
             metrics = [world.shared(term) for term in task.metrics.values()]
             succeeded = task.success(world) if task.success else None
         if task.commands:
@@ -200,7 +213,9 @@ class Env:
         self.ended = self.statistics.end_episodes(ids, terminated, succeeded) if len(ids) else None
         if len(ids) and self.auto_reset:
             for name, curriculum in task.curricula.items() if world.training else ():
-                self.statistics.add(f"curriculum/{name}", curriculum(world, ids))
+                if not hasattr(levels := curriculum(world, ids), "numel"):
+                    raise UserError(f"{task.name}: the curriculum {name!r} must return a tensor of levels")
+                self.statistics.add(f"curriculum/{name}", levels)
             self._restart(ids)
         return Step(self.observations, reward, terminated, truncated & ~terminated, final)
 
@@ -208,16 +223,14 @@ class Env:
         terms, world = self.task.rewards.values(), self.world
         weights = world.tensor([r.weight * (r.ramp(world) if r.ramp else 1.0) for r in terms])
         values = torch.stack([r.term(world) for r in terms])
-        if values.shape[1:] != (self.num_envs,):
-            raise UserError(f"a reward term must be {(self.num_envs,)}, not {tuple(values.shape[1:])}")
-        self.reward_terms = values * weights[:, None]
+        self.reward_terms = values.float() * weights[:, None]
         total = self.reward_terms.sum(0)
         if self.task.min_reward is not None:
             total = total.clamp(min=self.task.min_reward)
         return total * world.control_dt
 
     def _sense(self, restarted: Tensor | None = None) -> None:
-        """Draws nothing and moves no clock, so it can be repeated after a reset."""
+        """Read the sensors and make the observations. It draws nothing, so it can run again after a reset."""
         world = self.world
         world.previous = world.memory  # or the critic could see into the last episode
         if self._held_command is not None:
@@ -225,13 +238,14 @@ class Env:
         self.sensors = self._read(restarted)
         actor, self._observed = self.task.controller.observe(self.sensors, world.memory)
         privileged = [term.term(world) for term in self.task.critic.values()]
-        self.observations = Observations(actor, torch.cat([actor[:, : self._frame_size], *privileged], 1))
+        for name, values in () if self._checked else zip(self.task.critic, privileged):
+            validation.check_value(self.task, f"the critic's term {name!r}", values, self.num_envs, None)
+        critic = torch.cat([actor[:, : self._frame_size], *privileged], 1).float()
+        self.observations = Observations(actor, critic)
 
     def _read(self, restarted: Tensor | None = None) -> Sensors:
-        sensors, planner = self.sensing.read(restarted), self.task.base_policy
-        return (
-            Sensors.from_inputs({**sensors.inputs(), **planner(self.world, sensors)}) if planner else sensors
-        )
+        sensors, base = self.sensing.read(restarted), self.task.base_policy
+        return Sensors.from_inputs({**sensors.inputs(), **base(self.world, sensors)}) if base else sensors
 
     def _restart(self, ids: Tensor, given: tuple[Tensor, Tensor] | None = None) -> None:
         task, world = self.task, self.world
@@ -242,7 +256,8 @@ class Env:
         for randomizer in task.randomizers.values():
             randomizer.reset(draw)
         draw.apply()
-        qpos, qvel = task.start(world, ids)
+        validation.check_start(task, state := task.start(world, ids), len(ids))
+        qpos, qvel = state
         self.sim.set_state(*((given[0], 0 * qvel) if given else (qpos, qvel)), ids)
         world.refresh()
         if task.commands:

@@ -12,7 +12,7 @@ from footwork.errors import UserError
 
 @dataclass(frozen=True)
 class Mirror:
-    """How a vector looks in the left-right mirror: mirrored[i] = sign[i] * vector[source[i]]."""
+    """The left-right mirror of a vector: mirrored[i] = sign[i] * vector[source[i]]."""
 
     source: tuple[int, ...]
     sign: tuple[float, ...]
@@ -29,7 +29,7 @@ class Mirror:
 
     @staticmethod
     def signs(*sign: float) -> "Mirror":
-        """Elements stay in place."""
+        """A mirror that only changes signs."""
         return Mirror(tuple(range(len(sign))), sign)
 
     @staticmethod
@@ -43,6 +43,8 @@ class Mirror:
 
 @dataclass(frozen=True)
 class Symmetry:
+    """The left-right mirrors of the actor's and the critic's observations, and of the action."""
+
     actor: Mirror
     critic: Mirror
     action: Mirror
@@ -50,7 +52,7 @@ class Symmetry:
 
 @dataclass(frozen=True)
 class Spaces:
-    """Sizes of the vectors. Actions are meant for [-1, 1]; the environment clips what lies outside."""
+    """The sizes of the observations and of the action, which the environment clips to [-1, 1]."""
 
     actor: int
     critic: int
@@ -67,6 +69,8 @@ class Spaces:
 
 
 class Observations(NamedTuple):
+    """The observations of an asymmetric actor-critic."""
+
     actor: Tensor
     """(N, Spaces.actor): what the real robot can know."""
     critic: Tensor
@@ -74,7 +78,7 @@ class Observations(NamedTuple):
 
 
 class Step(NamedTuple):
-    """Every tensor is finite and is the caller's to keep."""
+    """The result of one control step. Every tensor is finite, and is the caller's to keep."""
 
     observations: Observations
     """What to act on next. Where an episode ended, these belong to the new one."""
@@ -91,16 +95,20 @@ class Environment(Protocol):
     """N environments that start new episodes by themselves."""
 
     @property
-    def num_envs(self) -> int: ...
+    def num_envs(self) -> int:
+        """The number of environments."""
 
     @property
-    def spaces(self) -> Spaces: ...
+    def spaces(self) -> Spaces:
+        """The sizes of observations and actions."""
 
     @property
-    def device(self) -> torch.device: ...
+    def device(self) -> torch.device:
+        """The device of its tensors."""
 
     @property
     def observations(self) -> Observations:
-        """The current ones. Reading them changes nothing."""
+        """The current observations. Reading them changes nothing."""
 
-    def step(self, action: Tensor) -> Step: ...
+    def step(self, action: Tensor) -> Step:
+        """Run one control step."""

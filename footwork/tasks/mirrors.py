@@ -11,11 +11,12 @@ ROTATION = Mirror.signs(-1, 1, -1)
 
 
 def moved_joints(robot: Robot) -> list[str]:
+    """The names of the joints that actions move."""
     return [name for name, joint in robot.joints.items() if joint.action_scale]
 
 
 def joints(robot: Robot, names: Sequence[str]) -> Mirror | None:
-    """Of angles, speeds or actions, one for each of `names`. None if a joint's opposite is left out."""
+    """The mirror of one value for each of these joints, or None if a joint's opposite is left out."""
     if not robot.sides:
         return None
     pairs = [robot.joint_mirror[name] for name in names]
@@ -25,6 +26,6 @@ def joints(robot: Robot, names: Sequence[str]) -> Mirror | None:
 
 
 def feet(robot: Robot, each: Mirror = SCALAR) -> Mirror:
-    """Of one quantity for each foot."""
+    """The mirror of one quantity for each foot."""
     size, others = len(each.source), [robot.feet.index(robot.opposite(foot)) for foot in robot.feet]
     return Mirror(tuple(size * other + i for other in others for i in each.source), each.sign * len(others))

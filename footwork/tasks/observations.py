@@ -20,7 +20,7 @@ STILL = 0.05
 
 
 def joint_pos(robot: Robot, names: Sequence[str] | None = None) -> Observation:
-    """Angles from the default pose; by default, of the joints that actions move."""
+    """Joint positions relative to the default pose; by default, of the joints that actions move."""
     names = names or mirrors.moved_joints(robot)
     chosen = _columns(robot, names)
     default = Constant(torch.tensor(robot.default_joint_pos)[chosen])
@@ -31,29 +31,35 @@ def joint_pos(robot: Robot, names: Sequence[str] | None = None) -> Observation:
 
 
 def joint_vel(robot: Robot, names: Sequence[str] | None = None) -> Observation:
+    """Joint velocities; by default, of the joints that actions move."""
     names = names or mirrors.moved_joints(robot)
     chosen = _columns(robot, names)
     return Observation(lambda sensors, _: sensors.joint_vel[:, chosen], mirrors.joints(robot, names))
 
 
-def last_action(robot: Robot) -> Observation:
-    return Observation(lambda _, memory: memory.action, mirrors.joints(robot, mirrors.moved_joints(robot)))
+def last_action(robot: Robot, mirror: Mirror | None = None) -> Observation:
+    """The last action. Give the `mirror` of an action space that is not the joints'."""
+    mirror = mirror or mirrors.joints(robot, mirrors.moved_joints(robot))
+    return Observation(lambda _, memory: memory.action, mirror)
 
 
 def last_target(robot: Robot) -> Observation:
-    """What relative actions add to."""
+    """The last joint targets, which joint deltas add to."""
     return Observation(lambda _, memory: memory.target, mirrors.joints(robot, robot.joint_names))
 
 
 def gravity() -> Observation:
+    """Projected gravity, from the IMU's orientation."""
     return Observation(lambda sensors, _: gravity_direction(sensors.imu_quat), mirrors.VECTOR)
 
 
 def gyro() -> Observation:
+    """The angular velocity that the IMU reads."""
     return Observation(lambda sensors, _: sensors.imu_gyro, mirrors.ROTATION)
 
 
 def command(mirror: Mirror | None = None) -> Observation:
+    """The command."""
     return Observation(lambda sensors, _: sensors.command, mirror)
 
 
@@ -63,12 +69,12 @@ def reading(name: str, mirror: Mirror | None = None) -> Observation:
 
 
 def is_moving(velocity_command: Tensor) -> Tensor:
-    """(B, 1), 1 or 0."""
+    """Whether a velocity command asks the robot to move, as 1 or 0 in (B, 1)."""
     return (velocity_command.abs().sum(1, keepdim=True) > STILL).float()
 
 
 def gait_clock(runs_at_rest: bool = False) -> Observation:
-    """Its sine and cosine, and whether to move. In the mirror the feet swap, which is half a cycle later."""
+    """The gait phase's sine and cosine, and whether to move. Its mirror is half a cycle later."""
 
     def term(sensors: Sensors, memory: Memory) -> Tensor:
         moving, angle = is_moving(sensors.command), 2 * math.pi * memory.phase

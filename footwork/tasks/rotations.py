@@ -31,7 +31,7 @@ def _products(quat: Tensor) -> Tensor:
 
 
 def gravity_direction(quat: Tensor) -> Tensor:
-    """World down in the body's axes. It does not depend on yaw."""
+    """Projected gravity: the world's down in the body's frame. It does not depend on yaw."""
     return torch.addmm(_DOWN.like(quat), _DOWN_CHANGES.like(quat), _products(quat)).T
 
 
@@ -44,12 +44,13 @@ def heading(quat: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def to_body(quat: Tensor, vector_w: Tensor) -> Tensor:
+    """Rotate a vector from the world's frame into the body's."""
     twice = 2 * torch.linalg.cross(vector_w, quat[..., 1:])
     return vector_w + quat[..., :1] * twice + torch.linalg.cross(twice, quat[..., 1:])
 
 
 def nudged(quat: Tensor, rotation_b: Tensor) -> Tensor:
-    """`quat` turned by a small rotation vector in its own axes, and normalized."""
+    """Turn `quat` by a small rotation vector in its own frame, and normalize it."""
     rows = quat.T.contiguous()
     products = (rows[:, None] * rotation_b.T.contiguous()).flatten(0, 1)
     rows = torch.addmm(rows, _TURNS.like(quat), products, alpha=0.5)
@@ -57,5 +58,6 @@ def nudged(quat: Tensor, rotation_b: Tensor) -> Tensor:
 
 
 def from_yaw(yaw: Tensor) -> Tensor:
+    """The quaternions of rotations about the vertical."""
     zero = torch.zeros_like(yaw)
     return torch.stack([(yaw / 2).cos(), zero, zero, (yaw / 2).sin()], 1)

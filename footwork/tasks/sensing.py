@@ -14,10 +14,10 @@ from footwork.tasks.world import World
 
 @dataclass(frozen=True)
 class Sensor:
-    """An input of the policy file beyond the standard ones."""
+    """A task's own sensor: an input of the policy file beyond the standard ones."""
 
     read: Callable[[World], Tensor]
-    """(N, size)"""
+    """Its true reading, (N, size)."""
     description: str
     """Its units, frame and order, for whoever feeds the file."""
     points_w: Callable[[World], Tensor] | None = None
@@ -25,9 +25,10 @@ class Sensor:
 
 
 class Sensing:
-    """All readings lie side by side in one tensor, so that each error costs one operation.
+    """The sensor model: delay, bias and noise, which randomizers set.
 
-    Randomizers set the errors. Those of `imu_quat` are rotations about the IMU's axes, in radians.
+    All readings lie side by side in one tensor, so that each error costs one operation. The errors of
+    `imu_quat` are rotations about the IMU's axes, in radians.
     """
 
     def __init__(self, world: World, others: Mapping[str, Sensor], max_delay_s: float) -> None:
@@ -49,6 +50,7 @@ class Sensing:
         self._now = torch.empty(0, device=world.device)
 
     def columns(self, sensor: str) -> slice:
+        """A sensor's columns in `noise` and `bias`."""
         if sensor not in self._sizes:
             raise unknown("sensor", sensor, self._sizes)
         names = list(self._sizes)
@@ -56,11 +58,12 @@ class Sensing:
         return slice(first, first + self._sizes[sensor])
 
     def restart(self, seed: int) -> None:
+        """Reseed the noise."""
         self.generator.manual_seed(seed)
         self._drawn.uniform_(-1, 1, generator=self.generator)
 
     def advance(self) -> None:
-        """Call once a control step, before the physics moves on."""
+        """Age the delayed readings and draw new noise, once a control step and before the physics."""
         for newer, older in reversed(list(zip([self._now, *self._past], self._past))):
             older.copy_(newer)
         if self.noise.any():

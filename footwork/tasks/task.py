@@ -13,8 +13,7 @@ from footwork.formats.clip import Clip
 from footwork.formats.policy_file import Axis, BaseInfo, Start
 from footwork.physics import Motors
 from footwork.robots import Robot
-from footwork.tasks import mirrors
-from footwork.tasks.controller import Actions, Clock, Controller, Observation, Sensors
+from footwork.tasks.controller import Actions, ActionSpace, Clock, Controller, Observation, Sensors
 from footwork.tasks.interface import Mirror, Symmetry
 from footwork.tasks.objects import Objects
 from footwork.tasks.randomization import Ramp, Randomizer
@@ -30,7 +29,7 @@ Scene = Callable[[mujoco.MjSpec], None]
 
 @dataclass(frozen=True)
 class Privileged:
-    """One of the critic's terms, (N, size)."""
+    """A privileged observation term, (N, size), which only the critic of an asymmetric actor-critic sees."""
 
     term: Term
     mirror: Mirror | None = None
@@ -38,7 +37,7 @@ class Privileged:
 
 @dataclass(frozen=True)
 class Reward:
-    """Pays `weight` times the term, (N,), for each second."""
+    """A reward term, (N,), and its weight for each second."""
 
     weight: float
     term: Term
@@ -54,11 +53,14 @@ class Commands(Protocol):
     """
 
     @property
-    def ranges(self) -> Mapping[str, tuple[float, float]]: ...
+    def ranges(self) -> Mapping[str, tuple[float, float]]:
+        """Each command's name and range."""
 
-    def reset(self, world: World, ids: Tensor) -> None: ...
+    def reset(self, world: World, ids: Tensor) -> None:
+        """Draw new commands for the given environments."""
 
-    def step(self, world: World) -> None: ...
+    def step(self, world: World) -> None:
+        """Move the commands on by one control step."""
 
     def achieved(self, world: World) -> Tensor:
         """The actual values of what is commanded."""
@@ -66,6 +68,8 @@ class Commands(Protocol):
 
 @dataclass(frozen=True)
 class Instructions:
+    """The language instructions of a task, for a VLA."""
+
     now: Callable[[World, Tensor], list[str]]
     """What the given environments are asked to do, in words."""
     stock: tuple[str, ...]
@@ -76,31 +80,36 @@ class BasePolicy(Protocol):
     """A base policy, which runs beside the policy on the same readings and gives it further inputs."""
 
     @property
-    def info(self) -> BaseInfo: ...
+    def info(self) -> BaseInfo:
+        """What the policy file says of the base policy."""
 
     @property
-    def descriptions(self) -> Mapping[str, str]: ...
+    def descriptions(self) -> Mapping[str, str]:
+        """The units and meaning of each input that it gives."""
 
     def __call__(self, world: World, sensors: Sensors) -> Mapping[str, Tensor]:
-        """Called again in the same step, it gives the same."""
+        """Its inputs to the policy. Called again in the same step, it gives the same."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """Terms keep no state but in `World.buffer`, so one task can serve many environments."""
+    """A robot in a scene, named terms, and all that training, `check` and the runtime need to know of it.
+
+    Terms keep no state but in `World.buffer`, so one task can serve many environments.
+    """
 
     name: str
     robot: Robot
     scene: Scene | mujoco.MjModel
     """What surrounds the robot. A compiled model of both is taken too, but takes no other robot."""
     start: Callable[[World, Tensor], tuple[Tensor, Tensor]]
-    """qpos and qvel for the given environments."""
+    """The reset: the initial qpos and qvel of the given environments."""
     actor: Mapping[str, Observation]
     rewards: Mapping[str, Reward]
     critic: Mapping[str, Privileged] = field(default_factory=dict)
     """What the critic sees beside the actor's newest frame."""
     terminations: Mapping[str, Term] = field(default_factory=dict)
-    """Failures: true ends the episode for good."""
+    """Failures, as (N,) booleans. Nothing is bootstrapped after them."""
     truncations: Mapping[str, Term] = field(default_factory=dict)
     """True cuts the episode short through no fault of the policy, as `episode_s` does."""
     commands: Commands | None = None
@@ -110,8 +119,8 @@ class Task:
     curricula: Mapping[str, Callable[[World, Tensor], Tensor]] = field(default_factory=dict)
     """In training, each sees the environments whose episodes just ended, and returns a level to log."""
     metrics: Mapping[str, Term] = field(default_factory=dict)
-    """Figures to average over each episode, for logs and evaluation."""
-    actions: Actions = field(default_factory=Actions)
+    """Quantities to average over each episode, for logs and evaluation."""
+    actions: Actions | ActionSpace = field(default_factory=Actions)
     decimation: int = 4
     """Physics steps in one control step."""
     episode_s: float = 20.0
@@ -119,7 +128,7 @@ class Task:
     gait_hz: float = 0.0
     tilt_limit: float | None = None
     min_reward: float | None = None
-    """A floor on the summed terms, so that ending an episode early never pays."""
+    """A floor on the summed terms, so that ending an episode early is never the best choice."""
     success: Term | None = None
     """Judged at an episode's last step. Without it, an episode succeeds if it does not fail."""
     cameras: Mapping[str, Mount] = field(default_factory=dict)
@@ -127,17 +136,17 @@ class Task:
     expert: Term | None = None
     """Joint targets that solve the task, for demonstrations."""
     base_policy: BasePolicy | None = None
-    backend: str = "lanes"
-    """The one that is used unless another is asked for."""
+    backend: str = "cpu"
+    """The simulator that is used unless another is asked for: by default lanes, or mujoco where it must."""
     clock: Clock | None = None
     clips: tuple[Clip, ...] = ()
-    """Those that `clock` plays, for the policy file."""
+    """The motion clips that `clock` plays, for the policy file."""
     ghost: Term | None = None
     """The qpos that the robot should have, for replays."""
     recipes: Recipes = field(default_factory=Recipes)
     """How each learner trains it. A task derived with `dataclasses.replace` inherits them."""
-    scenario: str | None = None
-    """The scenario that `footwork check` runs. Without one, it judges the task's own episodes."""
+    scenario: str | Callable[..., Any] | None = None
+    """What `check` runs: a built-in scenario's name, or a factory. By default, the task's own episodes."""
     balances: bool | None = None
     """Whether the robot falls when the policy stops. By default, true if its base floats."""
     starts_from: Start = "default_pose"
@@ -164,14 +173,17 @@ class Task:
 
     @property
     def control_dt(self) -> float:
+        """Seconds in one control step."""
         return round(self.decimation * float(self.model.opt.timestep), 9)
 
     @property
     def episode_steps(self) -> int:
+        """Control steps in a whole episode."""
         return max(1, round(self.episode_s / self.control_dt))
 
     @property
     def command_ranges(self) -> Mapping[str, tuple[float, float]]:
+        """Each command's name and range."""
         return self.commands.ranges if self.commands else {}
 
     @property
@@ -186,6 +198,7 @@ class Task:
 
     @cached_property
     def controller(self) -> Controller:
+        """The task's part of the deployed function."""
         timing = {"gait_hz": self.gait_hz, "control_dt": self.control_dt}
         return Controller(
             self.robot, self.actor, self.actions, history=self.history, clock=self.clock, **timing
@@ -193,6 +206,7 @@ class Task:
 
     @property
     def motors(self) -> Motors:
+        """The motor model for the simulator."""
         speeds = self.robot.velocity_limit[self.robot.actuator_ids.argsort()]
         delay_s = sum((randomizer.max_motor_delay_s for randomizer in self.randomizers.values()), 0.0)
         motors, servo = Motors(no_load_speed=tuple(speeds.tolist()), max_delay_s=delay_s), self.robot.servo
@@ -200,7 +214,8 @@ class Task:
 
     @property
     def symmetry(self) -> Symmetry | None:
-        action = mirrors.joints(self.robot, mirrors.moved_joints(self.robot))
+        """The left-right symmetry, if the action space and every observation term have a mirror."""
+        action = self.controller.space.mirror
         frame = [term.mirror for term in self.actor.values() if term.mirror]
         privileged = [term.mirror for term in self.critic.values() if term.mirror]
         if action is None or len(frame) < len(self.actor) or len(privileged) < len(self.critic):

@@ -1,4 +1,4 @@
-"""What rewards, endings, randomizers and the critic may see: the simulator, read by the robot's names."""
+"""What rewards, terminations, randomizers and the critic may see: the simulator, read by the robot's names."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -32,15 +32,16 @@ def selection(indices: Sequence[int] | np.ndarray, device: torch.device | None =
 
 
 class World:
-    """Suffixes name frames: _w the world's, _b the base's, _h the heading's (the world's, turned by yaw).
+    """The simulation's true state, as terms read it.
 
+    Suffixes name frames: _w the world's, _b the base's, _h the heading's (the world's, turned by yaw).
     Quantities are computed once per state, when first read. Terms must not change them.
     """
 
     memory: Memory
-    """The controller's, after this step's action."""
+    """The controller's state after this step's action."""
     previous: Memory
-    """The same, before it. For rewards, endings and metrics; the critic's terms find `memory` here."""
+    """The controller's state before this step's action. The critic's terms find `memory` here."""
 
     def __init__(self, sim: Simulator, robot: Robot, control_dt: float, commands: int) -> None:
         self.sim, self.robot, self.control_dt, self.num_envs = sim, robot, control_dt, sim.num_envs
@@ -87,22 +88,23 @@ class World:
         return self.buffers[name]
 
     def restore_buffer(self, name: str, values: Tensor) -> None:
+        """Fill a buffer from a checkpoint."""
         self.buffer(name, *values.shape[1:]).copy_(values)
 
     def constant(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What a term works out once for this model, such as indices."""
+        """Cache a value that depends on the model alone, such as indices."""
         if key not in self._constants:
             self._constants[key] = make()
         return self._constants[key]  # type: ignore[no-any-return]
 
     def derived(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What terms work out once for each state of the simulator."""
+        """Cache a value until the simulator's state changes."""
         if key not in self._derived:
             self._derived[key] = make()
         return self._derived[key]  # type: ignore[no-any-return]
 
     def shared(self, term: Callable[["World"], Tensor]) -> Tensor:
-        """The value of a term that several of a step's rewards, endings and metrics need, computed once."""
+        """Compute a term once for all of a step's rewards, terminations and metrics."""
         if self._shared is None:
             return term(self)
         if id(term) not in self._shared:  # a term need not be hashable; keeping it keeps its id its own
@@ -111,22 +113,35 @@ class World:
 
     @contextmanager
     def scoring(self) -> Iterator[None]:
-        """While neither the state, the command nor the memory changes, so that `shared` may keep values."""
+        """A block in which the state, the command and the memory stay fixed, so `shared` may cache."""
         self._shared = {}
         try:
             yield
         finally:
             self._shared = None
 
+    @contextmanager
+    def dry_run(self) -> Iterator[None]:
+        """A block in which terms leave no trace in the buffers, the caches or the random generator."""
+        buffers, constants, drawn = dict(self.buffers), dict(self._constants), self.generator.get_state()
+        before = {name: x.clone() for name, x in buffers.items()}
+        yield
+        self.generator.set_state(drawn)
+        self.buffers, self._constants, self.episodic = buffers, constants, self.episodic & buffers.keys()
+        for name, values in before.items():
+            buffers[name].copy_(values)
+        self.refresh()
+
     def tensor(self, values: Any) -> Tensor:
         """A float32 copy of these numbers, on the simulator's device."""
         return torch.tensor(values, dtype=torch.float32, device=self.device)
 
     def uniform(self, low: float, high: float, *shape: int) -> Tensor:
+        """Draw uniform random numbers from the environment's seeded generator."""
         return torch.empty(shape, device=self.device).uniform_(low, high, generator=self.generator)
 
     def at_random_times(self, mean_interval_s: float) -> Tensor:
-        """The environments for which such an event happens in this step.
+        """The indices of the environments in which a random event with this mean interval happens now.
 
         Rare events are gathered into every few steps, since handling one costs as much as handling many.
         """
@@ -136,45 +151,53 @@ class World:
         return (self.uniform(0, mean_interval_s, self.num_envs) < every * self.control_dt).nonzero()[:, 0]
 
     def clear_episodes(self, ids: Tensor) -> None:
+        """Zero these environments' episodic buffers."""
         for name in self.episodic:
             self.buffers[name][ids] = 0.0
 
     def refresh(self) -> None:
-        """Call after the simulator's state has changed."""
+        """Forget the cached quantities, after the simulator's state has changed."""
         self._derived.clear()
         for name in _DERIVED:
             self.__dict__.pop(name, None)
 
     def height_above_ground(self, pos_w: Tensor) -> Tensor:
-        """(N, P) from (N, P, 3)."""
+        """The heights (N, P) of points (N, P, 3) above the ground under them."""
         return pos_w[..., 2] - self.sim.ground_height(pos_w[..., :2])
 
     @cached_property
     def joint_pos(self) -> Tensor:
+        """Joint positions, (N, J)."""
         return self.sim.qpos[:, self._qpos]
 
     @cached_property
     def joint_vel(self) -> Tensor:
+        """Joint velocities, (N, J)."""
         return self.sim.qvel[:, self._dofs]
 
     @cached_property
     def joint_torque(self) -> Tensor:
+        """Motor torques, (N, J)."""
         return self.sim.motor_torque[:, self._motors]
 
     @cached_property
     def base_pos_w(self) -> Tensor:
+        """The base's position, (N, 3)."""
         return self.sim.body_pos_w[:, self.base]
 
     @cached_property
     def base_quat_w(self) -> Tensor:
+        """The base's orientation, (N, 4), with w first."""
         return self.sim.body_quat_w[:, self.base]
 
     @cached_property
     def base_height(self) -> Tensor:
+        """The base's height above the ground, (N,)."""
         return self.height_above_ground(self.base_pos_w[:, None])[:, 0]
 
     @cached_property
     def gravity_b(self) -> Tensor:
+        """Projected gravity, (N, 3): the unit vector of down, in the base's frame."""
         return rotations.gravity_direction(self.base_quat_w)
 
     @cached_property
@@ -184,6 +207,7 @@ class World:
 
     @cached_property
     def base_ang_vel_b(self) -> Tensor:
+        """The base's angular velocity, (N, 3)."""
         if self.floating:
             return self.sim.qvel[:, self.base_dof + 3 : self.base_dof + 6]
         return rotations.to_body(self.base_quat_w, self.sim.body_ang_vel_w[:, self.base])
@@ -197,25 +221,28 @@ class World:
 
     @cached_property
     def foot_pos_w(self) -> Tensor:
+        """Foot positions, (N, feet, 3)."""
         return self.sim.body_pos_w[:, self.feet]
 
     @cached_property
     def foot_vel_w(self) -> Tensor:
+        """Foot velocities, (N, feet, 3)."""
         return self.sim.body_lin_vel_w[:, self.feet]
 
     @cached_property
     def foot_clearance(self) -> Tensor:
-        """(N, feet), of each sole above the ground under it."""
+        """Foot clearance, (N, feet): the height of each sole above the ground under it."""
         return self.height_above_ground(self.foot_pos_w) - self.robot.foot_height_m
 
     @cached_property
     def touching(self) -> Tensor:
-        """(N, nbody), 1 where a body touches anything."""
+        """Body contacts, (N, nbody): 1 where a body touches anything."""
         # Lanes keep the environments side by side, and a sum is many times faster if its result does too.
         return self.sim.contact_force_w.permute(1, 2, 0).abs().sum(1).gt_(CONTACT_N).T
 
     @cached_property
     def foot_contact(self) -> Tensor:
+        """Foot contacts, (N, feet): 1 where a foot touches anything."""
         return self.touching[:, self.feet]
 
 

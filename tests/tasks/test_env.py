@@ -178,7 +178,10 @@ def test_a_step_is_rewarded_for_the_command_that_the_policy_saw():
         (lambda: make_env(crawl(rewards={})), "at least one reward"),
         (lambda: make_env(crawl(history=0)), "history of 1 or more"),
         (lambda: make_env(crawl(commands=VelocityCommands())).hold_command([1.0]), "vx vy yaw_rate"),
-        (lambda: rollout(make_env(crawl(rewards={"x": Reward(1, lambda w: w.joint_pos)})), 1), "reward term"),
+        (
+            lambda: rollout(make_env(crawl(rewards={"x": Reward(1, lambda w: w.joint_pos)})), 1),
+            "the reward 'x'",
+        ),
         (lambda: make_env(crawl(sensors={"state": Sensor(lambda w: w.joint_pos, "")})), "cannot be called"),
     ],
 )

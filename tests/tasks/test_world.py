@@ -116,6 +116,7 @@ def test_a_shared_term_is_computed_once_for_a_steps_scores_and_afresh_otherwise(
         return world.shared(counted) + world.shared(counted)
 
     env = make_env(replace(crawl(), rewards={"twice": Reward(1.0, twice)}, metrics={"once": counted}), 2)
+    calls.clear()  # of the check at the start
     for _ in range(2):
         env.step(torch.zeros(2, env.spaces.action))
         assert torch.equal(env.reward_terms[0], 2 * env.world.base_height)

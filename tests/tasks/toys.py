@@ -13,6 +13,8 @@ from footwork.errors import UserError
 from footwork.robots import Joint, Robot
 from footwork.tasks import observations, registry
 from footwork.tasks.env import Env
+from footwork.tasks.locomotion.rough import rough
+from footwork.tasks.locomotion.walk import walk
 from footwork.tasks.task import Privileged, Reward, Task
 from footwork.tasks.vision import opengl
 
@@ -75,7 +77,7 @@ def make_env(task, count=3, backend="mujoco", threads=1, **options):
     return Env(task, count, backend=backend, threads=threads, **options)
 
 
-WALKS = [name for name, entry in registry.TASKS.items() if entry.build in (registry.walk, registry.rough)]
+WALKS = [name for name, entry in registry.TASKS.items() if entry.build in (walk, rough)]
 
 
 def actions(env, steps, seed=0):

@@ -1,4 +1,4 @@
-"""Pictures of one environment at a time, from a camera that follows its robot."""
+"""Rendered images of one environment at a time, from a camera that follows its robot."""
 
 import mujoco
 import numpy as np
@@ -12,13 +12,14 @@ RENDER_MODES = ["rgb_array"]
 
 
 def check_render_mode(mode: str | None) -> str | None:
+    """Return a render mode, or refuse it if it is unknown."""
     if mode is not None and mode not in RENDER_MODES:
         raise unknown("render mode", mode, RENDER_MODES)
     return mode
 
 
 class Camera:
-    """Needs no OpenGL until the first picture."""
+    """A camera that follows the robot. It needs no OpenGL until the first image."""
 
     def __init__(self, world: World, width: int, height: int) -> None:
         if width < 1 or height < 1:
@@ -27,13 +28,14 @@ class Camera:
         self._screen: Offscreen | None = None
 
     def image(self, env: int) -> np.ndarray:
-        """(height, width, 3), 8-bit RGB."""
+        """Render one environment, as (height, width, 3) in 8-bit RGB."""
         self._screen = self._screen or self._open()
         self._pose(env)
         self._screen.make_current()
         return self._screen.draw(self._scene, self._height, self._width).copy()
 
     def close(self) -> None:
+        """Free the OpenGL context."""
         if self._screen is not None:
             self._screen.close()
             self._screen = None

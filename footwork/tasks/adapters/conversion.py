@@ -20,6 +20,7 @@ Changes = Settings | Mapping[str, Any] | None
 
 
 def as_task(task: str | Task, settings: Changes, robot: str | None, seed: int) -> Task:
+    """Build the task that an adapter's arguments describe."""
     if isinstance(task, Task):
         if settings is not None or robot is not None:
             raise UserError("a task object takes no settings and no robot; build it with them")
@@ -36,7 +37,7 @@ def boxes(env: Env) -> tuple[Box, Box]:
 
 
 def as_actions(actions: Any, space: Box) -> Tensor:
-    """A copy, checked against the shape of `space`."""
+    """Copy actions into a tensor, checking them against the shape of `space`."""
     values = np.asarray(actions).astype(np.float32)
     if values.shape != space.shape:
         raise UserError(f"actions must be {space.shape}, not {values.shape}")
@@ -44,11 +45,12 @@ def as_actions(actions: Any, space: Box) -> Tensor:
 
 
 def as_array(values: Tensor) -> np.ndarray:
-    """A copy, which wrappers are free to change."""
+    """Copy a tensor into an array, which wrappers are free to change."""
     return values.numpy(force=True).copy()
 
 
 def next_seed(generator: np.random.Generator) -> int:
+    """Draw a seed for `Env.reset`."""
     return int(generator.integers(2**63))
 
 

@@ -16,20 +16,23 @@ from torch import Tensor
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
 from footwork.robots.quiet import without_warnings
+from footwork.tasks import registry
 from footwork.tasks.interface import Observations, Spaces, Step
 
-PREFIX = "gym:"
+PREFIX = registry.GYM
 
 
 class GymSettings(Settings):
+    """The settings of a gym:ID task."""
+
     options: str = "{}"
     """Arguments for gymnasium.make, as a JSON object."""
     reward_gamma: float = Field(default=0.0, ge=0, lt=1)
-    """Above 0, the learner's rewards are divided by the spread of the returns at this discount."""
+    """Above 0, rewards are normalized by the standard deviation of the returns at this discount."""
 
 
 class GymEnvironment:
-    """Observations are flattened, and actions of -1 to 1 span the environment's own bounds."""
+    """A batch of Gymnasium environments, with flat observations and actions of -1 to 1 over their bounds."""
 
     device = torch.device("cpu")
 
@@ -39,74 +42,87 @@ class GymEnvironment:
         self._envs = [make()]
         with without_warnings():  # the first has given them
             self._envs += [make() for _ in range(num_envs - 1)]
-        self._seen, self.actions = self._envs[0].observation_space, _bounded(self._envs[0], task)
-        if not self._seen.is_np_flattenable:
-            raise UserError(f"{task} observes {self._seen}, which is no vector; wrap it so that it is")
-        size = flatdim(self._seen)
+        self._observation_space, self.actions = self._envs[0].observation_space, _bounded(self._envs[0], task)
+        if not self._observation_space.is_np_flattenable:
+            raise UserError(
+                f"{task} observes {self._observation_space}, which is no vector; wrap it so that it is"
+            )
+        size = flatdim(self._observation_space)
         self.spaces = Spaces(size, size, flatdim(self.actions))
         self.ended: dict[int, tuple[float, int]] = {}
         """The return and the length of each episode that the last step ended."""
-        self._spread, self._figures = RunningMeanStd(), defaultdict[str, list[float]](list)
+        self._return_std, self._metrics = RunningMeanStd(), defaultdict[str, list[float]](list)
         self.reset(seed)
 
     def reset(self, seed: int) -> None:
+        """Start new episodes in all environments."""
         seeds = np.random.SeedSequence(seed).generate_state(self.num_envs).tolist()
         rows = [self._flat(env.reset(seed=seed)[0]) for env, seed in zip(self._envs, seeds)]
         self.observations = _observations(np.stack(rows))
         self._returns, self._lengths, self._discounted = np.zeros((3, self.num_envs))
 
     def step(self, action: Tensor) -> Step:
+        """Run one step with a learner's actions."""
         low, high = self.actions.low.ravel(), self.actions.high.ravel()
         return self.drive(low + (action.numpy(force=True).clip(-1, 1) + 1) / 2 * (high - low))
 
     def drive(self, actions: np.ndarray) -> Step:
         """Step with actions in the environment's own units, such as a policy file's."""
         actions = actions.reshape(-1, *self.actions.shape).astype(self.actions.dtype)
-        seen, *others, _ = zip(*(env.step(action) for env, action in zip(self._envs, actions)))
-        final, reward = np.stack([self._flat(x) for x in seen]), np.array(others[0], float)
+        observed, *others, _ = zip(*(env.step(action) for env, action in zip(self._envs, actions)))
+        final, reward = np.stack([self._flat(x) for x in observed]), self._each(others[0], "reward", float)
         faulty = ~(np.isfinite(final).all(1) & np.isfinite(reward))
         final[faulty], reward[faulty] = 0, 0
-        terminated = np.array(others[1], bool) | faulty
-        truncated, following = np.array(others[2], bool) & ~terminated, final.copy()
+        terminated = self._each(others[1], "terminated", bool) | faulty
+        truncated, next_obs = self._each(others[2], "truncated", bool) & ~terminated, final.copy()
         self._returns += reward
         self._lengths += 1
         scaled, self.ended = self._scaled(reward), {}
         for i in np.flatnonzero(terminated | truncated).tolist():
             self.ended[i] = float(self._returns[i]), int(self._lengths[i])
             for name, value in zip(("return", "steps", "faulty"), (*self.ended[i], faulty[i])):
-                self._figures[f"episode/{name}"].append(value)
+                self._metrics[f"episode/{name}"].append(value)
             self._returns[i] = self._lengths[i] = self._discounted[i] = 0
-            following[i] = self._flat(self._envs[i].reset()[0])
-        self.observations = _observations(following)
+            next_obs[i] = self._flat(self._envs[i].reset()[0])
+        self.observations = _observations(next_obs)
         flags = torch.from_numpy(terminated), torch.from_numpy(truncated)
         return Step(self.observations, torch.from_numpy(scaled).float(), *flags, _observations(final))
 
     def report(self) -> dict[str, float]:
         """Means over the episodes that ended since the last report."""
-        report = {name: float(np.mean(values)) for name, values in self._figures.items()}
-        self._figures.clear()
+        report = {name: float(np.mean(values)) for name, values in self._metrics.items()}
+        self._metrics.clear()
         return report
 
     def state_dict(self) -> dict[str, Any]:
-        """Gymnasium cannot save an episode, so a resumed run starts new ones."""
-        return {name: float(getattr(self._spread, name)) for name in ("mean", "var", "count")}
+        """The reward normalizer's state. Gymnasium cannot save an episode, so a resumed run starts anew."""
+        return {name: float(getattr(self._return_std, name)) for name in ("mean", "var", "count")}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self._spread).update(state)
+        """Restore the state that `state_dict` gave."""
+        vars(self._return_std).update(state)
 
     def close(self) -> None:
+        """Close every environment."""
         for env in self._envs:
             env.close()
 
     def _flat(self, observation: Any) -> np.ndarray:
-        return np.asarray(flatten(self._seen, observation), np.float32)
+        return np.asarray(flatten(self._observation_space, observation), np.float32)
+
+    def _each(self, values: Any, name: str, dtype: type) -> np.ndarray:
+        """One number for each environment, also from arrays of one element."""
+        arrays = [np.asarray(x, dtype).ravel() for x in values]
+        if sizes := [x.size for x in arrays if x.size != 1]:
+            raise UserError(f"the {name} of {self.name} has {sizes[0]} elements; make its step return one")
+        return np.concatenate(arrays)
 
     def _scaled(self, reward: np.ndarray) -> np.ndarray:
         if not self._gamma:
             return reward
         self._discounted = self._gamma * self._discounted + reward
-        self._spread.update(self._discounted)
-        return np.asarray(reward / np.sqrt(self._spread.var + 1e-8)).clip(-10, 10)
+        self._return_std.update(self._discounted)
+        return np.asarray(reward / np.sqrt(self._return_std.var + 1e-8)).clip(-10, 10)
 
 
 def _observations(rows: np.ndarray) -> Observations:

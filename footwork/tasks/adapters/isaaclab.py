@@ -13,13 +13,16 @@ from torch import Tensor
 
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
+from footwork.tasks import registry
 from footwork.tasks.interface import Observations, Spaces, Step
 
-PREFIX = "isaaclab:"
+PREFIX = registry.ISAACLAB
 _PAST = ("_group_obs_term_history_buffer", "_group_obs_term_delay_buffer")
 
 
 class IsaacLabSettings(Settings):
+    """The settings of an isaaclab:ID task."""
+
     overrides: str = ""
     """For a registered task: Isaac Lab's own, such as 'physics=newton_mjwarp env.decimation=4'."""
     action_limit: PositiveFloat = 4.0
@@ -27,11 +30,11 @@ class IsaacLabSettings(Settings):
     actor_group: str = "policy"
     """The observations that the policy gets."""
     critic_group: str = "critic"
-    """Those that the critic gets. An environment without this group gives it the policy's."""
+    """The observations that the critic gets. An environment without this group gives it the policy's."""
 
 
 class IsaacLabEnvironment:
-    """Around a ManagerBasedRLEnv or a DirectRLEnv. Tensors stay on its device, unless `device` is given."""
+    """An adapter of a ManagerBasedRLEnv or a DirectRLEnv, on its own device unless `device` is given."""
 
     def __init__(
         self,
@@ -65,6 +68,7 @@ class IsaacLabEnvironment:
         return {i: (x, int(steps)) for i, (x, steps) in zip(self._done.nonzero()[:, 0].tolist(), rows)}
 
     def reset(self, seed: int) -> None:
+        """Start new episodes in all environments."""
         groups, _ = self.env.reset(seed=int(np.random.SeedSequence(seed).generate_state(1)[0]))
         self.observations = _finite(self._read(groups))
         self._totals = self._last = torch.zeros(self.num_envs, 2, device=self.device)
@@ -75,8 +79,9 @@ class IsaacLabEnvironment:
         self._inner.episode_length_buf.random_(int(self._inner.max_episode_length))
 
     def step(self, action: Tensor) -> Step:
-        share = (action.detach().to(self.device, torch.float32).clamp(-1, 1) + 1) / 2
-        return self.drive(self._low + share * (self._high - self._low))
+        """Run one step with a learner's actions."""
+        fraction = (action.detach().to(self.device, torch.float32).clamp(-1, 1) + 1) / 2
+        return self.drive(self._low + fraction * (self._high - self._low))
 
     def drive(self, actions: Tensor | np.ndarray) -> Step:
         """Step with actions in the environment's own units, such as a policy file's."""
@@ -84,16 +89,16 @@ class IsaacLabEnvironment:
         groups, *results, extras = self.env.step(actions.reshape(self.num_envs, *self.actions.shape))
         # Isaac Lab writes the next step's results into these same tensors.
         reward, terminated, truncated = (x.to(self.device, copy=True) for x in results)
-        following = final = self._read(groups)
+        next_obs = final = self._read(groups)
         if (restarted := terminated | truncated).any():  # at other times, final_obs is an earlier step's
             last = self._read(extras["final_obs"])
-            final = Observations(*(x.where(restarted[:, None], y) for x, y in zip(last, following)))
+            final = Observations(*(x.where(restarted[:, None], y) for x, y in zip(last, next_obs)))
         faulty = ~(reward + final.actor.sum(1) + final.critic.sum(1)).isfinite()
-        if (faulty & ~restarted).any():  # a NaN passes every test for an ending, and would stay for good
-            following = self._restart(faulty & ~restarted, following)
+        if (faulty & ~restarted).any():  # a NaN passes every test for a termination, and would stay for good
+            next_obs = self._restart(faulty & ~restarted, next_obs)
         reward, terminated = reward.float().masked_fill(faulty, 0.0), terminated | faulty
         self._count(reward, terminated | truncated, faulty)
-        self.observations = _finite(following)
+        self.observations = _finite(next_obs)
         return Step(self.observations, reward, terminated, truncated & ~terminated, _finite(final))
 
     def report(self) -> dict[str, float]:
@@ -103,13 +108,15 @@ class IsaacLabEnvironment:
         return {f"episode/{name}": x / count for name, x in zip(("return", "steps", "faulty"), sums) if count}
 
     def state_dict(self) -> dict[str, Any]:
-        """Isaac Lab cannot save an episode, so a resumed run starts new ones. Curricula go by this count."""
+        """The step count, for curricula. Isaac Lab cannot save an episode, so a resumed run starts anew."""
         return {"common_step_counter": int(self._inner.common_step_counter)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore the state that `state_dict` gave."""
         self._inner.common_step_counter = state["common_step_counter"]
 
     def close(self) -> None:
+        """Close the environment and its simulation."""
         self._on_close()
 
     def _read(self, groups: Mapping[str, Any]) -> Observations:

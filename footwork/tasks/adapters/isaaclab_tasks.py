@@ -12,14 +12,14 @@ import torch
 
 from footwork.errors import UserError
 from footwork.physics.backends import require_isaaclab
-from footwork.tasks import own, registry
+from footwork.tasks import entry, registry
 from footwork.tasks.adapters.isaaclab import PREFIX, IsaacLabEnvironment, IsaacLabSettings
 
 
 def open_environment(
     task: str, settings: IsaacLabSettings, num_envs: int, seed: int, device: torch.device | None = None
 ) -> IsaacLabEnvironment:
-    """`task` must have been given to `registry.named`, since this runs its code."""
+    """Open an Isaac Lab environment. This runs its code, so `task` must have passed `registry.named`."""
     registry.check_named(task)
     require_isaaclab()
     from isaaclab.sim import SimulationContext
@@ -52,7 +52,7 @@ def open_environment(
 def _from_function(source: str, name: str, settings: IsaacLabSettings, arguments: dict[str, Any]) -> Any:
     if settings.overrides:
         raise UserError(f"env.overrides are for a registered task; make these changes in {source}")
-    make = getattr(own.run_file(Path(source)), name, None)
+    make = getattr(entry.run_file(Path(source)), name, None)
     if not callable(make):
         raise UserError(f"{source} has no function {name!r}; name the one that returns the environment")
     wanted = inspect.signature(make).parameters
@@ -73,7 +73,7 @@ def _registered(
     from isaaclab.app import launch_simulation
     from isaaclab_tasks.utils import parse_env_cfg
 
-    own.module_named(module)
+    entry.module_named(module)
     known = [key for key, spec in gymnasium.registry.items() if "env_cfg_entry_point" in spec.kwargs]
     if name not in known:
         close = difflib.get_close_matches(name, known, n=3)

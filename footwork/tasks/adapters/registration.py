@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-TASK_NAMES = ("go2-walk", "go2-rough", "g1-walk", "g1-track", "so101-reach", "so101-pick", "leap-spin")
-"""Those of the registry, which cannot be read without torch and MuJoCo."""
+from footwork.tasks.registry import TASKS
 
 
 def register_with_gymnasium() -> None:
-    """Now if Gymnasium is loaded, and otherwise when it is: it is slow to import, and a robot has none."""
+    """Register the ids once Gymnasium is loaded: it is slow to import, and a robot's computer has none."""
     if gymnasium := sys.modules.get("gymnasium"):
         _register(gymnasium)
     elif not any(isinstance(finder, _AfterImport) for finder in sys.meta_path):
@@ -18,7 +17,7 @@ def register_with_gymnasium() -> None:
 
 
 def _register(gymnasium: ModuleType) -> None:
-    for name in TASK_NAMES:
+    for name in TASKS:
         if f"footwork/{name}-v0" not in gymnasium.registry:
             gymnasium.register(
                 f"footwork/{name}-v0",

@@ -18,7 +18,7 @@ from footwork.tasks.task import Task
 
 
 class SB3VecEnv(VecEnv):
-    """Reports episodes as `Monitor` does. The environments are one object, so they share every attribute."""
+    """A task as a `VecEnv` that reports episodes as `Monitor` does. Its environments share all attributes."""
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class SB3VecEnv(VecEnv):
         self._camera.close()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        """Of this object, or else of its `Env`."""
+        """Read an attribute of this object, or else of its `Env`."""
         value = getattr(self._owner(attr_name), attr_name)
         return [value for _ in self._get_indices(indices)]
 
@@ -91,7 +91,7 @@ class SB3VecEnv(VecEnv):
     def env_method(
         self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any
     ) -> list[Any]:
-        """Calls the method once, for the whole batch."""
+        """Call the method once, for the whole batch."""
         self._require_all(method_name, indices)
         return [getattr(self._owner(method_name), method_name)(*method_args, **method_kwargs)] * self.num_envs
 

@@ -14,7 +14,7 @@ from footwork.tasks.task import Task
 
 
 class SingleEnv(gymnasium.Env[np.ndarray, np.ndarray]):
-    """Observations are the actor's; `info["critic"]` has the critic's."""
+    """A task as a Gymnasium environment. Observations are the actor's; `info["critic"]` has the critic's."""
 
     metadata = {"render_modes": RENDER_MODES, "render_fps": 50}  # noqa: RUF012
     action_space: Box

@@ -23,7 +23,7 @@ MODES = (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP)
 
 
 class BatchedEnv(VectorEnv):
-    """Infos are laid out as those of Gymnasium's own vector environments over `SingleEnv`."""
+    """A task as a Gymnasium vector environment, with the infos of Gymnasium's own over `SingleEnv`."""
 
     metadata = {"render_modes": RENDER_MODES, "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
     action_space: Box
@@ -65,7 +65,7 @@ class BatchedEnv(VectorEnv):
     def reset(
         self, *, seed: int | Sequence[int] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, Info]:
-        """The batch has one random stream, so a list of seeds is folded into one."""
+        """Start new episodes. The batch has one random stream, so a list of seeds is folded into one."""
         if isinstance(seed, Sequence):
             seed = conversion.next_seed(np.random.default_rng(seed))
         super().reset(seed=seed)

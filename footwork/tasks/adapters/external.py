@@ -1,4 +1,4 @@
-"""Another library's environment, whichever of them a task's name asks for."""
+"""External environments: opening the Gymnasium or Isaac Lab environment that a task's name asks for."""
 
 import torch
 
@@ -7,24 +7,26 @@ from footwork.tasks.adapters.gym import GymEnvironment, GymSettings
 from footwork.tasks.adapters.isaaclab import IsaacLabEnvironment, IsaacLabSettings
 from footwork.tasks.adapters.isaaclab_tasks import open_environment
 
-ForeignSettings = GymSettings | IsaacLabSettings
-ForeignEnvironment = GymEnvironment | IsaacLabEnvironment
+ExternalSettings = GymSettings | IsaacLabSettings
+ExternalEnvironment = GymEnvironment | IsaacLabEnvironment
 
 CPU = torch.device("cpu")
 
 
 def library_of(task: str) -> str:
+    """The name of the library that the environment belongs to."""
     return "isaaclab" if task.startswith(isaaclab.PREFIX) else "gymnasium"
 
 
-def default_settings(task: str) -> ForeignSettings:
+def default_settings(task: str) -> ExternalSettings:
+    """The default settings of an external environment."""
     return IsaacLabSettings() if library_of(task) == "isaaclab" else GymSettings()
 
 
-def open_foreign(
-    task: str, settings: ForeignSettings, num_envs: int, seed: int, *, training: bool = False
-) -> ForeignEnvironment:
-    """Its tensors are on the CPU, where a policy file runs. For training they stay where they are made."""
+def open_external(
+    task: str, settings: ExternalSettings, num_envs: int, seed: int, *, training: bool = False
+) -> ExternalEnvironment:
+    """Open an external environment. Outside training its tensors are on the CPU, where a policy file runs."""
     if isinstance(settings, GymSettings):
         return GymEnvironment(task, settings, num_envs, seed)
     env = open_environment(task, settings, num_envs, seed, None if training else CPU)

@@ -1,0 +1,9 @@
+"""The hand task's registry entry."""
+
+from footwork.tasks.entry import Entry
+from footwork.tasks.hand.settings import SpinSettings
+from footwork.tasks.hand.spin import spin
+
+TASKS = {
+    "leap-spin": Entry("A LEAP hand turns an object, by joint readings alone", spin, "leap", SpinSettings())
+}
