@@ -81,11 +81,11 @@ class Statistics:
     def report(self) -> dict[str, float]:
         """Means since the last report, of episodes and of reward terms per second, and the fault totals."""
         report = {name: total / count for name, (total, count) in self._sums.items() if count}
+        if self._estimates and self._steps:
+            report = {name: x for name, x in report.items() if "episode/" not in name} | self._estimated()
         if self._steps:
             means = (self._term_sums / self._steps).tolist()
             report |= {f"reward/{name}": mean for name, mean in zip(self._task.rewards, means)}
-            report |= self._estimated() if self._estimates else {}
-        report.pop("episode/early", None)
         report |= {f"faults/{name}": float(count) for name, count in self.faults.items()}
         self._term_sums, self._sums, self._steps = torch.zeros_like(self._term_sums), {}, 0
         self._step_sums.zero_()
@@ -100,8 +100,8 @@ class Statistics:
         reward, *metrics = (self._step_sums / self._steps).tolist()
         failed = steps * failures / samples
         results = {"return": reward * steps, "seconds": steps * task.control_dt, "failed": failed}
-        if "episode/success" in self._sums:
-            results["success"] = (1 - failed) * self._sums["episode/success"][0] / max(ends - failures, 1)
+        if task.success and ends > failures:
+            results["success"] = (1 - failed) * self._sums["episode/success"][0] / (ends - failures)
         return {f"episode/{name}": x for name, x in (dict(zip(task.metrics, metrics)) | results).items()}
 
     def state_dict(self) -> dict[str, Any]:

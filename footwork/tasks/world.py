@@ -1,4 +1,4 @@
-"""What rewards, terminations, randomizers and the critic may see: the simulator, read by the robot's names."""
+"""What rewards, terminations, randomizers and the critic see: the simulator, by the robot's names."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
