@@ -1,4 +1,9 @@
 MODULES = {
+    "formats.clip": "formats.motion.clip",
+    "formats.motion.header": "formats.motion.table",
+    "replay.findings": "replay.panels",
+    "replay.layout": "replay.viewer",
+    "replay.vision": "replay.panels",
     "policies.actor": "policies.networks.actor",
     "policies.buffer": "policies.algorithms.buffer",
     "policies.capacity": "policies.algorithms.memory",
@@ -23,6 +28,9 @@ MODULES = {
 }
 
 NAMES = {
+    "formats.motion.archive": {"ROOT_COLUMNS": "formats.motion.clip:ROOT"},
+    "formats.recording": {"VELOCITY_COMMANDS": "retired.learners:VELOCITY_COMMANDS"},
+    "replay.plots": {"COMMAND_TITLES": "retired.learners:COMMAND_TITLES"},
     "policies.networks": {"Widths": "policies.networks.layers:HiddenSizes"},
     "policies.distill": {"reveal": "as_privileged"},
     "policies.learner": {"Spread": "Std"},

@@ -6,6 +6,7 @@ arrays, and one JSON entry in its metadata for the rest.
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
+from footwork import compat
 from footwork.errors import UserError, unknown
 from footwork.formats.atomic import write_bytes
 from footwork.formats.motion.findings import Review
@@ -22,8 +24,8 @@ SUFFIX = ".rollout"
 FORMAT = 1
 METADATA_KEY = "footwork.rollout"
 SHAPE_KINDS = ("box", "sphere", "capsule", "cylinder", "ellipsoid", "mesh")
-# Commands with these names are drawn as arrows: m/s forward and leftward in the heading frame, and rad/s.
-VELOCITY_COMMANDS = ("vx", "vy", "yaw_rate")
+AXIS_TITLES = {"forward": "Forward (m/s)", "left": "Leftward (m/s)", "turn": "Turn (rad/s)"}
+"""The axes of velocity commands, in the heading frame."""
 
 Vector = tuple[float, ...]
 
@@ -71,6 +73,8 @@ class Ground:
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
+    """A triangle mesh, in its shape's frame."""
+
     vertices: np.ndarray  # (vertices, 3)
     faces: np.ndarray  # (faces, 3), indices
 
@@ -83,6 +87,8 @@ class Mesh:
 
 @dataclass(frozen=True)
 class Scene:
+    """The shapes and the ground that a recording is drawn with."""
+
     shapes: tuple[Shape, ...]
     ground: Ground | None
     meshes: tuple[Mesh, ...] = ()
@@ -94,7 +100,7 @@ class Scene:
 
 @dataclass(kw_only=True, eq=False)
 class Recording:
-    """Every array has one row per control step. Anything array-like is accepted, and kept as float32."""
+    """A rollout with one row per control step. Anything array-like is accepted, and kept as float32."""
 
     title: str
     control_dt: float
@@ -113,9 +119,10 @@ class Recording:
     episode_start: np.ndarray  # (steps,) bool: this step does not continue from the one before
     commands: dict[str, np.ndarray] = field(default_factory=dict)  # name: (steps,)
     actuals: dict[str, np.ndarray] = field(default_factory=dict)  # what the robot did, by command name
+    command_axes: Mapping[str, str] = field(default_factory=dict)  # name: its `axis`, for velocity commands
     rewards: dict[str, np.ndarray] = field(default_factory=dict)  # term: (steps,)
     scan_points_w: np.ndarray | None = None  # (steps, points, 3)
-    base_action: np.ndarray | None = None  # (steps, joints): a base policy's share of `joint_target`
+    base_action: np.ndarray | None = None  # (steps, joints): a base policy's part of `joint_target`
     instructions: tuple[str, ...] = ()  # one for each step, or none
     images: dict[str, np.ndarray] = field(default_factory=dict)  # camera: (steps, height, width, 3), uint8
     ghost_pos_w: np.ndarray | None = None  # (steps, bodies, 3): where the bodies should have been
@@ -127,20 +134,13 @@ class Recording:
         steps, bodies, joints = len(self.body_pos_w), len(self.body_names), len(self.joint_names)
         if steps == 0:
             raise UserError("a recording needs at least one step")
-        self.body_pos_w = _checked("body_pos_w", self.body_pos_w, (steps, bodies, 3))
-        self.body_quat_w = _checked("body_quat_w", self.body_quat_w, (steps, bodies, 4))
-        self.contact_force_w = _checked("contact_force_w", self.contact_force_w, (steps, bodies, 3))
-        self.joint_pos = _checked("joint_pos", self.joint_pos, (steps, joints))
-        self.joint_target = _checked("joint_target", self.joint_target, (steps, joints))
-        self.joint_torque = _checked("joint_torque", self.joint_torque, (steps, joints))
-        self.episode_start = _checked("episode_start", self.episode_start, (steps,)).astype(bool)
-        if self.scan_points_w is not None:
-            self.scan_points_w = _checked("scan_points_w", self.scan_points_w, (steps, None, 3))
-        if self.base_action is not None:
-            self.base_action = _checked("base_action", self.base_action, (steps, joints))
-        if self.ghost_pos_w is not None or self.ghost_quat_w is not None:
-            self.ghost_pos_w = _checked("ghost_pos_w", self.ghost_pos_w, (steps, bodies, 3))
-            self.ghost_quat_w = _checked("ghost_quat_w", self.ghost_quat_w, (steps, bodies, 4))
+        sizes = {"bodies": bodies, "joints": joints}
+        has_ghost = self.ghost_pos_w is not None or self.ghost_quat_w is not None
+        for name, row in (_ARRAYS | _OPTIONAL_ARRAYS).items():
+            if name in _ARRAYS or getattr(self, name) is not None or (has_ghost and "ghost" in name):
+                shape = (steps, *(sizes[n] if isinstance(n, str) else n for n in row))
+                setattr(self, name, _checked(name, getattr(self, name), shape))
+        self.episode_start = self.episode_start.astype(bool)
         if len(self.instructions) not in (0, steps):
             raise UserError(f"there are {len(self.instructions)} instructions for {steps} steps")
         frames = (steps, None, None, 3)
@@ -164,6 +164,10 @@ class Recording:
             if not all(isinstance(name, str) for name in names):
                 raise UserError(f"{group} must all be text")
             setattr(self, group, names)
+        self.command_axes = dict(self.command_axes)
+        for axis in self.command_axes.values():
+            if axis not in AXIS_TITLES:
+                raise unknown("axis", str(axis), AXIS_TITLES)
         for name in (self.base_name, *self.foot_names):
             if name not in self.body_names:
                 raise unknown("body", name, self.body_names)
@@ -173,19 +177,31 @@ class Recording:
 
     @property
     def steps(self) -> int:
+        """The number of control steps."""
         return len(self.body_pos_w)
 
     @property
     def base(self) -> int:
+        """The base's index among the bodies."""
         return self.body_names.index(self.base_name)
 
     @property
     def feet(self) -> list[int]:
+        """The feet's indices among the bodies."""
         return [self.body_names.index(name) for name in self.foot_names]
 
+    @property
+    def velocity_commands(self) -> dict[str, str]:
+        """The name of the command along each axis. An old recording's axes are guessed."""
+        declared = [{"name": name, "axis": self.command_axes.get(name)} for name in self.commands]
+        guessed = compat.guess_declarations({"commands": declared})["commands"]
+        return {x["axis"]: x["name"] for x in (*guessed, *declared) if x["axis"]}
+
     def save(self, path: Path) -> None:
-        arrays = {name: getattr(self, name) for name in _ARRAYS if getattr(self, name) is not None}
+        """Write a `.rollout` file."""
+        arrays = {name: x for name in _ARRAYS | _OPTIONAL_ARRAYS if (x := getattr(self, name)) is not None}
         info = {"format": FORMAT} | {name: getattr(self, name) for name in _DESCRIPTION}
+        info["command_axes"] = self.command_axes
         for group in (*_SERIES, "images"):
             # Series go by number, since safetensors does not keep the order of its keys.
             info[group] = list(getattr(self, group))
@@ -208,6 +224,7 @@ class Recording:
 
     @classmethod
     def load(cls, path: Path) -> "Recording":
+        """Read a `.rollout` file."""
         info, arrays = _read(Path(path))
         try:
             ground = info["ground"] and Ground(**info["ground"] | {"heights": arrays.pop("heights", None)})
@@ -220,7 +237,7 @@ class Recording:
             ]
             scene = Scene(tuple(Shape(**shape) for shape in info["shapes"]), ground, tuple(meshes))
             values.update(arrays, review=Review.from_dict(info["review"]) if "review" in info else None)
-            return cls(scene=scene, **values)
+            return cls(scene=scene, command_axes=info.get("command_axes", {}), **values)
         except KeyError as error:
             raise UserError(f"{path} is damaged (it lacks {error}); record it again") from error
         except (TypeError, ValueError) as error:
@@ -229,23 +246,26 @@ class Recording:
 
 _DESCRIPTION = ("title", "control_dt", "body_names", "joint_names", "foot_names", "base_name", "instructions")
 _SERIES = ("commands", "actuals", "rewards")
-_ARRAYS = (
-    "body_pos_w",
-    "body_quat_w",
-    "contact_force_w",
-    "joint_pos",
-    "joint_target",
-    "joint_torque",
-    "episode_start",
-    "scan_points_w",
-    "base_action",
-    "ghost_pos_w",
-    "ghost_quat_w",
-)
+_Rows = dict[str, tuple[str | int | None, ...]]  # each array's shape after its first axis, the steps
+_ARRAYS: _Rows = {
+    "body_pos_w": ("bodies", 3),
+    "body_quat_w": ("bodies", 4),
+    "contact_force_w": ("bodies", 3),
+    "joint_pos": ("joints",),
+    "joint_target": ("joints",),
+    "joint_torque": ("joints",),
+    "episode_start": (),
+}
+_OPTIONAL_ARRAYS: _Rows = {
+    "scan_points_w": (None, 3),
+    "base_action": ("joints",),
+    "ghost_pos_w": ("bodies", 3),
+    "ghost_quat_w": ("bodies", 4),
+}
 
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The description and the arrays of a file, once it is known to be ours and of this format."""
+    """Read a file's description and arrays, once it is known to be a recording of this format."""
     if not path.is_file():
         raise UserError(f"there is no file {path}; give the path of a {SUFFIX} file")
     try:

@@ -9,16 +9,19 @@ TIMELINE = "time"
 
 
 def entity(parent: str, index: int, name: str) -> str:
-    """A child's path. The index keeps the order, and keeps apart names that are empty or alike."""
+    """Return a child's entity path. The index keeps the order, and keeps empty or equal names apart."""
     return f"{parent}/{rr.escape_entity_path_part(f'{index:02}_{name}')}"
 
 
 @dataclass(frozen=True)
 class Canvas:
+    """A Rerun stream, with the time of each step of a recording."""
+
     stream: rr.RecordingStream
     time_s: np.ndarray  # of each step
 
     def fixed(self, path: str, *archetypes: rr.AsComponents) -> None:
+        """Log data that does not change over time."""
         self.stream.log(path, *archetypes, static=True)
 
     def moving(self, path: str, columns: rr.ComponentColumnList, steps: np.ndarray | None = None) -> None:

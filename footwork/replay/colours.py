@@ -26,6 +26,7 @@ _SERIES: list[Rgb] = [
 
 
 def series(index: int) -> Rgb:
+    """Return the colour of the nth series of a plot."""
     if index < len(_SERIES):
         return _SERIES[index]
     # Steps of the golden ratio keep any number of hues apart.
@@ -34,5 +35,6 @@ def series(index: int) -> Rgb:
 
 
 def dimmed(colour: Rgb) -> Rgb:
+    """Return a darker shade of a colour."""
     red, green, blue = (int(0.55 * channel) for channel in colour)
     return red, green, blue

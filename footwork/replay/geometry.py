@@ -8,7 +8,7 @@ CAMERA_SMOOTHING_S = 0.35  # about a stride, which is what hides the bob and swa
 
 
 def rotation_matrix(quat: np.ndarray | tuple[float, ...]) -> np.ndarray:
-    """(..., 4) wxyz to (..., 3, 3)."""
+    """Convert wxyz quaternions (..., 4) to rotation matrices (..., 3, 3). NaNs pass through."""
     w, x, y, z = np.moveaxis(np.asarray(quat), -1, 0)
     rows = [
         [1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)],
@@ -19,30 +19,30 @@ def rotation_matrix(quat: np.ndarray | tuple[float, ...]) -> np.ndarray:
 
 
 def xyzw(quat: np.ndarray | list[tuple[float, ...]]) -> np.ndarray:
-    """Rerun's order, from wxyz."""
+    """Reorder wxyz quaternions to Rerun's xyzw."""
     return np.roll(quat, -1, axis=-1)
 
 
 def heading(recording: Recording) -> np.ndarray:
-    """The base's yaw at each step, in rad."""
+    """Return the base's yaw at each step, in rad."""
     forward_w = rotation_matrix(recording.body_quat_w[:, recording.base])[..., 0]
     return np.nan_to_num(np.arctan2(forward_w[:, 1], forward_w[:, 0]))
 
 
 def base_path_w(recording: Recording) -> np.ndarray:
-    """The base's position, held at its last good value wherever the simulation diverged."""
+    """Return the base's positions, held at the last finite one wherever the simulation diverged."""
     path = recording.body_pos_w[:, recording.base]
     good = np.isfinite(path).all(axis=1)
     return np.nan_to_num(path[np.maximum.accumulate(np.where(good, np.arange(len(path)), good.argmax()))])
 
 
 def episode_first_step(recording: Recording) -> np.ndarray:
-    """For each step, the step at which its episode began."""
+    """Return, for each step, the step at which its episode began."""
     return np.maximum.accumulate(np.where(recording.episode_start, np.arange(recording.steps), 0))
 
 
 def smooth_path_w(recording: Recording) -> np.ndarray:
-    """The base's path without its shaking. It has no lag, and jumps with the robot at a reset."""
+    """Return the base's path after a Gaussian filter, which has no lag and jumps at a reset."""
     sigma = CAMERA_SMOOTHING_S / recording.control_dt
     reach = min(int(3 * sigma), recording.steps)
     kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
@@ -56,7 +56,7 @@ def smooth_path_w(recording: Recording) -> np.ndarray:
 
 
 def robot_bounds(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
-    """Two corners of a box about the robot in its first pose, from the base and in the base's frame."""
+    """Return two corners of the robot's bounding box in its first pose, in the base's frame."""
     pos_w, quat_w = np.nan_to_num(recording.body_pos_w[0]), np.nan_to_num(recording.body_quat_w[0])
     axes_w = rotation_matrix(quat_w)
     points = [np.full(3, -0.05), np.full(3, 0.05)]
@@ -68,6 +68,6 @@ def robot_bounds(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
 
 
 def robot_size_m(recording: Recording) -> float:
-    """The diagonal of the robot's bounds, to which the camera, the arrows and the floor are scaled."""
+    """Return the diagonal of the robot's bounding box, which scales the camera, arrows and floor."""
     low, high = robot_bounds(recording)
     return float(np.linalg.norm(high - low))

@@ -27,6 +27,7 @@ class Mesh:
 
 
 def ground_mesh(ground: Ground, path_w: np.ndarray, robot_size_m: float) -> Mesh:
+    """Build a shaded mesh of the ground near a path."""
     axes_w = rotation_matrix(ground.quat_w)
     path = ((path_w - ground.pos_w) @ axes_w)[:, :2]
     reach_m = REACH * robot_size_m
@@ -55,7 +56,7 @@ def ground_mesh(ground: Ground, path_w: np.ndarray, robot_size_m: float) -> Mesh
 
 
 def onto_ground(ground: Ground | None, points_w: np.ndarray) -> np.ndarray:
-    """The points of the ground below these, along the ground's own z axis."""
+    """Project points onto the ground, along the ground's own z axis."""
     if ground is None:
         return points_w
     axes_w = rotation_matrix(ground.quat_w)

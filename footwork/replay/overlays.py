@@ -3,7 +3,7 @@
 import numpy as np
 import rerun as rr
 
-from footwork.formats.recording import VELOCITY_COMMANDS, Recording
+from footwork.formats.recording import AXIS_TITLES, Recording
 from footwork.replay import colours, geometry
 from footwork.replay.canvas import Canvas, entity
 from footwork.replay.ground import onto_ground
@@ -17,8 +17,9 @@ FOOTPRINTS = 10  # for each foot
 
 
 def draw_overlays(canvas: Canvas, recording: Recording) -> None:
+    """Draw whichever of the velocities, contact forces, tracks and height scan a recording has."""
     size_m = geometry.robot_size_m(recording)
-    if set(VELOCITY_COMMANDS) & set(recording.commands):
+    if recording.velocity_commands:
         _draw_velocities(canvas, recording, size_m)
     if recording.feet:
         _draw_forces(canvas, recording, size_m)
@@ -31,27 +32,26 @@ def draw_overlays(canvas: Canvas, recording: Recording) -> None:
 
 
 def foot_force_n(recording: Recording) -> np.ndarray:
-    """(steps, feet)"""
+    """Return the size of each foot's contact force, (steps, feet)."""
     return np.linalg.norm(recording.contact_force_w[:, recording.feet], axis=-1)
 
 
 def _draw_velocities(canvas: Canvas, recording: Recording, size_m: float) -> None:
-    """An arrow above the robot for its speed, and an arc on the ground ahead for its rate of turn."""
+    """Draw an arrow above the robot for its linear velocity, and an arc on the ground for its yaw rate."""
     heading = geometry.heading(recording)
     above_m = geometry.robot_bounds(recording)[1][2] + 0.12 * size_m
-    pairs = (
-        ("commanded", recording.commands, colours.COMMANDED),
-        ("actual", recording.actuals, colours.ACTUAL),
-    )
-    for level, (name, values, colour) in enumerate(reversed(pairs)):
-        vx, vy, yaw_rate = (values.get(key, np.zeros(recording.steps)) for key in VELOCITY_COMMANDS)
+    series = {"actual": recording.actuals, "commanded": recording.commands}
+    names, still = recording.velocity_commands, np.zeros(recording.steps)
+    for level, (name, values) in enumerate(series.items()):
+        colour = (colours.ACTUAL, colours.COMMANDED)[level]
+        forward, left, turn = (values[names[axis]] if axis in names else still for axis in AXIS_TITLES)
         origin_w = geometry.base_path_w(recording) + np.array([0, 0, above_m + 0.03 * size_m * level])
-        arrow_w = _horizontal(SPEED_ARROW_S * (vx + 1j * vy) * np.exp(1j * heading))
+        arrow_w = _horizontal(SPEED_ARROW_S * (forward + 1j * left) * np.exp(1j * heading))
         path = f"{WORLD}/velocity/{name}"
         canvas.fixed(path, rr.Arrows3D.from_fields(colors=colour, radii=0.012 * size_m))
         canvas.moving(path, rr.Arrows3D.columns(origins=origin_w, vectors=arrow_w))
 
-        angles = heading[:, None] + TURN_ARC_S * yaw_rate[:, None] * np.linspace(0, 1, 12)
+        angles = heading[:, None] + TURN_ARC_S * turn[:, None] * np.linspace(0, 1, 12)
         arc_w = origin_w[:, None] + _horizontal((0.55 + 0.035 * level) * size_m * np.exp(1j * angles))
         arc_w = onto_ground(recording.scene.ground, arc_w) + np.array([0, 0, 0.007 * size_m])
         path = f"{WORLD}/turn/{name}"

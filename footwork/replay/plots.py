@@ -8,12 +8,11 @@ import numpy as np
 import rerun as rr
 import rerun.blueprint as rrb
 
-from footwork.formats.recording import Recording
+from footwork.formats.recording import AXIS_TITLES, Recording
 from footwork.replay import colours
 from footwork.replay.canvas import Canvas, entity
 from footwork.replay.overlays import foot_force_n
 
-COMMAND_TITLES = {"vx": "Forward (m/s)", "vy": "Leftward (m/s)", "yaw_rate": "Turn (rad/s)"}
 MOST_JOINTS = 5  # in one plot; a longer legend does not fit
 STRIDES_S = 1.6  # the width of the plots in which single strides must show
 
@@ -21,22 +20,25 @@ Line = tuple[str, np.ndarray, colours.Rgb]
 
 
 def command_plots(canvas: Canvas, recording: Recording) -> list[rrb.View]:
-    views = []
+    """Plot each command against what the robot did."""
+    views, titles = [], {name: AXIS_TITLES[axis] for axis, name in recording.velocity_commands.items()}
     for i, (name, commanded) in enumerate(recording.commands.items()):
         lines = [
             ("actual", recording.actuals[name], colours.ACTUAL),
             ("commanded", commanded, colours.COMMANDED),
         ]
-        views.append(_plot(canvas, entity("/commands", i, name), COMMAND_TITLES.get(name, name), lines))
+        views.append(_plot(canvas, entity("/commands", i, name), titles.get(name, name), lines))
     return views
 
 
 def contact_plot(canvas: Canvas, recording: Recording) -> rrb.View | None:
+    """Plot the feet's contact forces."""
     lines = _lines(dict(zip(recording.foot_names, foot_force_n(recording).T)))
     return _plot(canvas, "/contacts", "Foot forces (N)", lines, STRIDES_S) if lines else None
 
 
 def reward_plot(canvas: Canvas, recording: Recording) -> rrb.View | None:
+    """Plot the reward terms."""
     # The largest come first, since a long legend has to be scrolled.
     terms = sorted(recording.rewards.items(), key=lambda term: -np.abs(np.nan_to_num(term[1])).mean())
     lines = _lines(dict(terms))
@@ -44,19 +46,16 @@ def reward_plot(canvas: Canvas, recording: Recording) -> rrb.View | None:
 
 
 def residual_plots(canvas: Canvas, recording: Recording) -> list[rrb.View]:
+    """Plot a base policy's action, and the residual that was added to it."""
     if recording.base_action is None:
         return []
     parts = {"Base": recording.base_action, "Residual": recording.joint_target - recording.base_action}
-    return [
-        _plot(
-            canvas, f"/{name.lower()}", f"{name} action (rad)", _lines(dict(zip(recording.joint_names, x.T)))
-        )
-        for name, x in parts.items()
-    ]
+    lines = {name: _lines(dict(zip(recording.joint_names, x.T))) for name, x in parts.items()}
+    return [_plot(canvas, f"/{name.lower()}", f"{name} action (rad)", x) for name, x in lines.items()]
 
 
 def limb_tabs(canvas: Canvas, recording: Recording) -> rrb.Container | None:
-    """For each limb, its joints' positions against their targets, beside their torques."""
+    """Plot each limb's joint positions against their targets, beside their torques."""
     pages = []
     for i, (limb, joints) in enumerate(limbs(recording.joint_names)):
         positions: list[Line] = []
@@ -74,7 +73,7 @@ def limb_tabs(canvas: Canvas, recording: Recording) -> rrb.Container | None:
 
 
 def pose_tabs(canvas: Canvas, recording: Recording) -> rrb.Container | None:
-    """For each limb, only its joints' positions."""
+    """Plot each limb's joint positions alone."""
     pages = []
     for i, (limb, joints) in enumerate(limbs(recording.joint_names)):
         series = {recording.joint_names[j].removesuffix("_joint"): recording.joint_pos[:, j] for j in joints}
@@ -83,7 +82,7 @@ def pose_tabs(canvas: Canvas, recording: Recording) -> rrb.Container | None:
 
 
 def limbs(joint_names: tuple[str, ...]) -> list[tuple[str, list[int]]]:
-    """Runs of joints whose names begin with the same word, each with a title."""
+    """Group neighbouring joints whose names begin with the same word, and give each group a title."""
     joints = list(range(len(joint_names)))
     runs = [list(run) for _, run in groupby(joints, lambda j: joint_names[j].split("_")[0])]
     if len(joints) <= MOST_JOINTS or 2 * len(runs) > len(joints):  # the names do not tell limbs apart
@@ -109,11 +108,9 @@ def _plot(canvas: Canvas, path: str, title: str, lines: list[Line], span_s: floa
         canvas.moving(line, rr.Scalars.columns(scalars=values))
     if span_s is None:  # with room on the right for the legend
         whole_s = max(float(canvas.time_s[-1]), 0.1)
-        start, end = (rrb.TimeRangeBoundary.absolute(seconds=share * whole_s) for share in (0, 1.35))
+        start, end = (rrb.TimeRangeBoundary.absolute(seconds=x * whole_s) for x in (0, 1.35))
     else:
-        start, end = (
-            rrb.TimeRangeBoundary.cursor_relative(seconds=share * span_s) for share in (-0.45, 0.55)
-        )
+        start, end = (rrb.TimeRangeBoundary.cursor_relative(seconds=x * span_s) for x in (-0.45, 0.55))
     return rrb.TimeSeriesView(
         origin=path,
         name=title,
@@ -124,7 +121,7 @@ def _plot(canvas: Canvas, path: str, title: str, lines: list[Line], span_s: floa
 
 
 def _range(values: np.ndarray) -> tuple[float, float]:
-    """Fixed, so that a scrolling plot holds still, and blind to the few spikes that would flatten it."""
+    """Return a fixed y range, so that a scrolling plot holds still. It ignores the rare spikes."""
     low, high = np.percentile(np.nan_to_num(values, posinf=0, neginf=0), [0.5, 99.5], axis=1)
     margin = 0.12 * (high.max() - low.min()) or 1.0
     return float(low.min() - margin), float(high.max() + margin)

@@ -10,7 +10,7 @@ DEFAULT_RGBA = (0.5, 0.5, 0.5, 1.0)
 
 
 def scene_of(model: mujoco.MjModel) -> Scene:
-    """The model's visible shapes and its ground. Shapes name their bodies by the model's ids."""
+    """Extract a model's visible shapes and its ground. Shapes name their bodies by the model's ids."""
     kinds = [mujoco.mjtGeom(kind).name.removeprefix("mjGEOM_").lower() for kind in model.geom_type]
     drawn = _drawn(model, kinds)
     meshes = sorted({int(model.geom_dataid[g]) for g in drawn if kinds[g] == "mesh"})

@@ -16,6 +16,7 @@ SHADOW_LIFT_M = 0.001  # enough to win the depth test against the floor
 
 
 def draw_world(canvas: Canvas, recording: Recording) -> None:
+    """Draw the bodies, the ghost of a reference motion, the ground and the shadow."""
     canvas.fixed("/", rr.ViewCoordinates.RIGHT_HAND_Z_UP)
     _draw_bodies(canvas, recording, f"{WORLD}/bodies", recording.scene.shapes)
     _draw_ghost(canvas, recording)
@@ -40,7 +41,7 @@ def _draw_ghost(canvas: Canvas, recording: Recording) -> None:
 
 
 def _draw_shadow(canvas: Canvas, recording: Recording, ground: Ground) -> None:
-    """Rerun casts no shadows, and without them the eye cannot tell a lifted foot from a far one."""
+    """Draw a shadow, without which a lifted foot looks like a far one. Rerun casts none."""
     path = f"{WORLD}/shadow"
     if ground.heights is None:
         rgba = (*np.divide(colours.SHADOW, 255), 1.0)

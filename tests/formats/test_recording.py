@@ -63,6 +63,17 @@ def test_a_recording_comes_back_as_it_was_saved(recording, saved):
     np.testing.assert_equal(vars(loaded.scene.ground), vars(recording.scene.ground))
 
 
+def test_a_recording_from_before_commands_had_axes_gets_them_from_their_names(saved):
+    rewrite(saved, lambda info, arrays: info.pop("command_axes"))
+    assert Recording.load(saved).velocity_commands == {"forward": "vx"}
+
+
+def test_a_declared_axis_wins_over_a_guess_and_an_unknown_one_is_refused(recording):
+    assert replace(recording, command_axes={"vx": "left"}).velocity_commands == {"left": "vx"}
+    with pytest.raises(UserError, match="axis"):
+        replace(recording, command_axes={"vx": "up"})
+
+
 @pytest.mark.parametrize("ground", [None, Ground(pos_w=(0, 0, -1))])
 def test_the_optional_parts_may_be_absent(recording, tmp_path, ground):
     bare = replace(recording, scene=Scene((), ground), commands={}, actuals={}, scan_points_w=None)

@@ -1,3 +1,4 @@
+import subprocess
 import sys
 from collections import defaultdict
 from dataclasses import replace
@@ -8,7 +9,7 @@ import pytest
 import rerun as rr
 
 from footwork.errors import UserError
-from footwork.formats.recording import Scene
+from footwork.formats.recording import Recording, Scene
 from footwork.replay import geometry, show, viewer
 from footwork.replay.plots import limbs
 
@@ -99,6 +100,24 @@ def test_arrows_point_along_the_heading_and_the_force(recording, tmp_path):
     np.testing.assert_allclose(
         arrow_w / np.linalg.norm(arrow_w), force_w / np.linalg.norm(force_w), atol=1e-6
     )
+
+
+def test_a_velocity_command_is_drawn_by_its_axis_whatever_its_name(recording, tmp_path):
+    recording.body_quat_w[:, 1] = 1, 0, 0, 0
+    series = {"height": np.full(20, 9.0), "sway": np.full(20, 0.4), "speed": np.full(20, 2.0)}
+    axes = {"speed": "forward", "sway": "left"}
+    replace(recording, commands=series, actuals=series, command_axes=axes).save(tmp_path / "a.rollout")
+    found = drawn(Recording.load(tmp_path / "a.rollout"), tmp_path)
+    np.testing.assert_allclose(np.squeeze(found["/world/velocity/actual"]["vectors"]), [[1, 0.2, 0]] * 20)
+    assert "/world/velocity/actual" not in drawn(
+        replace(recording, commands=series, actuals=series), tmp_path
+    )
+
+
+def test_the_viewer_runs_no_file_from_the_working_folder(tmp_path):
+    (tmp_path / "rerun_cli.py").write_text("print('the wrong program')")
+    done = subprocess.run([*viewer.VIEWER, "--version"], cwd=tmp_path, capture_output=True, text=True)
+    assert rr.__version__ in done.stdout
 
 
 def test_the_camera_keeps_up_without_shaking_and_jumps_at_a_reset(recording):

@@ -15,12 +15,12 @@ PICKLES = (".pkl", ".pickle")
 
 
 def is_motion(path: Path | str) -> bool:
-    """Whether a user means this as a clip, readable or not."""
+    """Tell by its suffix whether a path is meant as a motion clip, readable or not."""
     return Path(path).suffix.lower() in (*SUFFIXES, *PICKLES)
 
 
 def read_motion(path: Path | str, fps: float | None = None) -> Motion:
-    """`fps` replaces the file's frame rate. With neither, it is 30."""
+    """Read a clip from a CSV or NPZ file. `fps` replaces the file's frame rate, which defaults to 30."""
     path = Path(path).expanduser()
     suffix = path.suffix.lower()
     if fps is not None:
@@ -42,7 +42,7 @@ def read_motion(path: Path | str, fps: float | None = None) -> Motion:
 
 
 def write_motion(motion: Motion, path: Path | str) -> None:
-    """As .npz or .csv. `read_motion` gives the same clip back, named after the file."""
+    """Write a clip as .npz or .csv. `read_motion` gives the same clip back, named after the file."""
     path = Path(path).expanduser()
     encode = {".npz": npz_bytes, ".csv": csv_bytes}.get(path.suffix.lower())
     if encode is None:

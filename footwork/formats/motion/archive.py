@@ -11,13 +11,13 @@ import numpy as np
 from numpy.lib import format as npy
 
 from footwork.errors import UserError
-from footwork.formats.motion.clip import DEFAULT_FPS, MOST_BYTES, MOST_COLUMNS, Motion, check_length
+from footwork.formats.motion.clip import DEFAULT_FPS, MOST_BYTES, MOST_COLUMNS, ROOT, Motion, check_length
 
-ROOT_COLUMNS = 7
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, SyntaxError, TokenError)
 
 
 def read_npz(path: Path, fps: float | None) -> Motion:
+    """Read a clip from an NPZ file. `fps` replaces the file's frame rate."""
     try:
         with zipfile.ZipFile(path) as file:
             return _motion(_Arrays(file), path.stem, fps)
@@ -28,6 +28,7 @@ def read_npz(path: Path, fps: float | None) -> Motion:
 
 
 def npz_bytes(motion: Motion) -> bytes:
+    """Encode a clip as a compressed NPZ file."""
     fields = ("fps", "root_pos_w", "root_quat_w", "joint_pos", "joint_names", "body_pos_w")
     arrays = {name: np.asarray(x) for name in fields if (x := getattr(motion, name)) is not None}
     buffer = io.BytesIO()
@@ -116,35 +117,33 @@ def _motion(arrays: _Arrays, name: str, fps: float | None) -> Motion:
 
 
 def _starts_with_root(joints: np.ndarray, names: tuple[str, ...] | None, bodies: np.ndarray | None) -> bool:
-    """Holosoma's `joint_pos` is MuJoCo's qpos. mjlab's has only the joints."""
+    """Tell Holosoma's `joint_pos`, which is MuJoCo's qpos, from mjlab's, which has only the joints."""
     if names is not None:
-        return joints.shape[1] - len(names) in (ROOT_COLUMNS, 2 * ROOT_COLUMNS)
-    return bodies is None or _is_quat(joints[:, 3:ROOT_COLUMNS])
+        return joints.shape[1] - len(names) in (ROOT, 2 * ROOT)
+    return bodies is None or _is_quat(joints[:, 3:ROOT])
 
 
 def _split_qpos(qpos: np.ndarray, names: tuple[str, ...] | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The root's position, its quaternion, and the joints without the pose of any object after them."""
-    quat_first = _is_quat(qpos[:, :4]) and not _is_quat(qpos[:, 3:ROOT_COLUMNS])  # as OmniRetarget has it
-    pos, quat = (
-        (qpos[:, 4:ROOT_COLUMNS], qpos[:, :4]) if quat_first else (qpos[:, :3], qpos[:, 3:ROOT_COLUMNS])
-    )
-    joints = qpos[:, ROOT_COLUMNS:]
+    """Split qpos into the root's position, its quaternion and the joints, dropping any object's pose."""
+    quat_first = _is_quat(qpos[:, :4]) and not _is_quat(qpos[:, 3:ROOT])  # as OmniRetarget has it
+    pos, quat = (qpos[:, 4:ROOT], qpos[:, :4]) if quat_first else (qpos[:, :3], qpos[:, 3:ROOT])
+    joints = qpos[:, ROOT:]
     if names is not None:
-        carries = joints.shape[1] == len(names) + ROOT_COLUMNS
+        carries = joints.shape[1] == len(names) + ROOT
     else:
-        carries = _is_quat(joints[:, -ROOT_COLUMNS:-3] if quat_first else joints[:, -4:])
-    return pos, quat, joints[:, :-ROOT_COLUMNS] if carries else joints
+        carries = _is_quat(joints[:, -ROOT:-3] if quat_first else joints[:, -4:])
+    return pos, quat, joints[:, :-ROOT] if carries else joints
 
 
 def _is_quat(columns: np.ndarray) -> bool:
-    """In most frames, so that a damaged one is refused by its row, and does not change the layout."""
+    """Tell whether most rows are unit quaternions, so that a damaged frame does not change the layout."""
     with np.errstate(all="ignore"):
         unit = np.abs(np.linalg.norm(columns, axis=1) - 1) < 1e-5
     return columns.shape[1] == 4 and 2 * int(unit.sum()) > len(unit)
 
 
 def _root_body(bodies: np.ndarray, names: tuple[str, ...] | None) -> int:
-    """The pelvis by name, or else the first body but the world. Forward kinematics checks the choice."""
+    """Pick the pelvis by name, or else the first body but the world. The review checks the choice."""
     if names is not None and len(names) == bodies.shape[1] and "pelvis" in names:
         return names.index("pelvis")
     return int(bodies.shape[1] > 1 and not bodies[:, 0].any())

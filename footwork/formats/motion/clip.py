@@ -1,9 +1,12 @@
-"""A motion clip as its file gave it: at its own frame rate, and in its own order of joints."""
+"""A motion clip: as its file gave it (`Motion`), and as policy files and checkpoints carry it (`Clip`)."""
 
+import base64
 from collections import Counter
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from footwork.errors import UserError
 
@@ -15,6 +18,10 @@ FPS_RANGE = (1, 2000)
 DEFAULT_FPS = 30.0
 LARGEST_VALUE = 1e6  # far past any length or angle, and far short of an overflow
 QUAT_NORM_TOLERANCE = 0.05  # allows for two decimals, and for linear interpolation
+CLIP_COMMAND = "clip"
+"""The command of a policy with several clips: 0 stands, and n plays the nth once."""
+ROOT = 7
+"""Columns before the joints: the root's position, and its quaternion with w first."""
 
 
 class BadFrame(UserError):
@@ -27,7 +34,10 @@ class BadFrame(UserError):
 
 @dataclass(frozen=True, eq=False)
 class Motion:
-    """Metres and radians, z up, one row a frame. Quaternions are normalized, and never change sign."""
+    """A motion clip with one row a frame, at its own frame rate and in its own order of joints.
+
+    Units are metres and radians, and z is up. Quaternions are normalized, and their signs made continuous.
+    """
 
     name: str
     fps: float
@@ -36,9 +46,9 @@ class Motion:
     root_quat_w: np.ndarray  # (frames, 4), wxyz
     joint_pos: np.ndarray  # (frames, joints)
     body_pos_w: np.ndarray | None = None
-    """(frames, bodies, 3), in any order. Only evidence for which joint is which, never a target."""
+    """(frames, bodies, 3), in any order. It only helps to tell the joints' order, and is never a target."""
     fps_assumed: bool = False
-    """Neither the file nor the caller gave a frame rate."""
+    """True if neither the file nor the caller gave a frame rate."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "fps", checked_fps(self.fps))
@@ -64,28 +74,31 @@ class Motion:
             raise UserError(f"{field} has shape {array.shape}, but must have {wanted}")
         if (bad := ~(np.abs(array) <= LARGEST_VALUE)).any():
             place = np.unravel_index(bad.argmax(), bad.shape)
-            named = field == "joint_pos" and self.joint_names
-            what = self.joint_names[place[1]] if named and self.joint_names else f"{field}[{place[1]}]"
+            names = self.joint_names if field == "joint_pos" else None
+            what = names[place[1]] if names else f"{field}[{place[1]}]"
             raise BadFrame(int(place[0]), f"{what} is {array[place]:g}; mend the frame or cut it out")
         object.__setattr__(self, field, array)
 
     @property
     def frames(self) -> int:
+        """The number of frames."""
         return len(self.root_pos_w)
 
     @property
     def duration_s(self) -> float:
-        """From the first frame to the last."""
+        """The time from the first frame to the last."""
         return (self.frames - 1) / self.fps
 
 
 def checked_fps(fps: float) -> float:
+    """Return a frame rate as a float, or refuse one that is out of range."""
     if not FPS_RANGE[0] <= fps <= FPS_RANGE[1]:
         raise UserError(f"the frame rate must be from {FPS_RANGE[0]} to {FPS_RANGE[1]} a second, not {fps:g}")
     return float(fps)
 
 
 def check_length(frames: int, fps: float | None = None) -> None:
+    """Refuse a clip with too many frames or, given its frame rate, one that lasts too long."""
     if frames > MOST_FRAMES:
         raise BadFrame(MOST_FRAMES, f"a clip may have {MOST_FRAMES:,} frames; cut it shorter")
     if fps is not None and frames - 1 > LONGEST_S * fps:
@@ -100,3 +113,38 @@ def _continuous_unit(quat: np.ndarray) -> np.ndarray:
         raise BadFrame(int(bad.argmax()), f"{fault}; a frame is a position, a quaternion, then joint angles")
     flips = np.r_[quat[0, 0] < 0, (quat[1:] * quat[:-1]).sum(1) < 0]
     return quat / (norm * (-1.0) ** np.cumsum(flips))[:, None]
+
+
+class Clip(BaseModel):
+    """A reference motion with a row for each control step. It starts standing at the origin, facing +x."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    steps: PositiveInt
+    first: PositiveInt
+    last: PositiveInt
+    """The rows from `first` to `last` are the motion itself. The others blend from and to standing."""
+    poses: str = Field(repr=False)
+    """Base64 of little-endian float32 rows: the root, and then the joints in the policy's order."""
+
+    @staticmethod
+    def of(name: str, rows: np.ndarray, first: int, last: int) -> "Clip":
+        """Encode rows of the root's pose and the joint angles as a clip."""
+        poses = base64.b64encode(rows.astype("<f4").tobytes()).decode()
+        return Clip(name=name, steps=len(rows), first=first, last=last, poses=poses)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The decoded poses, (steps, ROOT + joints)."""
+        values = np.frombuffer(base64.b64decode(self.poses, validate=True), "<f4")
+        return values.reshape(self.steps, -1).astype(float)
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        rows = self.rows
+        if not (self.first <= self.last < self.steps and rows.shape[1] > ROOT and np.isfinite(rows).all()):
+            raise ValueError("a clip needs finite poses, with first and last among them")
+        if np.abs(np.linalg.norm(rows[:, 3:ROOT], axis=1) - 1).max() > 0.01:
+            raise ValueError("a clip needs unit quaternions")
+        return self

@@ -12,6 +12,8 @@ MOST_OF_A_KIND = 4  # in the text; the rest are counted
 
 @dataclass(frozen=True)
 class Finding:
+    """One fault or remark in a clip's review."""
+
     level: str
     """An error: the file is likely misread. A warning: the robot cannot do this. A note: it can."""
     kind: str
@@ -30,6 +32,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Review:
+    """The result of checking a clip's kinematics against a robot. `str` gives the report."""
+
     clip: str
     robot: str
     frames: int
@@ -39,21 +43,26 @@ class Review:
 
     @property
     def seconds(self) -> float:
+        """The clip's duration."""
         return (self.frames - 1) / self.fps
 
     @property
     def usable(self) -> bool:
+        """Whether no finding is an error."""
         return all(finding.level != "error" for finding in self.findings)
 
     def require_usable(self) -> None:
+        """Raise the first error, if there is one."""
         if not self.usable:
             raise UserError(f"{self.clip}: {self.findings[0].text}")
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the review as JSON values."""
         return {"usable": self.usable, "seconds": round(self.seconds, 6)} | asdict(self)
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Review":
+        """Rebuild a review from `to_dict`'s values."""
         findings = tuple(Finding(**finding) for finding in values["findings"])
         return cls(values["clip"], values["robot"], values["frames"], values["fps"], findings)
 

@@ -4,53 +4,69 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
 from footwork.errors import UserError
-from footwork.formats.motion import header
-from footwork.formats.motion.clip import (
-    DEFAULT_FPS,
-    MOST_BYTES,
-    MOST_COLUMNS,
-    MOST_FRAMES,
-    BadFrame,
-    Motion,
-)
+from footwork.formats.motion.clip import DEFAULT_FPS, MOST_BYTES, MOST_COLUMNS, MOST_FRAMES, BadFrame, Motion
 
 FEWEST_COLUMNS = 8
 MOST_TITLE_ROWS = 50
 LONGEST_ROW = 100_000  # characters
 LAYOUT = "a row is the root's x, y, z, its quaternion as x, y, z, w, then the joint angles"
 
+# What a header may call its columns, in lower case and without punctuation.
+_ROOT = r"(?:root|base|pelvis|floatingbase)?(?:joint)?"
+_POS = re.compile(_ROOT + r"(?:p|t|pos|position|trans|translation|translate)?w?([xyz])m?")
+_QUAT = re.compile(_ROOT + r"(?:q|r|quat|quaternion|rot|rotation|ori|orientation)q?w?([wxyz])")
+_TIME = re.compile(r"(?:t|time|timestamp|seconds)(?:s|sec|seconds|(ms))?")
+_COUNTER = re.compile(r"|unnamed0|(?:frame|index|step)(?:id|idx|index|no|number)?")
+_REMARK = re.compile(r"(?:remark|comment|note|label)s?")
+_NUMBERED = re.compile(r"([a-z]*)(\d+)(?:rad)?")
+
 Row = tuple[int, list[str]]  # its number in the file, from 1, and its cells
 
 
+@dataclass(frozen=True)
+class Columns:
+    """Which columns of a CSV file hold what, by index."""
+
+    pos: list[int]
+    quat_wxyz: list[int]
+    joints: list[int]
+    joint_names: tuple[str, ...] | None = None
+    time: int | None = None
+    time_unit_s: float = 1.0
+    counter: int | None = None
+
+
 def read_csv(path: Path, fps: float | None) -> Motion:
+    """Read a clip from a CSV file. `fps` replaces the rate of its time column."""
     if path.stat().st_size > MOST_BYTES:
         raise UserError(f"it is larger than {MOST_BYTES >> 20} MB; cut the clip shorter")
     with path.open("rb") as file:
         encoding = json.detect_encoding(file.read(4))
     with path.open(encoding=encoding, errors="replace") as file:
         names, numbers, values = _table(_rows(file))
-    columns = header.columns(names, values.shape[1])
+    found = columns(names, values.shape[1])
     try:
-        if fps is None and columns.time is not None and len(values) > 1:
-            fps = _rate(values[:, columns.time] * columns.time_unit_s)
-        if columns.counter is not None:
-            _check_even(values[:, columns.counter], "frame number")
-        pos, quat, joints = (values[:, part] for part in (columns.pos, columns.quat_wxyz, columns.joints))
+        if fps is None and found.time is not None and len(values) > 1:
+            fps = _rate(values[:, found.time] * found.time_unit_s)
+        if found.counter is not None:
+            _check_even(values[:, found.counter], "frame number")
+        pos, quat, joints = (values[:, part] for part in (found.pos, found.quat_wxyz, found.joints))
         rate = DEFAULT_FPS if fps is None else fps
-        return Motion(path.stem, rate, columns.joint_names, pos, quat, joints, fps_assumed=fps is None)
+        return Motion(path.stem, rate, found.joint_names, pos, quat, joints, fps_assumed=fps is None)
     except BadFrame as error:
         raise UserError(f"row {numbers[error.frame]}: {error.fault}") from None
 
 
 def csv_bytes(motion: Motion) -> bytes:
-    """With a header and a time column, so that neither the joints' order nor the frame rate is lost."""
+    """Encode a clip as CSV, with a header and a time column that keep the joints' order and the rate."""
     joints = motion.joint_names or [f"dof_{i}" for i in range(motion.joint_pos.shape[1])]
     time_s = np.arange(motion.frames)[:, None] / motion.fps
     text = io.StringIO()
@@ -62,7 +78,7 @@ def csv_bytes(motion: Motion) -> bytes:
 
 
 def _rows(file: io.TextIOBase) -> Iterator[Row]:
-    """From the first row that is wide enough to be the table's, and without the empty ones."""
+    """Yield the rows that are not empty, from the first that is wide enough to be the table's."""
     delimiter = None
     for number, line in enumerate(iter(lambda: file.readline(LONGEST_ROW), ""), 1):
         if len(line) == LONGEST_ROW:
@@ -71,10 +87,9 @@ def _rows(file: io.TextIOBase) -> Iterator[Row]:
             raise UserError(f"row {number}: a clip may have {MOST_FRAMES:,} frames; cut it shorter")
         line = line.strip("\ufeff\x1a\n").replace("\u2212", "-")
         # A spreadsheet's #DIV/0! starts a damaged row, not a comment.
-        if line.lstrip().startswith("#") and not _is_numbers(
-            _cells(line, _delimiter(line) or ",")[1:], FEWEST_COLUMNS - 1
-        ):
-            if delimiter or not header.names_the_root(_cells(line, _delimiter(line) or ",")):
+        commented = _cells(line, _delimiter(line) or ",") if line.lstrip().startswith("#") else None
+        if commented is not None and not _is_numbers(commented[1:], FEWEST_COLUMNS - 1):
+            if delimiter or not names_the_root(commented):
                 continue
             line = line.lstrip()[1:]  # numpy.savetxt writes its header as a comment
         delimiter = delimiter or _delimiter(line)
@@ -88,15 +103,15 @@ def _rows(file: io.TextIOBase) -> Iterator[Row]:
 
 
 def _delimiter(line: str) -> str | None:
-    """Commas come late, since they may be decimal."""
+    """Find a row's delimiter. Commas are tried last, since they may be decimal."""
     found = next((mark for mark in "\t;|," if line.count(mark) >= FEWEST_COLUMNS - 1), None)
     if found in (None, ",") and ", " not in line and _is_numbers(line.split(), FEWEST_COLUMNS):
         return " "
-    return found or (" " if header.names_the_root(line.split()) else None)
+    return found or (" " if names_the_root(line.split()) else None)
 
 
 def _is_numbers(cells: list[str], fewest: int) -> bool:
-    """Most of them, since a row may have a damaged cell."""
+    """Tell whether most cells are numbers. A row may have a damaged cell."""
     count = sum(_number(cell) is not None for cell in cells)
     return count >= fewest and 2 * count > len(cells)
 
@@ -104,9 +119,7 @@ def _is_numbers(cells: list[str], fewest: int) -> bool:
 def _cells(line: str, delimiter: str) -> list[str]:
     if delimiter == " ":
         return line.split()
-    cells = [
-        cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    ]
+    cells = [x.strip() for x in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
     while cells and not cells[-1]:
         cells.pop()
     return cells
@@ -120,13 +133,13 @@ def _number(cell: str) -> float | None:
 
 
 def _table(rows: Iterator[Row]) -> tuple[list[str] | None, list[int], np.ndarray]:
-    """The header if there is one, the number of each row of values, and the values."""
+    """Return the header if there is one, the number of each row of values, and the values."""
     names, rows = _header(rows)
     if names and len(names) > MOST_COLUMNS:
         raise UserError(f"the header has {len(names):,} names, and the most is {MOST_COLUMNS:,}")
     numbers: list[int] = []
     values: list[np.ndarray] = []
-    remarks = {i for i, name in enumerate(names or ()) if header.is_remark(name)}
+    remarks = {i for i, name in enumerate(names or ()) if is_remark(name)}
     names = names and _without(remarks, names)
     width = len(names or ())
     for number, cells in rows:
@@ -150,16 +163,16 @@ def _table(rows: Iterator[Row]) -> tuple[list[str] | None, list[int], np.ndarray
     return names, numbers, np.array(values)
 
 
-def _without(columns: set[int], cells: list[str]) -> list[str]:
-    return [cell for i, cell in enumerate(cells) if i not in columns]
+def _without(dropped: set[int], cells: list[str]) -> list[str]:
+    return [cell for i, cell in enumerate(cells) if i not in dropped]
 
 
 def _header(rows: Iterator[Row]) -> tuple[list[str] | None, Iterator[Row]]:
-    """Of the rows of text above the numbers, the widest names the columns. The rest are titles or units."""
+    """Split off the header: the widest row of text above the numbers. The others are titles or units."""
     texts: list[list[str]] = []
     for number, cells in islice(rows, MOST_TITLE_ROWS):
         counted = [cell for cell in cells if cell] == [str(i) for i in range(len(cells) - (not cells[0]))]
-        if _is_numbers([cell for cell in cells if cell], 2) and not (counted or header.names_the_root(cells)):
+        if _is_numbers([cell for cell in cells if cell], 2) and not (counted or names_the_root(cells)):
             rows = chain([(number, cells)], rows)
             break
         texts.append(cells)  # pandas names columns by counting them
@@ -192,3 +205,57 @@ def _check_even(clock: np.ndarray, what: str) -> None:
         frame = int(uneven.argmax()) + 1
         fault = f"the {what} goes from {clock[frame - 1]:g} to {clock[frame]:g}"
         raise BadFrame(frame, f"{fault}, but frames must be evenly spaced; resample the clip")
+
+
+def columns(names: list[str] | None, width: int) -> Columns:
+    """Assign the columns by their names, or else by their positions."""
+    if names is None:
+        return Columns([0, 1, 2], [6, 3, 4, 5], list(range(7, width)))
+    words = [_word(name) for name in names]
+    time = next((i for i, word in enumerate(words) if _TIME.fullmatch(word)), None)
+    counter = next((i for i, word in enumerate(words) if _COUNTER.fullmatch(word)), None)
+    rest = [i for i in range(width) if i not in (time, counter)]
+    pos = _axes(_POS, words, "xyz") or rest[:3]
+    rest = [i for i in rest if i not in pos]
+    quat = _axes(_QUAT, words, "wxyz") or _quat_by_place(rest[:4], words)
+    joints = [i for i in rest if i not in quat]
+    if not joints:
+        raise UserError("the header names no joints; they follow the root's position and quaternion")
+    if numbers := numbering([names[i] for i in joints]):
+        joints = [i for _, i in sorted(zip(numbers, joints))]
+    unnamed = numbers and words[joints[0]].removeprefix("dof").isdigit()
+    joint_names = None if unnamed else tuple(names[i] for i in joints)
+    unit_s = 1e-3 if time is not None and words[time].endswith("ms") else 1.0
+    return Columns(pos, quat, joints, joint_names, time, unit_s, counter)
+
+
+def numbering(names: Sequence[str]) -> list[int] | None:
+    """Return the numbers in the names, if the names differ only by them."""
+    found = [match for name in names if (match := _NUMBERED.fullmatch(_word(name)))]
+    alike = len(found) == len(names) and len({match[1] for match in found}) == 1
+    return [int(match[2]) for match in found] if alike else None
+
+
+def names_the_root(names: list[str]) -> bool:
+    """Tell whether these column names include the root's position and quaternion."""
+    words = [_word(name) for name in names]
+    return sum(bool(_POS.fullmatch(word) or _QUAT.fullmatch(word)) for word in words) >= 7
+
+
+def is_remark(name: str) -> bool:
+    """Tell whether a column's name marks it as comments, which are ignored."""
+    return bool(_REMARK.fullmatch(_word(name)))
+
+
+def _word(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _axes(pattern: re.Pattern[str], words: list[str], axes: str) -> list[int] | None:
+    found = [(match[1], i) for i, word in enumerate(words) if (match := pattern.fullmatch(word))]
+    return [dict(found)[axis] for axis in axes] if sorted(axis for axis, _ in found) == sorted(axes) else None
+
+
+def _quat_by_place(four: list[int], words: list[str]) -> list[int]:
+    w_first = four and words[four[0]].endswith("w") and not words[four[-1]].endswith("w")
+    return four if w_first else four[3:] + four[:3]
