@@ -2,12 +2,12 @@
 
 import mujoco
 import pytest
+from footwork.workflows.policy_source import open_policy
 
 import footwork
 from footwork.errors import UserError
 from footwork.workflows import playback
 from footwork.workflows.checking import check
-from footwork.workflows.policy_source import open_policy
 from tests.robots.test_leap import LEAP, PUBLISHED, published
 
 

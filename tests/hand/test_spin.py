@@ -15,7 +15,7 @@ from footwork.errors import UserError
 from footwork.physics import Parameter
 from footwork.tasks import registry
 from footwork.tasks.env import Env
-from footwork.tasks.hand import fingers, held, privileged
+from footwork.tasks.hand import fingers, held
 from footwork.tasks.hand.settings import SpinRandomization, SpinSettings
 
 LEAP = robots.load("leap")
@@ -69,6 +69,24 @@ def test_only_a_fast_enough_turn_the_right_way_about_the_vertical_succeeds(clock
     # The first step is not counted. The last ball passes the half turns at which a quaternion flips.
     expected = (-1 if clockwise else 1) * spins_w[:, 2] * 49 / 50
     assert_allclose(env.ended.metrics["turn_rad_s"], expected, rtol=0.005, atol=1e-4)
+
+
+def test_turning_pays_up_to_the_top_speed_and_tumbling_costs():
+    env = coasting([[0, 0, 1.0], [0.6, -0.8, 2.5], [0, 0, -3.5]])
+    hold_still(env, 3)
+    paid = dict(zip(env.task.rewards, env.reward_terms))
+    assert_allclose(paid["object_ang_vel_z"], [1, 1.5, -3], rtol=0.005)
+    assert_allclose(paid["object_ang_vel_xy"], [0, -0.35, 0], atol=0.003)
+
+
+def test_an_object_strays_25_mm_for_free():
+    env = make(3, randomization=UNVARIED)
+    qpos = env.world.tensor(env.task.model.qpos0).repeat(3, 1)
+    qpos[:, -7] += torch.tensor([0.02, 0.05, 0.1])
+    env.sim.set_state(qpos, env.sim.qvel)
+    env.world.refresh()
+    assert_allclose(env.task.rewards["object_offset"].term(env.world), [0, 1, 3], atol=1e-4)
+    assert env.task.rewards["drop"].term(env.world).tolist() == [0, 0, 1]
 
 
 def test_a_new_episode_starts_its_count_afresh():
@@ -128,7 +146,7 @@ def test_crowding_and_fingertips_follow_mujocos_geometry():
 
 
 def test_the_critic_cannot_tell_a_cubes_faces_apart():
-    env, faces = make(3, object="cube"), privileged.of_object("cube")["faces"].term
+    env, faces = make(3, object="cube"), held.privileged_terms("cube")["faces"].term
     qpos = env.sim.qpos[:1].repeat(3, 1)
     for row, angle in zip(qpos[1:], (math.pi / 2, math.pi / 4)):
         quat = row[-4:].double().numpy()

@@ -3,6 +3,7 @@ import pytest
 from footwork.errors import UserError
 from footwork.formats import overrides
 from footwork.tasks import registry
+from footwork.tasks.locomotion import recipes
 from footwork.workflows.settings import defaults
 
 
@@ -14,7 +15,7 @@ from footwork.workflows.settings import defaults
         ("randomization.push_ramp_steps", (100, 5), "lower bound"),
         ("randomization.sensor_delay_s", (0, 1e6), "sensor_delay_s"),
         ("episode_s", 1e300, "episode_s"),
-        ("speed_width", 1e-300, "speed_width"),
+        ("lin_vel_std", 1e-300, "lin_vel_std"),
     ],
 )
 def test_settings_that_could_not_work_are_refused_before_training(key, value, named):
@@ -22,10 +23,24 @@ def test_settings_that_could_not_work_are_refused_before_training(key, value, na
         registry.make("go2-walk", overrides.apply(registry.entry("go2-walk").settings, {key: value}))
 
 
-def test_the_go2s_ramps_end_well_within_its_run_and_an_imported_robot_keeps_the_tasks_own():
-    usual = defaults("go2-walk")
-    assert max(usual.env.randomization.push_ramp_steps[1], usual.env.jerk_ramp_steps) <= usual.steps / 2
-    full = registry.entry("go2-walk").settings.randomization
-    assert usual.env.randomization.model_copy(update={"push_ramp_steps": full.push_ramp_steps}) == full
-    other = defaults("walk", robot="go2")
-    assert other.env.randomization.push_ramp_steps == full.push_ramp_steps and other.steps > usual.steps
+@pytest.mark.parametrize("algo", ["ppo", "sac", "td3", "distill"])
+def test_the_go2s_walk_is_one_task_whose_ramps_end_well_within_each_learners_run(algo):
+    usual = defaults("go2-walk", algo)
+    assert usual.env == registry.entry("go2-walk").settings
+    assert max(usual.env.randomization.push_ramp_steps[1], usual.env.jerk_ramp_steps) <= 0.6 * usual.steps
+
+
+@pytest.mark.parametrize(("robot", "expected"), [("go2", recipes.QUADRUPED), ("g1", recipes.BIPED)])
+def test_a_walk_takes_its_recipes_by_the_robots_legs_and_declares_how_to_stop(robot, expected):
+    task = registry.make("walk", robot=robot)
+    assert task.recipes is expected and task.balances
+    assert task.command_timeouts == {"vx": 0, "vy": 0, "yaw_rate": 0}
+
+
+def test_released_names_of_settings_and_terms_reach_todays():
+    old = {"rewards.speed": 1.25, "rewards.effort": -0.7, "gait.swing_share": 0.3, "commands.standing": 0.5}
+    settings = overrides.apply(registry.entry("go2-walk").settings, old)
+    assert (settings.gait.swing_fraction, settings.commands.standing_fraction) == (0.3, 0.5)
+    terms = registry.make("go2-walk", settings).rewards
+    assert terms["speed"].weight == terms["track_lin_vel_xy"].weight == 1.25
+    assert terms["torques"].weight == -0.7

@@ -8,10 +8,11 @@ import mujoco
 import numpy as np
 import onnxruntime
 import pytest
+from footwork.formats import overrides
+from footwork.tasks.legged import flat_ground
 
 import footwork
 from footwork import robots
-from footwork.tasks.locomotion.scene import scene
 from footwork.tasks.locomotion.walk import gait_offsets
 from footwork.tasks.registry import TASKS
 from footwork.workflows.settings import defaults
@@ -24,7 +25,8 @@ def mean_velocity(task, command, timestep=0.0025, delay_s=0.02, seconds=5.0):
     session = onnxruntime.InferenceSession(POLICIES / f"{task}.onnx")
     info = json.loads(session.get_modelmeta().custom_metadata_map["footwork"])
     robot = robots.load(info["robot"])
-    model = scene(robot)
+    flat_ground(spec := robot.spec())
+    model = spec.compile()
     model.opt.timestep, model.opt.cone = timestep, mujoco.mjtCone.mjCONE_ELLIPTIC
     data = mujoco.MjData(model)
     data.qpos = robot.default_qpos
@@ -57,7 +59,7 @@ def test_was_trained_with_todays_defaults(task):
     info = footwork.PolicyFile(POLICIES / f"{task}.onnx").info
     assert info.task == task
     usual = defaults(task, residual=info.base is not None)
-    assert info.training.task_settings == usual.env.model_dump(mode="json")
+    assert overrides.apply(usual.env, info.training.task_settings) == usual.env
 
 
 def test_a_quadruped_trots_and_a_biped_alternates():

@@ -180,3 +180,14 @@ def test_a_randomizer_of_your_own_starts_from_the_nominal_value():
     env = randomized(Weak())
     env.reset()
     assert (env.sim.parameter(Parameter.STRENGTH) == 0.5).all()
+
+
+def test_motor_settings_take_new_defaults_and_a_factor_of_one_needs_no_randomizer():
+    class Servos(dr.MotorRandomization):
+        kp: tuple[float, float] = (0.5, 0.5)
+        kd: tuple[float, float] = (1.0, 1.0)
+
+    randomizers = dr.motor_randomizers(Servos())
+    sim = randomized(*randomizers.values()).sim
+    assert "kd" not in randomizers and "stiffness" in Servos.model_fields["kp"].description
+    assert torch.equal(sim.parameter(Parameter.KP), (sim.nominal(Parameter.KP) / 2).expand(4, -1))

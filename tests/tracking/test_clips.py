@@ -3,15 +3,15 @@
 import mujoco
 import numpy as np
 import pytest
+from footwork.tasks.legged import flat_ground
+from footwork.tasks.tracking.blends import blended
+from footwork.tasks.tracking.routine import routine
 
 from footwork.errors import UserError
 from footwork.formats.clip import Clip
 from footwork.robots import load
-from footwork.tasks.locomotion.scene import scene
 from footwork.tasks.tracking import clips
-from footwork.tasks.tracking.blends import blended
 from footwork.tasks.tracking.posing import turned
-from footwork.tasks.tracking.routine import routine
 from tests.tracking.motions import DT, G1, bending, saved
 
 CORNERS = [f"{s}_{x}_{y}" for s in ("left", "right") for x in ("heel", "toe") for y in ("inner", "outer")]
@@ -23,7 +23,8 @@ def default():
 
 
 def soles_and_com(qpos):
-    data, rows = mujoco.MjData(scene(G1)), []
+    flat_ground(spec := G1.spec())
+    data, rows = mujoco.MjData(spec.compile()), []
     for row in qpos:
         data.qpos = row
         mujoco.mj_fwdPosition(data.model, data)

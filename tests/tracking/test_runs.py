@@ -5,13 +5,13 @@ import shutil
 
 import numpy as np
 import pytest
+from footwork.cli.run_flags import RunOptions, parse_run
+from footwork.sim2real.runtime.keyboard import Keyboard
 
 import footwork
-from footwork.cli.run_flags import RunOptions, parse_run
 from footwork.errors import UserError
 from footwork.sim2real.runtime.driver import Description, Response, Signal, responses
 from footwork.sim2real.runtime.inputs import Script
-from footwork.sim2real.runtime.keyboard import Keyboard
 from footwork.workflows.settings import resolve
 from tests.runtime.bench import Bench, Mock
 from tests.tracking.motions import G1, bending, saved

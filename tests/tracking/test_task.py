@@ -4,14 +4,14 @@ import mujoco
 import numpy as np
 import pytest
 import torch
+from footwork.sim2real.runtime.playlist import Playlist
+from footwork.tasks.tracking.clearing import cleared
+from footwork.tasks.tracking.clearing import resting as on_floor
 from scipy.spatial.transform import Rotation
 
 from footwork.formats.policy_file import PolicyInfo
-from footwork.sim2real.runtime.playlist import Playlist
 from footwork.tasks.controller import Sensors
 from footwork.tasks.env import Env
-from footwork.tasks.tracking.clearing import cleared
-from footwork.tasks.tracking.clearing import resting as on_floor
 from footwork.tasks.tracking.player import between
 from footwork.tasks.tracking.posing import turned
 from tests.tracking.motions import ELBOWS, G1, bending, task_of, two_clips
@@ -89,6 +89,32 @@ def test_errors_are_measured_from_the_clip_as_it_was_aligned():
     bent = start.copy()
     bent[ELBOWS[0]] += np.pi / 3  # the wrist, 0.184 m from the elbow, is one of 13 links
     assert figures(bent) == pytest.approx([0.184 / 13, 0, 0, False], abs=1e-3)
+
+
+def test_each_tracking_reward_is_a_half_at_its_width():
+    task = task_of(bending(0), randomization={"enabled": False})
+    env = Env(task, 1, backend="mujoco", threads=1)
+    env.start_from(torch.tensor(G1.default_qpos, dtype=torch.float32)[None], torch.zeros(1, 0))
+    env.step(torch.zeros(1, env.spaces.action))
+
+    def paid(name, column=0, moved=0.0, speed=0.0):
+        qpos, qvel = G1.default_qpos + moved * np.eye(36)[column], speed * np.eye(35)[column]
+        qpos[3:7] /= np.linalg.norm(qpos[3:7])
+        env.sim.set_state(qpos, qvel)
+        env.world.refresh()
+        return task.rewards[f"track_{name}"].term(env.world).item()
+
+    assert paid("body_pos", 0, moved=0.15) == pytest.approx(1, abs=0.02)
+    halves = [
+        paid("root_pos", 1, moved=0.15),
+        paid("feet_pos", 2, moved=0.06 / 3**0.5),
+        paid("root_orientation", 4, moved=0.075),
+        paid("root_lin_vel", 1, speed=0.3),
+        paid("root_ang_vel", 5, speed=1.0),
+        paid("joint_pos", 7, moved=0.12 * 15**0.5),  # one of 15 corrected joints
+        paid("body_pos", ELBOWS[0], moved=2 * np.arcsin(0.06 * 13**0.5 / 2 / 0.184)),  # one of 13 links
+    ]
+    assert halves == pytest.approx([0.5] * 7, abs=0.02)
 
 
 def test_training_starts_on_the_clip_and_most_often_before_where_it_failed():

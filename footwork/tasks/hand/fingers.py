@@ -18,7 +18,7 @@ CLEARANCE_M = 0.01
 
 
 class Fingers:
-    """Fingertips are capsules named like `TIPS`. Fingers meet in the model's pairs of capsules."""
+    """Finger geometry. Fingertips are capsules named like `TIPS`; fingers collide in the model's pairs."""
 
     def __init__(self, robot: Robot) -> None:
         model = robot.model
@@ -42,12 +42,12 @@ class Fingers:
         self._touching_m = Constant(model.geom_size[pairs, 0].sum(1))
 
     def tips_w(self, world: World) -> Tensor:
-        """(N, tips, 3), their middles."""
+        """The centres of the fingertips, (N, tips, 3)."""
         ends_w = self._ends_w(world)
         return ends_w[:, self._tips.like(ends_w)].mean(2)
 
     def crowding(self, world: World) -> Tensor:
-        """(N,): 1 for each pair that touches, falling to 0 as it parts by `CLEARANCE_M`."""
+        """Self-collisions, (N,): 1 for each pair that touches, and 0 once it parts by `CLEARANCE_M`."""
         ends_w = self._ends_w(world)
         apart_m = (ends_w[:, self._first.like(ends_w)] - ends_w[:, self._second.like(ends_w)]).norm(dim=3)
         return (1 - (apart_m.amin(2) - self._touching_m.like(ends_w)) / CLEARANCE_M).clamp(0, 1).sum(1)
@@ -56,8 +56,7 @@ class Fingers:
         def work_out() -> Tensor:
             pos_w, quat_w = world.sim.body_pos_w, world.sim.body_quat_w
             bodies, ends_b = self._bodies.like(pos_w), self._ends_b.like(pos_w).expand(world.num_envs, -1, -1)
-            return pos_w[:, bodies] + rotations.to_body(
-                quat_w[:, bodies] * self._conjugate.like(pos_w), ends_b
-            )
+            inverse = quat_w[:, bodies] * self._conjugate.like(pos_w)
+            return pos_w[:, bodies] + rotations.to_body(inverse, ends_b)
 
         return world.derived("finger_ends", work_out)

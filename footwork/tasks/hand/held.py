@@ -1,4 +1,4 @@
-"""An object in the hand: the scene, how an episode starts, and the truth about the object."""
+"""An object in the hand: its scene, its initial state, and its true state for rewards and the critic."""
 
 import math
 from typing import NamedTuple
@@ -11,13 +11,14 @@ from torch import Tensor
 from footwork.errors import UserError
 from footwork.physics import Parameter
 from footwork.robots import Robot
-from footwork.tasks.task import Scene
+from footwork.tasks import rotations
+from footwork.tasks.task import Privileged, Scene
 from footwork.tasks.world import World
 
 OBJECT = "object"
 CRADLE_SITE = "cradle"
 SHAPES = {"ball": (mujoco.mjtGeom.mjGEOM_SPHERE, 0.037), "cube": (mujoco.mjtGeom.mjGEOM_BOX, 0.03)}
-"""With the radius or half the side, in metres."""
+"""Each shape's geom type, and its radius or half its side in metres."""
 MASS_KG = 0.08
 FRICTION = 0.3
 DROPPED_M = 0.075
@@ -40,9 +41,9 @@ def _add_object(spec: mujoco.MjSpec, robot: Robot, shape: str) -> None:
     mujoco.mj_kinematics(robot.model, data)
     cradle_w, up_w = data.site(CRADLE_SITE).xpos, data.site(CRADLE_SITE).xmat[2::3]
     mujoco.mju_quatZ2Vec(flat, up_w)
-    unfelt = {"contype": 0, "conaffinity": 0, "density": 0}
+    visual_only = {"contype": 0, "conaffinity": 0, "density": 0}
     bench = {"type": mujoco.mjtGeom.mjGEOM_PLANE, "size": [0, 0, 1], "pos": [0, 0, cradle_w[2] - 0.15]}
-    spec.worldbody.add_geom(name="bench", rgba=[0.42, 0.39, 0.35, 1], **bench, **unfelt)
+    spec.worldbody.add_geom(name="bench", rgba=[0.42, 0.39, 0.35, 1], **bench, **visual_only)
 
     body = spec.worldbody.add_body(name=OBJECT, pos=cradle_w + half_m * up_w, quat=flat)
     body.add_freejoint()
@@ -54,16 +55,16 @@ def _add_object(spec: mujoco.MjSpec, robot: Robot, shape: str) -> None:
         stripe = {"type": kind, "size": [wide, wide, thin]}
         if shape == "ball":
             stripe = {"type": mujoco.mjtGeom.mjGEOM_CYLINDER, "size": [wide, thin, 0]}
-        body.add_geom(quat=quat, rgba=rgba, **stripe, **unfelt)
+        body.add_geom(quat=quat, rgba=rgba, **stripe, **visual_only)
 
 
 def half_size_m(world: World) -> Tensor:
-    """(N,): the ball's radius, or half the cube's side."""
+    """The ball's radius or half the cube's side, (N,)."""
     return world.sim.parameter(Parameter.GEOM_SIZE)[:, world.sim.model.geom(OBJECT).id, 0]
 
 
 def _resting_w(world: World) -> Tensor:
-    """(N, 3): the middle of an object of this size that lies in the cradle."""
+    """The centre of an object of this size that lies in the cradle, (N, 3)."""
 
     def line() -> tuple[Tensor, Tensor]:
         body, up_w = world.sim.model.body(OBJECT), np.zeros(3)
@@ -75,7 +76,7 @@ def _resting_w(world: World) -> Tensor:
 
 
 def on_the_palm(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
-    """As a person would put it there: a few millimetres off, and turned any way."""
+    """An initial state with the object on the palm, a few millimetres off and at any yaw."""
     model, robot, count = world.sim.model, world.robot, len(ids)
     qpos = world.tensor(model.qpos0).repeat(count, 1)
     pose = world.tensor(robot.default_joint_pos) + world.uniform(-0.08, 0.08, count, len(robot.joints))
@@ -83,22 +84,24 @@ def on_the_palm(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
     qpos[:, -7:-4] = _resting_w(world)[ids] + world.uniform(-0.005, 0.005, count, 3) * world.tensor([1, 1, 0])
     qpos[:, -5] += 0.005
     half_turn, (w, x, y, z) = world.uniform(0, math.pi, count, 1), model.qpos0[-4:].tolist()
-    qpos[:, -4:] = half_turn.cos() * world.tensor([w, x, y, z]) + half_turn.sin() * world.tensor(
-        [-z, y, -x, w]
-    )
+    flat, reversed_ = world.tensor([[w, x, y, z], [-z, y, -x, w]])
+    qpos[:, -4:] = half_turn.cos() * flat + half_turn.sin() * reversed_
     return qpos, qpos.new_zeros(count, model.nv)
 
 
 def offset_w(world: World) -> Tensor:
-    """(N, 3): from where the object belongs to where it is."""
+    """The object's position relative to its place in the cradle, (N, 3)."""
     return world.derived("object_offset", lambda: world.sim.body_pos_w[:, -1] - _resting_w(world))
 
 
 def dropped(world: World) -> Tensor:
+    """Termination for an object that has left the hand."""
     return world.derived("dropped", lambda: offset_w(world).norm(dim=1) > DROPPED_M)
 
 
 class Turning(NamedTuple):
+    """The object's angular velocity, and how far it has turned."""
+
     rate_w: Tensor
     """(N, 3), in rad/s, over the last control step."""
     total_rad: Tensor
@@ -106,7 +109,7 @@ class Turning(NamedTuple):
 
 
 def turning(world: World) -> Turning:
-    """From the change of orientation: a velocity at one instant would pay for shaking in step with it."""
+    """The object's rotation by finite differences, since a sampled velocity would reward shaking."""
 
     def work_out() -> Turning:
         now, before = world.sim.qpos[:, -4:], world.buffer("object_quat", 4, episodic=True)
@@ -117,3 +120,29 @@ def turning(world: World) -> Turning:
         return Turning(turn / world.control_dt, world.buffer("turned", episodic=True).add_(turn[:, 2]))
 
     return world.derived("turning", work_out)
+
+
+def privileged_terms(shape: str) -> dict[str, Privileged]:
+    """The critic's privileged observations of the object."""
+    terms = {"motion": Privileged(_motion), "build": Privileged(_properties)}
+    return terms | {"faces": Privileged(_faces)} if shape == "cube" else terms
+
+
+def _motion(world: World) -> Tensor:
+    sim = world.sim
+    speeds = [sim.body_lin_vel_w[:, -1].clamp(-0.2, 0.2), sim.body_ang_vel_w[:, -1].clamp(-4, 4)]
+    return torch.cat([offset_w(world), *speeds], 1)
+
+
+def _properties(world: World) -> Tensor:
+    mass = world.sim.parameter(Parameter.BODY_MASS)[:, -1]
+    friction = world.sim.parameter(Parameter.FRICTION)[:, world.sim.model.geom(OBJECT).id]
+    return torch.stack([half_size_m(world), mass, friction], 1)
+
+
+def _faces(world: World) -> Tensor:
+    """A cube's orientation, the same for each of its 24 symmetric poses: fourth powers of its axes."""
+    quat = world.sim.body_quat_w[:, -1, None].expand(-1, 3, -1)
+    x, y, z = rotations.to_body(quat, torch.eye(3, device=world.device).expand(len(quat), 3, 3)).unbind(1)
+    xx, yy, zz = x * x, y * y, z * z
+    return torch.stack([xx * yy, x * y * (xx - yy), zz * x * z, zz * y * z, zz * zz], 1).sum(2)

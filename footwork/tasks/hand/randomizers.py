@@ -1,11 +1,11 @@
-"""What differs from one of the hand's episodes to the next."""
+"""Domain randomization of the hand and its object."""
 
 from dataclasses import dataclass
 
 import torch
 
 from footwork.physics import Parameter
-from footwork.tasks import randomization as terms
+from footwork.tasks import randomization as dr
 from footwork.tasks.hand.fingers import TIPS
 from footwork.tasks.hand.held import OBJECT
 from footwork.tasks.hand.settings import SpinRandomization
@@ -15,7 +15,7 @@ from footwork.tasks.world import World
 
 @dataclass(frozen=True)
 class ObjectVariation(Randomizer):
-    """The first three are factors. The object's inertia follows its size and mass."""
+    """Randomizes the object. Size, mass and friction are factors, and its inertia follows them."""
 
     size: Range
     mass: Range
@@ -36,25 +36,24 @@ class ObjectVariation(Randomizer):
         # Point contacts alone would let a flicked ball coast. This costs less than rolling friction in each.
         draw[Parameter.JOINT_FRICTION][:, -3:] += draw.uniform(self.rolling_nm, 1)
         weight_n = -float(model.opt.gravity[2]) * draw[Parameter.BODY_MASS][:, -1:]
-        draw[Parameter.EXTERNAL_WRENCH][:, -1, :2] += weight_n * draw.uniform(
-            (-self.tilt_rad, self.tilt_rad), 2
-        )
+        tilt = draw.uniform((-self.tilt_rad, self.tilt_rad), 2)
+        draw[Parameter.EXTERNAL_WRENCH][:, -1, :2] += weight_n * tilt
 
 
 @dataclass(frozen=True)
 class TipRadius(Randomizer):
-    """Metres added to each fingertip's."""
+    """Adds metres to each fingertip's radius."""
 
     amount: Range
 
     def reset(self, draw: Draw) -> None:
-        tips, sizes = terms.matching(draw.world, Parameter.FRICTION, TIPS), draw[Parameter.GEOM_SIZE]
+        tips, sizes = dr.matching(draw.world, Parameter.FRICTION, TIPS), draw[Parameter.GEOM_SIZE]
         sizes[:, tips, 0] += draw.uniform(self.amount, sizes[:, tips].shape[1])
 
 
 @dataclass(frozen=True)
 class Nudges(Randomizer):
-    """Kicks to the object, along the world's x and y in m/s."""
+    """Random velocity kicks to the object, along the world's x and y in m/s."""
 
     speed: float
     mean_interval_s: float = 3.0
@@ -67,19 +66,14 @@ class Nudges(Randomizer):
 
 
 def randomizers(r: SpinRandomization) -> dict[str, Randomizer]:
+    """Randomizers of the links, the object, the fingertips and the motors."""
     return {
-        "link_mass": terms.Scale(Parameter.BODY_MASS, r.link_mass, "*_*"),
+        "link_mass": dr.Scale(Parameter.BODY_MASS, r.link_mass, "*_*"),
         "object": ObjectVariation(
             r.object_size, r.object_mass, r.friction, r.object_com_m, r.rolling_nm, r.tilt_rad
         ),
         "nudges": Nudges(r.nudge_m_s),
         "tip_radius": TipRadius(r.tip_radius_m),
-        "tip_friction": terms.Scale(Parameter.FRICTION, r.tip_friction, TIPS),
-        "kp": terms.Scale(Parameter.KP, r.kp),
-        "strength": terms.Scale(Parameter.STRENGTH, r.strength, shared=True),
-        "damping": terms.Scale(Parameter.DAMPING, r.damping),
-        "joint_friction": terms.Scale(Parameter.JOINT_FRICTION, r.joint_friction),
-        "action_delay": terms.ActionDelay(r.action_delay_s),
-        "encoder_offset": terms.EncoderOffset(r.encoder_offset_rad),
-        "joint_pos_error": terms.SensorError("joint_pos", r.joint_pos_noise),
+        "tip_friction": dr.Scale(Parameter.FRICTION, r.tip_friction, TIPS),
+        **dr.motor_randomizers(r),
     }

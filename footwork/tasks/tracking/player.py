@@ -13,7 +13,7 @@ from footwork.tasks.controller import Memory, Observation, Sensors
 from footwork.tasks.tracking.tables import Tables
 from footwork.tasks.world import selection
 
-# Row 4i + j holds the share of a's ith element times b's jth in conj(a) * b.
+# Row 4i + j holds the coefficient of a's ith element times b's jth in conj(a) * b.
 _BETWEEN = Constant(
     [
         *([1.0, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]),
@@ -34,22 +34,24 @@ def between(a: Tensor, b: Tensor) -> Tensor:
 
 
 def heading_quat(quat: Tensor) -> Tensor:
+    """The part of a rotation that is about the vertical."""
     upright = quat * _UPRIGHT.like(quat)
     return upright / upright.norm(dim=1, keepdim=True).clamp(min=1e-6)
 
 
 def rotation_error_b(quat: Tensor, clock: Tensor, reference_quat: Tensor) -> Tensor:
-    """Nearly a rotation vector: its length is twice the sine of half the angle."""
+    """The base's orientation error, nearly as a rotation vector: its length is 2 sin(angle / 2)."""
     error = between(reference_quat, between(clock[:, HEADING], quat))
     return error[:, 1:] * torch.where(error[:, :1] < 0, -2.0, 2.0)
 
 
 def look_up(table: Constant, clock: Tensor) -> Tensor:
+    """Each environment's row of a table, by its clock."""
     return table.like(clock).index_select(0, clock[:, FRAME].long())
 
 
 class Player:
-    """A `Clock`. It stands until a clip is asked for, plays that to its end, and stands again.
+    """The `Clock` that plays clips. It plays each one to its end, and stands between them.
 
     A lone clip counts as asked for from the start.
     """
@@ -60,12 +62,13 @@ class Player:
         self.clips, self.tables = tuple(clips), tables
         ends = np.cumsum([0, *(clip.steps for clip in clips)])
         self.first_frames = Constant([0, *(ends[:-1] + 1)])
-        """By a clip's number; 0 is standing."""
-        following = np.arange(1, ends[-1] + 2)
-        following[ends] = 0
-        self._following, self._joint_target = Constant(following[:, None]), Constant(tables.joint_target)
+        """Each clip's first row, by its number; 0 is standing."""
+        next_frames = np.arange(1, ends[-1] + 2)
+        next_frames[ends] = 0
+        self._next_frames, self._joint_target = Constant(next_frames[:, None]), Constant(tables.joint_target)
 
     def read(self, sensors: Sensors, clock: Tensor) -> Tensor:
+        """Start a clip if the robot stands and a new one is asked for."""
         frame, before = clock[:, :1], clock[:, 1:2]
         asked = torch.ones_like(frame)
         if len(self.clips) > 1:
@@ -74,16 +77,18 @@ class Player:
         return torch.where(frame > 0, clock, torch.cat([first, asked, heading_quat(sensors.imu_quat)], 1))
 
     def advance(self, clock: Tensor) -> Tensor:
-        return torch.cat([look_up(self._following, clock), clock[:, 1:]], 1)
+        """Move on by one frame."""
+        return torch.cat([look_up(self._next_frames, clock), clock[:, 1:]], 1)
 
     def joint_target(self, clock: Tensor) -> Tensor:
+        """The feed-forward targets of the current frame."""
         return look_up(self._joint_target, clock)
 
 
 def errors(robot: Robot, tables: Tables) -> Observation:
-    """How far the base's rotation and the moved joints are off the clip, and how fast that changes.
+    """Observation of errors in the base's orientation and the moved joints, and their rates.
 
-    The same for the centre of mass follows from these, but a network is slow to find how.
+    It includes the centre of mass's, which follow from these, since a network is slow to find how.
     """
     moved, model = np.flatnonzero(robot.action_scale), robot.model
     chosen, ids = selection(moved), robot.joint_ids[moved]
@@ -102,5 +107,6 @@ def errors(robot: Robot, tables: Tables) -> Observation:
 
 
 def preview(tables: Tables) -> Observation:
+    """Observation of the reference motion, now and up to 0.5 s ahead."""
     table = Constant(tables.preview)
     return Observation(lambda _, memory: look_up(table, memory.phase))

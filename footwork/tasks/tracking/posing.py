@@ -1,4 +1,4 @@
-"""Motion that a robot can balance through, from its footsteps and a rough posture for each frame."""
+"""Footstep planning and inverse kinematics, for motion that a biped can balance through."""
 
 from collections.abc import Sequence
 
@@ -14,16 +14,16 @@ _ROUNDS = 6
 
 
 def eased(frames: Sequence[float], keys: Sequence[np.ndarray]) -> np.ndarray:
-    """A row for each frame up to the last of `frames`, coming to rest at each key."""
+    """Interpolate keyframes by smoothstep, with a row for each frame up to the last of `frames`."""
     place = np.interp(np.arange(round(frames[-1]) + 1), frames, np.arange(len(keys)))
     before = np.minimum(place.astype(int), len(keys) - 2)
-    share = (place - before).reshape(-1, *[1] * np.ndim(keys[0]))
+    fraction = (place - before).reshape(-1, *[1] * np.ndim(keys[0]))
     values = np.array(keys)
-    return values[before] + share**2 * (3 - 2 * share) * (values[before + 1] - values[before])
+    return values[before] + fraction**2 * (3 - 2 * fraction) * (values[before + 1] - values[before])
 
 
 def turned(poses: np.ndarray, yaw: float) -> np.ndarray:
-    """Rows that begin with a position and a quaternion, turned about the world's vertical."""
+    """Rotate poses, rows that begin with a position and a quaternion, about the world's vertical."""
     x, y, z, qw, qx, qy, qz = np.moveaxis(poses[..., :7], -1, 0)
     cos, sin, c, s = np.cos(yaw), np.sin(yaw), np.cos(yaw / 2), np.sin(yaw / 2)
     position = [cos * x - sin * y, sin * x + cos * y, z]
@@ -32,7 +32,7 @@ def turned(poses: np.ndarray, yaw: float) -> np.ndarray:
 
 
 def heading_of(pose: np.ndarray) -> float:
-    """The turn about the vertical that is left once the tilt is taken out. Bending over does not upset it."""
+    """A pose's yaw once its tilt is taken out, so that bending over does not upset it."""
     return float(2 * np.arctan2(pose[6], pose[3]))
 
 
@@ -45,7 +45,7 @@ def stance_of(robot: Robot, qpos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Footsteps:
-    """Where two feet are in each frame, and where the weight presses on the floor."""
+    """A footstep plan: the poses of two feet and the centre of pressure, for each frame."""
 
     def __init__(self, robot: Robot, qpos: np.ndarray, dt: float) -> None:
         feet, com_w = stance_of(robot, qpos)
@@ -54,10 +54,11 @@ class Footsteps:
 
     @property
     def frame(self) -> int:
+        """The number of the last frame so far."""
         return len(self.feet) - 1
 
     def shift(self, seconds: float, pressure_w: np.ndarray, feet: np.ndarray | None = None) -> None:
-        """Move the weight there, and the feet in a straight line to `feet`."""
+        """Move the centre of pressure there, and the feet in a straight line to `feet`."""
         frames, now = [0, round(seconds / self.dt)], self.feet[-1]
         goal = now if feet is None else feet.copy()
         goal[:, 3:] *= np.where((goal[:, 3:] * now[:, 3:]).sum(1, keepdims=True) < 0, -1, 1)
@@ -65,9 +66,11 @@ class Footsteps:
         self.pressure_w += list(eased(frames, [self.pressure_w[-1], pressure_w[:2]])[1:])
 
     def wait(self, seconds: float) -> None:
+        """Stand still."""
         self.shift(seconds, self.pressure_w[-1])
 
     def step(self, foot: int, pose: np.ndarray) -> None:
+        """Shift the weight off a foot, and swing it to `pose`."""
         goal, support_w = self.feet[-1].copy(), self.feet[-1][1 - foot]
         goal[foot] = pose
         self.shift(SHIFT_S, support_w)
@@ -77,7 +80,7 @@ class Footsteps:
             feet[foot, 2] += LIFT_M * np.sin(angle) ** 2
 
     def carry(self, postures: np.ndarray) -> np.ndarray:
-        """The qpos nearest to each posture that has these feet, and its centre of mass in balance."""
+        """Solve for the qpos nearest to each posture that has these feet, and its centre of mass balanced."""
         model, data = self.robot.model, mujoco.MjData(self.robot.model)
         goals = zip(postures, self.feet, self._com_path_w(), strict=True)
         return np.array([_solve(self.robot, model, data, *goal) for goal in goals])
@@ -113,9 +116,7 @@ def _solve(
         _place(model, data, qpos)
         for i, (name, goal) in enumerate(zip(robot.feet, feet)):
             body, turn_b = data.body(name), np.zeros(3)
-            mujoco.mj_jacBody(
-                model, data, jacobian[6 * i : 6 * i + 3], jacobian[6 * i + 3 : 6 * i + 6], body.id
-            )
+            mujoco.mj_jacBody(model, data, *np.split(jacobian[6 * i : 6 * i + 6], 2), body.id)
             mujoco.mju_subQuat(turn_b, goal[3:] / np.linalg.norm(goal[3:]), body.xquat)
             error[6 * i : 6 * i + 6] = *(goal[:3] - body.xpos), *(body.xmat.reshape(3, 3) @ turn_b)
         free = np.asarray(jacobian[:-4].any(0))

@@ -1,5 +1,6 @@
-"""The clip as the simulator sees it: where it is in the world, and how far the robot is from it."""
+"""The reference motion in the simulator: its place in the world, tracking errors, and initial states."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,9 +9,12 @@ import torch
 from torch import Tensor
 
 from footwork.formats.clip import CLIP_COMMAND
+from footwork.tasks import rotations
 from footwork.tasks.constant import Constant
+from footwork.tasks.task import Term
 from footwork.tasks.tracking.player import (
     ASKED,
+    FRAME,
     HEADING,
     Player,
     between,
@@ -18,15 +22,21 @@ from footwork.tasks.tracking.player import (
     look_up,
     rotation_error_b,
 )
+from footwork.tasks.tracking.settings import Sampling
 from footwork.tasks.world import World, selection
 
 FORGIVE_S = 2.5
 """The robot cannot sense where it is, so rewards forget over this time how far it has strayed."""
+BIN_S = 0.5
+LEAD_S = 1.2
+"""A failure's cause lies up to this long before it."""
+REMEMBERED = 2000
+"""About how many of the latest failures count."""
 _CONJUGATE = Constant([1.0, -1, -1, -1])
 
 
 class Errors(NamedTuple):
-    """The robot less the reference, in the axes of the reference's heading unless they are the base's."""
+    """Tracking errors: the robot minus the reference, in the reference's heading frame unless suffixed."""
 
     bodies_m2: Tensor
     """(N, bodies): the squared distance of each, with both roots brought together. The feet are the last."""
@@ -44,7 +54,7 @@ class Errors(NamedTuple):
 
 
 class Reference:
-    """The task's `Commands`. It follows the controller's clock, so it is where the policy takes it to be."""
+    """The reference motion, and the task's `Commands`. It follows the policy's own clock."""
 
     def __init__(self, player: Player, bodies: Sequence[str]) -> None:
         self.player, self._names, tables = player, bodies, player.tables
@@ -54,10 +64,11 @@ class Reference:
         self._swinging = Constant(tables.swinging)
         numbers = np.repeat(np.arange(len(player.clips) + 1), [1, *(clip.steps for clip in player.clips)])
         self.numbers = Constant(numbers)
-        """Of the clip that each frame is in."""
+        """The number of the clip that each frame is in."""
 
     @property
     def ranges(self) -> Mapping[str, tuple[float, float]]:
+        """The range of the command that chooses a clip. A lone clip needs none."""
         count = len(self.player.clips)
         return {CLIP_COMMAND: (0, count)} if count > 1 else {}
 
@@ -67,6 +78,7 @@ class Reference:
         return dict.fromkeys(self.ranges, 0.0)
 
     def reset(self, world: World, ids: Tensor) -> None:
+        """Place the reference under the robot, and draw a clip to ask for."""
         clock, count = world.memory.phase[ids], len(self.player.clips)
         start_w = to_world(look_up(self.qpos, clock)[:, :2], clock)
         self._began_w(world)[ids] = world.base_pos_w[ids, :2] - start_w
@@ -75,27 +87,29 @@ class Reference:
             world.command[ids, 0] = torch.where(clock[:, ASKED] > 0, clock[:, ASKED], drawn)
 
     def step(self, world: World) -> None:
-        """While the robot stands, the reference stays under it."""
+        """Let old drift fade and, while the robot stands, keep the reference under it."""
         playing = world.memory.phase[:, :1] > 0
-        self._forgiven_w(world).lerp_(self.errors(world).strayed_w, world.control_dt / FORGIVE_S).mul_(
-            playing
-        )
+        rate = world.control_dt / FORGIVE_S
+        self._forgiven_w(world).lerp_(self.errors(world).strayed_w, rate).mul_(playing)
         self._began_w(world).copy_(self._origin_w(world))
         self.standing_steps(world).add_(1).mul_(~playing[:, 0])
 
     def achieved(self, world: World) -> Tensor:
+        """The number of the clip that is playing."""
         return look_up(self.numbers, world.memory.phase)[:, None][:, : len(self.ranges)]
 
     def position_error(self, world: World) -> Tensor:
-        """(N, 3), of the root in the reference's heading, less what is forgiven."""
+        """The root's position error in the reference's heading frame, (N, 3), less the drift that faded."""
         off = self.errors(world)
         recent_w = (off.strayed_w - self._forgiven_w(world)) * (world.memory.phase[:, :1] > 0)
         return torch.cat([_unturned(recent_w, *off.heading), off.height], 1)
 
     def standing_steps(self, world: World) -> Tensor:
+        """For how many steps no clip has been playing, (N,)."""
         return world.buffer("standing_steps", episodic=True)
 
     def swinging(self, world: World) -> Tensor:
+        """How much each foot should be in the air, (N, feet), from 0 to 1."""
         return look_up(self._swinging, world.memory.phase)
 
     def ghost(self, world: World) -> Tensor:
@@ -107,6 +121,7 @@ class Reference:
         return qpos
 
     def errors(self, world: World) -> Errors:
+        """The tracking errors, computed once for each state."""
         return world.derived(self, lambda: self._errors(world))
 
     def _clock(self, world: World) -> Tensor:
@@ -161,9 +176,62 @@ def _cos_sin(heading: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def to_world(xy_c: Tensor, clock: Tensor) -> Tensor:
+    """Turn x and y from the clip's frame into the world's."""
     (cos, sin), (x, y) = _cos_sin(clock[:, HEADING]), xy_c.unbind(1)
     return torch.stack([cos * x - sin * y, sin * x + cos * y], 1)
 
 
 def quat_to_world(quat_c: Tensor, clock: Tensor) -> Tensor:
+    """Turn an orientation from the clip's frame into the world's."""
     return between(clock[:, HEADING] * _CONJUGATE.like(clock), quat_c)
+
+
+class Starts:
+    """Reference state initialization with adaptive sampling, which favours the time before failures."""
+
+    def __init__(self, reference: Reference, settings: Sampling, failed: Term, dt: float) -> None:
+        self._reference, self._settings, self._failed = reference, settings, failed
+        tables = reference.player.tables
+        self._frames, self._bin_steps, self._lead_steps = len(tables.qpos), round(BIN_S / dt), LEAD_S / dt
+        self._sunk_m = Constant((-tables.clearance.min(1)).clip(min=0))
+
+    def __call__(self, world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """Draw initial states. Outside training the clock stays at zero, where the policy file's starts."""
+        count, reference = len(ids), self._reference
+        clock = world.memory.phase[ids]
+        clock[:, HEADING] = rotations.from_yaw(world.uniform(-math.pi, math.pi, count))
+        if world.training:
+            clock[:, FRAME] = self._draw(world, count)
+            clock[:, ASKED] = look_up(reference.numbers, clock)
+            world.memory.phase[ids] = clock
+        qpos, qvel = look_up(reference.qpos, clock), look_up(reference.qvel, clock)
+        size = torch.where(clock[:, :1] > 0, self._settings.noise, 0.5)
+        noise = size * world.uniform(-1, 1, count, qvel.shape[1])
+        qpos[:, :2], qvel[:, :2] = to_world(qpos[:, :2], clock), to_world(qvel[:, :2], clock)
+        qpos[:, 2] += look_up(self._sunk_m, clock) + world.uniform(0, 0.015, count)
+        turn_b = noise[:, 3:6] * world.tensor([0.04, 0.04, 0.15])
+        qpos[:, 3:7] = rotations.nudged(quat_to_world(qpos[:, 3:7], clock), turn_b)
+        qpos[:, 7:] += 0.05 * noise[:, 6:]
+        return qpos, qvel + 0.15 * size * world.uniform(-1, 1, *qvel.shape)
+
+    def failures(self, world: World) -> Tensor:
+        """A decaying count of failures for each bin of the clips, in a buffer that checkpoints keep."""
+        bins = -(-self._frames // self._bin_steps)
+        return world.buffer("failures", -(-bins // world.num_envs)).view(-1)[:bins]
+
+    def count_failures(self, world: World, ids: Tensor) -> Tensor:
+        """The curriculum: count failures, and return the fraction of them that is in the worst bin."""
+        failures, frames = self.failures(world), world.previous.phase[ids, FRAME][self._failed(world)[ids]]
+        failures.mul_((1 - 1 / REMEMBERED) ** len(frames))
+        failures += torch.bincount(frames.long() // self._bin_steps, minlength=len(failures))
+        return failures.max() / failures.sum().clamp(min=1)
+
+    def _draw(self, world: World, count: int) -> Tensor:
+        kind, place, lead = world.uniform(0, 1, 3, count)
+        bins = torch.multinomial(self.failures(world) + 0.01, count, True, generator=world.generator)
+        failing = ((bins + place) * self._bin_steps).clamp(max=self._frames - 1).floor()[:, None]
+        number = look_up(self._reference.numbers, failing).long()
+        first = self._reference.player.first_frames.like(place)[number]
+        hard = (failing[:, 0] - lead * self._lead_steps).maximum(first)
+        frames = torch.where(kind < self._settings.failure_fraction, hard, place * (self._frames - 1) + 1)
+        return frames.floor().clamp(max=self._frames - 1) * (kind < 1 - self._settings.standing_fraction)

@@ -1,7 +1,6 @@
-"""Terms that say how well a clip is followed. Each is (N,)."""
+"""Rewards, the termination and the metrics of motion tracking. Each is (N,)."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -13,7 +12,7 @@ from footwork.tasks.constant import Constant
 from footwork.tasks.randomization import Ramp
 from footwork.tasks.task import Reward, Term
 from footwork.tasks.tracking.player import look_up
-from footwork.tasks.tracking.reference import Errors, Reference
+from footwork.tasks.tracking.reference import Reference
 from footwork.tasks.tracking.settings import TrackSettings
 from footwork.tasks.world import World
 
@@ -25,80 +24,69 @@ FLOOR_REACH_M = 0.18
 
 
 def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings) -> dict[str, Reward]:
+    """The weighted reward terms of motion tracking."""
     moved, feet = np.zeros(robot.model.nq - 7), len(robot.feet)
     moved[robot.model.jnt_qposadr[robot.joint_ids] - 7] = robot.action_scale > 0
-    shares = Constant(moved / moved.sum())
-    squares: dict[str, Callable[[Errors], Tensor]] = {
-        "bodies": lambda off: off.bodies_m2[:, :-feet].mean(1),
-        "feet": lambda off: (off.feet.square() * _FOOT_AXES.like(off.feet)).sum((1, 2)) / feet,
-        "rotation": lambda off: off.rotation_b.square().sum(1),
-        "speed": lambda off: off.velocity[:, :3].square().sum(1),
-        "spin": lambda off: off.velocity[:, 3:].square().sum(1),
-        "joints": lambda off: off.joint_pos.square() @ shares.like(off.joint_pos),
+    mean = Constant(moved / moved.sum())
+    errors, widths = reference.errors, dict(settings.widths)
+    squares: dict[str, Term] = {
+        "body_pos": lambda w: errors(w).bodies_m2[:, :-feet].mean(1),
+        "feet_pos": lambda w: (errors(w).feet.square() * _FOOT_AXES.like(w.command)).sum((1, 2)) / feet,
+        "root_pos": lambda w: reference.position_error(w).square().sum(1),
+        "root_orientation": lambda w: errors(w).rotation_b.square().sum(1),
+        "root_lin_vel": lambda w: errors(w).velocity[:, :3].square().sum(1),
+        "root_ang_vel": lambda w: errors(w).velocity[:, 3:].square().sum(1),
+        "joint_pos": lambda w: errors(w).joint_pos.square() @ mean.like(w.command),
     }
-    widths = settings.widths
-    terms = {name: _closeness(_of(reference, x), getattr(widths, name)) for name, x in squares.items()}
-    terms |= {
-        "position": _closeness(
-            lambda world: reference.position_error(world).square().sum(1), widths.position
-        ),
+    terms = {
+        **{f"track_{name}": _cauchy_kernel(square, widths[name]) for name, square in squares.items()},
         "alive": rewards.alive,
         "swing_load": rewards.swing_load(reference.swinging),
-        "stamping": rewards.contact_forces,
-        "foot_slip": rewards.feet_slip,
+        "contact_forces": rewards.contact_forces,
+        "feet_slip": rewards.feet_slip,
         "action_rate": rewards.action_rate,
         "action_jerk": rewards.action_jerk,
         "collisions": collisions(reference),
-        "fidgeting": fidgeting(robot, reference),
-        "effort": rewards.torques(robot),
+        "stand_still": stand_still(robot, reference),
+        "torques": rewards.torques(robot),
     }
     ramps = {"action_jerk": Ramp(0, settings.jerk_ramp_steps, 0.2)}
     return {name: Reward(weight, terms[name], ramps.get(name)) for name, weight in settings.rewards if weight}
 
 
-def _of(reference: Reference, measure: Callable[[Errors], Tensor]) -> Term:
-    return lambda world: measure(reference.errors(world))
-
-
-def _closeness(square: Term, width: float) -> Term:
+def _cauchy_kernel(square: Term, width: float) -> Term:
     """1 with no error, and a half at `width`. Its long tail still pulls where a bell would be flat."""
     return lambda world: width**2 / (width**2 + square(world))
 
 
 def lost(robot: Robot, reference: Reference, lost_m: float, tilt_limit: float) -> Term:
-    """An ending. So is touching the floor where the clip does not, or a hand would become a prop."""
+    """Termination for straying from the clip, or touching the floor where it does not, as with a hand."""
     model = robot.model
-    watched = [
-        x
-        for x in np.unique(model.geom_bodyid[model.geom_contype > 0])
-        if model.body(x).name not in robot.feet
-    ]
-    ids, banned = (
-        Constant(watched, torch.long),
-        Constant(~reference.player.tables.on_floor[:, watched], torch.bool),
-    )
+    solid = np.unique(model.geom_bodyid[model.geom_contype > 0])
+    watched = [x for x in solid if model.body(x).name not in robot.feet]
+    ids = Constant(watched, torch.long)
+    banned = Constant(~reference.player.tables.on_floor[:, watched], torch.bool)
 
     def term(world: World) -> Tensor:
         off, bodies = reference.errors(world), ids.like(world.command)
         astray = (off.bodies_m2.amax(1) > lost_m**2) | (off.height[:, 0].abs() > lost_m / 2)
-        turned = (off.rotation_b.square().sum(1) > LOST_RAD**2) | (
-            world.gravity_b[:, 2] > -math.cos(tilt_limit)
-        )
+        turned = off.rotation_b.square().sum(1) > LOST_RAD**2
+        tilted = world.gravity_b[:, 2] > -math.cos(tilt_limit)
         grounded = (world.touching[:, bodies] > 0) & (world.sim.body_pos_w[:, bodies, 2] < FLOOR_REACH_M)
-        return astray | turned | (grounded & look_up(banned, world.memory.phase)).any(1)
+        return astray | turned | tilted | (grounded & look_up(banned, world.memory.phase)).any(1)
 
     return term
 
 
-def fidgeting(robot: Robot, reference: Reference) -> Term:
-    """The action rate again, while the clip holds the corrected joints still. Motors that hunt get hot."""
+def stand_still(robot: Robot, reference: Reference) -> Term:
+    """Action rate while the clip holds the corrected joints still, since motors that hunt get hot."""
     dofs = robot.model.jnt_dofadr[robot.joint_ids[robot.action_scale > 0]]
     still = Constant(np.exp(-np.square(reference.player.tables.qvel[:, dofs] / STILL_SPEED).mean(1)))
     return lambda world: rewards.action_rate(world) * look_up(still, world.memory.phase)
 
 
 def collisions(reference: Reference) -> Term:
-    """How many bodies touch something, but for the feet and those that the clip has on the floor."""
+    """Number of bodies in contact, other than the feet and those that the clip has on the floor."""
     banned = Constant(~reference.player.tables.on_floor)
 
     def term(world: World) -> Tensor:
@@ -109,6 +97,7 @@ def collisions(reference: Reference) -> Term:
 
 
 def metrics(reference: Reference, feet: int) -> dict[str, Term]:
+    """Tracking errors of the links and the root's position, in m, and of its orientation, in rad."""
     return {
         "body_error": lambda world: reference.errors(world).bodies_m2[:, :-feet].sqrt().mean(1),
         "position_error": lambda world: reference.errors(world).strayed_w.norm(dim=1),

@@ -1,4 +1,4 @@
-"""Everything about motion tracking that can be set."""
+"""Settings of motion tracking."""
 
 import os
 from collections.abc import Collection
@@ -21,54 +21,77 @@ _LIMBS = ("hip_roll", "knee", "ankle_roll", "shoulder_roll", "elbow", "wrist_yaw
 
 
 class Weights(Settings):
-    """Per second. A term whose weight is 0 is left out."""
+    """Reward weights, per second. A term whose weight is 0 is left out."""
 
     alive: float = 1.0
-    bodies: float = 2.0
-    feet: float = 1.5
-    position: float = 1.5
-    rotation: float = 1.0
-    speed: float = 1.0
-    spin: float = 0.5
-    joints: float = 0.5
+    """Survival bonus."""
+    track_body_pos: float = 2.0
+    """Tracking of the links' positions relative to the root."""
+    track_feet_pos: float = 1.5
+    """Tracking of the feet's positions."""
+    track_root_pos: float = 1.5
+    """Tracking of the root's position."""
+    track_root_orientation: float = 1.0
+    """Tracking of the root's orientation."""
+    track_root_lin_vel: float = 1.0
+    """Tracking of the root's linear velocity."""
+    track_root_ang_vel: float = 0.5
+    """Tracking of the root's angular velocity."""
+    track_joint_pos: float = 0.5
+    """Tracking of the corrected joints' angles."""
     swing_load: float = -2.0
-    stamping: float = -1.0
-    foot_slip: float = -0.5
+    """Load on feet that should be in the air."""
+    contact_forces: float = -1.0
+    """Foot forces beyond 1.3 times the robot's weight."""
+    feet_slip: float = -0.5
+    """Squared horizontal velocity of feet in contact."""
     action_rate: float = -0.1
+    """Squared change of the action."""
     action_jerk: float = -0.1
-    fidgeting: float = -0.7
-    effort: float = -0.1
+    """Squared second difference of the action."""
+    stand_still: float = -0.7
+    """Squared change of the action while the clip is still."""
+    torques: float = -0.1
+    """Squared torques, each as a fraction of its limit."""
     collisions: float = -0.5
+    """Number of bodies in contact that the clip does not have on the floor."""
 
 
 class Widths(Settings):
-    """The error at which each reward has fallen to half, in m, rad and s."""
+    """Widths of the tracking kernels."""
 
-    bodies: Width = 0.06
-    feet: Width = 0.06
-    position: Width = 0.15
-    rotation: Width = 0.15
-    speed: Width = 0.3
-    spin: Width = 1.0
-    joints: Width = 0.12
+    body_pos: Width = 0.06
+    """The error at which track_body_pos has fallen to half, in m."""
+    feet_pos: Width = 0.06
+    """The error at which track_feet_pos has fallen to half, in m."""
+    root_pos: Width = 0.15
+    """The error at which track_root_pos has fallen to half, in m."""
+    root_orientation: Width = 0.15
+    """The error at which track_root_orientation has fallen to half, in rad."""
+    root_lin_vel: Width = 0.3
+    """The error at which track_root_lin_vel has fallen to half, in m/s."""
+    root_ang_vel: Width = 1.0
+    """The error at which track_root_ang_vel has fallen to half, in rad/s."""
+    joint_pos: Width = 0.12
+    """The error at which track_joint_pos has fallen to half, in rad."""
 
 
 class Sampling(Settings):
-    """Where training episodes start. Those that are left start anywhere along a clip."""
+    """Where training episodes start. The rest start anywhere along a clip."""
 
-    standing: float = Field(default=0.12, ge=0, le=1)
-    """The share that start standing, as on the robot."""
-    failures: float = Field(default=0.4, ge=0, le=1)
-    """The share that start shortly before a place where the policy has been failing."""
+    standing_fraction: float = Field(default=0.12, ge=0, le=1)
+    """The fraction that start standing, as on the robot."""
+    failure_fraction: float = Field(default=0.4, ge=0, le=1)
+    """The fraction that start shortly before a place where the policy has been failing."""
     noise: NonNegativeFloat = 1.0
     """A factor on how far a start is off the clip."""
     episode_s: PositiveFloat = 5.0
     """The longest training episode. Others last the whole clip."""
 
     @model_validator(mode="after")
-    def _shares(self) -> Self:
-        if self.standing + self.failures > 1:
-            raise ValueError("standing and failures must add up to 1 at most")
+    def _fractions_fit(self) -> Self:
+        if self.standing_fraction + self.failure_fraction > 1:
+            raise ValueError("standing_fraction and failure_fraction must add up to 1 at most")
         return self
 
 
@@ -85,8 +108,8 @@ class TrackSettings(TaskSettings):
     """What was read from those files, so that a run needs them only once."""
     joints: tuple[str, ...] = ("*hip*", "*knee*", "*ankle*", "waist*")
     """Shell patterns of the joints that the network corrects; '*' for all. The others follow the clip."""
-    torque_share: PositiveFloat = 0.6
-    """A full action moves a target by as much as gives this share of the motor's torque."""
+    torque_fraction: PositiveFloat = 0.6
+    """A full action moves a target by as much as gives this fraction of the motor's torque."""
     bodies: tuple[str, ...] = Field(
         default=("torso_link", *(f"{side}_{limb}_link" for side in ("left", "right") for limb in _LIMBS)),
         min_length=1,
@@ -112,14 +135,14 @@ class TrackSettings(TaskSettings):
         push_ramp_steps=(1_500_000, 5_000_000),
     )
     jerk_ramp_steps: NonNegativeInt = 5_000_000
-    """The cost of jerk grows from a fifth to the whole over these steps, so as not to stifle exploring."""
+    """The action_jerk penalty grows from a fifth to its full weight over these steps, to allow exploring."""
     lost_m: PositiveFloat = 0.4
     """An episode fails when a body is this far from its place around the root, or the root half as far in
     height."""
     tilt_margin: PositiveFloat = 0.3
-    """It also fails when the robot tilts by this much more than the clips ever do, in rad."""
+    """An episode fails when the robot tilts by this much more than the clips ever do, in rad."""
     history: int = Field(default=1, ge=1, le=100)
-    """How many frames of readings the actor sees."""
+    """How many frames of observations the actor sees."""
 
     @field_validator("motion", mode="before")
     @classmethod

@@ -1,29 +1,39 @@
-"""All that the task looks up about its clips, worked out once for each frame.
+"""Lookup tables of the reference motion, computed once for each frame.
 
 Suffixes name frames: _c the clip's own world, _h the reference's heading, _b its base.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 
 import mujoco
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from footwork.formats.clip import ROOT, Clip
 from footwork.robots import Robot
-from footwork.tasks.tracking.clearing import cleared, heights, resting
+from footwork.robots.posing import posed
 from footwork.tasks.tracking.posing import heading_of
 
 PREVIEW_S = (0.1, 0.24, 0.5)
 PLANTED_M = 0.04
 PLANTED_SPEED = 0.35
 """A foot bears no weight once it is this high, or this fast in m/s. Captured feet often skim the floor."""
+LEG_GAP_M = 0.02
+FLOOR_GAP_M = 0.06
+RESTING_M = 0.01
+"""A collider that a clip brings this near to the floor is meant to touch it, within `_RESTING_FRAMES`."""
+_RESTING_FRAMES = 25
+_KEPT = 0.9
+"""The fraction of a correction that lasts into the next frame, so that an arm stays on one side of a leg."""
+_LIMB_FRACTION = 0.2
+"""A joint that carries more of the robot's mass than this is the waist's."""
+_SMOOTH_FRAMES = 3.0
 
 
 @dataclass(frozen=True)
 class Tables:
-    """Row 0 is standing still; the clips follow one after another."""
+    """The reference motion by frame. Row 0 is standing still; the clips follow one after another."""
 
     clip_qpos: np.ndarray
     qpos: np.ndarray
@@ -34,19 +44,20 @@ class Tables:
     clearance: np.ndarray
     """(T, feet), of each sole's lowest point."""
     on_floor: np.ndarray
-    """(T, nbody): those that may touch it."""
+    """(T, nbody): which bodies may touch the floor."""
     swinging: np.ndarray
     """(T, feet), from 0 to 1."""
     joint_target: np.ndarray
-    """What would hold the pose against gravity, and keep up with it. Actions add to this."""
+    """Feed-forward targets, which hold the pose against gravity and damping. Actions add to this."""
     sway: np.ndarray
     """(T, 3, 3 + moved joints): how a turn of the base and of each joint moves the centre of mass over the
     supporting feet, forwards and leftwards, and turns the heading."""
     preview: np.ndarray
-    """What the actor is told of the motion, now and ahead."""
+    """The actor's observation of the reference motion, now and ahead."""
 
 
 def tabulate(robot: Robot, clips: Sequence[Clip], bodies: Sequence[str], dt: float) -> Tables:
+    """Compute the tables of these clips, for the tracked `bodies`."""
     parts = [_tabulate(robot, robot.default_qpos[None], bodies, dt)]
     for clip in clips:
         rows, qpos = clip.rows, np.tile(robot.default_qpos, (clip.steps, 1))
@@ -118,3 +129,76 @@ def _tabulate(robot: Robot, clip_qpos: np.ndarray, bodies: Sequence[str], dt: fl
 
 def _ahead(values: np.ndarray, steps: int) -> np.ndarray:
     return np.asarray(values[(np.arange(len(values)) + steps).clip(0, len(values) - 1)])
+
+
+def heights(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
+    """Each geom's height above the floor: exact for spheres, and for a box or a capsule that lies level."""
+    return np.asarray(data.geom_xpos[:, 2] - np.where(model.geom_size > 0, model.geom_size, np.inf).min(1))
+
+
+def resting(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
+    """Which bodies the clip has on the floor in or near each frame, (frames, nbody)."""
+    down = np.array([heights(model, data) < RESTING_M for data in posed(model, qpos)])
+    down &= model.geom_contype > 0
+    bodies = down @ (model.geom_bodyid[:, None] == np.arange(model.nbody))
+    return np.asarray(maximum_filter1d(bodies, 2 * _RESTING_FRAMES + 1, axis=0))
+
+
+def cleared(robot: Robot, qpos: np.ndarray, on_floor: np.ndarray) -> np.ndarray:
+    """Move the arms just clear of the legs, and of the floor unless `on_floor` has them rest on it.
+
+    Retargeted motion often has them overlap. A policy would lean on that contact, which models get wrong.
+    """
+    arms, model, data = _Arms(robot), robot.model, mujoco.MjData(robot.model)
+    shifts, jacobian = np.zeros((len(qpos), model.nv - 6)), np.zeros((3, model.nv))
+    shift = np.zeros(model.nv - 6)
+    for t, pose in enumerate(qpos):
+        shift *= _KEPT
+        for _ in range(6):
+            data.qpos = pose
+            data.qpos[7:] += shift
+            mujoco.mj_kinematics(model, data)
+            if not (shortfalls := [x for x in arms.shortfalls(data, on_floor[t]) if x[0] > 0.002]):
+                break
+            shortfall_m, geom, point, outwards = max(shortfalls, key=lambda x: x[0])
+            mujoco.mj_comPos(model, data)
+            mujoco.mj_jac(model, data, jacobian, None, point, model.geom_bodyid[geom])
+            slope = (outwards @ jacobian * arms.dofs)[6:]
+            shift += slope * shortfall_m / (slope @ slope + 1e-3)
+        shifts[t] = shift
+    return np.concatenate([qpos[:, :7], qpos[:, 7:] + gaussian_filter1d(shifts, _SMOOTH_FRAMES, axis=0)], 1)
+
+
+class _Arms:
+    def __init__(self, robot: Robot) -> None:
+        self._model = model = robot.model
+        legs = np.any([_moving(model, model.body(foot).id) for foot in robot.feet], axis=0)
+        self.dofs = ~legs & (
+            model.body_subtreemass[model.dof_bodyid] < _LIMB_FRACTION * model.body_mass.sum()
+        )
+        on_arm = np.array([(_moving(model, body) & self.dofs).any() for body in model.geom_bodyid])
+        self._hands = np.flatnonzero(on_arm & (model.geom_contype > 0)).tolist()
+        pairs = [*zip(model.pair_geom1, model.pair_geom2), *zip(model.pair_geom2, model.pair_geom1)]
+        self._pairs = [pair for pair in pairs if on_arm[pair[0]]]
+
+    def shortfalls(
+        self, data: mujoco.MjData, on_floor: np.ndarray
+    ) -> Iterator[tuple[float, int, np.ndarray, np.ndarray]]:
+        """For each gap: by how much it is too small, the arm's geom, its nearest point, and the way out."""
+        model = self._model
+        for geom, other in self._pairs:
+            ends = np.zeros(6)
+            gap_m = mujoco.mj_geomDistance(model, data, geom, other, LEG_GAP_M, ends)
+            if gap_m < LEG_GAP_M:
+                yield LEG_GAP_M - gap_m, geom, ends[:3], (ends[:3] - ends[3:]) / (gap_m or 1.0)
+        for geom, height_m in zip(self._hands, heights(model, data)[self._hands]):
+            if height_m < FLOOR_GAP_M and not on_floor[model.geom_bodyid[geom]]:
+                yield FLOOR_GAP_M - height_m, geom, data.geom_xpos[geom], np.array([0.0, 0.0, 1.0])
+
+
+def _moving(model: mujoco.MjModel, body: int) -> np.ndarray:
+    """Which degrees of freedom move it."""
+    chain = [body]
+    while chain[-1]:
+        chain.append(model.body_parentid[chain[-1]])
+    return np.isin(model.dof_bodyid, chain)

@@ -1,33 +1,41 @@
 """Follow motion clips with the whole body."""
 
 import math
+from dataclasses import fields, replace
+from fnmatch import fnmatchcase
 
+import mujoco
 import numpy as np
 import torch
 from torch import Tensor
 
-from footwork.errors import UserError
+from footwork.errors import UserError, unknown
 from footwork.formats.clip import ROOT
 from footwork.physics import Parameter
 from footwork.robots import Robot
+from footwork.robots.g1 import g1
 from footwork.tasks import legged, observations
 from footwork.tasks.task import Privileged, Task
 from footwork.tasks.tracking import player, rewards
-from footwork.tasks.tracking.body import for_tracking
 from footwork.tasks.tracking.clips import CONTROL_DT, read_clips
 from footwork.tasks.tracking.recipes import RECIPES
-from footwork.tasks.tracking.reference import Reference
+from footwork.tasks.tracking.reference import Reference, Starts
 from footwork.tasks.tracking.settings import TrackSettings
-from footwork.tasks.tracking.starts import Starts
 from footwork.tasks.tracking.tables import tabulate
 from footwork.tasks.world import World
 
 LEAST_TILT_LIMIT = 0.8
 STAND_S = 1.5
 """An episode goes on for this long after its clip, so that the policy learns to stay standing."""
+_G1_ARM = {
+    "shoulder_yaw_link": (0.044, [0, 0, -0.01, 0.0158, 0, -0.08]),
+    "elbow_link": (0.038, [0.01, 0, -0.006, 0.13, 0, -0.01]),
+}
+"""The radius and the ends of a capsule around each part. They are stout, since the thigh's is slim."""
 
 
 def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
+    """The motion-tracking task."""
     clips = settings.clips or read_clips(robot, settings.motion, settings.fps)
     if any(clip.rows.shape[1] != ROOT + len(robot.joints) for clip in clips):
         raise UserError(f"the clips are for another robot than {robot.name}; leave out --robot")
@@ -44,10 +52,8 @@ def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
         stood = reference.standing_steps(world) >= STAND_S / CONTROL_DT
         if not world.training:
             return stood
-        # Resets cost less when they come together.
-        return (stood | (world.episode_steps >= settings.sampling.episode_s / CONTROL_DT)) & (
-            world.ticks % 8 == 0
-        )
+        long_enough = world.episode_steps >= settings.sampling.episode_s / CONTROL_DT
+        return (stood | long_enough) & (world.ticks % 8 == 0)  # resets cost less when they come together
 
     return Task(
         name=f"{robot.name}-track",
@@ -97,3 +103,37 @@ def _privileged(reference: Reference) -> dict[str, Privileged]:
         "mass": Privileged(lambda world: world.sim.parameter(Parameter.BODY_MASS)[:, world.base, None]),
         "com": Privileged(lambda world: world.sim.parameter(Parameter.BODY_COM)[:, world.base, :2]),
     }
+
+
+class _G1WithArms(Robot):
+    """The G1 with arm-thigh collisions, which the built-in model leaves out since a walk needs none."""
+
+    def spec(self) -> mujoco.MjSpec:
+        spec, capsule = super().spec(), mujoco.mjtGeom.mjGEOM_CAPSULE
+        for side in ("left", "right"):
+            for link, (radius, ends) in _G1_ARM.items():
+                name, unseen = f"{side}_{link}", {"contype": 0, "conaffinity": 0, "group": 3, "density": 0}
+                spec.body(name).add_geom(name=name, type=capsule, size=[radius, 0, 0], fromto=ends, **unseen)
+                spec.add_pair(geomname1=name, geomname2=f"{side}_thigh", condim=1)
+        return spec
+
+
+def for_tracking(robot: Robot, settings: TrackSettings) -> Robot:
+    """The robot with action scales for correcting a clip and, for the G1, arm-thigh collisions."""
+    model = robot.model
+    links = [model.body(i).name for i in range(1, model.nbody)]
+    for name in settings.bodies:
+        if name not in links:
+            raise unknown(f"link of {robot.name} in env.bodies", name, links)
+    for pattern in settings.joints:
+        if not any(fnmatchcase(name, pattern) for name in robot.joints):
+            raise unknown(f"joint of {robot.name} in env.joints", pattern, robot.joints)
+    spans = np.ptp(robot.joint_limits, axis=1)
+    scales = settings.torque_fraction * robot.effort_limit / robot.kp
+    scales = np.minimum(scales, np.where(spans, 0.75 * spans, 1))
+    joints = {
+        name: replace(joint, action_scale=float(size) * any(fnmatchcase(name, x) for x in settings.joints))
+        for (name, joint), size in zip(robot.joints.items(), scales)
+    }
+    values = {field.name: getattr(robot, field.name) for field in fields(robot)} | {"joints": joints}
+    return (_G1WithArms if robot.mjcf == g1().mjcf else Robot)(**values)
