@@ -2,12 +2,12 @@
 
 import mujoco
 import pytest
-from footwork.workflows.policy_source import open_policy
 
 import footwork
 from footwork.errors import UserError
-from footwork.workflows import playback
+from footwork.workflows import replaying
 from footwork.workflows.checking import check
+from footwork.workflows.loading import open_policy
 from tests.robots.test_leap import LEAP, PUBLISHED, published
 
 
@@ -46,5 +46,5 @@ def test_a_model_without_a_palm_is_refused(tmp_path):
 
 def test_a_replay_draws_the_ball_at_its_episodes_size():
     env = {"randomization.object_size": (1.1, 1.1)}
-    shapes = playback.record("leap-spin", seconds=0.2, env=env).scene.shapes
+    shapes = replaying.record("leap-spin", seconds=0.2, env=env).scene.shapes
     assert [shape.size[0] for shape in shapes if shape.kind == "sphere"] == [pytest.approx(1.1 * 0.037)]

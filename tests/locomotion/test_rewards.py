@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from footwork.formats import overrides
+from footwork.formats.settings import overrides
 from footwork.physics import Parameter
 from footwork.tasks import registry
 from footwork.tasks.env import Env

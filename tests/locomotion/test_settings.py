@@ -1,7 +1,7 @@
 import pytest
 
 from footwork.errors import UserError
-from footwork.formats import overrides
+from footwork.formats.settings import overrides
 from footwork.tasks import registry
 from footwork.tasks.locomotion import recipes
 from footwork.workflows.settings import defaults

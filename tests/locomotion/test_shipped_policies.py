@@ -8,11 +8,11 @@ import mujoco
 import numpy as np
 import onnxruntime
 import pytest
-from footwork.formats import overrides
-from footwork.tasks.legged import flat_ground
 
 import footwork
 from footwork import robots
+from footwork.formats.settings import overrides
+from footwork.tasks.legged import flat_ground
 from footwork.tasks.locomotion.walk import gait_offsets
 from footwork.tasks.registry import TASKS
 from footwork.workflows.settings import defaults

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from footwork.formats import overrides
+from footwork.formats.settings import overrides
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.locomotion.terrain import CELL_M, TerrainSettings, generate

@@ -3,11 +3,11 @@
 from functools import cache
 
 import numpy as np
-from footwork.tasks.tracking.blends import blended
 
 from footwork import robots
 from footwork.formats.motion import Motion, write_motion
 from footwork.tasks import registry
+from footwork.tasks.tracking.clips import blended
 from footwork.tasks.tracking.posing import turned
 from footwork.tasks.tracking.settings import TrackSettings
 

@@ -3,14 +3,13 @@
 import mujoco
 import numpy as np
 import pytest
-from footwork.tasks.legged import flat_ground
-from footwork.tasks.tracking.blends import blended
-from footwork.tasks.tracking.routine import routine
 
 from footwork.errors import UserError
 from footwork.formats.clip import Clip
 from footwork.robots import load
+from footwork.tasks.legged import flat_ground
 from footwork.tasks.tracking import clips
+from footwork.tasks.tracking.clips import blended, routine
 from footwork.tasks.tracking.posing import turned
 from tests.tracking.motions import DT, G1, bending, saved
 

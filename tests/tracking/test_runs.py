@@ -5,11 +5,11 @@ import shutil
 
 import numpy as np
 import pytest
-from footwork.cli.run_flags import RunOptions, parse_run
-from footwork.sim2real.runtime.keyboard import Keyboard
 
 import footwork
+from footwork.cli.train_command import RunOptions, parse_run
 from footwork.errors import UserError
+from footwork.sim2real.runtime.commands import Keyboard
 from footwork.sim2real.runtime.driver import Description, Response, Signal, responses
 from footwork.sim2real.runtime.inputs import Script
 from footwork.workflows.settings import resolve

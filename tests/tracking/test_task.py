@@ -4,16 +4,16 @@ import mujoco
 import numpy as np
 import pytest
 import torch
-from footwork.sim2real.runtime.playlist import Playlist
-from footwork.tasks.tracking.clearing import cleared
-from footwork.tasks.tracking.clearing import resting as on_floor
 from scipy.spatial.transform import Rotation
 
 from footwork.formats.policy_file import PolicyInfo
+from footwork.sim2real.runtime.policy_runner import Playlist
 from footwork.tasks.controller import Sensors
 from footwork.tasks.env import Env
 from footwork.tasks.tracking.player import between
 from footwork.tasks.tracking.posing import turned
+from footwork.tasks.tracking.tables import cleared
+from footwork.tasks.tracking.tables import resting as on_floor
 from tests.tracking.motions import ELBOWS, G1, bending, task_of, two_clips
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from footwork.formats import overrides
+from footwork.formats.settings import overrides
 from footwork.robots import Robot
 from footwork.tasks.legged import LeggedRandomization
 from footwork.tasks.locomotion.commands import VelocityCommands
