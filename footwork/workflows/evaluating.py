@@ -44,8 +44,7 @@ def evaluate(
         raise UserError(f"episodes must be at least 1, not {episodes}")
     file = load_policy(policy)
     if not isinstance(file, ExternalPolicyFile):
-        chosen = task_for(file, task, env, seed, base, robot, model)
-        return score(file, chosen, episodes, seed, backend or (None if model is None else "mujoco"))
+        return score(file, task_for(file, task, env, seed, base, robot, model), episodes, seed, backend)
     if backend or base or robot or model or isinstance(task, Task):
         raise UserError(
             f"{policy} is for a Gymnasium or Isaac Lab environment; give no backend, base, robot or model"

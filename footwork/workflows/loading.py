@@ -139,7 +139,7 @@ def base_for(robot: robots.Robot, source: Path | str, settings: BaseSettings) ->
 def with_its_base(task: Task, policy: GraphFile, base: Base | Path | str | None) -> Task:
     """Add to a task the base policy that a residual or a base file needs. `base` replaces the residual's."""
     if isinstance(policy, BaseFile) and base is None:
-        return with_base(task, policy, ResidualSettings(sees="objects" if task.objects else "features"))
+        return with_base(task, policy, ResidualSettings())
     trained = policy.info.base
     if trained is None and base is None:
         return task

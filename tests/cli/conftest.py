@@ -6,7 +6,7 @@ from footwork.cli import main
 
 SHORT_WALK = (
     "train go2-walk --algo ppo --backend mujoco --threads 1 --envs 4 --steps 160 --checkpoint-steps 80 "
-    "--log-steps 16 --learner.horizon 4 --learner.schedule adaptive --learner.network.widths 8 8 "
+    "--log-steps 16 --learner.horizon 4 --learner.schedule adaptive --learner.network.hidden-sizes 8 8 "
     "--env.episode-s 0.2 --env.history 2 --env.randomization.push-ramp-steps 0 160 "
     "--env.randomization.push-interval-s 0.1 --env.randomization.payload -0.01 0.1"
 )

@@ -106,13 +106,13 @@ def test_eval_rebuilds_the_task_from_the_file_alone(run, tmp_path, answer, monke
     monkeypatch.setattr(locating, "SHIPPED", tmp_path)
     shutil.copy(run / "policy.onnx", "go2-walk.onnx")
     options = "--episodes 3 --backend mujoco"
-    figures = answer(f"eval run {options}")
+    metrics = answer(f"eval run {options}")
     shutil.rmtree(run)
-    assert answer(f"eval go2-walk.onnx {options}") == answer(f"eval go2-walk {options}") == figures
-    assert figures["episode_seconds"] == pytest.approx(0.2)
+    assert answer(f"eval go2-walk.onnx {options}") == answer(f"eval go2-walk {options}") == metrics
+    assert metrics["episode_seconds"] == pytest.approx(0.2)
     for name in ("return", "success_rate", "speed_error"):
-        low, high = figures["intervals"][name]
-        assert low < figures[name] <= high
+        low, high = metrics["intervals"][name]
+        assert low < metrics[name] <= high
     assert answer(f"eval go2-walk {options} --env.episode-s 0.1")["episode_seconds"] == pytest.approx(0.1)
 
 

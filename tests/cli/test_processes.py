@@ -6,6 +6,8 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 from footwork.formats.checkpoint import Checkpoint
 from tests.workflows.runs import curves, newest
 
@@ -51,9 +53,10 @@ def test_ctrl_c_saves_and_says_how_to_go_on(run):
 def test_help_and_policy_files_need_neither_torch_nor_mujoco(run):
     python("""
 import sys
-import footwork, footwork.formats.checkpoint, footwork.formats.settings_file
+import footwork, footwork.formats.checkpoint, footwork.formats.settings.file
 from footwork.cli import main
 assert main(["--help"]) == 0
+assert main("deploy run --driver ros2 --rate none".split()) == 2
 assert footwork.PolicyFile("run/policy.onnx").info.robot == "go2"
 assert not {"torch", "mujoco"} & set(sys.modules)
 assert callable(footwork.physics.create)
@@ -69,3 +72,24 @@ with contextlib.redirect_stderr(io.StringIO()) as said:
     assert main("replay run.mcap --save run.rrd".split()) == 2
 assert said.getvalue().startswith("footwork: error: this needs the package mujoco;")
 """)
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"), [("return 0", 0), ("return 1", 1), ("raise KeyboardInterrupt('saved')", 130)]
+)
+def test_closed_output_does_not_change_the_exit_status(ending, status):
+    code = f"""
+import logging, sys
+from footwork.cli import flags, list_command, main
+def run(args):
+    logging.getLogger("footwork").info("saving")
+    flags.report(flags.Options(), dict(), "done")
+    {ending}
+list_command.run = run
+sys.exit(main(["list"]))
+"""
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([sys.executable, "-c", code], stdout=writer, stderr=writer)
+    os.close(writer)
+    assert done.returncode == status

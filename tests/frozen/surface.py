@@ -2,23 +2,26 @@
 
 import importlib
 import inspect
-import io
-import os
 import re
 import textwrap
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from pydantic import BaseModel
 
-from footwork.cli import main
+from footwork import compat
+from footwork.cli import flags, main
 from footwork.cli.dispatch import COMMANDS
+from footwork.errors import UserError
+from footwork.formats.settings.overrides import flag
 from footwork.policies import ALGOS
 from footwork.sim2real.drivers.registry import DRIVERS
 from footwork.sim2real.emulator.registry import FRONTS
 from footwork.tasks.registry import TASKS
+from tests.frozen.test_released import renames_of
 
 LISTING, ROOT = Path(__file__).with_name("surface.txt"), Path(__file__).parents[2]
 PACKAGES = ("footwork", "footwork.physics", "footwork.robots")
@@ -40,14 +43,30 @@ def _found(owner):
     return importlib.import_module(f"{module}.{name}") if found is None else found
 
 
-def _flags(line):
-    """With how many values each takes, or each of its choices."""
-    with patch.dict(os.environ, COLUMNS="80"), redirect_stdout(io.StringIO()) as shown, suppress(SystemExit):
+def parser_of(line):
+    """What a command line gives the parser when it has chosen its task, learner, driver or front."""
+    with patch.object(flags, "show_help", side_effect=SystemExit) as shown, suppress(SystemExit):
         main([*line.split()[1:], "--help"])
-    text, words = re.sub(r"\x1b\[[\d;]*m", "", shown.getvalue()), []
-    for flag, values in re.findall(r"^[│|]? *(--\w[\w.-]*)((?: (?:[A-Z]+\b|\{\S+\}|\.\.\.))*)", text, re.M):
-        choices = values.strip(" {}").split(",") if "{" in values else ["+".join(values.split())]
-        words += [f"{flag}={choice}".rstrip("=") for choice in choices]
+    return shown.call_args.args
+
+
+def _spellings(key, options, field):
+    """A flag with how many values it takes, or with each of its choices."""
+    values = flags.metavar(field.annotation)[0]
+    if values == "{True,False}" and (key == "json" or key in options.model_fields):
+        return [flag(key)]
+    choices = values.strip("{}").split(",") if "{" in values else [values.replace(" ", "+")]
+    return [f"{flag(key)}={choice}" for choice in choices]
+
+
+def _flags(line):
+    _, options, fields = parser_of(line)
+    words = [
+        x
+        for k, (field, _) in fields.leaves()
+        if k != options.positional
+        for x in _spellings(k, options, field)
+    ]
     # A task's line stands for its own settings, and a learner's for the learner's.
     group = (
         "--learner." if "--algo" in line else ("--env.", "--motion") if line.split()[-1] in TASKS else None
@@ -55,6 +74,42 @@ def _flags(line):
     return [
         x for x in words if (x.startswith(group) if group else not x.startswith(("--env.", "--learner.")))
     ]
+
+
+def lost(owner, words):
+    """The listed words that no longer hold, under their own name or the one that compat gives them."""
+    if owner.startswith("footwork "):
+        parser = parser_of(owner)
+        return [word for word in words if not _is_accepted(word, *parser)]
+    thing, now = _found(owner), set(words_of(owner))
+    return [word for word in words if not now & {word, _renamed(word, thing)}]
+
+
+def _is_accepted(word, command, options, fields):
+    """Whether the parser takes the flag with such values, and gives them to its setting, by today's name."""
+    name, _, kinds = word.partition("=")
+    try:
+        ((key, value),) = flags.read(
+            command, options, [name, *filter(None, kinds.split("+"))], fields
+        ).items()
+    except UserError:
+        return False
+    head, dot, rest = name[2:].replace("-", "_").partition(".")
+    owners = [*fields.models, SimpleNamespace(**{k: default for k, (_, default) in fields.items()})]
+    expected = {compat.current_key(model, head + dot + rest) for model in owners}
+    arrived = "+".join(value) if isinstance(value, tuple) else "" if value is True else value
+    spellings = _spellings(key, options, dict(fields.leaves())[key][0])
+    return key in expected and arrived == kinds and f"{flag(key)}={kinds}".rstrip("=") in spellings
+
+
+def _renamed(word, thing):
+    """A member, a result's field or an argument, by the names in compat's tables."""
+    member, bracket, arguments = word.partition("(")
+    if word.startswith("()."):
+        return "()." + renames_of(inspect.signature(thing).return_annotation).get(word[3:], word[3:])
+    member = renames_of(thing).get(member, member)
+    names = renames_of(getattr(thing, member, thing)) if bracket else {}
+    return member + bracket + re.sub(r"(?<![\w='])\w+", lambda x: names.get(x[0], x[0]), arguments)
 
 
 def _members(thing):

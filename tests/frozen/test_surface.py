@@ -1,4 +1,4 @@
-"""Users' scripts keep working: names, arguments and flags may be added, but not removed or changed."""
+"""Users' scripts keep working: names, arguments and flags may be added, or renamed through compat."""
 
 import pytest
 
@@ -9,7 +9,20 @@ LISTED = surface.read()
 
 @pytest.mark.parametrize("owner", LISTED)
 def test_nothing_is_removed_or_changed(owner):
-    assert not set(LISTED[owner]) - set(surface.words_of(owner))
+    assert not surface.lost(owner, LISTED[owner])
+
+
+def test_a_lost_or_changed_flag_is_noticed():
+    kept = ["--seed=INT", "--resume", "--env.rewards.speed=FLOAT", "--env.rewards.track-lin-vel-xy=FLOAT"]
+    gone = [
+        "--sed=INT",
+        "--seed=FLOAT",
+        "--seed",
+        "--resume=True",
+        "--preset=tpu",
+        "--env.rewards.sped=FLOAT",
+    ]
+    assert surface.lost("footwork train go2-walk", kept + gone) == gone
 
 
 @pytest.mark.parametrize(

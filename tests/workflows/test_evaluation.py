@@ -1,19 +1,24 @@
+import json
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
 import footwork
+from footwork import robots
 from footwork.errors import UserError
+from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import Training
 from footwork.robots import Joint
 from footwork.sim2real import simulated
 from footwork.sim2real.export import export
-from footwork.tasks import observations
+from footwork.tasks import observations, registry
 from footwork.tasks.randomization import Randomizer
 from footwork.tasks.sensing import Sensor
 from footwork.tasks.task import Reward
+from footwork.workflows.loading import load_policy, task_for, task_settings
 from tests.sim2real.arm import JOINTS, lively_actor, reach, small_env
 
 EFFORT = {"effort": Reward(-1.0, lambda world: world.memory.action.square().sum(1))}
@@ -112,3 +117,48 @@ def test_a_recording_holds_the_command_and_marks_new_episodes(policy):
     np.testing.assert_allclose(elbow[:, 1], 0.1 * np.sin(angle), atol=1e-5)
     with pytest.raises(UserError, match="numbers: angle"):
         footwork.record(policy, task=TASK, command=[1, 2])
+
+
+def with_training(name, path, change):
+    """A shipped policy, with what `change` does to the record of its training."""
+    graph = onnx.load(find_policy(name))
+    entry = next(x for x in graph.metadata_props if x.key == "footwork")
+    change((info := json.loads(entry.value))["training"])
+    entry.value = json.dumps(info)
+    onnx.save(graph, path)
+    return path
+
+
+def test_a_task_has_one_reward_whatever_recipe_trained_the_file(tmp_path):
+    def as_released(training):
+        training["command"] = "footwork train go2-walk --algo sac --env.rewards.near-limits -7.0"
+        training["task_settings"] = {"episode_s": 3.0, "rewards": {"speed": 9.0, "near_limits": -7.0}}
+
+    settings = task_settings(load_policy(with_training("go2-walk", tmp_path / "a.onnx", as_released)))
+    assert settings.episode_s == 3.0
+    assert settings.rewards == registry.entry("go2-walk").settings.rewards.model_copy(
+        update={"joint_pos_limits": -7.0}
+    )
+    options = {"episodes": 2, "backend": "mujoco", "env": {"episode_s": 0.2}}
+    assert footwork.evaluate("go2-walk", **options) == footwork.evaluate(
+        "go2-walk", task="go2-walk", **options
+    )
+
+
+@pytest.mark.parametrize("name", ["go2-walk", "so101-pick", "so101-pick-base"])
+def test_another_model_of_the_robot_goes_into_the_tasks_scene(name, tmp_path):
+    file = load_policy(name)
+    own, spec = task_for(file, None, None, 0), robots.load(file.info.robot).spec()
+    link = spec.bodies[3]
+    link.mass += 0.25
+    (path := tmp_path / "heavy.xml").write_text(spec.to_xml())
+    for kind in (spec.meshes, spec.textures):
+        assert not [x.file for x in kind if x.file]
+    moved = task_for(file, None, None, 0, model=path)
+    assert moved.model.body_mass.sum() == pytest.approx(own.model.body_mass.sum() + 0.25, abs=1e-3)
+    assert moved.model.nq == own.model.nq
+    options = {"episodes": 1, "env": {"episode_s": 0.3}}
+    heavy = footwork.evaluate(name, model=path, **options)
+    assert heavy.backend == "mujoco"
+    assert heavy.metrics["return"] != footwork.evaluate(name, backend="mujoco", **options).metrics["return"]
+    assert footwork.record(name, model=path, seconds=0.2).steps == round(0.2 / own.control_dt)
