@@ -189,10 +189,10 @@ def _split(args: list[str]) -> list[tuple[str, list[str]]]:
 
 def _reclaim(options: type[Options], open_ended: list[list[str]]) -> list[str]:
     """Take the positional argument back from the end of a flag's values, if one of them ends with it."""
-    spare = [words for words in reversed(open_ended) if len(words) > 1]
-    likely = [words for words in spare if not _NUMBER.fullmatch(words[-1])]
-    needed = options.model_fields[str(options.positional)].is_required()
-    found = [words for words in likely if options.recognizes(words[-1])] or (likely if needed else [])
+    likely = [words for words in reversed(open_ended) if len(words) > 1 and not _NUMBER.fullmatch(words[-1])]
+    found = [words for words in likely if options.recognizes(words[-1])]
+    if options.model_fields[str(options.positional)].is_required():
+        found += [words for words in likely if _NUMBER.fullmatch(words[-2])] + likely
     return [found[0].pop()] if found else []
 
 

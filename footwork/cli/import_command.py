@@ -7,6 +7,7 @@ from typing import Literal
 
 from footwork.cli.flags import Options, parse, report
 from footwork.errors import UserError
+from footwork.tasks.registry import FOR_ANY_ROBOT
 
 
 class Import(Options):
@@ -38,8 +39,6 @@ def run(args: list[str]) -> None:
     )
     then = f"It is in {robot.folder}"
     if robot.feet:
-        from footwork.tasks.registry import FOR_ANY_ROBOT
-
         line = ["footwork", "train", next(iter(FOR_ANY_ROBOT)), "--robot", str(robot.folder)]
         then = f"Train it with: {shlex.join(line)}"
     report(options, asdict(robot) | {"notes": [note._asdict() for note in robot.notes]}, f"{robot}\n{then}")

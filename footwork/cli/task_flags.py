@@ -15,8 +15,9 @@ from footwork.formats import deploy_log, recording
 from footwork.formats.locating import SHIPPED
 from footwork.formats.motion import is_motion
 from footwork.formats.settings import Settings, overrides
+from footwork.tasks import registry
 
-_TASK_WITH_A_COLON = re.compile(r"(gym|isaaclab):.+|(.+\.py|[\w.]+):[^\W\d]\w*")
+_FUNCTION = re.compile(r"(.+\.py|[\w.]+):[^\W\d]\w*")
 
 
 class PolicyOptions(Options):
@@ -48,9 +49,7 @@ P = TypeVar("P", bound=PolicyOptions)
 
 def is_task(word: str) -> bool:
     """Whether a word of a command line has the form of a TASK, of any kind. It runs no code."""
-    from footwork.tasks import registry
-
-    return bool(_TASK_WITH_A_COLON.fullmatch(word)) or word in registry.names()
+    return registry.is_external(word) or bool(_FUNCTION.fullmatch(word)) or word in registry.names()
 
 
 def parse_with_env(command: str, cls: type[P], args: list[str]) -> tuple[P, dict[str, Any]]:
@@ -67,7 +66,7 @@ def parse_with_env(command: str, cls: type[P], args: list[str]) -> tuple[P, dict
             "a clip has no settings; leave out --instruction and the --env flags, or give a policy"
         )
     from footwork.formats.external_policy import ExternalPolicyFile
-    from footwork.tasks.adapters.foreign import default_settings
+    from footwork.tasks.adapters.external import default_settings
     from footwork.workflows.loading import load_policy, task_settings
 
     if isinstance(file := load_policy(options.policy), ExternalPolicyFile):
@@ -90,8 +89,7 @@ def env_changes(
 def without_env(args: list[str]) -> list[str]:
     """Drop the --env flags and their values from a command line, but keep a TASK that follows them."""
     tasks = [word for before, word in pairwise(args) if not re.fullmatch("--[^=]*", before)]
-    has_env = any(word.startswith("--env.") for word in args)
-    return without_flags(args, lambda x: x.startswith("--env."), [x for x in tasks if has_env and is_task(x)])
+    return without_flags(args, lambda flag: flag.startswith("--env."), list(filter(is_task, tasks)))
 
 
 def without_flags(args: list[str], dropped: Callable[[str], bool], always: Container[str] = ()) -> list[str]:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from footwork.errors import UserError
-from footwork.formats.base_policy import Base
 from footwork.formats.external_policy import ExternalPolicyFile
 from footwork.formats.settings import overrides
+from footwork.formats.vla.base import Base
 from footwork.sim2real.simulated import Ended, Estimate, Evaluation, estimate_metrics, score
 from footwork.tasks import registry
-from footwork.tasks.adapters.foreign import default_settings, library_of, open_foreign
+from footwork.tasks.adapters.external import default_settings, library_of, open_external
 from footwork.tasks.task import Task
 from footwork.workflows.loading import load_policy, task_for
 
@@ -58,7 +58,7 @@ def score_external(
 ) -> tuple[str, dict[str, Estimate]]:
     """Evaluate a policy on a Gymnasium or Isaac Lab environment. Return its name and the metrics."""
     name, saved = registry.named(task) if task else policy.info.task, policy.info.training.task_settings
-    if not registry.is_foreign(name):
+    if not registry.is_external(name):
         raise UserError(
             f"{policy.name} is for another library's environment; give --task as gym:ID or isaaclab:ID"
         )
@@ -77,7 +77,7 @@ def score_external(
                 yield list(ended), {"return": returns, "episode_steps": steps}
         raise UserError(f"an episode of {name} passed {MAX_EPISODE_STEPS:,} steps; give it max_episode_steps")
 
-    with closing(open_foreign(name, settings, min(episodes, MAX_EXTERNAL_ENVS), seed)) as env:
+    with closing(open_external(name, settings, min(episodes, MAX_EXTERNAL_ENVS), seed)) as env:
         if (env.spaces.actor, env.spaces.action) != (policy.observation_size, policy.action_size):
             raise UserError(f"{policy.name} does not fit the observations or actions of {name}; name its own")
         return name, estimate_metrics(rollout, env.num_envs, episodes)

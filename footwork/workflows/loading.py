@@ -7,13 +7,12 @@ from typing import Any
 
 from footwork import compat, robots
 from footwork.errors import UserError
-from footwork.formats.base_file import BaseFile
-from footwork.formats.base_policy import Base
+from footwork.formats.dataset.units import Arm
 from footwork.formats.external_policy import ExternalPolicyFile
-from footwork.formats.lerobot_units import Arm
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import GraphFile, PolicyFile, kind_of, open_graph
 from footwork.formats.settings import Settings, overrides
+from footwork.formats.vla.base import Base, BaseFile
 from footwork.policies.bases import BaseSettings, base_of, open_base
 from footwork.sim2real.mujoco_robot import on_model
 from footwork.tasks import registry

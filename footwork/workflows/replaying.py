@@ -25,7 +25,7 @@ from footwork.robots.review import DT, Review, review
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
-from footwork.tasks.vision.cameras import photograph
+from footwork.tasks.vision.cameras import render
 from footwork.workflows.loading import open_file, task_for
 from footwork.workflows.log_playback import recording_of
 
@@ -73,7 +73,7 @@ def record(
             if chosen.base_policy and chosen.instructions:
                 inputs["base_action"] = simulated.env.sensors.others["base_action"]
                 instructions += chosen.instructions.now(simulated.env.world, _FIRST)
-                for name, image in photograph(simulated.env.world, chosen.cameras, sizes, _FIRST).items():
+                for name, image in render(simulated.env.world, chosen.cameras, sizes, _FIRST).items():
                     images[name].append(image[0])
             simulated.step()
             for name, values in (inputs | _frame(simulated.env)).items():

@@ -147,11 +147,11 @@ def test_every_command_has_help(command, capfd):
 
 
 def test_help_shows_the_defaults_of_the_task_and_the_learner(capfd, monkeypatch):
-    recipe = recipes.Recipe(5, 6, {"batch": 4321}, {"rewards": {"speed": 12.5}})
+    recipe = recipes.Recipe(5, 6, {"batch": 4321}, {"rewards": {"track_lin_vel_xy": 12.5}})
     monkeypatch.setitem(recipes.RECIPES, ("go2-walk", "sac"), recipe)
     text = help_of("train go2-walk --algo sac", capfd)
     assert re.search(r"--learner\.batch INT [^(]*\(default: 4321\)", text)
-    assert re.search(r"--env\.rewards\.speed FLOAT [^(]*\(default: 12\.5\)", text)
+    assert re.search(r"--env\.rewards\.track-lin-vel-xy FLOAT [^(]*\(default: 12\.5\)", text)
 
 
 @pytest.mark.parametrize("terminal", [False, True])

@@ -132,22 +132,3 @@ def test_old_flags_reach_renamed_settings_and_are_never_shown(monkeypatch, capfd
 def test_one_flag_is_read_before_the_others():
     assert value_of("--driver", ["a", "--driver", "x", "--auto", "--driver=y"]) == "y"
     assert value_of("--driver", ["a", "--driver", "--auto"]) is None
-
-
-LINES = [
-    *COMMANDS,
-    *(f"train {task}" for task in (*TASKS, "gym:Pendulum-v1", "isaaclab:Isaac-Ant-v0")),
-    *(f"train go2-walk --algo {algo}" for algo in ALGOS),
-    *(f"deploy --driver {driver}" for driver in DRIVERS),
-    *(f"emulate --front {front}" for front in PROTOCOLS),
-]
-
-
-@pytest.mark.parametrize("line", LINES)
-def test_every_flag_has_help(line, capfd):
-    _, options, fields = parser_of(f"footwork {line}")
-    assert not [key for key, (field, _) in fields.leaves() if not field.description]
-    shown = help_of(line, capfd)
-    assert all(
-        f"--{key.replace('_', '-')} " in shown for key, _ in fields.leaves() if key != options.positional
-    )

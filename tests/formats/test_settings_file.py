@@ -3,6 +3,7 @@ from pydantic import PositiveInt
 
 from footwork.errors import UserError
 from footwork.formats.settings import Settings, overrides
+from footwork.formats.settings import file as settings_file
 
 
 class Learner(Settings):

@@ -21,10 +21,15 @@ from footwork.policies import ALGOS
 from footwork.sim2real.drivers.registry import DRIVERS
 from footwork.sim2real.emulator.registry import FRONTS
 from footwork.tasks.registry import TASKS
+from footwork.tasks.task import Task
 from tests.frozen.test_released import renames_of
 
 LISTING, ROOT = Path(__file__).with_name("surface.txt"), Path(__file__).parents[2]
 PACKAGES = ("footwork", "footwork.physics", "footwork.robots")
+MISREAD = {"--excite.": None, "--env.terrain.kinds": "--env.terrain.kinds=NAME+..."}
+"""Words from wrapped lines of the released help: the end of a sentence, and a flag without its values."""
+NEW_DEFAULTS = {"(26:backend='lanes')": "(26:backend='cpu')"}
+"""Defaults that changed on purpose. `cpu` is lanes wherever that runs, so calls that worked give the same."""
 
 
 def read():
@@ -52,7 +57,8 @@ def parser_of(line):
 
 def _spellings(key, options, field):
     """A flag with how many values it takes, or with each of its choices."""
-    values = flags.metavar(field.annotation)[0]
+    values, several = flags.metavar(field.annotation)
+    values = re.sub(r"\{.*\}", "NAME", values) if several else values
     if values == "{True,False}" and (key == "json" or key in options.model_fields):
         return [flag(key)]
     choices = values.strip("{}").split(",") if "{" in values else [values.replace(" ", "+")]
@@ -80,20 +86,20 @@ def lost(owner, words):
     """The listed words that no longer hold, under their own name or the one that compat gives them."""
     if owner.startswith("footwork "):
         parser = parser_of(owner)
-        return [word for word in words if not _is_accepted(word, *parser)]
+        return [word for word in words if (x := MISREAD.get(word, word)) and not _is_accepted(x, *parser)]
     thing, now = _found(owner), set(words_of(owner))
-    return [word for word in words if not now & {word, _renamed(word, thing)}]
+    return [word for word in words if not now & {NEW_DEFAULTS.get(word, word), _renamed(word, thing)}]
 
 
 def _is_accepted(word, command, options, fields):
     """Whether the parser takes the flag with such values, and gives them to its setting, by today's name."""
     name, _, kinds = word.partition("=")
+    words = [*["first"] * bool(options.positional), name, *filter(None, kinds.split("+"))]
     try:
-        ((key, value),) = flags.read(
-            command, options, [name, *filter(None, kinds.split("+"))], fields
-        ).items()
+        given = flags.read(command, options, words, fields)
     except UserError:
         return False
+    ((key, value),) = (item for item in given.items() if item[0] != options.positional)
     head, dot, rest = name[2:].replace("-", "_").partition(".")
     owners = [*fields.models, SimpleNamespace(**{k: default for k, (_, default) in fields.items()})]
     expected = {compat.current_key(model, head + dot + rest) for model in owners}
@@ -106,7 +112,7 @@ def _renamed(word, thing):
     """A member, a result's field or an argument, by the names in compat's tables."""
     member, bracket, arguments = word.partition("(")
     if word.startswith("()."):
-        return "()." + renames_of(inspect.signature(thing).return_annotation).get(word[3:], word[3:])
+        return "()." + renames_of(_result(thing)).get(word[3:], word[3:])
     member = renames_of(thing).get(member, member)
     names = renames_of(getattr(thing, member, thing)) if bracket else {}
     return member + bracket + re.sub(r"(?<![\w='])\w+", lambda x: names.get(x[0], x[0]), arguments)
@@ -114,7 +120,7 @@ def _renamed(word, thing):
 
 def _members(thing):
     if _is_function(thing):
-        result = inspect.signature(thing).return_annotation
+        result = _result(thing)
         fields = inspect.get_annotations(result) if isinstance(result, type) else ()
         return [*_arguments("", thing), *(f"().{name}" for name in fields if not name.startswith("_"))]
     if not isinstance(thing, type):
@@ -127,6 +133,11 @@ def _members(thing):
     words = [x for k in names for x in (_arguments(k, own[k]) if _is_function(own[k]) else [k])]
     is_made_by_hand = isinstance(thing, type) and not issubclass(thing, BaseModel | Enum | Exception)
     return (_arguments("", thing) if is_made_by_hand else []) + words
+
+
+def _result(function):
+    annotation = inspect.signature(function).return_annotation
+    return Task if annotation == "Task" else annotation  # the registry imports it only for type checking
 
 
 def _is_function(thing):

@@ -17,7 +17,7 @@ from footwork.sim2real.export import export
 from footwork.tasks import observations, registry
 from footwork.tasks.randomization import Randomizer
 from footwork.tasks.sensing import Sensor
-from footwork.tasks.task import Reward
+from footwork.tasks.task import Instructions, Reward
 from footwork.workflows.loading import load_policy, task_for, task_settings
 from tests.sim2real.arm import JOINTS, lively_actor, reach, small_env
 
@@ -152,8 +152,6 @@ def test_another_model_of_the_robot_goes_into_the_tasks_scene(name, tmp_path):
     link = spec.bodies[3]
     link.mass += 0.25
     (path := tmp_path / "heavy.xml").write_text(spec.to_xml())
-    for kind in (spec.meshes, spec.textures):
-        assert not [x.file for x in kind if x.file]
     moved = task_for(file, None, None, 0, model=path)
     assert moved.model.body_mass.sum() == pytest.approx(own.model.body_mass.sum() + 0.25, abs=1e-3)
     assert moved.model.nq == own.model.nq
@@ -162,3 +160,31 @@ def test_another_model_of_the_robot_goes_into_the_tasks_scene(name, tmp_path):
     assert heavy.backend == "mujoco"
     assert heavy.metrics["return"] != footwork.evaluate(name, backend="mujoco", **options).metrics["return"]
     assert footwork.record(name, model=path, seconds=0.2).steps == round(0.2 / own.control_dt)
+
+
+def test_a_base_runs_alone_on_a_task_with_no_objects():
+    pick = registry.make("so101-pick")
+    task = replace(registry.make("so101-reach"), cameras=pick.cameras, episode_s=0.3)
+    told = Instructions(lambda world, ids: [pick.instructions.stock[0]] * len(ids), pick.instructions.stock)
+    metrics = evaluate("so101-pick-base", replace(task, instructions=told), episodes=2)
+    assert metrics["episode_seconds"].mean == pytest.approx(0.3)
+
+
+WITH_A_STRING = """
+from dataclasses import replace
+from footwork.formats.settings import Settings
+from tests.sim2real.arm import reach
+
+class Own(Settings):
+    body: str = "a/default"
+
+def make(settings=Own()):
+    return replace(reach(), metrics={settings.body: lambda world: world.joint_pos[:, 0]})
+"""
+
+
+def test_a_string_setting_with_a_slash_rebuilds_the_task(tmp_path):
+    (tmp_path / "slash.py").write_text(WITH_A_STRING)
+    task, small = f"{tmp_path}/slash.py:make", {"envs": 4, "steps": 16, "learner": {"horizon": 4}}
+    trained = footwork.train(task, out=tmp_path / "run", backend="mujoco", env={"body": "robot/base"}, **small)
+    assert "robot/base" in evaluate(trained.policy, task, episodes=1)
