@@ -1,1 +1,49 @@
-MODULES = {"workflows.motions": "retired.training"}
+MODULES = {
+    "sim2real.base_export": "sim2real.export.vla",
+    "sim2real.foreign_export": "sim2real.export.gym",
+    "sim2real.graph": "sim2real.export.graph",
+    "workflows.buffer_seeding": "workflows.training.residual",
+    "workflows.command_line": "workflows.training.provenance",
+    "workflows.launching": "policies.distributed",
+    "workflows.logs": "workflows.training.monitoring",
+    "workflows.machine": "workflows.training.monitoring",
+    "workflows.motions": "retired.training",
+    "workflows.progress": "workflows.training.monitoring",
+    "workflows.recipes": "retired.recipes",
+    "workflows.recipes.arm": "retired.recipes",
+    "workflows.recipes.foreign": "workflows.training.recipes",
+    "workflows.recipes.hand": "retired.recipes",
+    "workflows.recipes.tracking": "retired.recipes",
+    "workflows.recipes.walking": "retired.recipes",
+    "workflows.run": "workflows.training.run",
+    "workflows.run_folder": "workflows.training.folder",
+    "workflows.settings": "workflows.training.settings",
+    "workflows.states": "workflows.training.checkpoints",
+    "workflows.trained_with": "workflows.training.checkpoints",
+}
+NAMES = {
+    "sim2real.export": {
+        "LONGEST_CHECK": "sim2real.export.robot:LONGEST_CHECK",
+        "ROBOTS": "sim2real.export.graph:NUM_ENVS",
+        "STEPS_AFTER_RESET": "sim2real.export.robot:STEPS_AFTER_RESET",
+        "compare": "sim2real.export.robot:compare",
+        "with_metadata": "sim2real.export.graph:with_metadata",
+    },
+    "workflows.launching": {"PATIENCE": "TIMEOUT", "neighbours": "local_count"},
+    "workflows.machine": {"find_device": "policies.distributed:find_device"},
+    "workflows.recipes": {
+        "DEMONSTRATIONS": "workflows.training.recipes:DEMONSTRATIONS",
+        "FALLBACK": "workflows.training.recipes:FALLBACK",
+        "FALLBACKS": "workflows.training.recipes:FALLBACKS",
+        "GYMNASIUM": "workflows.training.recipes:GYMNASIUM",
+        "ISAACLAB": "workflows.training.recipes:ISAACLAB",
+        "RESIDUAL_ALGO": "workflows.training.recipes:RESIDUAL_ALGO",
+        "Recipe": "tasks.recipe:Recipe",
+    },
+    "workflows.run": {"naming_the_remedy": "workflows.training.checkpoints:naming_the_remedy"},
+    "workflows.settings": {
+        "warn_of_new_settings": "workflows.training.checkpoints:warn_of_new_settings",
+    },
+    "workflows.training": {"FREE_ON_RESUME": "workflows.training.launch:FREE_ON_RESUME"},
+}
+MEMBERS = {"workflows.training.monitoring:Logs.write": {"figures": "metrics"}}

@@ -11,7 +11,7 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from footwork.errors import UserError
-from footwork.formats.atomic import replacing
+from footwork.formats.files import replacing
 
 SUFFIX = ".safetensors"
 FORMAT = 1
@@ -20,13 +20,15 @@ _ARRAY = "$array"  # marks where an array goes in the JSON
 
 
 class DamagedCheckpoint(UserError):
+    """A checkpoint that is incomplete, or fails its checksums."""
+
     def __init__(self, path: Path, remedy: str = "use another checkpoint") -> None:
         super().__init__(f"{path} is cut short, damaged or not a footwork checkpoint; {remedy}")
         self.path = path
 
 
 def save(path: Path, settings: Mapping[str, Any], state: Mapping[str, Any]) -> None:
-    """`state` is nested dicts of JSON values and of arrays, or anything that converts to them."""
+    """Write a checkpoint atomically. `state` is nested dicts of JSON values and of arrays or tensors."""
     arrays: dict[str, np.ndarray] = {}
 
     def outline(node: Any, name: str) -> Any:
@@ -53,7 +55,7 @@ def save(path: Path, settings: Mapping[str, Any], state: Mapping[str, Any]) -> N
 
 
 class Checkpoint:
-    """Arrays are read only when asked for, since a replay buffer can take gigabytes."""
+    """An open checkpoint. Arrays are read only when asked for, since a replay buffer can take gigabytes."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -80,8 +82,11 @@ class Checkpoint:
         self.settings: dict[str, Any] = contents["settings"]
         self._state = contents["state"]
 
+    def __contains__(self, key: str) -> bool:
+        return isinstance(self._state, dict) and key in self._state
+
     def read(self, *keys: str) -> Any:
-        """The state with its NumPy arrays, or only the part under these keys."""
+        """Return the state with its NumPy arrays, or only the part under these keys."""
         try:
             node = self._state
             for key in keys:

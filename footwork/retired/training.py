@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from footwork.formats import overrides
+from footwork.formats.settings import overrides
 from footwork.robots import Robot
 from footwork.tasks.tracking.settings import TrackSettings
 

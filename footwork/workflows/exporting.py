@@ -4,23 +4,21 @@ from contextlib import closing
 from pathlib import Path
 
 from footwork.errors import UserError
-from footwork.formats.atomic import write_bytes
 from footwork.formats.checkpoint import Checkpoint
-from footwork.formats.policy_file import Training, anonymous
+from footwork.formats.files import write_bytes
+from footwork.formats.policy_file import Training
 from footwork.policies import ALGOS
-from footwork.policies.threads import torch_threads
-from footwork.sim2real import export as sim2real
-from footwork.sim2real import foreign_export
+from footwork.policies.algorithms.overlap import torch_threads
+from footwork.sim2real.export import gym, robot
+from footwork.sim2real.export.graph import NUM_ENVS
 from footwork.tasks import registry
-from footwork.tasks.adapters.foreign import ForeignSettings, open_foreign
+from footwork.tasks.adapters.external import ExternalSettings, open_external
 from footwork.tasks.env import Env
-from footwork.tasks.settings import TaskSettings
 from footwork.tasks.task import Task
-from footwork.workflows import trained_with
-from footwork.workflows.command_line import command_line
-from footwork.workflows.run_folder import RunFolder
-from footwork.workflows.settings import build_task, from_saved, is_imported, warn_of_new_settings
-from footwork.workflows.states import as_tensors
+from footwork.workflows.training import checkpoints
+from footwork.workflows.training.folder import RunFolder
+from footwork.workflows.training.provenance import command_line, shareable
+from footwork.workflows.training.settings import build_task, from_saved, is_imported
 
 
 def export(
@@ -49,6 +47,7 @@ def export(
 
 
 def write_policy(contents: bytes, out: Path, force: bool) -> Path:
+    """Write a policy file atomically. A different file at `out` is replaced only with `force`."""
     if out.exists():
         if not out.is_file():
             raise UserError(f"{out} cannot be replaced by a policy file; choose another --out")
@@ -66,27 +65,32 @@ def write_policy(contents: bytes, out: Path, force: bool) -> Path:
 
 
 def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
+    """Return the contents of a checkpoint's policy file."""
     settings = from_saved(checkpoint.settings, checkpoint.path)
-    warn_of_new_settings(settings, checkpoint.settings, checkpoint.path)
-    stored = settings.env.for_policy_file() if isinstance(settings.env, TaskSettings) else settings.env
-    env_settings = stored and stored.model_dump(mode="json")
+    checkpoints.warn_of_new_settings(settings, checkpoint.settings, checkpoint.path)
+    task = None if isinstance(settings.env, ExternalSettings) else build_task(settings, task)
+    checkpoints.check_unchanged(task, checkpoint)
     training = Training(
-        command=command_line(settings),
+        command=command_line(settings, task),
         seed=settings.seed,
         steps=checkpoint.read("learner", "steps"),
         learner=settings.algo,
-        backend=settings.backend,
-        task_settings=anonymous(env_settings),
+        backend=settings.backend if task else None,
+        task_settings=None if settings.env is None else shareable(settings.env),
         imported_robot=is_imported(settings.robot) or None,
     )
-    state = {"actor": as_tensors(checkpoint.read("learner", "actor"))}
+    state = {"actor": checkpoints.as_tensors(checkpoint.read("learner", "actor"))}
     restore = ALGOS[settings.algo].restore_actor
     with torch_threads(1):
-        if isinstance(settings.env, ForeignSettings):
-            with closing(open_foreign(settings.task, settings.env, sim2real.ROBOTS, 0)) as env:
-                actor = restore(settings.learner, env.spaces, state)
-                return foreign_export.export(env, actor, training.model_copy(update={"backend": None}))
-        task = build_task(settings, task)
-        trained_with.check_unchanged(task, checkpoint)
-        spaces = Env(task, 1, backend="mujoco", threads=1).spaces
-        return sim2real.export(task, restore(settings.learner, spaces, state), training)
+        if task is None:
+            assert isinstance(settings.env, ExternalSettings)
+            with closing(open_external(settings.task, settings.env, NUM_ENVS, 0)) as external:
+                return gym.export(external, restore(settings.learner, external.spaces, state), training)
+        env = robot.comparison_env(task, settings.backend)
+        spaces = checkpoints.stored_spaces(checkpoint) or Env(task, 1, backend="mujoco", threads=1).spaces
+        if spaces.actor != env.spaces.actor:
+            raise UserError(
+                f"{checkpoint.path} was trained on {spaces.actor} observations, but {task.name} now has "
+                f"{env.spaces.actor}; undo that change to the actor's terms, or train again"
+            )
+        return robot.export(task, restore(settings.learner, spaces, state), training, env)

@@ -16,14 +16,16 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from footwork.errors import UserError
 from footwork.formats.policy_file import Training
-from footwork.policies.sb3.actor import SB3Actor
-from footwork.policies.threads import torch_threads
-from footwork.sim2real import export, foreign_export
+from footwork.policies.algorithms.overlap import torch_threads
+from footwork.policies.sb3.adapters import SB3Actor
+from footwork.sim2real.export import TOLERANCE, ExportMismatch, export, gym
+from footwork.sim2real.export.graph import NUM_ENVS
 from footwork.tasks import registry
 from footwork.tasks.adapters.gym import PREFIX, GymEnvironment, GymSettings
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.workflows.exporting import write_policy
+from footwork.workflows.training.provenance import shareable
 
 _KINDS: dict[str, Any] = {"clip_range": PPO, "gae_lambda": A2C, "target_entropy": SAC, "policy_delay": TD3}
 """A saved model does not name its class, but has a setting that only it has. DDPG is a TD3."""
@@ -59,16 +61,16 @@ def export_sb3(
     task = registry.named(task) if isinstance(task, str) else task
     with torch_threads(1):
         if isinstance(task, str) and task.startswith(PREFIX):
-            with closing(GymEnvironment(task, GymSettings(), export.ROBOTS, 0)) as foreign:
-                _check(actor, model, normalizer, foreign, foreign.actions.low, foreign.actions.high)
-                contents = foreign_export.export(foreign, actor, training)
+            with closing(GymEnvironment(task, GymSettings(), NUM_ENVS, 0)) as env:
+                _check(actor, model, normalizer, env, env.actions.low, env.actions.high)
+                contents = gym.export(env, actor, training)
         else:
             if isinstance(task, str):
                 settings = registry.default_settings(task, robot)
                 task = registry.make(task, settings, robot=robot)
-                training = training.model_copy(update={"task_settings": settings.model_dump(mode="json")})
-            _check(actor, model, normalizer, Env(task, export.ROBOTS, backend="mujoco", threads=1), -1, 1)
-            contents = export.export(task, actor, training)
+                training = training.model_copy(update={"task_settings": shareable(settings)})
+            _check(actor, model, normalizer, Env(task, NUM_ENVS, backend="mujoco", threads=1), -1, 1)
+            contents = export(task, actor, training)
     return write_policy(contents, Path(out), force)
 
 
@@ -121,12 +123,13 @@ def _check(
     if not (np.allclose(actor.low, np.ravel(low)) and np.allclose(actor.high, np.ravel(high))):
         raise UserError("the model's actions have other bounds than the task's; name the task that it had")
     for _ in range(20):
-        seen = env.observations.actor
+        actor_obs = env.observations.actor
         wanted = model.predict(
-            normalizer.normalize_obs(seen.numpy()) if normalizer else seen.numpy(), deterministic=True
+            normalizer.normalize_obs(actor_obs.numpy()) if normalizer else actor_obs.numpy(),
+            deterministic=True,
         )[0]
-        action = actor(seen, torch.zeros(len(seen), 0))[0].clamp(-1, 1)
+        action = actor(actor_obs, torch.zeros(len(actor_obs), 0))[0].clamp(-1, 1)
         ours = actor.low + (action + 1) / 2 * (actor.high - actor.low)
-        if not np.allclose(ours, np.reshape(wanted, ours.shape), atol=export.TOLERANCE):
-            raise export.ExportMismatch("nothing was exported: this kind of model acts in a way of its own")
+        if not np.allclose(ours, np.reshape(wanted, ours.shape), atol=TOLERANCE):
+            raise ExportMismatch("nothing was exported: this kind of model acts in a way of its own")
         env.step(action)

@@ -11,7 +11,7 @@ import safetensors.numpy
 
 import footwork
 from footwork import robots
-from footwork.workflows.run_folder import RunFolder
+from footwork.workflows.training.folder import RunFolder
 from tests.importing.files import imported, walker
 from tests.sim2real.arm import reach
 from tests.workflows.runs import train_arm

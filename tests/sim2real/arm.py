@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from footwork.policies import LEARNERS
-from footwork.policies.symmetry import Layout
+from footwork.policies.networks.symmetry import Layout
 from footwork.robots import Joint, Robot
 from footwork.tasks import observations
 from footwork.tasks.controller import Actions

@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
 
-from footwork.formats.foreign_policy import ForeignPolicyFile
+from footwork.formats.external_policy import ExternalPolicyFile
 
 AIM = "gym:Aim-v0"
 MIDDLE, HALF = np.array([3.0, -0.1], np.float32), np.array([2.0, 0.3], np.float32)
@@ -46,4 +46,4 @@ gymnasium.register("Aim-v0", Aim, max_episode_steps=4)
 def error_of(policy):
     """In half ranges. An action that ignores the goal has 0.3."""
     goals = np.random.default_rng(0).uniform(-0.6, 0.6, (100, 2))
-    return np.abs((ForeignPolicyFile(policy)(50 + 20 * goals) - MIDDLE) / HALF - goals).mean()
+    return np.abs((ExternalPolicyFile(policy)(50 + 20 * goals) - MIDDLE) / HALF - goals).mean()

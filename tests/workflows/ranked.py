@@ -8,10 +8,10 @@ from safetensors.torch import save_file
 from torch import distributed
 
 import footwork
-from footwork.policies import ranks
-from footwork.policies.normalizer import Normalizer
+from footwork.policies import distributed as ranks
+from footwork.policies.networks.actor import Normalizer
 from footwork.tasks.interface import Mirror
-from footwork.workflows.run import Run
+from footwork.workflows.training.run import Run
 from tests.workflows.aim import AIM, RECIPES
 from tests.workflows.runs import train_arm
 

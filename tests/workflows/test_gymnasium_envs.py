@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Dict
 
 import footwork
 from footwork.cli import main
-from footwork.formats.foreign_policy import ForeignPolicyFile
+from footwork.formats.external_policy import ExternalPolicyFile
 from footwork.tasks.adapters.gym import GymEnvironment, GymSettings
 from tests.workflows.aim import AIM, RECIPES, error_of
 
@@ -78,7 +78,7 @@ def test_each_kind_trains_resumes_exports_and_is_scored(flags, tmp_path, capsys,
     assert main(f"train gym:Nested-v0 --out run --envs 2 --steps 64 --threads 1 {flags}".split()) == 0
     assert main(["train", "--out", "run", "--resume", "--steps", "300"]) == 0
     assert main(["export", "run", "--out", "again.onnx"]) == 0
-    policy = ForeignPolicyFile("again.onnx")
+    policy = ExternalPolicyFile("again.onnx")
     assert (policy.observation_size, policy.action_size) == (7, 6) and policy.info.training.steps >= 300
     capsys.readouterr()
     assert main(["eval", "again.onnx", "--episodes", "3", "--json"]) == 0

@@ -11,7 +11,8 @@ import footwork
 from footwork.cli import main
 from footwork.formats.policy_file import PolicyFile
 from footwork.physics import Parameter
-from footwork.tasks import own, registry
+from footwork.tasks import entry as own
+from footwork.tasks import registry
 from footwork.tasks.env import Env
 from tests.workflows.runs import curves, newest
 

@@ -13,14 +13,14 @@ from stable_baselines3.common.vec_env import VecNormalize
 import footwork
 from footwork.cli import main
 from footwork.formats.checkpoint import Checkpoint
-from footwork.formats.foreign_policy import ForeignPolicyFile
+from footwork.formats.external_policy import ExternalPolicyFile
 from footwork.formats.policy_file import PolicyFile
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.adapters.sb3 import SB3VecEnv
 from footwork.tasks.env import Env
-from footwork.workflows.run import Run
-from footwork.workflows.states import as_tensors
 from footwork.workflows.training import saved_settings
+from footwork.workflows.training.checkpoints import as_tensors
+from footwork.workflows.training.run import Run
 from tests.tasks.toys import crawl
 from tests.workflows.aim import AIM, error_of
 from tests.workflows.runs import QUICK, newest
@@ -92,7 +92,7 @@ def test_a_saved_model_and_its_normalizer_act_as_in_the_library(kind, tmp_path, 
     assert main(f"export model.zip --task {AIM} --normalizer norm.pkl --unpickle".split()) == 0
     seen = np.random.default_rng(0).uniform(20, 80, (200, 2)).astype(np.float32)
     wanted = model.predict(env.normalize_obs(seen), deterministic=True)[0]
-    np.testing.assert_allclose(ForeignPolicyFile("model.onnx")(seen), wanted, atol=1e-4)
+    np.testing.assert_allclose(ExternalPolicyFile("model.onnx")(seen), wanted, atol=1e-4)
     assert wanted.std(0).max() > 0.01
 
 

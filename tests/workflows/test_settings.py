@@ -1,11 +1,11 @@
 import pytest
 
-from footwork.formats.overrides import flatten
-from footwork.policies import ALGOS, LEARNERS
-from footwork.tasks.registry import FOR_ANY_ROBOT, TASKS
-from footwork.workflows import recipes
-from footwork.workflows.command_line import command_line
-from footwork.workflows.settings import defaults, from_saved, resolve
+from footwork.formats.settings.overrides import flatten
+from footwork.policies import LEARNERS
+from footwork.tasks.registry import TASKS
+from footwork.workflows.training import recipes
+from footwork.workflows.training.provenance import command_line
+from footwork.workflows.training.settings import defaults, from_saved, resolve
 
 
 @pytest.mark.parametrize("algo", LEARNERS)
@@ -14,11 +14,6 @@ def test_every_recipe_takes_the_preset_and_survives_saving(task, algo, tmp_path)
     settings = resolve({"task": task, "algo": algo}, preset="gpu")
     assert settings.learner != defaults(task, algo).learner
     assert from_saved(settings.model_dump(mode="json"), tmp_path) == settings
-
-
-def test_recipes_name_real_tasks_and_learners():
-    for task, algo in [*recipes.RECIPES, *recipes.DEFAULT_ALGOS.items()]:
-        assert task in (*TASKS, *FOR_ANY_ROBOT, recipes.GYMNASIUM, recipes.ISAACLAB) and algo in ALGOS
 
 
 def test_the_recipe_yields_to_the_preset_the_file_and_the_changes_in_turn(tmp_path, monkeypatch):
@@ -37,9 +32,9 @@ def test_the_recipe_yields_to_the_preset_the_file_and_the_changes_in_turn(tmp_pa
 
 def test_the_command_line_has_only_what_differs_and_no_folders():
     assert command_line(defaults("go2-walk")) == "footwork train go2-walk"
-    changes = {"algo": "td3", "robot": "/home/me/my dog", "learner.critic_widths": [3, 5]}
+    changes = {"algo": "td3", "robot": "/home/me/my dog", "learner.critic_hidden_sizes": [3, 5]}
     assert command_line(resolve({"task": "go2-walk", **changes})) == (
-        "footwork train go2-walk --algo td3 --robot 'my dog' --learner.critic-widths 3 5"
+        "footwork train go2-walk --algo td3 --robot 'my dog' --learner.critic-hidden-sizes 3 5"
     )
 
 
@@ -48,4 +43,4 @@ def test_a_run_from_before_a_learners_setting_does_not_take_the_recipes_value(tm
     del saved["learner"]["optimizer"], saved["learner"]["overlap"]
     learner = from_saved(saved, tmp_path).learner
     assert (learner.optimizer, learner.overlap) == ("adam", False)
-    assert learner.critic_widths == defaults("go2-walk").learner.critic_widths
+    assert learner.critic_hidden_sizes == defaults("go2-walk").learner.critic_hidden_sizes

@@ -7,11 +7,11 @@ import pytest
 from footwork.cli.finetune_command import Finetune
 from footwork.cli.flags import fields_of, parse
 from footwork.cli.imitate_command import Imitate
-from footwork.cli.run_flags import parse_run
-from footwork.formats import overrides
+from footwork.cli.train_command import parse_run
 from footwork.formats.locating import SHIPPED
+from footwork.formats.settings import overrides
 from footwork.workflows.imitating import ImitateSettings
-from footwork.workflows.policy_source import open_file
+from footwork.workflows.loading import open_file
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED.glob("*.onnx")))

@@ -15,9 +15,9 @@ from footwork.errors import UserError
 from footwork.formats import checkpoint
 from footwork.formats.checkpoint import Checkpoint
 from footwork.policies import LEARNERS
-from footwork.sim2real import export as exporting
+from footwork.sim2real.export import robot as exporting
 from footwork.tasks.randomization import Ramp, Randomizer
-from footwork.workflows.run import Interrupted
+from footwork.workflows.training.run import Interrupted
 from tests.sim2real.arm import MJCF, reach
 from tests.workflows.runs import QUICK, curves, files, newest, train_arm
 

@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from footwork.errors import UserError
-from footwork.formats import settings_file
 from footwork.formats.checkpoint import Checkpoint
+from footwork.formats.settings import file as settings_file
 from footwork.physics import available_cores
-from footwork.policies import ranks
-from footwork.policies.threads import torch_threads
+from footwork.policies import distributed
+from footwork.policies.algorithms.overlap import torch_threads
 from footwork.tasks import registry
-from footwork.tasks.env import Env
 from footwork.tasks.task import Task
-from footwork.workflows import launching, machine
 from footwork.workflows.exporting import export
-from footwork.workflows.run import Run, naming_the_remedy
-from footwork.workflows.run_folder import RunFolder
-from footwork.workflows.settings import (
+from footwork.workflows.training.checkpoints import naming_the_remedy
+from footwork.workflows.training.folder import RunFolder
+from footwork.workflows.training.health import NothingLearnt
+from footwork.workflows.training.run import Run
+from footwork.workflows.training.settings import (
     TrainSettings,
     cannot_change,
     differences,
@@ -36,17 +36,19 @@ FREE_ON_RESUME = (
     "base_settings.device",
     "base_settings.timeout_s",
 )
-"""A server may come back at another address. `trained_with` shows that a robot or base is the same."""
+"""A server may come back at another address. The checkpoint shows that a robot or base is the same."""
 
 
 @dataclass(frozen=True)
 class Trained:
+    """The result of a training run."""
+
     folder: Path
     policy: Path
     steps: int
     seconds: float
     episode_return: float | None
-    """The last one logged: of training episodes, with their exploration noise."""
+    """The last mean return that was logged: of training episodes, with their exploration noise."""
 
 
 def train(
@@ -74,6 +76,7 @@ def train(
         preset=preset,
         saved=saved_settings(folder) if resume else None,
         built_in=own is None,
+        like=own,
     )
     if own and (chosen.robot or chosen.env):
         raise UserError("a task object cannot take another robot or go on with a built-in task's run")
@@ -81,7 +84,7 @@ def train(
 
 
 def saved_settings(out: Path | None) -> TrainSettings:
-    """Those that a resumed run goes on with."""
+    """Return the settings with which the run in this folder resumes."""
     if out is None:
         raise UserError("--resume needs --out, the folder of the run")
     folder = RunFolder(out)
@@ -104,33 +107,54 @@ def train_with(
     task: Task | None = None,
     progress: bool = True,
 ) -> Trained:
-    """Nothing is written until the environment and the learner stand, so a failed start leaves nothing."""
-    began, device = time.monotonic(), machine.find_device(launching.own_device(settings.device))
-    threads = settings.threads or max(1, available_cores() // launching.neighbours())
-    with launching.joined(device), torch_threads(threads):
-        first = not ranks.index()
+    """Train with resolved settings, and export. Every rank returns once the policy file is written."""
+    began, device = time.monotonic(), distributed.find_device(distributed.own_device(settings.device))
+    threads = settings.threads or max(1, available_cores() // distributed.local_count())
+    with distributed.joined(device), torch_threads(threads):
         folder = _checked_folder(settings, out, resume)
-        run = Run(settings, task, device, threads)
-        if not (resume and folder and folder.saved()):
-            run.seed_buffer()
-        folder = folder or RunFolder.fresh(settings.task)
-        with folder.held() if first else nullcontext():
-            if resume:
-                run.restore(folder)
-            elif first:
-                folder.check_free()  # another run may have taken it meanwhile
-            ranks.any_of(False)  # every rank has read the folder before the first one writes to it
+        run = Run(
+            settings, task, device, threads
+        )  # before anything is written: a failed start leaves nothing
+        try:
+            folder = _learn(run, folder, resume, progress)
+        finally:
+            getattr(run.env, "close", lambda: None)()
+        steps, episode_return, task = run.learner.steps, run.episode_return, run.task
+        del run  # a replay buffer can be most of the memory
+        exported = False
+        try:
+            exported = bool(distributed.index() or export(folder.path, force=True, task=task))
+        finally:
+            failed = distributed.any_of(not exported)
+    if failed:
+        raise UserError("the first rank could not export the policy; its message gives the cause")
+    return Trained(folder.path, folder.policy, steps, time.monotonic() - began, episode_return)
+
+
+def _learn(run: Run, given: RunFolder | None, resume: bool, progress: bool) -> RunFolder:
+    first, resumed = not distributed.index(), bool(resume and given and given.saved())
+    if not resumed:
+        run.seed_buffer()
+    folder = given or RunFolder.fresh(run.settings.task)
+    with folder.held() if first else nullcontext():
+        if resume:
+            run.restore(folder)
+        elif first:
+            folder.check_free()  # another run may have taken it meanwhile
+        distributed.any_of(False)  # every rank has read the folder before the first one writes to it
+        try:
             run.learn(folder, progress and first)
-    steps, episode_return = run.learner.steps, run.episode_return
-    if not isinstance(run.env, Env):
-        run.env.close()
-    del run  # a replay buffer can be most of the memory
-    policy = export(folder.path, force=True, task=task) if first else folder.policy
-    return Trained(folder.path, policy, steps, time.monotonic() - began, episode_return)
+        except Exception as error:
+            # A task that fails at once, or cannot learn, leaves no folder to block the next try.
+            hopeless = isinstance(error, NothingLearnt) or not (isinstance(error, OSError) or run.iterations)
+            if first and hopeless and not resume and not folder.saved():
+                folder.discard()
+            raise
+    return folder
 
 
 def _checked_folder(settings: TrainSettings, out: Path | None, resume: bool) -> RunFolder | None:
-    if out is None and ranks.count() > 1:
+    if out is None and distributed.count() > 1:
         raise UserError("the ranks of a run need to know its folder; give --out")
     if resume:
         for key, (old, new) in differences(settings, saved_settings(out)).items():

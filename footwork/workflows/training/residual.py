@@ -1,4 +1,4 @@
-"""Demonstrations as the first contents of a residual's replay buffer."""
+"""What a residual's run adds: a copy of its base, and demonstrations to start its replay buffer."""
 
 import logging
 from pathlib import Path
@@ -7,17 +7,26 @@ import numpy as np
 import torch
 
 from footwork.errors import UserError
-from footwork.formats.demonstration import COMMAND, QPOS
+from footwork.formats.dataset.layout import COMMAND, QPOS
+from footwork.formats.files import write_bytes
+from footwork.formats.vla.base import BaseFile
 from footwork.policies import Learner
-from footwork.policies.off_policy import OffPolicy
+from footwork.policies.algorithms.off_policy import OffPolicy
 from footwork.tasks.env import Env
-from footwork.workflows.residuals import arm_of
+from footwork.tasks.task import Task
+from footwork.workflows.loading import arm_of
 
 log = logging.getLogger(__name__)
 
 
+def keep_base(task: Task, path: Path) -> None:
+    """Copy the task's base file, if it has one, so that the pair travels together."""
+    if isinstance(base := getattr(task.base_policy, "base", None), BaseFile):
+        write_bytes(path, base.path.read_bytes())
+
+
 def seed_buffer(learner: Learner, env: Env, folder: Path) -> None:
-    """Play each demonstration again from its start, with the residual that comes nearest to its targets.
+    """Fill the replay buffer by playing each demonstration with the residual that comes nearest to it.
 
     What the buffer gets is then true of this base, this bound and this reward.
     """

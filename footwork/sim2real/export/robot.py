@@ -1,65 +1,50 @@
-"""Making a policy file, which is handed out only once it agrees with the live policy."""
+"""Exporting a robot's policy, with the metadata that the runtime needs."""
 
 import copy
 import dataclasses
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
-from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from footwork import compat
 from footwork.errors import UserError
-from footwork.formats.policy_file import METADATA_KEY, NO_LIMIT, PolicyFile, PolicyInfo, Training
-from footwork.physics import on_the_cpu
-from footwork.policies.actor import Deployable
-from footwork.sim2real.graph import pack, trace
+from footwork.formats.policy_file import NO_LIMIT, Camera, PolicyFile, PolicyInfo, Training
+from footwork.formats.vla.base import IMAGE_PREFIX
+from footwork.policies.networks.actor import Deployable
+from footwork.sim2real.export.graph import NUM_ENVS, TOLERANCE, ExportMismatch, pack, trace, with_metadata
 from footwork.tasks.env import Env
 from footwork.tasks.task import Reward, Task
 from footwork.version import VERSION
 
-TOLERANCE = 1e-4
-"""In radians for joint targets: far above rounding, and below what an encoder resolves."""
-ROBOTS = 3
 LONGEST_CHECK = 3000
 STEPS_AFTER_RESET = 20
 
 
-class ExportMismatch(UserError):
-    """The traced graph does not do what the live policy does."""
-
-
-def export(task: Task, actor: Deployable, training: Training) -> bytes:
-    """The contents of the policy file for an actor on the CPU."""
-    # What only scores a policy has no bearing on the comparison, and would take half of its time.
-    unpaid = {"none": Reward(0.0, lambda world: torch.zeros(world.num_envs))}
-    bare = dataclasses.replace(task, rewards=unpaid, critic={}, metrics={})
-
-    def env_on(backend: str) -> Env:
-        return Env(bare, ROBOTS, backend=backend, threads=1)
-
-    env = env_on("mujoco") if training.backend == "mujoco" else on_the_cpu(env_on)
+def export(task: Task, actor: Deployable, training: Training, env: Env | None = None) -> bytes:
+    """Return the verified policy file of an actor on the CPU. `env` is the task's `comparison_env`."""
+    env = env or comparison_env(task, training.backend)
     model = trace(task.controller, copy.deepcopy(actor), env.sensors)
-    info = describe(task, training, [node.name for node in model.graph.input])
-    contents = with_metadata(model, info)
+    contents = with_metadata(model, describe(task, training, [node.name for node in model.graph.input]))
     compare(PolicyFile(contents), env, actor)
     return contents
 
 
-def with_metadata(model: onnx.ModelProto, info: BaseModel) -> bytes:
-    model.producer_name, model.producer_version = "footwork", VERSION
-    unused = set() if getattr(info, "clips", ()) else {"clips"}
-    onnx.helper.set_model_props(
-        model, {METADATA_KEY: info.model_dump_json(exclude_none=True, exclude=unused)}
-    )
-    return bytes(model.SerializeToString())
+def comparison_env(task: Task, backend: str | None) -> Env:
+    """Make the environment on the CPU in which a file is compared with the live policy."""
+    # What only scores a policy has no bearing on the comparison, and would take half of its time.
+    no_reward = {"none": Reward(0.0, lambda world: torch.zeros(world.num_envs))}
+    bare = dataclasses.replace(task, rewards=no_reward, critic={}, metrics={})
+    return Env(bare, NUM_ENVS, backend="mujoco" if backend == "mujoco" else "cpu", threads=1)
 
 
 def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
+    """Return the metadata of a policy file with these inputs."""
     robot, limits = task.robot, task.robot.joint_limits
-    randomization = {name: _ranges(randomizer) for name, randomizer in task.randomizers.items()}
+    randomization = {
+        name: {"kind": type(x).__name__, **fields_as_json(x)} for name, x in task.randomizers.items()
+    }
     described = {name: sensor.description for name, sensor in task.sensors.items()}
     described |= task.base_policy.descriptions if task.base_policy else {}
     floats = bool(robot.model.body(robot.base).dofnum[0] == 6)
@@ -86,9 +71,19 @@ def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
         starts_from=task.starts_from,
         scenario=task.scenario,
         inputs={name: text for name, text in described.items() if name in inputs},
+        cameras=_cameras(task, inputs),
         base=task.base_policy.info if task.base_policy else None,
         training=training.model_copy(update={"version": VERSION, "randomization": randomization}),
     )
+
+
+def _cameras(task: Task, inputs: list[str]) -> dict[str, Camera]:
+    """Describe the task's cameras whose images are among a file's inputs; all, if those are not known yet."""
+    return {
+        name: Camera(body=x.body, pos=x.pos, quat=x.quat.tolist(), fovy_deg=x.fovy_deg)
+        for name, x in task.cameras.items()
+        if IMAGE_PREFIX + name in inputs or not inputs
+    }
 
 
 def _commands(task: Task) -> Any:
@@ -141,10 +136,10 @@ def _mismatch(step: int, error: np.ndarray, policy: PolicyFile, action: torch.Te
     )
 
 
-def _ranges(randomizer: object) -> dict[str, Any]:
-    fields = dataclasses.fields(randomizer) if dataclasses.is_dataclass(randomizer) else ()
-    values = {field.name: getattr(randomizer, field.name) for field in fields}
-    return {"kind": type(randomizer).__name__, **to_jsonable_python(values, fallback=_plain)}
+def fields_as_json(thing: object) -> dict[str, Any]:
+    """Return a dataclass's fields as JSON values. Any other object has none."""
+    fields = dataclasses.fields(thing) if dataclasses.is_dataclass(thing) else ()
+    return {field.name: to_jsonable_python(getattr(thing, field.name), fallback=_plain) for field in fields}
 
 
 def _plain(value: Any) -> Any:

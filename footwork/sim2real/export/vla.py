@@ -1,4 +1,4 @@
-"""Making a base file of the built-in VLA, which is handed out only once it agrees with the network."""
+"""Exporting the built-in VLA as a base file."""
 
 from collections.abc import Mapping
 
@@ -6,11 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from footwork.formats.base_file import BASE_OUTPUTS, IMAGE_PREFIX
 from footwork.formats.policy_file import GraphFile, PolicyInfo
-from footwork.policies.vla import VLA
-from footwork.sim2real.export import TOLERANCE, ExportMismatch, with_metadata
-from footwork.sim2real.graph import to_onnx
+from footwork.formats.vla.base import BASE_OUTPUTS, IMAGE_PREFIX
+from footwork.policies.vla.model import VLA
+from footwork.sim2real.export.graph import TOLERANCE, ExportMismatch, to_onnx, with_metadata
 
 
 class _Deployed(nn.Module):
@@ -30,14 +29,15 @@ class _Exported(GraphFile):
 def export_base(
     net: VLA, info: PolicyInfo, joint_pos: Tensor, embedding: Tensor, images: Mapping[str, Tensor]
 ) -> bytes:
-    """The contents of the file. The tensors are views, two or more, on which it is compared."""
+    """Return the contents of the base file, verified against the network on these two or more samples."""
     readings = {"joint_pos": joint_pos, "instruction_embedding": embedding}
     readings |= {IMAGE_PREFIX + camera: x for camera, x in images.items()}
     inputs = {"state": torch.zeros(len(joint_pos), 1), **readings}
     model = to_onnx(_Deployed(net), {name: x[:2] for name, x in inputs.items()}, BASE_OUTPUTS)
     described = {IMAGE_PREFIX + camera: f"The {camera} camera: height, width, RGB" for camera in images}
     described["instruction_embedding"] = "The mean of the text encoder's token vectors, scaled to length 1"
-    contents = with_metadata(model, info.model_copy(update={"inputs": described}))
+    cameras = {name: x for name, x in info.cameras.items() if name in images}
+    contents = with_metadata(model, info.model_copy(update={"inputs": described, "cameras": cameras}))
     chunk, _, features = _Exported(contents).run(readings)
     for ours, live in zip((chunk, features), net(*readings.values())):
         if not (error := np.abs(ours - live.numpy()).max()) <= TOLERANCE:

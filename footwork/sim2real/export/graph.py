@@ -1,0 +1,154 @@
+"""The deployed function, and its trace as an ONNX graph."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import onnx
+import torch
+from pydantic import BaseModel
+from torch import Tensor, nn
+
+from footwork.errors import UserError
+from footwork.formats.policy_file import METADATA_KEY, OUTPUTS, open_graph
+from footwork.policies.networks.actor import Deployable
+from footwork.tasks.controller import Controller, Memory, Sensors
+from footwork.version import VERSION
+
+OPSET = 17
+"""Old enough for the runtimes on robots' computers, and the first with layer normalization."""
+TOLERANCE = 1e-4
+"""In radians for joint targets: far above rounding, and below what an encoder resolves."""
+NUM_ENVS = 3
+"""The environments in which a file is compared with the live policy."""
+
+Term = Callable[[Sensors, Memory], Tensor]
+
+
+class ExportMismatch(UserError):
+    """The traced graph does not do what the live policy does."""
+
+
+def pack(memory: Memory, recurrent: Tensor) -> Tensor:
+    """Join the memories into the file's `state`. Its first element says that the episode has begun."""
+    return torch.cat([part for part in (*memory, recurrent) if part.shape[1]], 1)
+
+
+class Deployed(nn.Module):
+    """The deployed function: from the readings and the state to the joint targets and the next state."""
+
+    def __init__(self, controller: Controller, actor: Deployable, sensors: Sensors) -> None:
+        super().__init__()
+        self.controller, self.actor, self.names = controller, actor, list(sensors.inputs())
+        self.sizes = [part.shape[1] for part in controller.start(sensors)] + [actor.memory_size]
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Run one control step."""
+        *readings, state = inputs
+        *parts, recurrent = state.split(self.sizes, 1)
+        sensors = Sensors.from_inputs(dict(zip(self.names, readings)))
+        observation, memory = self.controller.observe(sensors, Memory(*parts))
+        action, recurrent = self.actor(observation, recurrent)
+        target, memory = self.controller.act(action, memory)
+        return target, pack(memory, recurrent)
+
+
+def trace(controller: Controller, actor: Deployable, sensors: Sensors) -> onnx.ModelProto:
+    """Trace the deployed function for any batch size, with only the inputs that it uses."""
+    deployed = Deployed(controller, actor, sensors).eval()
+    state = torch.zeros(len(sensors.joint_pos), sum(deployed.sizes))
+    inputs = {name: x.clone() for name, x in sensors.inputs().items()} | {"state": state}
+    return to_onnx(deployed, inputs, OUTPUTS)
+
+
+def to_onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str]) -> onnx.ModelProto:
+    """Trace a module whose inputs and outputs have the batch as their first axis, and fixed sizes."""
+    file = io.BytesIO()
+    with warnings.catch_warnings(), torch.no_grad():
+        # Of deprecation, and of values that tracing may freeze: comparing the result is the surer test.
+        warnings.simplefilter("ignore")
+        examples = module(*inputs.values())
+        try:
+            torch.onnx.export(
+                module,
+                tuple(inputs.values()),
+                file,  # type: ignore[arg-type]
+                input_names=list(inputs),
+                output_names=list(outputs),
+                dynamic_axes={name: {0: "batch"} for name in (*inputs, *outputs)},
+                opset_version=OPSET,
+                dynamo=False,  # several times faster than the newer exporter
+            )
+        except RuntimeError as error:
+            raise UserError(f"cannot export: {_reason(error)}; write the actor's terms without it") from error
+    model = onnx.load_from_string(file.getvalue())
+    for output, example in zip(model.graph.output, examples):
+        shape = ["batch", *example.shape[1:]]
+        output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, shape))
+    # They can hold the paths of source files. Up to onnx 1.21, its own helper for this fails on protobuf 7.
+    for node in model.graph.node:
+        node.ClearField("doc_string")
+    return model
+
+
+def with_metadata(model: onnx.ModelProto, info: BaseModel) -> bytes:
+    """Return the contents of a file with this graph and metadata."""
+    model.producer_name, model.producer_version = "footwork", VERSION
+    unused = set() if getattr(info, "clips", ()) else {"clips"}
+    onnx.helper.set_model_props(
+        model, {METADATA_KEY: info.model_dump_json(exclude_none=True, exclude=unused)}
+    )
+    return bytes(model.SerializeToString())
+
+
+class _Terms(nn.Module):
+    """Functions of the readings and the memory, each as an output of its own."""
+
+    def __init__(self, terms: Sequence[Term], names: Sequence[str]) -> None:
+        super().__init__()
+        self.terms, self.names = terms, names
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        sensors = Sensors.from_inputs(dict(zip(self.names, inputs)))
+        return tuple(term(sensors, Memory(*inputs[len(self.names) :])).float() + 0 for term in self.terms)
+
+
+def check_exportable(controller: Controller, sensors: Sensors, memory: Memory) -> None:
+    """Refuse, by name, an actor's term that ONNX cannot express. It needs no trained network."""
+    memory = controller.observe(sensors, memory)[1]
+    terms: dict[str, Term] = {f"the actor's term {name!r}": x.term for name, x in controller.terms.items()}
+    terms["the action space"] = lambda _, memory: controller.act(memory.action, memory)[0]
+    if _fault(list(terms.values()), sensors, memory):
+        for name, term in terms.items():
+            if fault := _fault([term], sensors, memory):
+                raise UserError(
+                    f"{name} cannot be exported to ONNX: {fault}; write it with other torch operations"
+                )
+
+
+def _fault(terms: Sequence[Term], sensors: Sensors, memory: Memory) -> str | None:
+    """Trace the terms on some environments, and compare the graph with them on others."""
+    module = _Terms(terms, list(sensors.inputs()))
+    inputs = sensors.inputs() | {f"memory/{name}": x for name, x in memory._asdict().items()}
+    traced, tried = (
+        {name: x[[row % len(x) for row in rows]].cpu() for name, x in inputs.items()}
+        for rows in (range(NUM_ENVS), range(NUM_ENVS, 16))
+    )
+    try:
+        session = open_graph(
+            to_onnx(module, traced, [f"term/{i}" for i in range(len(terms))]).SerializeToString()
+        )[1]
+        outputs = session.run(None, {node.name: tried[node.name].numpy() for node in session.get_inputs()})
+    except Exception as error:  # ONNX Runtime's errors share no other base
+        return _reason(error.__cause__ or error)
+    for output, live in zip(outputs, module(*tried.values())):
+        if output.shape != live.shape or not np.allclose(output, live.detach(), 1e-2, 1e-2, equal_nan=True):
+            return "it draws random numbers, or depends on Python values or branches that a trace freezes"
+    return None
+
+
+def _reason(error: BaseException) -> str:
+    """Return an error's first sentence. The exporter adds its whole graph, and the paths of source files."""
+    return re.split(r"\n|\. |\s+\[Caused by", str(error).strip())[0].rstrip(".")[:200]

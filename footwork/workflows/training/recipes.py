@@ -1,0 +1,110 @@
+"""The recipes that no task declares: general ones, and those for Gymnasium and Isaac Lab environments."""
+
+from footwork.errors import unknown
+from footwork.policies import ALGOS
+from footwork.tasks import registry
+from footwork.tasks.recipe import OFTEN, Recipe, Recipes
+
+GYMNASIUM, ISAACLAB = registry.GYM, registry.ISAACLAB
+RESIDUAL_ALGO = "td3"
+DEMONSTRATIONS = 150
+
+_GYM_PPO = {
+    "network": {"hidden_sizes": (64, 64), "activation": "tanh"},
+    "critic_hidden_sizes": (64, 64),
+    "gamma": 0.99,
+    "gae_lambda": 0.95,
+    "horizon": 256,
+    "epochs": 10,
+    "minibatch": 128,
+    "learning_rate": 6e-4,
+    "final_lr_fraction": 0.3,
+    "initial_std": 0.9,  # with less, a hopper settles for a few hops
+    "entropy": 0.0,
+}
+_ISAACLAB_PPO = {
+    # An observation may have no bounds. A ReLU critic then extrapolates at time-outs, and feeds on itself.
+    "network.activation": "tanh",
+    "gamma": 0.99,
+    "gae_lambda": 0.95,
+    "learning_rate": 1e-3,
+    "initial_std": 0.25,
+}
+_GYM_OFF_POLICY = {
+    "gamma": 0.99,
+    "horizon": 1,
+    "batch": 256,
+    "replay_ratio": 64.0,
+    "tau": 0.02,
+    "warmup": 250,
+    "buffer_size": 1_000_000,
+}
+RECIPES = {
+    (GYMNASIUM, "ppo"): Recipe(1_000_000, 4, _GYM_PPO, {"reward_gamma": 0.99}),
+    (GYMNASIUM, "sac"): Recipe(
+        300_000, 8, _GYM_OFF_POLICY | {"initial_std": 0.6, "target_std": 0.15}, checkpoint_steps=OFTEN
+    ),
+    (GYMNASIUM, "td3"): Recipe(300_000, 8, _GYM_OFF_POLICY, checkpoint_steps=OFTEN),
+    (GYMNASIUM, "distill"): Recipe(1_000_000, 64),
+    (GYMNASIUM, "sb3-ppo"): Recipe(1_000_000, 8),
+    (GYMNASIUM, "sb3-sac"): Recipe(300_000, 1, checkpoint_steps=OFTEN),
+    (GYMNASIUM, "sb3-td3"): Recipe(300_000, 1, checkpoint_steps=OFTEN),
+    # With env.action_limit, the noise starts at 1 in the environment's units, as its tasks expect.
+    (ISAACLAB, "ppo"): Recipe(20_000_000, 1024, _ISAACLAB_PPO),
+}
+"""By a task's name, or by the prefix of a library's environments, and by learner."""
+
+_SB3_PPO = {
+    "net_arch": (128, 128),
+    "activation": "relu",
+    "gamma": 0.97,
+    "gae_lambda": 0.9,
+    "n_steps": 16,
+    "n_epochs": 4,
+    "batch_size": 2048,
+    "learning_rate": 6e-4,
+    "log_std_init": -1.6,
+    "ent_coef": 0.003,
+    "max_grad_norm": 1.0,
+}
+_SB3_OFF_POLICY = {
+    "gamma": 0.97,
+    "batch_size": 512,
+    "gradient_steps": 2,
+    "learning_starts": 5000,
+    "buffer_size": 262_144,
+}
+FALLBACKS = {
+    "sac": Recipe(steps=2_000_000, envs=256),
+    "td3": Recipe(steps=2_000_000, envs=256),
+    "sb3-ppo": Recipe(5_000_000, 1024, _SB3_PPO),
+    "sb3-sac": Recipe(2_000_000, 128, _SB3_OFF_POLICY),
+    "sb3-td3": Recipe(2_000_000, 128, _SB3_OFF_POLICY),
+}
+"""By learner, for a task that declares no recipe for it."""
+FALLBACK = Recipe(steps=4_000_000, envs=1024)
+_FROM_BASE = {"network.zero_init": True}
+RESIDUAL_FALLBACKS = {
+    "td3": Recipe(300_000, 128, _FROM_BASE, checkpoint_steps=OFTEN),
+    "sac": Recipe(300_000, 128, _FROM_BASE, checkpoint_steps=OFTEN),
+    "ppo": Recipe(1_000_000, 256, _FROM_BASE, checkpoint_steps=OFTEN),
+}
+
+
+def default_algo(declared: Recipes, residual: bool) -> str:
+    """Return the name of the learner that is used unless another is named."""
+    return RESIDUAL_ALGO if residual else declared.algo
+
+
+def choose(task: str, declared: Recipes, algo: str | None, residual: bool = False) -> tuple[str, Recipe]:
+    """Return the learner and its recipe, for a task of this name with these declared recipes."""
+    algo = default_algo(declared, residual) if algo is None else algo
+    if residual:
+        known = {**RESIDUAL_FALLBACKS, **declared.residual}
+    else:
+        names = (task, task.partition(":")[0] + ":")
+        named = {learner: x for (name, learner), x in RECIPES.items() if name in names}
+        known = {**dict.fromkeys(ALGOS, FALLBACK), **FALLBACKS, **declared.train, **named}
+    if algo not in (learners := known.keys() & ALGOS.keys()):
+        raise unknown("learner", algo, learners)
+    return algo, known[algo]

@@ -1,0 +1,181 @@
+"""The training loop, with its logs and checkpoints."""
+
+import dataclasses
+import logging
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from footwork.errors import UserError
+from footwork.formats import checkpoint
+from footwork.formats.checkpoint import Checkpoint
+from footwork.formats.files import remove_leftovers
+from footwork.formats.vla.base import BaseFailure
+from footwork.policies import ALGOS, Learner, distributed
+from footwork.policies.algorithms.base import overlaps
+from footwork.policies.algorithms.overlap import share_threads
+from footwork.sim2real.export.graph import check_exportable
+from footwork.tasks import registry
+from footwork.tasks.adapters.external import ExternalEnvironment, ExternalSettings, open_external
+from footwork.tasks.env import Env
+from footwork.tasks.task import Task
+from footwork.workflows.training import checkpoints, residual
+from footwork.workflows.training.folder import RunFolder
+from footwork.workflows.training.health import Health, NothingLearnt
+from footwork.workflows.training.monitoring import Logs, Progress, stop_requests
+from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, build_task, is_imported
+
+log = logging.getLogger(__name__)
+
+CPU = torch.device("cpu")
+
+
+class Interrupted(KeyboardInterrupt):
+    """The run was asked to stop, and saved a checkpoint. The message says how to resume."""
+
+
+def _open_env(
+    settings: TrainSettings, task: Task | None, device: torch.device, threads: int | None
+) -> Env | ExternalEnvironment:
+    envs, seed = distributed.own_share(settings.envs), distributed.own_seed(settings.seed)
+    if isinstance(settings.env, ExternalSettings):
+        if settings.backend != "auto":
+            raise UserError(f"{settings.task} brings its own simulator; leave out --backend")
+        return open_external(settings.task, settings.env, envs, seed, training=True)
+    if threads and overlaps(settings.learner):
+        threads = share_threads(threads, device)[0]
+    task = build_task(settings, task)
+    env = Env(task, envs, backend=settings.backend, threads=threads, seed=seed, training=True)
+    env.batches = distributed.count()
+    check_exportable(task.controller, env.sensors, env.world.memory)
+    return env
+
+
+class Run:
+    """An environment and its learner. When to log and save depends on the step count alone."""
+
+    def __init__(
+        self,
+        settings: TrainSettings,
+        task: Task | None = None,
+        device: torch.device = CPU,
+        threads: int | None = None,
+    ) -> None:
+        self.settings, self._writes = settings, not distributed.index()
+        self.env = _open_env(settings, task, device, threads)
+        self.task = self.env.task if isinstance(self.env, Env) else None
+        self.learner = ALGOS[settings.algo](
+            self.env, settings.learner, total_steps=settings.steps, seed=settings.seed, device=device
+        )
+        self.episode_return: float | None = None
+        self.iterations = 0
+        """Those that this process has finished."""
+        self._health, self._extended = Health(self.env, distributed.count()), False
+
+    def restore(self, folder: RunFolder) -> None:
+        """Load the newest checkpoint. A run that died before its first one starts again."""
+        if not folder.saved():
+            return
+        with checkpoints.naming_the_remedy(folder):
+            newest = Checkpoint(folder.saved()[-1])
+            state = checkpoints.as_tensors(newest.read())
+        done, self._extended = state["learner"]["steps"], self.settings.steps != newest.settings["steps"]
+        if self._extended and self.settings.steps < done:
+            raise UserError(
+                f"{folder.path} has already trained for {done:,} steps; give --steps more than that"
+            )
+        checkpoints.warn_of_new_settings(self.settings, newest.settings, newest.path)
+        checkpoints.check_unchanged(self.task, newest)
+        self.env.load_state_dict(state["env"])
+        self.learner.load_state_dict(state["learner"])
+        self.episode_return = state["episode_return"]
+        if distributed.index() and isinstance(self.env, Env):  # only the first rank's episodes were saved
+            self.env.reseed(distributed.own_seed(self.settings.seed + done))
+
+    def seed_buffer(self) -> None:
+        """Fill the replay buffer from the demonstrations that the settings name, if any."""
+        if demos := getattr(self.settings, "demos", None):
+            assert isinstance(self.env, Env) and isinstance(self.learner, Learner)
+            residual.seed_buffer(self.learner, self.env, Path(demos))
+
+    def save(self, folder: RunFolder) -> None:
+        """Write a checkpoint and delete the oldest, on the first rank."""
+        if not self._writes:
+            return
+        state = {
+            "learner": self.learner.state_dict(),
+            "env": self.env.state_dict(),
+            "episode_return": self.episode_return,
+            "spaces": dataclasses.asdict(self.env.spaces),
+            "trained_with": checkpoints.facts(self.task),
+        }
+        path = folder.checkpoint(self.learner.steps)
+        checkpoint.save(path, self.settings.model_dump(mode="json"), checkpoints.as_arrays(state))
+        folder.prune(self.settings.keep_checkpoints)
+
+    def learn(self, folder: RunFolder, progress: bool) -> None:
+        """Train up to the settings' step count, or until asked to stop."""
+        total, learner, stopping = self.settings.steps, self.learner, False
+        with stop_requests() as stop:
+            logs = self._begin(folder) if self._writes else None
+            with Progress(learner.steps, total, shown=progress) as bar:
+                while learner.steps < total and not stopping:
+                    stopping = self._iterate(folder, logs, stop.is_set)
+                    bar.update(learner.steps, self.episode_return)
+        if distributed.any_of(stop.is_set()):
+            raise Interrupted(self._how_to_resume(folder))
+
+    def _begin(self, folder: RunFolder) -> Logs:
+        settings, steps = self.settings, self.learner.steps
+        if self._extended:  # a resumed run takes its settings from the checkpoint
+            remove_leftovers(folder.checkpoints)
+            self.save(folder)
+        folder.begin(settings.model_dump(mode="json"))
+        logs = Logs(folder.logs, steps)
+        if self.task:
+            residual.keep_base(self.task, folder.base)
+            if is_imported(settings.robot):
+                folder.keep_robot(self.task.robot.mjcf.parent)
+        verb = f"resuming at step {steps:,}" if folder.saved() else "training"
+        log.info("%s: %s with %s, in %s", verb, settings.task, settings.algo, folder.path)
+        return logs
+
+    def _how_to_resume(self, folder: RunFolder) -> str:
+        settings, out = self.settings, str(folder.path)
+        verb = "finetune" if isinstance(settings, FinetuneSettings) else "train"
+        command = shlex.join(["footwork", verb, registry.as_given(settings.task), "--out", out, "--resume"])
+        how = command if settings.env else f"train(task, out={out!r}, resume=True)"
+        return f"saved at step {self.learner.steps:,}; to go on: {how}"
+
+    def _iterate(self, folder: RunFolder, logs: Logs | None, stop_requested: Callable[[], bool]) -> bool:
+        settings, before = self.settings, self.learner.steps
+        try:
+            metrics = self.learner.iterate()
+        except BaseFailure as error:
+            self.save(folder)
+            raise BaseFailure(f"{error}; {self._how_to_resume(folder)}") from error
+        steps, self.iterations = self.learner.steps, self.iterations + 1
+        finished, due = steps >= settings.steps, steps // settings.log_steps > before // settings.log_steps
+        logged = self._log(logs, metrics) if due else {}
+        self._check_health(metrics, logged, finished)
+        stopping = distributed.any_of(stop_requested())
+        if stopping or finished or steps // settings.checkpoint_steps > before // settings.checkpoint_steps:
+            self.save(folder)
+        if finished and not due:  # after saving, so that an extended run averages as an unbroken one does
+            self._check_health({}, self._log(logs, metrics), finished)
+        return stopping
+
+    def _check_health(self, metrics: dict[str, float], logged: dict[str, float], finished: bool) -> None:
+        cause = self._health.diagnose(self.learner.steps, metrics, logged, finished)
+        if distributed.any_of(bool(cause)):
+            cause = cause or "another rank gives the cause"
+            raise NothingLearnt(f"nothing was learnt, as of step {self.learner.steps:,}: {cause}")
+
+    def _log(self, logs: Logs | None, metrics: dict[str, float]) -> dict[str, float]:
+        logged = self.env.report() | {f"learner/{name}": x for name, x in metrics.items()}
+        self.episode_return = logged.get("episode/return", self.episode_return)
+        if logs:
+            logs.write(self.learner.steps, logged)
+        return logged

@@ -1,0 +1,308 @@
+"""A training run's settings, and where their values come from."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, create_model
+
+from footwork import compat, robots
+from footwork.errors import UserError, closest, unknown
+from footwork.formats.settings import Settings, overrides
+from footwork.formats.settings import file as settings_file
+from footwork.formats.vla.base import Base
+from footwork.policies import ALGOS
+from footwork.policies.bases import BaseSettings
+from footwork.tasks import registry
+from footwork.tasks.adapters import external
+from footwork.tasks.recipe import Recipe, Recipes
+from footwork.tasks.residual import ResidualSettings, with_base
+from footwork.tasks.settings import FileName, TaskSettings
+from footwork.tasks.task import Task
+from footwork.workflows.loading import base_for
+from footwork.workflows.training import recipes
+from footwork.workflows.training.folder import robot_beside
+
+PRESETS = ("gpu",)
+
+
+def _exponent(value: Any) -> Any:
+    spelt = isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+)?[eE]\+?\d+", value)
+    return float(value) if spelt else value
+
+
+def _absolute(source: str) -> str:
+    """Resolve a path that exists, so that a run can resume from another folder."""
+    path = Path(source).expanduser()
+    return str(path.resolve()) if source and os.path.exists(path) else source  # noqa: PTH110 (it never raises)
+
+
+def _robot(source: Any) -> Any:
+    return robots.located(source) if isinstance(source, Path | str) else source
+
+
+Count = Annotated[int, Field(gt=0), BeforeValidator(_exponent)]
+
+
+class TrainSettings(Settings):
+    """Everything that a training run depends on."""
+
+    task: str
+    """The task: a name from `footwork list`, FILE.py:FUNCTION, gym:ID or isaaclab:ID."""
+    algo: str
+    """The learner; `footwork list` names them."""
+    backend: str = "lanes"
+    """The physics backend; `footwork list` names them. The task sets the default."""
+    robot: Annotated[FileName, BeforeValidator(_robot)] | None = None
+    """A robot in place of the task's own: a built-in one, an imported one's folder, or a Menagerie name."""
+    seed: NonNegativeInt = Field(default=0, lt=2**63)
+    """The random seed of the environments and the learner."""
+    steps: Count
+    """Environment steps, summed over the environments. Such as 4000000 or 4e6."""
+    envs: Count
+    """The number of parallel environments."""
+    threads: int | None = Field(default=None, ge=1, le=1024)
+    """CPU threads for the physics and the learner; by default, one for each core."""
+    device: str = "cpu"
+    """The device of the learner, and of a GPU backend: cpu, cuda or cuda:N."""
+    checkpoint_steps: Count = 1_000_000
+    """Steps between checkpoints."""
+    keep_checkpoints: Count = 3
+    """How many of the newest checkpoints are kept."""
+    log_steps: Count = 20_000
+    """Steps between points in the TensorBoard logs."""
+    learner: Settings
+    """The learner's hyperparameters."""
+    env: Settings | None
+    """The task's own settings. A task that is given as an object has none."""
+
+
+class FinetuneSettings(TrainSettings):
+    """The settings of a run that trains a residual on a frozen base policy."""
+
+    base: Annotated[FileName, AfterValidator(_absolute)] = ""
+    """A base file or its folder, a LeRobot policy's folder or hub name, ws://HOST:PORT, or shipped."""
+    demos: Annotated[FileName, AfterValidator(_absolute)] | None = None
+    """A dataset from `footwork demos`, to seed the replay buffer with."""
+    residual: ResidualSettings = ResidualSettings()
+    """The residual's observations and bounds."""
+    base_settings: BaseSettings = BaseSettings()
+    """How to open a LeRobot or remote base."""
+
+
+def defaults(
+    task: str,
+    algo: str | None = None,
+    *,
+    built_in: bool = True,
+    residual: bool = False,
+    robot: str | None = None,
+    like: Task | None = None,
+) -> TrainSettings:
+    """Return a task's default settings, by the recipes and backend that it, or else `like`, declares."""
+    env = _task_settings(task, robot) if built_in else None
+    if built_in and not registry.is_external(task):
+        like = like or _default_task(task, robot)
+    elif residual:
+        raise UserError(f"{task} has no instructions or cameras for a base policy; choose another task")
+    algo, recipe = recipes.choose(task, like.recipes if like else Recipes(), algo, residual)
+    return _with_recipe(task, algo, recipe, env, residual, like.backend if like else "auto")
+
+
+def _task_settings(task: str, robot: str | None) -> Settings:
+    registry.check_named(task)
+    if not registry.is_external(task):
+        return registry.default_settings(task, robot)
+    if robot:
+        raise UserError(f"{task} has no robot to replace; leave out --robot")
+    return external.default_settings(task)
+
+
+def _default_task(task: str, robot: str | None) -> Task | None:
+    return _built_once(task, robot, registry.entry(task).build)
+
+
+@lru_cache(maxsize=8)
+def _built_once(task: str, robot: str | None, _build: object) -> Task | None:
+    """`_build` tells a task's function from one that has replaced it."""
+    return _tried(task, robot, None)
+
+
+def _tried(task: str, robot: str | None, env: Settings | None) -> Task | None:
+    try:
+        return registry.make(task, env, robot=robot)
+    except Exception:  # it may need settings that come later; if not, the run reports the same error
+        return None
+
+
+def _with_recipe(
+    task: str, algo: str, recipe: Recipe, env: Settings | None, residual: bool, backend: str
+) -> TrainSettings:
+    if env is not None:  # a derived task inherits the recipe, but may have settings of its own
+        keys, schedules = overrides.flatten(env), overrides.flatten(recipe.env)
+        env = overrides.apply(env, {k: x for k, x in schedules.items() if compat.current_key(env, k) in keys})
+    learner = ALGOS[algo].Settings
+    kind: type = type(env)
+    return _specialized(FinetuneSettings if residual else TrainSettings, learner, kind)(
+        task=task,
+        algo=algo,
+        backend=backend,
+        checkpoint_steps=recipe.checkpoint_steps,
+        steps=recipe.steps,
+        envs=recipe.envs,
+        learner=overrides.apply(learner(), recipe.learner),
+        env=env,
+    )
+
+
+def resolve(
+    changes: Mapping[str, Any],
+    *,
+    file: Path | None = None,
+    preset: str | None = None,
+    saved: TrainSettings | None = None,
+    built_in: bool = True,
+    residual: bool = False,
+    name: Callable[[str], str] = str,
+    like: Task | None = None,
+) -> TrainSettings:
+    """Layer the recipe or the `saved` settings, then the preset, then the file, then the changes."""
+    written = _written(file) if file else {}
+    given = overrides.flatten(changes)
+    chosen = written | given
+
+    def source(key: str) -> str:
+        return f"{key} in {file}" if key in written and key not in given else name(key)
+
+    for key in ("task", "algo"):
+        if not isinstance(chosen.get(key, ""), str):
+            raise UserError(f"{source(key)} must be a name, not {chosen[key]!r}")
+        if saved and chosen.get(key, getattr(saved, key)) != getattr(saved, key):
+            raise cannot_change(key, getattr(saved, key), chosen[key])
+    if saved is None and "task" not in chosen:
+        if near := closest("task", chosen, cutoff=0.75):
+            raise UserError(f"unknown setting {source(near)}; did you mean 'task'?")
+        raise UserError(f"name a task to train: {', '.join(registry.names())}")
+    if preset not in (None, *PRESETS):
+        raise unknown("preset", str(preset), PRESETS)
+    residual, robot = residual or "base" in chosen, _named_robot(chosen)
+
+    def usual(like: Task | None) -> TrainSettings:
+        task, algo = chosen["task"], chosen.get("algo")
+        return defaults(task, algo, built_in=built_in, residual=residual, robot=robot, like=like)
+
+    def layered(base: TrainSettings) -> TrainSettings:
+        gpu = ALGOS[base.algo].gpu_preset
+        values = overrides.flatten(
+            {"envs": gpu.envs, "steps": gpu.steps, "learner": gpu.settings} if preset else {}
+        )
+        return overrides.apply(base, values | written | given, source)
+
+    base = saved or usual(like)
+    written, given = (_by_full_keys(x, base, name) for x in (written, given))
+    settings = layered(base)
+    if isinstance(env := settings.env, TaskSettings):
+        env = env.with_absolute_paths()
+        if not saved:
+            fields = [key.removeprefix("env.") for key in given if key.startswith("env.")]
+            env = env.with_files_read(registry.robot_for(settings.task, robot), fields)
+    task = settings.task
+    unbuilt = built_in and not (saved or like or registry.is_external(task) or _default_task(task, robot))
+    if unbuilt and (like := _tried(task, robot, env)):  # it needs its settings to declare its recipes
+        settings = layered(usual(like))
+    return settings.model_copy(update={"env": env})
+
+
+def _named_robot(values: Mapping[str, Any]) -> str | None:
+    return robots.located(values["robot"]) if isinstance(values.get("robot"), Path | str) else None
+
+
+def short_flags(env: Settings | None) -> tuple[str, ...]:
+    """Return the task's settings that may be given without the prefix `env.`."""
+    return env.short_flags if isinstance(env, TaskSettings) else ()
+
+
+def _by_full_keys(values: dict[str, Any], run: TrainSettings, name: Callable[[str], str]) -> dict[str, Any]:
+    for other, entry in registry.TASKS.items():
+        for key in short_flags(entry.settings):
+            if {key, f"env.{key}"} & values.keys() and not hasattr(run.env, key):
+                raise UserError(f"{run.task} follows no {key} file; train {other}, or leave out {name(key)}")
+    short = {key: f"env.{key}" for key in short_flags(run.env)}
+    return {compat.current_key(run, short.get(key, key)): x for key, x in values.items()}
+
+
+def _written(file: Path) -> dict[str, Any]:
+    values = settings_file.read(file)
+    for key, count in Counter(key for key, _ in overrides.leaves(values)).items():
+        if count > 1:
+            raise UserError(f"{file} sets {key} twice, spelt in two ways; delete one")
+    return overrides.flatten(values)
+
+
+def from_saved(values: Mapping[str, Any], origin: Path) -> TrainSettings:
+    """Return the settings that a run saved, whatever today's recipes are, with its own copy of its robot."""
+    if is_imported(values.get("robot")) and (copy := robot_beside(origin)):
+        values = {**values, "robot": str(copy)}
+    try:
+        task = str(values.get("task"))
+        algo = recipes.choose(task, Recipes(), str(values.get("algo", "ppo")))[0]
+        env = None if values.get("env") is None else _task_settings(task, _named_robot(values))
+        return overrides.apply(
+            _with_recipe(task, algo, recipes.FALLBACK, env, "base" in values, "auto"), values
+        )
+    except UserError as error:
+        raise UserError(f"{origin} has settings that this footwork cannot use: {error}") from error
+
+
+def is_imported(robot: Any) -> bool:
+    """Whether a `robot` setting names one that is not built in."""
+    return isinstance(robot, str) and robot not in robots.ROBOTS
+
+
+def differences(settings: Settings, base: Settings) -> dict[str, tuple[Any, Any]]:
+    """Return the settings that differ, by dotted keys: the value in `base`, and that in `settings`."""
+    new, old = (overrides.flatten(s.model_dump(mode="json")) for s in (settings, base))
+    return {key: (old.get(key), value) for key, value in new.items() if old.get(key) != value}
+
+
+def cannot_change(key: str, old: Any, new: Any) -> UserError:
+    """Return the error for a setting that a resumed run must keep."""
+    return UserError(
+        f"a resumed run keeps its settings, but {key} was {old} and is now {new}; "
+        "change only --steps, --threads or --device, or start a new run"
+    )
+
+
+def build_task(settings: TrainSettings, given: Task | None = None, base: Base | None = None) -> Task:
+    """Build the run's task. One that was trained as an object has to be `given` again."""
+    if given is not None:
+        return given
+    task = plain_task(settings)
+    if not isinstance(settings, FinetuneSettings):
+        return task
+    base = base or base_for(task.robot, settings.base, settings.base_settings)
+    opened_with = settings.base_settings.model_dump(mode="json", exclude_defaults=True, exclude={"device"})
+    return with_base(task, base, settings.residual, opened_with)
+
+
+def plain_task(settings: TrainSettings) -> Task:
+    """Build the run's task without any base policy."""
+    if settings.env is None:
+        raise UserError(f"the task {settings.task!r} was made in Python; pass that object as `task`")
+    return registry.make(settings.task, settings.env, robot=settings.robot, seed=settings.seed)
+
+
+@cache
+def _specialized(kind: type[TrainSettings], learner: type, env: type) -> type[TrainSettings]:
+    """Make the settings class for one learner and one kind of task, so that their fields are checked and saved too."""
+    fields: dict[str, Any] = {
+        name: (cls, Field(description=TrainSettings.model_fields[name].description))
+        for name, cls in (("learner", learner), ("env", env))
+    }
+    if env is Settings:  # a task with no settings gives no key to make this from
+        fields["env"] = (Settings, Settings())
+    return create_model("TrainSettings", __base__=kind, **fields)
