@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from footwork.errors import UserError
-from footwork.formats.clip import Clip
+from footwork.formats.motion.clip import Clip
 from footwork.robots import load
 from footwork.tasks.legged import flat_ground
 from footwork.tasks.tracking import clips

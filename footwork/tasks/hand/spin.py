@@ -77,7 +77,6 @@ def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
         episode_s=settings.episode_s,
         history=settings.history,
         gait_hz=settings.stroke_hz,
-        backend="cpu",
         recipes=RECIPES,
         scenario="spin",
         balances=False,

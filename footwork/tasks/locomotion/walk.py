@@ -75,7 +75,6 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         history=settings.history,
         gait_hz=gait.hz,
         tilt_limit=settings.tilt_limit,
-        backend="cpu",
         recipes=recipes.BIPED if len(robot.feet) == 2 else recipes.QUADRUPED,
         scenario="velocity",
         balances=True,

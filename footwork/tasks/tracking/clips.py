@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from footwork.errors import UserError
-from footwork.formats.clip import ROOT, Clip
 from footwork.formats.motion import read_motion
+from footwork.formats.motion.clip import ROOT, Clip
 from footwork.robots import Robot
 from footwork.robots.g1 import g1
 from footwork.robots.reference import reference

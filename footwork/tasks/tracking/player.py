@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from footwork.formats.clip import Clip
+from footwork.formats.motion.clip import Clip
 from footwork.robots import Robot
 from footwork.tasks.constant import Constant
 from footwork.tasks.controller import Memory, Observation, Sensors

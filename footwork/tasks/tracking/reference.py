@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from footwork.formats.clip import CLIP_COMMAND
+from footwork.formats.motion.clip import CLIP_COMMAND
 from footwork.tasks import rotations
 from footwork.tasks.constant import Constant
 from footwork.tasks.task import Term

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, fie
 
 from footwork import robots
 from footwork.errors import UserError
-from footwork.formats.clip import Clip
+from footwork.formats.motion.clip import Clip
 from footwork.formats.policy_file import PolicyInfo
 from footwork.formats.settings import Settings
 from footwork.tasks.legged import LeggedRandomization

@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
-from footwork.formats.clip import ROOT, Clip
+from footwork.formats.motion.clip import ROOT, Clip
 from footwork.robots import Robot
 from footwork.robots.posing import posed
 from footwork.tasks.tracking.posing import heading_of

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from footwork.errors import UserError, unknown
-from footwork.formats.clip import ROOT
+from footwork.formats.motion.clip import ROOT
 from footwork.physics import Parameter
 from footwork.robots import Robot
 from footwork.robots.g1 import g1
@@ -81,7 +81,6 @@ def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
         clock=clock,
         clips=clips,
         ghost=reference.ghost,
-        backend="cpu",
         recipes=RECIPES,
         scenario="clip",
         balances=True,
@@ -135,5 +134,6 @@ def for_tracking(robot: Robot, settings: TrackSettings) -> Robot:
         name: replace(joint, action_scale=float(size) * any(fnmatchcase(name, x) for x in settings.joints))
         for (name, joint), size in zip(robot.joints.items(), scales)
     }
-    values = {field.name: getattr(robot, field.name) for field in fields(robot)} | {"joints": joints}
+    values = {field.name: getattr(robot, field.name) for field in fields(robot)}
+    values["joints"] = joints
     return (_G1WithArms if robot.mjcf == g1().mjcf else Robot)(**values)
