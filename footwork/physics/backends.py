@@ -2,11 +2,11 @@
 
 import copy
 import logging
-import os
 import sys
 from collections.abc import Callable
 from typing import TypeVar
 
+import loky
 import mujoco
 import torch
 
@@ -34,7 +34,8 @@ _CPU_SIMULATORS: dict[str, _Maker] = {"lanes": LaneSimulator, "mujoco": MujocoSi
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return how many CPU cores this process may use, given its affinity and any container's quota."""
+    return int(loky.cpu_count())
 
 
 def create(
@@ -44,7 +45,7 @@ def create(
     threads: int | None = None,
     motors: Motors | None = None,
 ) -> Simulator:
-    """Simulate `num_envs` copies of `model` as it is now, on every core unless `threads` says otherwise."""
+    """Create a simulator of `num_envs` copies of `model` as it is now. By default it uses every core."""
     if backend not in BACKENDS:
         raise unknown("backend", backend, BACKENDS)
     if not 1 <= num_envs <= MAX_ENVS:
@@ -73,7 +74,7 @@ def create(
 
 
 def on_the_cpu(build: Callable[[str], Built]) -> Built:
-    """What `build` makes of the backend "lanes" or, if that does not cover its model, of "mujoco"."""
+    """Return `build("lanes")` or, if lanes cannot run the model, log why and return `build("mujoco")`."""
     try:
         return build("lanes")
     except UnsupportedModel as error:
@@ -82,7 +83,7 @@ def on_the_cpu(build: Callable[[str], Built]) -> Built:
 
 
 def require_isaaclab() -> None:
-    """On another Python, pip would install the extra without Isaac Lab and say nothing."""
+    """Refuse to go on without Isaac Lab. On another Python, pip installs the extra without it, silently."""
     if sys.version_info[:2] != (3, 12):
         raise UserError(
             "Isaac Lab needs Python 3.12; in an environment with that, in the clone, "

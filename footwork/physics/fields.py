@@ -1,17 +1,24 @@
-"""The arrays that every backend keeps for each environment."""
+"""The arrays and parameters that every backend keeps for each environment, and how they map onto a model."""
 
 from enum import StrEnum
 
 import mujoco
 import numpy as np
+import torch
+from torch import Tensor
 
+from footwork.errors import UserError
 from footwork.physics.motors import Motors
 
 Shapes = dict[str, tuple[int, ...]]
+SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX = PRIMITIVES = [
+    int(getattr(mujoco.mjtGeom, f"mjGEOM_{name}"))
+    for name in ("SPHERE", "CAPSULE", "ELLIPSOID", "CYLINDER", "BOX")
+]
 
 
 class Parameter(StrEnum):
-    """What may differ between environments. Shapes are those of one environment."""
+    """A model parameter that may differ between environments. Shapes are those of one environment."""
 
     BODY_MASS = "body_mass"
     """(nbody,)"""
@@ -41,17 +48,19 @@ class Parameter(StrEnum):
     """(nbody, 6): force, then torque, in world axes, at the centre of mass."""
 
 
+MOTOR_PARAMETERS = {Parameter.KP, Parameter.KD, Parameter.STRENGTH}
 SIGNED = {Parameter.BODY_COM, Parameter.EXTERNAL_WRENCH}
 INERTIAL = {Parameter.BODY_MASS, Parameter.BODY_COM, Parameter.BODY_INERTIA, Parameter.ARMATURE}
 """Constraint softness is derived from these."""
 WITH_CONSTANTS = INERTIAL | {Parameter.GEOM_SIZE}
-"""And bounding volumes from the last."""
+"""Those with derived constants: softness, or bounding volumes."""
 
 KINEMATIC = ("body_pos_w", "body_quat_w", "body_lin_vel_w", "body_ang_vel_w")
 FORCES = ("contact_force_w", "motor_torque")
 
 
 def nominal_parameters(model: mujoco.MjModel) -> dict[Parameter, np.ndarray]:
+    """Return the model's own value of each parameter."""
     biased = model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE
     return {
         Parameter.BODY_MASS: model.body_mass,
@@ -71,6 +80,7 @@ def nominal_parameters(model: mujoco.MjModel) -> dict[Parameter, np.ndarray]:
 
 
 def shapes(model: mujoco.MjModel, motors: Motors) -> Shapes:
+    """Return the shape, for one environment, of each array that a backend keeps."""
     return {
         "qpos": (model.nq,),
         "qvel": (model.nv,),
@@ -86,3 +96,53 @@ def shapes(model: mujoco.MjModel, motors: Motors) -> Shapes:
         "contact_force_w": (model.nbody, 3),
         "motor_torque": (getattr(model, "nout", model.nu),),
     }
+
+
+def check_sizes(model: mujoco.MjModel, sizes: Tensor, nominal: Tensor) -> None:
+    """Refuse a changed size on any geom that is not a primitive."""
+    changed = (sizes != nominal).any(2).any(0).numpy(force=True)
+    for geom in np.flatnonzero(changed & ~np.isin(model.geom_type, PRIMITIVES)).tolist():
+        raise UserError(f"geom {model.geom(geom).name or geom!r} is no primitive, so its size cannot vary")
+
+
+def bounds(model: mujoco.MjModel, sizes: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each geom's bounding radius (N, ngeom) and its bounding box's half sides (N, ngeom, 3)."""
+    radius, half_sides = (
+        sizes.new_tensor(x).repeat(len(sizes), *[1] * x.ndim)
+        for x in (model.geom_rbound, model.geom_aabb[:, 3:])
+    )
+    r, h, _ = sizes.unbind(2)
+    by_kind = {
+        SPHERE: (r, torch.stack([r, r, r], 2)),
+        CAPSULE: (r + h, torch.stack([r, r, r + h], 2)),
+        ELLIPSOID: (sizes.amax(2), sizes),
+        CYLINDER: (r.hypot(h), torch.stack([r, r, h], 2)),
+        BOX: (sizes.norm(dim=2), sizes),
+    }
+    for kind, (radii, sides) in by_kind.items():
+        geoms = np.flatnonzero(model.geom_type == kind).tolist()
+        radius[:, geoms], half_sides[:, geoms] = radii[:, geoms], sides[:, geoms]
+    return radius, half_sides
+
+
+def check_variable(model: mujoco.MjModel, parameter: Parameter, values: Tensor, nominal: Tensor) -> None:
+    """Refuse parameter values that MuJoCo's compiled model cannot hold."""
+    if parameter == Parameter.BODY_COM:
+        # The compiler left no room in their mass matrices for the terms that an offset brings.
+        simple = (model.body_simple > 0) & (model.body_dofnum > 0)
+        moved = simple.any() and (values.to(nominal.device) != nominal).any(2).any(0).numpy(force=True)
+        for body in np.flatnonzero(moved & simple).tolist():
+            raise UserError(
+                f"MuJoCo cannot move the centre of mass of body {model.body(body).name or body!r}, "
+                'which it compiled as simple; give it simple="false"'
+            )
+    elif parameter in MOTOR_PARAMETERS:
+        other = model.actuator_gaintype != mujoco.mjtGain.mjGAIN_FIXED
+        if other.any() and ((values.to(nominal.device) != nominal).any(0).numpy(force=True) & other).any():
+            raise UserError(f"{parameter} can vary only on actuators with a fixed gain")
+
+
+def spring_per_gain(model: mujoco.MjModel) -> np.ndarray:
+    """Return each actuator's position bias over its gain, (nu,). It is -1 for a position actuator."""
+    gain, spring = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1]
+    return np.divide(spring, gain, out=-np.ones(len(gain)), where=gain != 0)

@@ -12,7 +12,7 @@ from footwork.errors import UserError
 
 @dataclass(frozen=True)
 class HeightField:
-    """Heights on a grid. Each cell is two triangles, split from its lowest x and y to its highest."""
+    """A grid of terrain heights. Each cell is two triangles, split from its lowest x and y to its highest."""
 
     heights_w: np.ndarray
     """(rows along y, columns along x)"""
@@ -21,6 +21,7 @@ class HeightField:
 
     @staticmethod
     def of(model: mujoco.MjModel, geom: int) -> "HeightField":
+        """Read a model's height field geom, in world coordinates."""
         field = model.hfield(model.geom_dataid[geom])
         rows, columns = field.data.shape
         half_x, half_y, top, _ = field.size.tolist()
@@ -32,7 +33,7 @@ class HeightField:
         )
 
     def height(self, xy_w: Tensor) -> Tensor:
-        """Beyond the rim, the height of the nearest point on it."""
+        """Interpolate the heights under points. Beyond the rim, take the nearest point on it."""
         heights = torch.from_numpy(self.heights_w).to(xy_w.device)
         last = xy_w.new_tensor(heights.shape[::-1]) - 1
         grid = (xy_w.nan_to_num() - xy_w.new_tensor(self.corner_w)) / xy_w.new_tensor(self.cell_m)
@@ -45,11 +46,12 @@ class HeightField:
 
 
 def is_level(model: mujoco.MjModel, geom: int) -> bool:
+    """Return whether a geom is in the world body and unrotated."""
     return bool(model.geom_bodyid[geom] == 0 and np.allclose(np.abs(model.geom_quat[geom]), [1, 0, 0, 0]))
 
 
 def find_ground(model: mujoco.MjModel) -> HeightField | float:
-    """The height field, or the plane's height."""
+    """Return the model's height field, or the height of its ground plane."""
     kinds = [int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD)]
     found = np.flatnonzero(np.isin(model.geom_type, kinds)).tolist()
     if len(found) != 1 or not is_level(model, found[0]):

@@ -11,29 +11,33 @@ MAX_DELAY_STEPS = 200
 
 @dataclass(frozen=True)
 class Motors:
-    """The PD law and the torque limit at rest are the actuators' own. The default adds nothing to them."""
+    """The motor model: torque-speed curve, delay, backlash and encoder resolution. By default, none.
+
+    The PD law and the stall torque are the actuators' own.
+    """
 
     no_load_speed: tuple[float, ...] | None = None
     """Per actuator: the speed at which no torque is left to speed up further. Braking is not affected."""
     knee: float = 0.5
-    """The share of that speed up to which the whole torque is there; beyond, it falls in a straight line."""
+    """The fraction of that speed up to which full torque is available. Beyond it, torque falls linearly."""
     max_delay_s: float = 0.0
     """The largest `motor_delay` that will be set. Delays are rounded to whole physics steps."""
     backlash: float = 0.0
-    """A position loop does not pull while its error is within half of this."""
+    """Gear backlash: a position loop gives no torque while its error is within half of this."""
     tick: float = 0.0
     """Controls are rounded to a multiple of this."""
 
     def delay_steps(self, model: mujoco.MjModel) -> int:
+        """Return the longest delay, in physics steps."""
         return round(self.max_delay_s / model.opt.timestep)
 
     def check(self, model: mujoco.MjModel) -> None:
+        """Refuse settings that are out of range, or that the model's actuators cannot have."""
         if not 0 <= self.knee < 1:
             raise UserError(f"a motor's knee must be in [0, 1), not {self.knee}")
         if not 0 <= self.max_delay_s <= MAX_DELAY_STEPS * model.opt.timestep:
-            raise UserError(
-                f"a motor delay must be 0 to {MAX_DELAY_STEPS} physics steps: {self.max_delay_s} s"
-            )
+            limit = f"0 to {MAX_DELAY_STEPS} physics steps"
+            raise UserError(f"a motor delay must be {limit}: {self.max_delay_s} s")
         if not (self.backlash >= 0 and self.tick >= 0):
             raise UserError(f"backlash and tick must be at least 0, not {self.backlash} and {self.tick}")
         if self.backlash and (model.actuator_biastype != mujoco.mjtBias.mjBIAS_AFFINE).any():
@@ -49,6 +53,7 @@ class Motors:
 
 
 def drives_joints(model: mujoco.MjModel) -> bool:
+    """Return whether each actuator drives one hinge or slide joint."""
     scalar = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
     return len(model.actuator_trntype) == model.nu and all(
         kind == int(mujoco.mjtTrn.mjTRN_JOINT) and int(model.jnt_type[joint]) in scalar

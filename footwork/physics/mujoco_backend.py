@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 
 from footwork.physics import fields
-from footwork.physics.fields import Parameter
+from footwork.physics.fields import MOTOR_PARAMETERS, Parameter, bounds, check_variable, spring_per_gain
 from footwork.physics.motors import Motors
 from footwork.physics.simulator import MAX_SPEED, Simulator
-from footwork.physics.variation import MOTOR_PARAMETERS, bounds, check_variable, spring_per_gain
 
 try:
     from mujoco.batch import Batch
@@ -27,6 +26,8 @@ FORCE_SENSORS = [int(getattr(mujoco.mjtSensor, f"mjSENS_{name}")) for name in ("
 
 
 class MujocoSimulator(Simulator):
+    """The simulator that steps MuJoCo itself, on a pool of threads."""
+
     name = "mujoco"
 
     def __init__(self, model: mujoco.MjModel, num_envs: int, threads: int, motors: Motors) -> None:

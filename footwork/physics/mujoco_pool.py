@@ -15,7 +15,7 @@ CONSTANTS = (
 
 
 class PooledBatch:
-    """Each thread has one model and one mjData, through which it passes its share of the simulations."""
+    """A batch of simulations on a thread pool. Each thread reuses one mjModel and one mjData."""
 
     def __init__(self, model: mujoco.MjModel, nsim: int, nthread: int) -> None:
         self.model, self.nsim = model, nsim
@@ -28,12 +28,15 @@ class PooledBatch:
             self.bind(name)
 
     def bind(self, name: str) -> np.ndarray:
+        """Return an mjData field with a row for each simulation."""
         return self._rows(self._bound, name, self._workers[0][1])
 
     def expand(self, name: str) -> np.ndarray:
+        """Return an mjModel field with a row for each simulation."""
         return self._rows(self._expanded, name, self.model)
 
     def get_model(self, sim: int, model: mujoco.MjModel) -> mujoco.MjModel:
+        """Write one simulation's own fields into `model`, and return it."""
         for name, rows in self._expanded.items():
             getattr(model, name)[:] = rows[sim]
         if {"body_ipos", "geom_size"} & self._expanded.keys():  # the bodies' bounding volumes would not fit
@@ -41,6 +44,8 @@ class PooledBatch:
         return model
 
     def step(self, ids: np.ndarray, nstep: int = 1, stage: int = 0) -> None:
+        """Step these simulations, and then update their kinematics if `stage` is set."""
+
         def work(sim: int, model: mujoco.MjModel, data: mujoco.MjData) -> None:
             data.warning.number[:] = 0
             if nstep:
@@ -55,9 +60,11 @@ class PooledBatch:
         self._each(ids, work)
 
     def forward(self, ids: np.ndarray, stage: int) -> None:
+        """Update these simulations' kinematics without stepping."""
         self.step(ids, 0, stage)
 
     def set_const(self, ids: np.ndarray) -> None:
+        """Update these simulations' derived constants, by mj_setConst."""
         constants = {name: self.expand(name) for name in CONSTANTS}
 
         def work(sim: int, model: mujoco.MjModel, data: mujoco.MjData) -> None:

@@ -12,10 +12,9 @@ from torch import Tensor
 
 from footwork.errors import UserError, unknown
 from footwork.physics import fields
-from footwork.physics.fields import Parameter
+from footwork.physics.fields import Parameter, check_sizes
 from footwork.physics.ground import HeightField, find_ground
 from footwork.physics.motors import Motors, drives_joints
-from footwork.physics.variation import check_sizes
 
 Array = Any
 """A tensor, a NumPy array or nested lists."""
@@ -27,7 +26,7 @@ MAX_SPEED = 1e4
 
 
 class UnsupportedModel(UserError):
-    """The backend cannot reproduce MuJoCo on this model. `features` names everything in the way."""
+    """The error of a backend that cannot reproduce MuJoCo on a model. `features` lists the reasons."""
 
     def __init__(self, backend: str, features: list[str]) -> None:
         super().__init__(f"{backend} does not cover: {'; '.join(features)}. Use the mujoco backend")
@@ -76,43 +75,46 @@ class Simulator(ABC):
 
     @property
     def qpos(self) -> Tensor:
+        """The generalized positions, (N, nq)."""
         return self._arrays["qpos"]
 
     @property
     def qvel(self) -> Tensor:
+        """The generalized velocities, (N, nv)."""
         return self._arrays["qvel"]
 
     @property
     def body_pos_w(self) -> Tensor:
-        """(N, nbody, 3), of each body's origin."""
+        """The position of each body's origin, (N, nbody, 3)."""
         return self._arrays["body_pos_w"]
 
     @property
     def body_quat_w(self) -> Tensor:
-        """(N, nbody, 4), w first."""
+        """The orientation of each body, (N, nbody, 4), with w first."""
         return self._arrays["body_quat_w"]
 
     @property
     def body_lin_vel_w(self) -> Tensor:
-        """(N, nbody, 3), of each body's origin."""
+        """The linear velocity of each body's origin, (N, nbody, 3)."""
         return self._arrays["body_lin_vel_w"]
 
     @property
     def body_ang_vel_w(self) -> Tensor:
+        """The angular velocity of each body, (N, nbody, 3)."""
         return self._arrays["body_ang_vel_w"]
 
     @property
     def contact_force_w(self) -> Tensor:
-        """(N, nbody, 3), summed over each body's geoms; zero for the world body."""
+        """The net contact force on each body, (N, nbody, 3). It is zero for the world body."""
         return self._arrays["contact_force_w"]
 
     @property
     def motor_torque(self) -> Tensor:
-        """(N, nu), MuJoCo's actuator_force."""
+        """The actuators' torques, (N, nu): MuJoCo's actuator_force."""
         return self._arrays["motor_torque"]
 
     def step(self, ctrl: Array, substeps: int = 1) -> None:
-        """Hold `ctrl` (N, nu) for `substeps` of the model's time step."""
+        """Step the physics `substeps` times, holding the control `ctrl`, (N, nu)."""
         if substeps < 1:
             raise UserError(f"substeps must be at least 1, not {substeps}")
         held = self._arrays["ctrl"]
@@ -128,7 +130,7 @@ class Simulator(ABC):
             self.diverged |= failed
 
     def set_state(self, qpos: Array, qvel: Array, envs: Envs = None) -> None:
-        """Start `envs` afresh, given one row for each: no warm start, and motors holding this pose."""
+        """Set the state of `envs`, one row for each. Warm starts clear, and delayed motors hold this pose."""
         ids = self._ids(envs)
         qpos, qvel = self._fit("qpos", qpos, len(ids)), self._fit("qvel", qvel, len(ids))
         qpos, qvel = qpos.clone(), qvel.clone()  # they may be views of the very rows that are written
@@ -141,24 +143,25 @@ class Simulator(ABC):
         self._update_kinematics(ids)
 
     def reset(self, envs: Envs = None) -> None:
-        """Start `envs` at the model's qpos0, at rest. Parameters stay as they are."""
+        """Reset `envs` to the model's qpos0, at rest. Parameters stay as they are."""
         self.set_state(self.model.qpos0, np.zeros(self.model.nv), envs)
 
     def push(self, delta_qvel: Array, envs: Envs = None) -> None:
-        """Change velocities at once. For a lasting force, set Parameter.EXTERNAL_WRENCH."""
+        """Add to the velocities at once. For a lasting force, set Parameter.EXTERNAL_WRENCH."""
         ids = self._ids(envs)
         self.qvel[ids] += self._fit("qvel", delta_qvel, len(ids))
         self._update_kinematics(ids)
 
     def nominal(self, parameter: Parameter | str) -> Tensor:
-        """The model's own value, without the environment axis."""
+        """Return the model's own value of a parameter, without the environment axis."""
         return self._nominal[_parameter(parameter)]
 
     def parameter(self, parameter: Parameter | str) -> Tensor:
+        """Return every environment's value of a parameter."""
         return self._arrays[_parameter(parameter)]
 
     def set_parameter(self, parameter: Parameter | str, values: Array, envs: Envs = None) -> None:
-        """Constants that MuJoCo derives from the parameter follow by themselves."""
+        """Set a parameter of `envs`, as domain randomization does. Derived constants follow."""
         parameter, ids = _parameter(parameter), self._ids(envs)
         values = self._fit(parameter, values, len(ids))
         if parameter not in fields.SIGNED and values.numel():
@@ -177,13 +180,13 @@ class Simulator(ABC):
         self._parameter_changed(parameter)
 
     def ground_height(self, xy_w: Tensor) -> Tensor:
-        """(N, P) heights under (N, P, 2) points."""
+        """Return the ground's heights, (N, P), under the points (N, P, 2)."""
         if isinstance(self._ground, HeightField):
             return self._ground.height(xy_w)
         return torch.full_like(xy_w[..., 0], self._ground)
 
     def snapshot(self) -> dict[str, Tensor]:
-        """All that the next steps depend on, as plain (N, ...) tensors that any backend can restore."""
+        """Copy all that the next steps depend on, as (N, ...) tensors that any backend can restore."""
         arrays = {**self._arrays, "contact_force_w": self.contact_force_w, "diverged": self.diverged}
         return {
             name: values.clone(memory_format=torch.contiguous_format)
@@ -192,6 +195,7 @@ class Simulator(ABC):
         }
 
     def restore(self, snapshot: Mapping[str, Tensor]) -> None:
+        """Go back to a snapshot of the same model and batch size."""
         arrays = {**self._arrays, "diverged": self.diverged}
         names = [name for name in arrays if name not in fields.KINEMATIC]
         sizes = self.nominal(Parameter.GEOM_SIZE).expand(self.num_envs, -1, -1)

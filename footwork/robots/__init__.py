@@ -25,7 +25,7 @@ ROBOTS: dict[str, Callable[[], Robot]] = {"go2": go2, "g1": g1, "so101": so101, 
 
 
 def load(name: Path | str) -> Robot:
-    """A built-in robot, the folder of an imported one, or one of MuJoCo Menagerie's."""
+    """Load a built-in robot, the folder of an imported one, or a robot of MuJoCo Menagerie."""
     if isinstance(name, str) and name in ROBOTS:
         return ROBOTS[name]()
     if description.is_described(name):
@@ -40,7 +40,7 @@ def load(name: Path | str) -> Robot:
 
 
 def located(name: Path | str) -> str:
-    """What a user means by this here, in a form that holds anywhere: their own folder wins over a name."""
+    """Resolve a robot's folder to an absolute path, and leave a name as it is. A folder wins over a name."""
     path = Path(name).expanduser()
     return str(path.resolve()) if description.is_described(path) else str(name)
 

@@ -9,12 +9,12 @@ from typing import Any
 import mujoco
 from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError
 
+from footwork import compat
 from footwork.errors import UserError, unknown
 from footwork.formats import settings_file
 from footwork.formats.settings import Settings
 from footwork.robots.importing import xml_text
-from footwork.robots.quiet import without_warnings
-from footwork.robots.robot import Joint, Robot
+from footwork.robots.robot import Joint, Robot, without_warnings
 
 FORMAT = 1
 NAME, MJCF_NAME = "robot.toml", "robot.xml"
@@ -24,9 +24,13 @@ _COMMENTS = {
     "feet": "Bodies of robot.xml that carry the soles, and the height of their origins above the ground.",
     "sides": "Left and right parts. With none, learners make no use of symmetry.",
 }
+_Spelling = dict[tuple[str, str], str]
+"""By joint and today's key: the key as the file has it, so that errors name what the user wrote."""
 
 
 class JointDescription(Settings):
+    """One joint's entry in robot.toml. The fields are those of `Joint`."""
+
     default_pos: float
     kp: PositiveFloat
     kd: NonNegativeFloat
@@ -35,6 +39,8 @@ class JointDescription(Settings):
 
 
 class Description(Settings):
+    """The contents of robot.toml. The fields are those of `Robot`."""
+
     format: int = FORMAT
     name: str = Field(min_length=1)
     variant: str = "imported"
@@ -46,6 +52,7 @@ class Description(Settings):
     joints: dict[str, JointDescription]
 
     def toml(self) -> str:
+        """Format the description as the text of robot.toml, with comments."""
         values: dict[str, Any] = self.model_dump() | {"imu_body": self.imu_body or self.base}
         lines = []
         joints = values.pop("joints")
@@ -64,12 +71,14 @@ class Description(Settings):
 
 
 def is_described(source: Path | str) -> bool:
+    """Return whether this is a folder with a robot.toml."""
     return (Path(source) / NAME).is_file()
 
 
 def files(folder: Path) -> list[Path]:
-    """What the robot is made of, relative to its folder, with the description last."""
-    spec, texts = mujoco.MjSpec.from_file(str(folder / MJCF_NAME)), [Path(MJCF_NAME)]
+    """List the robot's files, relative to its folder, with robot.toml last."""
+    mjcf, texts = folder / MJCF_NAME, [Path(MJCF_NAME)]
+    spec = mujoco.MjSpec.from_file(str(mjcf))
     for text in texts:
         for name in (x.attrib["file"] for x in xml_text.read(folder / text).iter("include")):
             texts.append(Path(name) if (folder / name).exists() else text.parent / name)
@@ -77,15 +86,14 @@ def files(folder: Path) -> list[Path]:
     found += [Path(spec.texturedir, x.file) for x in spec.textures if x.file]
     for path in (*texts, *found):
         if path.is_absolute() or os.path.normpath(path).startswith(os.pardir + os.sep):
-            raise UserError(
-                f"{folder / MJCF_NAME} uses {path}; move that into {folder}, and name it from there"
-            )
+            raise UserError(f"{mjcf} uses {path}; move that into {folder}, and name it from there")
     return [*dict.fromkeys([*found, *texts]), Path(NAME)]
 
 
 @without_warnings()
 def load(folder: Path) -> Robot:
-    described, mjcf = _read(folder / NAME), folder / MJCF_NAME
+    """Load and check the robot in a folder."""
+    (described, spelling), mjcf = _read(folder / NAME), folder / MJCF_NAME
     if not mjcf.is_file():
         raise UserError(f"{folder} has no {MJCF_NAME}; import the robot again")
     if re.search("[\ud800-\udfff]", str(mjcf.absolute())):
@@ -96,7 +104,7 @@ def load(folder: Path) -> Robot:
     joints = {name: Joint(**joint.model_dump()) for name, joint in described.joints.items()}
     try:
         robot = Robot(mjcf=mjcf.absolute(), joints=joints, **facts)
-        _check(robot)
+        _check(robot, spelling)
     except UserError as error:
         raise UserError(f"{folder / NAME}: {error}") from error
     except (ValueError, mujoco.FatalError) as error:
@@ -104,19 +112,27 @@ def load(folder: Path) -> Robot:
     return robot
 
 
-def _read(path: Path) -> Description:
+def _read(path: Path) -> tuple[Description, _Spelling]:
     values = settings_file.read(path)
-    if str(values.get("format", FORMAT)) not in (str(FORMAT), str(float(FORMAT))):
-        raise UserError(
-            f"{path} has format {values['format']!r}, and this footwork reads {FORMAT}; upgrade it"
-        )
+    spelling: _Spelling = {}
+    if str(version := values.get("format", FORMAT)) not in (str(FORMAT), str(float(FORMAT))):
+        raise UserError(f"{path} has format {version!r}, and this footwork reads {FORMAT}; upgrade it")
+    joints = values.get("joints")
+    for name, joint in joints.items() if isinstance(joints, dict) else ():
+        for key in joint if isinstance(joint, dict) else ():
+            (current,) = compat.renamed({key: None}, JointDescription)
+            if (other := spelling.setdefault((name, current), key)) != key:
+                raise UserError(f"{path}: {name} has both {other} and {key}, which mean the same; keep one")
     try:
-        return Description.model_validate(values)
+        return Description.model_validate(values), spelling
     except ValidationError as error:
-        raise UserError(f"{path}: {settings_file.fault_of(error, Description)}") from None
+        fault = settings_file.fault_of(error, Description)
+        for (name, current), key in spelling.items():
+            fault = fault.replace(f": {name}: {current}:", f": {name}: {key}:")
+        raise UserError(f"{path}: {fault}") from None
 
 
-def _check(robot: Robot) -> None:
+def _check(robot: Robot, spelling: _Spelling) -> None:
     parts, base = [*robot.joints, *robot.feet], robot.model.body(robot.base)
     if base.id != 1:
         raise UserError(f"the base is {robot.base!r}; name the first body, {robot.model.body(1).name!r}")
@@ -130,23 +146,19 @@ def _check(robot: Robot) -> None:
     for group in (robot.joints, robot.feet):
         for name in group:
             if (other := robot.opposite(name)) not in group or robot.opposite(other) != name:
-                raise UserError(
-                    f"by sides, {name!r} is opposite {other!r}; pair each joint or foot with one other"
-                )
+                fault = f"by sides, {name!r} is opposite {other!r}"
+                raise UserError(f"{fault}; pair each joint or foot with one other")
     for (name, joint), (low, high) in zip(robot.joints.items(), robot.joint_limits):
         if low < high and not low - 1e-6 <= joint.default_pos <= high + 1e-6:
-            raise UserError(
-                f"default_pos of {name} is {joint.default_pos:g}; keep it from {low:g} to {high:g}"
-            )
+            fault = f"default_pos of {name} is {joint.default_pos:g}"
+            raise UserError(f"{fault}; keep it from {low:g} to {high:g}")
     for name, (other, sign) in robot.joint_mirror.items() if robot.sides else ():
         mine, theirs = robot.joints[name], robot.joints[other]
-        if (
-            abs(mine.default_pos - sign * theirs.default_pos) > 0.01
-            or mine.action_scale != theirs.action_scale
-        ):
+        mirrored = sign * theirs.default_pos + 0
+        if abs(mine.default_pos - mirrored) > 0.01 or mine.action_scale != theirs.action_scale:
             raise UserError(
-                f"{name} is not the mirror image of {other}; give it the default_pos "
-                f"{sign * theirs.default_pos + 0:g} and the same action_scale, or leave sides empty"
+                f"{name} is not the mirror image of {other}; give it the default_pos {mirrored:g} "
+                f"and the same {spelling[name, 'action_scale']}, or leave sides empty"
             )
 
 
@@ -154,6 +166,5 @@ def _toml(value: Any) -> str:
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{key} = {_toml(x)}" for key, x in value.items()) + " }"
     # JSON's strings, numbers and lists are TOML's too, but for this one character.
-    return json.dumps(value + 0 if isinstance(value, float) else value, ensure_ascii=False).replace(
-        "\x7f", "\\u007f"
-    )
+    text = json.dumps(value + 0 if isinstance(value, float) else value, ensure_ascii=False)
+    return text.replace("\x7f", "\\u007f")

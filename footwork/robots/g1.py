@@ -6,7 +6,7 @@ from footwork.robots.robot import Joint, Robot
 
 
 def g1() -> Robot:
-    """Actions move the legs. The waist and arms hold their default pose."""
+    """Return the Unitree G1. Actions move its legs; the waist and arms hold their default pose."""
     joints = {}
     for side in ("left", "right"):
         # The three pitch angles sum to zero, which keeps the sole flat.

@@ -6,6 +6,7 @@ from footwork.robots.robot import Joint, Robot
 
 
 def go2() -> Robot:
+    """Return the Unitree Go2, whose default pose is standing."""
     legs = ("FL", "FR", "RL", "RR")
     joints = {}
     for leg in legs:

@@ -7,7 +7,7 @@ from footwork.robots.robot import Joint, Robot, Servo
 
 
 def leap() -> Robot:
-    """The default pose cups the hand. The middle finger stands back, so that a ball stays in the hollow."""
+    """Return the LEAP hand, cupped. The middle finger stands back, so that a ball stays in the hollow."""
     finger = {"mcp": 0.8, "rot": 0.0, "pip": 0.8, "dip": 0.8}
     pose = {f"{name}_{joint}": angle for name in ("if", "mf", "rf") for joint, angle in finger.items()}
     pose |= {"mf_mcp": 0.5, "th_cmc": 0.8, "th_axl": 0.8, "th_mcp": 0.8, "th_ipl": 0.0}

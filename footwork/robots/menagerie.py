@@ -10,17 +10,19 @@ from footwork.errors import UserError
 
 
 def has(name: str) -> bool:
+    """Return whether Menagerie has a robot of this name."""
     return name in mujoco_menagerie.names()
 
 
 def nearest(name: str) -> str | None:
-    """Names start with the maker's, which people leave out."""
+    """Suggest a Menagerie name. They start with the maker's, which people leave out."""
     names = mujoco_menagerie.names()
     close = [x for x in names if x.endswith(f"_{name.lower()}")] or difflib.get_close_matches(name, names, 1)
     return str(close[0]) if close else None
 
 
 def model_file(name: str) -> Path:
+    """Return the path of a robot's MJCF, downloading it if need be."""
     robot = mujoco_menagerie.get(name)
     try:
         return Path(robot.xml(robot.default_model))
@@ -32,5 +34,5 @@ def model_file(name: str) -> Path:
 
 
 def version(name: str) -> str:
-    """Tells the package's model from one in a clone."""
+    """Return a cache key for a robot's model, which tells the package's copy from a clone's."""
     return f"{mujoco_menagerie.get(name).oid} {os.environ.get('MENAGERIE_ROOT', '')}"

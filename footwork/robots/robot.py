@@ -1,6 +1,7 @@
 """What a robot is: a model, and the facts that tasks need to know about it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,31 +14,31 @@ from footwork.errors import UserError, unknown
 
 @dataclass(frozen=True)
 class Joint:
-    """A motor's figures that MJCF has no place for. Torque limits are in the MJCF."""
+    """A joint's settings that MJCF has no place for. Torque limits are in the MJCF."""
 
     default_pos: float
     velocity_limit: float
-    """The speed at which the motor has no torque left, in rad/s."""
+    """The motor's no-load speed, at which it has no torque left, in rad/s."""
     action_scale: float
     """How far a full action moves the target, in rad. At 0 the joint holds its default."""
     kp: float | None = None
     kd: float | None = None
-    """In place of the MJCF's gains."""
+    """PD gains that replace the MJCF's."""
 
 
 @dataclass(frozen=True)
 class Servo:
-    """A motor that runs its own position loop, so that its gains only describe it."""
+    """A servo motor, which runs its own position loop, so that its gains only describe it."""
 
     tick_rad: float
-    """The step of its encoder, and of its goal."""
+    """The resolution of its encoder and of its target."""
     backlash_rad: float
-    """The whole play in its gears."""
+    """The total backlash of its gears."""
 
 
 @dataclass(frozen=True, eq=False)
 class Robot:
-    """Per-joint arrays are in the order of `joints`, whatever the order in the MJCF."""
+    """A robot: its MJCF, joints and named parts. Per-joint arrays are in the order of `joints`."""
 
     name: str
     variant: str
@@ -80,22 +81,18 @@ class Robot:
 
     def _check_limits(self) -> None:
         """A limit that the policy file does not state would hold in training, but not on the robot."""
-        model, motors, joints = self.model, self.actuator_ids, self.joint_ids
+        name, model, motors, joints = self.name, self.model, self.actuator_ids, self.joint_ids
         if not model.actuator_forcelimited.all() or model.actuator_forcerange.sum(1).any():
-            raise UserError(f"{self.name} needs a symmetric forcerange on each actuator: its torque limit")
+            raise UserError(f"{name} needs a symmetric forcerange on each actuator: its torque limit")
         tighter = np.abs(model.jnt_actfrcrange[joints]).min(1) < self.effort_limit
         if (tighter & model.jnt_actfrclimited[joints]).any():
-            raise UserError(
-                f"{self.name} has an actuatorfrcrange inside its forcerange; keep only the latter"
-            )
+            raise UserError(f"{name} has an actuatorfrcrange inside its forcerange; keep only the latter")
         inside = ((model.actuator_ctrlrange[motors] - self.joint_limits) * [1, -1] > 1e-6).any(1)
         if ((inside | ~model.jnt_limited[joints].astype(bool)) & model.actuator_ctrllimited[motors]).any():
-            raise UserError(
-                f"{self.name} has a ctrlrange inside its joint's range; narrow the joint's instead"
-            )
+            raise UserError(f"{name} has a ctrlrange inside its joint's range; narrow the joint's instead")
 
     def spec(self) -> mujoco.MjSpec:
-        """A fresh copy of the MJCF, to build a scene around."""
+        """Load a fresh copy of the MJCF, with this robot's gains, to build a scene around."""
         spec = mujoco.MjSpec.from_file(str(self.mjcf))
         for motor in spec.actuators:
             joint = self.joints.get(motor.target)
@@ -107,53 +104,63 @@ class Robot:
 
     @cached_property
     def model(self) -> mujoco.MjModel:
+        """The compiled model of the robot alone."""
         return self.spec().compile()
 
     @property
     def joint_names(self) -> list[str]:
+        """The names of the actuated joints."""
         return list(self.joints)
 
     @cached_property
     def joint_ids(self) -> np.ndarray:
+        """Each joint's id in `model`."""
         return np.array([self.model.joint(name).id for name in self.joints])
 
     @cached_property
     def actuator_ids(self) -> np.ndarray:
+        """The id of each joint's actuator in `model`."""
         driven = self.model.actuator_trnid[:, 0].tolist()
         return np.array([driven.index(joint) for joint in self.joint_ids])
 
     @property
     def default_joint_pos(self) -> np.ndarray:
+        """The default joint positions, in rad or m."""
         return np.array([joint.default_pos for joint in self.joints.values()])
 
     @property
     def action_scale(self) -> np.ndarray:
+        """How far a full action moves each joint's target."""
         return np.array([joint.action_scale for joint in self.joints.values()])
 
     @property
     def velocity_limit(self) -> np.ndarray:
+        """The motors' no-load speeds."""
         return np.array([joint.velocity_limit for joint in self.joints.values()])
 
     @property
     def kp(self) -> np.ndarray:
+        """The PD controllers' position gains."""
         return self.model.actuator_gainprm[self.actuator_ids, 0]
 
     @property
     def kd(self) -> np.ndarray:
+        """The PD controllers' velocity gains."""
         return -self.model.actuator_biasprm[self.actuator_ids, 2]
 
     @property
     def effort_limit(self) -> np.ndarray:
+        """The motors' torque limits, in N m, or in N for a slide."""
         return self.model.actuator_forcerange[self.actuator_ids, 1]
 
     @property
     def joint_limits(self) -> np.ndarray:
-        """(J, 2)"""
+        """The joints' lower and upper position limits, (J, 2)."""
         return self.model.jnt_range[self.joint_ids]
 
     @cached_property
     def default_qpos(self) -> np.ndarray:
-        """The default pose, with the lowest foot on the plane z = 0."""
+        """The qpos of the default pose, with the lowest foot on the plane z = 0."""
         data = mujoco.MjData(self.model)
         data.qpos[self.model.jnt_qposadr[self.joint_ids]] = self.default_joint_pos
         self.place_followers(data.qpos)
@@ -163,7 +170,7 @@ class Robot:
         return data.qpos.copy()
 
     def place_followers(self, qpos: np.ndarray) -> None:
-        """Set the joints that are coupled to others. `qpos` is (nq,) or (nq, poses)."""
+        """Set the mimic joints from the joints that they follow. `qpos` is (nq,) or (nq, poses)."""
         model = self.model
         coupled = np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & (model.eq_obj2id >= 0))
         for i in np.tile(coupled, len(coupled)):  # again and again, since a follower may lead another
@@ -172,14 +179,14 @@ class Robot:
             qpos[follower] = model.qpos0[follower] + moved
 
     def opposite(self, name: str) -> str:
-        """The name of the same part on the other side; a part in the middle is its own opposite."""
+        """Return the name of the same part on the other side. A part in the middle is its own opposite."""
         others = {this: other for pair in self.sides for this, other in (pair, pair[::-1])}
         this = max(filter(name.startswith, others), key=len, default=None)
         return name if this is None else others[this] + name.removeprefix(this)
 
     @cached_property
     def joint_mirror(self) -> dict[str, tuple[str, float]]:
-        """For each joint, its opposite and the sign that turns one's angle into the other's."""
+        """The left-right symmetry: each joint's opposite, and the sign between their angles."""
         data = mujoco.MjData(self.model)
         mujoco.mj_kinematics(self.model, data)
         mirror = {}
@@ -191,3 +198,14 @@ class Robot:
                 raise UserError(f"{self.name} is not symmetric at {name}; leave `sides` empty")
             mirror[name] = (self.opposite(name), float(np.sign(agreement)))
         return mirror
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Keep MuJoCo from printing warnings and writing a log file. `MjData.warning` still counts them."""
+    before = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda _: None)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(before)

@@ -7,7 +7,7 @@ from footwork.robots.robot import Joint, Robot, Servo
 
 
 def so101() -> Robot:
-    """The default pose holds the open gripper above the table, pointing down."""
+    """Return the SO-101, whose default pose holds the open gripper above the table, pointing down."""
     pose = {
         "shoulder_pan": 0.0,
         "shoulder_lift": -0.45,

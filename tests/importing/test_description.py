@@ -56,6 +56,20 @@ def test_a_mistake_gets_one_line_that_names_the_file(texts, pattern, replacement
     assert "bot/robot." in str(caught.value) and "\n" not in str(caught.value)
 
 
+@pytest.mark.parametrize("key", ["action_scale", "action_range"])
+def test_either_name_of_the_action_scale_is_read_and_errors_use_the_files_own(texts, key):
+    texts = texts | {"robot.toml": texts["robot.toml"].replace("action_scale", key)}
+    written = [float(x) for x in re.findall(rf"{key} = ([\d.]+)", texts["robot.toml"])]
+    assert robots.load(edited(texts, "format = 1", "")).action_scale.tolist() == written
+    for replacement, words in [
+        (f"{key} = -1", f"hip0: {key}: .*greater than or equal to 0"),
+        (f"{key} = 0.123", f"hip0 is not the mirror image .* the same {key},"),
+        ("action_range = 1, action_scale = 2", "hip0 has both action_range and action_scale"),
+    ]:
+        with pytest.raises(UserError, match=words):
+            robots.load(edited(texts, rf"{key} = [\d.]+", replacement))
+
+
 def test_numbers_may_be_in_quotes(texts):
     assert len(robots.load(edited(texts, "format = 1", 'format = "1"')).joints) == 8
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from footwork import robots
-from footwork.robots.importing.standing import try_standing
+from footwork.robots.importing.importer import try_standing
 from footwork.tasks import registry
 from footwork.tasks.locomotion.walk import gait_offsets
 from tests.importing.files import arm, imported, inertial, joint, link, notes, refusal, urdf, walker

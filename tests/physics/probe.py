@@ -11,15 +11,13 @@ from footwork.physics import Motors, fields
 from footwork.physics.lanes import backend
 from footwork.physics.lanes.bodies import coordinates
 from footwork.physics.lanes.collision import colliders
-from footwork.physics.lanes.collision.bundles import schedule
+from footwork.physics.lanes.collision.pairs import schedule
 from footwork.physics.lanes.compiler import Kernel, vector_width
 from footwork.physics.lanes.constraints.coupled import CoupledSystem
 from footwork.physics.lanes.step import State
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.control import each
-from footwork.physics.lanes.tracing.listing import Listing, rolled
-from footwork.physics.lanes.tracing.memory import Storage
-from footwork.physics.lanes.tracing.tables import Column
+from footwork.physics.lanes.tracing.memory import Column, Listing, Storage, rolled
 
 GEOMS, DISTANCE, POS, FRAME = slice(2), 2, slice(3, 6), slice(6, 15)
 WEIGHTS, ERRORS = slice(15, 20), slice(20, 30)

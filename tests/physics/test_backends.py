@@ -1,8 +1,11 @@
 """Choosing a backend, whichever extras are installed."""
 
 import logging
+import os
 import sys
+from unittest import mock
 
+import mujoco
 import pytest
 import torch
 
@@ -39,6 +42,58 @@ def test_auto_takes_warp_only_with_cuda(monkeypatch, cuda, asked):
     monkeypatch.setattr(backends, "_simulator", lambda name: seen.append(name) or MujocoSimulator)
     assert physics.create("auto", hopper(), 1).name == ("mujoco" if cuda else "lanes")
     assert seen == asked
+
+
+def test_cpu_is_lanes_or_else_mujoco_and_never_warp(monkeypatch, caplog):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(backends, "_simulator", lambda name: pytest.fail(f"it tried {name}"))
+    model = hopper()
+    with caplog.at_level(logging.INFO):
+        assert physics.create("cpu", model, 1).name == "lanes"
+        assert not caplog.messages
+        model.opt.integrator = mujoco.mjtIntegrator.mjINT_RK4
+        assert physics.create("cpu", model, 1).name == "mujoco"
+    assert caplog.messages == ["backend: mujoco, because lanes does not cover: the RK4 integrator"]
+
+
+@pytest.fixture
+def mock_warp(monkeypatch):
+    """A Warp that imports, on a machine where torch's current device is the second GPU."""
+    warp = mock.MagicMock(LOG_WARNING=1, **{"config.log_level": 0})
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
+    before = {name: x for name, x in sys.modules.items() if name.startswith("footwork.physics.warp")}
+    for name in before:
+        del sys.modules[name]
+    monkeypatch.setitem(sys.modules, "warp", warp)
+    monkeypatch.setitem(sys.modules, "mujoco_warp", mock.MagicMock())
+    yield warp
+    for name in [name for name in sys.modules if name.startswith("footwork.physics.warp")]:
+        del sys.modules[name]
+    sys.modules.update(before)
+
+
+def test_warp_takes_torchs_current_device(mock_warp):
+    from footwork.physics.warp.worlds import choose_device
+
+    assert choose_device() == torch.device("cuda:1")
+
+
+def test_warp_refuses_a_gpu_that_only_torch_sees_and_auto_takes_lanes(mock_warp, caplog):
+    mock_warp.is_cuda_available.return_value = False
+    with pytest.raises(UserError, match="but Warp does not; update the NVIDIA driver"):
+        physics.create("warp", hopper(), 1)
+    assert physics.create("auto", hopper(), 1).name == "lanes"
+    assert "but Warp does not" in caplog.text
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs Linux")
+def test_the_cores_are_limited_by_a_containers_quota(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(32)))
+    monkeypatch.setattr(os.path, "exists", lambda path: path == "/sys/fs/cgroup/cpu.max")
+    with mock.patch("builtins.open", mock.mock_open(read_data="300000 100000\n")):
+        assert physics.available_cores() == 3
 
 
 def test_auto_says_why_a_cuda_device_is_idle(no_extras, monkeypatch, caplog):

@@ -14,9 +14,8 @@ import torch
 
 from footwork import physics
 from footwork.errors import UserError
-from footwork.physics.lanes import code_cache, compiler
-from footwork.physics.lanes.tracing.memory import Storage
-from footwork.physics.lanes.tracing.tables import Column
+from footwork.physics.lanes import compiler
+from footwork.physics.lanes.tracing.memory import Column, Storage
 from footwork.physics.lanes.tracing.tracer import sincos
 from tests.physics.models import hopper, hopper_states, run, stepped, worst
 
@@ -111,7 +110,7 @@ def test_is_keyed_by_model_motors_width_and_version(folder, compiled, monkeypatc
     monkeypatch.setenv("FOOTWORK_LANES", "4" if compiler.vector_width() != 4 else "8")
     fall()
     assert len(compiled) == 8
-    monkeypatch.setattr(code_cache, "ENGINE_VERSION", b"the next")
+    monkeypatch.setattr(compiler, "ENGINE_VERSION", b"the next")
     fall()
     assert len(compiled) == 10
 
@@ -156,9 +155,9 @@ def test_a_cache_that_cannot_be_made_only_costs_time(folder, compiled):
 
 
 def test_the_oldest_files_go(folder, monkeypatch):
-    monkeypatch.setattr(code_cache, "MAX_FILES", 2)
-    code_cache.fetch("a", lambda: b"a")
+    monkeypatch.setattr(compiler, "MAX_FILES", 2)
+    compiler.fetch("a", lambda: b"a")
     os.utime(next(folder.iterdir()), (0, 0))
     for key in "bc":
-        code_cache.fetch(key, key.encode)
+        compiler.fetch(key, key.encode)
     assert sorted(path.read_bytes()[32:] for path in folder.iterdir()) == [b"b", b"c"]

@@ -153,3 +153,20 @@ def test_joint_figures_are_symmetric(robot):
     assert_allclose(np.sort(signs[:, None] * robot.joint_limits[others]), robot.joint_limits)
     for values in (robot.kp, robot.kd, robot.effort_limit, robot.velocity_limit, robot.action_scale):
         assert_allclose(values[others], values)
+
+
+def test_the_go2_lies_within_its_limits_and_just_above_the_floor():
+    robot = robots.go2()
+    low, high = robot.joint_limits.T
+    assert ((low <= robot.lying_joint_pos) & (robot.lying_joint_pos <= high)).all()
+    data = mujoco.MjData(robot.model)
+    data.qpos[2] = robot.lying_height_m
+    data.qpos[robot.model.jnt_qposadr[robot.joint_ids]] = robot.lying_joint_pos
+    mujoco.mj_kinematics(robot.model, data)
+    assert all(0 < data.body(foot).xpos[2] - robot.foot_height_m < 0.03 for foot in robot.feet)
+
+
+def test_the_arms_end_effector_is_a_site_beyond_its_wrist():
+    robot = robots.so101()
+    body = robot.model.site(robot.end_effector).bodyid[0]
+    assert robot.model.body_weldid[body] == robot.model.joint("wrist_roll").bodyid[0]

@@ -24,6 +24,8 @@ from footwork.physics.warp.backend import WarpSimulator
 
 
 class IsaacLabSimulator(WarpSimulator):
+    """The simulator that steps an articulation in Isaac Lab, on its Newton physics."""
+
     name = "isaaclab"
     _constants_due = True
 

@@ -27,13 +27,13 @@ KINDS = ("body", "jnt", "dof", "geom")
 
 
 class Scene:
-    """It keeps nothing that its user cannot write again, so simulators can take turns with the context."""
+    """An Isaac Lab scene. Its user can write all of its state again, so simulators can take turns with it."""
 
     _open: ClassVar["Scene | None"] = None
 
     @classmethod
     def of(cls, key: bytes, model: mujoco.MjModel, put: Any, count: int, device: torch.device) -> "Scene":
-        """The open scene if it has this key, else a new one in its place."""
+        """Return the open scene if it has this key, else build a new one in its place."""
         if cls._open and cls._open.key == key and cls._open.context is SimulationContext.instance():
             return cls._open
         cls.close()
@@ -49,6 +49,7 @@ class Scene:
 
     @classmethod
     def close(cls) -> None:
+        """Close the open scene, and release the simulation context."""
         if cls._open and cls._open.context is SimulationContext.instance():
             SimulationContext.clear_instance()
         cls._open = None
@@ -66,9 +67,8 @@ class Scene:
             cfg = InteractiveSceneCfg(num_envs=count, env_spacing=0.0)
             cfg.robot = _articulation(model, path)
             self.scene = InteractiveScene(cfg)
-            builder = self.context.get_or_create_backend(
-                NewtonBuilderCfg(physics_cfg=self.context.cfg.physics)
-            )
+            builder_cfg = NewtonBuilderCfg(physics_cfg=self.context.cfg.physics)
+            builder = self.context.get_or_create_backend(builder_cfg)
             _add_ground_and_pairs(builder, model, colliding - listed)
             self.context.reset()
         self.robot, solver = self.scene["robot"], NewtonManager._solver
@@ -100,9 +100,7 @@ def _simulation(model: mujoco.MjModel, room: dict[str, int], device: torch.devic
         integrator=support.INTEGRATORS[int(opt.integrator)],
         solver="cg" if opt.solver == mujoco.mjtSolver.mjSOL_CG else "newton",
         cone="elliptic" if opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC else "pyramidal",
-        **{
-            name: getattr(opt, name) for name in ("iterations", "ls_iterations", "impratio", "ccd_iterations")
-        },
+        **{key: getattr(opt, key) for key in ("iterations", "ls_iterations", "impratio", "ccd_iterations")},
         tolerance=max(opt.tolerance, 1e-6),  # as MuJoCo Warp does, for float32
     )
     physics = NewtonCfg(solver_cfg=solver)
@@ -117,15 +115,12 @@ def _articulation(model: mujoco.MjModel, path: Path) -> Any:
         f"joint_{joint}": float(model.jnt_range[joint].mean())
         for joint in np.flatnonzero(model.jnt_type != int(mujoco.mjtJoint.mjJNT_FREE))
     }
+    drive = ImplicitActuatorCfg(joint_names_expr=[".*"], stiffness=0.0, damping=0.0, joint_effort_limit=1e9)
     return ArticulationCfg(
         prim_path="{ENV_REGEX_NS}/Robot",
         spawn=UsdFileCfg(usd_path=str(path)),
         init_state=ArticulationCfg.InitialStateCfg(joint_pos=start),
-        actuators={
-            "all": ImplicitActuatorCfg(
-                joint_names_expr=[".*"], stiffness=0.0, damping=0.0, joint_effort_limit=1e9
-            )
-        },
+        actuators={"all": drive},
     )
 
 
@@ -135,17 +130,14 @@ def _add_ground_and_pairs(builder: Any, model: mujoco.MjModel, colliding: set[fr
     for shape, (label, world) in enumerate(zip(builder.shape_label, builder.shape_world)):
         if re.search(r"geom_\d+$", label):
             shapes.setdefault(world, {})[_number(label)] = shape
-    grounds = {
-        g: _add_ground(builder, model, g) for g in support.colliders(model) if not model.geom_bodyid[g]
-    }
+    fixed = (geom for geom in support.colliders(model) if not model.geom_bodyid[geom])
+    grounds = {geom: _add_ground(builder, model, geom) for geom in fixed}
     for world, own in shapes.items():
         for ground, shape in grounds.items():
             for geom in (geom for geom in own if frozenset((geom, ground)) not in colliding):
                 builder.add_shape_collision_filter_pair(own[geom], shape)
         for pair in range(model.npair):
-            values = {
-                name: (own | grounds)[getattr(model, f"pair_{name}")[pair]] for name in ("geom1", "geom2")
-            }
+            values = {key: (own | grounds)[getattr(model, f"pair_{key}")[pair]] for key in ("geom1", "geom2")}
             values |= {"world": world, "condim": int(model.pair_dim[pair])}
             for name in ("solref", "solreffriction", "solimp", "friction"):
                 values[name] = getattr(model, f"pair_{name}")[pair].tolist()
@@ -153,10 +145,8 @@ def _add_ground_and_pairs(builder: Any, model: mujoco.MjModel, colliding: set[fr
 
 
 def _add_ground(builder: Any, model: mujoco.MjModel, geom: int) -> int:
-    contact = {
-        name: getattr(model, f"geom_{name}")[geom].tolist() for name in ("solmix", "solimp", "priority")
-    }
-    attributes = {f"mujoco:geom_{name}": value for name, value in contact.items()}
+    names = ("geom_solmix", "geom_solimp", "geom_priority")
+    attributes = {f"mujoco:{name}": getattr(model, name)[geom].tolist() for name in names}
     attributes["mujoco:condim"] = int(model.geom_condim[geom])
     cfg, (period_s, ratio) = builder.default_shape_cfg.copy(), model.geom_solref[geom].tolist()
     cfg.ke, cfg.kd = 1 / (period_s * ratio) ** 2, 2 / period_s
@@ -181,9 +171,8 @@ def _solver_ids(model: mujoco.MjModel, solver: Any) -> dict[str, np.ndarray]:
                 ids[kind][_number(labels[source])] = index
     bodies = ids["body"][model.dof_bodyid]
     ids["jnt"] = solver.mj_model.body_jntadr[ids["body"][model.jnt_bodyid]].astype(int)
-    ids["dof"] = (
-        solver.mj_model.body_dofadr[bodies] + np.arange(model.nv) - model.body_dofadr[model.dof_bodyid]
-    )
+    within_body = np.arange(model.nv) - model.body_dofadr[model.dof_bodyid]
+    ids["dof"] = solver.mj_model.body_dofadr[bodies] + within_body
     return ids
 
 

@@ -25,11 +25,13 @@ SAME = {
 
 
 def colliders(model: mujoco.MjModel) -> np.ndarray:
+    """Return the ids of the geoms that can collide."""
     paired = np.isin(np.arange(model.ngeom), [*model.pair_geom1, *model.pair_geom2])
     return np.flatnonzero(((model.geom_contype | model.geom_conaffinity) != 0) | paired)
 
 
 def unsupported(model: mujoco.MjModel) -> list[str]:
+    """List the model's features that Isaac Lab cannot be given."""
     opt, geoms = model.opt, colliders(model)
     free, fixed = model.jnt_type == int(JOINT.mjJNT_FREE), model.geom_bodyid[geoms] == 0
     grounds = [g for g in geoms[fixed] if model.geom_type[g] in GROUNDS and is_level(model, g)]
@@ -38,6 +40,8 @@ def unsupported(model: mujoco.MjModel) -> list[str]:
         & (model.actuator_gaintype == int(mujoco.mjtGain.mjGAIN_FIXED))
         & (model.actuator_biastype <= int(mujoco.mjtBias.mjBIAS_AFFINE))
     )
+    solid = np.isin(model.geom_type[geoms[~fixed]], SOLIDS)
+    margins = model.geom_margin[geoms], model.geom_gap[geoms], model.pair_margin, model.pair_gap
     found = {
         "ball joints": (model.jnt_type == int(JOINT.mjJNT_BALL)).any(),
         "several joints on one body": (model.body_jntnum > 1).any(),
@@ -45,14 +49,9 @@ def unsupported(model: mujoco.MjModel) -> list[str]:
         "a free body beside another tree": free.any() and (model.body_parentid[1:] == 0).sum() > 1,
         "joint springs": model.jnt_stiffness.any(),
         "a joint's ref": model.qpos0[model.jnt_qposadr[~free]].any(),
-        "colliders other than spheres, capsules, cylinders and boxes": not np.isin(
-            model.geom_type[geoms[~fixed]], SOLIDS
-        ).all(),
+        "colliders other than spheres, capsules, cylinders and boxes": not solid.all(),
         "colliders in the world body, but for level planes and height fields": len(grounds) < fixed.sum(),
-        "contact margins and gaps": any(
-            x.any()
-            for x in (model.geom_margin[geoms], model.geom_gap[geoms], model.pair_margin, model.pair_gap)
-        ),
+        "contact margins and gaps": any(x.any() for x in margins),
         "actuators that drive anything but one joint": not drives_joints(model),
         "actuators with dynamics or a gain that is not fixed": not plain.all(),
         "two actuators on one joint": len(set(model.actuator_trnid[:, 0])) < model.nu,
@@ -75,7 +74,7 @@ def unsupported(model: mujoco.MjModel) -> list[str]:
 def differences(
     model: mujoco.MjModel, built: mujoco.MjModel, put: Any, ids: dict[str, np.ndarray]
 ) -> list[str]:
-    """What changed on the way through USD and Newton. `ids` has the built index for each of ours."""
+    """List what changed on the way through USD and Newton. `ids` has the built index for each of ours."""
     geoms, limited = colliders(model), model.jnt_limited.astype(bool)
     ours = {"body": slice(None), "jnt": slice(None), "dof": slice(None), "geom": geoms, "limit": limited}
     theirs = {**ids, "geom": ids["geom"][geoms], "limit": ids["jnt"][limited]}
@@ -100,6 +99,7 @@ def differences(
 
 
 def colliding_pairs(put: Any) -> set[frozenset[int]]:
+    """Return the pairs of geoms that may collide in a MuJoCo Warp model."""
     return {frozenset(pair) for pair in put.nxn_geom_pair_filtered.numpy().reshape(-1, 2).tolist()}
 
 

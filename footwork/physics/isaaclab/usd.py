@@ -14,7 +14,7 @@ ROOT = "/Robot"
 
 
 def write_robot(model: mujoco.MjModel, colliding: set[frozenset[int]], path: Path) -> None:
-    """`colliding` holds the pairs of geoms that may meet."""
+    """Write the model as a USD articulation. `colliding` holds the pairs of geoms that may collide."""
     stage = Usd.Stage.CreateInMemory()
     UsdGeom.SetStageUpAxis(stage, UsdGeom.Tokens.z)
     UsdGeom.SetStageMetersPerUnit(stage, 1.0)
@@ -71,9 +71,8 @@ def _joint(stage: Any, model: mujoco.MjModel, body: int) -> None:
         _set(joint.GetPrim(), "mjc:solreffriction", model.dof_solref[dof])
         _set(joint.GetPrim(), "mjc:solimpfriction", model.dof_solimp[dof])
     anchor_in_parent, turn_in_parent = np.zeros(3), np.zeros(4)
-    mujoco.mju_mulPose(
-        anchor_in_parent, turn_in_parent, model.body_pos[body], model.body_quat[body], anchor, turn
-    )
+    body_pose = model.body_pos[body], model.body_quat[body]
+    mujoco.mju_mulPose(anchor_in_parent, turn_in_parent, *body_pose, anchor, turn)
     if body:
         joint.CreateBody0Rel().AddTarget(f"{ROOT}/body_{model.body_parentid[body]}")
     joint.CreateBody1Rel().AddTarget(f"{ROOT}/body_{body}")
@@ -92,9 +91,8 @@ def _collider(stage: Any, model: mujoco.MjModel, geom: int) -> Any:
         shape = UsdGeom.Sphere.Define(stage, path)
         shape.CreateRadiusAttr(size[0])
     else:
-        shape = (UsdGeom.Capsule if kind == int(GEOM.mjGEOM_CAPSULE) else UsdGeom.Cylinder).Define(
-            stage, path
-        )
+        schema = UsdGeom.Capsule if kind == int(GEOM.mjGEOM_CAPSULE) else UsdGeom.Cylinder
+        shape = schema.Define(stage, path)
         shape.CreateRadiusAttr(size[0])
         shape.CreateHeightAttr(2 * size[1])
     _place(shape, model.geom_pos[geom], model.geom_quat[geom])

@@ -1,1 +1,1 @@
-"""The lane engine: MuJoCo's step, traced once per model into vector code, one lane an environment."""
+"""The lane engine: MuJoCo's step, traced once per model into SIMD code, with an environment in each lane."""

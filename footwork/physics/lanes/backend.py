@@ -14,7 +14,7 @@ from footwork.physics.ground import HeightField
 from footwork.physics.lanes import support
 from footwork.physics.lanes.collision import colliders, height_field
 from footwork.physics.lanes.compiler import Body, Kernel, vector_width
-from footwork.physics.lanes.kernels import POINTS, Program
+from footwork.physics.lanes.step import POINTS, Program
 from footwork.physics.lanes.tracing.memory import Storage
 from footwork.physics.motors import Motors
 from footwork.physics.simulator import Simulator, UnsupportedModel
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class LaneSimulator(Simulator):
+    """The simulator that runs a model as SIMD code on the CPU, with one environment in each lane."""
+
     name = "lanes"
 
     def __init__(self, model: mujoco.MjModel, num_envs: int, threads: int, motors: Motors) -> None:
@@ -37,9 +39,8 @@ class LaneSimulator(Simulator):
         self._terrain = program.shared_floats()
         self._storage = Storage(program.shapes, num_envs)
         self._blocks = np.arange(-(-num_envs // self.width))
-        super().__init__(
-            model, motors, {name: self._storage.arrays[name] for name in fields.shapes(model, motors)}
-        )
+        arrays = {name: self._storage.arrays[name] for name in fields.shapes(model, motors)}
+        super().__init__(model, motors, arrays)
         # Spare lanes simulate the nominal model, since zeros would have them iterate on nonsense.
         self._storage.matrix[:, num_envs:] = self._storage.matrix[:, :1]
 
@@ -80,15 +81,14 @@ class LaneSimulator(Simulator):
 
 
 def checked_program(model: mujoco.MjModel, motors: Motors) -> Program:
+    """Return the model's kernels, or raise `UnsupportedModel` with the features that are in the way."""
     if features := support.too_large(model):
         raise UnsupportedModel("lanes", features + support.unsupported_features(model, []))
     program = Program(model, motors)
     if features := support.unsupported_features(model, program.pairs):
         raise UnsupportedModel("lanes", features)
-    if (
-        sum(colliders.most_contacts(model, pair, program.field) for pair in program.pairs)
-        > support.MAX_CONTACTS
-    ):
+    contacts = sum(colliders.most_contacts(model, pair, program.field) for pair in program.pairs)
+    if contacts > support.MAX_CONTACTS:
         raise UnsupportedModel("lanes", [f"more than {support.MAX_CONTACTS} possible contacts"])
     return program
 

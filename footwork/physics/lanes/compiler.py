@@ -1,11 +1,14 @@
-"""Turns a traced function into machine code for this CPU, and runs it on threads."""
+"""Compiles a traced function to machine code for this CPU, caches it on disk, and runs it on threads."""
 
+import contextlib
 import ctypes
+import hashlib
 import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
+from pathlib import Path
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -13,12 +16,13 @@ import numpy as np
 from llvmlite import ir
 
 from footwork.errors import UserError
+from footwork.formats.atomic import write_bytes
+from footwork.formats.cache import folder as cache_folder
 from footwork.physics.fields import Shapes
-from footwork.physics.lanes import code_cache
-from footwork.physics.lanes.tracing.control import each
-from footwork.physics.lanes.tracing.indices import Index, Int
+from footwork.physics.lanes.tracing.control import Index, Int, each
 from footwork.physics.lanes.tracing.memory import Block, Storage
 from footwork.physics.lanes.tracing.tracer import F32, I64, Trace, current
+from footwork.version import VERSION
 
 Body = Callable[[Block, Index, ir.Value], None]
 """Traces the work on one block, given a count and a pointer to floats that all lanes share."""
@@ -32,6 +36,10 @@ SPARE_STACK_BYTES = 2**20
 _POINTER, _INTEGER = ctypes.c_void_p, ctypes.c_int64
 _SIGNATURE = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _INTEGER, _POINTER, _INTEGER, _INTEGER, _POINTER)
 _llvm_lock, _stack_size_lock = threading.Lock(), threading.Lock()
+MAX_FILES = 256
+_SOURCES = sorted(Path(__file__).parent.parent.rglob("*.py"))
+ENGINE_VERSION = hashlib.sha256(VERSION.encode() + b"".join(path.read_bytes() for path in _SOURCES)).digest()
+"""With the source as it was on import, so that an edited engine never meets its old code."""
 
 
 @cache
@@ -46,7 +54,7 @@ def _host() -> tuple[str, str]:
 
 
 def vector_width() -> int:
-    """The host's, unless the environment variable asks for another."""
+    """Return the number of SIMD lanes: the host's, unless FOOTWORK_LANES asks for another."""
     if asked := os.environ.get(WIDTH_VARIABLE):
         if asked not in ("4", "8", "16"):
             raise UserError(f"{WIDTH_VARIABLE} must be 4, 8 or 16, not {asked!r}")
@@ -104,11 +112,13 @@ def _compile(source: str) -> bytes:
 
 
 class Kernel:
+    """A traced function, compiled to machine code for this CPU."""
+
     def __init__(self, body: Body, shapes: Shapes, width: int, identity: str) -> None:
         """`identity` must cover all that `body` depends on, since cached code is found by it."""
         key = repr((identity, shapes, width, _host(), llvm.get_process_triple(), llvmlite.__version__))
         with _llvm_lock:
-            code = code_cache.fetch(key, lambda: _compile(_trace(body, shapes, width)))
+            code = fetch(key, lambda: _compile(_trace(body, shapes, width)))
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
@@ -119,7 +129,7 @@ class Kernel:
     def run(
         self, storage: Storage, blocks: np.ndarray, count: int = 0, shared: int = 0, threads: int = 1
     ) -> None:
-        """On the given blocks (int64), with `shared` an address. Calls into the kernel release the GIL."""
+        """Run on these blocks (int64), with `shared` an address. Calls into the kernel release the GIL."""
         claimed, matrix = ctypes.c_int64(0), storage.matrix
         queue = ctypes.addressof(claimed), blocks.ctypes.data, len(blocks)
         arguments = (*queue, matrix.data_ptr(), matrix.stride(0), count, shared)
@@ -154,3 +164,28 @@ def _on_large_stacks(work: Callable[[], None], count: int, threads: int, scratch
 def _pool(pid: int, threads: int, stack_bytes: int = 0) -> ThreadPoolExecutor:
     """One for each size of stack, and for each process, since threads do not survive a fork."""
     return ThreadPoolExecutor(threads, "lanes")
+
+
+def folder() -> Path:
+    """Return the folder of cached kernels. If it is missing, damaged or read-only, that only costs time."""
+    return cache_folder("lanes")
+
+
+def fetch(key: str, build: Callable[[], bytes]) -> bytes:
+    """Return the cached code for `key`, or build and store it. A file is a checksum, then the code."""
+    name = hashlib.sha256(ENGINE_VERSION + key.encode()).hexdigest()
+    path = folder() / f"{name}.bin"
+
+    def checksum(code: bytes) -> bytes:
+        return hashlib.sha256(name.encode() + code).digest()
+
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if stored[:32] == checksum(stored[32:]):
+            return stored[32:]
+    code = build()
+    with contextlib.suppress(OSError):
+        write_bytes(path, checksum(code) + code)
+        for old in sorted(folder().glob("*.bin"), key=lambda file: file.stat().st_mtime)[:-MAX_FILES]:
+            old.unlink()
+    return code

@@ -7,17 +7,13 @@ import mujoco
 import numpy as np
 
 from footwork.physics.lanes.bodies import coordinates
-from footwork.physics.lanes.bodies.articulated import Articulated
-from footwork.physics.lanes.bodies.dynamics import Inertia, momentum
-from footwork.physics.lanes.bodies.tree import BALL, FREE, chain
+from footwork.physics.lanes.bodies.dynamics import Articulated, Inertia, momentum
+from footwork.physics.lanes.bodies.tree import BALL, FREE, Parameters, chain, enabled
 from footwork.physics.lanes.constraints.coupled import CoupledSystem
-from footwork.physics.lanes.parameters import Parameters, enabled
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import AXES, Matrix, Vector
-from footwork.physics.lanes.tracing.control import Cell, each, when_any
-from footwork.physics.lanes.tracing.indices import Index
-from footwork.physics.lanes.tracing.listing import rolled
-from footwork.physics.lanes.tracing.tables import Column, Table
+from footwork.physics.lanes.tracing.control import Cell, Index, each, when_any
+from footwork.physics.lanes.tracing.memory import Column, Table, rolled
 from footwork.physics.lanes.tracing.tracer import Scalar, sincos
 
 # Before 4.0, MuJoCo still damped the pairs of such a tendon's joints that are on one branch.
@@ -25,20 +21,22 @@ BRANCHED_TENDONS_ARE_EXPLICIT = int(mujoco.__version__.split(".")[0]) >= 4
 
 
 def is_implicit(model: mujoco.MjModel) -> bool:
+    """Return whether the model's integrator is implicitfast."""
     return bool(model.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST)
 
 
 class Integrator:
+    """The Euler and implicitfast integrators."""
+
     def __init__(
         self, model: mujoco.MjModel, parameters: Parameters, articulated: Articulated, inertias: Table
     ) -> None:
-        self._model = model
-        self._parameters = parameters
-        self._articulated = articulated
-        self._inertias = inertias
+        self._model, self._parameters = model, parameters
+        self._articulated, self._inertias = articulated, inertias
         self._diagonal, self._resisted, self._correction = (Column(model.nv) for _ in range(3))
 
     def advance(self, qpos: Column, qvel: Column, qacc: Column, actuator_damping: Column) -> None:
+        """Advance `qvel` and `qpos` by one time step, in place."""
         model, h, implicit = self._model, self._model.opt.timestep, is_implicit(self._model)
         total = Cell(0.0)
         for dof in each(model.nv):
@@ -80,9 +78,8 @@ class Integrator:
         matrix = [la.add(la.apply(axes, momentum(inertia, axis)), row) for axis, row in zip(axes, change)]
         for i, dof in enumerate(dofs):
             matrix[i][i] += self._diagonal[dof]
-        resisted = la.add(
-            [self._resisted[dof] for dof in dofs], la.apply(change, [qacc[dof] for dof in dofs])
-        )
+        damping = [self._resisted[dof] for dof in dofs]
+        resisted = la.add(damping, la.apply(change, [qacc[dof] for dof in dofs]))
         for dof, x in zip(dofs, _solve_dense(matrix, resisted)):
             self._correction[dof] = x
 

@@ -1,41 +1,48 @@
-"""One block's state, and mj_step in its stages."""
+"""mj_step in its stages, and the kernels that the engine compiles for a model."""
 
 import mujoco
+import numpy as np
+from llvmlite import ir
 
+from footwork.physics import fields
+from footwork.physics.ground import HeightField
 from footwork.physics.lanes.bodies import coordinates
-from footwork.physics.lanes.bodies.actuation import Actuators
-from footwork.physics.lanes.bodies.articulated import Articulated
-from footwork.physics.lanes.bodies.dynamics import Links
+from footwork.physics.lanes.bodies.coordinates import Actuators
+from footwork.physics.lanes.bodies.dynamics import Articulated, Links, write_inverse_weights
 from footwork.physics.lanes.bodies.kinematics import Pose
-from footwork.physics.lanes.bodies.tree import link_of, tree_of
-from footwork.physics.lanes.collision.bundles import Schedule
+from footwork.physics.lanes.bodies.tree import BODY_WEIGHT, COORDINATE_WEIGHT, Parameters, link_of, tree_of
+from footwork.physics.lanes.collision import height_field
 from footwork.physics.lanes.collision.colliders import Colliders
 from footwork.physics.lanes.collision.height_field import Surface
+from footwork.physics.lanes.collision.pairs import Schedule, collision_pairs, schedule
 from footwork.physics.lanes.constraints.contacts import Contacts
 from footwork.physics.lanes.constraints.joint_rows import JointRows
 from footwork.physics.lanes.constraints.solver import Solver
 from footwork.physics.lanes.integration import Integrator
-from footwork.physics.lanes.parameters import Parameters
 from footwork.physics.lanes.tracing import algebra as la
-from footwork.physics.lanes.tracing.listing import rolled
-from footwork.physics.lanes.tracing.memory import Block
-from footwork.physics.lanes.tracing.tables import Column, Table
+from footwork.physics.lanes.tracing.control import Index, each, when
+from footwork.physics.lanes.tracing.memory import Block, Column, Table, rolled
 from footwork.physics.motors import Motors
+
+POINTS: fields.Shapes = {"xy_w": (2,), "height": ()}
 
 
 class State:
+    """A block's positions and velocities, and the kinematics that follow from them."""
+
     def __init__(self, model: mujoco.MjModel, block: Block) -> None:
         self.model, self.block, self.pose = model, block, Pose(model)
         self.qpos, self.qvel = block.column("qpos", model.ntendon), block.column("qvel", model.ntendon)
 
     def update_pose(self) -> None:
+        """Run forward kinematics."""
         self.pose.update(self.qpos, self.qvel)
 
     def write_pose(self) -> None:
+        """Store the bodies' world poses and velocities in the block's arrays."""
         model, block, pose = self.model, self.block, self.pose
-        for body, link, tree in rolled(
-            [(b, link_of(model, b), tree_of(model, b)) for b in range(model.nbody)]
-        ):
+        bodies = [(b, link_of(model, b), tree_of(model, b)) for b in range(model.nbody)]
+        for body, link, tree in rolled(bodies):
             pos, velocity = pose.frame(body).pos, pose.velocities[link]
             block.write("body_pos_w", body, la.add(pose.origins_w[tree], pos))
             block.write("body_quat_w", body, pose.quat(body))
@@ -44,21 +51,22 @@ class State:
 
 
 class Stepper:
+    """The stages of mj_step for one block."""
+
     def __init__(self, state: State, motors: Motors, schedule: Schedule, surface: Surface | None) -> None:
         model, block, pose = state.model, state.block, state.pose
         self.state, self.parameters = state, Parameters(block)
         self.actuators = Actuators(model, motors, self.parameters, block)
         self.links, self.joints = Links(model, self.parameters, pose), JointRows(model, self.parameters)
         self.colliders = Colliders(model, schedule, pose, block, surface)
-        self.contacts = (
-            Contacts(model, schedule, pose, block, self.colliders.touches) if schedule.entries else None
-        )
+        touches = self.colliders.touches
+        self.contacts = Contacts(model, schedule, pose, block, touches) if schedule.entries else None
         self.articulated = Articulated(pose.tree, self.links.inertias)
         self.solver = Solver(model, self.articulated, self.parameters.armature, self.joints, self.contacts)
         self.smooth_force = Column(model.nv + model.ntendon)
 
     def step(self) -> None:
-        """From a pose that is up to date."""
+        """Take one physics step. The kinematics must be up to date."""
         state = self.state
         self.find_smooth_force()
         self.find_constraints()
@@ -67,6 +75,7 @@ class Stepper:
         integrator.advance(state.qpos, state.qvel, self.solver.qacc, self.actuators.damping)
 
     def find_smooth_force(self) -> None:
+        """Compute qfrc_smooth: the actuator, passive, applied and bias forces."""
         model, qpos, qvel = self.state.model, self.state.qpos, self.state.qvel
         coordinates.measure_tendons(model, qpos, qvel)
         self.actuators.drive(qpos, qvel, self.smooth_force)
@@ -75,12 +84,14 @@ class Stepper:
         self.links.add_forces(self.smooth_force)
 
     def find_constraints(self) -> None:
+        """Detect collisions, and make the constraint rows."""
         self.joints.build(self.state.qpos, self.state.qvel)
         if self.contacts:
             self.colliders.find()
             self.contacts.build()
 
     def write_results(self) -> None:
+        """Store the state, the motor torques and the contact forces in the block's arrays."""
         state, forces = self.state, Table(self.state.model.nbody, 3)
         forces.clear()
         if self.contacts:
@@ -95,3 +106,46 @@ class Stepper:
             "contact_force_w": forces.flat,
         }.items():
             state.block.put_back(name, column)
+
+
+class Program:
+    """The kernels of one model, as functions to be traced."""
+
+    def __init__(self, model: mujoco.MjModel, motors: Motors) -> None:
+        self.model, self.motors, self.pairs = model, motors, collision_pairs(model)
+        grounds = (model.geom_type == mujoco.mjtGeom.mjGEOM_HFIELD).nonzero()[0]
+        self.field = HeightField.of(model, grounds[0]) if len(grounds) else None
+        derived = {BODY_WEIGHT: (model.nbody,), COORDINATE_WEIGHT: (model.nv + model.ntendon,)}
+        self.shapes = fields.shapes(model, motors) | derived
+
+    def shared_floats(self) -> np.ndarray:
+        """Return the terrain data, which the kernels read besides a block's arrays."""
+        if not self.field:
+            return np.zeros(1, np.float32)
+        return height_field.shared_floats(self.field, self.model, self.pairs)
+
+    def constants(self, block: Block, count: Index, shared: ir.Value) -> None:
+        """Trace the kernel that updates the constants that are derived from the parameters."""
+        write_inverse_weights(self.model, block)
+
+    def heights(self, block: Block, count: Index, shared: ir.Value) -> None:
+        """Trace the kernel that looks up terrain heights."""
+        assert self.field
+        block["height"] = [Surface(self.field, shared).height(*block["xy_w"])]
+
+    def advance(self, block: Block, substeps: Index, shared: ir.Value) -> None:
+        """Trace the step kernel. With no substeps it updates only the kinematics, by the same code."""
+        state = State(self.model, block)
+        with when(substeps):
+            stepper = self.stepper(state, shared)
+            for _ in each(substeps):
+                state.update_pose()
+                stepper.step()
+            stepper.write_results()
+        state.update_pose()
+        state.write_pose()
+
+    def stepper(self, state: State, shared: ir.Value) -> Stepper:
+        """Set up the stages of a step for this state."""
+        surface = Surface(self.field, shared) if self.field else None
+        return Stepper(state, self.motors, schedule(self.model, self.pairs), surface)

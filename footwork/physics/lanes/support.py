@@ -43,36 +43,17 @@ UNSUPPORTED_OPTIONS = {
     "noslip_iterations": "the noslip solver",
     "disableactuator": "disabled actuator groups",
 }
-UNSUPPORTED_ON_COLLIDERS = {
-    "geom_adhesion": "adhesion",
-    "geom_surfacevel": "surface velocity",
-}
+UNSUPPORTED_ON_COLLIDERS = {"geom_adhesion": "adhesion", "geom_surfacevel": "surface velocity"}
 SOLREFS = [f"{owner}_solref" for owner in ("jnt", "dof", "geom", "pair", "eq")]
 SOLREFS += ["tendon_solref_lim", "tendon_solref_fri"]
-HONOURED_FLAGS = {
-    "CONTACT",
-    "EQUALITY",
-    "LIMIT",
-    "FRICTIONLOSS",
-    "GRAVITY",
-    "CLAMPCTRL",
-    "FILTERPARENT",
-    "REFSAFE",
-    "EULERDAMP",
-    "MULTICCD",
-}
-HARMLESS_FLAGS = {
-    "WARMSTART",
-    "SENSOR",
-    "MIDPHASE",
-    "AUTORESET",
-    "NATIVECCD",
-    "ISLAND",
-}
+HONOURED_FLAGS = {"CONTACT", "EQUALITY", "LIMIT", "FRICTIONLOSS", "GRAVITY", "CLAMPCTRL", "FILTERPARENT"}
+HONOURED_FLAGS |= {"REFSAFE", "EULERDAMP", "MULTICCD"}
+HARMLESS_FLAGS = {"WARMSTART", "SENSOR", "MIDPHASE", "AUTORESET", "NATIVECCD", "ISLAND"}
 HARMLESS_FLAGS |= {"ENERGY", "FWDINV", "INVDISCRETE"}
 
 
 def too_large(model: mujoco.MjModel) -> list[str]:
+    """List the size limits that the model exceeds."""
     sizes = {
         "degrees of freedom": (model.nv, MAX_DOFS),
         "bodies": (model.nbody, MAX_BODIES),
@@ -82,6 +63,7 @@ def too_large(model: mujoco.MjModel) -> list[str]:
 
 
 def unsupported_features(model: mujoco.MjModel, pairs: list[Pair]) -> list[str]:
+    """List the model's features that the engine cannot reproduce."""
     found = [name for field, name in UNSUPPORTED.items() if np.any(getattr(model, field, 0))]
     found += [name for field, name in UNSUPPORTED_OPTIONS.items() if getattr(model.opt, field, 0)]
     found += [*_options(model), *_joints(model), *_actuators(model), *_contacts(model, pairs)]
@@ -90,12 +72,11 @@ def unsupported_features(model: mujoco.MjModel, pairs: list[Pair]) -> list[str]:
 
 
 def substitutions(model: mujoco.MjModel, pairs: list[Pair]) -> list[str]:
-    """Where the engine takes another road to the same solution."""
+    """List where the engine uses another method than MuJoCo does for this model."""
     found = []
     if model.opt.solver != mujoco.mjtSolver.mjSOL_NEWTON:
-        found.append(
-            f"Newton's method in place of {mujoco.mjtSolver(model.opt.solver).name.removeprefix('mjSOL_')}"
-        )
+        solver = mujoco.mjtSolver(model.opt.solver).name.removeprefix("mjSOL_")
+        found.append(f"Newton's method in place of {solver}")
     if model.opt.iterations < 10:
         found.append(f"a converged solution in place of {model.opt.iterations} solver iterations")
     if any(pair.kinds == ("capsule", "cylinder") for pair in pairs):
@@ -130,9 +111,7 @@ def _joints(model: mujoco.MjModel) -> Iterator[str]:
     two_ended = model.jnt_limited.astype(bool) & (model.jnt_type != BALL)
     if (2 * model.jnt_margin > np.ptp(model.jnt_range, axis=1))[two_ended].any():
         yield "a joint margin of more than half its range"
-    if (2 * model.tendon_margin > np.ptp(model.tendon_range, axis=1))[
-        model.tendon_limited.astype(bool)
-    ].any():
+    if (2 * model.tendon_margin > np.ptp(model.tendon_range, axis=1))[model.tendon_limited != 0].any():
         yield "a tendon margin of more than half its range"
     if (model.wrap_type != mujoco.mjtWrap.mjWRAP_JOINT).any():
         yield "spatial tendons"

@@ -14,10 +14,9 @@ import warp as wp
 from torch import Tensor
 
 from footwork.physics import fields
-from footwork.physics.fields import Parameter
+from footwork.physics.fields import MOTOR_PARAMETERS, Parameter, bounds, check_variable, spring_per_gain
 from footwork.physics.motors import Motors
 from footwork.physics.simulator import MAX_SPEED, Simulator, UnsupportedModel
-from footwork.physics.variation import MOTOR_PARAMETERS, bounds, check_variable, spring_per_gain
 from footwork.physics.warp import kernels, worlds
 
 log = logging.getLogger(__name__)
@@ -34,6 +33,8 @@ VECTORS = ("body_lin_vel_w", "body_ang_vel_w", "contact_force_w")
 
 
 class WarpSimulator(Simulator):
+    """The simulator that steps MuJoCo Warp on torch's current CUDA device."""
+
     name = "warp"
 
     def __init__(self, model: mujoco.MjModel, num_envs: int, threads: int, motors: Motors) -> None:
@@ -59,12 +60,9 @@ class WarpSimulator(Simulator):
 
     def _unsupported(self, model: mujoco.MjModel) -> list[str]:
         """What MuJoCo Warp itself does not refuse."""
-        found = {
-            "flexes, whose contacts are not summed": model.nflex,
-            "sleeping, which a snapshot does not hold": model.opt.enableflags
-            & mujoco.mjtEnableBit.mjENBL_SLEEP,
-        }
-        return [feature for feature, present in found.items() if present]
+        sleeps = model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP
+        found = ["flexes, whose contacts are not summed"] if model.nflex else []
+        return found + (["sleeping, which a snapshot does not hold"] if sleeps else [])
 
     def _view(self, array: Any) -> Tensor:
         if not array.size:  # which has no memory to share

@@ -18,7 +18,7 @@ def quarantine(
     warm_start: wp.array2d[float],
     failed: wp.array[bool],
 ) -> None:
-    """Worlds share one buffer of contacts, which a world of NaNs could fill. So it waits at qpos0."""
+    """Park diverged worlds at qpos0, since their NaNs could fill the contact buffer that all worlds share."""
     world = wp.tid()
     for i in range(qpos.shape[1]):
         if not wp.isfinite(qpos[world, i]):
@@ -44,6 +44,7 @@ def delay(
     past: wp.array3d[float],
     ctrl: wp.array2d[float],
 ) -> None:
+    """Advance the delay line, and give each motor its delayed control."""
     world, motor = wp.tid()
     newer = held[world, motor]
     ctrl[world, motor] = newer
@@ -63,6 +64,7 @@ def backlash(
     half: float,
     ctrl: wp.array2d[float],
 ) -> None:
+    """Remove the dead band of backlash from each position target."""
     world, motor = wp.tid()
     error = ctrl[world, motor] - qpos[world, addresses[motor]] * gears[motor]
     ctrl[world, motor] = ctrl[world, motor] - wp.clamp(error, -half, half)
@@ -79,6 +81,7 @@ def torque_limits(
     strength: wp.array2d[float],
     limits: wp.array2d[wp.vec2],
 ) -> None:
+    """Set each motor's force range from its torque-speed curve."""
     world, motor = wp.tid()
     speed = qvel[world, dofs[motor]] * gears[motor] / no_load_speed[motor]
     backward = wp.clamp((1.0 + speed) / (1.0 - knee), 0.0, 1.0)
@@ -97,6 +100,7 @@ def cap_stiffness(
     most: float,
     stiffness: wp.array2d[float],
 ) -> None:
+    """Cap each contact's stiffness at `most` times the mass that it acts on."""
     contact = wp.tid()
     if contact >= count[0]:
         return
@@ -120,7 +124,7 @@ def disarm_false_contacts(
     height_field: int,
     stiffness: wp.array2d[float],
 ) -> None:
-    """Now and then, MuJoCo Warp puts a geom that grazes a height field metres deep in it."""
+    """Disable the contacts, metres deep, that MuJoCo Warp can give a geom that grazes a height field."""
     contact = wp.tid()
     if contact >= count[0]:
         return
@@ -141,6 +145,7 @@ def sum_contact_forces(
     wrenches_w: wp.array[wp.spatial_vector],
     force_w: wp.array2d[wp.vec3],
 ) -> None:
+    """Add each contact's force to its two bodies."""
     contact = wp.tid()
     if contact >= count[0]:
         return
@@ -160,6 +165,7 @@ def body_velocities(
     lin_vel_w: wp.array2d[wp.vec3],
     ang_vel_w: wp.array2d[wp.vec3],
 ) -> None:
+    """Convert cvel to the world velocity of each body's origin."""
     world, body = wp.tid()
     spin_w = wp.spatial_top(cvel[world, body])
     lever_w = pos_w[world, body] - subtree_com_w[world, root[body]]

@@ -45,6 +45,7 @@ def choose_device() -> torch.device:
 
 
 def put_model(backend: str, model: mujoco.MjModel, count: int) -> Any:
+    """Convert a model for MuJoCo Warp, with a copy of each parameter for every world."""
     try:
         with warnings.catch_warnings():
             # Of any geom without friction, though a contact takes the larger of two.
@@ -58,12 +59,11 @@ def put_model(backend: str, model: mujoco.MjModel, count: int) -> Any:
 
 
 def room(model: mujoco.MjModel, put: Any) -> dict[str, int]:
-    """How many contacts and constraint rows a world can need."""
+    """Return the numbers of contacts and constraint rows that a world can need."""
     kinds = mujoco.mjtGeom
     pairs = np.sort(model.geom_type[put.nxn_geom_pair_filtered.numpy().reshape(-1, 2)], axis=1)
-    most = np.select([pairs == int(kinds.mjGEOM_SPHERE), pairs == int(kinds.mjGEOM_CAPSULE)], [1, 2], 8).min(
-        1
-    )
+    spheres, capsules = pairs == int(kinds.mjGEOM_SPHERE), pairs == int(kinds.mjGEOM_CAPSULE)
+    most = np.select([spheres, capsules], [1, 2], 8).min(1)
     most[pairs[:, 0] == int(kinds.mjGEOM_HFIELD)] = 4
     contacts = int(np.clip(most.sum(), 1, MAX_CONTACTS))
     rows_each = max(2 * (max([1, *model.geom_condim, *model.pair_dim]) - 1), 1)
@@ -83,6 +83,8 @@ def _mend_contacts(model: Any, data: Any) -> None:
 
 
 class Worlds:
+    """A MuJoCo Warp model and its data, with the CUDA graphs that were captured on them."""
+
     def __init__(self, model: Any, data: Any) -> None:
         self.model, self.data, self.device = model, data, data.qpos.device
         model.opt.warn_overflow = type(model.opt.warn_overflow)(0)  # see `out_of_room`
@@ -92,25 +94,25 @@ class Worlds:
         self._graphs: dict[str, Any] = {}
 
     def run(self, name: str, launches: Callable[[], None]) -> None:
-        """The first call also records the launches as a graph, and later calls replay that."""
+        """Run kernel launches. The first call also captures them as a graph, which later calls replay."""
         with wp.ScopedDevice(self.device):
             if name in self._graphs:
                 wp.capture_launch(self._graphs[name])
                 return
             launches()  # loads the kernels, which cannot be done while recording
             # The solver's loop is a conditional graph node, which drivers before CUDA 12.4 lack.
-            if self.device.is_cpu or (
-                wp.is_mempool_enabled(self.device) and wp.is_conditional_graph_supported()
-            ):
+            device = self.device
+            if device.is_cpu or (wp.is_mempool_enabled(device) and wp.is_conditional_graph_supported()):
                 with wp.ScopedCapture() as capture:
                     launches()
                 self._graphs[name] = capture.graph
 
     def update_constants(self) -> None:
+        """Update every world's derived constants, as mj_setConst does."""
         self.run("constants", lambda: mjw.set_const(self.model, self.data, restore=False))
 
     def sum_contact_forces(self, geom_body: Any, force_w: Any) -> None:
-        """Those of the last step, into the rows of `force_w` that `geom_body` names."""
+        """Sum the last step's contact forces into the rows of `force_w` that `geom_body` names."""
         contact = self.data.contact
         mjw.contact_force(self.model, self.data, self._contact_ids, True, self._wrenches_w)
         force_w.zero_()
@@ -118,7 +120,7 @@ class Worlds:
         wp.launch(kernels.sum_contact_forces, self.data.naconmax, inputs, [force_w])
 
     def out_of_room(self) -> Tensor:
-        """The worlds that lost a contact or a constraint since the last call."""
+        """Return which worlds overflowed their contact or constraint buffers since the last call."""
         flags = wp.to_torch(self.data.overflow)
         lost: Tensor = (flags & OUT_OF_ROOM) != 0
         flags.zero_()

@@ -1,28 +1,35 @@
-"""The import, from the user's file to the robot's folder."""
+"""Imports a URDF or an MJCF into a robot's folder, and tests whether the robot stands."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
 
 from footwork.errors import UserError
 from footwork.formats.atomic import naming
 from footwork.robots import description, menagerie
 from footwork.robots.importing import mjcf, urdf, xml_text
 from footwork.robots.importing.describing import describe
-from footwork.robots.importing.mechanism import MAX_JOINTS, Mechanism
-from footwork.robots.importing.notes import Note, Notes
-from footwork.robots.importing.standing import try_standing
+from footwork.robots.importing.mechanism import MAX_JOINTS, Mechanism, Note, Notes
 from footwork.robots.importing.writing import files_of
-from footwork.robots.quiet import without_warnings
+from footwork.robots.robot import Robot, without_warnings
 
 REPORT_NAME = "report.txt"
 _READERS = {"robot": urdf.read, "mujoco": mjcf.read}
+SECONDS = 3.0
+MOST_SINKING, MOST_TILT_RAD, MOST_SAG_RAD = 0.2, 0.25, 0.35
 
 
 @dataclass(frozen=True)
 class Imported:
+    """The report of an import. Its `str` is the text of report.txt."""
+
     folder: Path
     name: str
     mass_kg: float
@@ -38,14 +45,10 @@ class Imported:
 
     def __str__(self) -> str:
         verdict = ("It stands" if self.feet else "It holds its pose") if self.stands else "It gives way"
-        return "\n".join(
-            [
-                f"{self.name}: {self.mass_kg:.6g} kg, {len(self.joints)} motors, {len(self.feet)} feet, "
-                f"and the {'floating' if self.floating else 'fixed'} base {self.base}",
-                *(f"  {kind}: {text}" for kind, text in self.notes),
-                f"{verdict}: {self.standing}",
-            ]
-        )
+        counts = f"{self.mass_kg:.6g} kg, {len(self.joints)} motors, {len(self.feet)} feet"
+        head = f"{self.name}: {counts}, and the {'floating' if self.floating else 'fixed'} base {self.base}"
+        notes = (f"  {kind}: {text}" for kind, text in self.notes)
+        return "\n".join([head, *notes, f"{verdict}: {self.standing}"])
 
 
 @without_warnings()  # MuJoCo would log them in the working directory
@@ -70,10 +73,8 @@ def import_robot(
     with _written(folder, files | {REPORT_NAME: b""}):
         robot = description.load(folder)
         mass_kg, facts = float(robot.model.body_mass.sum()), (robot.base, bool(mechanism.floating))
-        parts = tuple(robot.joints), robot.feet
-        result = Imported(
-            folder, robot.name, mass_kg, *facts, *parts, *try_standing(robot), tuple(notes.all())
-        )
+        parts, standing = (tuple(robot.joints), robot.feet), try_standing(robot)
+        result = Imported(folder, robot.name, mass_kg, *facts, *parts, *standing, tuple(notes.all()))
         (folder / REPORT_NAME).write_text(f"{result}\n", "utf-8")
     return result
 
@@ -123,12 +124,42 @@ def _read(path: Path, packages: tuple[Path, ...], notes: Notes) -> Mechanism:
         leader, seen = joint, set()
         while leader.follows:
             if leader.name in seen or leader.follows[0] not in joints:
-                raise UserError(
-                    f"{path}: {leader.name!r} mimics {leader.follows[0]!r}; name a joint with a motor"
-                )
+                fault = f"{leader.name!r} mimics {leader.follows[0]!r}"
+                raise UserError(f"{path}: {fault}; name a joint with a motor")
             seen.add(leader.name)
             leader = joints[leader.follows[0]]
-        notes.add(
-            "warning", "Joints that follow another have no action, and need the mujoco backend", joint.name
-        )
+        notes.add("warning", "Joints that follow another have no action", joint.name)
     return mechanism
+
+
+class Standing(NamedTuple):
+    """The result of the standing test, and a sentence about it."""
+
+    holds: bool
+    text: str
+
+
+def try_standing(robot: Robot) -> Standing:
+    """Test in MuJoCo whether the PD gains hold the default pose. A biped is kept upright for this."""
+    spec, steadied = robot.spec(), len(robot.feet) == 2
+    if robot.feet:
+        spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
+    model = spec.compile()
+    data, base = mujoco.MjData(model), model.body(robot.base).id
+    data.qpos, data.ctrl[robot.actuator_ids] = robot.default_qpos, robot.default_joint_pos
+    if steadied:
+        model.dof_armature[[0, 1, 3, 4, 5]] = 1e6
+    with without_warnings():
+        mujoco.mj_step(model, data, round(SECONDS / model.opt.timestep))
+    if data.warning.number.any():
+        return Standing(False, "the simulation became unstable; check the masses, and lower the gains")
+    sag = np.abs(data.qpos[model.jnt_qposadr[robot.joint_ids]] - robot.default_joint_pos)
+    text = f"{robot.joint_names[sag.argmax()]} gives the most, {sag.max():.2f}"
+    holds = sag.max() < MOST_SAG_RAD
+    if robot.feet:
+        height_m, tilt = robot.default_qpos[2], math.acos(min(data.xmat[base, 8], 1.0))
+        sinking_m = height_m - data.qpos[2]
+        holds &= sinking_m < MOST_SINKING * height_m and tilt < MOST_TILT_RAD
+        how = "kept upright, it" if steadied else f"it tilts by {tilt:.2f} rad and"
+        text = f"{how} sinks by {100 * sinking_m:.1f} cm of {100 * height_m:.0f}; {text}"
+    return Standing(bool(holds), text if holds else f"{text}; change the pose or the gains in robot.toml")

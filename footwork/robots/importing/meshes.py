@@ -24,11 +24,11 @@ _PACKAGED = ("package://", "model://")
 
 
 class Unusable(UserError):
-    """A mesh that is missing or cannot be read. The message says what to do."""
+    """The error for a mesh that is missing or cannot be read. Its message says what to do."""
 
 
 def locate(name: str, description: Path, packages: tuple[Path, ...] = ()) -> Path:
-    """Letter case is ignored where nothing fits exactly, since many files were written on Windows."""
+    """Find a mesh file. Case is ignored where nothing fits exactly, since many files come from Windows."""
     places = list(dict.fromkeys(_places(name.replace("\\", "/"), description.absolute().parent, packages)))
     for path in (*places, *map(_in_any_case, places)):
         if xml_text.is_file(path):
@@ -39,16 +39,15 @@ def locate(name: str, description: Path, packages: tuple[Path, ...] = ()) -> Pat
 
 
 def load(path: Path) -> list[Solid]:
-    """One solid for each of the file's parts, in metres where the format has a unit."""
+    """Load a mesh file as one solid for each of its parts, in metres where the format has a unit."""
     kind = path.suffix.lower()
     if kind not in KINDS:
         raise Unusable(f"{path} is of a kind that cannot be read; convert it to one of {', '.join(KINDS)}")
     try:
         metres = _collada_unit(path) if kind == ".dae" else 1.0
         scene = _scene(xml_text.read_bytes(path, MAX_BYTES), kind[1:])
-        parts = [
-            (scene.geometry[name], pose) for pose, name in map(scene.graph.get, scene.graph.nodes_geometry)
-        ]
+        nodes = map(scene.graph.get, scene.graph.nodes_geometry)
+        parts = [(scene.geometry[name], pose) for pose, name in nodes]
     except UserError as error:
         raise Unusable(str(error)) from error
     except Exception as error:  # trimesh's readers raise whatever a damaged file leads them to
@@ -76,9 +75,7 @@ def _scene(data: bytes, kind: str) -> trimesh.Scene:
 def _places(name: str, folder: Path, packages: tuple[Path, ...]) -> Iterator[Path]:
     scheme, _, rest = name.rpartition("://")
     if scheme in ("", "file"):
-        spellings = dict.fromkeys((rest, unquote(rest)))
-        yield from (folder / spelling for spelling in spellings)
-        yield from (folder.parent / spelling for spelling in spellings)
+        yield from (root / spelling for root in (folder, folder.parent) for spelling in (rest, unquote(rest)))
         yield folder / "meshes" / Path(rest).name
     elif name.startswith(_PACKAGED):
         package, _, inside = rest.partition("/")
@@ -88,9 +85,7 @@ def _places(name: str, folder: Path, packages: tuple[Path, ...]) -> Iterator[Pat
         roots += [x for root in listed for x in (root / package, root / "share" / package)]
         # A package is often cloned under another name, or lies beside the description's own.
         roots += [x for root in above[:_LEVELS_UP] for x in (root / package, root)]
-        yield from (
-            root / spelling for root in roots for spelling in dict.fromkeys((inside, unquote(inside)))
-        )
+        yield from (root / spelling for root in roots for spelling in (inside, unquote(inside)))
     else:
         raise Unusable(f"{name} is not fetched; download it, and give its path")
 

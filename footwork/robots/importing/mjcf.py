@@ -11,7 +11,7 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 from footwork.errors import UserError
-from footwork.robots.importing import includes, meshes
+from footwork.robots.importing import meshes, xml_text
 from footwork.robots.importing.mechanism import (
     GREY,
     MAX_LINKS,
@@ -19,10 +19,10 @@ from footwork.robots.importing.mechanism import (
     Axis,
     Link,
     Mechanism,
+    Notes,
     Solid,
     pose_of,
 )
-from footwork.robots.importing.notes import Notes
 from footwork.robots.importing.xml_text import Node
 
 _JOINTS = {mujoco.mjtJoint.mjJNT_HINGE: "hinge", mujoco.mjtJoint.mjJNT_SLIDE: "slide"}
@@ -34,7 +34,8 @@ _UNUSED = ("texture", "hfield", "skin", "sensor", "custom", "visual", "size", "m
 
 
 def read(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> Mechanism:
-    includes.expand(root, path)
+    """Read the robot of an MJCF: the kinematic tree that has the most joints."""
+    xml_text.expand(root, path)
     for node in _nodes(root, *_GENERATORS):
         raise node.error(f"<{node.tag}> is not imported; have MuJoCo save the model as plain XML, without it")
     for node in (x for x in _nodes(root, "mesh") if "builtin" in x.attrib):
@@ -62,9 +63,8 @@ def read(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> Me
         links.insert(0, Link(links[0].parent))
     _couple(model, mechanism, notes)
     if model.nkey:
-        rest = {
-            _name(model.joint(j), "joint"): model.key_qpos[0, model.jnt_qposadr[j]] for j in range(model.njnt)
-        }
+        first_key = model.key_qpos[0, model.jnt_qposadr]
+        rest = {_name(model.joint(j), "joint"): pos for j, pos in enumerate(first_key)}
         mechanism.rest_pos = {joint.name: float(rest[joint.name]) for joint in mechanism.joints}
     return mechanism
 
@@ -83,12 +83,8 @@ def _given_inertias(root: Node) -> dict[str, np.ndarray]:
     if (options := _options(root)).get("inertiafromgeom") == "true" or "settotalmass" in options:
         return given  # the tensors are not the ones that count
     for body in _nodes(root, "body"):
-        node = body.child("inertial")
-        if (
-            node is None
-            or not body.get("name")
-            or node.attrib.keys() & {"euler", "axisangle", "xyaxes", "zaxis"}
-        ):
+        node, other_orientations = body.child("inertial"), {"euler", "axisangle", "xyaxes", "zaxis"}
+        if node is None or not body.get("name") or node.attrib.keys() & other_orientations:
             continue
         if "fullinertia" in node.attrib:
             given[body.need("name")] = node.numbers("fullinertia", 6)[[[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
@@ -112,10 +108,10 @@ def _compile(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -
         file = node.need("file").replace("\\", "/")
         name = node.attrib.setdefault("name", Path(file).stem)
         try:
-            parts = meshes.load(
-                meshes.locate(file if "://" in file else posixpath.join(folder, file), path, packages)
+            found = meshes.locate(file if "://" in file else posixpath.join(folder, file), path, packages)
+            mesh = trimesh.util.concatenate(
+                [trimesh.Trimesh(x.vertices, x.faces) for x in meshes.load(found)]
             )
-            mesh = trimesh.util.concatenate([trimesh.Trimesh(x.vertices, x.faces) for x in parts])
         except meshes.Unusable as error:
             lost[name], mesh = node.error(str(error)), trimesh.creation.box((1e-3,) * 3)
         node.attrib.pop("content_type", None)
@@ -138,11 +134,8 @@ def _load(root: Node, assets: dict[str, bytes], path: Path) -> mujoco.MjModel:
     try:
         return mujoco.MjModel.from_xml_string(ElementTree.tostring(root, "unicode"), assets)
     except ValueError as error:
-        line = re.search(r",? line (\d+)\s*$", str(error))
-        places = {str(i): x.place for i, x in enumerate(root.iter(), 1) if isinstance(x, Node)}
-        place, reason = (
-            (places.get(line[1], path), str(error)[: line.start()]) if line else (path, str(error))
-        )
+        reason, line, *_ = *re.split(r",? line (\d+)\s*$", str(error)), ""
+        place = {str(i): x.place for i, x in enumerate(root.iter(), 1) if isinstance(x, Node)}.get(line, path)
         raise UserError(f"{place}: MuJoCo says {' '.join(reason.split())[:300]}; correct that") from error
 
 
@@ -169,22 +162,15 @@ def _axes(quat: np.ndarray) -> np.ndarray:
 
 
 def _collides(model: mujoco.MjModel, geom: int) -> bool:
-    return bool(
-        model.geom_contype[geom]
-        or model.geom_conaffinity[geom]
-        or geom in (*model.pair_geom1, *model.pair_geom2)
-    )
+    paired = geom in (*model.pair_geom1, *model.pair_geom2)
+    return bool(model.geom_contype[geom] or model.geom_conaffinity[geom] or paired)
 
 
 def _link(model: mujoco.MjModel, index: int, path: Path, notes: Notes) -> Link:
     body, parent, axes = model.body(index), model.body_parentid[index], _axes(model.body_iquat[index])
     link = Link(_name(body, "body"), _name(model.body(parent), "body") if parent else None)
-    link.pose, link.mass, link.com = (
-        pose_of(body.pos, _axes(body.quat)),
-        float(body.mass[0]),
-        body.ipos.copy(),
-    )
-    link.inertia = axes * body.inertia @ axes.T
+    link.pose, link.com = pose_of(body.pos, _axes(body.quat)), body.ipos.copy()
+    link.mass, link.inertia = float(body.mass[0]), axes * body.inertia @ axes.T
     for j in np.flatnonzero(model.jnt_bodyid == index).tolist():
         if mujoco.mjtJoint(model.jnt_type[j]) in _JOINTS:
             link.joints.append(_axis(model, j))
@@ -238,9 +224,8 @@ def _solid(model: mujoco.MjModel, index: int) -> Solid | None:
         return None
     mesh = model.mesh(geom.dataid[0])
     vertices = model.mesh_vert[mesh.vertadr[0] :][: mesh.vertnum[0]].astype(float)
-    return Solid(
-        kind, pose, (), vertices, model.mesh_face[mesh.faceadr[0] :][: mesh.facenum[0]].copy(), colour
-    )
+    faces = model.mesh_face[mesh.faceadr[0] :][: mesh.facenum[0]].copy()
+    return Solid(kind, pose, (), vertices, faces, colour)
 
 
 def _couple(model: mujoco.MjModel, mechanism: Mechanism, notes: Notes) -> None:
@@ -259,10 +244,8 @@ def _couple(model: mujoco.MjModel, mechanism: Mechanism, notes: Notes) -> None:
             shifted = polynomial(np.polynomial.Polynomial([-leader.reference, 1])) + follower.reference
             follower.follows = leader.name, tuple(np.real(shifted.coef).tolist())
             leader.driven, follower.driven = leader.driven or follower.driven, False
-    for i in range(model.ntendon):
-        notes.add(
-            "left out", "Tendons; the joints of a fixed one get motors", _name(model.tendon(i), "tendon")
-        )
+    for tendon in map(model.tendon, range(model.ntendon)):
+        notes.add("left out", "Tendons; the joints of a fixed one get motors", _name(tendon, "tendon"))
     for joint in joints.values():
         if not (joint.driven or joint.follows):
             notes.add("guess", "Joints with no actuator stay passive", joint.name)

@@ -1,4 +1,4 @@
-"""Reading a URDF. MuJoCo's own reader finds no packages, and gives mass to links that have none."""
+"""Reads a URDF. MuJoCo's own reader finds no packages, and gives mass to links that have none."""
 
 import shlex
 from collections import defaultdict
@@ -9,39 +9,60 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from footwork.errors import UserError
-from footwork.robots.importing import meshes, spelling
+from footwork.errors import UserError, closest
+from footwork.robots.importing import meshes
 from footwork.robots.importing.mechanism import (
     MAX_LINKS,
     MAX_TRIANGLES,
     Axis,
     Link,
     Mechanism,
+    Notes,
     Solid,
     pose_of,
 )
-from footwork.robots.importing.notes import Notes
 from footwork.robots.importing.xml_text import LARGEST, Node
 
 _KINDS = ("revolute", "continuous", "prismatic", "fixed", "floating")
+_CHILDREN = {
+    "robot": ("link", "joint"),
+    "link": ("inertial", "visual", "collision"),
+    "inertial": ("origin", "mass", "inertia"),
+    "visual": ("origin", "geometry"),
+    "collision": ("origin", "geometry"),
+    "geometry": ("mesh",),
+    "joint": ("origin", "parent", "child", "axis", "limit", "dynamics", "mimic"),
+}
+_ATTRIBUTES = {
+    "origin": ("xyz", "rpy", "quat_xyzw"),
+    "inertia": ("ixx", "ixy", "ixz", "iyy", "iyz", "izz"),
+    "mesh": ("filename", "scale"),
+    "axis": ("xyz",),
+    "limit": ("lower", "upper", "effort", "velocity"),
+    "dynamics": ("damping", "friction"),
+    "mimic": ("joint", "multiplier", "offset"),
+}
+_NEAR = 0.8
 
 
 def read(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> Mechanism:
+    """Read the robot of a URDF."""
     _refuse_xacro(root, path)
-    spelling.check(root)
+    check(root)
     reader, nodes = _Solids(root, path, packages, notes), _by_name(root.children("link"))
     if not 0 < len(nodes) <= MAX_LINKS:
         raise root.error(f"the robot has {len(nodes)} links; give it from 1 to {MAX_LINKS}")
     links = {name: Link(name) for name in nodes}
-    floating = [name for name, x in _by_name(root.children("joint")).items() if _attach(x, links, notes)]
+    floating = [x for x in _by_name(root.children("joint")).values() if _attach(x, links, notes)]
     ordered = _depth_first(links, path)
     for link in ordered:
         _weigh(link, nodes[link.name].child("inertial"))
         link.visuals, link.colliders = (reader.of(nodes[link.name], tag) for tag in ("visual", "collision"))
     mechanism = Mechanism(root.get("name", "").strip() or path.stem, path, ordered)
     children = [link for link in ordered if link.parent == ordered[0].name]
-    if floating and (len(floating) > 1 or len(children) > 1 or not _holds(root, floating[0], children[0])):
-        raise UserError(f"{path}: the joint {floating[-1]!r} floats; only the base may, so make it fixed")
+    if floating and (len(floating) > 1 or [_end(floating[0], "child")] != [x.name for x in children]):
+        name = floating[-1].need("name")
+        raise UserError(f"{path}: the joint {name!r} floats; only the base may, so make it fixed")
     if floating:
         if ordered[0].mass:
             notes.add("left out", "The link above the floating joint, and its mass", ordered[0].name)
@@ -74,10 +95,6 @@ def _by_name(nodes: list[Node]) -> dict[str, Node]:
     return named
 
 
-def _holds(root: Node, joint: str, link: Link) -> bool:
-    return _end(_by_name(root.children("joint"))[joint], "child") == link.name
-
-
 def _end(joint: Node, tag: str) -> str:
     if (node := joint.child(tag)) is None:
         raise joint.error(f"the joint {joint.need('name')!r} has no <{tag}>; add it")
@@ -98,12 +115,8 @@ def _origin(node: Node) -> np.ndarray:
 
 def _attach(node: Node, links: dict[str, Link], notes: Notes) -> bool:
     """Hang the joint's child on its parent. True for a floating joint."""
-    name, kind, parent, child = (
-        node.need("name"),
-        node.need("type"),
-        _end(node, "parent"),
-        _end(node, "child"),
-    )
+    name, kind = node.need("name"), node.need("type")
+    parent, child = _end(node, "parent"), _end(node, "child")
     if kind not in _KINDS:
         raise node.error(f"the joint {name!r} is {kind!r}; make it one of {', '.join(_KINDS)}")
     for end in (parent, child):
@@ -237,3 +250,27 @@ class _Solids:
             return solid
         rgb = material.children("color")[0].numbers("rgba", 4, Solid.rgba)[:3].clip(0, 1)
         return replace(solid, rgba=(*rgb.tolist(), 1.0))
+
+
+def check(node: Node) -> None:
+    """Refuse misspelt tags and attributes, since an ignored <Limit> would leave a joint without limits.
+
+    Other programs add tags of their own, so only near misses can be refused.
+    """
+    attributes, tags = _ATTRIBUTES.get(node.tag, ()), _CHILDREN.get(node.tag, ())
+    absent = [key for key in attributes if key not in node.attrib]
+    for key in node.attrib:
+        if key not in attributes and (meant := _meant(key, absent)):
+            raise node.error(f"<{node.tag}> has the unknown attribute {key!r}; did you mean {meant!r}?")
+    for child in node:
+        assert isinstance(child, Node)
+        if child.tag in tags:
+            check(child)
+        elif meant := _meant(child.tag, list(tags)):
+            raise child.error(f"<{node.tag}> has the unknown tag <{child.tag}>; did you mean <{meant}>?")
+
+
+def _meant(name: str, known: list[str]) -> str | None:
+    """In a name as short as rpy, two swapped letters are not near."""
+    shuffled = (other for other in known if sorted(other) == sorted(name.lower()))
+    return closest(name, known, _NEAR) or next(shuffled, None)

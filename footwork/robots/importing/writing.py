@@ -18,7 +18,7 @@ _CLASSES = {
 
 
 def files_of(mechanism: Mechanism, joints: Mapping[str, JointDescription]) -> dict[str, bytes]:
-    """By their paths in the robot's folder, none of which comes from the user's file."""
+    """Return robot.xml and its meshes, by their paths in the folder. No path comes from the user's file."""
     root = Element("mujoco", model=mechanism.name)
     files: dict[str, bytes] = {}
     root.append(Comment(" The gains in robot.toml replace those here. Colliders meet only the ground. "))
@@ -44,9 +44,8 @@ def files_of(mechanism: Mechanism, joints: Mapping[str, JointDescription]) -> di
             for solid in (x for x in solids if x.kind != "mesh" or len(np.unique(x.vertices, axis=0)) > 3):
                 shape = {"mesh": add_mesh(solid)} if solid.kind == "mesh" else {"size": _text(solid.size)}
                 look = {"rgba": _text(solid.rgba, 3)} if kind == "visual" else {}
-                SubElement(
-                    body, "geom", {"class": kind, "type": solid.kind} | shape | _pose(solid.pose) | look
-                )
+                attributes = {"class": kind, "type": solid.kind} | shape | _pose(solid.pose) | look
+                SubElement(body, "geom", attributes)
     _add_motors(root, mechanism, joints)
     indent(root)
     return {MJCF_NAME: (tostring(root, "unicode") + "\n").encode(), **files}
@@ -58,11 +57,8 @@ def _text(values: Iterable[float] | float, digits: int = 9) -> str:
 
 def _pose(pose: np.ndarray) -> dict[str, str]:
     quat = np.roll(Rotation.from_matrix(pose[:3, :3]).as_quat(canonical=True), 1)
-    return {
-        key: _text(x)
-        for key, x in (("pos", pose[:3, 3]), ("quat", quat))
-        if _text(x) not in ("0 0 0", "1 0 0 0")
-    }
+    texts = {"pos": _text(pose[:3, 3]), "quat": _text(quat)}
+    return {key: text for key, text in texts.items() if text not in ("0 0 0", "1 0 0 0")}
 
 
 def _body(parent: Element, link: Link, floating: bool | None) -> Element:
@@ -73,12 +69,12 @@ def _body(parent: Element, link: Link, floating: bool | None) -> Element:
         tensor = _text(link.inertia[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]])
         SubElement(body, "inertial", mass=_text(link.mass), pos=_text(link.com), fullinertia=tensor)
     for joint in link.joints:
-        SubElement(body, "joint", {"name": joint.name, "type": joint.kind} | _figures(joint))
+        SubElement(body, "joint", {"name": joint.name, "type": joint.kind} | _attributes(joint))
     return body
 
 
-def _figures(joint: Axis) -> dict[str, str]:
-    figures = {
+def _attributes(joint: Axis) -> dict[str, str]:
+    values = {
         "axis": joint.direction,
         "pos": joint.anchor,
         "range": joint.limits or 0.0,
@@ -89,7 +85,7 @@ def _figures(joint: Axis) -> dict[str, str]:
         "stiffness": joint.stiffness,
         "springref": joint.spring_rest if joint.stiffness else 0.0,
     }
-    return {key: _text(x) for key, x in figures.items() if np.any(x)}  # type: ignore[arg-type]
+    return {key: _text(x) for key, x in values.items() if np.any(x)}  # type: ignore[arg-type]
 
 
 def _add_motors(root: Element, mechanism: Mechanism, joints: Mapping[str, JointDescription]) -> None:
@@ -104,6 +100,4 @@ def _add_motors(root: Element, mechanism: Mechanism, joints: Mapping[str, JointD
         elif joint.driven:
             gains = {"kp": _text(joints[joint.name].kp), "kv": _text(joints[joint.name].kd)}
             limit = _text([-joint.effort, joint.effort])
-            SubElement(
-                motors, "position", {"name": joint.name, "joint": joint.name, "forcerange": limit} | gains
-            )
+            SubElement(motors, "position", {}, name=joint.name, joint=joint.name, forcerange=limit, **gains)

@@ -1,13 +1,14 @@
-"""A robot under the floor, afloat above it, sliding over it, or passing through itself."""
+"""Contact faults in a clip: ground penetration, floating, foot sliding and self-penetration."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
+import mujoco
 import numpy as np
 
 from footwork.formats.motion.findings import Finding
-from footwork.robots.reference import Reference
-from footwork.robots.review.contacts import Contacts, contacts
-from footwork.robots.review.spans import Timeline, above, runs
+from footwork.robots.reference import Reference, posed
+from footwork.robots.review.joints import Timeline, above, runs
 from footwork.robots.robot import Robot
 
 OVERLAP_M = 0.02  # with the floor or another link
@@ -18,9 +19,26 @@ SLIP_M_S = 0.08
 SLIDE_M = 0.08
 SKIM_M = 0.005
 DRAG_M = 0.2
+REACH_M = 0.05  # nothing higher above the floor is seen
+LAST_VISIBLE_GROUP = 2
+
+
+@dataclass(frozen=True)
+class Contacts:
+    """A clip's contacts, one row for each. Bodies that are welded together count as the first of them."""
+
+    step: np.ndarray
+    bodies: np.ndarray  # (contacts, 2), in order, so the floor's 0 comes first
+    distance_m: np.ndarray  # negative in an overlap
+    pos_w: np.ndarray  # (contacts, 3)
+
+    def only(self, rows: np.ndarray) -> "Contacts":
+        """Select some of the contacts."""
+        return Contacts(self.step[rows], self.bodies[rows], self.distance_m[rows], self.pos_w[rows])
 
 
 def surface_findings(clip: Reference, robot: Robot, fps: float) -> Iterator[Finding]:
+    """Find where the robot is under the floor, floats above it, slides, or passes through itself."""
     model, timeline = robot.model, Timeline(clip.dt, fps)
     feet = model.body_weldid[[model.body(foot).id for foot in robot.feet]]
     names = list(clip.body_names)
@@ -61,9 +79,8 @@ def _slip_w(clip: Reference, floor: Contacts, foot: int) -> np.ndarray:
     """(steps, 2): the velocity of the foot's slowest point on the floor: none in a pivot or a roll."""
     on = floor.only((floor.bodies[:, 1] == foot) & (floor.distance_m < ON_FLOOR_M))
     lever_w = on.pos_w - clip.body_pos_w[on.step, foot]
-    vel_w = (clip.body_lin_vel_w[on.step, foot] + np.cross(clip.body_ang_vel_w[on.step, foot], lever_w))[
-        :, :2
-    ]
+    spin_w = clip.body_ang_vel_w[on.step, foot]
+    vel_w = (clip.body_lin_vel_w[on.step, foot] + np.cross(spin_w, lever_w))[:, :2]
     order = np.lexsort((np.linalg.norm(vel_w, axis=1), on.step))
     steps, first = np.unique(on.step[order], return_index=True)
     slip_w = np.zeros((clip.steps, 2))
@@ -97,3 +114,48 @@ def _distance_m(moves_w: np.ndarray, flags: np.ndarray) -> np.ndarray:
         for start, end in runs(flags[:, foot]):
             distance_m[start:end, foot] = np.linalg.norm(moves_w[start:end, foot].cumsum(0), axis=1).max()
     return distance_m
+
+
+def contacts(robot: Robot, qpos: np.ndarray) -> tuple[Contacts, Contacts]:
+    """Find the contacts with the floor, and those between links that are apart in the default pose."""
+    model = _all_colliding(robot)
+    ignored = np.zeros((model.nbody, model.nbody), bool)
+    at_rest = _collide(model, robot.default_qpos[None], ignored).bodies
+    ignored[tuple(at_rest.T)] = True
+    # The links of one compound joint, such as a hip, are drawn into each other.
+    parent = model.body_weldid[model.body_parentid]
+    ignored[parent[parent], np.arange(model.nbody)] = True
+    ignored[0] = False
+    found = _collide(model, qpos, ignored)
+    floor, inner = found.only(found.bodies[:, 0] == 0), found.only(found.bodies[:, 0] > 0)
+    floor.distance_m[:] += REACH_M
+    floor.pos_w[:, 2] = floor.distance_m
+    return floor, inner
+
+
+def _all_colliding(robot: Robot) -> mujoco.MjModel:
+    """Colliders are few, for speed. Visible primitives, where a robot has them, are its truer outline."""
+    spec = robot.spec()
+    for item in (*spec.pairs, *spec.excludes):
+        spec.delete(item)
+    geoms = [(geom, bool(geom.contype or geom.conaffinity)) for geom in spec.geoms]
+    visible = [geom for geom, collides in geoms if geom.group <= LAST_VISIBLE_GROUP and not collides]
+    outlined = bool(visible) and all(geom.type != mujoco.mjtGeom.mjGEOM_MESH for geom in visible)
+    for geom, collides in geoms:
+        shown, sole = geom.group <= LAST_VISIBLE_GROUP, collides and geom.parent.name in robot.feet
+        geom.contype = geom.conaffinity = int((shown or sole) if outlined else collides)
+        geom.margin = geom.gap = 0
+    floor = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), pos=(0, 0, REACH_M))
+    floor.contype = floor.conaffinity = 1
+    return spec.compile()
+
+
+def _collide(model: mujoco.MjModel, qpos: np.ndarray, ignored: np.ndarray) -> Contacts:
+    link = model.body_weldid[model.geom_bodyid]
+    rows = []
+    for step, data in enumerate(posed(model, qpos)):
+        mujoco.mj_collision(model, data)
+        bodies = np.sort(link[data.contact.geom], axis=1)
+        kept, contact = ~ignored[bodies[:, 0], bodies[:, 1]], data.contact
+        rows.append((np.full(kept.sum(), step), bodies[kept], contact.dist[kept], contact.pos[kept]))
+    return Contacts(*map(np.concatenate, zip(*rows)))

@@ -1,1 +1,1 @@
-"""How jointed bodies move when nothing is in their way."""
+"""Smooth dynamics: kinematics, inertias, and actuator and passive forces."""

@@ -1,6 +1,6 @@
-"""Joints and fixed tendons, treated alike: each has a position, a speed and a force.
+"""Joints and fixed tendons as scalar coordinates, and the passive and actuator forces on them.
 
-The tendons come after the joints in the columns of all three.
+The tendons come after the joints in the columns of positions, velocities and forces.
 """
 
 from typing import NamedTuple
@@ -8,42 +8,50 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from footwork.physics.lanes.bodies.tree import BALL
-from footwork.physics.lanes.parameters import Parameters
+from footwork.physics.lanes.bodies.tree import BALL, Parameters, enabled
 from footwork.physics.lanes.tracing import algebra as la
-from footwork.physics.lanes.tracing.control import each
-from footwork.physics.lanes.tracing.listing import rolled
-from footwork.physics.lanes.tracing.tables import Column
-from footwork.physics.lanes.tracing.tracer import clip
+from footwork.physics.lanes.tracing.algebra import Vector
+from footwork.physics.lanes.tracing.control import Cell, Index, each
+from footwork.physics.lanes.tracing.memory import Block, Column, rolled
+from footwork.physics.lanes.tracing.tracer import UNBOUNDED, Scalar, clip, where
+from footwork.physics.motors import Motors
+
+# Before 4.0, MuJoCo kept damping an actuator that its joint's force limit had saturated.
+JOINT_LIMIT_ENDS_DAMPING = int(mujoco.__version__.split(".")[0]) >= 4
 
 
 class Coordinate(NamedTuple):
+    """A scalar joint or a fixed tendon: its addresses, and its span in `terms`."""
+
     at: int
-    """Its place among the positions."""
+    """Its address among the positions."""
     index: int  # type: ignore[assignment]
-    """And among the speeds and forces."""
+    """Its address among the velocities and forces."""
     first_term: int
     stop_term: int
 
 
 class Term(NamedTuple):
-    """A joint's share in a coordinate."""
+    """One entry of a coordinate's Jacobian: a degree of freedom and its coefficient."""
 
     dof: int
     share: float
 
 
 def of_joint(model: mujoco.MjModel, joint: int) -> Coordinate:
+    """Return a joint's coordinate."""
     dof = int(model.jnt_dofadr[joint])
     return Coordinate(int(model.jnt_qposadr[joint]), dof, dof, dof + 1)
 
 
 def of_tendon(model: mujoco.MjModel, tendon: int) -> Coordinate:
+    """Return a fixed tendon's coordinate."""
     first = model.nv + int(model.tendon_adr[tendon])
     return Coordinate(model.nq + tendon, model.nv + tendon, first, first + int(model.tendon_num[tendon]))
 
 
 def terms(model: mujoco.MjModel) -> list[Term]:
+    """Return the Jacobian entries of all coordinates: the degrees of freedom first, then the tendons."""
     wrapped = zip(model.jnt_dofadr[model.wrap_objid].tolist(), model.wrap_prm.tolist())
     return [Term(dof, 1.0) for dof in range(model.nv)] + [Term(*both) for both in wrapped]
 
@@ -57,6 +65,7 @@ def _tendon_terms(model: mujoco.MjModel) -> list[tuple[Coordinate, Coordinate, f
 
 
 def measure_tendons(model: mujoco.MjModel, position: Column, speed: Column) -> None:
+    """Compute the tendons' lengths and velocities from the joints', as mj_tendon does."""
     for tendon in rolled([of_tendon(model, i) for i in range(model.ntendon)]):
         position[tendon.at] = speed[tendon.index] = 0.0
     for tendon, joint, share in rolled(_tendon_terms(model)):
@@ -65,7 +74,7 @@ def measure_tendons(model: mujoco.MjModel, position: Column, speed: Column) -> N
 
 
 def pull_tendons(model: mujoco.MjModel, force: Column) -> None:
-    """Hand the tendons' forces over to their joints."""
+    """Move the tendons' forces to their joints, through the transposed Jacobian."""
     for tendon, joint, share in rolled(_tendon_terms(model)):
         force[joint.index] += share * force[tendon.index]
     for index in each(force.rows, model.nv):
@@ -75,6 +84,7 @@ def pull_tendons(model: mujoco.MjModel, force: Column) -> None:
 def add_passive_forces(
     model: mujoco.MjModel, parameters: Parameters, position: Column, speed: Column, force: Column
 ) -> None:
+    """Add the forces of joint and tendon springs and dampers, as mj_passive does."""
     for dof in each(model.nv):
         force[dof] -= parameters.damping[dof] * speed[dof]
     springs, ball_springs = [], []
@@ -85,14 +95,8 @@ def add_passive_forces(
         else:
             springs.append((own, stiffness, 0.0, model.qpos_spring[[own.at, own.at]]))
     for i in np.flatnonzero(model.tendon_stiffness + model.tendon_damping).tolist():
-        springs.append(
-            (
-                of_tendon(model, i),
-                model.tendon_stiffness[i],
-                model.tendon_damping[i],
-                model.tendon_lengthspring[i],
-            )
-        )
+        stiffness, damping = model.tendon_stiffness[i], model.tendon_damping[i]
+        springs.append((of_tendon(model, i), stiffness, damping, model.tendon_lengthspring[i]))
     for own, stiffness, damping, slack in rolled(springs):
         stretch = position[own.at] - clip(position[own.at], *slack)
         force[own.index] -= stiffness * stretch + damping * speed[own.index]
@@ -101,3 +105,83 @@ def add_passive_forces(
         axis, angle = la.axis_angle(la.quat_product(undo_rest, [position[own.at + i] for i in range(4)]))
         for i in range(3):
             force[own.index + i] -= stiffness * angle * axis[i]
+
+
+class _Actuator(NamedTuple):
+    id: int
+    drives: Coordinate
+    gear: float
+    positioned: float
+    """1 for a position actuator, 0 for a motor."""
+    ctrl_range: Vector
+    force_range: Vector
+    per_no_load_speed: float
+
+
+class Actuators:
+    """Motor and position actuators, with the delay, backlash and torque-speed curve of `Motors`."""
+
+    def __init__(self, model: mujoco.MjModel, motors: Motors, parameters: Parameters, block: Block) -> None:
+        self._model, self._motors, self._parameters = model, motors, parameters
+        self._ctrl = block.column("ctrl")
+        self.past_ctrl = block.column("past_ctrl")
+        self.torque = Column(model.nu)
+        self.damping = Column(model.nv + model.ntendon)
+        """How fast each coordinate's force falls with its speed, for implicit integration."""
+
+    def drive(self, position: Column, speed: Column, force: Column) -> None:
+        """Write the actuators' forces to `force`, and advance the delay line by one physics step."""
+        model = self._model
+        force.clear()
+        self.damping.clear()
+        for actuator in rolled([self._describe(i) for i in range(model.nu)]):
+            gear, own, strength = actuator.gear, actuator.drives, self._parameters.strength[actuator.id]
+            torque, kd = self._torque(actuator, gear * position[own.at], gear * speed[own.index])
+            self.torque[actuator.id] = torque = strength * torque
+            force[own.index] += gear * torque
+            self.damping[own.index] += gear * gear * strength * kd
+        pull_tendons(model, force)
+        limited = np.flatnonzero(model.jnt_actfrclimited)
+        for dof, (low, high) in rolled(list(zip(model.jnt_dofadr[limited], model.jnt_actfrcrange[limited]))):
+            if JOINT_LIMIT_ENDS_DAMPING:
+                self.damping[dof] = where((force[dof] > low) & (force[dof] < high), self.damping[dof], 0.0)
+            force[dof] = clip(force[dof], low, high)
+
+    def _torque(self, actuator: _Actuator, position: Scalar, speed: Scalar) -> tuple[Scalar, Scalar]:
+        """Return the torque, and its damping: how fast it falls with speed."""
+        motors, control = self._motors, self._delayed(actuator.id)
+        if motors.backlash:
+            control = control - clip(control - position, -motors.backlash / 2, motors.backlash / 2)
+        error = clip(control, *actuator.ctrl_range) - actuator.positioned * position
+        kd = actuator.positioned * self._parameters.kd[actuator.id]
+        torque, (low, high) = self._parameters.kp[actuator.id] * error - kd * speed, actuator.force_range
+        if motors.no_load_speed is not None:
+            share = speed * actuator.per_no_load_speed
+            low *= clip((1 + share) / (1 - motors.knee), 0.0, 1.0)
+            high *= clip((1 - share) / (1 - motors.knee), 0.0, 1.0)
+        return clip(torque, low, high), where((torque > low) & (torque < high), kd, 0.0)
+
+    def _delayed(self, actuator: Index) -> Scalar:
+        h, nu = self._model.opt.timestep, self._model.nu
+        chosen, newer, age_s = Cell(self._ctrl[actuator]), Cell(self._ctrl[actuator]), Cell(h / 2)
+        for age in each(self._motors.delay_steps(self._model)):
+            older = self.past_ctrl[age * nu + actuator]
+            self.past_ctrl[age * nu + actuator] = newer.get()
+            newer.set(older)
+            chosen.set(where(self._parameters.delay_s >= age_s.get(), older, chosen.get()))
+            age_s.add(h)
+        return chosen.get()
+
+    def _describe(self, i: int) -> _Actuator:
+        model, speeds, anything = self._model, self._motors.no_load_speed, [-UNBOUNDED, UNBOUNDED]
+        on_tendon = model.actuator_trntype[i] == mujoco.mjtTrn.mjTRN_TENDON
+        clamped = model.actuator_ctrllimited[i] and enabled(model, "CLAMPCTRL")
+        return _Actuator(
+            i,
+            (of_tendon if on_tendon else of_joint)(model, model.actuator_trnid[i, 0]),
+            model.actuator_gear[i, 0],
+            float(model.actuator_biastype[i] == mujoco.mjtBias.mjBIAS_AFFINE),
+            model.actuator_ctrlrange[i].tolist() if clamped else anything,
+            model.actuator_forcerange[i].tolist() if model.actuator_forcelimited[i] else anything,
+            1 / speeds[i] if speeds else 0.0,
+        )

@@ -9,14 +9,21 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from footwork.physics.lanes.bodies.tree import BALL, FREE, HINGE, SLIDE, Tree, link_of, moves, tree_of
-from footwork.physics.lanes.parameters import enabled
+from footwork.physics.lanes.bodies.tree import (
+    BALL,
+    FREE,
+    HINGE,
+    SLIDE,
+    Tree,
+    enabled,
+    link_of,
+    moves,
+    tree_of,
+)
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import AXES, UNTURNED, ZERO, Frame, Vector
-from footwork.physics.lanes.tracing.control import Cells, when
-from footwork.physics.lanes.tracing.indices import Index, Int
-from footwork.physics.lanes.tracing.listing import rolled
-from footwork.physics.lanes.tracing.tables import Column, Table
+from footwork.physics.lanes.tracing.control import Cells, Index, Int, when
+from footwork.physics.lanes.tracing.memory import Column, Table, rolled
 from footwork.physics.lanes.tracing.tracer import sincos
 
 
@@ -44,7 +51,7 @@ class _Move(NamedTuple):
 
 
 def fixed_place(model: mujoco.MjModel, body: int) -> tuple[Vector, Vector]:
-    """The position and quaternion in the world, with all joints at rest."""
+    """Return a body's world position and quaternion, with all joints at their reference."""
     if body == 0:
         return ZERO, UNTURNED
     pos, quat = fixed_place(model, model.body_parentid[body])
@@ -53,6 +60,8 @@ def fixed_place(model: mujoco.MjModel, body: int) -> tuple[Vector, Vector]:
 
 
 class Pose:
+    """Forward kinematics: the bodies' frames, the joints' motion axes and the links' velocities."""
+
     def __init__(self, model: mujoco.MjModel) -> None:
         self._model, self._frames = model, Table(model.nbody, 7)
         self.origins_w, self.axes = Table(model.ntree + 1, 3), Table(model.nv, 6)
@@ -70,25 +79,26 @@ class Pose:
             self._frames[body] = pos + quat
 
     def frame(self, body: Index) -> Frame:
+        """Return a body's frame, about the origin of its tree."""
         if not isinstance(body, Int) and body == 0:
             return Frame(ZERO, AXES)
         # Working the matrix out again is quicker than fetching it from beyond the first cache.
         return Frame(self._frames[body][:3], la.rotation_matrix(self.quat(body)))
 
     def quat(self, body: Index) -> Vector:
+        """Return a body's orientation in the world."""
         return self._frames[body][3:]
 
     def shift(self, tree: Index, other: Index) -> Vector:
-        """From the origin of `other` to that of `tree`."""
+        """Return the vector from the origin of the tree `other` to that of `tree`."""
         return la.sub(self.origins_w[tree], self.origins_w[other])
 
     def update(self, qpos: Column, qvel: Column) -> None:
+        """Compute the kinematics for this state, as mj_kinematics and mj_comVel do."""
         model, free = self._model, self._model.jnt_type == FREE
         roots = model.dof_bodyid[model.dof_parentid < 0]
-        rooted = [
-            (tree_of(model, b), fixed_place(model, b)[0]) for b in roots if not free[model.body_jntadr[b]]
-        ]
-        for tree, origin_w in rolled(rooted):
+        rooted = roots[~free[model.body_jntadr[roots]]]
+        for tree, origin_w in rolled([(tree_of(model, b), fixed_place(model, b)[0]) for b in rooted]):
             self.origins_w[tree] = origin_w
         loose = zip(model.jnt_bodyid[free], model.jnt_qposadr[free], model.jnt_dofadr[free])
         for body, at, dof, tree in rolled([(*row, tree_of(model, row[0])) for row in loose]):
@@ -117,9 +127,8 @@ class Pose:
         self._frames[move.body] = pos + quat
 
         def add_joint(axes: list[Vector]) -> None:
-            self._add_joint(
-                move.dof, axes, qvel, self.velocities[move.parent_link], self.drifts[move.parent_link]
-            )
+            parent = move.parent_link
+            self._add_joint(move.dof, axes, qvel, self.velocities[parent], self.drifts[parent])
 
         with when(move.is_hinge):
             add_joint([axis + la.cross(anchor, axis)])

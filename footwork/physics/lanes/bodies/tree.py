@@ -1,7 +1,7 @@
-"""The degrees of freedom as a forest, and sweeps over it.
+"""The model as traced code reads it: per-environment parameters, and the kinematic tree with its sweeps.
 
-A link is named by the lowest degree of freedom that moves it; all that never moves is link `nv`. A sweep runs
-along each unbranched stretch with what it carries held in registers.
+A link is named by the last degree of freedom that moves it; all that never moves is link `nv`. A sweep runs
+along each unbranched stretch and keeps what it carries in registers.
 """
 
 from collections.abc import Callable
@@ -10,37 +10,41 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from footwork.physics.fields import Parameter
 from footwork.physics.lanes.tracing.algebra import AXES, ZERO, Vector
-from footwork.physics.lanes.tracing.control import Cells, each, when
-from footwork.physics.lanes.tracing.indices import Index
-from footwork.physics.lanes.tracing.listing import rolled
-from footwork.physics.lanes.tracing.tables import Table
+from footwork.physics.lanes.tracing.control import Cells, Index, each, when
+from footwork.physics.lanes.tracing.memory import Block, Table, rolled
 
 FREE, BALL, SLIDE, HINGE = (
     int(getattr(mujoco.mjtJoint, f"mjJNT_{name}")) for name in ("FREE", "BALL", "SLIDE", "HINGE")
 )
+BODY_WEIGHT, COORDINATE_WEIGHT = "body_inverse_weight", "coordinate_inverse_weight"
 
 
 def moves(model: mujoco.MjModel, body: int) -> bool:
+    """Return whether any joint moves this body."""
     return bool(model.body_weldid[body])
 
 
 def link_of(model: mujoco.MjModel, body: int) -> int:
+    """Return the link that a body is part of."""
     weld = model.body_weldid[body]
     return int(model.body_dofadr[weld] + model.body_dofnum[weld] - 1) if weld else int(model.nv)
 
 
 def chain(model: mujoco.MjModel, link: int) -> list[int]:
-    """The degrees of freedom that move `link`, from it up to its root."""
+    """Return the degrees of freedom that move `link`, from it up to its root."""
     return [int(link), *chain(model, model.dof_parentid[link])] if 0 <= link < model.nv else []
 
 
 def tree_of(model: mujoco.MjModel, body: int) -> int:
-    """All that never moves is tree `ntree`."""
+    """Return a body's kinematic tree. All that never moves is tree `ntree`."""
     return int(model.dof_treeid[link_of(model, body)] if moves(model, body) else model.ntree)
 
 
 class Node(NamedTuple):
+    """One degree of freedom, as a sweep visits it."""
+
     dof: Index
     axis: Vector
     """The spatial velocity that a unit of it gives."""
@@ -63,6 +67,8 @@ class _Stretch(NamedTuple):
 
 
 class Tree:
+    """The degrees of freedom as a forest, with backward and forward sweeps over it."""
+
     def __init__(self, model: mujoco.MjModel, axes: Table) -> None:
         self.axes, self.nv, parents = axes, int(model.nv), model.dof_parentid.tolist()
         free = model.jnt_type[model.dof_jntid] == FREE
@@ -82,7 +88,7 @@ class Tree:
         self._jointed = [stretch for stretch in stretches if not free[stretch.first]]
 
     def inward(self, width: int, visit: Visit) -> None:
-        """From the leaves. Each node is given the sum of what its children returned."""
+        """Sweep from the leaves to the roots. Each node is given the sum of what its children returned."""
         forks = Table(self._forks, width)
         forks.clear()
 
@@ -105,7 +111,7 @@ class Tree:
                 values = visit(self.free_node(stretch.first, i), values)
 
     def outward(self, width: int, visit: Visit) -> None:
-        """From the roots, which are given zeros. Each node is given what its parent returned."""
+        """Sweep from the roots, which are given zeros. Each node is given what its parent returned."""
         forks = Table(self._forks, width)
         for stretch in rolled(self._free):
             values: Vector = [0.0] * width
@@ -123,5 +129,24 @@ class Tree:
                 forks[stretch.fork] = carried.get()
 
     def free_node(self, first: Index, i: int) -> Node:
-        """A free joint's axes are mostly zeros, which fold away."""
+        """Return one of a free joint's six nodes. Its axes are mostly zeros, which fold away."""
         return Node(first + i, ZERO + AXES[i] if i < 3 else self.axes[first + i][:3] + ZERO, i == 5)
+
+
+class Parameters:
+    """A block's per-environment parameters, copied once for all its steps. Geoms' are read where needed."""
+
+    def __init__(self, block: Block) -> None:
+        self.body_mass, self.body_com = block.column(Parameter.BODY_MASS), block.table(Parameter.BODY_COM)
+        self.body_inertia = block.table(Parameter.BODY_INERTIA)
+        self.external_wrench = block.table(Parameter.EXTERNAL_WRENCH)
+        self.armature, self.damping = block.column(Parameter.ARMATURE), block.column(Parameter.DAMPING)
+        self.joint_friction = block.column(Parameter.JOINT_FRICTION)
+        self.kp, self.kd = block.column(Parameter.KP), block.column(Parameter.KD)
+        self.strength, (self.delay_s,) = block.column(Parameter.STRENGTH), block[Parameter.DELAY]
+        self.coordinate_weight = block.column(COORDINATE_WEIGHT)
+
+
+def enabled(model: mujoco.MjModel, feature: str) -> bool:
+    """Return whether a feature of mjtDisableBit, such as "CONTACT", is on."""
+    return not model.opt.disableflags & int(getattr(mujoco.mjtDisableBit, f"mjDSBL_{feature}"))

@@ -1,1 +1,1 @@
-"""Which geoms may meet, and where they do."""
+"""Collision detection: the pairs of geoms that may collide, and their contact points."""

@@ -2,8 +2,7 @@
 
 from itertools import product
 
-from footwork.physics.lanes.collision.primitives import APART, Geom, ball_on_surface
-from footwork.physics.lanes.collision.touches import Report, Touch
+from footwork.physics.lanes.collision.primitives import APART, Geom, Report, Touch, ball_on_surface
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import AXES, ZERO, Frame, Matrix, Vector
 from footwork.physics.lanes.tracing.control import when_any
@@ -20,19 +19,19 @@ from footwork.physics.lanes.tracing.tracer import (
 )
 
 OVERHANG = 1e-5
-"""The share by which a face is enlarged, so that a corner exactly on its rim gives one contact, not three."""
+"""The fraction by which a face is enlarged, so that a corner on its rim gives one contact, not three."""
 
 
 def sphere_box(sphere: Geom, box: Geom, report: Report) -> None:
+    """Collide a sphere with a box."""
     _ball_on_box(box, box.frame.local_point(sphere.frame.pos), sphere.size[0], report)
 
 
 def _ball_on_box(box: Geom, center: Vector, radius: Scalar, report: Report, allowed: Truth = True) -> None:
     beyond = _beyond(center, box.size)
     with when_any(allowed & (la.dot(beyond, beyond) < (radius + report.margin) * (radius + report.margin))):
-        sunk, *face = _greatest(
-            [[abs(x) - s, *la.scale(a, sign(x))] for x, s, a in zip(center, box.size, AXES)]
-        )
+        faces = [[abs(x) - s, *la.scale(a, sign(x))] for x, s, a in zip(center, box.size, AXES)]
+        sunk, *face = _greatest(faces)
         outward, gap = la.unit(beyond, face)
         distance = where(allowed, where(sunk < 0, sunk, gap) - radius, APART)
         pos = ball_on_surface(center, radius, outward, distance).pos
@@ -40,7 +39,7 @@ def _ball_on_box(box: Geom, center: Vector, radius: Scalar, report: Report, allo
 
 
 def capsule_box(capsule: Geom, box: Geom, report: Report) -> None:
-    """A ball at the axis's nearest point, and another where the axis leaves the face or edge there."""
+    """Collide a capsule with a box: at the axis's nearest point, and where it leaves that face or edge."""
     middle, axis = box.frame.local_point(capsule.frame.pos), box.frame.local_direction(capsule.axis)
     (radius, half, _), size = capsule.size, box.size
     clearance = _greatest([[abs(x) - half * abs(a) - s] for x, a, s in zip(middle, axis, size)])[0]
@@ -99,23 +98,18 @@ def _along_the_surface(
 
 
 def box_box(a: Geom, b: Geom, report: Report) -> None:
-    """The axis of least overlap gives either one face clipped by another, or two edges that cross."""
+    """Collide two boxes by the separating-axis test: one face clipped by another, or two crossing edges."""
     b_in_a = Frame(a.frame.local_point(b.frame.pos), la.matmul(la.transpose(a.frame.mat), b.frame.mat))
     a_in_b = Frame(b_in_a.local_point(ZERO), la.transpose(b_in_a.mat))
-    face_gap, first_is_base, *face = _greatest(
-        [
-            [abs(other.pos[i]) - size[i] - la.dot(map(abs, other.mat[i]), other_size), is_first, *AXES[i]]
-            for other, size, other_size, is_first in (
-                (b_in_a, a.size, b.size, 1.0),
-                (a_in_b, b.size, a.size, 0.0),
-            )
-            for i in range(3)
-        ]
-    )
+    faces = [
+        [abs(other.pos[i]) - size[i] - la.dot(map(abs, other.mat[i]), their_size), is_a, *AXES[i]]
+        for other, size, their_size, is_a in ((b_in_a, a.size, b.size, 1.0), (a_in_b, b.size, a.size, 0.0))
+        for i in range(3)
+    ]
+    face_gap, first_is_base, *face = _greatest(faces)
     with when_any(face_gap < report.margin):
-        edge_gap, *found = _greatest(
-            [_edge_axis(b_in_a, a.size, b.size, i, j) for i, j in product(range(3), repeat=2)]
-        )
+        edges = [_edge_axis(b_in_a, a.size, b.size, i, j) for i, j in product(range(3), repeat=2)]
+        edge_gap, *found = _greatest(edges)
         across, on_a, on_b = found[:3], found[3:6], found[6:]
         first = first_is_base > 0
         # Several contacts hold a stack stiller than one, so a face wins unless the edges are clearly better.
@@ -124,11 +118,8 @@ def box_box(a: Geom, b: Geom, report: Report) -> None:
         near = maximum(face_gap, edge_gap) < report.margin
         with when_any(near & by_edges):
             distance, pos, normal, _ = _crossed_edges(b_in_a, a.size, b.size, across, on_a, on_b)
-            report(
-                Touch(
-                    where(near & by_edges, distance, APART), a.frame.point(pos), la.apply(a.frame.mat, normal)
-                )
-            )
+            distance = where(near & by_edges, distance, APART)
+            report(Touch(distance, a.frame.point(pos), la.apply(a.frame.mat, normal)))
         with when_any(near & ~by_edges):
             base, other = _either(first, a.frame, b.frame), _either(first, b_in_a, a_in_b)
             sizes = la.choose(first, a.size, b.size), la.choose(first, b.size, a.size)
@@ -150,13 +141,11 @@ def _crossed_edges(
 ) -> Touch:
     normal, along_b = la.scale(across, sign(la.dot(across, b_in_a.pos))), la.apply(b_in_a.mat, on_b)
     a_middle = [sign(n) * s * (1 - own) for n, s, own in zip(normal, a_size, on_a)]
-    b_middle = b_in_a.point(
-        [-sign(n) * s * (1 - own) for n, s, own in zip(b_in_a.local_direction(normal), b_size, on_b)]
-    )
+    normal_b = b_in_a.local_direction(normal)
+    b_middle = b_in_a.point([-sign(n) * s * (1 - own) for n, s, own in zip(normal_b, b_size, on_b)])
     gap = la.sub(b_middle, a_middle)
     cosine = la.dot(on_a, along_b)
-    a_half = la.dot(on_a, a_size)
-    b_half = la.dot(on_b, b_size)
+    a_half, b_half = la.dot(on_a, a_size), la.dot(on_b, b_size)
     square = la.cross(on_a, along_b)
     s = clip(la.dot(la.cross(gap, along_b), square) / maximum(la.dot(square, square), 1e-12), -a_half, a_half)
     t = clip(cosine * s - la.dot(along_b, gap), -b_half, b_half)

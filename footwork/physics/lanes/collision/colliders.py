@@ -10,19 +10,14 @@ import mujoco
 from footwork.physics.fields import Parameter
 from footwork.physics.ground import HeightField
 from footwork.physics.lanes.bodies.kinematics import Pose, fixed_place
-from footwork.physics.lanes.bodies.tree import moves, tree_of
-from footwork.physics.lanes.collision import boxes, cylinders, height_field, meshes, primitives
-from footwork.physics.lanes.collision.bundles import Schedule
-from footwork.physics.lanes.collision.pairs import Pair
-from footwork.physics.lanes.collision.primitives import Geom
-from footwork.physics.lanes.collision.touches import Report, Touches
-from footwork.physics.lanes.parameters import enabled
+from footwork.physics.lanes.bodies.tree import enabled, moves, tree_of
+from footwork.physics.lanes.collision import boxes, height_field, meshes, primitives
+from footwork.physics.lanes.collision.pairs import Pair, Schedule
+from footwork.physics.lanes.collision.primitives import Geom, Report, Touches
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import Frame, Matrix, Vector
 from footwork.physics.lanes.tracing.control import when_any
-from footwork.physics.lanes.tracing.listing import rolled
-from footwork.physics.lanes.tracing.memory import Block
-from footwork.physics.lanes.tracing.tables import Column, Table
+from footwork.physics.lanes.tracing.memory import Block, Column, Table, rolled
 from footwork.physics.lanes.tracing.tracer import Scalar, sqrt
 
 Collider = Callable[[Geom, Geom, Report], None]
@@ -34,10 +29,10 @@ COLLIDERS: dict[tuple[str, str], tuple[Collider, int]] = {
     ("plane", "box"): (primitives.plane_box, 4),
     ("sphere", "sphere"): (primitives.sphere_sphere, 1),
     ("sphere", "capsule"): (primitives.sphere_capsule, 1),
-    ("sphere", "cylinder"): (cylinders.sphere_cylinder, 1),
+    ("sphere", "cylinder"): (primitives.sphere_cylinder, 1),
     ("sphere", "box"): (boxes.sphere_box, 1),
     ("capsule", "capsule"): (primitives.capsule_capsule, 2),
-    ("capsule", "cylinder"): (cylinders.capsule_cylinder, 2),
+    ("capsule", "cylinder"): (primitives.capsule_cylinder, 2),
     ("capsule", "box"): (boxes.capsule_box, 2),
     ("box", "box"): (boxes.box_box, 8),
 }
@@ -53,6 +48,7 @@ _EXTENTS = {
 
 
 def most_contacts(model: mujoco.MjModel, pair: Pair, field: HeightField | None) -> int:
+    """Return the largest number of contacts that a pair can have."""
     if field and pair.kinds in height_field.KINDS:
         return 2 * height_field.sampling(field, model, pair.geoms[1]).spheres
     if pair.kinds == ("capsule", "cylinder") and not enabled(model, "MULTICCD"):
@@ -80,6 +76,8 @@ class _Meeting(NamedTuple):
 
 
 class Colliders:
+    """Collision detection for all pairs: a bounding-sphere test, then the narrow phase."""
+
     def __init__(
         self,
         model: mujoco.MjModel,
@@ -95,16 +93,14 @@ class Colliders:
         self._centers = Table(len(geoms), 3)
         self._sizes = Table(len(geoms), 3)
         self._radii = Column(len(geoms))
-        self.touches = Touches(
-            sum(most_contacts(model, entry.pair, self._field) for entry in schedule.entries)
-        )
+        self.touches = Touches(sum(most_contacts(model, x.pair, self._field) for x in schedule.entries))
         extents = [_extent(model, geom) for geom in geoms]
         for slot, geom, (fixed, rounded, sides) in rolled(list(zip(range(len(geoms)), geoms, extents))):
             self._sizes[slot] = size = block.read(Parameter.GEOM_SIZE, geom)
             self._radii[slot] = fixed + rounded * size[0] + sqrt(la.dot(sides, [x * x for x in size]))
 
     def find(self) -> None:
-        """Positions are about the origin of each pair's home tree."""
+        """Fill `touches`, with positions about the origin of each pair's home tree."""
         self.touches.count.set(0)
         for mount in rolled(list(self._mounts.values())):
             self._centers[mount.slot] = self._pose.frame(mount.body).point(mount.pos)
@@ -144,9 +140,8 @@ class Colliders:
         for meeting, sampling in rolled(list(zip(map(self._meeting, entries), samplings))):
             geom = self._geom(meeting.second, meeting.home_tree)
             origin_w = self._pose.origins_w[meeting.home_tree]
-            self._surface.collide(
-                origin_w, geom.frame, sampling, self.touches.open(meeting.entry, 0.0, meeting.most)
-            )
+            report = self.touches.open(meeting.entry, 0.0, meeting.most)
+            self._surface.collide(origin_w, geom.frame, sampling, report)
 
     def _meeting(self, i: int) -> _Meeting:
         pair, bundle, _ = self._schedule.entries[i]
@@ -156,9 +151,8 @@ class Colliders:
 
     def _geom(self, mount: _Mount, about_tree: int) -> Geom:
         pos = la.add(self._pose.shift(mount.tree, about_tree), self._centers[mount.slot])
-        return Geom(
-            Frame(pos, la.matmul(self._pose.frame(mount.body).mat, mount.mat)), self._sizes[mount.slot]
-        )
+        mat = la.matmul(self._pose.frame(mount.body).mat, mount.mat)
+        return Geom(Frame(pos, mat), self._sizes[mount.slot])
 
 
 def _extent(model: mujoco.MjModel, geom: int) -> tuple[float, float, Vector]:

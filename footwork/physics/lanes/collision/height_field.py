@@ -15,12 +15,11 @@ from torch.nn.functional import max_pool2d
 
 from footwork.physics.ground import HeightField
 from footwork.physics.lanes.collision.pairs import Pair
-from footwork.physics.lanes.collision.primitives import APART, ball_on_surface
-from footwork.physics.lanes.collision.touches import Report
+from footwork.physics.lanes.collision.primitives import APART, Report, ball_on_surface
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import AXES, Frame, Vector
 from footwork.physics.lanes.tracing.control import Cells, count_to, when_any
-from footwork.physics.lanes.tracing.tables import gather
+from footwork.physics.lanes.tracing.memory import gather
 from footwork.physics.lanes.tracing.tracer import Scalar, Truth, clip, floor, maximum, minimum, where
 
 KINDS = (("hfield", "sphere"), ("hfield", "capsule"))
@@ -29,7 +28,7 @@ SAME_NORMAL = 0.99
 
 
 def shared_floats(field: HeightField, model: mujoco.MjModel, pairs: list[Pair]) -> np.ndarray:
-    """The heights, then a ceiling over each point's surroundings, above which no sphere touches."""
+    """Stack the heights with their local maxima, above which no sphere touches."""
     radius = max((model.geom_size[pair.geoms[1], 0] for pair in pairs if pair.kinds in KINDS), default=0.0)
     x, y = (math.ceil(radius / cell) + 1 for cell in field.cell_m)
     ceiling = max_pool2d(torch.from_numpy(field.heights_w)[None], (1, 2 * x + 1), 1, (0, x))
@@ -37,7 +36,7 @@ def shared_floats(field: HeightField, model: mujoco.MjModel, pairs: list[Pair]) 
 
 
 class Sampling(NamedTuple):
-    """A geom as a row of spheres along its z."""
+    """A sphere or capsule as a row of spheres along its z axis."""
 
     radius: float
     spheres: int
@@ -48,6 +47,7 @@ class Sampling(NamedTuple):
 
 
 def sampling(field: HeightField, model: mujoco.MjModel, geom: int) -> Sampling:
+    """Choose the row of spheres that stands for a geom on this height field."""
     radius, half = model.geom_size[geom, :2].tolist()
     half *= model.geom_type[geom] != mujoco.mjtGeom.mjGEOM_SPHERE
     gaps = math.ceil(2 * half / max(radius, min(field.cell_m) / 2))
@@ -56,16 +56,18 @@ def sampling(field: HeightField, model: mujoco.MjModel, geom: int) -> Sampling:
 
 
 class Surface:
-    """Traced code depends on the field's size and place only; heights are read when it runs."""
+    """A height field in traced code, which depends only on its size and place, and not on its heights."""
 
     def __init__(self, field: HeightField, floats: ir.Value) -> None:
         self.field, self._floats = field, floats
         self._rows, self._columns = field.heights_w.shape
 
     def height(self, x_w: Scalar, y_w: Scalar) -> Scalar:
+        """Return the terrain's height under a point."""
         return self._triangle_under(*self._on_grid(x_w, y_w))[0]
 
     def collide(self, origin_w: Vector, frame: Frame, row: Sampling, report: Report) -> None:
+        """Collide a row of spheres with the terrain."""
         for i in count_to(row.spheres):
             self._sphere(origin_w, frame.point([0.0, 0.0, row.first_z + i * row.spacing]), row, report)
 
@@ -114,9 +116,8 @@ class Surface:
                 with when_any(reaches):
                     for gap, normal in (_inside_face(a, b, c), _inside_face(a, c, d)):
                         offer(where(reaches, gap, FAR), normal, 1.0)
-                    point = _nearest_of(
-                        [_on_edge(*ends) for ends in ((a, b), (b, c), (c, d), (d, a), (a, c))]
-                    )
+                    edges = (a, b), (b, c), (c, d), (d, a), (a, c)
+                    point = _nearest_of([_on_edge(*ends) for ends in edges])
                     normal, gap = la.unit(la.scale(point, -1), AXES[2])
                     offer(where(reaches, gap, FAR), normal, 0.0)
         return nearest.get()[:4], second.get()

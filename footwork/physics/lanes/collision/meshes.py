@@ -11,14 +11,11 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from footwork.physics.lanes.collision.primitives import Geom, ball_on_plane
-from footwork.physics.lanes.collision.touches import Report
+from footwork.physics.lanes.collision.primitives import Geom, Report, ball_on_plane
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import Vector
-from footwork.physics.lanes.tracing.control import Cell, Cells, count_to, each, loop, when_any
-from footwork.physics.lanes.tracing.indices import Index, index
-from footwork.physics.lanes.tracing.listing import constant
-from footwork.physics.lanes.tracing.tables import gather
+from footwork.physics.lanes.tracing.control import Cell, Cells, Index, count_to, each, index, loop, when_any
+from footwork.physics.lanes.tracing.memory import constant, gather
 from footwork.physics.lanes.tracing.tracer import F32, UNBOUNDED, Scalar, broadcast, emit, maximum, minimum
 
 KINDS, MOST_CONTACTS = ("plane", "mesh"), 4
@@ -29,6 +26,8 @@ _FEWEST_FOR_A_HULL = 10
 
 
 class Hull(NamedTuple):
+    """Where one mesh's convex hull is in `Hulls`, and its bounding box."""
+
     first: int
     stop: int
     """Its rows among the vertices."""
@@ -37,7 +36,7 @@ class Hull(NamedTuple):
 
 
 def hull_vertices(model: mujoco.MjModel, mesh: int) -> np.ndarray:
-    """Those that can touch: not one that bulges from within a nearly flat face."""
+    """Return the hull's vertices that can touch: not one that bulges from within a nearly flat face."""
     start, count, graph = model.mesh_vertadr[mesh], model.mesh_vertnum[mesh], model.mesh_graphadr[mesh]
     vertices = np.arange(count)
     if graph >= 0 and count >= _FEWEST_FOR_A_HULL:
@@ -48,12 +47,12 @@ def hull_vertices(model: mujoco.MjModel, mesh: int) -> np.ndarray:
 
 
 def radius(model: mujoco.MjModel, mesh: int) -> float:
-    """About the geom's origin."""
+    """Return a mesh's bounding radius about the geom's origin."""
     return float(np.linalg.norm(_points(model, mesh), axis=1).max())
 
 
 class Hulls:
-    """A corner is a face at one of its vertices."""
+    """The meshes' convex hulls as constant tables. A corner is a face at one of its vertices."""
 
     def __init__(self, model: mujoco.MjModel, meshes: Iterable[int]) -> None:
         self.of_mesh: dict[int, Hull] = {}
@@ -71,6 +70,7 @@ class Hulls:
         self._vertices, self._corners = _Rows(vertices), _Rows(corners)
 
     def on_plane(self, hull: Hull, plane: Geom, mesh: Geom, report: Report) -> None:
+        """Collide a convex mesh with a plane."""
         up = mesh.frame.local_direction(plane.axis)
         reach = report.margin - la.dot(plane.axis, la.sub(mesh.frame.pos, plane.frame.pos))
         in_box = -la.dot(map(abs, up), hull.half_sides) < reach

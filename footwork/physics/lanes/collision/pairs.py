@@ -1,18 +1,19 @@
-"""Which geoms may collide, and with what contact parameters, by MuJoCo's rules."""
+"""Which geoms may collide and with what contact parameters, by MuJoCo's rules, sorted for compiled loops."""
 
-from itertools import combinations
+from itertools import combinations, groupby
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
-from footwork.physics.lanes.bodies.tree import link_of
+from footwork.physics.lanes.bodies.tree import enabled, link_of, tree_of
 from footwork.physics.lanes.constraints.softness import Softness
-from footwork.physics.lanes.parameters import enabled
 from footwork.physics.lanes.tracing.tracer import Scalar, maximum, minimum, sqrt
 
 
 class Pair(NamedTuple):
+    """Two geoms that may collide, and their contact parameters."""
+
     geoms: tuple[int, int]
     """The one of the lower type comes first, and contact normals point away from it."""
     bodies: tuple[int, int]
@@ -28,6 +29,7 @@ class Pair(NamedTuple):
 
 
 def collision_pairs(model: mujoco.MjModel) -> list[Pair]:
+    """List the explicit pairs, and those that pass MuJoCo's collision filters."""
     if not enabled(model, "CONTACT"):
         return []
     pairs = []
@@ -44,7 +46,7 @@ def collision_pairs(model: mujoco.MjModel) -> list[Pair]:
 
 
 def mixed_friction(model: mujoco.MjModel, a: Scalar, b: Scalar) -> Scalar:
-    """By option/fricmix, which older releases of MuJoCo lack."""
+    """Mix two geoms' friction coefficients by option/fricmix, which older releases of MuJoCo lack."""
     rules = maximum, lambda a, b: sqrt(a * b), minimum
     return rules[getattr(model.opt, "fricmix", 0)](a, b)
 
@@ -60,10 +62,8 @@ def _ordered(
 def _may_collide(model: mujoco.MjModel, a: int, b: int) -> bool:
     kinds, affinities = model.geom_contype, model.geom_conaffinity
     low, high = sorted(model.geom_bodyid[[a, b]].tolist())
-    if (
-        not (kinds[a] & affinities[b] or kinds[b] & affinities[a])
-        or (low << 16) + high in model.exclude_signature
-    ):
+    compatible = kinds[a] & affinities[b] or kinds[b] & affinities[a]
+    if not compatible or (low << 16) + high in model.exclude_signature:
         return False
     links = model.body_weldid[[low, high]]
     jointed = links.all() and (model.body_weldid[model.body_parentid[links]] == links[::-1]).any()
@@ -98,3 +98,61 @@ def _in_series(solrefs: np.ndarray, solimps: np.ndarray) -> tuple[np.ndarray, np
         b = b2 if k1 else b1 if k2 else harmonic(b1, b2)
     solref = [2 / b, b / (2 * k**0.5)] if (solrefs[:, 0] > 0).all() else [-k, -b]
     return np.array(solref), np.array([*map(harmonic, *solimps[:, :2]), *solimps[:, 2:].mean(0)])
+
+
+class Bundle(NamedTuple):
+    """Pairs of one kind between the same two links, whose contacts the solver sums before it uses them."""
+
+    home: int
+    """The link about whose tree's origin the contacts are given. It moves."""
+    other: int
+    home_tree: int
+    other_tree: int
+    """The home's, if the other link never moves."""
+    couples: bool
+    """Whether both move."""
+    within_tree: bool
+
+
+class Entry(NamedTuple):
+    """A pair in the schedule, with its bundle."""
+
+    pair: Pair
+    bundle: int
+    home_is_second: bool
+
+
+class Schedule(NamedTuple):
+    """The pairs and their bundles, in the order of the compiled loops."""
+
+    entries: list[Entry]
+    bundles: list[Bundle]
+
+
+def trees_in_order(model: mujoco.MjModel) -> list[int]:
+    """Order the kinematic trees, with loose objects first.
+
+    Their contacts are nearer to their own origin than to that of what holds them, and they are best
+    eliminated last, since one object joins many fingers.
+    """
+    return sorted(range(model.ntree), key=lambda tree: (model.tree_dofnum[tree], -tree))
+
+
+def schedule(model: mujoco.MjModel, pairs: list[Pair]) -> Schedule:
+    """Sort the pairs by their geom types, and then into bundles by the two links that they join."""
+    order = [*trees_in_order(model), model.ntree]
+
+    def home_and_other(pair: Pair) -> list[int]:
+        return sorted(pair.bodies, key=lambda body: (order.index(tree_of(model, body)), -body))
+
+    def key(pair: Pair) -> tuple[tuple[str, str], list[int]]:
+        return pair.kinds, [link_of(model, body) for body in home_and_other(pair)]
+
+    result = Schedule([], [])
+    for (_, (home, other)), members in groupby(sorted(pairs, key=key), key):
+        for pair in members:
+            result.entries.append(Entry(pair, len(result.bundles), home_and_other(pair)[0] == pair.bodies[1]))
+        first, second = model.dof_treeid[[home, other if other < model.nv else home]].tolist()
+        couples = other < model.nv
+        result.bundles.append(Bundle(home, other, first, second, couples, couples and first == second))
+    return result

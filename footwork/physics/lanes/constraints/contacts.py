@@ -12,20 +12,15 @@ import mujoco
 
 from footwork.physics.fields import Parameter
 from footwork.physics.lanes.bodies.kinematics import Pose
-from footwork.physics.lanes.collision.bundles import Bundle, Entry, Schedule
-from footwork.physics.lanes.collision.pairs import mixed_friction
-from footwork.physics.lanes.collision.touches import Touches
-from footwork.physics.lanes.constraints.cones import cone_of
+from footwork.physics.lanes.bodies.tree import BODY_WEIGHT
+from footwork.physics.lanes.collision.pairs import Bundle, Entry, Schedule, mixed_friction
+from footwork.physics.lanes.collision.primitives import Touches
 from footwork.physics.lanes.constraints.coupled import CoupledSystem
-from footwork.physics.lanes.constraints.softness import Softness
-from footwork.physics.lanes.parameters import BODY_WEIGHT
+from footwork.physics.lanes.constraints.softness import Softness, cone_of
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import ZERO, Vector
-from footwork.physics.lanes.tracing.control import Cell, Cells, Counter, each, when, when_any
-from footwork.physics.lanes.tracing.indices import Index
-from footwork.physics.lanes.tracing.listing import Listing
-from footwork.physics.lanes.tracing.memory import Block
-from footwork.physics.lanes.tracing.tables import Indices, Sums, Table
+from footwork.physics.lanes.tracing.control import Cell, Cells, Counter, Index, each, when, when_any
+from footwork.physics.lanes.tracing.memory import Block, Indices, Listing, Sums, Table
 from footwork.physics.lanes.tracing.tracer import Scalar, Truth, maximum, where
 
 
@@ -51,12 +46,13 @@ class _Surface(NamedTuple):
         other, home = pair.bodies[::way]
         used = [float(axis < pair.condim) for axis in range(1, axes)]
         sliding = float(bool(pair.sliding_from)), pair.sliding_from or pair.geoms
-        return _Surface(
-            entry.bundle, home, other, float(way), pair.softness, used, [*pair.friction], *sliding
-        )
+        friction = list(pair.friction)
+        return _Surface(entry.bundle, home, other, float(way), pair.softness, used, friction, *sliding)
 
 
 class Contacts:
+    """The contact constraints of a block: their Jacobians, errors and stiffnesses."""
+
     def __init__(
         self, model: mujoco.MjModel, schedule: Schedule, pose: Pose, block: Block, touches: Touches
     ) -> None:
@@ -79,7 +75,7 @@ class Contacts:
         self._couplings = Table(most if self.couples else 0, 21)
 
     def build(self) -> None:
-        """From the touches that were found."""
+        """Make a constraint for each contact point that was found."""
         touches, previous = self._touches, Counter(-1)
         self._runs.set(0)
         for slot in each(touches.count.get()):
@@ -93,9 +89,7 @@ class Contacts:
 
     def _build(self, slot: Index, surface: _Surface) -> None:
         touch, block = self._touches[slot], self._block
-        mixed = mixed_friction(
-            self._model, *(block.read(Parameter.FRICTION, geom)[0] for geom in surface.geoms)
-        )
+        mixed = mixed_friction(self._model, *(block.read(Parameter.FRICTION, g)[0] for g in surface.geoms))
         friction = la.choose(surface.from_geoms > 0, [mixed] * 2, surface.friction[:2]) + surface.friction[2:]
         friction = [maximum(x, mujoco.mjMINMU) * used for x, used in zip(friction, surface.used)]
         frame = touch.frame()
@@ -106,17 +100,15 @@ class Contacts:
         weight = sum(block.read(BODY_WEIGHT, body)[0] for body in (surface.home_body, surface.other_body))
         regularity = where(surface.used[0] > 0, self._cone.regularity(friction[0]), 1.0)
         spring, stiffness = surface.softness.row(touch.distance, weight, regularity)
-        self.weights[slot] = self._cone.weigh(
-            where(touch.distance < 0, stiffness, 0.0), friction[0], surface.used
-        )
+        stiffness = where(touch.distance < 0, stiffness, 0.0)
+        self.weights[slot] = self._cone.weigh(stiffness, friction[0], surface.used)
         velocity = self._relative(self._bundles[surface.bundle], self._pose.velocities)
-        normal, *others = la.scale(
-            la.apply([(row + ZERO)[:6] for row in rows], velocity), surface.softness.damper
-        )
+        along_axes = la.apply([(row + ZERO)[:6] for row in rows], velocity)
+        normal, *others = la.scale(along_axes, surface.softness.damper)
         self.errors[slot] = self._cone.spread([normal + spring, *others])
 
     def push(self, wrenches: Sums, below: Scalar) -> None:
-        """Add the spatial force on each link."""
+        """Add the contacts' wrench on each link."""
         for _, bundle, slots in self._each_run():
             total = Cells([0.0] * 6)
             for slot in slots:
@@ -128,7 +120,7 @@ class Contacts:
                 wrenches.add(bundle.other, la.scale(about_other, -1))
 
     def stiffen(self, grounded: Sums, below: Scalar) -> Truth:
-        """Sum J'DJ for each bundle. Returns the lanes in which two moving links push on each other."""
+        """Sum the Hessian J'DJ for each bundle. Return the lanes in which two moving links touch."""
         coupling = Cell(0.0)
         for run, bundle, slots in self._each_run():
             total = Cells([0.0] * 21)
@@ -147,7 +139,7 @@ class Contacts:
         return coupling.get() > 0 if self.couples else False
 
     def couple(self, system: CoupledSystem) -> None:
-        """Add what `stiffen` found between links that both move."""
+        """Add to the Hessian what `stiffen` found between links that both move."""
         if not self.couples:
             return
         members = [system.members(bundle) for bundle in self._all_bundles]
@@ -171,18 +163,19 @@ class Contacts:
                         system.entries[row + listing[first + j].rank] += la.paired_dot(axes[j], force)
 
     def aim(self, motions: Table) -> None:
-        """Choose the change of the links' accelerations along which `derivatives_along` and `move` work."""
+        """Set the search direction, as the links' accelerations, for `derivatives_along` and `move`."""
         for _, bundle, slots in self._each_run():
             motion = self._relative(bundle, motions)
             for slot in slots:
                 self._rates[slot] = self._cone.spread(la.apply(self._rows(slot), motion))
 
     def move(self, step: Scalar) -> None:
+        """Update the errors for a step along the search direction."""
         for slot in each(self._touches.count.get()):
             self.errors.add(slot, la.scale(self._rates[slot], step))
 
     def derivatives_along(self, step: Scalar) -> Vector:
-        """The first and second, of the contacts' cost."""
+        """Return the cost's first and second derivatives at this step along the search direction."""
         total = Cells([0.0, 0.0])
         for slot in each(self._touches.count.get()):
             rates = self._rates[slot]
@@ -191,6 +184,7 @@ class Contacts:
         return total.get()
 
     def add_body_forces(self, forces: Table) -> None:
+        """Add the contact force on each body, in world axes."""
         for slot in each(self._touches.count.get()):
             surface, force = self._surfaces[self._touches.entries[slot]], self._wrench(slot)[3:]
             forces.add(surface.home_body, force)
@@ -202,9 +196,8 @@ class Contacts:
 
     def _wrench(self, slot: Index, below: Scalar = 0.0) -> Vector:
         """On the home link."""
-        return la.apply(
-            la.transpose(self._rows(slot)), self._cone.forces(self.errors[slot], self.weights[slot], below)
-        )
+        transposed = la.transpose(self._rows(slot))
+        return la.apply(transposed, self._cone.forces(self.errors[slot], self.weights[slot], below))
 
     def _shift(self, bundle: Bundle) -> Vector:
         return self._pose.shift(bundle.home_tree, bundle.other_tree) if self._between_trees else ZERO

@@ -8,15 +8,13 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from footwork.physics.lanes.bodies.articulated import Articulated
+from footwork.physics.lanes.bodies.dynamics import Articulated
 from footwork.physics.lanes.bodies.tree import Node, chain
-from footwork.physics.lanes.collision.bundles import Bundle, trees_in_order
+from footwork.physics.lanes.collision.pairs import Bundle, trees_in_order
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import Vector
-from footwork.physics.lanes.tracing.control import Cell, Counter, any_lane, each, loop, when
-from footwork.physics.lanes.tracing.indices import Index
-from footwork.physics.lanes.tracing.listing import Listing
-from footwork.physics.lanes.tracing.tables import Column, Indices, Sums
+from footwork.physics.lanes.tracing.control import Cell, Counter, Index, any_lane, each, loop, when
+from footwork.physics.lanes.tracing.memory import Column, Indices, Listing, Sums
 from footwork.physics.lanes.tracing.tracer import Scalar, Truth, where
 
 
@@ -30,7 +28,7 @@ class Member(NamedTuple):
 
 
 class CoupledSystem:
-    """Rows and columns go by rank: the trees in their order, each with its degrees of freedom in theirs."""
+    """The Hessian as a sparse matrix, indexed by rank: the trees in order, each with its dofs in order."""
 
     def __init__(self, model: mujoco.MjModel, articulated: Articulated) -> None:
         self._model, self._nv, self._articulated = model, model.nv, articulated
@@ -42,20 +40,22 @@ class CoupledSystem:
 
     @staticmethod
     def row(rank: Index) -> Index:
+        """Return where the row of this rank starts in `entries`."""
         return rank * (rank + 1) // 2
 
     def members(self, bundle: Bundle) -> list[Member]:
+        """Return the degrees of freedom that move a bundle's two links against each other."""
         home, other = set(chain(self._model, bundle.home)), set(chain(self._model, bundle.other))
         found = (Member(self.rank_of[dof], dof, 1.0 if dof in home else -1.0) for dof in home ^ other)
         return sorted(found) if bundle.couples else []
 
     def add(self, dof: Index, other: Index, x: Scalar) -> None:
-        """To one entry of the whole symmetric matrix, so half of these calls do nothing."""
+        """Add to one entry of the symmetric matrix. Entries above the diagonal are ignored."""
         with when(self._ranks[other] < self._ranks[dof] + 1):
             self.entries[self.row(self._ranks[dof]) + self._ranks[other]] += x
 
     def assemble(self, diagonal: Column, stiffening: Sums | None = None) -> None:
-        """Start from what `Articulated.solve` solves with, by the composite rigid body algorithm."""
+        """Fill in the matrix that `Articulated.solve` inverts, by the composite rigid body algorithm."""
         tree, parents = self._articulated.tree, Listing(self._model.dof_parentid.tolist())
         self.entries.clear()
 
@@ -73,7 +73,7 @@ class CoupledSystem:
         tree.inward(21, visit)
 
     def solve(self, b: Column, x: Column, wanted: Truth = True) -> None:
-        """L'DL from the last row, where a tree by itself fills nothing in. Other lanes keep their x."""
+        """Solve by L'DL from the last row, so a lone tree has no fill-in. Other lanes keep their x."""
         entries, nv, y = self.entries, self._nv, Column(self._nv)
         columns, values, starts = Indices(entries.rows), Column(nv), Indices(nv + 1)
         for k in each(nv):

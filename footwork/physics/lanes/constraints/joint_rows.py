@@ -1,5 +1,6 @@
-"""Which limits, equalities and frictions act on the joints and tendons."""
+"""Limits, equalities and friction loss of joints and tendons, as rows of the constraint Jacobian."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import mujoco
@@ -7,16 +8,99 @@ import numpy as np
 
 from footwork.physics.lanes.bodies import coordinates
 from footwork.physics.lanes.bodies.coordinates import Coordinate
-from footwork.physics.lanes.bodies.tree import BALL
-from footwork.physics.lanes.constraints.rows import Rows
+from footwork.physics.lanes.bodies.tree import BALL, Parameters, enabled
+from footwork.physics.lanes.constraints.coupled import CoupledSystem
 from footwork.physics.lanes.constraints.softness import Softness
-from footwork.physics.lanes.parameters import Parameters, enabled
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import Vector
-from footwork.physics.lanes.tracing.control import Cell, each, when, when_any
-from footwork.physics.lanes.tracing.listing import Listing, rolled
-from footwork.physics.lanes.tracing.tables import Column, Table
-from footwork.physics.lanes.tracing.tracer import UNBOUNDED, Scalar, minimum, where
+from footwork.physics.lanes.tracing.control import Cell, Cells, Counter, Index, each, when, when_any
+from footwork.physics.lanes.tracing.memory import Column, Indices, Listing, Table, rolled
+from footwork.physics.lanes.tracing.tracer import UNBOUNDED, Scalar, Truth, clip, minimum, where
+
+
+def pull_and_curvature(error: Scalar, stiffness: Scalar, low: Scalar, high: Scalar) -> tuple[Scalar, Scalar]:
+    """Return the first and second derivatives of a row's cost."""
+    pull = stiffness * error
+    return clip(pull, low, high), where((pull > low) & (pull < high), stiffness, 0.0)
+
+
+class Rows:
+    """Sparse rows of the constraint Jacobian, listed only where some lane has them.
+
+    A row's force is its stiffness times its error J a - aref, kept within bounds.
+    """
+
+    def __init__(self, most_rows: int, most_terms: int) -> None:
+        self.couples = most_terms > most_rows
+        """Whether any row may have several joints."""
+        self.count, self._terms, self._starts = Counter(), Counter(), Indices(most_rows + 1)
+        self.dofs, self._shares = Indices(most_terms), Column(most_terms)
+        self.errors, self._rates, self.laws = Column(most_rows), Column(most_rows), Table(most_rows, 3)
+
+    def clear(self) -> None:
+        """Remove all rows."""
+        self.count.set(0)
+        self._terms.set(0)
+        self._starts[0] = 0
+
+    def add_term(self, dof: Index, share: Scalar) -> None:
+        """Add a Jacobian entry to the next row."""
+        term = self._terms.take()
+        self.dofs[term], self._shares[term] = dof, share
+
+    def add(self, error: Scalar, stiffness: Scalar, low: Scalar, high: Scalar) -> None:
+        """Close a row of the terms added since the last one, given its error at zero acceleration."""
+        row = self.count.take()
+        self.errors[row] = error
+        self.laws[row] = [stiffness, low, high]
+        self._starts[row + 1] = self._terms.get()
+
+    def push(self, force: Column, diagonal: Column) -> Truth:
+        """Add the rows' forces and their Hessian's diagonal. Return the lanes with entries off it."""
+        coupling = Cell(0.0)
+        for row in each(self.count.get()):
+            pull, curvature = pull_and_curvature(self.errors[row], *self.laws[row])
+            for term in self.terms_of(row):
+                dof, share = self.dofs[term], self._shares[term]
+                force[dof] -= share * pull
+                diagonal[dof] += share * share * curvature
+            with when(self._starts[row + 1] - self._starts[row] > 1):
+                coupling.add(curvature)
+        return coupling.get() > 0 if self.couples else False
+
+    def couple(self, system: CoupledSystem) -> None:
+        """Add the entries of the rows' Hessian that are off its diagonal."""
+        for row in each(self.count.get() if self.couples else 0):
+            _, curvature = pull_and_curvature(self.errors[row], *self.laws[row])
+            for a in self.terms_of(row):
+                for b in self.terms_of(row):
+                    with when(a - b):
+                        system.add(self.dofs[a], self.dofs[b], self._shares[a] * self._shares[b] * curvature)
+
+    def aim(self, direction: Column) -> None:
+        """Set the search direction for `derivatives_along` and `move`."""
+        for row in each(self.count.get()):
+            self._rates[row] = 0.0
+            for term in self.terms_of(row):
+                self._rates[row] += self._shares[term] * direction[self.dofs[term]]
+
+    def move(self, step: Scalar) -> None:
+        """Update the errors for a step along the search direction."""
+        for row in each(self.count.get()):
+            self.errors[row] += step * self._rates[row]
+
+    def derivatives_along(self, step: Scalar) -> Vector:
+        """Return the cost's first and second derivatives at this step along the search direction."""
+        total = Cells([0.0, 0.0])
+        for row in each(self.count.get()):
+            rate = self._rates[row]
+            pull, curvature = pull_and_curvature(self.errors[row] + step * rate, *self.laws[row])
+            total.add([pull * rate, curvature * rate * rate])
+        return total.get()
+
+    def terms_of(self, row: Index) -> Iterator[Index]:
+        """Loop over the Jacobian entries of a row."""
+        return each(self._starts[row + 1], self._starts[row])
 
 
 class _Limit(NamedTuple):
@@ -38,6 +122,8 @@ class _Equality(NamedTuple):
 
 
 class JointRows:
+    """The limit, equality and friction-loss constraints of joints and tendons."""
+
     def __init__(self, model: mujoco.MjModel, parameters: Parameters) -> None:
         self._weights = parameters.coordinate_weight
         self._terms = Listing(coordinates.terms(model))
@@ -57,6 +143,7 @@ class JointRows:
             self.friction[dof] = [0.0, softness.row(0.0, self._weights[dof])[1], loss]
 
     def build(self, position: Column, speed: Column) -> None:
+        """Make the rows that are active in this state, as mj_makeConstraint does."""
         rows = self.rows
         for dof, damper in rolled(list(enumerate(self._dampers))):
             self.friction.flat[3 * dof] = damper * speed[dof]
@@ -77,20 +164,15 @@ class JointRows:
                 self._add_limit(limit, distance, -la.dot(axis, [speed[limit.of.index + i] for i in range(3)]))
         for tendon, loss, softness in rolled(self._tendon_frictions):
             self._add_terms(tendon, 1.0)
-            rows.add(
-                softness.damper * speed[tendon.index],
-                softness.row(0.0, self._weights[tendon.index])[1],
-                -loss,
-                loss,
-            )
+            error = softness.damper * speed[tendon.index]
+            rows.add(error, softness.row(0.0, self._weights[tendon.index])[1], -loss, loss)
         for equality in rolled(self._equalities):
             self._add_equality(equality, position, speed)
 
     def _add_limit(self, limit: _Limit, distance: Scalar, speed: Scalar) -> None:
         spring, stiffness = limit.softness.row(distance, self._weights[limit.of.index])
-        self.rows.add(
-            spring + limit.softness.damper * speed, where(distance < 0, stiffness, 0.0), -UNBOUNDED, 0.0
-        )
+        error = spring + limit.softness.damper * speed
+        self.rows.add(error, where(distance < 0, stiffness, 0.0), -UNBOUNDED, 0.0)
 
     def _add_equality(self, equality: _Equality, position: Column, speed: Column) -> None:
         first, second, has_second, zeros, polynomial, softness = equality
@@ -123,21 +205,15 @@ def _limits(model: mujoco.MjModel) -> tuple[list[_Limit], list[_Limit]]:
             (balls if model.jnt_type[i] == BALL else plain).append(limit)
         for i in np.flatnonzero(model.tendon_limited).tolist():
             softness = Softness.of(model, model.tendon_solref_lim[i], model.tendon_solimp_lim[i])
-            plain.append(
-                _Limit(
-                    coordinates.of_tendon(model, i), model.tendon_range[i], model.tendon_margin[i], softness
-                )
-            )
+            tendon = coordinates.of_tendon(model, i)
+            plain.append(_Limit(tendon, model.tendon_range[i], model.tendon_margin[i], softness))
     return plain, balls
 
 
 def _tendon_frictions(model: mujoco.MjModel) -> list[tuple[Coordinate, float, Softness]]:
+    solref, solimp = model.tendon_solref_fri, model.tendon_solimp_fri
     return [
-        (
-            coordinates.of_tendon(model, i),
-            loss,
-            Softness.of(model, model.tendon_solref_fri[i], model.tendon_solimp_fri[i]),
-        )
+        (coordinates.of_tendon(model, i), loss, Softness.of(model, solref[i], solimp[i]))
         for i, loss in enumerate(model.tendon_frictionloss.tolist())
         if loss and enabled(model, "FRICTIONLOSS")
     ]

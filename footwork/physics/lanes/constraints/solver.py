@@ -10,24 +10,22 @@ from collections.abc import Callable
 
 import mujoco
 
-from footwork.physics.lanes.bodies.articulated import Articulated
+from footwork.physics.lanes.bodies.dynamics import Articulated
 from footwork.physics.lanes.bodies.tree import Node
 from footwork.physics.lanes.constraints.contacts import Contacts
 from footwork.physics.lanes.constraints.coupled import CoupledSystem
-from footwork.physics.lanes.constraints.joint_rows import JointRows
-from footwork.physics.lanes.constraints.rows import Rows, pull_and_curvature
+from footwork.physics.lanes.constraints.joint_rows import JointRows, Rows, pull_and_curvature
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import Vector
-from footwork.physics.lanes.tracing.control import Cell, Cells, each, everywhere, loop, when, when_any
-from footwork.physics.lanes.tracing.indices import Index
-from footwork.physics.lanes.tracing.tables import Column, Sums, Table
+from footwork.physics.lanes.tracing.control import Cell, Cells, Index, each, everywhere, loop, when, when_any
+from footwork.physics.lanes.tracing.memory import Column, Sums, Table
 from footwork.physics.lanes.tracing.tracer import UNBOUNDED, Scalar, Truth, clip, sqrt, where
 
 MIN_ITERATIONS = 20
 GUESSES = 3
 SEARCH_ITERATIONS = 12
 SEARCH_TOLERANCE = 0.2
-"""The line search ends when the slope has fallen to this share of what it was."""
+"""The line search ends when the slope has fallen to this fraction of what it was."""
 ROUNDING = 1e-6
 """A slope this small beside the forces that it is the sum of is float32's noise."""
 FRICTION_GIVE = 0.1
@@ -35,6 +33,8 @@ FRICTION_GIVE = 0.1
 
 
 class Solver:
+    """The Newton constraint solver, which finds `qacc`."""
+
     def __init__(
         self,
         model: mujoco.MjModel,
@@ -48,14 +48,13 @@ class Solver:
         self._lists: list[Rows | Contacts] = [joints.rows, *filter(None, [contacts])]
         self.qacc, self.constraint_force = Column(model.nv), Column(model.nv)
         """The second is what the constraints must supply for the first."""
-        self._residual, self._diagonal, self._direction, self._force_rate = (
-            Column(model.nv) for _ in range(4)
-        )
+        self._residual, self._diagonal = Column(model.nv), Column(model.nv)
+        self._direction, self._force_rate = Column(model.nv), Column(model.nv)
         self._wrenches, self._grounded = Sums(model.nv, 6), Sums(model.nv, 21)
         self._motions = Table(model.nv, 6)
 
     def solve(self, smooth_force: Column) -> None:
-        """From rest, which on robots beats a warm start."""
+        """Solve for `qacc`, starting from zero, which on robots beats a warm start."""
         model, unfinished = self._model, Cell(1.0)
         tolerance = model.opt.tolerance * model.stat.meaninertia * model.nv
         for dof in each(model.nv):

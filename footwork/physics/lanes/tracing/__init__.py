@@ -1,1 +1,1 @@
-"""Python over symbolic scalars, recorded as vector code."""
+"""Python over symbolic scalars, recorded as SIMD code."""

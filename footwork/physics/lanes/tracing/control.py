@@ -1,11 +1,11 @@
-"""Variables, loops and branches for traced code. A branch is taken by a whole block or not at all."""
+"""Indices, variables, loops and branches of traced code. All lanes of a block take the same branch."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 from llvmlite import ir
 
-from footwork.physics.lanes.tracing.indices import Index, Int, index
 from footwork.physics.lanes.tracing.tracer import (
     F32,
     I64,
@@ -19,43 +19,93 @@ from footwork.physics.lanes.tracing.tracer import (
     raw,
 )
 
+Index = Any
+"""An Int, or an int that is known while tracing."""
+
+
+class Int:
+    """An integer that all lanes share, known only at run time. Comparisons give 0 or 1."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, value: ir.Value) -> None:
+        self.value = value
+
+    def __add__(self, other: Index) -> "Int":
+        return Int(emit().add(self.value, index(other)))
+
+    def __sub__(self, other: Index) -> "Int":
+        return Int(emit().sub(self.value, index(other)))
+
+    def __rsub__(self, other: int) -> "Int":
+        return Int(emit().sub(index(other), self.value))
+
+    def __mul__(self, other: Index) -> "Int":
+        return Int(emit().mul(self.value, index(other)))
+
+    def __floordiv__(self, other: int) -> "Int":
+        return Int(emit().udiv(self.value, index(other)))
+
+    def __lt__(self, other: Index) -> "Int":
+        return Int(emit().zext(emit().icmp_signed("<", self.value, index(other)), I64))
+
+    def __gt__(self, other: Index) -> "Int":
+        return Int(emit().zext(emit().icmp_signed(">", self.value, index(other)), I64))
+
+    def __bool__(self) -> bool:
+        raise TypeError("not known until the code runs; use when()")
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+def index(i: Index) -> ir.Value:
+    """Convert an index to an LLVM value."""
+    return i.value if isinstance(i, Int) else I64(int(i))
+
 
 def allocate(kind: ir.Type, count: int = 1) -> ir.Value:
+    """Reserve stack memory in the kernel's entry block."""
     with emit().goto_entry_block():
         return emit().alloca(kind, count)
 
 
 class Cell:
-    """A variable that a loop or a branch may change."""
+    """A scalar variable that a loop or a branch may change."""
 
     def __init__(self, x: Scalar) -> None:
         self._slot = allocate(current.get().vector())
         self.set(x)
 
     def get(self) -> Lanes:
+        """Load the value."""
         return Lanes(emit().load(self._slot))
 
     def set(self, x: Scalar) -> None:
+        """Store a value."""
         emit().store(raw(x), self._slot)
 
     def add(self, x: Scalar) -> None:
+        """Add to the value."""
         self.set(self.get() + x)
 
 
 class Cells:
-    """A vector of them."""
+    """A vector variable that a loop or a branch may change."""
 
     def __init__(self, values: Iterable[Scalar]) -> None:
         self._cells = [Cell(x) for x in values]
 
     def get(self) -> list[Scalar]:
+        """Load the values."""
         return [cell.get() for cell in self._cells]
 
     def set(self, values: Iterable[Scalar]) -> None:
+        """Store values."""
         for cell, x in zip(self._cells, values, strict=True):
             cell.set(x)
 
     def add(self, values: Iterable[Scalar]) -> None:
+        """Add to the values."""
         for cell, x in zip(self._cells, values, strict=True):
             cell.add(x)
 
@@ -68,19 +118,22 @@ class Counter:
         self.set(start)
 
     def get(self) -> Index:
+        """Load the count."""
         return Int(emit().load(self._slot))
 
     def set(self, count: Index) -> None:
+        """Store a count."""
         emit().store(index(count), self._slot)
 
     def take(self, amount: Index = 1) -> Index:
-        """Return the count, and raise it."""
+        """Return the count, and then increase it."""
         count = self.get()
         self.set(count + amount)
         return count
 
 
 def any_lane(mask: Truth) -> Index:
+    """Return 1 if the mask is set in any lane, else 0."""
     if not isinstance(mask, Mask):
         return int(mask)
     bits = ir.IntType(current.get().width)
@@ -88,14 +141,14 @@ def any_lane(mask: Truth) -> Index:
 
 
 def everywhere(flag: Index) -> Mask:
-    """The same truth value in every lane."""
+    """Broadcast a flag to a mask."""
     return broadcast(emit().uitofp(_is_set(flag), F32)) > 0
 
 
 def _is_set(flag: Index) -> ir.Value:
-    return (
-        emit().icmp_unsigned("!=", flag.value, I64(0)) if isinstance(flag, Int) else ir.IntType(1)(bool(flag))
-    )
+    if isinstance(flag, Int):
+        return emit().icmp_unsigned("!=", flag.value, I64(0))
+    return ir.IntType(1)(bool(flag))
 
 
 @contextmanager
@@ -145,7 +198,7 @@ def each(stop: Index, start: Index = 0) -> Iterator[Index]:
 
 
 def count_to(stop: Index) -> Iterator[Scalar]:
-    """The same, with 0, 1, ... in every lane."""
+    """Loop as `each` does, with the count as a float in every lane."""
     counter = Cell(0.0)
     for _ in each(stop):
         yield counter.get()

@@ -1,7 +1,8 @@
-"""Where a kernel's arrays live: one float32 matrix, with a row for each value and a column for each lane."""
+"""A kernel's memory: scratch tables, constant tables, and the matrix that holds the environments' arrays."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -9,17 +10,197 @@ from llvmlite import ir
 from torch import Tensor
 
 from footwork.physics.fields import Shapes
-from footwork.physics.lanes.tracing.control import each
-from footwork.physics.lanes.tracing.indices import Index, index
-from footwork.physics.lanes.tracing.tables import Column, Table
-from footwork.physics.lanes.tracing.tracer import Lanes, Scalar, current, emit, raw
+from footwork.physics.lanes.tracing.control import Cells, Index, Int, allocate, each, index, when
+from footwork.physics.lanes.tracing.tracer import (
+    F32,
+    I32,
+    I64,
+    NEGLIGIBLE,
+    Lanes,
+    Scalar,
+    broadcast,
+    current,
+    emit,
+    raw,
+)
 
+Row = TypeVar("Row")
 LINE = 16
 """Floats in a cache line, and in the widest vector."""
 
 
+class Column:
+    """A scratch array with one SIMD value in each row, indexed at run time."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows, self._base = rows, allocate(current.get().vector(), max(rows, 1))
+
+    def __getitem__(self, row: Index) -> Scalar:
+        return Lanes(emit().load(self.address(row)))
+
+    def __setitem__(self, row: Index, x: Scalar) -> None:
+        emit().store(raw(x), self.address(row))
+
+    def clear(self) -> None:
+        """Set every row to zero."""
+        for row in each(self.rows):
+            self[row] = 0.0
+
+    def address(self, row: Index) -> ir.Value:
+        """Return a pointer to a row."""
+        return emit().gep(self._base, [index(row)], inbounds=True)
+
+
+class Table:
+    """A scratch array with several SIMD values in each row."""
+
+    def __init__(self, rows: int, columns: int) -> None:
+        self.rows, self.columns, self.flat = rows, columns, Column(max(rows, 1) * columns)
+
+    def __getitem__(self, row: Index) -> list[Scalar]:
+        return [Lanes(emit().load(address)) for address in self._addresses(row)]
+
+    def __setitem__(self, row: Index, values: Iterable[Scalar]) -> None:
+        for address, x in zip(self._addresses(row), values, strict=True):
+            emit().store(raw(x), address)
+
+    def add(self, row: Index, values: Iterable[Scalar]) -> None:
+        """Add values to a row."""
+        for address, x in zip(self._addresses(row), values, strict=True):
+            emit().store(raw(Lanes(emit().load(address)) + x), address)
+
+    def clear_row(self, row: Index) -> None:
+        """Set one row to zero."""
+        self[row] = [0.0] * self.columns
+
+    def clear(self) -> None:
+        """Set every row to zero."""
+        for row in each(self.rows):
+            self.clear_row(row)
+
+    def _addresses(self, row: Index) -> list[ir.Value]:
+        first = self.flat.address(row * self.columns)
+        return [emit().gep(first, [I64(i)], inbounds=True) for i in range(self.columns)]
+
+
+class Indices:
+    """A scratch array with one integer in each row, which all lanes share."""
+
+    def __init__(self, rows: int) -> None:
+        self._base = allocate(I64, max(rows, 1))
+
+    def __getitem__(self, row: Index) -> Any:
+        return Int(emit().load(emit().gep(self._base, [index(row)], inbounds=True)))
+
+    def __setitem__(self, row: Index, i: Index) -> None:
+        emit().store(index(i), emit().gep(self._base, [index(row)], inbounds=True))
+
+
+class Sums:
+    """A sparse table of sums. Rows to which nothing was added are never read or written."""
+
+    def __init__(self, rows: int, columns: int) -> None:
+        self._table, self._present = Table(rows, columns), Indices(rows)
+
+    def clear(self) -> None:
+        """Mark every row as empty."""
+        for row in each(self._table.rows):
+            self._present[row] = 0
+
+    def add(self, row: Index, values: list[Scalar]) -> None:
+        """Add values to a row."""
+        self._table[row] = self.plus(row, values)
+        self._present[row] = 1
+
+    def plus(self, row: Index, values: list[Scalar]) -> list[Scalar]:
+        """Return `values` plus a row."""
+        total = Cells(values)
+        with when(self._present[row]):
+            total.add(self._table[row])
+        return total.get()
+
+
+def gather(floats: ir.Value, row: Scalar, column: Scalar, columns: int, offset: Index = 0) -> Lanes:
+    """Load each lane's own element of a row-major array. The indices must be whole and in range."""
+    trace, builder = current.get(), emit()
+    integers = trace.vector(I32)
+    rows, within = (builder.fptosi(raw(x), integers) for x in (row, column))
+    at = builder.add(builder.mul(rows, ir.Constant(integers, [columns] * trace.width)), within)
+    floats, result = builder.gep(floats, [index(offset)]), ir.Constant(trace.vector(), ir.Undefined)
+    for lane in map(I32, range(trace.width)):  # as fast as gather instructions, and on every CPU
+        element = builder.load(builder.gep(floats, [builder.extract_element(at, lane)]))
+        result = builder.insert_element(result, element, lane)
+    return Lanes(result)
+
+
+class Listing(Generic[Row]):
+    """A constant table of model data, so that one short loop serves all bodies, joints or pairs.
+
+    Rows are numbers, or tuples and arrays of them, all of one shape. Floats are read as Lanes, and integers
+    and truth values as Ints. A column that is the same in every row stays a Python number and folds away.
+    """
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._example = rows[0]
+        self._columns: list[tuple[Any, int | None]] = []
+        """The first value of each, and its place in a stored row unless it is the same throughout."""
+        stored: list[np.ndarray] = []
+        for column in map(np.array, zip(*map(_flatten, rows), strict=True)):
+            first: float = int(column[0]) if column.dtype.kind != "f" else float(column[0])
+            same = np.isclose(column, first, rtol=0, atol=NEGLIGIBLE).all()
+            self._columns.append((first, None if same else len(stored)))
+            if not same:
+                stored.append(column.astype(np.float32 if isinstance(first, float) else np.int32))
+        self._width = len(stored)
+        self._words = constant(np.array([column.view(np.int32) for column in stored]).T.tobytes())
+
+    def __getitem__(self, row: Index) -> Row:
+        builder = emit()
+        start = builder.gep(builder.bitcast(self._words, I32.as_pointer()), [index(row * self._width)])
+
+        def read(first: Any, place: int | None) -> Any:
+            if place is None:
+                return first
+            address = builder.gep(start, [I64(place)])
+            if isinstance(first, float):
+                return broadcast(builder.load(builder.bitcast(address, F32.as_pointer())))
+            return Int(builder.sext(builder.load(address), I64))
+
+        row_read: Row = _shaped_like(self._example, (read(*column) for column in self._columns))
+        return row_read
+
+
+def rolled(rows: Sequence[Row]) -> Iterator[Row]:
+    """Loop over `rows` in the compiled code. The body is traced once, or never if there are no rows."""
+    if len(rows):
+        listing = Listing(rows)
+        for i in each(len(rows)):
+            yield listing[i]
+
+
+def _flatten(row: Any) -> list[Any]:
+    nested = isinstance(row, tuple | list | np.ndarray)
+    return [x for part in row for x in _flatten(part)] if nested else [row]
+
+
+def _shaped_like(example: Any, values: Iterator[Any]) -> Any:
+    if not isinstance(example, tuple | list | np.ndarray):
+        return next(values)
+    parts = [_shaped_like(part, values) for part in example]
+    return type(example)(*parts) if hasattr(example, "_fields") else parts  # type: ignore[arg-type]
+
+
+def constant(data: bytes) -> ir.Value:
+    """Embed read-only bytes in the compiled code."""
+    module, kind = emit().module, ir.ArrayType(ir.IntType(8), len(data))
+    variable = ir.GlobalVariable(module, kind, module.get_unique_name("listing"))
+    variable.initializer = ir.Constant(kind, bytearray(data))
+    variable.global_constant, variable.linkage, variable.align = True, "private", 4
+    return variable
+
+
 def first_rows(shapes: Shapes) -> tuple[dict[str, int], int]:
-    """Of each array, and the number of rows in all."""
+    """Return the first row of each array in the matrix, and the total number of rows."""
     ends = np.cumsum([0, *(math.prod(shape) for shape in shapes.values())]).tolist()
     return dict(zip(shapes, ends)), ends[-1]
 
@@ -32,7 +213,7 @@ def _zeros(rows: int, columns: int) -> Tensor:
 
 
 class Storage:
-    """The matrix, as Python sees it."""
+    """The environments' arrays as one float32 matrix: a row for each value, a column for each lane."""
 
     def __init__(self, shapes: Shapes, count: int) -> None:
         starts, rows = first_rows(shapes)
@@ -46,7 +227,7 @@ class Storage:
 
 
 class Block:
-    """One vector's width of the matrix, as traced code sees it. Arrays are flattened."""
+    """One SIMD width of a `Storage`, as traced code sees it. Arrays are flattened."""
 
     def __init__(self, shapes: Shapes, first_column: ir.Value, stride: ir.Value) -> None:
         self._shapes, self._starts = shapes, first_rows(shapes)[0]
@@ -60,25 +241,28 @@ class Block:
             self._store(name, i, x)
 
     def read(self, name: str, row: Index) -> list[Scalar]:
-        """Of the array's first axis."""
+        """Load one row along an array's first axis."""
         width = math.prod(self._shapes[name][1:])
         return [self._load(name, row * width + i) for i in range(width)]
 
     def write(self, name: str, row: Index, values: Iterable[Scalar]) -> None:
+        """Store one row along an array's first axis."""
         width = math.prod(self._shapes[name][1:])
         for i, x in zip(range(width), values, strict=True):
             self._store(name, row * width + i, x)
 
     def column(self, name: str, spare: int = 0) -> Column:
-        """A copy. In the matrix, a block's values are far apart."""
+        """Copy an array to a scratch column, since a block's values are far apart in the matrix."""
         return self._copy(name, Column(self._size(name) + spare))
 
     def table(self, name: str) -> Table:
+        """Copy a two-dimensional array to a scratch table."""
         table = Table(*self._shapes[name])
         self._copy(name, table.flat)
         return table
 
     def put_back(self, name: str, column: Column) -> None:
+        """Copy a scratch column back to its array."""
         for i in each(self._size(name)):
             self._store(name, i, column[i])
 

@@ -1,4 +1,4 @@
-"""Scalars that record their arithmetic as LLVM vector code, one lane for each environment.
+"""Scalars that record their arithmetic as LLVM SIMD instructions, one lane for each environment.
 
 Plain floats stay Python numbers, so a model's zeros and ones fold away while tracing.
 """
@@ -24,10 +24,13 @@ UNBOUNDED = 1e30
 
 @dataclass(frozen=True)
 class Trace:
+    """A trace in progress: its LLVM builder and its SIMD width."""
+
     builder: ir.IRBuilder
     width: int
 
     def vector(self, element: ir.Type = F32) -> ir.VectorType:
+        """Return the LLVM vector type of this width."""
         return ir.VectorType(element, self.width)
 
 
@@ -35,11 +38,12 @@ current: ContextVar[Trace] = ContextVar("trace")
 
 
 def emit() -> ir.IRBuilder:
+    """Return the current trace's LLVM builder."""
     return current.get().builder
 
 
 class Mask:
-    """One truth value for each lane."""
+    """A SIMD mask: one truth value for each lane."""
 
     def __init__(self, value: ir.Value) -> None:
         self.value = value
@@ -64,7 +68,7 @@ class Mask:
 
 
 class Lanes:
-    """One float32 for each lane."""
+    """A SIMD value: one float32 for each lane."""
 
     __array_ufunc__ = None
 
@@ -123,10 +127,12 @@ Truth = Any
 
 
 def is_constant(x: Scalar, value: float) -> bool:
+    """Return whether x is known, while tracing, to have this value."""
     return not isinstance(x, Lanes) and abs(x - value) < NEGLIGIBLE
 
 
 def raw(x: Scalar) -> ir.Value:
+    """Convert a scalar to an LLVM vector."""
     if isinstance(x, Lanes):
         return x.value
     bits = struct.pack(">d", *struct.unpack("f", struct.pack("f", x)))  # LLVM spells a float as a double
@@ -136,12 +142,14 @@ def raw(x: Scalar) -> ir.Value:
 
 
 def broadcast(x: ir.Value) -> Lanes:
+    """Copy an LLVM float to every lane."""
     trace = current.get()
     first = emit().insert_element(ir.Constant(trace.vector(), ir.Undefined), x, I32(0))
     return Lanes(emit().shuffle_vector(first, first, ir.Constant(trace.vector(I32), None)))
 
 
 def declare(name: str, result: ir.Type, arguments: list[ir.Type]) -> ir.Function:
+    """Declare an external function or an intrinsic, once for each module."""
     module = emit().module
     return module.globals.get(name) or ir.Function(module, ir.FunctionType(result, arguments), name)
 
@@ -161,12 +169,14 @@ atan2 = _lifted("atan2", math.atan2)  # one lane at a time, in the C library
 
 
 def power(x: Scalar, exponent: Scalar) -> Scalar:
+    """Raise x to a power. Small whole exponents become products."""
     if not isinstance(exponent, Lanes) and exponent in range(9):
         return math.prod([x] * int(exponent))
     return _lifted("pow", math.pow)(x, exponent)
 
 
 def where(mask: Truth, a: Scalar, b: Scalar) -> Scalar:
+    """Select a in the lanes where the mask is set, else b."""
     if not isinstance(mask, Mask):
         return a if mask else b
     if not isinstance(a, Lanes) and not isinstance(b, Lanes) and a == b:
@@ -182,16 +192,17 @@ minimum, maximum = _chooser(operator.lt), _chooser(operator.gt)  # a NaN in the 
 
 
 def clip(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
+    """Clamp x to a range. A NaN stays."""
     return minimum(maximum(x, low), high)
 
 
 def sign(x: Scalar) -> Scalar:
-    """1 for zero."""
+    """Return -1 where x is negative, else 1."""
     return where(x < 0, -1.0, 1.0)
 
 
 def sincos(x: Scalar) -> tuple[Scalar, Scalar]:
-    """For any angle: drop whole turns, take the Taylor series at half of the rest, and double it."""
+    """Return the sine and cosine: drop whole turns, take the Taylor series at half the rest, and double."""
     if not isinstance(x, Lanes):
         return math.sin(x), math.cos(x)
     turns = floor(x / math.tau + 0.5)
