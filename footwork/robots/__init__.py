@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from footwork.errors import UserError, unknown
-from footwork.formats import cache
+from footwork.formats.files import cache_folder
 from footwork.robots import description, menagerie
 from footwork.robots.g1 import g1
 from footwork.robots.go2 import go2
@@ -47,7 +47,7 @@ def located(name: Path | str) -> str:
 
 def _from_menagerie(name: str) -> Path:
     key = hashlib.sha256(f"{VERSION} {menagerie.version(name)}".encode()).hexdigest()[:12]
-    folder = cache.folder("robots") / f"{name}-{key}"
+    folder = cache_folder("robots") / f"{name}-{key}"
     if not folder.exists():
         from footwork.robots.importing.importer import import_robot  # trimesh is slow to import
 

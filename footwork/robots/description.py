@@ -11,8 +11,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError
 
 from footwork import compat
 from footwork.errors import UserError, unknown
-from footwork.formats import settings_file
 from footwork.formats.settings import Settings
+from footwork.formats.settings.file import fault_of, read
 from footwork.robots.importing import xml_text
 from footwork.robots.robot import Joint, Robot, without_warnings
 
@@ -113,7 +113,7 @@ def load(folder: Path) -> Robot:
 
 
 def _read(path: Path) -> tuple[Description, _Spelling]:
-    values = settings_file.read(path)
+    values = read(path)
     spelling: _Spelling = {}
     if str(version := values.get("format", FORMAT)) not in (str(FORMAT), str(float(FORMAT))):
         raise UserError(f"{path} has format {version!r}, and this footwork reads {FORMAT}; upgrade it")
@@ -126,7 +126,7 @@ def _read(path: Path) -> tuple[Description, _Spelling]:
     try:
         return Description.model_validate(values), spelling
     except ValidationError as error:
-        fault = settings_file.fault_of(error, Description)
+        fault = fault_of(error, Description)
         for (name, current), key in spelling.items():
             fault = fault.replace(f": {name}: {current}:", f": {name}: {key}:")
         raise UserError(f"{path}: {fault}") from None

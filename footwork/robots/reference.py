@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from footwork.errors import UserError
 from footwork.formats.motion import Motion
-from footwork.formats.motion.header import numbering
+from footwork.formats.motion.table import numbering
 from footwork.robots.robot import Robot
 
 SAMPLED_FRAMES = 40

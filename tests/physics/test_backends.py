@@ -1,5 +1,6 @@
 """Choosing a backend, whichever extras are installed."""
 
+import copy
 import logging
 import os
 import sys
@@ -47,7 +48,7 @@ def test_auto_takes_warp_only_with_cuda(monkeypatch, cuda, asked):
 def test_cpu_is_lanes_or_else_mujoco_and_never_warp(monkeypatch, caplog):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(backends, "_simulator", lambda name: pytest.fail(f"it tried {name}"))
-    model = hopper()
+    model = copy.copy(hopper())
     with caplog.at_level(logging.INFO):
         assert physics.create("cpu", model, 1).name == "lanes"
         assert not caplog.messages

@@ -16,8 +16,7 @@ import numpy as np
 from llvmlite import ir
 
 from footwork.errors import UserError
-from footwork.formats.atomic import write_bytes
-from footwork.formats.cache import folder as cache_folder
+from footwork.formats.files import cache_folder, write_bytes
 from footwork.physics.fields import Shapes
 from footwork.physics.lanes.tracing.control import Index, Int, each
 from footwork.physics.lanes.tracing.memory import Block, Storage

@@ -12,7 +12,7 @@ import mujoco
 import numpy as np
 
 from footwork.errors import UserError
-from footwork.formats.atomic import naming
+from footwork.formats.files import naming
 from footwork.robots import description, menagerie
 from footwork.robots.importing import mjcf, urdf, xml_text
 from footwork.robots.importing.describing import describe
