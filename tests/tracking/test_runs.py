@@ -68,7 +68,7 @@ def test_an_orderly_stop_waits_for_the_clip_to_end(run):
     )
     bench = Bench(robot, policy, Script([[2], [1]], 0.1)).until("run")
     bench.run(0.3).pressed.append(Signal.STOP)
-    bench.sender.run()
+    bench.loop.run()
     began, ended = (next(x.time_s for x in bench.events if x.name == name) for name in ("run", "damp"))
     assert ended - began == pytest.approx(policy.info.duration + 1.5, abs=0.07) and not bench.faults
 
