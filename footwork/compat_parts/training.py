@@ -37,9 +37,11 @@ NAMES = {
         "FALLBACKS": "workflows.training.recipes:FALLBACKS",
         "GYMNASIUM": "workflows.training.recipes:GYMNASIUM",
         "ISAACLAB": "workflows.training.recipes:ISAACLAB",
+        "RESIDUALS": "tasks.residual:RECIPES",
         "RESIDUAL_ALGO": "workflows.training.recipes:RESIDUAL_ALGO",
         "Recipe": "tasks.recipe:Recipe",
     },
+    "workflows.recipes.arm": {"RESIDUALS": "tasks.residual:RECIPES"},
     "workflows.run": {"naming_the_remedy": "workflows.training.checkpoints:naming_the_remedy"},
     "workflows.settings": {
         "warn_of_new_settings": "workflows.training.checkpoints:warn_of_new_settings",

@@ -11,7 +11,6 @@ _DECLARED["walk"] = _DECLARED["go2-walk"]
 _BUILT_IN = {(name, algo): x for name, own in _DECLARED.items() for algo, x in own.train.items()}
 
 RECIPES = ChainMap(recipes.RECIPES, _BUILT_IN)  # a row that a program adds still takes effect
-RESIDUALS = _DECLARED["so101-pick"].residual
 FALLBACK_ALGO = Recipes().algo
 DEFAULT_ALGOS = {name: own.algo for name, own in _DECLARED.items() if own.algo != FALLBACK_ALGO}
 

@@ -54,7 +54,7 @@ def test_a_run_goes_on_from_wherever_a_kill_leaves_it(tmp_path, monkeypatch):
     # The export is the slow part, and only the last checkpoint decides what it gives.
     final = RunFolder(tmp_path / "run").saved()[-1].read_bytes()
     assert footwork.train(reach(), out=list(copies)[-2], resume=True).policy.read_bytes() == policy
-    monkeypatch.setattr("footwork.workflows.training.export", lambda *_, **__: None)
+    monkeypatch.setattr("footwork.workflows.training.launch.export", lambda *_, **__: True)
     for copy in copies:
         train_arm(copy, resume=(copy / "settings.json").exists(), **options)
         assert RunFolder(copy).saved()[-1].read_bytes() == final

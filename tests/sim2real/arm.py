@@ -16,10 +16,10 @@ from footwork.tasks.task import Reward, Task
 MJCF = Path(__file__).with_name("arm.xml")
 JOINTS = {"shoulder": Joint(0.1, 20.0, 0.15), "elbow": Joint(-0.2, 21.0, 0.1), "wrist": Joint(0.3, 22.0, 0.0)}
 SMALL = {
-    "ppo": {"horizon": 4, "critic_widths": [8]},
-    "sac": {"warmup": 4, "sequence": 2, "n_step": 1, "batch": 16, "reuse": 2, "critic_widths": [8]},
-    "td3": {"warmup": 4, "sequence": 2, "n_step": 1, "batch": 16, "reuse": 2, "critic_widths": [8]},
-    "distill": {"horizon": 4, "teacher_share": 0.3, "teacher": {"horizon": 4, "critic_widths": [8]}},
+    "ppo": {"horizon": 4, "critic_hidden_sizes": [8]},
+    "sac": {"warmup": 4, "sequence": 2, "n_step": 1, "batch": 16, "reuse": 2, "critic_hidden_sizes": [8]},
+    "td3": {"warmup": 4, "sequence": 2, "n_step": 1, "batch": 16, "reuse": 2, "critic_hidden_sizes": [8]},
+    "distill": {"horizon": 4, "teacher_share": 0.3, "teacher": {"horizon": 4, "critic_hidden_sizes": [8]}},
 }
 SMALL["sac"]["buffer_size"] = SMALL["td3"]["buffer_size"] = 128
 
@@ -71,7 +71,7 @@ def small_env(task, count=4):
 def lively_actor(task, algo="ppo", kind="mlp", gain=30.0):
     """An untrained actor whose actions are large enough to tell apart."""
     learner, env = LEARNERS[algo], small_env(task, 32)
-    settings = learner.Settings(network={"kind": kind, "widths": (16,), "memory": 8})
+    settings = learner.Settings(network={"kind": kind, "hidden_sizes": (16,), "memory": 8})
     layout = Layout.of(env.spaces, settings.symmetry)
     actor = learner.build_actor(settings, layout, torch.Generator().manual_seed(0)).requires_grad_(False)
     actor.normalizer.update(env.observations.actor)

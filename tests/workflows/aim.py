@@ -8,7 +8,7 @@ from footwork.formats.external_policy import ExternalPolicyFile
 
 AIM = "gym:Aim-v0"
 MIDDLE, HALF = np.array([3.0, -0.1], np.float32), np.array([2.0, 0.3], np.float32)
-_SMALL = {"network": {"widths": [32]}}
+_SMALL = {"network": {"hidden_sizes": [32]}}
 RECIPES = {
     "ppo": {
         "steps": 12_000,
@@ -18,7 +18,8 @@ RECIPES = {
     "sac": {
         "steps": 3000,
         "envs": 16,
-        "learner": _SMALL | {"critic_widths": [32, 32], "gamma": 0.5, "warmup": 10, "learning_rate": 3e-3},
+        "learner": _SMALL
+        | {"critic_hidden_sizes": [32, 32], "gamma": 0.5, "warmup": 10, "learning_rate": 3e-3},
     },
 }
 

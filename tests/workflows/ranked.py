@@ -37,7 +37,7 @@ def main(out):
     (normalizer := Normalizer(Mirror.signs(1, 1, 1))).update(ROWS[ranks.index()])
     keep(out, normalizer.state_dict())
     for algo, kind in KINDS:
-        train_arm(out / algo, algo=algo, kind=kind, steps=160)
+        assert train_arm(out / algo, algo=algo, kind=kind, steps=160).policy.exists()  # on every rank
     footwork.train(AIM, out=out / "aim", threads=1, **RECIPES["ppo"])
     distributed.destroy_process_group()
 

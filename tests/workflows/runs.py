@@ -9,7 +9,7 @@ QUICK = {"backend": "mujoco", "envs": 4, "threads": 1, "progress": False}
 
 
 def train_arm(out, task=None, *, algo="ppo", kind="mlp", **changes):
-    learner = SMALL[algo] | {"network": {"kind": kind, "widths": [8], "memory": 4}}
+    learner = SMALL[algo] | {"network": {"kind": kind, "hidden_sizes": [8], "gru_size": 4}}
     settings = QUICK | {"steps": 96, "log_steps": 32, "algo": algo, "learner": learner}
     return footwork.train(task or reach(), out=out, **settings | changes)
 

@@ -17,7 +17,7 @@ from footwork.tasks.env import Env
 from tests.workflows.runs import curves, newest
 
 TUTORIAL = Path(__file__).parents[2] / "examples/thrifty_walk.py"
-TINY = "--backend mujoco --threads 1 --envs 4 --learner.horizon 4 --learner.network.widths 8"
+TINY = "--backend mujoco --threads 1 --envs 4 --learner.horizon 4 --learner.network.hidden-sizes 8"
 CRAWL = (
     'from tests.tasks.toys import crawl\n\ndef make():\n    "It crawls."\n    return crawl(episode_s=0.1)\n'
 )

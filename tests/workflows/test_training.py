@@ -212,7 +212,7 @@ def test_runs_get_fresh_folders_and_spare_what_is_there(tmp_path, monkeypatch):
 
 
 def test_relative_actions_learn_to_reach_and_the_file_does_it_in_plain_mujoco(tmp_path):
-    learner = {"network": {"widths": [32]}, "critic_widths": [32], "horizon": 8, "minibatch": 512}
+    learner = {"network": {"hidden_sizes": [32]}, "critic_hidden_sizes": [32], "horizon": 8, "minibatch": 512}
     learner |= {"epochs": 5, "gamma": 0.8, "learning_rate": 6e-3, "initial_std": 0.4}
     task = reach(episode_s=0.8)
     trained = footwork.train(task, out=tmp_path, steps=60_000, learner=learner, **QUICK | {"envs": 256})
@@ -230,4 +230,4 @@ def test_relative_actions_learn_to_reach_and_the_file_does_it_in_plain_mujoco(tm
             mujoco.mj_step(model, data, round(policy.info.control_dt / model.opt.timestep))
         assert data.joint("shoulder").qpos[0] == pytest.approx(goal, abs=0.08)
     # Standing still earns 0.8 s * (1 - 0.54).
-    assert footwork.evaluate(tmp_path, task=task, backend="mujoco", episodes=64).figures["return"].mean > 0.7
+    assert footwork.evaluate(tmp_path, task=task, backend="mujoco", episodes=64).metrics["return"].mean > 0.7

@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -66,7 +67,8 @@ def trace(controller: Controller, actor: Deployable, sensors: Sensors) -> onnx.M
 def to_onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str]) -> onnx.ModelProto:
     """Trace a module whose inputs and outputs have the batch as their first axis, and fixed sizes."""
     file = io.BytesIO()
-    with warnings.catch_warnings(), torch.no_grad():
+    quiet = mock.patch.object(torch._C, "_jit_onnx_log", create=True)  # it prints the whole graph on failure
+    with warnings.catch_warnings(), torch.no_grad(), quiet:
         # Of deprecation, and of values that tracing may freeze: comparing the result is the surer test.
         warnings.simplefilter("ignore")
         examples = module(*inputs.values())

@@ -4,10 +4,12 @@ from footwork.errors import unknown
 from footwork.policies import ALGOS
 from footwork.tasks import registry
 from footwork.tasks.recipe import OFTEN, Recipe, Recipes
+from footwork.tasks.residual import RECIPES as RESIDUAL_RECIPES
 
 GYMNASIUM, ISAACLAB = registry.GYM, registry.ISAACLAB
 RESIDUAL_ALGO = "td3"
 DEMONSTRATIONS = 150
+"""The episodes that `footwork demos` records by default."""
 
 _GYM_PPO = {
     "network": {"hidden_sizes": (64, 64), "activation": "tanh"},
@@ -83,24 +85,14 @@ FALLBACKS = {
 }
 """By learner, for a task that declares no recipe for it."""
 FALLBACK = Recipe(steps=4_000_000, envs=1024)
-_FROM_BASE = {"network.zero_init": True}
-RESIDUAL_FALLBACKS = {
-    "td3": Recipe(300_000, 128, _FROM_BASE, checkpoint_steps=OFTEN),
-    "sac": Recipe(300_000, 128, _FROM_BASE, checkpoint_steps=OFTEN),
-    "ppo": Recipe(1_000_000, 256, _FROM_BASE, checkpoint_steps=OFTEN),
-}
-
-
-def default_algo(declared: Recipes, residual: bool) -> str:
-    """Return the name of the learner that is used unless another is named."""
-    return RESIDUAL_ALGO if residual else declared.algo
 
 
 def choose(task: str, declared: Recipes, algo: str | None, residual: bool = False) -> tuple[str, Recipe]:
     """Return the learner and its recipe, for a task of this name with these declared recipes."""
-    algo = default_algo(declared, residual) if algo is None else algo
+    if algo is None:
+        algo = RESIDUAL_ALGO if residual else declared.algo
     if residual:
-        known = {**RESIDUAL_FALLBACKS, **declared.residual}
+        known = {**RESIDUAL_RECIPES, **declared.residual}
     else:
         names = (task, task.partition(":")[0] + ":")
         named = {learner: x for (name, learner), x in RECIPES.items() if name in names}

@@ -5,6 +5,7 @@ import logging
 import shlex
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -102,15 +103,19 @@ class Run:
 
     def save(self, folder: RunFolder) -> None:
         """Write a checkpoint and delete the oldest, on the first rank."""
-        if not self._writes:
-            return
-        state = {
+        if self._writes:
+            self._write(folder, self._state())
+
+    def _state(self) -> dict[str, Any]:
+        return {
             "learner": self.learner.state_dict(),
             "env": self.env.state_dict(),
             "episode_return": self.episode_return,
             "spaces": dataclasses.asdict(self.env.spaces),
             "trained_with": checkpoints.facts(self.task),
         }
+
+    def _write(self, folder: RunFolder, state: dict[str, Any]) -> None:
         path = folder.checkpoint(self.learner.steps)
         checkpoint.save(path, self.settings.model_dump(mode="json"), checkpoints.as_arrays(state))
         folder.prune(self.settings.keep_checkpoints)
@@ -157,21 +162,20 @@ class Run:
             self.save(folder)
             raise BaseFailure(f"{error}; {self._how_to_resume(folder)}") from error
         steps, self.iterations = self.learner.steps, self.iterations + 1
-        finished, due = steps >= settings.steps, steps // settings.log_steps > before // settings.log_steps
-        logged = self._log(logs, metrics) if due else {}
-        self._check_health(metrics, logged, finished)
-        stopping = distributed.any_of(stop_requested())
-        if stopping or finished or steps // settings.checkpoint_steps > before // settings.checkpoint_steps:
-            self.save(folder)
-        if finished and not due:  # after saving, so that an extended run averages as an unbroken one does
-            self._check_health({}, self._log(logs, metrics), finished)
+        finished, stopping = steps >= settings.steps, distributed.any_of(stop_requested())
+        log_due, save_due = (
+            steps // n > before // n for n in (settings.log_steps, settings.checkpoint_steps)
+        )
+        logged = self._log(logs, metrics) if log_due else {}
+        state = self._state() if self._writes and (stopping or finished or save_due) else None
+        if finished and not log_due:  # not in the state, so that an extended run averages as an unbroken one
+            logged = self._log(logs, metrics)
+        cause = self._health.diagnose(steps, metrics, logged, finished)
+        if distributed.any_of(bool(cause)):  # unsaved, so that it displaces no good checkpoint
+            raise NothingLearnt(f"nothing was learnt, as of step {steps:,}: {cause or 'see the other ranks'}")
+        if state:
+            self._write(folder, state)
         return stopping
-
-    def _check_health(self, metrics: dict[str, float], logged: dict[str, float], finished: bool) -> None:
-        cause = self._health.diagnose(self.learner.steps, metrics, logged, finished)
-        if distributed.any_of(bool(cause)):
-            cause = cause or "another rank gives the cause"
-            raise NothingLearnt(f"nothing was learnt, as of step {self.learner.steps:,}: {cause}")
 
     def _log(self, logs: Logs | None, metrics: dict[str, float]) -> dict[str, float]:
         logged = self.env.report() | {f"learner/{name}": x for name, x in metrics.items()}

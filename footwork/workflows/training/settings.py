@@ -200,21 +200,22 @@ def resolve(
         values = overrides.flatten(
             {"envs": gpu.envs, "steps": gpu.steps, "learner": gpu.settings} if preset else {}
         )
-        return overrides.apply(base, values | written | given, source)
-
-    base = saved or usual(like)
-    written, given = (_by_full_keys(x, base, name) for x in (written, given))
-    settings = layered(base)
-    if isinstance(env := settings.env, TaskSettings):
-        env = env.with_absolute_paths()
+        settings = overrides.apply(base, values | written | given, source)
+        if not isinstance(settings.env, TaskSettings):
+            return settings
+        env = settings.env.with_absolute_paths()
         if not saved:
             fields = [key.removeprefix("env.") for key in given if key.startswith("env.")]
             env = env.with_files_read(registry.robot_for(settings.task, robot), fields)
-    task = settings.task
-    unbuilt = built_in and not (saved or like or registry.is_external(task) or _default_task(task, robot))
-    if unbuilt and (like := _tried(task, robot, env)):  # it needs its settings to declare its recipes
-        settings = layered(usual(like))
-    return settings.model_copy(update={"env": env})
+        return settings.model_copy(update={"env": env})
+
+    base = saved or usual(like)
+    written, given = (_by_full_keys(x, base, name) for x in (written, given))
+    settings, task = layered(base), base.task
+    if saved or like or not built_in or registry.is_external(task) or _default_task(task, robot):
+        return settings
+    like = _tried(task, robot, settings.env)  # it can be built, and declare its recipes, only with these
+    return layered(usual(like)) if like else settings
 
 
 def _named_robot(values: Mapping[str, Any]) -> str | None:
@@ -298,7 +299,7 @@ def plain_task(settings: TrainSettings) -> Task:
 
 @cache
 def _specialized(kind: type[TrainSettings], learner: type, env: type) -> type[TrainSettings]:
-    """Make the settings class for one learner and one kind of task, so that their fields are checked and saved too."""
+    """Make the settings class for one learner and one task, so that their fields are checked and saved."""
     fields: dict[str, Any] = {
         name: (cls, Field(description=TrainSettings.model_fields[name].description))
         for name, cls in (("learner", learner), ("env", env))
