@@ -1,5 +1,7 @@
 """A driver of your own: python examples/own_driver.py
 
+Or name it: footwork deploy go2-walk --driver examples/own_driver.py --auto --seconds 2 --lockstep
+
 `Sdk` stands for your robot's library. Its joints only drift to their targets, so this touches no hardware.
 """
 
@@ -57,7 +59,7 @@ class MyDriver(Driver):
         return {Fault.OVERHEAT: f"a motor is at {self.sdk.temperature_c:.0f} C"} if hot else {}
 
 
-if __name__ == "__main__":  # the sender process imports this file again
+if __name__ == "__main__":  # the control loop's process imports this file again
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     forward = Script([[0.5, 0.0, 0.0]])
     result = deploy("go2-walk", MyDriver(), commands=forward, auto=True, seconds=2, lockstep=True)

@@ -60,6 +60,7 @@ class Deploy(Options):
 
 
 def run(args: list[str]) -> int:
+    """Run `footwork deploy`. The exit status is 1 after a fault."""
     name = value_of("--driver", args)
     if name is None and not {"-h", "--help"} & set(args):
         names = ", ".join(available("driver", DRIVERS))

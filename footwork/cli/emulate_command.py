@@ -50,6 +50,7 @@ class Emulate(Options):
 
 
 def run(args: list[str]) -> None:
+    """Run `footwork emulate`."""
     args = [re.sub(r"^--front(?==|$)", "--protocol", word) for word in args]  # its released name
     modules = _protocol_module(args)
     groups = [PlantSettings, *map(settings_of, modules)]

@@ -10,7 +10,7 @@ from footwork.workflows.new_files import unused
 
 
 class Identify(Options):
-    """Fit the simulation to a robot's log, and write settings for `footwork train --settings`.
+    """System identification: fit the simulation to a robot's log, and write settings for `footwork train`.
 
     The exit status is 1 if the log gives no settings that can be trusted.
     """
@@ -25,18 +25,19 @@ class Identify(Options):
     known: tuple[str, ...] = ()
     """Values that are not to be fitted, such as payload=0.05, in the units of the report."""
     candidates: int = Field(2048, ge=128, le=1_000_000)
-    """For the coarse search, which a local one follows."""
+    """The number of candidates in the global search, which a local one follows."""
     windows: int = Field(96, ge=12, le=2048)
     """The most stretches of the log that are fitted, of 0.2 s each, or 0.6 s for an arm."""
     seed: int = Field(0, ge=0, lt=2**63)
-    """Fixes the candidates."""
+    """The random seed of the search."""
     backend: str = "lanes"
     """The simulator; `footwork list` names them."""
     threads: int | None = Field(None, ge=1, le=1024)
-    """By default, one for each core. The result does not depend on it."""
+    """The simulator's threads; by default, one for each core. The result does not depend on it."""
 
 
 def run(args: list[str]) -> int:
+    """Run `footwork identify`."""
     options, _ = parse("identify", Identify, args)
     known = _known(options.known)
     from footwork.sim2real.identification.estimates import table

@@ -22,6 +22,7 @@ class Inspect(ArmSettings, Options):
 
 
 def run(args: list[str]) -> int:
+    """Run `footwork inspect`. The exit status is 1 if a check fails."""
     options, _ = parse("inspect", Inspect, args)
     from footwork.workflows.inspecting import inspect
 

@@ -7,7 +7,7 @@ from footwork.workflows.new_files import check_free, write_new
 
 
 class Markers(Options):
-    """Write pages to print for the SO-101: a sheet for `footwork inspect`, and ArUco markers for the objects."""
+    """Write ArUco markers to print for the SO-101: a sheet for `footwork inspect`, and objects' stickers."""
 
     out: Path = Path("markers.pdf")
     """The PDF to write."""
@@ -16,6 +16,7 @@ class Markers(Options):
 
 
 def run(args: list[str]) -> None:
+    """Run `footwork markers`."""
     options, _ = parse("markers", Markers, args)
     if options.out.suffix.lower() != ".pdf":
         raise UserError(f"the pages are a PDF; make {options.out} end in .pdf")

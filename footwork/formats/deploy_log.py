@@ -33,6 +33,8 @@ Layout = dict[str, dict[str, int]]
 
 
 class Event(NamedTuple):
+    """A change of mode, a fault or a note."""
+
     time_s: float
     kind: str
     """mode, fault or note."""
@@ -42,7 +44,7 @@ class Event(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DeployLog:
-    """Each table maps `time_s` to (rows,) float64, in order, and its other fields to (rows, length)."""
+    """A run's log. Each table maps `time_s` to (rows,) float64, and its other fields to (rows, length)."""
 
     info: PolicyInfo
     run: Mapping[str, Any]
@@ -60,14 +62,14 @@ class DeployLog:
     """False if the run was killed before it closed the file."""
 
     def mode_at(self, time_s: np.ndarray) -> np.ndarray:
-        """passive, ramp, ready, run, settle, rest, hold, damp or limp, for each time."""
+        """The mode at each time: passive, ramp, ready, run, settle, rest, hold, damp or limp."""
         changes = [event for event in self.events if event.kind == "mode"]
         names = np.array(["passive", *(event.name for event in changes)])
         return np.asarray(names[np.searchsorted([event.time_s for event in changes], time_s, "right")])
 
 
 def layout_of(info: PolicyInfo, readings: Mapping[str, int], inputs: Mapping[str, int]) -> Layout:
-    """`readings` and `inputs` give the lengths of a state's fields and of the policy's other inputs."""
+    """Lay out a log's channels, from the lengths of a state's fields and of the policy's other inputs."""
     joints = len(info.joint_names)
     return {
         "states": dict(sorted(readings.items(), key=lambda item: item[0] != "robot_time_s")),
@@ -105,9 +107,11 @@ class LogWriter:
         self._message(channel, time_s, _CDR_HEADER + row.tobytes())
 
     def event(self, event: Event) -> None:
+        """Write an event."""
         self._message("events", event.time_s, json.dumps(event._asdict()).encode())
 
     def finish(self) -> None:
+        """Write the file's footer."""
         self._writer.finish()
 
     def _message(self, channel: str, time_s: float, data: bytes) -> None:
@@ -116,7 +120,7 @@ class LogWriter:
 
 
 def read_log(path: Path | str) -> DeployLog:
-    """All that reached the file, even if it is cut short."""
+    """Read all that reached a log, even if it is cut short."""
     path = Path(path)
     if not path.is_file():
         raise UserError(f"there is no file {path}; give the path of a log that `footwork deploy` wrote")

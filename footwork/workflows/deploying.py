@@ -26,7 +26,7 @@ LOCKSTEP_PATIENCE_S = 30.0
 
 
 class Deployment:
-    """One run. Everything that can be checked without the robot is checked on construction."""
+    """One run of a policy on a robot. Construction checks all that can be checked without the robot."""
 
     def __init__(
         self,
@@ -78,11 +78,11 @@ class Deployment:
             )
 
     def signal(self, signal: Signal | str) -> None:
-        """stand, run, stop or emergency, from any thread."""
+        """Send stand, run, stop or emergency, from any thread."""
         self._session.signal(Signal(signal))
 
     def run(self) -> Result:
-        """Until the robot has stopped. A fault is in the result; only a refusal to start is raised."""
+        """Run until the robot has stopped. A fault is in the result; only a refusal to start is raised."""
         if self._used:
             raise UserError("a stop latches, so a deployment runs once; make another")
         self._used = True
@@ -125,7 +125,7 @@ class Deployment:
 
 
 def deploy(policy: PolicyFile | Path | str, driver: Driver, **options: object) -> Result:
-    """`Deployment(policy, driver, **options).run()`"""
+    """Run a policy on a robot until it has stopped. The options are those of `Deployment`."""
     return Deployment(policy, driver, **options).run()  # type: ignore[arg-type]
 
 

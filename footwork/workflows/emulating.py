@@ -24,6 +24,8 @@ _POLL_S = 0.1
 
 
 class Emulation:
+    """An emulated robot: the loop that steps a plant and serves its protocol."""
+
     def __init__(
         self,
         plant: Plant,
@@ -51,11 +53,11 @@ class Emulation:
         self._cycles = 0
 
     def tell(self, word: str) -> None:
-        """A fault, a button of the remote, or quit. From any thread or signal handler."""
+        """Queue a fault, a button of the remote, or quit, from any thread or signal handler."""
         self._words.put(word)
 
     def run(self, seconds: float | None = None) -> dict[str, Any]:
-        """Until it is told to quit, or for `seconds` of the plant's time. Gives the report."""
+        """Run until told to quit, or for `seconds` of the plant's time, and give the report."""
         plant, server = self.plant, self.server
         began_s = due_s = time.monotonic()
         while not self._stopping and (seconds is None or plant.time_s < seconds):

@@ -1,4 +1,4 @@
-"""From a robot's log to settings for training."""
+"""System identification: from a robot's log to domain randomization settings for training."""
 
 import json
 import logging

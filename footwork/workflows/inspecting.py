@@ -15,12 +15,11 @@ from footwork import robots
 from footwork.errors import UserError, optional
 from footwork.sim2real.drivers.feetech.calibration import JOINT_LIMITS, JOINTS
 from footwork.sim2real.drivers.feetech.driver import ArmSettings, FeetechDriver
+from footwork.sim2real.emulator.so101.server import camera_task
 from footwork.sim2real.runtime.control_loop import FIRST_STATE_S, first_state
 from footwork.sim2real.runtime.vision import cameras, markers
 from footwork.sim2real.runtime.vision import rig as rig_file
 from footwork.sim2real.runtime.vision.rig import Pinhole, mapped
-from footwork.tasks.manipulation import table
-from footwork.tasks.manipulation.cubes import AREA_M, CAMERAS
 from footwork.tasks.vision.renderer import Renderer
 from footwork.workflows.new_files import check_free, write_new
 
@@ -35,6 +34,8 @@ Ask = Callable[[str], None]
 
 
 class Finding(NamedTuple):
+    """One measurement, its limit, and what to do if it fails."""
+
     name: str
     value: float
     limit: float
@@ -43,6 +44,7 @@ class Finding(NamedTuple):
 
     @property
     def passed(self) -> bool:
+        """Whether the value is within the limit."""
         return bool(abs(self.value) <= self.limit)
 
 
@@ -54,7 +56,7 @@ def inspect(
     out: Path | None = None,
     picture: Path | None = None,
 ) -> list[Finding]:
-    """`out` is written only if all pass."""
+    """Check an arm, its cameras or both. The rig file `out` is written only if every check passes."""
     if arm is None and rig is None:
         raise UserError("there is nothing to inspect; give --port and --calibration, or --rig, or all three")
     if (out and not rig) or (picture and not (rig and arm)):
@@ -66,7 +68,11 @@ def inspect(
     findings: list[Finding] = []
     with ExitStack() as opened:
         rigged = rig_file.read(rig) if rig else None
-        names = [name for name in CAMERAS if rigged and (name in rigged.cameras or name == FIXED_CAMERA)]
+        names = [
+            name
+            for name in camera_task().cameras
+            if rigged and (name in rigged.cameras or name == FIXED_CAMERA)
+        ]
         eyes = {
             name: opened.enter_context(closing(cameras.open_camera(name, rigged.camera(name))))
             for name in names
@@ -91,6 +97,7 @@ def inspect(
 
 
 def check_arm(read: Callable[[], np.ndarray], ask: Ask) -> Iterator[Finding]:
+    """Check the gripper's ends, the joints' zeros and the fingertip, in poses that the user sets by hand."""
     for word, limit_rad in zip(("closed", "open"), JOINT_LIMITS["gripper"]):
         ask(f"Move the gripper until it is fully {word}")
         off_deg = math.degrees(read()[-1] - limit_rad)
@@ -109,14 +116,14 @@ def check_arm(read: Callable[[], np.ndarray], ask: Ask) -> Iterator[Finding]:
 
 
 def check_camera(image: np.ndarray, rigged: rig_file.RigCamera) -> tuple[rig_file.RigCamera, list[Finding]]:
-    """The camera with its pose, from a picture of the sheet."""
+    """Calibrate the camera from an image of the sheet, and compare it with the camera in training."""
     height, width, _ = image.shape
     pose, error_px = markers.locate_camera(markers.detect(image), height, width)
-    mount = CAMERAS[FIXED_CAMERA]
+    mount = camera_task().cameras[FIXED_CAMERA]
     trained = Pinhole(**{key: x for key, x in asdict(mount).items() if key != "body"})
     measured = rigged.model_copy(update={"size": (width, height), "pose": pose, "trained": trained})
-    furthest = markers.Marker(0, 0.001, (AREA_M[0][0], 0.0)).corners
-    sides_px = np.linalg.norm(np.diff(mapped(pose.from_plane(height, width), furthest), axis=0), axis=1)
+    millimetre = markers.Marker(0, 0.001, (sum(markers.SHEET_X_M) / 2, 0.0)).corners
+    sides_px = np.linalg.norm(np.diff(mapped(pose.from_plane(height, width), millimetre), axis=0), axis=1)
     pixel_mm = float(1 / sides_px.min())
     x, y, z = shift_mm = 1000 * np.subtract(trained.pos, pose.pos)
     move = f"move it {x:+.0f} mm away from the arm, {y:+.0f} mm to the arm's left and {z:+.0f} mm up"
@@ -156,9 +163,11 @@ def _posed(model: mujoco.MjModel, joint_pos: np.ndarray) -> mujoco.MjData:
 
 
 def _side_by_side(seen: dict[str, np.ndarray], rig: rig_file.Rig, joint_pos: np.ndarray) -> bytes:
-    size, model = (_PICTURE_SIDE, _PICTURE_SIDE), table.on_table(_robot()).compile()
+    size, model = (_PICTURE_SIDE, _PICTURE_SIDE), camera_task().model
     data = _posed(model, joint_pos)
-    with closing(Renderer(model, CAMERAS, dict.fromkeys(seen, size))) as render:
+    for joint in np.flatnonzero(~np.isin(np.arange(model.njnt), [model.joint(x).id for x in JOINTS])):
+        data.xpos[model.jnt_bodyid[joint], 2] = -1  # the real table is bare, so the objects go under it
+    with closing(Renderer(model, camera_task().cameras, dict.fromkeys(seen, size))) as render:
         drawn = render(data.xpos[None], data.xquat[None])
     rows = [
         np.hstack([cameras.as_trained(x, rig.camera(name), *size), drawn[name][0]])

@@ -17,14 +17,14 @@ MAX_STEPS = 200_000
 
 
 def recording_of(path: Path | str) -> Recording:
-    """One row for each control step. What a robot does not measure, such as foot forces, is left out."""
+    """Turn a log into a recording, a row for each control step, without what a robot does not measure."""
     log = read_log(path)
     info, states = log.info, log.states
     quat = states.get("imu_quat", np.ones((len(states["time_s"]), 1)))
     with np.errstate(all="ignore"):
-        sound = np.isfinite(states["joint_pos"]).all(1) & (np.abs(np.linalg.norm(quat, axis=1) - 1) < 0.1)
-    states = {name: values[sound] for name, values in states.items()}
-    if not sound.any():
+        valid = np.isfinite(states["joint_pos"]).all(1) & (np.abs(np.linalg.norm(quat, axis=1) - 1) < 0.1)
+    states = {name: values[valid] for name, values in states.items()}
+    if not valid.any():
         raise UserError(f"{path} holds no state of the robot; give the log of a run that started")
     if np.ptp(states["time_s"]) > MAX_STEPS * info.control_dt:
         raise UserError(f"{path} spans over {MAX_STEPS} control steps; record a shorter run")

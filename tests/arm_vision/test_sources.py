@@ -197,3 +197,21 @@ def test_flags_that_do_not_fit_the_policy_are_refused(tmp_path, inputs, flags, r
     (path := tmp_path / "rig.json").write_text(json.dumps(rigged))
     with pytest.raises(UserError, match=words):
         sources.create(sources.Settings(rig=None if rigged is None else path, **flags), toy(inputs))
+
+
+def test_a_rig_names_its_own_objects_and_a_policy_for_others_is_refused():
+    sticker = {"marker_m": 0.02, "width_m": 0.03}
+    tracked = {
+        "goal": {"marker": 6, "height_m": 0, **sticker},
+        "box": {"marker": 5, "height_m": 0.04, **sticker},
+    }
+    own, poses = rig.Rig(tracked=tracked), {"goal": TARGET, "box": RED}
+    policy = toy({"object_pos": 6, "object_yaw": 1, "object_seen": 2})
+    with closing(sources.Vision(policy, own, locate=lambda: poses)) as vision:
+        vision.open()
+        inputs = vision.read(tick(0)) or vision.read(tick(1))
+    np.testing.assert_allclose(
+        [*inputs["object_pos"], *inputs["object_yaw"]], [*RED.pos, *TARGET.pos, RED.yaw]
+    )
+    with pytest.raises(UserError, match="does not take the 4 objects"):
+        sources.Vision(policy, rig.Rig(), locate=lambda: poses).open()

@@ -7,9 +7,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from footwork.formats.deploy_log import read_log
+from footwork.formats.locating import find_policy
+from footwork.formats.policy_file import PolicyFile
 from footwork.workflows.playback import load_or_record
 from tests.runtime.processes import WAIT_S, await_line, await_log, emulator, footwork, sender_of
 
@@ -79,3 +82,37 @@ def test_killing_the_sender_damps_the_robot_and_leaves_a_readable_log(tmp_path):
     assert end["kp"] == [0] * 12 and end["kd"] == [3] * 12
     log = read_log(tmp_path / "a.mcap")
     assert not log.complete and len(log.states["time_s"]) and log.sent["kp"].max() == 60
+
+
+def three_legged_policy(path):
+    """With no commands, it leans the Go2 back and lifts the front left foot, over two seconds."""
+    info = PolicyFile(find_policy("go2-walk")).info
+    moves = {f"{leg}_thigh_joint": -0.2 for leg in ("FR", "RL")}
+    moves |= {"RR_thigh_joint": 0.1, "RR_calf_joint": -0.35, "FL_calf_joint": -0.9}
+    move = [moves.get(name, 0.0) for name in info.joint_names]
+    graph = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["": 17]>
+        lift (float[B, 12] joint_pos, float[B, 1] state)
+        => (float[B, 12] joint_target, float[B, 1] next_state)
+        <float step = {{0.01}}, float one = {{1}}, float[12] move = {{{str(move)[1:-1]}}},
+         float[12] start = {{{str(info.default_joint_pos)[1:-1]}}}>
+        {{ later = Add(state, step)  next_state = Min(later, one)
+           offset = Mul(next_state, move)  joint_target = Add(start, offset) }}""")
+    declared = {"task": "lift", "commands": [], "balances": True, "kp": [60] * 12, "kd": [2] * 12}
+    onnx.helper.set_model_props(graph, {"footwork": json.dumps(info.model_dump(mode="json") | declared)})
+    onnx.save(graph, path)
+    return path
+
+
+def test_a_go2_on_three_legs_puts_its_foot_down_and_then_lies_down(tmp_path):
+    policy = three_legged_policy(tmp_path / "lift.onnx")
+    with playing("go2") as robot, deploying(policy, robot, tmp_path / "a.mcap", "--seconds", 2.5) as run:
+        _, err = run.communicate(timeout=WAIT_S)
+        assert run.returncode == 0, err
+        end = robot.report()
+    log = read_log(tmp_path / "a.mcap")
+    assert [event.name for event in log.events[-4:]] == ["run", "settle", "rest", "damp"]
+    resting = log.mode_at(log.states["time_s"]) == "rest"
+    off_rad = np.abs(log.states["joint_pos"][resting] - log.info.default_joint_pos).max(1)
+    tilt_rad = 2 * np.arcsin(np.linalg.norm(log.states["imu_quat"][resting, 1:3], axis=1))
+    assert off_rad[0] > 0.8 and off_rad.min() < 0.25 and tilt_rad.max() < 0.3
+    assert end["base_pos_w"][2] < 0.15 and not any(end["kp"])

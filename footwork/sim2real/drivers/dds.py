@@ -33,18 +33,18 @@ class _LastingDomain(Domain):
 
 
 def loopback() -> str:
-    """This computer's name for it."""
+    """The name of this computer's loopback interface."""
     return next(name for _, name in socket.if_nameindex() if name in LOOPBACKS)
 
 
 def configuration(interface: str) -> str:
-    """On loopback, multicast is off and nothing leaves the machine."""
+    """Cyclone's XML configuration for one interface. On loopback, nothing leaves the machine."""
     body = (_LOOPBACK if interface in LOOPBACKS else _NETWORK).format(name=quoteattr(interface))
     return f'<CycloneDDS><Domain id="any">{body}</Domain></CycloneDDS>'
 
 
 class Participant:
-    """Readers are best-effort and writers reliable, which matches a peer of either kind."""
+    """A DDS participant. Readers are best-effort and writers reliable, which matches either kind of peer."""
 
     def __init__(self, interface: str, domain: int) -> None:
         interfaces = [name for _, name in socket.if_nameindex()]
@@ -65,7 +65,7 @@ class Participant:
         self._conditions: list[ReadCondition] = []
 
     def reader(self, topic: str, kind: type, depth: int = 1, wakes: bool = True) -> DataReader:
-        """It hears others only. With `wakes`, `wait` returns while it has samples."""
+        """Subscribe to what others write on a topic. With `wakes`, its samples end a `wait`."""
         qos = Qos(
             Policy.Reliability.BestEffort, Policy.History.KeepLast(depth), Policy.IgnoreLocal.Participant
         )
@@ -78,6 +78,7 @@ class Participant:
         return reader
 
     def writer(self, topic: str, kind: type) -> DataWriter:
+        """Advertise a topic."""
         # With only the last sample kept, a write never waits for a slow reader.
         qos = Qos(Policy.Reliability.Reliable(max_blocking_time=0), Policy.History.KeepLast(1))
         return DataWriter(self._participant, self._topic(topic, kind), qos)
@@ -87,6 +88,7 @@ class Participant:
         return bool(self._waitset.wait(max(0, int(timeout_s * 1e9))))
 
     def close(self) -> None:
+        """Delete the participant, with its readers and writers."""
         self._participant.__del__()  # the binding's only way to delete an entity, and with it its children
 
     def _topic(self, name: str, kind: type) -> Topic:

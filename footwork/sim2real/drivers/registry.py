@@ -1,8 +1,8 @@
 """The drivers and input sources of `footwork deploy`, which takes its flags from their modules.
 
-A driver's module offers `create(settings, info: PolicyInfo) -> Driver`, which touches no hardware, and a class
-`Settings`, whose fields all have defaults and become flags. It must import without the `hardware` extra, so that
---help works. A user's module may leave out `Settings`, and `create` too if it defines one `Driver`.
+A driver's module offers `create(settings, info: PolicyInfo) -> Driver`, which touches no hardware, and
+a class `Settings`, whose fields all have defaults and become flags. It must import without the `hardware`
+extra, so that --help works. A user's may leave out `Settings`, and `create` too if it defines one `Driver`.
 """
 
 import importlib

@@ -1,1 +1,1 @@
-"""Plays a robot: a MuJoCo plant, behind a front that speaks the robot's wire protocol."""
+"""Plays a robot: a MuJoCo plant, behind a server that speaks the robot's wire protocol."""

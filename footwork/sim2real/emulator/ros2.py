@@ -18,6 +18,8 @@ _REPEAT_S = 0.25
 
 
 class Settings(Topics):
+    """The flags of `emulate --protocol ros2`."""
+
     domain: int = Field(1, ge=1, le=232)
     """The DDS domain, on loopback. Never 0, which is where real robots are."""
     twist: tuple[float, float, float] | None = None
@@ -27,6 +29,7 @@ class Settings(Topics):
 
 
 def create(settings: Settings, plant: Plant) -> ProtocolServer:
+    """Start the server on loopback."""
     if 1000 % settings.rate:
         raise UserError(f"--rate {settings.rate} is not a whole number of 1 ms steps; use one such as 200")
     with optional("hardware"):
@@ -34,6 +37,8 @@ def create(settings: Settings, plant: Plant) -> ProtocolServer:
 
 
 class Ros2Server(ProtocolServer):
+    """A ROS 2 robot, which publishes its joints and IMU and follows position targets."""
+
     faults = ("frozen_state", "silent_imu", "silent_twist", "rival_sender")
     buttons = tuple(map(str, Signal))
 

@@ -1,6 +1,6 @@
-"""What a front is: the part of the emulator that speaks a wire protocol.
+"""The base class of protocol servers: the part of the emulator that speaks a wire protocol.
 
-A front's module offers:
+A server's module offers:
 
 - `Settings`, whose fields all have defaults and become flags;
 - `create(settings, plant: Plant) -> ProtocolServer`, which opens the wire;
@@ -17,6 +17,8 @@ from typing import Any
 
 
 class ProtocolServer(ABC):
+    """The robot's end of a wire protocol, between a driver and the plant."""
+
     period_s: float
     """A whole number of the plant's steps, which are 1 ms."""
     deploy_flags: Mapping[str, str]
@@ -40,8 +42,8 @@ class ProtocolServer(ABC):
         """Press a button of the robot's remote for a moment."""
 
     def report(self) -> Mapping[str, Any]:
-        """Additions to the emulator's last report, such as where an object ended up."""
+        """Give additions to the emulator's last report, such as where an object ended up."""
         return {}
 
     def close(self) -> None:  # noqa: B027
-        """Let go of the wire."""
+        """Close the port or socket."""

@@ -33,6 +33,8 @@ _BATTERY_STEPS = 50
 
 
 class Settings(settings.Settings):
+    """The flags of `emulate --protocol unitree`."""
+
     domain: int = Field(default=1, ge=1, le=232)
     """The DDS domain, on loopback. Never 0, which is the real robots'."""
     mode_machine: int = Field(default=5, ge=0, le=255)
@@ -44,6 +46,7 @@ class Settings(settings.Settings):
 
 
 def create(settings: Settings, plant: Plant) -> ProtocolServer:
+    """Start the server on loopback."""
     if plant.robot.name not in MODELS:
         raise UserError(f"the {plant.robot.name} does not speak Unitree's protocol; leave out --protocol")
     with optional("hardware"):
@@ -51,7 +54,7 @@ def create(settings: Settings, plant: Plant) -> ProtocolServer:
 
 
 class UnitreeServer(ProtocolServer):
-    """It starts with a built-in controller that ignores motor commands until it is released."""
+    """Unitree's protocol, with a built-in controller that ignores motor commands until it is released."""
 
     period_s = PERIOD_S
     buttons = tuple(codec.SIGNALS)
@@ -113,7 +116,7 @@ class UnitreeServer(ProtocolServer):
         return False
 
     def obey(self, packet: bytes) -> bool:
-        """Whether it was a command that the robot takes."""
+        """Pass a command packet to the plant, and tell whether the robot would take it."""
         if packet == self._last_command:
             return True
         command = None if self._controller else self._command(packet)

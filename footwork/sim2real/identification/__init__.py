@@ -1,1 +1,1 @@
-"""Fitting the simulation to a robot's log, by replaying its targets under many candidate parameters."""
+"""System identification: fitting the simulation to a robot's log, by replaying it under many candidates."""

@@ -17,6 +17,8 @@ _FACTORS = ("strength", "damping", "joint_friction", "armature")
 
 @dataclass(frozen=True)
 class Estimate:
+    """The identified value of one parameter."""
+
     unit: str
     value: float
     plausible: Range
@@ -25,7 +27,7 @@ class Estimate:
 
 
 def estimates(replay: Replay, fit: Fit, latency_ms: float) -> dict[str, Estimate]:
-    """The replay's delay starts when a target is sent. Training's covers the `latency_ms` before, too."""
+    """Turn a fit into estimates. The delay gains `latency_ms`, the time before a target is sent."""
     fitted = dict(zip(replay.unknowns, zip(fit.values.tolist(), fit.half_widths.tolist())))
     found = {}
     for name, unknown in unknowns_of(replay.robot).items():
@@ -71,7 +73,7 @@ class TaskRanges:
         return has_payload and {"action_delay_s", *_FACTORS} <= randomization.keys()
 
     def around(self, found: dict[str, Estimate]) -> dict[str, Range]:
-        """As wide as the defaults, since a robot changes from day to day, and centred on the estimates."""
+        """Centre ranges on the estimates, as wide as the defaults, since a robot changes from day to day."""
         ranges = {}
         for name, (low, high) in self.defaults.items():
             if (estimate := found[name]).status in USABLE:
@@ -81,7 +83,7 @@ class TaskRanges:
         return ranges
 
     def settings(self, found: dict[str, Estimate]) -> dict[str, Any]:
-        """For `env.randomization`."""
+        """The domain randomization to train with, as the values of `env.randomization`."""
         values: dict[str, Any] = {}
         for name, bounds in self.around(found).items():
             key, scale = self._settings[name]
@@ -102,6 +104,8 @@ _UNITS = {"joint_pos": "rad", "joint_vel": "rad/s", "joint_torque": "N m", "imu_
 
 @dataclass(frozen=True)
 class Identification:
+    """The result of system identification."""
+
     task: str
     seconds: float
     """How much of the log was fitted."""
@@ -118,10 +122,12 @@ class Identification:
 
     @property
     def undetermined(self) -> list[str]:
+        """The parameters that the log does not determine."""
         return [name for name, estimate in self.estimates.items() if estimate.status == "undetermined"]
 
 
 def table(result: Identification) -> str:
+    """Format the result as the report of `footwork identify`."""
     lines = [f"{result.task}: fitted to {result.seconds:.0f} s of the log", ""]
     lines.append(f"  {'':20}{'estimate':>9}  {'plausible':20}to train with")
     for name, x in result.estimates.items():

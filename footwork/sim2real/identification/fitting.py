@@ -14,13 +14,13 @@ from footwork.sim2real.identification.windows import Windows
 
 POPULATION = 128
 WORSE_FIT = 0.1
-"""A value is plausible while the squared error is within this share of the least, the others refitted."""
+"""A value is plausible while the squared error is within this fraction of the least, the others refitted."""
 LEAD_IN_SHARE = 0.25
 _SEARCH_WINDOWS = 12
 _WINDOWS_AT_ONCE = 32
 _FEWEST_ITERATIONS, _MOST_ITERATIONS = 3, 12
 _UNIT = 0.15
-"""Of steps and finite differences, as a share of `Unknown.useful`. Wide, as contacts make errors rough."""
+"""Of steps and finite differences, as a fraction of `Unknown.useful`. Wide, as contacts make errors rough."""
 _LONGEST_STEP = 12.0
 _NUDGE_UNITS = np.array([0.001, 0.03, 0.03, 0.03])
 _NORMAL_PER_MEDIAN = 1.4826
@@ -30,13 +30,15 @@ _FINEST = {"joint_pos": 5e-4, "joint_vel": 0.01, "joint_torque": 0.02, "imu_gyro
 
 @dataclass(frozen=True)
 class Fit:
+    """The fitted parameters, in the order of `Replay.unknowns`."""
+
     values: np.ndarray
     half_widths: np.ndarray
     """Of the plausible values."""
 
 
 def search(replay: Replay, windows: Windows, candidates: int, seed: int) -> np.ndarray:
-    """The best of about this many candidates from all over the bounds."""
+    """Search all of the bounds by differential evolution, with about this many candidates."""
     few, (low, high) = windows.spread(_SEARCH_WINDOWS), _bounds(replay)
 
     def cost(population: np.ndarray) -> np.ndarray:
@@ -61,6 +63,7 @@ def search(replay: Replay, windows: Windows, candidates: int, seed: int) -> np.n
 
 
 def refine(replay: Replay, windows: Windows, values: np.ndarray) -> Fit:
+    """Refine parameters by Gauss-Newton steps, and estimate how sharply the log determines each."""
     (low, high), count, units = _bounds(replay), len(values), _units(replay)
     probes, nudges = np.eye(count), np.zeros((len(windows), len(_NUDGE_UNITS)))
     for iteration in range(_MOST_ITERATIONS):
@@ -84,7 +87,7 @@ def refine(replay: Replay, windows: Windows, values: np.ndarray) -> Fit:
 
 
 def prediction_errors(replay: Replay, windows: Windows, values: np.ndarray) -> dict[str, float]:
-    """Root mean squares, by sensor. A window's lead-in sets the base's start, and only the rest is scored."""
+    """The RMS prediction error of each sensor. A window's lead-in sets the base's start, unscored."""
     nudges, lead_in = np.zeros((len(windows), len(_NUDGE_UNITS))), round(LEAD_IN_SHARE * windows.steps)
     for _ in range(3 if replay.robot.feet else 0):
         grams = _grams(replay, windows, values, np.zeros((0, len(values))), nudges, lead_in)

@@ -17,6 +17,8 @@ _BASE_YAW = 5
 
 @dataclass(frozen=True)
 class Unknown:
+    """A parameter to identify, and the bounds of its search."""
+
     unit: str
     nominal: float
     """The value in the robot's own model."""
@@ -28,6 +30,7 @@ class Unknown:
 
 
 def unknowns_of(robot: Robot) -> dict[str, Unknown]:
+    """List the parameters to identify on this robot."""
     legged, mass_kg = bool(robot.feet), float(robot.model.body_mass.sum())
     lightest_kg = -0.5 * float(robot.model.body_mass[carrier(robot)])
     found = {
@@ -57,7 +60,7 @@ def carrier(robot: Robot) -> int:
 
 
 def set_parameters(sim: Simulator, robot: Robot, values: dict[str, np.ndarray]) -> None:
-    """From one value of each unknown for each environment. Delay and backlash act on the targets instead."""
+    """Give each environment its candidate's parameters. Delay and backlash act on the targets instead."""
 
     def nominal(parameter: Parameter) -> np.ndarray:
         return np.repeat(sim.nominal(parameter).numpy()[None], sim.num_envs, axis=0)
@@ -96,7 +99,7 @@ _STANCE_M = 0.003
 
 
 def start_states(model: mujoco.MjModel, robot: Robot, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
-    """qpos and qvel. A legged robot is taken to stand on level ground, on soles that do not slip."""
+    """Estimate each window's first qpos and qvel by leg odometry, on level ground and with no slip."""
     qpos, qvel = np.tile(model.qpos0, (len(windows), 1)), np.zeros((len(windows), model.nv))
     first = {name: values[:, 0] for name, values in windows.readings.items()}
     qpos[:, model.jnt_qposadr[robot.joint_ids]] = first["joint_pos"]
@@ -139,6 +142,8 @@ def _on_level_ground(robot: Robot) -> mujoco.MjModel:
 
 
 class Replay:
+    """Simulates a log's targets, with one environment for each candidate and window."""
+
     def __init__(self, robot: Robot, known: Mapping[str, float], backend: str, threads: int | None) -> None:
         """A candidate has a value for each of `unknowns`, which leaves out the `known` ones."""
         self.robot, self.known = robot, known

@@ -17,7 +17,7 @@ DRIVEN = "run"
 """The mode in which the robot has the policy's gains, and stands on its own feet."""
 FEWEST_WINDOWS = 12
 _LONGEST_GAP = 0.3
-"""Between states, as a share of a window."""
+"""Between states, as a fraction of a window."""
 _CLOCK_TOLERANCE = 0.5
 
 
@@ -30,7 +30,7 @@ class Targets:
         self._integrals = np.vstack([np.zeros_like(self._targets[:1]), areas.cumsum(0)])
 
     def between(self, time_s: np.ndarray) -> np.ndarray:
-        """The mean from each time to the next on the last axis, so that a part of a step's delay counts."""
+        """The mean target from each time to the next on the last axis, so a part of a step's delay counts."""
         last = np.maximum(np.searchsorted(self._time_s, time_s, "right") - 1, 0)
         integrals = self._integrals[last] + self._targets[last] * (time_s - self._time_s[last])[..., None]
         return np.asarray(np.diff(integrals, axis=-2) / np.diff(time_s)[..., None], np.float32)
@@ -38,7 +38,7 @@ class Targets:
 
 @dataclass(frozen=True)
 class Windows:
-    """Arrays are (windows, steps + 1, ...). Each window begins with a state."""
+    """Stretches of a log, as arrays of (windows, steps + 1, ...). Each window begins with a state."""
 
     time_s: np.ndarray
     readings: dict[str, np.ndarray]
@@ -48,6 +48,7 @@ class Windows:
 
     @property
     def steps(self) -> int:
+        """The number of physics steps in a window."""
         return int(self.time_s.shape[1] - 1)
 
     def __len__(self) -> int:
@@ -58,16 +59,16 @@ class Windows:
         return replace(self, time_s=self.time_s[rows], readings=readings, seen=self.seen[rows])
 
     def spread(self, most: int) -> Self:
-        """At most this many, from all over the log."""
+        """Choose at most this many windows, from all over the log."""
         return self[np.linspace(0, len(self) - 1, min(most, len(self))).round().astype(int)]
 
 
 def cut(log: DeployLog, name: str, sensors: list[str], length_s: float, most: int) -> Windows:
-    """`name` is the log's, for errors. Windows do not overlap, and have no gap or broken reading."""
+    """Cut a log, called `name` in errors, into windows with no overlap, gap or invalid reading."""
     sent, steps = np.isfinite(log.sent["target"]).all(1), round(length_s / STEP_S)
     if log.run.get("dry_run") or not sent.any():
         raise UserError(f"{name} is of a run that sent no targets; record one without --dry-run")
-    states = _sound_states(log, sensors)
+    states = _valid_states(log, sensors)
     time_s = _robot_clock(states)
     starts = _starts(time_s, log.mode_at(states["time_s"]) == DRIVEN, length_s)
     if len(starts) < FEWEST_WINDOWS:
@@ -92,18 +93,18 @@ def cut(log: DeployLog, name: str, sensors: list[str], length_s: float, most: in
     return Windows(grid_s, readings, np.minimum(early_s, late_s) <= STEP_S / 2, targets)
 
 
-def _sound_states(log: DeployLog, sensors: list[str]) -> dict[str, np.ndarray]:
+def _valid_states(log: DeployLog, sensors: list[str]) -> dict[str, np.ndarray]:
     states = log.states
-    sound = np.diff(states["time_s"], append=np.inf) > 0
+    valid = np.diff(states["time_s"], append=np.inf) > 0
     for sensor in sensors:
-        sound &= (np.abs(states[sensor]) < 1e4).all(1)  # false for a NaN too
+        valid &= (np.abs(states[sensor]) < 1e4).all(1)  # false for a NaN too
     if "imu_quat" in sensors:
-        sound &= np.abs(np.linalg.norm(np.where(sound[:, None], states["imu_quat"], 0), axis=1) - 1) < 0.05
-    return {name: values[sound] for name, values in states.items()}
+        valid &= np.abs(np.linalg.norm(np.where(valid[:, None], states["imu_quat"], 0), axis=1) - 1) < 0.05
+    return {name: values[valid] for name, values in states.items()}
 
 
 def _robot_clock(states: dict[str, np.ndarray]) -> np.ndarray:
-    """When each state was measured. Arrivals jitter, so the robot's own clock is better if it is sound."""
+    """When each state was measured. Arrivals jitter, so the robot's own clock is better if it is valid."""
     arrived_s, own_s = states["time_s"], states.get("robot_time_s")
     if own_s is None or len(own_s) < 2 or not np.isfinite(own_s).all():
         return arrived_s

@@ -110,7 +110,7 @@ class Keyboard(LiveCommand):
 
     @contextmanager
     def listening(self, send: Callable[[Signal], None]) -> Iterator[None]:
-        """On standard input, which must be a terminal."""
+        """Read keys in a thread, from standard input, which must be a terminal."""
         terminal, done = sys.stdin.fileno(), threading.Event()
         before = termios.tcgetattr(terminal)
         tty.setcbreak(terminal)  # which also drops what was typed before
@@ -149,7 +149,7 @@ class Keyboard(LiveCommand):
 
 
 def has_terminal() -> bool:
-    """A job in the background would be suspended as soon as it read a key."""
+    """Whether keys can be read. A job in the background would be suspended as soon as it read one."""
     if sys.stdin is None or not sys.stdin.isatty():
         return False
     try:

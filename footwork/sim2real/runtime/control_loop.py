@@ -20,11 +20,14 @@ from footwork.sim2real.runtime.recorder import Recorder
 
 
 class WallClock:
+    """The control loop's clock on a real robot, in seconds since the run began."""
+
     def __init__(self, driver: Driver) -> None:
         self._driver, self._robot = driver, driver.description
         self._origin_s, self._due_s = time.monotonic(), 0.0
 
     def now(self) -> float:
+        """The present time, in seconds since the run began."""
         return time.monotonic() - self._origin_s
 
     def next_state(self) -> tuple[State | None, float]:
@@ -44,7 +47,7 @@ class WallClock:
 
 
 class CycleClock(WallClock):
-    """For an emulator in lock step: a cycle takes one period, unless the wait for it passes all patience."""
+    """The clock for an emulator in lock step: each cycle counts as one period, however long it takes."""
 
     def __init__(self, driver: Driver, patience_s: float) -> None:
         super().__init__(driver)
@@ -67,24 +70,25 @@ class CycleClock(WallClock):
 
 FIRST_STATE_S = 5.0
 POLICY_WATCHDOG_S = 0.1
-"""Or three control periods, if that is longer."""
+"""The policy is lost after this much silence, or three control periods if that is longer."""
 
 
 def serve(driver: Driver, job: Job, link: Link) -> None:
-    """The sender process. It sends events, then a `Result` or a `Refusal`."""
+    """Run the control loop's process, which sends events and then a `Result` or a `Refusal`."""
     os.setsid()  # out of reach of the terminal's Ctrl-C, Ctrl-Z and hang-up
     with closing(driver):
         try:
-            sender = ControlLoop(driver, job, link)
+            loop = ControlLoop(driver, job, link)
         except (UserError, OSError) as error:
             link.send(Refusal(str(error)))
             return
-        signal.signal(signal.SIGTERM, lambda *_: sender.signals.append(Signal.EMERGENCY))
+        signal.signal(signal.SIGTERM, lambda *_: loop.signals.append(Signal.EMERGENCY))
         gc.freeze()  # a full collection of all that was imported would take several cycles
-        sender.run()
+        loop.run()
 
 
 def first_state(driver: Driver, timeout_s: float) -> State:
+    """Wait for the driver's first state, or raise `UserError` after the time-out."""
     deadline_s = time.monotonic() + timeout_s
     while time.monotonic() < deadline_s:
         if state := driver.read(0.1):
@@ -95,6 +99,8 @@ def first_state(driver: Driver, timeout_s: float) -> State:
 
 
 class ControlLoop:
+    """Reads each state, runs the guards and watchdogs, asks the policy, and writes the motor command."""
+
     def __init__(self, driver: Driver, job: Job, link: Link) -> None:
         """Connects, and takes control unless there is a reason to refuse."""
         self._driver, self._job, self._link = driver, job, link
@@ -103,12 +109,12 @@ class ControlLoop:
         self._robot = driver.description
         check_match(job.info, self._robot)
         self._map, self._guards = JointMap(job.info, self._robot), Guards(job.info, self._robot)
-        first = self._sound_state()
+        first = self._valid_state()
         self._recorder = Recorder(job, driver, first)
         try:
             if not job.dry_run:
                 driver.take_control()
-                first = self._sound_state()  # that took time, and may have let the robot sink
+                first = self._valid_state()  # that took time, and may have let the robot sink
         except BaseException:
             self._recorder.close(keep=False)
             raise
@@ -121,7 +127,7 @@ class ControlLoop:
         self._request: Request | None = None
         self._step: tuple[float, Reply] | None = None
         self._unlogged: State | None = None
-        self._orders = OperatorInput()
+        self._operator = OperatorInput()
         self._sent: MotorCommand | None = None
         self._wire: MotorCommand | None = None
         self._noted: set[str] = set()
@@ -129,6 +135,7 @@ class ControlLoop:
         self._tell(Event(0.0, "mode", "passive"))
 
     def run(self) -> Result:
+        """Cycle until a stop has latched, and report how the run ended."""
         while not self._modes.over:
             self.cycle()
         fault, detail = next(iter(self._modes.faults.items()), (None, ""))
@@ -138,7 +145,7 @@ class ControlLoop:
         return result
 
     def cycle(self) -> None:
-        """Each part is guarded alone, so that the command goes out whatever failed before it."""
+        """Run one cycle. Each part catches its own errors, so the command goes out whatever failed before."""
         for part in (self._sense, self._hear_driver, self._hear_policy, self._send, self._log):
             self._guarded(part)
 
@@ -150,7 +157,7 @@ class ControlLoop:
             self._modes.trip(Fault.EXCEPTION, f"{type(error).__name__}: {error}")
             time.sleep(self._robot.period_s)  # a read that fails at once no longer paces the loop
 
-    def _sound_state(self) -> State:
+    def _valid_state(self) -> State:
         state = self._map.for_policy(first_state(self._driver, max(FIRST_STATE_S, self._job.patience_s)))
         lacks_imu = state.imu_quat is None or state.imu_gyro is None
         if lacks_imu and {"imu_quat", "imu_gyro"} & set(self._job.inputs):
@@ -187,9 +194,9 @@ class ControlLoop:
 
     def _ask(self, readings: bytes) -> None:
         modes, control_dt = self._modes, self._job.info.control_dt
-        self._request = Request(modes.time_s, modes.mode, modes.drives, readings, *self._orders[1:])
+        self._request = Request(modes.time_s, modes.mode, modes.drives, readings, *self._operator[1:])
         self._link.send(self._request)
-        self._orders, self._reply_due_s = OperatorInput(), time.monotonic() + self._clock.reply_wait_s()
+        self._operator, self._reply_due_s = OperatorInput(), time.monotonic() + self._clock.reply_wait_s()
         # After a hold-up, steps go on from now. They never come in a burst.
         on_time = modes.time_s - self._tick_s < control_dt / 2
         self._tick_s = (self._tick_s if on_time else modes.time_s) + control_dt
@@ -198,10 +205,10 @@ class ControlLoop:
         """While the policy computes."""
         for fault, detail in self._driver.faults().items():
             self._modes.trip(fault, detail)
-        orders = self._driver.orders()
-        self.signals += orders.signals
-        if orders.command is not None:
-            self._orders = orders
+        operator = self._driver.orders()
+        self.signals += operator.signals
+        if operator.command is not None:
+            self._operator = operator
 
     def _hear_policy(self) -> None:
         modes, request, reply = self._modes, self._request, None

@@ -1,7 +1,7 @@
 """What a driver is. Subclass `Driver` to run a policy on a robot of your own.
 
-A driver is made in the policy's process, pickled, and opened in the sender process. So `__init__` keeps
-only plain settings, and sockets and ports are made in `open`. The sender calls, from one thread:
+A driver is made in the policy's process, pickled, and opened in the control loop's. So `__init__` keeps
+only plain settings, and sockets and ports are made in `open`. The control loop calls, from one thread:
 
     open, read until there is a state, take_control, then (read, faults, orders, write) each cycle, close
 
@@ -21,6 +21,8 @@ from footwork.retired.runtime import AXIS_KEYS
 
 
 class Fault(StrEnum):
+    """A reason to stop the robot. The values are stored in logs, where the control loop is the "sender"."""
+
     # The runtime finds these.
     EMERGENCY_STOP = "emergency_stop"
     STALE_STATE = "stale_state"
@@ -40,7 +42,7 @@ class Fault(StrEnum):
 
 
 class Response(IntEnum):
-    """From mild to severe. All latch: only a more severe response takes the place of one."""
+    """What a fault does to the motors, from mild to severe. Only a more severe response replaces one."""
 
     STOP = 1
     """The orderly stop."""
@@ -79,7 +81,7 @@ class State(NamedTuple):
 
 
 class MotorCommand(NamedTuple):
-    """Torque = kp (target - position) - kd velocity. A servo takes only `target` and `torque_on`."""
+    """A PD command: torque = kp (target - position) - kd velocity. A servo ignores the gains."""
 
     target: np.ndarray
     kp: np.ndarray
@@ -88,7 +90,7 @@ class MotorCommand(NamedTuple):
 
 
 class OperatorInput(NamedTuple):
-    """What has come from the robot's remote, or from a topic, since the last call."""
+    """The operator's signals and command, from the robot's remote or a topic."""
 
     signals: tuple[Signal, ...] = ()
     command: Mapping[str, float] | None = None
@@ -103,7 +105,7 @@ def steering(forward: float, left: float, turn: float) -> dict[str, float]:
 
 
 def responses(usual: Response, **others: Response) -> dict[Fault, Response]:
-    """A whole table, such as `responses(Response.DAMP, low_battery=Response.STOP)`."""
+    """Build a whole table of fault responses, as in `responses(Response.DAMP, overheat=Response.STOP)`."""
     return dict.fromkeys(Fault, usual) | {Fault(name): response for name, response in others.items()}
 
 
@@ -145,12 +147,14 @@ class Description:
     at_rest: Response = Response.DAMP
     """How an orderly stop ends. Servos need HOLD or LIMP."""
     needs_support: bool = False
-    """It falls without the policy, so an orderly stop stands until the operator asks a second time."""
+    """It falls without any policy, so an orderly stop keeps that running until it is asked for again."""
     allows_lockstep: bool = False
     """The other end can only be an emulator, so time may be counted in cycles."""
 
 
 class Driver(ABC):
+    """The base class of drivers: the connection to one robot."""
+
     description: Description
     """`open` may replace it with what it learns, such as the variant. The policy is checked against both."""
 
@@ -161,7 +165,7 @@ class Driver(ABC):
         """Get ready to be obeyed, as by releasing a built-in controller. The policy has passed its checks."""
 
     def reclaim(self) -> None:
-        """In place of `take_control`, when the sender was lost and the policy's process steps in.
+        """Take control again from the policy's process, after the control loop was lost.
 
         The robot is already ours and still obeys its last command, so leave out all that takes time.
         """
@@ -169,7 +173,7 @@ class Driver(ABC):
 
     @abstractmethod
     def read(self, timeout_s: float) -> State | None:
-        """A new state in fresh arrays, or None if no sound one came in time. Never the same one twice."""
+        """A new state in fresh arrays, or None if no valid one came in time. Never the same one twice."""
 
     @abstractmethod
     def write(self, command: MotorCommand) -> None:
@@ -180,10 +184,11 @@ class Driver(ABC):
         """
 
     def faults(self) -> Mapping[Fault, str]:
-        """What is wrong now, each with a few words for the operator, such as 'elbow is at 81 C'."""
+        """Report the present faults, each with a few words for the operator, such as 'elbow is at 81 C'."""
         return {}
 
     def orders(self) -> OperatorInput:
+        """Report what the operator has sent through the robot since the last call."""
         return OperatorInput()
 
     def close(self) -> None:  # noqa: B027

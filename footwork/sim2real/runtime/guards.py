@@ -10,6 +10,7 @@ from footwork.sim2real.runtime.driver import Description, Fault, MotorCommand, R
 
 
 def check_match(info: PolicyInfo, robot: Description) -> None:
+    """Raise `UserError` unless the policy was trained for the driver's robot."""
     _check_description(robot)
     remedy = "use a policy that was trained for this robot"
     if info.robot != robot.robot:
@@ -52,22 +53,26 @@ def _check_description(robot: Description) -> None:
 
 
 def limits(info: PolicyInfo, robot: Description) -> np.ndarray:
-    """(J, 2): the tighter of the policy's and the driver's, in the policy's order."""
+    """The joint limits, (J, 2) in the policy's order: the tighter of the policy's and the driver's."""
     ours = np.array(info.joint_limits)
     theirs = np.array([robot.joint_limits.get(name, (-np.inf, np.inf)) for name in info.joint_names])
     return np.stack([np.maximum(ours[:, 0], theirs[:, 0]), np.minimum(ours[:, 1], theirs[:, 1])], 1)
 
 
 class JointMap:
+    """Reorders joints between the driver's order and the policy's, by name."""
+
     def __init__(self, info: PolicyInfo, robot: Description) -> None:
         self._from_driver = np.array([robot.joint_names.index(name) for name in info.joint_names])
         self._to_driver = np.argsort(self._from_driver)
 
     def for_policy(self, state: State) -> State:
+        """Put a state into the policy's joint order."""
         pos, vel, torque = (None if x is None else np.asarray(x)[self._from_driver] for x in state[:3])
         return State(pos, vel, torque, *state[3:])  # type: ignore[arg-type]
 
     def for_driver(self, command: MotorCommand) -> MotorCommand:
+        """Put a motor command into the driver's joint order."""
         order = self._to_driver
         return MotorCommand(command.target[order], command.kp[order], command.kd[order], command.torque_on)
 
@@ -80,13 +85,13 @@ Finding = tuple[Fault, str]
 
 
 def readings_of(state: State) -> np.ndarray:
-    """What a policy may read of a state, end to end."""
+    """Concatenate the sensor readings that a policy may take from a state."""
     imu = () if state.imu_quat is None or state.imu_gyro is None else (state.imu_quat, state.imu_gyro)
     return np.concatenate((state.joint_pos, state.joint_vel, *imu), dtype=np.float32)
 
 
 class Guards:
-    """Arrays are in the policy's order."""
+    """Checks readings and targets, in the policy's joint order. It finds faults, and changes nothing."""
 
     def __init__(self, info: PolicyInfo, robot: Description) -> None:
         self._names = info.joint_names
@@ -96,6 +101,7 @@ class Guards:
         )
 
     def check_readings(self, readings: np.ndarray) -> Finding | None:
+        """Find a reading that is not finite, an invalid quaternion, or too much tilt."""
         joints = len(self._names)
         finite = np.isfinite(readings)
         if np.count_nonzero(finite) < len(finite):
@@ -114,6 +120,7 @@ class Guards:
         return None
 
     def check_target(self, target: np.ndarray) -> Finding | None:
+        """Find a joint target that is not finite, or is past its limit."""
         inside = (self._low <= target) & (target <= self._high)
         if np.count_nonzero(inside) == len(inside):  # quicker than all()
             return None

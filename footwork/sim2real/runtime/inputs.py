@@ -35,7 +35,7 @@ class InputSource(ABC):
     """The inputs that it gives."""
 
     def open(self) -> None:  # noqa: B027
-        """Called before the robot is touched. It may be slow, and may raise `UserError`."""
+        """Get ready, before the robot is touched. It may be slow, and may raise `UserError`."""
 
     @abstractmethod
     def read(self, tick: Tick) -> Mapping[str, np.ndarray] | None:
@@ -46,7 +46,7 @@ class InputSource(ABC):
         """
 
     def close(self) -> None:  # noqa: B027
-        """Also called after an `open` that failed."""
+        """Release what `open` took. This is also called after an `open` that failed."""
 
 
 class CommandSource(ABC):
@@ -58,7 +58,7 @@ class CommandSource(ABC):
 
     @abstractmethod
     def read(self, tick: Tick) -> Sequence[float] | None:
-        """In the order of the policy's `commands`, or None when quiet."""
+        """The command, in the order of the policy's `commands`, or None when the source is quiet."""
 
 
 class _Mailbox:
@@ -103,7 +103,7 @@ class LiveCommand(_Mailbox, CommandSource):
 
 
 class Script(CommandSource):
-    """Holds each row for `each_s` of the policy's run, and the last from then on."""
+    """A scripted command: each row holds for `each_s` of the policy's run, and the last from then on."""
 
     def __init__(self, rows: Sequence[Sequence[float]], each_s: float = 5.0) -> None:
         if not len(rows) or not each_s > 0:

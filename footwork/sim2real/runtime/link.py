@@ -1,4 +1,4 @@
-"""What the policy's process and the sender say to each other, and the sockets that carry it."""
+"""The messages between the policy's process and the control loop, and the sockets that carry them."""
 
 import pickle
 import select
@@ -21,7 +21,7 @@ _LENGTH = struct.Struct("<I")
 
 
 class Job(NamedTuple):
-    """What the sender knows of a run."""
+    """The policy's metadata and the options of a run, as the control loop gets them."""
 
     info: PolicyInfo
     inputs: Mapping[str, tuple[int, ...]]
@@ -36,7 +36,7 @@ class Job(NamedTuple):
 
 
 class Request(NamedTuple):
-    """Sent once in each control step, in every mode. Only one is ever unanswered."""
+    """The control loop's request for one policy step. It is sent in every mode, one at a time."""
 
     time_s: float
     mode: str
@@ -50,6 +50,8 @@ class Request(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """The policy runner's answer to a `Request`."""
+
     target: bytes | None = None
     """float32. None unless the policy drives."""
     inputs: Mapping[str, bytes] = {}
@@ -62,7 +64,7 @@ class Reply(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    """The run did not start."""
+    """The reason why a run did not start."""
 
     message: str
 
@@ -86,11 +88,12 @@ _KINDS = (Request, Reply, Event, Refusal, Result)
 
 
 def floats(data: bytes) -> np.ndarray:
+    """View bytes as a float32 array."""
     return np.frombuffer(data, np.float32)
 
 
 class Link:
-    """One end. It never waits for the rest of a message, so a peer that is frozen in mid-write is only late.
+    """One end of a link. It never waits for the rest of a message, so a frozen peer is only late.
 
     `receive` and `signals` raise EOFError once the other process has gone.
     """
@@ -101,10 +104,12 @@ class Link:
 
     @staticmethod
     def pair() -> tuple["Link", "Link"]:
+        """Make both ends of a link."""
         near, far = zip(socket.socketpair(), socket.socketpair())
         return Link(*near), Link(*far)
 
     def send(self, message: Any) -> None:
+        """Send a message. If the other process has gone, it is dropped."""
         data = pickle.dumps((_KINDS.index(type(message)), *message))  # classes are slow to pickle
         with suppress(ConnectionError):  # receiving tells of it
             self._messages.sendall(_LENGTH.pack(len(data)) + data)
@@ -126,16 +131,18 @@ class Link:
             self._buffer += _read(self._messages)
 
     def signal(self, signal: Signal) -> None:
-        """A byte on a socket of its own, so any thread or signal handler may call this."""
+        """Send an operator's signal, on a socket of its own, from any thread or signal handler."""
         with suppress(OSError):
             self._signals.send(bytes([_SIGNALS.index(signal)]), socket.MSG_DONTWAIT)
 
     def signals(self) -> list[Signal]:
+        """Take the operator's signals that have arrived, without waiting."""
         if not select.select([self._signals], [], [], 0)[0]:
             return []
         return [_SIGNALS[code] for code in _read(self._signals)]
 
     def close(self) -> None:
+        """Close this end, which the other end sees as EOFError."""
         self._messages.close()
         self._signals.close()
 

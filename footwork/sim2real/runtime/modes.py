@@ -22,7 +22,7 @@ _PEAK_SPEED = 1.5  # of a smoothstep, over its mean
 
 
 class Ramp:
-    """Through poses, coming to rest at each."""
+    """A smooth joint trajectory through poses, which comes to rest at each."""
 
     def __init__(self, poses: Sequence[np.ndarray], robot: Description) -> None:
         self._poses = np.array(poses)
@@ -32,6 +32,7 @@ class Ramp:
         self.duration_s = float(self._ends_s[-1])
 
     def at(self, time_s: float) -> np.ndarray:
+        """The joint targets at a time since the ramp began."""
         if time_s >= self.duration_s:
             return np.asarray(self._poses[-1])
         i = int(np.searchsorted(self._ends_s, time_s, "right")) - 1
@@ -40,13 +41,13 @@ class Ramp:
 
 
 class Modes:
-    """Arrays are in the policy's order. Keep `time_s` and `joint_pos` up to date before each call."""
+    """The mode state machine, in the policy's joint order. Set `time_s` and `joint_pos` before each call."""
 
     def __init__(self, job: Job, robot: Description, joint_pos: np.ndarray, tell: Callable[[Event], None]):
         self._job, self._robot, self._tell = job, robot, tell
         self.time_s = self._since_s = 0.0
         self.joint_pos = self._found = joint_pos
-        """The last sound reading."""
+        """The last valid reading."""
         self.mode = "passive"
         self.faults: dict[Fault, str] = {}
         """In the order in which they tripped."""
@@ -71,9 +72,11 @@ class Modes:
 
     @property
     def over(self) -> bool:
+        """Whether a stop has latched, and its last command has been repeated for long enough."""
         return bool(self.latched) and self.time_s - self._since_s >= LINGER_S[self._robot.control_mode]
 
     def signal(self, signal: Signal) -> None:
+        """Act on an operator's signal, if it fits the present mode."""
         if signal is Signal.EMERGENCY:
             self.trip(Fault.EMERGENCY_STOP, "the operator asked for it")
         elif signal is Signal.STOP:
@@ -85,6 +88,7 @@ class Modes:
             self._run_asked = True
 
     def trip(self, fault: Fault, detail: str) -> None:
+        """Record a fault, and start the robot's response to it."""
         if fault in self.faults:
             return
         self.faults[fault] = detail
@@ -104,7 +108,7 @@ class Modes:
         self._command = MotorCommand(target, *self._gains)
 
     def command(self) -> MotorCommand | None:
-        """What to send now, if anything. While nothing changes, it is the same object."""
+        """The motor command to send now, if any. While nothing changes, it is the same object."""
         job, elapsed_s = self._job, self.time_s - self._since_s
         if self.mode == "passive" and job.auto:
             self.signal(Signal.STAND)

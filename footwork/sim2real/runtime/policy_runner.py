@@ -17,13 +17,13 @@ from footwork.sim2real.runtime.link import Job, Reply, Request, floats
 
 
 class Playlist:
-    """It follows the rule by which the file's own clock starts a clip."""
+    """Tracks whether a motion clip is playing, by the rule of the policy file's own clock."""
 
     def __init__(self, info: PolicyInfo) -> None:
         self._clips, self._asked, self._steps_left = info.clips, 0, 0
 
     def step(self, command: Sequence[float]) -> bool:
-        """Call once for each call of the policy. Whether a clip is under way."""
+        """Advance by one policy step, and tell whether a clip is under way."""
         if not self._steps_left and self._clips:
             before, self._asked = self._asked, round(command[0]) if len(self._clips) > 1 else 1
             if self._asked not in (0, before):
@@ -39,7 +39,7 @@ _FADE_S = 1.0
 
 
 class Excitation:
-    """Sines whose frequencies and phases differ from joint to joint. Their sum stays within `amplitude`."""
+    """The excitation for system identification: a sum of sines for each joint, within `amplitude` rad."""
 
     def __init__(self, info: PolicyInfo, amplitude: float, limits: np.ndarray) -> None:
         random, shape = np.random.default_rng(0), (len(info.joint_names), _TONES)
@@ -51,7 +51,7 @@ class Excitation:
         self._low, self._high = limits.T
 
     def added_to(self, target: np.ndarray, time_s: float) -> np.ndarray:
-        """It takes no target past a limit, and hides none that the policy put there."""
+        """Add the sines to targets. It takes none past a limit, and hides none that the policy put there."""
         wave = (self._amplitudes * np.sin(2 * np.pi * self._hz * time_s + self._phases)).sum(1)
         excited = target + min(1.0, time_s / _FADE_S) * wave
         inside = (self._low <= target) & (target <= self._high)
@@ -62,6 +62,8 @@ _STANDARD = ("joint_pos", "joint_vel", "imu_quat", "imu_gyro", "command")
 
 
 class PolicyRunner:
+    """Runs the policy file for the control loop, with its commands and other inputs."""
+
     def __init__(
         self,
         policy: PolicyFile,
@@ -92,12 +94,13 @@ class PolicyRunner:
         """How long the graph takes at best."""
 
     def warm_up(self) -> None:
-        """Run the graph for nothing. It is then in the processor's caches, and the next call is quicker."""
+        """Run the graph on zeros, so that it is in the processor's caches for the next real call."""
         state = self._policy.state
         self._policy(self._blanks, check_values=False)
         self._policy.state = state
 
     def answer(self, request: Request) -> Reply:
+        """Run one control step. An exception becomes the reply's `error`."""
         try:
             return self._step(request)
         except Exception as error:
@@ -132,7 +135,7 @@ class PolicyRunner:
             if name not in inputs or not np.isfinite(inputs[name]).all():
                 return Reply(lacking=name)
         self._began_s = began_s
-        # The sender has checked its own readings.
+        # The control loop has checked its own readings.
         target = self._policy({k: np.asarray(x)[None] for k, x in inputs.items()}, check_values=False)[0]
         if self._job.excite and request.mode == "run":
             target = self._excitation.added_to(target, episode_s)

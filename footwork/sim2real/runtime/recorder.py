@@ -1,4 +1,4 @@
-"""The sender's log. A thread does the writing, so that a slow or full disk never holds a command up."""
+"""The control loop's log. A thread does the writing, so that a slow or full disk never holds a command up."""
 
 import math
 import threading
@@ -65,7 +65,7 @@ class _Spool:
 
 
 class Recorder:
-    """Does nothing for a job that has no log."""
+    """Writes a run's log, or does nothing if the job has none."""
 
     def __init__(self, job: Job, driver: Driver, first: State) -> None:
         self._path = job.log
@@ -88,14 +88,17 @@ class Recorder:
         return self._spool.failure if self._path else None
 
     def add(self, channel: str, time_s: float, values: Mapping[str, Any]) -> None:
+        """Log a row of states, sent or ticks."""
         if self._path:
             self._writer.add(channel, time_s, values)
 
     def event(self, event: Event) -> None:
+        """Log a change of mode, a fault or a note."""
         if self._path:
             self._writer.event(event)
 
     def close(self, keep: bool = True) -> None:
+        """Finish the file, and delete it unless `keep` is set."""
         if self._path:
             self._writer.finish()
             self._spool.close()

@@ -1,4 +1,4 @@
-"""The policy's process: it starts the sender, answers it, and steps in if the sender is lost."""
+"""The policy's process: it starts the control loop, answers it, and steps in if that is lost."""
 
 import multiprocessing
 import pickle
@@ -20,11 +20,13 @@ from footwork.sim2real.runtime.modes import LINGER_S, Modes
 from footwork.sim2real.runtime.policy_runner import PolicyRunner
 
 LOOP_WATCHDOG_S = 0.5
-"""On top of the time for which the sender may rightly have nothing to say."""
+"""The control loop is lost after this much silence, beyond the time for which it may rightly be quiet."""
 _WARM_UP_LEAD_S = 0.001
 
 
 class Session:
+    """One run, seen from the policy's process, which is also the control loop's watchdog."""
+
     def __init__(self, driver: Driver, job: Job, runner: PolicyRunner, tell: Callable[[Event], None]) -> None:
         try:
             pickle.dumps(driver)
@@ -40,14 +42,15 @@ class Session:
         self._stepping_in = False
 
     def signal(self, signal: Signal) -> None:
-        """From any thread."""
+        """Send an operator's signal to the control loop, from any thread."""
         self._link.signal(signal)
 
     def run(self) -> Result:
+        """Start the control loop's process, and answer it until the robot has stopped."""
         # Not a fork, which would copy the locks of ONNX Runtime's and the caller's threads.
         context = multiprocessing.get_context("spawn")
         process = context.Process(target=control_loop.serve, args=(self._driver, self._job, self._far))
-        with closing(self._far), handling(signal.SIG_IGN, signal.SIGINT):  # which the sender inherits
+        with closing(self._far), handling(signal.SIG_IGN, signal.SIGINT):  # which the control loop inherits
             process.start()
         with handling(self._interrupt, signal.SIGINT, signal.SIGTERM):
             try:
@@ -57,7 +60,7 @@ class Session:
                 process.join()
                 return self._step_in()
             finally:
-                self._link.close()  # however this ended, the sender now knows
+                self._link.close()  # however this ended, the control loop now knows
                 process.join()
 
     def _interrupt(self, *_: object) -> None:
@@ -68,7 +71,7 @@ class Session:
             raise KeyboardInterrupt
 
     def _converse(self) -> Result | None:
-        """None if the sender dies or hangs."""
+        """None if the control loop dies or hangs."""
         job, robot = self._job, self._driver.description
         limit_s = LOOP_WATCHDOG_S + job.info.control_dt + robot.stale_s + 2 * job.patience_s
         lingering_s, warm_up_s = 0.0, None
@@ -90,7 +93,7 @@ class Session:
             elif isinstance(message, Event):
                 if message.kind == "mode":
                     self._mode = message.name
-                elif message.kind == "fault":  # with no sound state, it asks nothing more
+                elif message.kind == "fault":  # with no valid state, it asks nothing more
                     lingering_s = LINGER_S[robot.control_mode]
                 self._tell(message)
             elif isinstance(message, Refusal):
@@ -105,11 +108,11 @@ class Session:
     def _step_in(self) -> Result:
         if self._mode is None:
             raise UserError(
-                "the sender's process ended as it started; see its error above, and in a script "
+                "the control loop's process ended as it started; see its error above, and in a script "
                 'call deploy under `if __name__ == "__main__":`'
             )
         self._stepping_in = True
-        detail, mode = "the sender's process died or hung", self._mode
+        detail, mode = "the control loop's process died or hung", self._mode
         try:
             if not self._job.dry_run:
                 mode = self._make_safe()

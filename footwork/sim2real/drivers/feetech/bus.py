@@ -17,6 +17,8 @@ MAX_SIZE = 250
 
 
 class Instruction(IntEnum):
+    """The code of a request."""
+
     PING = 1
     READ = 2
     WRITE = 3
@@ -27,22 +29,26 @@ class Instruction(IntEnum):
 
 
 class Packet(NamedTuple):
+    """A request or a reply."""
+
     servo_id: int
     code: int
     """The instruction of a request, or the error bits of a reply."""
     params: bytes = b""
 
     def encode(self) -> bytes:
+        """Its bytes, with header and checksum."""
         body = bytes([self.servo_id, len(self.params) + 2, self.code]) + self.params
         return HEADER + body + bytes([_checksum(body)])
 
 
 def sync_read(address: int, size: int, servo_ids: Iterable[int]) -> Packet:
+    """Make a request for the same registers of several servos."""
     return Packet(BROADCAST, Instruction.SYNC_READ, bytes([address, size, *servo_ids]))
 
 
 def sync_write(address: int, data: Mapping[int, bytes]) -> Packet:
-    """`data` has as many bytes for one servo as for the next."""
+    """Make a request that writes as many bytes to each of several servos."""
     (size,) = {len(values) for values in data.values()}
     rows = b"".join(bytes([servo_id]) + values for servo_id, values in data.items())
     return Packet(BROADCAST, Instruction.SYNC_WRITE, bytes([address, size]) + rows)
@@ -59,6 +65,7 @@ class Parser:
         """How many bytes belonged to no packet."""
 
     def feed(self, data: bytes) -> list[Packet]:
+        """Add received bytes, and return the packets that they complete."""
         stream, start, packets = self._pending + data, 0, []
         while len(stream) - start >= OVERHEAD:
             end = start + 4 + stream[start + 3]
@@ -88,13 +95,13 @@ _WRITE_TIMEOUT_S = 0.2
 
 
 class Bus:
-    """Raises OSError once the port has gone, as when its cable is pulled."""
+    """The serial port. It raises OSError once the port has gone, as when its cable is pulled."""
 
     def __init__(self, port: str) -> None:
         with optional("hardware"):
             import serial  # type: ignore[import-untyped]
         self.skipped = 0
-        """How many bytes have come that belonged to no sound packet."""
+        """How many bytes have come that belonged to no valid packet."""
         try:
             self._port = serial.Serial(
                 port, BAUD, timeout=_POLL_S, write_timeout=_WRITE_TIMEOUT_S, exclusive=True
@@ -103,7 +110,7 @@ class Bus:
             raise UserError(f"cannot open {port}: {_cause(error)}") from error
 
     def read(self, address: int, size: int, servo_ids: Sequence[int], timeout_s: float) -> dict[int, Packet]:
-        """The replies that came whole and in time, by id."""
+        """Read registers of several servos. Gives the replies that came whole and in time, by id."""
         self._port.read(self._port.in_waiting)  # late replies to an earlier request
         self._port.write(sync_read(address, size, servo_ids).encode())
         parser = Parser(OVERHEAD + size)
@@ -123,11 +130,12 @@ class Bus:
         return replies
 
     def write(self, register: Register, values: Mapping[int, int]) -> None:
-        """`values` are by id. No servo replies."""
+        """Write one register of several servos, by id. No servo replies."""
         data = {servo_id: register.encode(int(value)) for servo_id, value in values.items()}
         self._port.write(sync_write(register.address, data).encode())
 
     def close(self) -> None:
+        """Close the port."""
         self._port.close()
 
 

@@ -32,6 +32,8 @@ _Tick = Annotated[int, Field(ge=0, lt=TICKS_PER_TURN)]
 
 
 class ServoCalibration(Settings):
+    """One servo's entry in a LeRobot calibration file."""
+
     id: int = Field(ge=0, le=252)
     drive_mode: int = Field(ge=0, le=1)
     homing_offset: int = Field(ge=-2047, le=2047)
@@ -47,7 +49,7 @@ class ServoCalibration(Settings):
 
 
 class Calibration:
-    """Arrays are in the order of `JOINTS`.
+    """An arm's calibration, which converts between ticks and radians, in the order of `JOINTS`.
 
     A joint's zero is the middle of its range. The gripper's range is stretched over the model's limits
     instead, since closed must mean closed.
@@ -66,20 +68,22 @@ class Calibration:
         self._zero[-1] = self._low[-1] - at_low / self.rad_per_tick[-1]
 
     def to_radians(self, ticks: np.ndarray) -> np.ndarray:
+        """Convert encoder ticks to the model's joint angles."""
         return np.asarray((ticks - self._zero) * self.rad_per_tick)
 
     def to_ticks(self, radians: np.ndarray) -> np.ndarray:
-        """The nearest ones within the calibrated range, past which a servo would not go anyway."""
+        """Convert joint angles to the nearest ticks within the calibrated range."""
         ticks = np.rint(radians / self.rad_per_tick + self._zero)
         return np.asarray(np.clip(ticks, self._low, self._high), int)
 
     @property
     def range_rad(self) -> np.ndarray:
-        """(J, 2)"""
+        """The calibrated range of each joint, (J, 2)."""
         return np.sort([self.to_radians(self._low), self.to_radians(self._high)], axis=0).T
 
 
 def read(path: Path, zero_deg: Sequence[float] = ()) -> Calibration:
+    """Read and check a LeRobot calibration file."""
     if not path.is_file():
         raise UserError(
             f"there is no calibration file {path}; lerobot-calibrate writes one under "
@@ -103,6 +107,7 @@ def read(path: Path, zero_deg: Sequence[float] = ()) -> Calibration:
 
 
 def write(path: Path, calibration: Calibration) -> None:
+    """Write a calibration file in LeRobot's layout."""
     settings_file.write(path, {joint: servo.model_dump() for joint, servo in calibration.servos.items()})
 
 

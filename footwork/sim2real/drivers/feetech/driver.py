@@ -40,6 +40,8 @@ _Offset = Annotated[float, Field(ge=-20, le=20)]
 
 
 class ArmSettings(base.Settings):
+    """How to reach an SO-101, and its calibration."""
+
     port: str | None = None
     """The arm's serial port, such as /dev/ttyACM0. There is no default."""
     calibration: Path | None = None
@@ -49,16 +51,21 @@ class ArmSettings(base.Settings):
 
 
 class Settings(ArmSettings):
+    """The flags of `deploy --driver feetech`."""
+
     torque_share: float = Field(1.0, ge=0.2, le=1)
-    """Of the servos' full torque. Less makes a first run gentler, and the policy less exact."""
+    """The fraction of the servos' full torque. Less makes a first run gentler, and the policy less exact."""
 
 
 def create(settings: Settings, info: PolicyInfo) -> Driver:
+    """Make the driver, which parks the arm by way of the policy's start pose."""
     start_pose = dict(zip(info.joint_names, info.default_joint_pos))
     return FeetechDriver(settings, settings.torque_share, start_pose)
 
 
 class FeetechDriver(Driver):
+    """The driver for an SO-101 on a serial port."""
+
     def __init__(
         self, arm: ArmSettings, torque_share: float = 1.0, clear_pose: Mapping[str, float] = {}
     ) -> None:

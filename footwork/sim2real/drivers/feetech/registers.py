@@ -27,6 +27,8 @@ class Alarm(IntFlag):
 
 
 class Register(NamedTuple):
+    """A register's place and encoding."""
+
     address: int
     size: int = 1
     sign_bit: int | None = None
@@ -34,9 +36,11 @@ class Register(NamedTuple):
 
     @property
     def end(self) -> int:
+        """The address after its last byte."""
         return self.address + self.size
 
     def encode(self, value: int) -> bytes:
+        """Encode a value as the register's bytes."""
         if self.sign_bit is not None:
             if abs(value) >> self.sign_bit:
                 raise OverflowError(f"{value} does not fit register {self.address}")
@@ -44,7 +48,7 @@ class Register(NamedTuple):
         return value.to_bytes(self.size, "little")
 
     def decode(self, table: bytes | bytearray, first_address: int = 0) -> int:
-        """From a servo's registers, or the part of them that starts at `first_address`."""
+        """Decode its value from a servo's registers, or the part of them that starts at `first_address`."""
         value = int.from_bytes(table[self.address - first_address : self.end - first_address], "little")
         if self.sign_bit is not None and value >> self.sign_bit & 1:
             return -(value & ~(1 << self.sign_bit))

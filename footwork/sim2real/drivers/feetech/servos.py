@@ -29,7 +29,7 @@ GRIPPER_SETUP = {reg.MAX_TORQUE: 500, reg.PROTECTION_CURRENT: 250, reg.OVERLOAD_
 
 
 def read_blocks(bus: Bus, ids: Sequence[int], span: range) -> dict[int, bytes]:
-    """Asks again for what is lost. A servo that never answers is left out."""
+    """Read a span of registers from each servo, with retries. One that never answers is left out."""
     blocks: dict[int, bytes] = {}
     for attempt in range(_TRIES):
         missing = [servo_id for servo_id in ids if servo_id not in blocks]
@@ -85,7 +85,7 @@ def identify(bus: Bus, calibration: Calibration) -> list[bytes]:
 
 
 def set_up(bus: Bus, ids: Sequence[int], tables: Sequence[bytes], torque_share: float) -> None:
-    """Writes only what differs. The torque stays as it is, since the arm may be hanging on it."""
+    """Write the settings that differ from ours. The torque stays as it is, since the arm may hang on it."""
     for joint, servo_id, table in zip(JOINTS, ids, tables):
         wanted = _SETUP | (GRIPPER_SETUP if joint == "gripper" else {})
         wanted[reg.TORQUE_LIMIT] = round(torque_share * wanted.get(reg.MAX_TORQUE, reg.FULL_DUTY))
@@ -106,7 +106,7 @@ _RECENT_GOALS = 50
 
 
 class Reading(NamedTuple):
-    """Of one servo."""
+    """One servo's state."""
 
     torque_on: bool
     goal: int
@@ -118,7 +118,7 @@ class Reading(NamedTuple):
 
     @classmethod
     def decode(cls, block: bytes, error_bits: int) -> "Reading":
-        """`block` is the registers of `SPAN`."""
+        """Decode the registers of `SPAN`, and a reply's error bits."""
         on, goal, position, speed, voltage, temperature, status = (
             x.decode(block, SPAN.start) for x in _FIELDS
         )
@@ -139,6 +139,8 @@ SPAN = range(reg.TORQUE_ENABLE.address, reg.STATUS.end)
 
 
 class Health:
+    """Finds faults in the servos' readings, once they have lasted for several in a row."""
+
     def __init__(self, joints: Sequence[str], start_volts: float) -> None:
         self._joints, self._low_volts = joints, LOW_SUPPLY * start_volts
         self.goals: deque[Sequence[int]] = deque(maxlen=_RECENT_GOALS)
@@ -147,6 +149,7 @@ class Health:
         self._streaks: Counter[tuple[Fault, str]] = Counter()
 
     def update(self, readings: Sequence[Reading]) -> None:
+        """Take one reading of each servo, and update `faults`."""
         found: dict[tuple[Fault, str], str] = {}
         for i, (joint, reading) in enumerate(zip(self._joints, readings)):
             for fault, words in self._complaints(i, reading):

@@ -36,6 +36,8 @@ _Name = Annotated[str, AfterValidator(_checked)]
 
 
 class Topics(Settings):
+    """The names of the topics that a robot and its policy share."""
+
     namespace: _Name | None = None
     """Goes before each topic that does not start with a slash."""
     state_topic: _Name = "joint_states"
@@ -56,6 +58,7 @@ class Topics(Settings):
     """How many states the robot publishes in a second."""
 
     def on_dds(self, topic: str) -> str:
+        """The DDS name of a ROS 2 topic."""
         inside = self.namespace and not topic.startswith("/")
         return "rt/" + (f"{self.namespace}/{topic}" if inside else topic).removeprefix("/")
 
@@ -64,6 +67,8 @@ _LISTEN_S = 0.3
 
 
 class Settings(Topics):
+    """The flags of `deploy --driver ros2`."""
+
     interface: str | None = None
     """The network interface that leads to the robot, such as enp3s0; lo for the emulator."""
     domain: int | None = Field(None, ge=0, le=232)
@@ -79,11 +84,12 @@ class Settings(Topics):
 
 
 def create(settings: Settings, info: PolicyInfo) -> Driver:
+    """Make the driver, without connecting."""
     return Ros2Driver(settings, info)
 
 
 def describe(settings: Settings, info: PolicyInfo) -> Description:
-    """Robots that footwork knows get up and lie down as they do with their own drivers."""
+    """Describe the robot. One that footwork knows gets up and lies down as with its own driver."""
     if settings.robot is None:
         raise UserError(f"no topic says which robot it is; if it is a {info.robot}, add --robot {info.robot}")
     legged = _has_floating_base(info)
@@ -114,6 +120,8 @@ def _has_floating_base(info: PolicyInfo) -> bool:
 
 
 class Ros2Driver(Driver):
+    """The driver for any robot that publishes its joints and takes position targets."""
+
     def __init__(self, settings: Settings, info: PolicyInfo) -> None:
         if settings.interface is None or settings.domain is None:
             raise UserError(

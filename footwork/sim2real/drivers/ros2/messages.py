@@ -25,6 +25,8 @@ else:
 @final
 @dataclass
 class Time(IdlStruct, typename="builtin_interfaces::msg::dds_::Time_"):
+    """builtin_interfaces/Time."""
+
     sec: int32 = 0
     nanosec: uint32 = 0
 
@@ -32,6 +34,8 @@ class Time(IdlStruct, typename="builtin_interfaces::msg::dds_::Time_"):
 @final
 @dataclass
 class Header(IdlStruct, typename="std_msgs::msg::dds_::Header_"):
+    """std_msgs/Header."""
+
     stamp: Time = field(default_factory=Time)
     frame_id: str = ""
 
@@ -39,12 +43,16 @@ class Header(IdlStruct, typename="std_msgs::msg::dds_::Header_"):
 @final
 @dataclass
 class String(IdlStruct, typename="std_msgs::msg::dds_::String_"):
+    """std_msgs/String."""
+
     data: str
 
 
 @final
 @dataclass
 class Vector3(IdlStruct, typename="geometry_msgs::msg::dds_::Vector3_"):
+    """geometry_msgs/Vector3."""
+
     x: float64 = 0.0
     y: float64 = 0.0
     z: float64 = 0.0
@@ -53,6 +61,8 @@ class Vector3(IdlStruct, typename="geometry_msgs::msg::dds_::Vector3_"):
 @final
 @dataclass
 class Quaternion(IdlStruct, typename="geometry_msgs::msg::dds_::Quaternion_"):
+    """geometry_msgs/Quaternion."""
+
     x: float64
     y: float64
     z: float64
@@ -62,6 +72,8 @@ class Quaternion(IdlStruct, typename="geometry_msgs::msg::dds_::Quaternion_"):
 @final
 @dataclass
 class Twist(IdlStruct, typename="geometry_msgs::msg::dds_::Twist_"):
+    """geometry_msgs/Twist."""
+
     linear: Vector3
     angular: Vector3
 
@@ -69,6 +81,8 @@ class Twist(IdlStruct, typename="geometry_msgs::msg::dds_::Twist_"):
 @final
 @dataclass
 class TwistStamped(IdlStruct, typename="geometry_msgs::msg::dds_::TwistStamped_"):
+    """geometry_msgs/TwistStamped."""
+
     header: Header
     twist: Twist
 
@@ -76,6 +90,8 @@ class TwistStamped(IdlStruct, typename="geometry_msgs::msg::dds_::TwistStamped_"
 @final
 @dataclass
 class JointState(IdlStruct, typename="sensor_msgs::msg::dds_::JointState_"):
+    """sensor_msgs/JointState."""
+
     header: Header
     name: Strings
     position: Numbers
@@ -86,7 +102,7 @@ class JointState(IdlStruct, typename="sensor_msgs::msg::dds_::JointState_"):
 @final
 @dataclass
 class Imu(IdlStruct, typename="sensor_msgs::msg::dds_::Imu_"):
-    """A covariance that starts with -1 says that the sensor does not give that quantity."""
+    """sensor_msgs/Imu. A covariance that starts with -1 says that the sensor does not give that quantity."""
 
     header: Header
     orientation: Quaternion
@@ -98,11 +114,12 @@ class Imu(IdlStruct, typename="sensor_msgs::msg::dds_::Imu_"):
 
 
 def header_at(time_ns: int) -> Header:
+    """Make a header with this stamp."""
     return Header(Time(*divmod(time_ns, 1_000_000_000)))
 
 
 class Unusable(ValueError):
-    """Says in a few words what a message lacks."""
+    """The error for a message that lacks something, which it names in a few words."""
 
 
 def by_joint(message: JointState, joints: Sequence[str], field: str) -> np.ndarray:
@@ -117,6 +134,7 @@ def by_joint(message: JointState, joints: Sequence[str], field: str) -> np.ndarr
 
 
 def joint_state(message: JointState, joints: Sequence[str]) -> State:
+    """Convert a JointState to a state in the order of `joints`."""
     torque = by_joint(message, joints, "effort") if len(message.effort) == len(message.name) else None
     stamp = message.header.stamp
     return State(
@@ -128,6 +146,7 @@ def joint_state(message: JointState, joints: Sequence[str]) -> State:
 
 
 def with_imu(state: State, message: Imu) -> State:
+    """Add an Imu message's readings to a state."""
     if -1 in (message.orientation_covariance[0], message.angular_velocity_covariance[0]):
         raise Unusable("its Imu has no orientation or no angular velocity, so it needs a filter")
     turn, spin, push = message.orientation, message.angular_velocity, message.linear_acceleration

@@ -19,6 +19,8 @@ _SIGNALS = {str(signal): signal for signal in Signal}
 
 
 class Node:
+    """The driver's subscriptions and publishers."""
+
     def __init__(self, interface: str, domain: int, topics: Topics, joints: Sequence[str], imu: bool) -> None:
         self._topics, self._joints = topics, list(joints)
         self._participant = participant = dds.Participant(interface, domain)
@@ -37,12 +39,13 @@ class Node:
         self._joint_pos: np.ndarray | None = None
 
     def wait_for_robot(self, timeout_s: float) -> bool:
+        """Wait for a whole state, and tell whether one came."""
         found = self.state(timeout_s) is not None
         self._stamp_s = None  # an emulator in lock step can only repeat itself
         return found
 
     def advertise(self, timeout_s: float) -> bool:
-        """Whether the robot listens, within this time."""
+        """Advertise the targets and gains, and tell whether the robot subscribes within this time."""
         topics, deadline_s = self._topics, time.monotonic() + timeout_s
         self._gains = self._participant.writer(topics.on_dds(topics.gains_topic), JointState)
         self._targets = self._participant.writer(topics.on_dds(topics.target_topic), JointState)
@@ -52,6 +55,7 @@ class Node:
         return bool(self._targets.get_matched_subscriptions())
 
     def state(self, timeout_s: float) -> State | None:
+        """Wait for a new state with every joint and any IMU. Gives None after the time-out."""
         deadline_s, joints = time.monotonic() + timeout_s, None
         while self._participant.wait(deadline_s - time.monotonic()):
             now_s = time.monotonic()
@@ -66,6 +70,7 @@ class Node:
         return None
 
     def send(self, command: MotorCommand) -> None:
+        """Publish the gains, and then the targets."""
         header, zeros = messages.header_at(time.time_ns()), [0.0] * len(self._joints)
         kp, kd = command.kp * command.torque_on, command.kd * command.torque_on
         # A target that follows its joint leaves only damping, even on a robot that ignores the gains.
@@ -76,9 +81,11 @@ class Node:
         self._targets.write(JointState(header, self._joints, target.tolist(), zeros, []))
 
     def hears_rival(self) -> bool:
+        """Whether another node has published targets since the last call."""
         return bool(dds.take(self._rivals))
 
     def orders(self) -> OperatorInput:
+        """Take the signals and the Twist that have come since the last call."""
         words = [message.data.strip().lower() for message in dds.take(self._words, _DEPTH)]
         signals, command = tuple(_SIGNALS[word] for word in words if word in _SIGNALS), None
         for message in dds.take(self._twists):
@@ -87,6 +94,7 @@ class Node:
         return OperatorInput(signals, command)
 
     def close(self) -> None:
+        """Leave the DDS domain."""
         self._participant.close()
 
     def _take_joints(self) -> State | None:

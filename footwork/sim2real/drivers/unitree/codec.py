@@ -29,10 +29,13 @@ _MASKS = {1 << BUTTONS.index(button): signal for button, signal in SIGNALS.items
 
 
 class Remote:
+    """Decodes the 40 bytes of a state that tell of the hand-held remote."""
+
     def __init__(self) -> None:
         self._held = 0xFFFF  # a button that is down from the start was not pressed for us
 
     def read(self, data: bytes) -> OperatorInput:
+        """Decode the sticks, and the buttons that were pressed since the last call."""
         buttons, left_x, right_x, _, _, left_y = _FIELDS.unpack(data)
         pressed, self._held = buttons & ~self._held, buttons
         signals = tuple(
@@ -49,6 +52,7 @@ class Remote:
 
 
 def pack(buttons: Iterable[str], forward: float = 0.0, left: float = 0.0, turn_left: float = 0.0) -> bytes:
+    """Encode the remote's buttons and sticks, as a robot reports them."""
     mask = sum(1 << BUTTONS.index(button) for button in buttons)
     return _FIELDS.pack(mask, -left, -turn_left, 0.0, 0.0, forward)
 
@@ -58,7 +62,7 @@ NO_POSITION, NO_VELOCITY = 2.146e9, 16000.0
 
 
 class Codec:
-    """`decode` and `encode` lie between a state and its command, so they leave NumPy's slow records alone."""
+    """Encodes and decodes one robot's messages, through views, since NumPy's records are slow."""
 
     def __init__(self, model: Model, check_crc: bool = True) -> None:
         self._model, self._check_crc = model, check_crc
@@ -86,11 +90,11 @@ class Codec:
 
     @property
     def mode_machine(self) -> int:
-        """A G1's variant, in the last sound state."""
+        """The number of the robot's variant, in the last valid state."""
         return int(self._state["mode_machine"])
 
     def decode(self, packet: bytes, arrived_s: float | None = None) -> State | None:
-        """None for a packet that is not sound."""
+        """Decode a state, or give None for a packet with the wrong size or CRC."""
         image = self._model.state.unpack(packet)
         if image is None or (self._check_crc and not self._model.state.is_sealed(image)):
             self._bad_streak += 1
@@ -100,16 +104,17 @@ class Codec:
         return State(pos, vel, torque, quat, gyro, accel, int(self._tick) / 1000, arrived_s)
 
     def decode_battery(self, packet: bytes) -> None:
-        """A G1's."""
+        """Take a packet from the battery's own topic."""
         if (message := HG_BATTERY.decode(packet)) is not None:
             self._battery = message
 
     def orders(self) -> OperatorInput:
-        """From the last sound state, once."""
+        """The operator's input in the last valid state, given once."""
         fresh, self._has_orders = self._has_orders, False
         return self._remote.read(self._state["wireless_remote"].tobytes()) if fresh else OperatorInput()
 
     def encode(self, command: MotorCommand) -> bytes:
+        """Encode a motor command, with its CRC."""
         for field, values in zip(self._commanded, command):
             field[:] = values
         if self._model.reports_variant:
@@ -118,6 +123,7 @@ class Codec:
         return self._model.command.encode(self._command_image)
 
     def faults(self) -> dict[Fault, str]:
+        """Find the faults in the last valid state and the battery."""
         faults, motors = {}, self._motors
         if self._bad_streak >= CRC_STREAK:
             faults[Fault.BAD_CRC] = f"{CRC_STREAK} states in a row had a bad CRC"

@@ -25,6 +25,8 @@ _LISTEN_S = 0.3
 
 
 class Settings(settings.Settings):
+    """The flags of `deploy --driver unitree`."""
+
     interface: str | None = None
     """The network interface that leads to the robot, such as enp3s0; lo for the emulator."""
     domain: int | None = Field(default=None, ge=0, le=232)
@@ -42,10 +44,13 @@ class Settings(settings.Settings):
 
 
 def create(settings: Settings, info: PolicyInfo) -> Driver:
+    """Make the driver for the policy's robot, without connecting."""
     return Unitree(info.robot, settings)
 
 
 class Unitree(Driver):
+    """The driver for a robot in `MODELS`, over Unitree's low-level DDS topics."""
+
     def __init__(self, robot: str, settings: Settings) -> None:
         if robot not in MODELS:
             raise UserError(f"the policy is for the {robot}; this driver knows: {', '.join(MODELS)}")

@@ -24,7 +24,7 @@ _NUMBERS = {
 
 @cache
 def packet_type(layout: Layout) -> Any:
-    """It declares every field, since peers compare hashes of the whole type.
+    """Make a layout's DDS type. It declares every field, since peers compare hashes of the whole type.
 
     But a sample only carries its bytes, as `data`, since NumPy reads them far faster than the binding does.
     """
@@ -77,19 +77,22 @@ _RESEND_S = 1.0
 
 
 class Switcher:
+    """The client of the service that starts and stops the robot's built-in controller."""
+
     def __init__(self, participant: dds.Participant, timeout_s: float) -> None:
         self._requests = participant.writer(REQUEST_TOPIC, Request)
         self._responses = participant.reader(RESPONSE_TOPIC, Response, depth=16, wakes=False)
         self._timeout_s = timeout_s
 
     def controller(self) -> str:
-        """The name of the one that runs, which is empty if none does."""
+        """The name of the built-in controller that runs, which is empty if none does."""
         try:
             return str(json.loads(self._call(CHECK))["name"])
         except (json.JSONDecodeError, KeyError, TypeError) as error:
             raise _by_hand("answers in a form that footwork does not know") from error
 
     def release(self) -> None:
+        """Switch the built-in controller off, or raise `UserError`."""
         for _ in range(_RELEASES):
             self._call(RELEASE)
             if not self.controller():

@@ -75,22 +75,27 @@ class Layout:
         self._from_image[in_packet] = in_struct
 
     def blank(self) -> np.ndarray:
+        """Make a message of zeros."""
         return np.zeros((), self.dtype)
 
     def seal(self, message: np.ndarray) -> None:
+        """Set a message's CRC."""
         words = _bytes(message).view("<u4")
         words[-1] = crc(words[:-1])
 
     def is_sealed(self, message: np.ndarray) -> bool:
+        """Whether a message's CRC is right."""
         words = _bytes(message).view("<u4")
         return crc(words[:-1]) == int(words[-1])
 
     def encode(self, message: np.ndarray) -> bytes:
+        """Serialize a message as CDR."""
         packet = _bytes(message).take(self._from_image)
         packet[: len(_CDR_HEADER)] = _CDR_BYTES
         return packet.tobytes()
 
     def decode(self, packet: bytes) -> np.ndarray | None:
+        """Parse a CDR packet as a record, or give None if it is not of this type."""
         image = self.unpack(packet)
         return None if image is None else image.view(self.dtype).reshape(())
 

@@ -23,6 +23,8 @@ G1_VARIANTS = {
 
 
 class Model(NamedTuple):
+    """The facts that the driver and the emulator need about one Unitree robot."""
+
     description: Description
     """Its joints are in the order of the motor slots."""
     command: layouts.Layout

@@ -7,6 +7,7 @@ import tty
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -23,10 +24,13 @@ from footwork.sim2real.emulator.server import ProtocolServer
 from footwork.sim2real.emulator.so101 import arm
 from footwork.sim2real.runtime.vision import rig
 from footwork.sim2real.runtime.vision.rig import Pinhole
-from footwork.tasks.manipulation.cubes import CAMERAS
+from footwork.tasks import registry
+from footwork.tasks.task import Task
 
 
 class Terminal:
+    """A pseudo-terminal, which a client opens as it would the arm's serial port."""
+
     def __init__(self) -> None:
         # We keep the client's end open too, or the terminal would hang up between clients.
         self._ours, self._clients = os.openpty()
@@ -37,17 +41,19 @@ class Terminal:
         self._waiting: deque[Packet] = deque()
 
     def requests(self, timeout_s: float) -> Iterator[Packet]:
-        """Those that are not taken are kept for the next call."""
+        """Yield the requests that have come. Those that are not taken are kept for the next call."""
         if not self._waiting and select.select([self._ours], [], [], max(timeout_s, 0))[0]:
             self._waiting += self._parser.feed(os.read(self._ours, 4096))
         while self._waiting:
             yield self._waiting.popleft()
 
     def send(self, data: bytes) -> None:
+        """Send bytes to the client, if there is one."""
         with suppress(BlockingIOError):  # nobody is listening
             os.write(self._ours, data)
 
     def close(self) -> None:
+        """Close both ends."""
         os.close(self._ours)
         os.close(self._clients)
 
@@ -59,16 +65,26 @@ _WRIST_SIZE = (240, 320)
 
 
 class Settings(settings.Settings):
+    """The flags of `emulate --protocol feetech`."""
+
     scene: Literal["table", "cubes", "markers", "sheet"] = "table"
-    """cubes is the scene of so101-pick, with its cameras and a perfect tracker; markers has printed markers
+    """cubes has objects to pick, with cameras and a perfect tracker; markers has printed ArUco markers
     in place of the tracker; sheet has the cameras and the printed sheet, for `footwork inspect`."""
     picture_height: int = Field(720, ge=48, le=1536, multiple_of=3)
-    """Of the scene's camera, whose pictures are 4 by 3."""
+    """The height in pixels of the scene camera's images, which are 4 by 3."""
     stream: bool = False
     """Have `footwork deploy` read the cameras as video, as it does real ones. Not for lock step."""
 
 
+@cache
+def camera_task() -> Task:
+    """Make the SO-101's built-in task that declares cameras, which a real rig must match."""
+    tasks = (registry.make(name) for name, entry in registry.TASKS.items() if entry.robot == "so101")
+    return next(task for task in tasks if task.cameras)
+
+
 def furnish(settings: Settings, spec: mujoco.MjSpec) -> mujoco.MjSpec:
+    """Add the chosen scene's table and objects to the robot's model."""
     if settings.scene != "table":
         with optional("hardware"):
             from footwork.sim2real.emulator.so101 import cubes
@@ -77,12 +93,15 @@ def furnish(settings: Settings, spec: mujoco.MjSpec) -> mujoco.MjSpec:
 
 
 def create(settings: Settings, plant: Plant) -> ProtocolServer:
+    """Start the server on a new pseudo-terminal."""
     if plant.robot.name != "so101":
         raise UserError(f"the {plant.robot.name} has no Feetech servos; leave out --protocol")
     return So101Server(settings, plant)
 
 
 class So101Server(ProtocolServer):
+    """An SO-101's servo bus, with any cameras and object tracker."""
+
     period_s = PERIOD_S
 
     def __init__(self, settings: Settings, plant: Plant) -> None:
@@ -139,7 +158,11 @@ class So101Server(ProtocolServer):
         self.faults += studio.FAULTS
         sizes = {"scene": (settings.picture_height, settings.picture_height * 4 // 3), "wrist": _WRIST_SIZE}
         self._studio = opened.enter_context(closing(studio.Studio(self._plant, sizes)))
-        url, suffix, mount = self._studio.url, "mjpg" if settings.stream else "jpg", CAMERAS["scene"]
+        url, suffix, mount = (
+            self._studio.url,
+            "mjpg" if settings.stream else "jpg",
+            camera_task().cameras["scene"],
+        )
         pose = Pinhole(pos=mount.pos, looks_at=mount.looks_at, up=mount.up, fovy_deg=mount.fovy_deg)
         cameras = {
             "scene": rig.RigCamera(source=f"{url}/scene.{suffix}", pose=pose if self._has_cubes else None),

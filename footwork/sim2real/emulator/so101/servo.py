@@ -31,6 +31,8 @@ _READ_ONLY = {*range(reg.ID.address), *range(reg.POSITION.address, reg.CURRENT.e
 
 
 class Servo:
+    """One STS3215: its table of registers, between the bus and a joint."""
+
     def __init__(self, servo_id: int, raw_at_zero: int) -> None:
         """`raw_at_zero` is what the encoder reads at the joint's zero. It depends on the horn's fit."""
         self.table = bytearray(reg.TABLE_SIZE)
@@ -47,27 +49,29 @@ class Servo:
         self.table[register.address : register.end] = register.encode(value)
 
     def write(self, address: int, data: bytes) -> None:
+        """Write bytes from the bus, leaving the read-only registers as they are."""
         for place, byte in zip(range(address, reg.TABLE_SIZE), data):
             if place not in _READ_ONLY:
                 self.table[place] = byte
         self[reg.POSITION] = self.ticks(self._angle_rad)  # the homing offset may have changed
 
     def calibrate(self, held_rad: float, stops_rad: tuple[float, float] | None) -> None:
-        """As a person does with LeRobot: hold the joint near its middle, then sweep it to its stops."""
+        """Calibrate as a person does with LeRobot: hold the joint mid-range, then sweep to its stops."""
         self[reg.HOMING_OFFSET] = self._raw(held_rad) - _HOMED
         if stops_rad:
             self[reg.MIN_POSITION], self[reg.MAX_POSITION] = map(self.ticks, stops_rad)
 
     def ticks(self, angle_rad: float) -> int:
+        """The position that it reports at a joint angle."""
         return (self._raw(angle_rad) - self[reg.HOMING_OFFSET]) % TICKS_PER_TURN
 
     def goal_rad(self, angle_rad: float) -> float:
-        """Where it pulls a joint that is now at this angle."""
+        """The angle to which it pulls a joint that is now at this angle."""
         goal = min(max(self[reg.GOAL_POSITION], self[reg.MIN_POSITION]), self[reg.MAX_POSITION])
         return (round(angle_rad * _TICKS_PER_RAD) + goal - self.ticks(angle_rad)) / _TICKS_PER_RAD
 
     def measure(self, angle_rad: float, speed_rad_s: float, load: float) -> None:
-        """`load` is a share of the stall torque."""
+        """Update the sensors' registers. `load` is a fraction of the stall torque."""
         unit = 1 if self[reg.PHASE] & reg.PHASE_FINE_SPEED else reg.COARSE_SPEED
         self[reg.POSITION], self._angle_rad = self.ticks(angle_rad), angle_rad
         self[reg.SPEED] = max(-0x7FFF, min(0x7FFF, round(speed_rad_s * _TICKS_PER_RAD / unit)))
@@ -80,13 +84,15 @@ class Servo:
 
 
 class Chain:
+    """The servos on one bus."""
+
     def __init__(self, servos: Sequence[Servo]) -> None:
         self.servos = list(servos)
         self.commanded = False
         """Set when a goal is written or torque is taken off, for its reader to clear."""
 
     def answer(self, request: Packet) -> list[Packet]:
-        """A request that makes no sense is ignored."""
+        """Carry out a request, and give the replies. One that makes no sense is ignored."""
         code, params = request.code, request.params
         if request.servo_id == BROADCAST and code in (Instruction.SYNC_READ, Instruction.SYNC_WRITE):
             return self._answer_all(code, params) if len(params) > 2 else []

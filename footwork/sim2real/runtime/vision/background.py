@@ -15,13 +15,15 @@ T = TypeVar("T")
 
 
 class Answer(NamedTuple, Generic[T]):
+    """A background job's result, with the times at which it was started and collected."""
+
     value: T
     asked_s: float
     taken_s: float
 
 
 class Background(Generic[T]):
-    """One job at a time. Its answer is taken up at a later tick, in lock step as on a robot."""
+    """Runs one job at a time in a thread. A later tick collects the result, in lock step too."""
 
     def __init__(self) -> None:
         self._job: Future[T] | None = None
@@ -29,6 +31,7 @@ class Background(Generic[T]):
 
     @property
     def busy(self) -> bool:
+        """Whether a job has been started and not yet collected."""
         return self._job is not None
 
     def start(self, work: Callable[[], T], tick: Tick) -> None:
@@ -47,14 +50,14 @@ class Background(Generic[T]):
             wait([job], LOCKSTEP_WAIT_S)
 
     def take(self, tick: Tick) -> Answer[T] | None:
-        """None unless a job has ended. Raises what it raised."""
+        """Collect the job's result, or None unless it has ended. Raises what the job raised."""
         if self._job is None or not self._job.done():
             return None
         job, self._job = self._job, None
         return Answer(job.result(), self.asked_s, tick.time_s)
 
     def finish(self, timeout_s: float = 2.0) -> None:
-        """So that what a job uses is not closed under it."""
+        """Wait for the job, so that what it uses is not closed under it."""
         if self._job:
             wait([self._job], timeout_s)
 
@@ -65,6 +68,7 @@ MAX_BYTES = 32 << 20
 
 
 def fetch(url: str) -> bytes:
+    """Get the body of an HTTP address, through no proxy."""
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # these are next to the robot
     try:
         with direct.open(url, timeout=TIMEOUT_S) as response:
@@ -78,6 +82,6 @@ def fetch(url: str) -> bytes:
 
 
 def shown(source: int | str) -> str:
-    """Without any password, since messages go into the log."""
+    """Strip the password and query from an address, since messages go into the log."""
     scheme, mark, rest = str(source).partition("://")
     return scheme + mark + rest.rpartition("@")[2].partition("?")[0]

@@ -1,4 +1,4 @@
-"""Cameras, through OpenCV, and their pictures as a base policy wants them."""
+"""Cameras, through OpenCV, and their images as a base policy wants them."""
 
 import math
 import threading
@@ -19,13 +19,17 @@ _TIMEOUT_MS = int(1000 * TIMEOUT_S)
 
 
 class Camera(Protocol):
-    def picture(self) -> np.ndarray:
-        """(height, width, 3), 8-bit RGB, of the moment of the call. It may wait, and any thread may ask."""
+    """A source of RGB images."""
 
-    def close(self) -> None: ...
+    def picture(self) -> np.ndarray:
+        """The image of this moment: (height, width, 3), 8-bit RGB. It may wait, and any thread may ask."""
+
+    def close(self) -> None:
+        """Release the device or stream."""
 
 
 def open_camera(name: str, rigged: RigCamera) -> Camera:
+    """Open a rig's camera, and check the size of its images."""
     cv2.setNumThreads(1)  # the other cores are the loop's and the base's
     source = rigged.source
     stills = str(source).startswith(("http://", "https://")) and shown(source).endswith(".jpg")
@@ -44,10 +48,13 @@ def open_camera(name: str, rigged: RigCamera) -> Camera:
 
 
 class Stills:
+    """A camera that serves its current image as a JPEG file over HTTP."""
+
     def __init__(self, url: str) -> None:
         self._url = url
 
     def picture(self) -> np.ndarray:
+        """Fetch and decode the current image."""
         data = fetch(self._url)
         image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
         if image is None:
@@ -55,11 +62,11 @@ class Stills:
         return np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB))
 
     def close(self) -> None:
-        pass
+        """Do nothing, since no connection is kept."""
 
 
 class Stream:
-    """A thread keeps reading, since OpenCV would otherwise hand out frames that have waited in a queue."""
+    """A video device or stream. A thread keeps reading it, or OpenCV would hand out queued frames."""
 
     def __init__(self, source: int | str, size: tuple[int, int] | None) -> None:
         self._source, self._capture = source, _capture(source, size)
@@ -71,7 +78,7 @@ class Stream:
         self._thread.start()
 
     def picture(self) -> np.ndarray:
-        """Never an old frame, so that a frozen camera does not pass for a scene that stands still."""
+        """Wait for a fresh frame, so that a frozen camera does not pass for a scene that stands still."""
         since_s = time.monotonic() - _FRESH_S
         with self._arrived:
             self._arrived.wait_for(lambda: self._frame_s > since_s or self._ended, TIMEOUT_S)
@@ -84,6 +91,7 @@ class Stream:
         return np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
 
     def close(self) -> None:
+        """Stop the thread, which releases the device."""
         self._closing = True
         self._thread.join(2.0)
 
@@ -113,7 +121,7 @@ def _capture(source: int | str, size: tuple[int, int] | None) -> cv2.VideoCaptur
 
 
 def as_trained(image: np.ndarray, rigged: RigCamera, height: int, width: int) -> np.ndarray:
-    """The picture at a base's size, and as near as can be to what the camera of training would see."""
+    """Resize an image for a base policy, and warp or crop it to the view of the camera in training."""
     if rigged.pose and rigged.trained:
         fine = max(1, image.shape[0] // height)
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -129,7 +137,7 @@ def as_trained(image: np.ndarray, rigged: RigCamera, height: int, width: int) ->
 
 
 def coverage(image: np.ndarray, rigged: RigCamera) -> float:
-    """The share of the trained camera's square view that is in this picture."""
+    """The fraction of the trained camera's square view that is in this image."""
     side = 32
     grid = np.indices((side, side)).reshape(2, -1).T
     pixels = mapped(_trained_to_real(rigged, image, side, side), grid)

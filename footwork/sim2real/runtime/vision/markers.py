@@ -19,7 +19,7 @@ CELLS = 6
 
 
 class Marker(NamedTuple):
-    """Seen from above, with x to the right, it is the right way up."""
+    """An ArUco marker on a level plane, upright when seen from above with x to the right."""
 
     number: int
     side_m: float
@@ -27,12 +27,12 @@ class Marker(NamedTuple):
 
     @property
     def corners(self) -> np.ndarray:
-        """(4, 2), in the order in which they are detected."""
+        """Its corners, (4, 2), in the order in which they are detected."""
         return np.array([(-1, 1), (1, 1), (1, -1), (-1, -1)]) * self.side_m / 2 + self.centre
 
     @property
     def dark_cells(self) -> np.ndarray:
-        """(N, 2): the middle of each."""
+        """The centre of each dark cell, (N, 2)."""
         rows, columns = np.nonzero(DICTIONARY.generateImageMarker(self.number, CELLS) == 0)
         offsets = np.column_stack([columns, CELLS - 1 - rows]) - (CELLS - 1) / 2
         return np.asarray(offsets * self.side_m / CELLS + self.centre)
@@ -49,6 +49,7 @@ class Sticker(NamedTuple):
 
     @property
     def dark_rgb(self) -> tuple[float, ...]:
+        """The colour of the marker's dark cells."""
         return tuple(0.4 * x for x in self.rgb)
 
 
@@ -76,14 +77,14 @@ with optional("hardware"):
     import cv2
 
 ON_TABLE_M = 0.01
-"""An object that seems lower than this lies on the table. A marker's distance is less sure than its bearing."""
+"""An object that seems lower than this is on the table. A marker's range is less sure than its bearing."""
 FEWEST_ON_SHEET = 6
 _LEAST_TILT_DEG = 15
 _NO_DISTORTION = np.zeros(5)
 
 
 def detect(image: np.ndarray) -> dict[int, np.ndarray]:
-    """(4, 2) corners by number. A number that is seen twice is left out, since either could be meant."""
+    """Find the markers' (4, 2) corners in pixels, by number. One that is seen twice is left out."""
     settings = cv2.aruco.DetectorParameters()
     settings.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_APRILTAG  # which fits whole edges
     red, green, blue = cv2.split(image)
@@ -121,7 +122,7 @@ def _pose(corners: np.ndarray, sticker: Sticker, camera: Pinhole, size: tuple[in
 
 
 def locate_camera(found: Mapping[int, np.ndarray], height: int, width: int) -> tuple[Pinhole, float]:
-    """From the markers of the sheet. Also gives how far they are from where it puts them, in pixels."""
+    """Calibrate the camera from the sheet's markers. Also gives the reprojection error in pixels."""
     seen = [marker for marker in SHEET if marker.number in found]
     if len(seen) < FEWEST_ON_SHEET:
         raise UserError(

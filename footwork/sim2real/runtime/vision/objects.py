@@ -22,7 +22,7 @@ GRIPS_BELOW_RAD = 0.3
 
 
 class Pose(NamedTuple):
-    """In the arm's base frame."""
+    """An object's pose in the arm's base frame."""
 
     pos: tuple[float, float, float]
     """Of the object's middle, in metres."""
@@ -105,7 +105,7 @@ class ObjectPoses(InputSource):
 
 
 def ask_tracker(url: str) -> dict[str, Pose]:
-    """Fetch poses from a tracker, which sends JSON such as {"box": {"pos": [0.2, 0.05, 0.0125], "yaw": 0.3}}."""
+    """Fetch a tracker's poses, as JSON such as {"box": {"pos": [0.2, 0.05, 0.0125], "yaw": 0.3}}."""
     data = fetch(url)
     try:
         return {

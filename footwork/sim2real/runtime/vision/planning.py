@@ -17,7 +17,7 @@ Look = Callable[[], Mapping[str, np.ndarray]]
 
 
 class BasePolicySource(InputSource):
-    """Gives `base_action`, and `base_features` if asked to."""
+    """The source of `base_action`, and of `base_features` if asked, from a base's action chunks."""
 
     def __init__(
         self, base: Base, look: Look, instruction: str, info: PolicyInfo, features: bool = False
@@ -32,7 +32,7 @@ class BasePolicySource(InputSource):
         self._ready_s: float | None = None
 
     def open(self) -> None:
-        """The first call may load weights, and shows what is wrong while nothing moves."""
+        """Call the base once, which may load weights, and shows what is wrong while nothing moves."""
         self._ask(np.array(self._info.default_joint_pos))
 
     def read(self, tick: Tick) -> Mapping[str, np.ndarray] | None:
@@ -72,7 +72,7 @@ class BasePolicySource(InputSource):
         if not running and 2 * took_s - self._info.control_dt > lasts_s + self._slack_s:
             raise BaseFailure(
                 f"{self._base.name} takes {took_s:.1f} s over a plan that lasts {lasts_s:.1f} s; "
-                "use a faster computer, or smaller pictures"
+                "use a faster computer, or smaller images"
             )
         self._plan, self._first_row_s = answer, max(answer.asked_s, self._first_row_s)
 

@@ -21,6 +21,7 @@ _GAP_M = 0.014
 
 
 def pdf(stickers: Mapping[str, Sticker] = markers.STICKERS) -> bytes:
+    """Make the PDF of the calibration sheet and the stickers."""
     file = io.BytesIO()
     with PdfPages(file) as pages:
         pages.savefig(sheet_page())
@@ -29,7 +30,7 @@ def pdf(stickers: Mapping[str, Sticker] = markers.STICKERS) -> bytes:
 
 
 def sheet_page() -> Figure:
-    """Its x and y are the arm's."""
+    """Draw the calibration sheet, whose x and y are those of the arm's base."""
     near_m = markers.SHEET_X_M[0]
     page, axes = _page(left_m=near_m - 0.012)
     for marker in markers.SHEET:

@@ -19,12 +19,16 @@ Vector = tuple[float, float, float]
 
 
 class Pinhole(Settings):
-    """Square pixels about the middle of the picture, and no distortion."""
+    """A pinhole camera: square pixels about the middle of the image, and no distortion."""
 
     pos: Vector
+    """The camera's position, in metres."""
     looks_at: Vector
+    """A point on its optical axis."""
     up: Vector
+    """The direction that is up in its images."""
     fovy_deg: float = Field(gt=1, lt=170)
+    """Its vertical field of view."""
 
     @model_validator(mode="after")
     def _sees_the_table(self) -> Self:
@@ -36,13 +40,14 @@ class Pinhole(Settings):
 
     @property
     def rotation(self) -> np.ndarray:
-        """From the base's axes to OpenCV's for a camera: right, down and ahead."""
+        """The rotation from the base's axes to OpenCV's for a camera: right, down and ahead."""
         ahead = np.subtract(self.looks_at, self.pos)
         right = np.cross(ahead, self.up)
         rows = np.stack([right, np.cross(ahead, right), ahead])
         return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
     def matrix(self, height: int, width: int) -> np.ndarray:
+        """The intrinsic matrix for images of this size."""
         return camera_matrix(height / 2 / math.tan(math.radians(self.fovy_deg) / 2), height, width)
 
     def from_plane(self, height: int, width: int, z_m: float = 0.0) -> np.ndarray:
@@ -52,11 +57,12 @@ class Pinhole(Settings):
 
 
 def camera_matrix(focal_px: float, height: int, width: int) -> np.ndarray:
+    """Make the intrinsic matrix of a camera whose principal point is the image's middle."""
     return np.array([[focal_px, 0, (width - 1) / 2], [0, focal_px, (height - 1) / 2], [0, 0, 1]])
 
 
 def mapped(homography: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """(N, 2) points through a homography."""
+    """Map (N, 2) points through a homography."""
     projected = np.column_stack([points, np.ones(len(points))]) @ homography.T
     return np.asarray(projected[:, :2] / projected[:, 2:])
 
@@ -67,6 +73,8 @@ _Pixels = Annotated[int, Field(ge=16, le=8192)]
 
 
 class RigCamera(Settings):
+    """One camera of a rig."""
+
     source: Annotated[int, Field(ge=0, le=999)] | Annotated[str, Field(min_length=1)]
     """An index, a device, a stream's address, or the address of a .jpg that is always current."""
     size: tuple[_Pixels, _Pixels] | None = None
@@ -74,8 +82,9 @@ class RigCamera(Settings):
     zoom: float = Field(default=1.0, ge=1, le=10)
     """Narrows a lens that is wider than the one in training, for a camera without a `pose`."""
     pose: Pinhole | None = None
+    """Its pose and lens, as `footwork inspect` measures them."""
     trained: Pinhole | None = None
-    """The camera of training. With `pose`, pictures are redrawn as that one would see the table."""
+    """The camera of training. With `pose`, images are redrawn as that one would see the table."""
 
     @field_validator("source", mode="before")
     @classmethod
@@ -102,11 +111,13 @@ _PRINTED = json.loads((Path(__file__).parents[3] / "assets" / "markers.json").re
 
 
 class Rig(Settings):
+    """The contents of a rig file."""
+
     cameras: dict[str, RigCamera] = Field(default_factory=dict)
-    """By the task's names for them."""
+    """The cameras, by the task's names for them."""
     objects: str = MARKERS
     """Where the poses of objects come from: "markers", or the http address of a tracker of your own."""
-    tracked: dict[str, TrackedObject] = {name: TrackedObject(**x) for name, x in _PRINTED.items()}
+    tracked: dict[str, TrackedObject] = Field({name: TrackedObject(**x) for name, x in _PRINTED.items()})
     """The objects, by the task's names for them. By default, those that `footwork markers` prints."""
 
     @model_validator(mode="after")
@@ -118,6 +129,7 @@ class Rig(Settings):
         return self
 
     def camera(self, name: str) -> RigCamera:
+        """Find a camera by name, or raise `UserError`."""
         if name not in self.cameras:
             raise UserError(
                 f"the rig lacks the camera {name!r}, and has {', '.join(self.cameras) or 'none'}; add it"
@@ -126,6 +138,7 @@ class Rig(Settings):
 
 
 def read(path: Path) -> Rig:
+    """Read and check a rig file, in TOML or JSON."""
     try:
         return Rig.model_validate(settings_file.read(path))
     except ValidationError as error:
@@ -134,4 +147,5 @@ def read(path: Path) -> Rig:
 
 
 def write(path: Path, rig: Rig) -> None:
+    """Write a rig file, without the values that are defaults."""
     settings_file.write(path, rig.model_dump(exclude_defaults=True))

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class Settings(settings.Settings):
+    """The flags for a policy that needs cameras."""
+
     rig: Path | None = None
     """For a policy that sees: the file that names its cameras, as `footwork inspect` writes it."""
     instruction: str | None = Field(None, min_length=1, max_length=1000)
@@ -33,6 +35,7 @@ class Settings(settings.Settings):
 
 
 def create(settings: Settings, policy: PolicyFile) -> Sequence[InputSource]:
+    """Make the input sources that the policy needs of a rig, if any."""
     if "base_action" not in policy.inputs and (settings.instruction or settings.base):
         raise UserError(f"{policy.name} has no base; leave out --instruction and --base")
     if not {"base_action", *ObjectPoses.names} & set(policy.inputs):
