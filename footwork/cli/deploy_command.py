@@ -4,9 +4,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveFloat
 
-from footwork.cli.flags import Options
-from footwork.cli.output import report
-from footwork.cli.plugins import parse_with, value_of
+from footwork.cli.flags import Options, parse_with, report, value_of, wants_help
 from footwork.errors import UserError
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import PolicyFile, PolicyInfo
@@ -62,7 +60,7 @@ class Deploy(Options):
 def run(args: list[str]) -> int:
     """Run `footwork deploy`. The exit status is 1 after a fault."""
     name = value_of("--driver", args)
-    if name is None and not {"-h", "--help"} & set(args):
+    if name is None and not wants_help(args):
         names = ", ".join(available("driver", DRIVERS))
         raise UserError(f"`footwork deploy` needs --driver; choose from: {names}, or give FILE.py or MODULE")
     modules = [] if name is None else [find_module("driver", name, DRIVERS)]

@@ -14,10 +14,9 @@ from types import ModuleType
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from footwork import robots
-from footwork.cli.flags import Options
-from footwork.cli.plugins import parse_with, value_of
+from footwork.cli.flags import Options, parse_with, value_of, wants_help
 from footwork.errors import UserError, unknown
-from footwork.formats.overrides import flag
+from footwork.formats.settings.overrides import flag
 from footwork.sim2real.drivers.registry import find_module, settings_of
 from footwork.sim2real.emulator.plant import Plant, PlantSettings
 from footwork.sim2real.emulator.registry import DEFAULT_PROTOCOL, PROTOCOLS
@@ -87,7 +86,7 @@ def _protocol_module(args: list[str]) -> list[ModuleType]:
         if not hasattr(module := find_module("protocol", name, PROTOCOLS), "create"):
             raise UserError(f"{name} offers no protocol server; give it `create(settings, plant)`")
         return [module]
-    if {"-h", "--help"} & set(args):
+    if wants_help(args):
         return []
     if args and args[0] in robots.ROBOTS:
         raise UserError(f"the emulator does not speak the {args[0]}'s own protocol; add --protocol ros2")

@@ -3,10 +3,9 @@ from pathlib import Path
 
 from pydantic import Field
 
-from footwork.cli.flags import Options, parse
-from footwork.cli.output import report
+from footwork.cli.flags import Options, parse, report
 from footwork.errors import UserError
-from footwork.workflows.new_files import unused
+from footwork.formats.files import unused
 
 
 class Identify(Options):

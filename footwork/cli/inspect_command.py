@@ -1,8 +1,7 @@
 import sys
 from pathlib import Path
 
-from footwork.cli.flags import Options, parse
-from footwork.cli.output import report
+from footwork.cli.flags import Options, parse, report
 from footwork.errors import UserError
 from footwork.sim2real.drivers.feetech.driver import ArmSettings
 

@@ -1,9 +1,8 @@
 from pathlib import Path
 
-from footwork.cli.flags import Options, parse
-from footwork.cli.output import report
+from footwork.cli.flags import Options, parse, report
 from footwork.errors import UserError
-from footwork.workflows.new_files import check_free, write_new
+from footwork.formats.files import check_free, write_new
 
 
 class Markers(Options):

@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 
 from footwork.errors import UserError, unknown
-from footwork.formats.atomic import replacing
+from footwork.formats.files import replacing
 from footwork.sim2real.emulator.plant import FAULTS, Plant
 from footwork.sim2real.emulator.server import ProtocolServer
 

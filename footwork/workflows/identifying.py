@@ -9,6 +9,7 @@ import numpy as np
 
 from footwork import robots
 from footwork.errors import UserError, unknown
+from footwork.formats import files
 from footwork.formats.deploy_log import DeployLog, read_log
 from footwork.policies.algorithms.overlap import torch_threads
 from footwork.robots import Robot
@@ -17,7 +18,6 @@ from footwork.sim2real.identification.estimates import Estimate, Identification,
 from footwork.sim2real.identification.replay import Replay, unknowns_of
 from footwork.sim2real.identification.windows import STEP_S, Windows, cut
 from footwork.tasks import registry
-from footwork.workflows import new_files
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def identify(
     `known` holds values that are not to be fitted, by the names and in the units of the estimates.
     """
     if out is not None:
-        new_files.check_free(Path(out))
+        files.check_free(Path(out))
     run = read_log(log)
     robot, latency_ms = _robot_of(run, log), _latency_ms(run)
     if validate_on is None:
@@ -79,7 +79,7 @@ def identify(
     refusal, path = _refusal(found, ranges, before, after), None
     if out is not None and not refusal:
         settings = {"task": task, "env": {"randomization": ranges.settings(found)}}
-        path = new_files.write_new(Path(out), (json.dumps(settings, indent=2) + "\n").encode())
+        path = files.write_new(Path(out), (json.dumps(settings, indent=2) + "\n").encode())
     return Identification(
         task=task,
         seconds=round(len(fitted) * fitted.steps * STEP_S, 3),

@@ -13,6 +13,7 @@ import numpy as np
 
 from footwork import robots
 from footwork.errors import UserError, optional
+from footwork.formats.files import check_free, write_new
 from footwork.sim2real.drivers.feetech.calibration import JOINT_LIMITS, JOINTS
 from footwork.sim2real.drivers.feetech.driver import ArmSettings, FeetechDriver
 from footwork.sim2real.emulator.so101.server import camera_task
@@ -21,7 +22,6 @@ from footwork.sim2real.runtime.vision import cameras, markers
 from footwork.sim2real.runtime.vision import rig as rig_file
 from footwork.sim2real.runtime.vision.rig import Pinhole, mapped
 from footwork.tasks.vision.renderer import Renderer
-from footwork.workflows.new_files import check_free, write_new
 
 with optional("hardware"):
     import cv2

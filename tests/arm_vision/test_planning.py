@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-from footwork.formats.base_policy import BaseFailure, Plan
+from footwork.formats.vla.base import BaseFailure, Plan
 from footwork.sim2real.runtime.inputs import Tick
 from footwork.sim2real.runtime.vision.planning import BasePolicySource
 from tests.feetech.arms import toy

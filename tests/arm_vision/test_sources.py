@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from footwork.errors import UserError
-from footwork.formats.base_policy import Plan
+from footwork.formats.vla.base import Plan
 from footwork.sim2real.runtime.inputs import Tick
 from footwork.sim2real.runtime.vision import objects, rig, sources
 from footwork.sim2real.runtime.vision.background import shown

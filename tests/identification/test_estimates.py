@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from footwork import robots
-from footwork.formats import overrides
+from footwork.formats.settings import overrides
 from footwork.sim2real.identification.estimates import Estimate, TaskRanges
 from footwork.sim2real.identification.replay import unknowns_of
 from footwork.tasks import registry

@@ -8,7 +8,7 @@ from footwork import robots
 from footwork.cli import main
 from footwork.tasks import registry
 from footwork.workflows.identifying import identify
-from footwork.workflows.settings import resolve
+from footwork.workflows.training.settings import resolve
 from tests.identification.logs import Truth, write_log
 
 QUICK = {"candidates": 256, "windows": 18, "threads": 1}

@@ -13,7 +13,7 @@ import pytest
 from footwork.formats.deploy_log import read_log
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import PolicyFile
-from footwork.workflows.playback import load_or_record
+from footwork.workflows.replaying import load_or_record
 from tests.runtime.processes import WAIT_S, await_line, await_log, emulator, footwork, sender_of
 
 pytest.importorskip("cyclonedds")

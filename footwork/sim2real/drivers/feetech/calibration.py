@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import Field, ValidationError, model_validator
 
 from footwork.errors import UserError, closest
-from footwork.formats import settings_file
 from footwork.formats.settings import Settings
+from footwork.formats.settings import file as settings_file
 from footwork.sim2real.drivers.feetech.registers import TICKS_PER_TURN
 
 JOINT_LIMITS = {

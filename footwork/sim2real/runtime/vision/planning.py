@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from footwork.formats.base_policy import Base, BaseFailure, Plan, View, ask, targets_at
 from footwork.formats.policy_file import PolicyInfo
+from footwork.formats.vla.base import Base, BaseFailure, Plan, View, ask, targets_at
 from footwork.sim2real.runtime.inputs import InputSource, Tick
 from footwork.sim2real.runtime.vision.background import Answer, Background
 

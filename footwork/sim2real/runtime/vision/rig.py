@@ -12,8 +12,8 @@ import numpy as np
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from footwork.errors import UserError
-from footwork.formats import settings_file
 from footwork.formats.settings import Settings
+from footwork.formats.settings import file as settings_file
 
 Vector = tuple[float, float, float]
 

@@ -11,8 +11,8 @@ from pydantic import Field
 
 from footwork.errors import UserError
 from footwork.formats import settings
-from footwork.formats.base_policy import Base
 from footwork.formats.policy_file import PolicyFile
+from footwork.formats.vla.base import Base
 from footwork.policies.bases import base_of
 from footwork.sim2real.runtime.inputs import InputSource, Tick
 from footwork.sim2real.runtime.vision import rig as rig_file
