@@ -21,7 +21,7 @@ from footwork.formats.settings.overrides import flag
 
 Described = tuple[FieldInfo, Any]
 """A setting's field and its default value."""
-FLAG = re.compile(r"--|-(?!inf|nan)[A-Za-z]")
+FLAG = re.compile(r"(--|-(?!inf|nan)[A-Za-z])[^\s=]*(=|$)")
 _NUMBER = re.compile(r"[-+]?([\d.][\d._]*(e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
 _METAVARS = {bool: "{True,False}", int: "INT", float: "FLOAT", Path: "PATH"}
 
@@ -179,7 +179,7 @@ def _split(args: list[str]) -> list[tuple[str, list[str]]]:
         if word == "--":
             return [*pairs, (word, args[index + 1 :])]
         is_first_value = index > 0 and not pairs[-1][1]  # such as the -x of --forward -x
-        if word.startswith("--") or word == "-h" or (FLAG.match(word) and not is_first_value):
+        if FLAG.match(word) and (word.startswith("--") or word == "-h" or not is_first_value):
             name, equals, value = word.partition("=")
             pairs.append((name, [value] if equals else []))
         else:

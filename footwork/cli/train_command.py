@@ -10,8 +10,8 @@ from footwork.cli.task_flags import is_task
 from footwork.errors import UserError
 from footwork.formats.settings.overrides import flag
 from footwork.tasks import registry
-from footwork.workflows.settings import FinetuneSettings, TrainSettings, resolve
 from footwork.workflows.training import saved_settings, train_with
+from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, resolve
 
 
 class RunOptions(Options):
@@ -48,11 +48,11 @@ def parse_run(
     # Which flags there are depends on the task, the learner and the robot, so those are read first.
     common = fields_of(FinetuneSettings if residual else TrainSettings)
     options, first = parse(command, cls, args, common, partial=True)
-    given = {key: first[key] for key in ("algo", "robot") if key in first}
-    saved = saved_settings(options.out) if options.resume else None
-    if options.task:
+    given: dict[str, Any] = {key: first[key] for key in ("algo", "robot") if key in first}
+    if options.task:  # first, since a saved run's task may be code that only this loads
         given["task"] = registry.named(options.task)
-    elif wants_help(args) and not (saved or options.settings):
+    saved = saved_settings(options.out) if options.resume else None
+    if wants_help(args) and not (options.task or saved or options.settings):
         given["task"] = example
 
     def settings_with(changes: dict[str, Any]) -> TrainSettings:

@@ -19,7 +19,7 @@ from pydantic import (
 
 from footwork import compat
 from footwork.errors import UserError
-from footwork.formats.clip import CLIP_COMMAND, ROOT, Clip
+from footwork.formats.motion.clip import CLIP_COMMAND, ROOT, Clip
 from footwork.formats.settings.file import fault_of
 
 FORMAT = 1

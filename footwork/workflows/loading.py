@@ -1,7 +1,7 @@
 """Loading the policy file that a user means, and rebuilding the task to run it on."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +19,15 @@ from footwork.tasks import registry
 from footwork.tasks.residual import ResidualSettings, with_base
 from footwork.tasks.settings import TaskSettings
 from footwork.tasks.task import Task
-from footwork.workflows.run_folder import robot_beside
+from footwork.workflows.training.folder import robot_beside
 
 
 def load_policy(source: Path | str) -> GraphFile | ExternalPolicyFile:
     """Open a policy file of any kind, given as a path, a run's folder, or a task with a shipped policy."""
     path = find_policy(source)
+    kinds: dict[str, Callable[[Path], GraphFile | ExternalPolicyFile]]
     kinds = {"robot": PolicyFile, "base": BaseFile, "external": ExternalPolicyFile}
-    return kinds[kind_of(open_graph(path)[1])](path)  # type: ignore[no-any-return]
+    return kinds[kind_of(open_graph(path)[1])](path)
 
 
 def open_policy(source: Path | str) -> PolicyFile:

@@ -19,8 +19,7 @@ from footwork.formats.motion import Motion, is_motion, read_motion
 from footwork.formats.recording import SUFFIX, Ground, Recording
 from footwork.physics import Parameter
 from footwork.policies.algorithms.overlap import torch_threads
-from footwork.robots.posing import posed
-from footwork.robots.reference import reference
+from footwork.robots.reference import posed, reference
 from footwork.robots.review import DT, Review, review
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.env import Env
