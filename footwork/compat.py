@@ -68,7 +68,8 @@ def guess_declarations(metadata: Mapping[str, Any]) -> dict[str, Any]:
             command["on_timeout"] = 0.0
     values.setdefault("balances", clips or any(name in axes for name in named))
     by_commands = {tuple(axes): "velocity", ("x", "y", "z"): "reach"}.get(tuple(named))
-    values["scenario"] = values.get("scenario") or ("clip" if clips else by_commands)
+    by_task = "spin" if values.get("task") == "leap-spin" else None
+    values["scenario"] = values.get("scenario") or ("clip" if clips else by_commands or by_task)
     return values | {"commands": commands}
 
 

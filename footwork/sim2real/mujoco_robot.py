@@ -219,7 +219,7 @@ class _Transplant:
         return np.asarray(self._poses[self._ours.geom_bodyid[geom]] @ [*self._ours.geom_pos[geom], 1])
 
     def _geom_owner(self, geom: int) -> int:
-        """A collider that lies where a sole of ours does goes to that foot, which then senses its contacts."""
+        """A collider that lies where a sole of ours does goes to that foot, to count as its contact."""
         ours, owner = self._ours, self._owners[self._theirs.geom_bodyid[geom]]
         (centre, half), to_local = (
             self._theirs.geom_aabb[geom].reshape(2, 3),

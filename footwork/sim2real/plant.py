@@ -2,10 +2,11 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -16,6 +17,8 @@ LONGEST_STEP_S = 0.0025
 SHORTEST_STEP_S = 1e-4
 FULL_TORQUE_FRACTION = 0.5
 """A motor has all its torque up to this fraction of its velocity limit, and none left at the limit."""
+ACCELEROMETER = "footwork_accelerometer"
+"""The one sensor that a model keeps."""
 _ALL_GROUPS = 2**31 - 1
 _SCALAR = (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE)
 
@@ -115,3 +118,134 @@ def set_time_step(option: mujoco.MjOption, control_dt: float, path: Path) -> Non
     # A motor's own loop is far faster than the time step, and an explicit kd would make light joints ring.
     if option.integrator != mujoco.mjtIntegrator.mjINT_IMPLICIT:
         option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+
+
+def build_model(
+    spec: mujoco.MjSpec,
+    path: Path,
+    joint_names: Sequence[str],
+    effort_limit: Iterable[float],
+    *,
+    floating: bool,
+    floor: bool,
+) -> RobotModel:
+    """Compile a robot with PD motors of no gain in place of its own actuators on these joints.
+
+    A `floating` base gets a free joint if it has none. With `floor`, a model with no ground gets one.
+    """
+    _replace_motors(spec, joint_names, effort_limit)
+    root = root_body(spec, joint_names[0])
+    if floating and not root.joints:  # as in a URDF
+        root.add_freejoint()
+    elif floating and root.joints[0].type != mujoco.mjtJoint.mjJNT_FREE:
+        raise UserError(f"the base {root.name!r} in {path} cannot move freely; give it a <freejoint>")
+    model = spec.compile()
+    is_ground = (model.body_weldid == 0) & (model.body_rootid != root.id)
+    if floor and not (is_ground[model.geom_bodyid] & colliders(model)).any():
+        plane = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
+        plane.contype = plane.conaffinity = _ALL_GROUPS
+        plane.friction[0] = 0.0  # a contact takes the larger of two, so the feet keep their own
+        model = spec.compile()
+    joints = [model.joint(name).id for name in joint_names]
+    motors = np.arange(model.nu - len(joints), model.nu)
+    return RobotModel(path, model, model.jnt_qposadr[joints], model.jnt_dofadr[joints], motors, root.id)
+
+
+def _replace_motors(spec: mujoco.MjSpec, joint_names: Sequence[str], effort_limit: Iterable[float]) -> None:
+    on_joints = (mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT)
+    replaced = [x for x in spec.actuators if x.trntype in on_joints and x.target in joint_names]
+    sensors = [x for x in spec.sensors if x.name != ACCELEROMETER]
+    for element in (*spec.keys, *sensors, *replaced):  # keys and sensors may refer to the actuators
+        spec.delete(element)
+    # Everything is set, since the model's own defaults may hold a gear or a ctrlrange.
+    for name, limit in zip(joint_names, effort_limit):
+        motor = spec.add_actuator(trntype=mujoco.mjtTrn.mjTRN_JOINT, target=name)
+        motor.gear[0], motor.dyntype = 1.0, mujoco.mjtDyn.mjDYN_NONE
+        motor.gaintype, motor.biastype = mujoco.mjtGain.mjGAIN_FIXED, mujoco.mjtBias.mjBIAS_AFFINE
+        motor.gainprm[0], motor.biasprm[:3] = 0.0, (0.0, 0.0, 0.0)
+        motor.ctrllimited, motor.inheritrange = mujoco.mjtLimited.mjLIMITED_FALSE, 0.0
+        limit = max(limit, 1e-9)  # MuJoCo refuses an empty range
+        motor.forcelimited, motor.forcerange = mujoco.mjtLimited.mjLIMITED_TRUE, (-limit, limit)
+
+
+def set_gains(model: mujoco.MjModel, motors: np.ndarray, kp: Any, kd: Any) -> None:
+    """Give PD motors their stiffness and damping."""
+    model.actuator_gainprm[motors, 0] = kp
+    model.actuator_biasprm[motors, 1:3] = -np.column_stack([kp, kd])
+
+
+def add_payload(model: mujoco.MjModel, body: int, mass_kg: float) -> None:
+    """Add a point mass at a body's centre of mass."""
+    if mass_kg:
+        model.body_mass[body] += mass_kg
+        mujoco.mj_setConst(model, mujoco.MjData(model))
+
+
+class MujocoPlant:
+    """One simulated robot, whose motors obey commands after a delay and lose torque with speed."""
+
+    _limit_interval_s = 0.0
+    """How often the torque limits follow the speeds. At 0, in every step."""
+
+    def __init__(self, robot: RobotModel, velocity_limit: Any, imu: int, delay_s: float) -> None:
+        self.model, self.data = robot.model, mujoco.MjData(robot.model)
+        self.qpos_ids, self.dof_ids, self.motor_ids = robot.qpos_ids, robot.dof_ids, robot.motor_ids
+        self.base, self._imu = robot.base, imu
+        self.effort_limit = self.model.actuator_forcerange[self.motor_ids, 1]
+        """Each motor's torque limit at rest. It may be changed in place."""
+        self.steps = 0
+        self._slope = np.array([1.0, -1.0]) / np.maximum(velocity_limit, 1e-9)[:, None]
+        self._delay_steps = round(delay_s / self.model.opt.timestep)
+        self._pending: deque[tuple[int, Callable[[], None]]] = deque()
+
+    @property
+    def time_s(self) -> float:
+        """Simulated time since the start."""
+        return self.steps * float(self.model.opt.timestep)
+
+    def advance(self, seconds: float) -> None:
+        """Step the physics, and apply the commands that fall due meanwhile."""
+        model, pending, dt = self.model, self._pending, self.model.opt.timestep
+        end, stride = self.steps + round(seconds / dt), max(1, round(self._limit_interval_s / dt))
+        at_rest = self.effort_limit[:, None] * [-1, 1]
+        while self.steps < end:
+            while pending and pending[0][0] <= self.steps:
+                pending.popleft()[1]()
+            steps = min(end, self.steps + stride, pending[0][0] if pending else end) - self.steps
+            left = (1 + self.data.qvel[self.dof_ids, None] * self._slope) / (1 - FULL_TORQUE_FRACTION)
+            model.actuator_forcerange[self.motor_ids] = at_rest * np.minimum(np.maximum(left, 0), 1)
+            mujoco.mj_step(model, self.data, steps)
+            self.steps += steps
+        self._place_bodies()
+
+    def velocity(self, body: int, *, local: bool) -> np.ndarray:
+        """A body's angular and then linear velocity at its origin, in its own axes or the world's."""
+        result = np.zeros(6)
+        mujoco.mj_objectVelocity(self.model, self.data, mujoco.mjtObj.mjOBJ_XBODY, body, result, local)
+        return result
+
+    def _after_delay(self, apply: Callable[[], None]) -> None:
+        self._pending.append((self.steps + self._delay_steps, apply))
+
+    def _place_bodies(self) -> None:
+        """mj_step leaves poses and velocities as they were before its last step."""
+        mujoco.mj_kinematics(self.model, self.data)
+        mujoco.mj_comPos(self.model, self.data)
+        mujoco.mj_comVel(self.model, self.data)
+
+    def _read(self, noise: Callable[[str, int], Any], **others: np.ndarray) -> dict[str, np.ndarray]:
+        """The sensor readings. `noise(name, size)` draws an error, which for the IMU's pose is a rotation."""
+        readings = {
+            "joint_pos": self.data.qpos[self.qpos_ids],
+            "joint_vel": self.data.qvel[self.dof_ids],
+            "imu_quat": self.data.xquat[self._imu].copy(),
+            "imu_gyro": self.velocity(self._imu, local=True)[:3],
+        } | others
+        for name, values in readings.items():
+            if (error := noise(name, 3 if name == "imu_quat" else len(values))) is None:
+                continue
+            if name == "imu_quat":
+                mujoco.mju_quatIntegrate(values, error, 1.0)
+            else:
+                values += error
+        return readings

@@ -2,17 +2,16 @@ import json
 import re
 from pathlib import Path
 
-import numpy as np
 import pytest
 from matplotlib.image import imread
 
 from footwork import PolicyFile, robots
 from footwork.cli import main
 from footwork.formats.locating import find_policy
-from footwork.formats.policy_file import Command, Training
-from footwork.sim2real.check import scene
-from footwork.sim2real.check.conditions import Conditions
-from footwork.sim2real.check.walking import Walking
+from footwork.formats.policy_file import Training
+from footwork.sim2real.check.plant import load
+from footwork.tasks.locomotion.scenarios import VelocityScenario
+from footwork.tasks.scenario import Conditions
 from footwork.workflows.checking import check
 from tests.check.files import affine_policy, shipped_info
 
@@ -61,15 +60,20 @@ def test_a_policy_that_holds_still_fails(task, changes, words, capsys):
 
 def test_hard_kicks_fell_it():
     policy = PolicyFile(find_policy("go2-walk"))
-    walking = Walking(scene.load(GO2, policy.info, legged=True), policy, 1, 0)
+    walking = VelocityScenario(load(GO2, policy.info, floating=True), policy, 1, 0)
     assert [walking(Conditions(push=speed)).failure for speed in (0.3, 6.0)] == [None, "fell"]
+
+
+def reversed_legs():
+    text = GO2.read_text()
+    legs = re.findall(r'^      <body name="\w+_hip".*?^      </body>\n', text, re.DOTALL | re.MULTILINE)
+    assert len(legs) == 4
+    return text.replace("".join(legs), "".join(reversed(legs)))
 
 
 def test_joints_go_by_name():
     text = GO2.read_text()
-    legs = re.findall(r'^      <body name="\w+_hip".*?^      </body>\n', text, re.DOTALL | re.MULTILINE)
-    assert len(legs) == 4
-    Path("reordered.XML").write_text(text.replace("".join(legs), "".join(reversed(legs))))
+    Path("reordered.XML").write_text(reversed_legs())
     swapped = {"FL": "RR", "RR": "FL"}
     Path("renamed.xml").write_text(re.sub("FL|RR", lambda match: swapped[match[0]], text))
     assert Path("reordered.XML").read_text() != text
@@ -95,6 +99,7 @@ def test_an_arm_is_judged_in_its_bases_frame():
         ("go2-walk", "go2/go2.urdf"),
         ("g1-walk", "g1/scene.xml"),
         ("so101-reach", "so101/scene.xml"),
+        ("so101-reach", "so101/so101_new_calib.urdf"),
     ],
 )
 def test_shipped_policies_pass_on_the_makers_models(task, file):
@@ -107,7 +112,7 @@ def test_shipped_policies_pass_on_the_makers_models(task, file):
         ("--model nothing.xml", "there is no file"),
         ("--model broken.xml", "MuJoCo cannot load"),
         ("--model ghost.xml", "finds no ground"),
-        ("--model arm.xml", "lacks the policy's joints FL_hip_joint"),
+        ("--model arm.xml", "has no joint FL_hip_joint"),
         ("--plot broken.xml", "end its name with"),
         ("--plot old.png", "exists already"),
         ("--plot old.png/new.png", "is not a folder"),
@@ -125,7 +130,6 @@ def test_mistakes_get_one_line(flags, words, capsys):
     assert words in line
 
 
-def test_a_policy_of_unknown_purpose_is_refused(capsys):
-    info = shipped_info("go2-walk", commands=(Command(name="height", range=(0, 1)),))
-    assert main(["check", str(affine_policy("other.onnx", info, np.zeros(12)))]) == 2
-    assert "cannot tell what" in capsys.readouterr().err
+def test_commands_are_refused_where_the_scenario_takes_none(capsys):
+    assert main(["check", "so101-reach", "--command", "1", "0", "0"]) == 2
+    assert "leave out --command" in capsys.readouterr().err

@@ -6,9 +6,8 @@ import pytest
 from footwork import PolicyFile
 from footwork.formats.policy_file import PolicyInfo, Training
 from footwork.robots.quiet import without_warnings
-from footwork.sim2real.check import scene
-from footwork.sim2real.check.conditions import Conditions
-from footwork.sim2real.check.plant import Broken, Plant
+from footwork.sim2real.check.plant import PolicyPlant
+from footwork.tasks.scenario import Conditions, TrialFailed
 from tests.check.files import affine_policy
 
 # A 2 kg lift, whose own motor and defaults would all change the result if they were kept.
@@ -45,8 +44,8 @@ def lift(tmp_path):
     def make(target=0.5, weights=None, info=INFO, **conditions):
         (tmp_path / "lift.xml").write_text(LIFT)
         policy = PolicyFile(affine_policy(tmp_path / "lift.onnx", info, [target], weights=weights))
-        plant = Plant(
-            scene.load(tmp_path / "lift.xml", info, legged=False), policy, Conditions(**conditions), 1
+        plant = PolicyPlant(
+            load(tmp_path / "lift.xml", info, floating=False), policy, Conditions(**conditions), 1
         )
         plant.start(np.zeros(1), np.random.default_rng(0))
         return plant
@@ -95,9 +94,9 @@ def test_noise_is_a_multiple_of_trainings(lift):
 
 def test_a_blow_up_ends_the_trial_quietly(lift, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(Broken, match="not finite"):
+    with pytest.raises(TrialFailed, match="not finite"):
         lift(target=np.nan).tick()
-    with without_warnings(), pytest.raises(Broken, match="unstable"):
+    with without_warnings(), pytest.raises(TrialFailed, match="unstable"):
         lift(target=1e30).tick()
     assert capfd.readouterr() == ("", "")
     assert not list(tmp_path.glob("*.TXT"))

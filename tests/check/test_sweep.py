@@ -4,11 +4,11 @@ from typing import ClassVar
 import numpy as np
 import pytest
 
-from footwork import robots
+from footwork import compat, robots
 from footwork.formats.policy_file import Training
-from footwork.sim2real.check.conditions import Axis, Outcome
 from footwork.sim2real.check.sweep import sweep
 from footwork.sim2real.check.trained import trained_ranges
+from footwork.tasks.scenario import Axis, Outcome
 from tests.check.files import shipped_info
 
 
@@ -55,3 +55,9 @@ def test_trained_ranges_are_those_of_the_tasks_settings():
 def test_odd_metadata_is_no_range(seconds):
     training = Training(randomization={"a": 3, "b": {"kind": "ActionDelay", "seconds": seconds}})
     assert trained_ranges(shipped_info("go2-walk", training=training), None) == {}
+
+
+def test_a_randomizer_is_known_by_its_old_name_too(monkeypatch):
+    monkeypatch.setitem(compat.NAMES, "tasks.randomization", {"Lag": "ActionDelay"})
+    training = Training(randomization={"a": {"kind": "Lag", "seconds": [0.01, 0.03]}})
+    assert trained_ranges(shipped_info("go2-walk", training=training), None) == {"delay": (10, 30)}

@@ -69,3 +69,12 @@ def test_a_wrong_model_is_refused(tmp_path):
     for file, words in ((G1.mjcf, "no joint"), (tmp_path / "text.xml", "cannot load"), (tmp_path, "no file")):
         with pytest.raises(UserError, match=words):
             Plant(GO2, PlantSettings(model=file))
+
+
+def test_a_fixed_base_is_set_free(tmp_path):
+    spec = GO2.spec()
+    spec.delete(spec.body(GO2.base).joints[0])
+    (tmp_path / "fixed.xml").write_text(spec.to_xml())
+    plant = Plant(GO2, PlantSettings(model=tmp_path / "fixed.xml"))
+    plant.advance(1.5)
+    assert plant.data.qfrc_constraint[2] == pytest.approx(9.81 * GO2.model.body_mass.sum(), rel=0.01)

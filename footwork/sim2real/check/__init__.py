@@ -1,1 +1,1 @@
-"""Where a policy file fails, in plain MuJoCo. Nothing here uses the environment that it was trained in."""
+"""Sim-to-sim checks: where a policy file fails, in plain MuJoCo."""

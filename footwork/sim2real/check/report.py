@@ -1,14 +1,22 @@
-"""The result of a check, and its table."""
+"""The result of a check, with its table and its plot."""
 
+import io
+import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from footwork.sim2real.check.conditions import Outcome, Range
 from footwork.sim2real.check.sweep import Margin
+from footwork.tasks.scenario import Outcome, Range
+
+_TOP = 1.6
+"""Of the error's axis, in error limits. Worse trials, and those that ended early, are drawn there."""
 
 
 @dataclass(frozen=True)
 class Check:
+    """The result of a sim-to-sim check."""
+
     task: str
     model: str
     seed: int
@@ -22,18 +30,23 @@ class Check:
 
     @property
     def passed(self) -> bool:
+        """Whether the nominal case passes."""
         return self.nominal.failure is None
 
     @property
     def headline(self) -> str:
+        """The verdict in one line."""
         verdict = "passes" if self.passed else f"FAILS: {self.nominal.failure}"
         return f"{self.task} on {self.model}: the nominal case {verdict}"
 
 
 def table(check: Check) -> str:
+    """Format a check for the terminal."""
     lines = [check.headline]
     if check.nominal.error is not None:
         lines.append(f"  {check.error_name}: {check.nominal.error:.1f}; the limit is {check.error_limit:g}")
+    if metrics := check.nominal.metrics:
+        lines.append("  means: " + ", ".join(f"{name} {x:.3g}" for name, x in metrics.items()))
     if tracking := check.nominal.tracking:
         speed = max(tracking, key=lambda x: x.speed_error_m_s)
         turn = max(x.turn_error_rad_s for x in tracking)
@@ -69,8 +82,53 @@ def table(check: Check) -> str:
 
 
 def label(name: str, margin: Margin) -> str:
+    """A condition's name with its unit."""
     return name.replace("_", " ") + (f", {margin.unit}" if margin.unit else "")
 
 
 def _span(bounds: Range | None) -> str:
     return "{:.3g} to {:.3g}".format(*bounds) if bounds else "-"
+
+
+def draw(check: Check, kind: str) -> bytes:
+    """Plot a check with one panel for each condition. `kind` is png, svg or pdf."""
+    from matplotlib.figure import Figure  # slow to import
+
+    rows = math.ceil(len(check.margins) / 3)
+    figure = Figure(figsize=(11, 1 + 2.7 * rows), layout="constrained")
+    panels = figure.subplots(rows, 3, sharey=True, squeeze=False).ravel()
+    entries: dict[str, Any] = {}
+    for panel, (name, margin) in zip(panels, check.margins.items()):
+        _panel(panel, margin, check.error_limit)
+        panel.set_xlabel(label(name, margin))
+        handles, labels = panel.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles))
+    for panel in panels[len(check.margins) :]:
+        panel.remove()
+    figure.suptitle(check.headline, parse_math=False)
+    figure.supylabel(check.error_name, fontsize="medium")
+    figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=7, frameon=False)
+    contents = io.BytesIO()
+    figure.savefig(contents, format=kind, dpi=110)
+    return contents.getvalue()
+
+
+def _panel(panel: Any, margin: Margin, limit: float) -> None:
+    top = _TOP * limit
+    if margin.trained:
+        panel.axvspan(*margin.trained, color="tab:blue", alpha=0.15, linewidth=0, label="trained range")
+    panel.plot(
+        margin.survived, [0, 0], color="tab:green", linewidth=6, solid_capstyle="butt", label="survives"
+    )
+    panel.axvline(margin.nominal, color="grey", linewidth=1, label="nominal")
+    panel.axhline(limit, color="tab:red", linewidth=1, linestyle=":", label="limit")
+    for name, style, chosen in (
+        ("passed", "o-k", [x for x in margin.points if not x.failure]),
+        ("over the limit", "or", [x for x in margin.points if x.failure and x.error is not None]),
+        ("fell or broke off", "xr", [x for x in margin.points if x.error is None]),
+    ):
+        if chosen:
+            errors = [top if x.error is None else min(x.error, top) for x in chosen]
+            panel.plot([x.value for x in chosen], errors, style, markersize=5, linewidth=1, label=name)
+    panel.set_ylim(-0.04 * top, 1.05 * top)
+    panel.spines[["top", "right"]].set_visible(False)

@@ -8,11 +8,13 @@ from threading import Event
 
 import numpy as np
 
-from footwork.sim2real.check.conditions import Conditions, Exercise, Outcome, Range
+from footwork.tasks.scenario import Conditions, Outcome, Range, Scenario
 
 
 @dataclass(frozen=True)
 class Point:
+    """One value of a condition that was tried, and its result."""
+
     value: float
     failure: str | None
     error: float | None
@@ -20,6 +22,8 @@ class Point:
 
 @dataclass(frozen=True)
 class Margin:
+    """The robustness margin along one condition."""
+
     unit: str
     nominal: float
     trained: Range | None
@@ -32,12 +36,13 @@ class Margin:
 
     @property
     def fails_within_training(self) -> bool:
+        """Whether the policy fails inside the range of its domain randomization."""
         failures = (point.value for point in (self.below, self.above) if point)
         return self.trained is not None and any(self.trained[0] <= x <= self.trained[1] for x in failures)
 
 
 def sweep(
-    exercise: Exercise,
+    scenario: Scenario,
     nominal: Outcome,
     trained: Mapping[str, Range],
     *,
@@ -45,8 +50,8 @@ def sweep(
     threads: int,
     usual: Conditions | None = None,
 ) -> dict[str, Margin]:
-    """Each way, `levels` even steps up to the first failure, and then the last step is halved twice."""
-    axes, abandoned = exercise.axes, Event()
+    """Search each axis both ways: `levels` even steps up to the first failure, then two bisections."""
+    axes, abandoned = scenario.axes, Event()
 
     def search(name: str, end: float) -> list[Point]:
         axis, start = axes[name], axes[name].nominal
@@ -55,7 +60,7 @@ def sweep(
         def passes(value: float) -> bool:
             value = round(round(value / axis.resolution) * axis.resolution, 9)
             if value not in points and (value - start) * (end - start) > 0 and not abandoned.is_set():
-                outcome = exercise(replace(usual or Conditions(), **{name: value}))
+                outcome = scenario(replace(usual or Conditions(), **{name: value}))
                 points[value] = Point(value, outcome.failure, outcome.error)
             return value not in points or points[value].failure is None
 

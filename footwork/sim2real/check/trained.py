@@ -1,14 +1,17 @@
 """The ranges that a policy was trained on, from its metadata, in the units of `Conditions`."""
 
-from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from footwork import compat
 from footwork.formats.policy_file import PolicyInfo
+from footwork.physics import Parameter
 from footwork.robots import Robot
-from footwork.sim2real.check.conditions import Range
+from footwork.tasks import randomization as terms
+from footwork.tasks.scenario import Range
 
 USUAL_NOISE = {"joint_pos": 0.01, "joint_vel": 0.5, "imu_quat": 0.02, "imu_gyro": 0.15}
 """Half-widths, for a policy that was trained without noise."""
@@ -20,22 +23,24 @@ def sensor_noise(info: PolicyInfo) -> dict[str, float]:
     return trained if any(trained.values()) else USUAL_NOISE
 
 
-def contact_friction(model: mujoco.MjModel) -> float:
-    return float(model.geom_friction[model.geom_contype > 0, 0].max())
+def contact_friction(model: mujoco.MjModel, root: int | None = None) -> float:
+    """The largest sliding friction among a model's colliders, or among those under the body `root`."""
+    chosen = True if root is None else model.body_rootid[model.geom_bodyid] == root
+    return float(model.geom_friction[(model.geom_contype > 0) & chosen, 0].max(initial=0))
 
 
 def trained_ranges(info: PolicyInfo, robot: Robot | None) -> dict[str, Range]:
-    """What was not randomized is left out. So is friction without `robot`, whose own it is a factor on."""
+    """The ranges of the domain randomization, by condition. Friction is a factor on that of `robot`."""
     factors = {
-        "friction": _values(info, "factor", kind="Scale", parameter="geom_friction"),
-        "joint_friction": _values(info, "factor", kind="Scale", parameter="dof_frictionloss"),
-        "gain": _values(info, "factor", kind="Scale", parameter="motor_kp")
-        + _values(info, "factor", kind="Scale", parameter="motor_strength"),
+        "friction": _values(info, terms.Scale, "factor", parameter=Parameter.FRICTION),
+        "joint_friction": _values(info, terms.Scale, "factor", parameter=Parameter.JOINT_FRICTION),
+        "gain": _values(info, terms.Scale, "factor", parameter=Parameter.KP)
+        + _values(info, terms.Scale, "factor", parameter=Parameter.STRENGTH),
     }
-    delays_s = _values(info, "seconds", kind="ActionDelay") + _values(info, "seconds", kind="SensorDelay")
-    pushes = _values(info, "speed", kind="Pushes") or _values(info, "force_n", kind="SteadyForce")
+    delays_s = _values(info, terms.ActionDelay, "seconds") + _values(info, terms.SensorDelay, "seconds")
+    pushes = _values(info, terms.Pushes, "speed") or _values(info, terms.SteadyForce, "force_n")
     amounts = {
-        "payload": _values(info, "amount", kind="Shift", parameter="body_mass"),
+        "payload": _values(info, terms.Shift, "amount", parameter=Parameter.BODY_MASS),
         "delay": [1000 * x for x in delays_s],
         "noise": [np.array([0.0, 1.0])] if any(_trained_noise(info).values()) else [],
         "push": [x * [0, 1] for x in pushes],
@@ -49,25 +54,21 @@ def trained_ranges(info: PolicyInfo, robot: Robot | None) -> dict[str, Range]:
 
 def _trained_noise(info: PolicyInfo) -> dict[str, float]:
     return {
-        sensor: float(sum(x[1] for x in _values(info, "noise", kind="SensorError", sensor=sensor)))
+        sensor: float(sum(x[1] for x in _values(info, terms.SensorError, "noise", sensor=sensor)))
         for sensor in USUAL_NOISE
     }
 
 
-def _values(info: PolicyInfo, key: str, **wanted: str) -> list[np.ndarray]:
-    """As pairs; a single number stands twice. Other programs write metadata too, so oddities are skipped."""
+def _values(info: PolicyInfo, kind: type, key: str, **wanted: str) -> list[np.ndarray]:
+    """One field of the file's randomizers of a class, as pairs. Other programs' oddities are skipped."""
     pairs = []
-    for entry in _entries(info, wanted):
-        try:
-            pair = np.broadcast_to(np.array(entry.get(key), dtype=float), 2)
-        except (TypeError, ValueError):
-            continue
-        if np.isfinite(pair).all():
-            pairs.append(pair)
-    return pairs
-
-
-def _entries(info: PolicyInfo, wanted: dict[str, str]) -> Iterator[dict[str, Any]]:
     for entry in info.training.randomization.values():
-        if isinstance(entry, dict) and all(entry.get(key) == value for key, value in wanted.items()):
-            yield entry
+        # By the class and not by its name, so that files with a class's old name are still read.
+        if not isinstance(entry, dict) or getattr(terms, str(entry.get("kind")), None) is not kind:
+            continue
+        fields: dict[str, Any] = compat.renamed(entry, kind)
+        with suppress(TypeError, ValueError):
+            pair = np.broadcast_to(np.array(fields.get(key), dtype=float), 2)
+            if np.isfinite(pair).all() and all(fields.get(name) == x for name, x in wanted.items()):
+                pairs.append(pair)
+    return pairs

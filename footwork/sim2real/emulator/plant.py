@@ -1,6 +1,6 @@
 """The emulated robot's body: MuJoCo, with the delay, noise and faults that a user asks for."""
 
-from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -8,65 +8,66 @@ import mujoco
 import numpy as np
 from pydantic import Field
 
+from footwork.errors import UserError
 from footwork.formats.settings import Settings
-from footwork.physics.motors import Motors
 from footwork.robots import Robot
-from footwork.sim2real.emulator import scene
-from footwork.sim2real.emulator.gantry import Gantry
-from footwork.sim2real.emulator.scene import STEP_S
+from footwork.sim2real import plant
+from footwork.sim2real.plant import ACCELEROMETER
 from footwork.sim2real.runtime.driver import MotorCommand, State
 
+STEP_S = 0.001
+GANTRY = "footwork_gantry"
 FAULTS = ("stale_state", "not_finite", "tilt")
 """The robot falls silent, reads NaN for a joint, or is rolled onto its side."""
-_NOISE = {"joint_pos": 0.001, "joint_vel": 0.05, "joint_torque": 0.1, "imu_gyro": 0.01, "imu_accel": 0.1}
-_TILT_NOISE = 0.002
-_LYING = {"go2": (0.0, 1.36, -2.65) * 4}
-"""The joints of robots that are switched on while they lie on the floor."""
+_NOISE = {
+    "joint_pos": 0.001,
+    "joint_vel": 0.05,
+    "joint_torque": 0.1,
+    "imu_quat": 0.002,
+    "imu_gyro": 0.01,
+    "imu_accel": 0.1,
+}
+_STILL_S = 0.3
+
+AddScene = Callable[[mujoco.MjSpec], mujoco.MjSpec]
 
 
 class PlantSettings(Settings):
+    """The emulated robot's model and imperfections."""
+
     model: Path | None = None
-    """An MJCF file of the robot, such as the maker's. Joints go by name, and its actuators are replaced."""
+    """An MJCF or URDF file of the robot, such as the maker's. Joints go by name; actuators are replaced."""
     delay_ms: float = Field(default=0.0, ge=0, le=1000)
     """From a command's arrival to its effect, in whole milliseconds."""
     loss: float = Field(default=0.0, ge=0, le=1)
-    """The share of packets that are lost, each way."""
+    """The fraction of packets that are lost, each way."""
     noise: float = Field(default=0.0, ge=0, le=100)
     """Sensor noise. At 1, its deviation is 0.001 rad and 0.05 rad/s at joints, and 0.01 rad/s at the gyro."""
     payload_kg: float = Field(default=0.0, ge=0, le=100)
-    """A mass at the base's origin, or on an arm's hand."""
+    """A point mass on the base, or on an arm's last link before the gripper's jaw."""
     gantry: Literal["auto", "always", "never"] = "auto"
     """auto holds a biped until the policy runs, and catches it when it is damped."""
     seed: int = Field(default=0, ge=0, lt=2**63)
-    """Fixes the noise and the losses."""
+    """Random seed of the noise, the losses and the objects' layout."""
 
 
-class Plant:
-    """Per-joint arrays are in the order of `robot.joint_names`. The motors start with no torque."""
+class Plant(plant.MujocoPlant):
+    """The emulated robot. Arrays are in the order of `robot.joint_names`, and the motors start limp."""
 
     def __init__(
-        self, robot: Robot, settings: PlantSettings | None = None, furnish: scene.Furnish | None = None
+        self, robot: Robot, settings: PlantSettings | None = None, add_scene: AddScene | None = None
     ) -> None:
         self.robot, self.settings = robot, settings or PlantSettings()
-        self.model = scene.build(robot, self.settings.model, self.settings.payload_kg, furnish)
-        self.data = mujoco.MjData(self.model)
+        built = _load(robot, self.settings.model, self.settings.payload_kg, add_scene)
+        imu = built.model.site(ACCELEROMETER).bodyid[0]
+        super().__init__(built, robot.velocity_limit, imu, self.settings.delay_ms / 1000)
         self.faults: set[str] = set()
         """Those that have been injected."""
-        self.steps = 0
         self.powered_s: float | None = None
         """When a motor was first given stiffness."""
-        joints = [self.model.joint(name) for name in robot.joint_names]
-        self.qpos_ids = np.array([joint.qposadr[0] for joint in joints])
-        self.dof_ids = np.array([joint.dofadr[0] for joint in joints])
-        self.base = int(self.model.body_rootid[joints[0].bodyid[0]])
-        zeros = np.zeros(len(joints))
+        zeros = np.zeros(len(robot.joints))
         self.applied = MotorCommand(zeros, zeros, zeros, torque_on=False)
         """The command that the motors obey now."""
-        self._imu = self.model.site(scene.ACCELEROMETER).bodyid[0]
-        self.effort_limit = self.model.actuator_forcerange[:, 1].copy()
-        """At rest. A front may change it, as a servo's torque limit does."""
-        self._no_load_speed = robot.velocity_limit
-        self._pending: deque[tuple[int, MotorCommand, np.ndarray | float]] = deque()
         self._random = np.random.default_rng(self.settings.seed)
         self._place()
         held = self.settings.gantry == "always" or (self.settings.gantry == "auto" and len(robot.feet) == 2)
@@ -76,21 +77,16 @@ class Plant:
         self._apply(self.applied)
         mujoco.mj_forward(self.model, self.data)
 
-    @property
-    def time_s(self) -> float:
-        return self.steps * STEP_S
-
     def command(self, command: MotorCommand, feedforward: np.ndarray | float = 0.0) -> None:
-        """Takes effect after the delay, and holds until the next. For a servo, pass the robot's own gains."""
-        self._pending.append(
-            (self.steps + round(self.settings.delay_ms / 1000 / STEP_S), command, feedforward)
-        )
+        """Send a command, which takes effect after the delay. For a servo, pass the robot's own gains."""
+        self._after_delay(lambda: self._apply(command, feedforward))
 
     def lost(self) -> bool:
         """Whether to drop the packet at hand."""
         return self.settings.loss > 0 and self._random.random() < self.settings.loss
 
     def inject(self, fault: str) -> None:
+        """Begin a fault, which lasts from here on."""
         self.faults.add(fault)
         if fault == "tilt" and self.robot.feet:
             if self.gantry:
@@ -99,39 +95,19 @@ class Plant:
             mujoco.mju_quatIntegrate(self._root[3:], np.array([1.0, 0.0, 0.0]), 1.5)
 
     def sense(self) -> State:
-        """With noise. Call it once for each packet."""
-        data, quat = self.data, self.data.xquat[self._imu].copy()
-        spin = np.zeros(6)
-        mujoco.mj_objectVelocity(self.model, data, mujoco.mjtObj.mjOBJ_XBODY, self._imu, spin, 1)
-        values = {
-            "joint_pos": data.qpos[self.qpos_ids],
-            "joint_vel": data.qvel[self.dof_ids],
-            "joint_torque": data.actuator_force.copy(),
-            "imu_gyro": spin[:3],
-            "imu_accel": data.sensor(scene.ACCELEROMETER).data.copy(),
-        }
-        if scale := self.settings.noise:
-            for name, x in values.items():
-                x += self._random.normal(0, scale * _NOISE[name], len(x))
-            mujoco.mju_quatIntegrate(quat, self._random.normal(0, scale * _TILT_NOISE, 3), 1.0)
+        """Read the sensors, with noise. Call it once for each packet."""
+        values = self._read(
+            self._draw_noise,
+            joint_torque=self.data.actuator_force[self.motor_ids],
+            imu_accel=self.data.sensor(ACCELEROMETER).data.copy(),
+        )
         if "not_finite" in self.faults:
             values["joint_pos"][0] = np.nan
-        return State(imu_quat=quat, robot_time_s=self.time_s, **values)
+        return State(robot_time_s=self.time_s, **values)
 
-    def advance(self, seconds: float) -> None:
-        model, data = self.model, self.data
-        for _ in range(round(seconds / STEP_S)):
-            while self._pending and self._pending[0][0] <= self.steps:
-                self._apply(*self._pending.popleft()[1:])
-            # The torque that is left for speeding up falls with speed, as in training.
-            speed = data.qvel[self.dof_ids] / self._no_load_speed
-            for side, sign in enumerate((-1, 1)):
-                share = np.minimum(np.maximum((1 - sign * speed) / (1 - Motors.knee), 0), 1)
-                model.actuator_forcerange[:, side] = sign * share * self.effort_limit
-            # In this order, poses and velocities are those of the end of the step.
-            mujoco.mj_step2(model, data)
-            mujoco.mj_step1(model, data)
-            self.steps += 1
+    def _draw_noise(self, sensor: str, size: int) -> np.ndarray | None:
+        scale = self.settings.noise
+        return self._random.normal(0, scale * _NOISE[sensor], size) if scale else None
 
     @property
     def _root(self) -> np.ndarray:
@@ -141,21 +117,110 @@ class Plant:
 
     def _apply(self, command: MotorCommand, feedforward: np.ndarray | float = 0.0) -> None:
         self.applied = command
-        self.model.actuator_biasprm[:, 0] = feedforward
         kp, kd = command.kp * command.torque_on, command.kd * command.torque_on
-        self.model.actuator_gainprm[:, 0], self.data.ctrl[:] = kp, np.where(kp > 0, command.target, 0)
-        self.model.actuator_biasprm[:, 1], self.model.actuator_biasprm[:, 2] = -kp, -kd
+        plant.set_gains(self.model, self.motor_ids, kp, kd)
+        self.model.actuator_biasprm[self.motor_ids, 0] = feedforward
+        self.data.ctrl[self.motor_ids] = np.where(kp > 0, command.target, 0)
         if self.powered_s is None and kp.any():
             self.powered_s = self.time_s
         if self.gantry:
             self.gantry.follow(self.time_s, command.target if kp.any() else None)
 
     def _place(self) -> None:
-        lying = _LYING.get(self.robot.name)
+        lying = self.robot.lying_joint_pos
         self.data.qpos[self.qpos_ids] = lying or self.robot.default_joint_pos
         if not self.robot.feet:
             return
         if self.settings.gantry == "always":
             self._root[2] = self.robot.default_qpos[2] + 0.2  # with its feet in the air
         else:
-            self._root[2] = 0.13 if lying else self.robot.default_qpos[2]
+            self._root[2] = self.robot.lying_height_m if lying else self.robot.default_qpos[2]
+
+
+class Gantry:
+    """Holds a robot up until its policy runs, as a person or a hoist would.
+
+    No protocol says when a policy starts. Here, it is when targets that have stood still move again.
+    """
+
+    def __init__(self, model: mujoco.MjModel, data: mujoco.MjData, root: np.ndarray, lets_go: bool) -> None:
+        self._data, self._root, self._lets_go = data, root, lets_go
+        self._weld, self._hook = model.equality(GANTRY).id, model.body(GANTRY).mocapid[0]
+        self._target: np.ndarray | None = None
+        self._changed_s = 0.0
+        self._removed = False
+        self._hold()
+
+    @property
+    def holding(self) -> bool:
+        """Whether the robot hangs from it now."""
+        return bool(self._data.eq_active[self._weld])
+
+    def follow(self, time_s: float, target: np.ndarray | None) -> None:
+        """Let go or catch the robot, by its joint targets. They are None while it has no stiffness."""
+        if target is None:
+            self._hold()
+        elif self._target is None or not np.array_equal(target, self._target):
+            if self._lets_go and self._target is not None and time_s - self._changed_s >= _STILL_S:
+                self._data.eq_active[self._weld] = False
+            self._changed_s = time_s
+        self._target = target
+
+    def remove(self) -> None:
+        """Let go for good."""
+        self._removed, self._data.eq_active[self._weld] = True, False
+
+    def _hold(self) -> None:
+        if not (self.holding or self._removed):
+            self._data.mocap_pos[self._hook], self._data.mocap_quat[self._hook] = np.split(self._root, [3])
+            self._data.eq_active[self._weld] = True
+
+
+def _load(robot: Robot, file: Path | None, payload_kg: float, add_scene: AddScene | None) -> plant.RobotModel:
+    path, joints = file or robot.mjcf, robot.joint_names
+    spec = plant.read_spec(file, joints, robot.name) if file else robot.spec()
+    with plant.loading(path):
+        effort_limit = _effort_limits(robot, spec.compile())
+        base = plant.root_body(spec, joints[0])
+        imu = spec.body(robot.imu_body) if robot.imu_body else base
+        if imu is None:
+            raise UserError(f"{path} has no body {robot.imu_body!r}, which carries the IMU; name the link so")
+        imu.add_site(name=ACCELEROMETER, group=5)
+        kinds = {"type": mujoco.mjtSensor.mjSENS_ACCELEROMETER, "objtype": mujoco.mjtObj.mjOBJ_SITE}
+        spec.add_sensor(name=ACCELEROMETER, objname=ACCELEROMETER, **kinds)
+        if robot.feet:
+            base.name = base.name or robot.base
+            _add_gantry(spec, base.name)
+        spec = add_scene(spec) if add_scene else spec
+        spec.option.timestep = STEP_S
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST  # stable under any commanded damping
+        built = plant.build_model(spec, path, joints, effort_limit, floating=bool(robot.feet), floor=True)
+    last_link = built.model.body_parentid[built.model.joint(joints[-1]).bodyid[0]]
+    plant.add_payload(built.model, built.base if robot.feet else last_link, payload_kg)
+    return built
+
+
+def _effort_limits(robot: Robot, model: mujoco.MjModel) -> np.ndarray:
+    """The model's own where it states them, and otherwise the robot's."""
+    limits = dict(zip(robot.joint_names, robot.effort_limit))
+    for i in np.flatnonzero(model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT):
+        name, gear = model.joint(model.actuator_trnid[i, 0]).name, abs(model.actuator_gear[i, 0])
+        if model.actuator_forcelimited[i]:
+            limits[name] = gear * model.actuator_forcerange[i, 1]
+        elif model.actuator_ctrllimited[i] and model.actuator_biastype[i] == mujoco.mjtBias.mjBIAS_NONE:
+            limits[name] = gear * model.actuator_gainprm[i, 0] * model.actuator_ctrlrange[i, 1]
+    return np.array([limits[name] for name in robot.joint_names])
+
+
+def _add_gantry(spec: mujoco.MjSpec, base: str) -> None:
+    spec.worldbody.add_body(name=GANTRY, mocap=True)
+    weld = spec.add_equality(
+        name=GANTRY,
+        type=mujoco.mjtEq.mjEQ_WELD,
+        objtype=mujoco.mjtObj.mjOBJ_BODY,
+        name1=GANTRY,
+        name2=base,
+        solref=(0.005, 1),
+        active=False,
+    )
+    weld.data[:11] = (0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 1)  # the base sits exactly on the gantry's frame

@@ -4,13 +4,12 @@ import mujoco
 import numpy as np
 
 from footwork.sim2real.drivers.feetech import registers as reg
+from footwork.sim2real.drivers.feetech.bus import Packet
 from footwork.sim2real.drivers.feetech.calibration import JOINT_LIMITS, JOINTS, Calibration, ServoCalibration
-from footwork.sim2real.drivers.feetech.packets import Packet
 from footwork.sim2real.drivers.feetech.registers import Alarm
 from footwork.sim2real.drivers.feetech.servos import GRIPPER_SETUP
 from footwork.sim2real.emulator.plant import Plant
-from footwork.sim2real.emulator.so101.chain import Chain
-from footwork.sim2real.emulator.so101.servo import MODEL_P_GAIN, Servo
+from footwork.sim2real.emulator.so101.servo import MODEL_P_GAIN, Chain, Servo
 from footwork.sim2real.runtime.driver import MotorCommand
 
 FAULTS = (
@@ -30,7 +29,7 @@ _HELD_RAD = (0.06, -0.09, 0.12, -0.05, 0.0, 0.3)
 
 
 class ServoArm:
-    """It has been calibrated, and still has the goals of an earlier run."""
+    """The emulated servos. They have been calibrated, and still have the goals of an earlier run."""
 
     def __init__(self, plant: Plant) -> None:
         self._plant = plant
@@ -47,6 +46,7 @@ class ServoArm:
 
     @property
     def calibration(self) -> Calibration:
+        """The calibration that is stored in the servos."""
         stored = {"id": reg.ID, "homing_offset": reg.HOMING_OFFSET}
         stored |= {"range_min": reg.MIN_POSITION, "range_max": reg.MAX_POSITION}
         return Calibration(
@@ -57,7 +57,7 @@ class ServoArm:
         )
 
     def measure(self) -> None:
-        """Brings the registers up to date with the plant."""
+        """Bring the registers up to date with the plant."""
         state = self._plant.sense()
         assert state.joint_torque is not None
         loads = state.joint_torque / self._stall_torque
@@ -67,6 +67,7 @@ class ServoArm:
                 servo[reg.STATUS] = Alarm.ANGLE_SENSOR
 
     def answer(self, request: Packet) -> bytes:
+        """Handle one request from the bus, and return the servos' replies."""
         plant, before = self._plant, self._settings()
         if plant.lost():
             return b""

@@ -1,5 +1,6 @@
-"""The scene of so101-pick, with the markers that a user would print."""
+"""The emulated arm's scene: that of its task with objects, and the markers that a user would print."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -8,55 +9,73 @@ import mujoco
 import numpy as np
 
 from footwork.sim2real.emulator.plant import Plant
-from footwork.sim2real.runtime.vision import patterns
-from footwork.sim2real.runtime.vision.objects import OBJECTS, TARGET
-from footwork.sim2real.runtime.vision.patterns import Marker
-from footwork.tasks.manipulation import cubes as task
-from footwork.tasks.manipulation import table
+from footwork.sim2real.runtime.vision import markers
+from footwork.sim2real.runtime.vision.markers import Marker
+from footwork.tasks import registry
+from footwork.tasks.env import Env
+from footwork.tasks.objects import Objects
+from footwork.tasks.task import Task
 
 _INK_M = 0.0001
+_RESTING_M = 0.003
 
 
-def furnish(spec: mujoco.MjSpec, scene: str) -> None:
-    table.add_table(spec)
+@functools.cache
+def scene_task() -> Task:
+    """The arm's first built-in task that declares objects and cameras."""
+    tasks = (registry.make(name) for name, entry in registry.TASKS.items() if entry.robot == "so101")
+    return next(task for task in tasks if task.objects and task.cameras)
+
+
+def _objects() -> Objects:
+    objects = scene_task().objects
+    assert objects
+    return objects
+
+
+def add_scene(spec: mujoco.MjSpec, scene: str) -> None:
+    """Add the task's scene. "markers" prints one on each object, and "sheet" lays that in their place."""
+    add_task_scene = scene_task().scene
+    assert callable(add_task_scene)
+    add_task_scene(spec)
+    bodies = {body.name: body for body in spec.bodies}  # MuJoCo 3.12 finds no new name before it compiles
     if scene == "sheet":
+        for name in _objects().names:
+            spec.delete(bodies[name])
         _lay_sheet(spec)
-    else:
-        task.add_objects(spec)
     if scene == "markers":
-        bodies = {body.name: body for body in spec.bodies}  # MuJoCo 3.12 finds no new name before it compiles
-        for name, sticker in patterns.STICKERS.items():
+        for name, sticker in markers.STICKERS.items():
             _print(bodies[name], sticker.marker, bodies[name].geoms[0].size[1], sticker.dark_rgb)
 
 
 def _lay_sheet(spec: mujoco.MjSpec) -> None:
-    near, far = patterns.SHEET_X_M
+    near, far = markers.SHEET_X_M
     _patch(
-        spec.worldbody, ((near + far) / 2, 0), ((far - near) / 2, patterns.SHEET_HALF_WIDTH_M), 0, (1, 1, 1)
+        spec.worldbody, ((near + far) / 2, 0), ((far - near) / 2, markers.SHEET_HALF_WIDTH_M), 0, (1, 1, 1)
     )
-    for marker in patterns.SHEET:
+    for marker in markers.SHEET:
         _print(spec.worldbody, marker, _INK_M, (0.05, 0.05, 0.05))
 
 
 def scatter(plant: Plant) -> None:
-    """As an episode starts, by the plant's seed."""
-    random = np.random.default_rng(plant.settings.seed)
-    while True:
-        places = random.uniform(*task.AREA_M, (len(OBJECTS), 2))
-        if all(np.linalg.norm(a - b) >= task.APART_M for a, b in itertools.combinations(places, 2)):
-            break
-    for name, place, yaw in zip(OBJECTS, places, random.uniform(-np.pi, np.pi, len(OBJECTS))):
-        qpos = plant.data.qpos[plant.model.jnt_qposadr[plant.model.body(name).jntadr[0]] :]
-        qpos[:2] = place
-        if name != TARGET:
-            qpos[3:7] = np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)
+    """Lay the objects out as one of the task's episodes starts, by the plant's seed."""
+    task = scene_task()
+    start = Env(task, 1, backend="mujoco", threads=1, seed=plant.settings.seed).sim.qpos[0].numpy()
+    for name in _objects().names:
+        plant.data.qpos[_qpos_ids(plant.model, name)] = start[_qpos_ids(task.model, name)]
     mujoco.mj_forward(plant.model, plant.data)
 
 
+def _qpos_ids(model: mujoco.MjModel, body: str) -> np.ndarray:
+    return np.asarray(
+        np.repeat(model.jnt_bodyid, np.diff([*model.jnt_qposadr, model.nq])) == model.body(body).id
+    )
+
+
 def poses(model: mujoco.MjModel, body_pos_w: np.ndarray, body_quat_w: np.ndarray) -> dict[str, Any]:
-    """As a tracker sends them."""
+    """The objects' poses, as a tracker sends them."""
     found = {}
-    for name in OBJECTS:
+    for name in _objects().names:
         body, axes = model.body(name).id, np.zeros(9)
         mujoco.mju_quat2Mat(axes, body_quat_w[body])
         x, y, _ = min(axes.reshape(3, 3).T[:2], key=lambda axis: abs(axis[2]))  # the more level one
@@ -65,18 +84,19 @@ def poses(model: mujoco.MjModel, body_pos_w: np.ndarray, body_quat_w: np.ndarray
 
 
 def on_target(plant: Plant) -> list[str]:
-    target = plant.data.body(TARGET).xpos
-    offsets = {name: plant.data.body(name).xpos - target for name in OBJECTS if name != TARGET}
-    return [
-        name
-        for name, (x, y, z) in offsets.items()
-        if np.hypot(x, y) < task.TARGET_RADIUS_M and z < task.HALF_SIDE_M + 0.003
-    ]
+    """The names of the objects that rest within the radius of a target."""
+    model, data, found = plant.model, plant.data, []
+    for name, target in itertools.product(_objects().bodies, _objects().targets):
+        x, y, z = data.body(name).xpos - data.body(target).xpos
+        radius_m, resting_m = model.geom_size[model.body(target).geomadr[0], 0], model.body(name).pos[2]
+        if np.hypot(x, y) < radius_m and z < resting_m + _RESTING_M:
+            found.append(name)
+    return found
 
 
 def _print(body: mujoco.MjsBody, marker: Marker, z_m: float, rgb: Sequence[float]) -> None:
     for centre in marker.dark_cells:
-        _patch(body, centre, [marker.side_m / patterns.CELLS / 2] * 2, z_m, rgb)
+        _patch(body, centre, [marker.side_m / markers.CELLS / 2] * 2, z_m, rgb)
 
 
 def _patch(body: mujoco.MjsBody, centre: Any, half_size: Any, z_m: float, rgb: Sequence[float]) -> None:

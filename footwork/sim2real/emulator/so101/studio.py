@@ -13,7 +13,6 @@ import numpy as np
 
 from footwork.sim2real.emulator.plant import Plant
 from footwork.sim2real.emulator.so101 import cubes
-from footwork.tasks.manipulation.cubes import CAMERAS
 from footwork.tasks.vision.renderer import Renderer
 
 FAULTS = ("camera_lost", "tracker_lost")
@@ -21,8 +20,8 @@ _FRAME_S = 1 / 20
 _QUALITY = [cv2.IMWRITE_JPEG_QUALITY, 95]
 
 
-class Studio:
-    """/NAME.jpg is a camera's picture now, /NAME.mjpg its stream, and /objects the true poses."""
+class CameraServer:
+    """Serves a camera's image as /NAME.jpg, its stream as /NAME.mjpg, and the true poses as /objects."""
 
     def __init__(self, plant: Plant, sizes: dict[str, tuple[int, int]]) -> None:
         """`sizes` are heights and widths, by camera."""
@@ -30,8 +29,9 @@ class Studio:
         self.update()
         # OpenGL stays with one thread, which must not be the one that answers for the servos.
         self._drawing = ThreadPoolExecutor(1)
+        mounts = cubes.scene_task().cameras
         self._renderers = {
-            name: self._drawing.submit(Renderer, plant.model, CAMERAS, {name: size}).result()
+            name: self._drawing.submit(Renderer, plant.model, mounts, {name: size}).result()
             for name, size in sizes.items()
         }
         self._drawn: dict[str, tuple[object, bytes]] = {}
@@ -40,9 +40,11 @@ class Studio:
         threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True).start()
 
     def update(self) -> None:
+        """Take the plant's present state for the next images."""
         self._bodies = self._plant.data.xpos.copy(), self._plant.data.xquat.copy()
 
     def jpeg(self, camera: str) -> bytes | None:
+        """Render a camera's image, or return None if there is no such camera or it is lost."""
         if camera not in self._renderers or "camera_lost" in self._plant.faults:
             return None
         with suppress(RuntimeError, CancelledError):  # it is closing
@@ -50,12 +52,14 @@ class Studio:
         return None
 
     def objects(self) -> bytes | None:
+        """The tracker's answer as JSON, or None if it is lost or the scene has no objects."""
         with suppress(KeyError):  # the scene has none
             if "tracker_lost" not in self._plant.faults:
                 return json.dumps(cubes.poses(self._plant.model, *self._bodies)).encode()
         return None
 
     def close(self) -> None:
+        """Stop serving, and free the renderers."""
         self._server.shutdown()
         self._server.server_close()
         renderers, self._renderers = self._renderers, {}
@@ -75,13 +79,13 @@ class Studio:
 
 
 class _Handler(BaseHTTPRequestHandler):
-    def __init__(self, studio: Studio, *args: Any) -> None:
-        self._studio = studio
+    def __init__(self, cameras: CameraServer, *args: Any) -> None:
+        self._cameras = cameras
         super().__init__(*args)
 
     def do_GET(self) -> None:
         name, _, kind = self.path[1:].partition(".")
-        body = self._studio.objects() if name == "objects" else self._studio.jpeg(name)
+        body = self._cameras.objects() if name == "objects" else self._cameras.jpeg(name)
         with suppress(ConnectionError):
             if body is None:
                 self.send_error(404)
@@ -101,7 +105,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _stream(self, camera: str) -> None:
         self._begin("multipart/x-mixed-replace; boundary=frame")
-        while frame := self._studio.jpeg(camera):
+        while frame := self._cameras.jpeg(camera):
             head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(frame)}\r\n\r\n"
             self.wfile.write(head.encode() + frame + b"\r\n")
             time.sleep(_FRAME_S)

@@ -1,48 +1,62 @@
-"""The exercise of a legged robot: stand, then follow a command along each axis, both ways."""
+"""The sim-to-sim scenario of walking: stand, then follow a velocity command along each axis, both ways."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyFile
-from footwork.sim2real.check.conditions import Axis, Conditions, Outcome, Tracking
-from footwork.sim2real.check.legged import Stand
-from footwork.sim2real.check.plant import READINGS, Broken, Plant
-from footwork.sim2real.check.scene import Scene
+from footwork.tasks.scenario import (
+    READINGS,
+    Conditions,
+    Outcome,
+    PlainModel,
+    Plant,
+    Scenario,
+    ScenarioFactory,
+    Setup,
+    Stand,
+    Tracking,
+    TrialFailed,
+)
 
 COMMANDS = ("vx", "vy", "yaw_rate")
-COMMAND_SHARE = 0.6
+COMMAND_FRACTION = 0.6
 """Of each end of a command's trained range."""
 STAND_S, MOVE_S, SETTLE_S = 1.0, 1.8, 0.6
-FALLEN_HEIGHT_SHARE = 0.45
+FALLEN_HEIGHT_FRACTION = 0.45
 
-Spell = tuple[np.ndarray, np.ndarray]
+Segment = tuple[np.ndarray, np.ndarray]
 """A command, and the mean motion under it."""
 
 
 def walks(policy: PolicyFile) -> bool:
+    """Whether the policy follows velocity commands by sensors that a bare robot has."""
     commands = tuple(command.name for command in policy.info.commands)
     return commands == COMMANDS and policy.inputs.keys() <= {*READINGS, "height_scan"}
 
 
-def _tracking(spells: list[Spell]) -> tuple[Tracking, ...]:
+def _tracking(segments: list[Segment]) -> tuple[Tracking, ...]:
     worst: dict[tuple[float, ...], np.ndarray] = {}
-    for command, mean in spells:
+    for command, mean in segments:
         key, (x, y, turn) = tuple((command + 0.0).tolist()), mean - command
         worst[key] = np.maximum(worst.get(key, 0.0), (math.hypot(x, y), abs(turn)))
     return tuple(Tracking(command, *worst[command].tolist()) for command in sorted(worst))
 
 
-class Walking:
+class VelocityScenario(Scenario):
+    """Follows velocity commands on level ground. A trial fails by a fall or by a wrong mean velocity."""
+
     error_name = "worst velocity error, % of the command"
     error_limit = 50.0
     """A robot that only stands is off by 100%."""
     levels = 6
+    takes_commands = True
 
     def __init__(
         self,
-        scene: Scene,
+        scene: PlainModel,
         policy: PolicyFile,
         trials: int,
         seed: int,
@@ -53,36 +67,36 @@ class Walking:
         self._each_s = each_s or MOVE_S
         self._scene, self._policy, self._trials, self._seed = scene, policy, trials, seed
         self._stand = Stand(scene, policy.info)
-        self.axes: Mapping[str, Axis] = self._stand.axes
-        ends = COMMAND_SHARE * np.array([command.range for command in policy.info.commands])
+        self.axes = self._stand.axes
+        ends = COMMAND_FRACTION * np.array([command.range for command in policy.info.commands])
         usual = [np.eye(3)[axis] * end for axis in range(3) for end in ends[axis, ::-1] if end]
         self._moves = list(np.reshape(commands, (-1, 3)).astype(float)) or usual
-        # An axis that is not commanded may drift by the same share of its fastest command.
+        # An axis that is not commanded may drift by the same fraction of its fastest command.
         self._scales = np.where(ends.any(1), np.abs(ends).max(1), np.inf)
 
     def __call__(self, conditions: Conditions) -> Outcome:
-        plant, spells = Plant(self._scene, self._policy, conditions, self._scene.base), []
+        plant, segments = self._scene.plant(self._policy, conditions, self._scene.base), []
         for trial in range(self._trials):
             try:
-                spells += self._trial(plant, conditions.push, np.random.default_rng([self._seed, trial]))
-            except Broken as broken:
-                return Outcome(str(broken), None)
-            error, fault = max(self._judged(*spell) for spell in spells)
+                segments += self._trial(plant, conditions.push, np.random.default_rng([self._seed, trial]))
+            except TrialFailed as failed:
+                return Outcome(str(failed), None)
+            error, fault = max(self._judged(*segment) for segment in segments)
             if error > self.error_limit and not conditions.push:  # a kick is bound to spoil the mean speed
-                return Outcome(fault, error, _tracking(spells))
-        return Outcome(None, error, _tracking(spells))
+                return Outcome(fault, error, _tracking(segments))
+        return Outcome(None, error, _tracking(segments))
 
-    def _trial(self, plant: Plant, push: float, random: np.random.Generator) -> list[Spell]:
+    def _trial(self, plant: Plant, push: float, random: np.random.Generator) -> list[Segment]:
         yaw = self._stand.start(plant, random)
         moves = [self._moves[i] for i in random.permutation(len(self._moves))]
         bearings = yaw + random.permutation(len(moves)) * 2 * math.pi / max(len(moves), 1)
-        spells = [self._follow(plant, np.zeros(3), STAND_S, SETTLE_S)]
+        segments = [self._follow(plant, np.zeros(3), STAND_S, SETTLE_S)]
         for command, bearing in zip(moves, bearings):
             self._stand.kick(plant, push, bearing)
-            spells.append(self._follow(plant, command, self._each_s, self._each_s * SETTLE_S / MOVE_S))
-        return spells
+            segments.append(self._follow(plant, command, self._each_s, self._each_s * SETTLE_S / MOVE_S))
+        return segments
 
-    def _follow(self, plant: Plant, command: np.ndarray, seconds: float, settle_s: float) -> Spell:
+    def _follow(self, plant: Plant, command: np.ndarray, seconds: float, settle_s: float) -> Segment:
         dt, twists = self._policy.info.control_dt, []
         scan_shape = self._policy.inputs.get("height_scan", 0)
         for _ in range(math.ceil(seconds / dt)):
@@ -102,8 +116,23 @@ class Walking:
         """In the heading frame, of a robot that is still up."""
         base, stand = self._scene.base, self._stand
         axes = plant.data.xmat[base]
-        if stand.has_fallen(plant, FALLEN_HEIGHT_SHARE * (stand.qpos[stand.root + 2] - stand.ground_m)):
-            raise Broken("fell")
+        if stand.has_fallen(plant, FALLEN_HEIGHT_FRACTION * (stand.qpos[stand.root + 2] - stand.ground_m)):
+            raise TrialFailed("fell")
         _, _, turn, x, y, _ = plant.velocity(base, local=False)
         yaw = math.atan2(axes[3], axes[0])
         return x * math.cos(yaw) + y * math.sin(yaw), y * math.cos(yaw) - x * math.sin(yaw), turn
+
+
+def velocity(setup: Setup) -> Scenario | None:
+    """Make the velocity scenario, for a policy that starts standing and has somewhere to go."""
+    info = setup.policy.info
+    moves = len(setup.commands) or any(any(command.range) for command in info.commands)
+    if not (walks(setup.policy) and moves and info.starts_from == "default_pose"):
+        return None
+    if len(setup.commands) % 3 or not all(map(math.isfinite, setup.commands)):
+        raise UserError("--command takes finite numbers in threes; give vx, vy and the yaw rate of each")
+    model = setup.load_model(floating=True)
+    return VelocityScenario(model, setup.policy, setup.trials, setup.seed, setup.commands, setup.each_s)
+
+
+SCENARIOS: dict[str, ScenarioFactory] = {"velocity": velocity}

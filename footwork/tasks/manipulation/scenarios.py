@@ -1,7 +1,6 @@
-"""The exercise of an arm: bring the point between its fingertips to goals all over the trained region."""
+"""The sim-to-sim scenario of reaching: bring the end effector to goals all over the trained region."""
 
 import math
-from collections.abc import Mapping
 
 import mujoco
 import numpy as np
@@ -9,79 +8,83 @@ import numpy as np
 from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyFile
 from footwork.robots import Robot
-from footwork.sim2real.check.conditions import GAIN, NOISE, Axis, Conditions, Outcome
-from footwork.sim2real.check.plant import READINGS, Broken, Plant
-from footwork.sim2real.check.scene import Scene
+from footwork.tasks.scenario import (
+    READINGS,
+    Conditions,
+    Outcome,
+    PlainModel,
+    Plant,
+    Scenario,
+    ScenarioFactory,
+    Setup,
+    TrialFailed,
+    fixed_axes,
+)
 
 COMMANDS = ("x", "y", "z")
 SITE = "grasp"
 GOALS_PER_TRIAL = 10
 REACH_S = 3.0
-PASSING_SHARE = 0.9
+PASSING_FRACTION = 0.9
 _MOST_POSES = 200_000
 
-ARM_AXES = {
-    "joint_friction": Axis("x model's", 1.0, (0.0, 21.0), 0.25),
-    "payload": Axis("kg", 0.0, (0.0, 0.6), 0.005),
-    "delay": Axis("ms", 0.0, (0.0, 400.0), 5.0),
-    "gain": GAIN,
-    "noise": NOISE,
-    "push": Axis("N", 0.0, (0.0, 6.0), 0.05),
-}
 
-
-def is_arm(robot: Robot) -> bool:
-    return bool(mujoco.mj_name2id(robot.model, mujoco.mjtObj.mjOBJ_SITE, SITE) >= 0)
+def is_arm(robot: Robot, site: str = SITE) -> bool:
+    """Whether the robot has this end-effector site."""
+    return bool(mujoco.mj_name2id(robot.model, mujoco.mjtObj.mjOBJ_SITE, site) >= 0)
 
 
 def reaches(policy: PolicyFile) -> bool:
+    """Whether the policy follows position commands by sensors that a bare robot has."""
     commands = tuple(command.name for command in policy.info.commands)
     return commands == COMMANDS and policy.inputs.keys() <= set(READINGS)
 
 
-class Reaching:
-    error_name = f"distance that {PASSING_SHARE:.0%} of goals end within, cm"
+class ReachScenario(Scenario):
+    """Reaches for goals from the default pose, and is judged by the distance that is left."""
+
+    error_name = f"distance that {PASSING_FRACTION:.0%} of goals end within, cm"
     error_limit = 2.0
     levels = 8
-    axes: Mapping[str, Axis] = ARM_AXES
+    axes = fixed_axes(0.6)
 
-    def __init__(self, scene: Scene, policy: PolicyFile, trials: int, seed: int, robot: Robot) -> None:
+    def __init__(
+        self, scene: PlainModel, policy: PolicyFile, trials: int, seed: int, robot: Robot, site: str = SITE
+    ) -> None:
         self._scene, self._policy, self._seed = scene, policy, seed
         # Links are found through their joints, whose names every model of the arm shares.
         ours = robot.model
-        wrist = ours.joint(ours.body_jntadr[ours.site(SITE).bodyid[0]]).name
-        self._hand, self._point = int(scene.model.joint(wrist).bodyid[0]), ours.site(SITE).pos.copy()
+        self.axes = fixed_axes(float(ours.body(robot.base).subtreemass[0]))
+        wrist = ours.joint(ours.body_jntadr[ours.site(site).bodyid[0]]).name
+        self._link, self._point = int(scene.model.joint(wrist).bodyid[0]), ours.site(site).pos.copy()
         self._base = int(scene.model.body_parentid[scene.model.joint(policy.info.joint_names[0]).bodyid[0]])
         self._goals = self._reachable_goals(trials * GOALS_PER_TRIAL)
 
     def __call__(self, conditions: Conditions) -> Outcome:
-        plant = Plant(self._scene, self._policy, conditions, self._hand)
+        plant = self._scene.plant(self._policy, conditions, self._link)
         try:
             distances_cm = [100 * self._trial(plant, i, conditions.push) for i in range(len(self._goals))]
-        except Broken as broken:
-            return Outcome(str(broken), None)
-        error = float(np.quantile(distances_cm, PASSING_SHARE, method="inverted_cdf"))
+        except TrialFailed as failed:
+            return Outcome(str(failed), None)
+        error = float(np.quantile(distances_cm, PASSING_FRACTION, method="inverted_cdf"))
         missed = sum(distance > self.error_limit for distance in distances_cm)
         fault = f"missed {missed} of {len(distances_cm)} goals"
         return Outcome(fault if error > self.error_limit else None, error)
 
     def _trial(self, plant: Plant, number: int, push_n: float) -> float:
-        info, goal, random = (
-            self._policy.info,
-            self._goals[number],
-            np.random.default_rng([self._seed, number]),
-        )
+        info, goal = self._policy.info, self._goals[number]
+        random = np.random.default_rng([self._seed, number])
         qpos = plant.model.qpos0.copy()
         qpos[self._scene.qpos_ids] = info.default_joint_pos
         plant.start(qpos, random)
         direction = random.normal(size=3)
-        plant.data.xfrc_applied[self._hand, :3] = push_n * direction / np.linalg.norm(direction)
+        plant.data.xfrc_applied[self._link, :3] = push_n * direction / np.linalg.norm(direction)
         for _ in range(math.ceil(REACH_S / info.control_dt)):
             plant.tick(command=goal)
         return float(np.linalg.norm(self._grasp_pos_b(plant.data) - goal))
 
     def _grasp_pos_b(self, data: mujoco.MjData) -> np.ndarray:
-        pos_w = data.xpos[self._hand] + data.xmat[self._hand].reshape(3, 3) @ self._point
+        pos_w = data.xpos[self._link] + data.xmat[self._link].reshape(3, 3) @ self._point
         return np.asarray((pos_w - data.xpos[self._base]) @ data.xmat[self._base].reshape(3, 3))
 
     def _reachable_goals(self, count: int) -> list[np.ndarray]:
@@ -103,3 +106,16 @@ class Reaching:
             f"the arm in {scene.path} cannot reach the policy's goals without touching something; "
             "check its size, and that its links do not overlap"
         )
+
+
+def reach(setup: Setup) -> Scenario | None:
+    """Make the reaching scenario, for an arm whose commands are a position."""
+    robot, site = setup.robot, setup.end_effector or SITE
+    if not (reaches(setup.policy) and robot and is_arm(robot, site)):
+        return None
+    return ReachScenario(
+        setup.load_model(floating=False), setup.policy, setup.trials, setup.seed, robot, site
+    )
+
+
+SCENARIOS: dict[str, ScenarioFactory] = {"reach": reach}

@@ -1,7 +1,6 @@
-"""The exercise of a policy with clips: perform each from standing, and stand again."""
+"""The sim-to-sim scenario of motion tracking: perform each clip from standing, and stand again."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,14 +9,23 @@ import numpy as np
 
 from footwork.formats.clip import ROOT, Clip
 from footwork.formats.policy_file import PolicyFile
-from footwork.sim2real.check.conditions import Axis, Conditions, Outcome, Performance
-from footwork.sim2real.check.legged import Stand
-from footwork.sim2real.check.plant import READINGS, Broken, Plant
-from footwork.sim2real.check.scene import Scene
+from footwork.tasks.scenario import (
+    READINGS,
+    Conditions,
+    Outcome,
+    Performance,
+    PlainModel,
+    Plant,
+    Scenario,
+    ScenarioFactory,
+    Setup,
+    Stand,
+    TrialFailed,
+)
 
 NOMINAL = Conditions(delay=10.0, noise=1.0)
 END_M, END_DEG = 0.4, 20.0
-GOOD_SHARE = 0.95
+GOOD_FRACTION = 0.95
 SUNK_M = 0.25
 """A base this far below the clip's has fallen."""
 STAND_S = 1.5
@@ -25,25 +33,31 @@ KICK_EVERY_S = 2.5
 
 
 def performs(policy: PolicyFile) -> bool:
+    """Whether the policy tracks clips by sensors that a bare robot has."""
     return bool(policy.info.clips) and policy.inputs.keys() <= set(READINGS)
 
 
 class Run(NamedTuple):
+    """The errors of one run of a clip: the links' mean, and the root's at the end."""
+
     body_cm: float
     end_m: float
     end_deg: float
 
 
-class Performing:
+class ClipScenario(Scenario):
+    """Performs each of the policy's clips. A run fails by a fall, or by straying from the clip."""
+
     error_name = "mean body error, cm"
     error_limit = 5.0
     levels = 6
+    nominal = NOMINAL
 
-    def __init__(self, scene: Scene, policy: PolicyFile, trials: int, seed: int) -> None:
+    def __init__(self, scene: PlainModel, policy: PolicyFile, trials: int, seed: int) -> None:
         self._scene, self._policy, self._trials, self._seed = scene, policy, trials, seed
         self._stand = Stand(scene, policy.info)
         axes = self._stand.axes
-        self.axes: Mapping[str, Axis] = axes | {
+        self.axes = axes | {
             "delay": replace(axes["delay"], nominal=NOMINAL.delay),
             "noise": replace(axes["noise"], nominal=NOMINAL.noise),
             "push": replace(axes["push"], span=(0.0, 1.8)),
@@ -52,7 +66,7 @@ class Performing:
         self._references = [self._bodies(clip) for clip in policy.info.clips]
 
     def __call__(self, conditions: Conditions) -> Outcome:
-        plant = Plant(self._scene, self._policy, conditions, self._scene.base)
+        plant = self._scene.plant(self._policy, conditions, self._scene.base)
         performances, failure = [], None
         for number, clip in enumerate(self._policy.info.clips, 1):
             runs, faults = [], []
@@ -62,10 +76,10 @@ class Performing:
                     runs.append(self._run(plant, number, conditions.push, random))
                     # A kick is bound to move the robot off the clip.
                     faults += [] if conditions.push else self._faults(runs[-1])[:1]
-                except Broken as broken:
-                    faults.append(str(broken))
+                except TrialFailed as failed:
+                    faults.append(str(failed))
             performances.append(_summary(clip.name, self._trials, len(faults), runs))
-            if self._trials - len(faults) < GOOD_SHARE * self._trials:
+            if self._trials - len(faults) < GOOD_FRACTION * self._trials:
                 failure = failure or f"{len(faults)} of {self._trials} runs missed; the first {faults[0]}"
         errors = [x.body_error_cm for x in performances]
         error = None if None in errors else max(x or 0.0 for x in errors)
@@ -84,7 +98,7 @@ class Performing:
             plant.tick(command=np.array([number]))
             goal = reference[min(step, clip.steps - 1)]
             if self._stand.has_fallen(plant, goal[0, 2] - SUNK_M):
-                raise Broken(f"fell {(step - clip.first) * info.control_dt:.1f} s into {clip.name}")
+                raise TrialFailed(f"fell {(step - clip.first) * info.control_dt:.1f} s into {clip.name}")
             bodies = (plant.data.xpos[self._links] - origin_w) @ turn
             if clip.first <= step <= clip.last:
                 errors.append(np.linalg.norm(bodies - bodies[0] - goal + goal[0], axis=1).mean())
@@ -117,5 +131,15 @@ def _heading(quat: np.ndarray) -> float:
 
 
 def _summary(name: str, trials: int, missed: int, runs: list[Run]) -> Performance:
-    figures = [*np.mean(runs, 0).tolist(), *np.max(runs, 0).tolist()] if runs else []
-    return Performance(name, trials, len(runs), trials - missed, *figures)
+    errors = [*np.mean(runs, 0).tolist(), *np.max(runs, 0).tolist()] if runs else []
+    return Performance(name, trials, len(runs), trials - missed, *errors)
+
+
+def clips(setup: Setup) -> Scenario | None:
+    """Make the motion tracking scenario, for a policy with clips."""
+    if not performs(setup.policy):
+        return None
+    return ClipScenario(setup.load_model(floating=True), setup.policy, setup.trials, setup.seed)
+
+
+SCENARIOS: dict[str, ScenarioFactory] = {"clip": clips}
