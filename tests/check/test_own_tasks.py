@@ -32,7 +32,7 @@ def make():
 """
 
 
-def holding(tmp_path, task, offset=0.0, **changes):
+def holding(tmp_path, task, /, offset=0.0, **changes):
     info = shipped_info(task, **changes)
     return affine_policy(tmp_path / "still.onnx", info, np.add(info.default_joint_pos, offset))
 

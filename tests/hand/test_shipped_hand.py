@@ -36,12 +36,10 @@ def test_it_fails_on_a_hand_whose_joints_are_stuck(tmp_path):
     assert check("leap-spin", model=path, trials=1, levels=0).nominal.failure == "failed 5 of 5 episodes"
 
 
-def test_a_model_without_a_palm_is_refused(tmp_path):
-    (path := tmp_path / "hand.xml").write_text(
-        LEAP.mjcf.read_text().replace('body name="palm"', 'body name="root"')
-    )
-    with pytest.raises(UserError, match="has no body 'palm'"):
-        check("leap-spin", model=path)
+def test_a_model_without_a_finger_joint_is_refused(tmp_path):
+    (path := tmp_path / "hand.xml").write_text(LEAP.mjcf.read_text().replace('"if_dip"', '"other"'))
+    with pytest.raises(UserError, match="has no joint if_dip"):
+        check("leap-spin", model=path, levels=0)
 
 
 def test_a_replay_draws_the_ball_at_its_episodes_size():

@@ -73,7 +73,8 @@ def test_a_wrong_model_is_refused(tmp_path):
 
 def test_a_fixed_base_is_set_free(tmp_path):
     spec = GO2.spec()
-    spec.delete(spec.body(GO2.base).joints[0])
+    for element in (*spec.keys, spec.body(GO2.base).joints[0]):
+        spec.delete(element)
     (tmp_path / "fixed.xml").write_text(spec.to_xml())
     plant = Plant(GO2, PlantSettings(model=tmp_path / "fixed.xml"))
     plant.advance(1.5)
