@@ -17,7 +17,7 @@ from safetensors import SafetensorError, safe_open
 
 from footwork import compat
 from footwork.errors import UserError, unknown
-from footwork.formats.atomic import write_bytes
+from footwork.formats.files import write_bytes
 from footwork.formats.motion.findings import Review
 
 SUFFIX = ".rollout"
@@ -193,7 +193,7 @@ class Recording:
     @property
     def velocity_commands(self) -> dict[str, str]:
         """The name of the command along each axis. An old recording's axes are guessed."""
-        declared = [{"name": name, "axis": self.command_axes.get(name)} for name in self.commands]
+        declared: list[Any] = [{"name": name, "axis": self.command_axes.get(name)} for name in self.commands]
         guessed = compat.guess_declarations({"commands": declared})["commands"]
         return {x["axis"]: x["name"] for x in (*guessed, *declared) if x["axis"]}
 

@@ -13,7 +13,7 @@ import rerun as rr
 import rerun.blueprint as rrb
 
 from footwork.errors import UserError
-from footwork.formats.atomic import write_bytes
+from footwork.formats.files import write_bytes
 from footwork.formats.motion.findings import Review
 from footwork.formats.recording import Recording
 from footwork.replay import colours, geometry, panels, plots

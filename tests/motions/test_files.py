@@ -9,7 +9,7 @@ from numpy.lib import format as npy
 from footwork.errors import UserError
 from footwork.formats.motion import read_motion, write_motion
 from footwork.formats.motion import table as csv_table
-from footwork.robots.joint_matching import matched
+from footwork.robots.reference import matched
 from tests.motions.clips import G1, ISAAC_ORDER, holosoma, lines, mjlab, qpos, squat, table
 
 CLIP = squat()

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from footwork.errors import UserError
-from footwork.formats.atomic import write_bytes
+from footwork.formats.files import write_bytes
 from footwork.formats.motion.archive import npz_bytes, read_npz
 from footwork.formats.motion.clip import LONGEST_S, Motion, checked_fps
 from footwork.formats.motion.table import csv_bytes, read_csv

@@ -34,9 +34,11 @@ class SB3VecEnv(VecEnv):
         return self.env.observations.actor.numpy(force=True).copy()
 
     def step_async(self, actions: np.ndarray) -> None:
+        """Keep the actions for `step_wait`."""
         self._actions = torch.tensor(actions, device=self.env.device)
 
     def step_wait(self) -> VecEnvStepReturn:
+        """Step the environment, and report truncations as Stable-Baselines3 expects them."""
         step = self.env.step(self._actions)
         infos: list[dict[str, Any]] = [{"TimeLimit.truncated": x} for x in step.truncated.tolist()]
         ended = (step.terminated | step.truncated).numpy(force=True)
@@ -48,9 +50,11 @@ class SB3VecEnv(VecEnv):
         return [None] * self.num_envs
 
     def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
+        """Report that there are no wrappers."""
         return [False] * self.num_envs
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        """Refuse, since a run's settings define its environment."""
         raise NotImplementedError("a training run's environment is set by its settings")
 
     def env_method(self, method_name: str, *_: Any, **__: Any) -> list[Any]:
