@@ -1,3 +1,5 @@
+"""`footwork imitate`."""
+
 from dataclasses import asdict
 from pathlib import Path
 
@@ -8,7 +10,7 @@ from footwork.workflows.imitating import ImitateSettings, imitate
 
 
 class Imitate(Options):
-    """Train the built-in VLA on a dataset, and export it as a base file."""
+    """Train the built-in VLA on a dataset by behaviour cloning, and export it as a base file."""
 
     positional = "dataset"
     dataset: Path
@@ -16,15 +18,13 @@ class Imitate(Options):
     out: Path | None = None
     """The folder for base.onnx; by default, a new one under runs/."""
     resume: bool = False
-    """Go on with the run in --out, on the same dataset and with its own settings."""
+    """Resume the run in --out, on the same dataset and with its own settings."""
 
 
 def run(args: list[str]) -> None:
+    """Run `footwork imitate`."""
     options, changes = parse("imitate", Imitate, args, fields_of(ImitateSettings()))
     overrides.apply(ImitateSettings(), changes, overrides.flag)  # to name a bad one's flag
     done = imitate(options.dataset, out=options.out, resume=options.resume, **changes)
-    report(
-        options,
-        asdict(done),
-        f"Imitated {done.episodes} episodes in {done.seconds:.0f} s. The base is {done.base}",
-    )
+    text = f"Imitated {done.episodes} episodes in {done.seconds:.0f} s. The base is {done.base}"
+    report(options, asdict(done), text)

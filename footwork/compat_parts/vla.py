@@ -20,6 +20,10 @@ MODULES = {
     "tasks.manipulation.objects": "tasks.objects",
     "tasks.manipulation.residual": "tasks.residual",
     "tasks.manipulation.wordings": "tasks.manipulation.pick",
+    "workflows.demonstrating": "workflows.vla.demos",
+    "workflows.finetuning": "workflows.vla.finetune",
+    "workflows.imitating": "workflows.vla.imitate",
+    "workflows.imitation_checkpoint": "workflows.vla.imitate",
 }
 NAMES = {
     "policies.vla": {
@@ -47,6 +51,8 @@ NAMES = {
         "on_table": "retired.manipulation:on_table",
         "pull": "tasks.residual:target_error",
     },
+    "workflows.imitating": {"MOST_STORED_WORDINGS": "MAX_STORED_INSTRUCTIONS"},
+    "workflows.imitation_checkpoint": {"NAME": "CHECKPOINT_NAME"},
 }
 MEMBERS = {
     "policies.vla.imitation:Frames": {"told": "instruction_ids"},

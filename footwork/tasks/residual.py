@@ -126,7 +126,7 @@ def with_base(
     task: Task, base: Base, settings: ResidualSettings, opened_with: Mapping[str, Any] = {}
 ) -> Task:
     """The task in which the policy is a residual on `base`, which alone gets the instruction."""
-    require(task, "a base policy", *["cameras"] * bool(base.cameras), "instructions")
+    require(task, "a base policy", *(["cameras"] if base.cameras else []), "instructions")
     if missing := [name for name in base.cameras if name not in task.cameras]:
         raise UserError(
             f"{base.name} needs the camera {missing[0]!r}; {task.name} has {', '.join(task.cameras)}"

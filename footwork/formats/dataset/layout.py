@@ -21,7 +21,6 @@ BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index
 QPOS, COMMAND = "simulation.qpos", "simulation.command"
 """The extras from which a simulated episode can be played again. LeRobot's policies ignore them."""
 SOURCE = "meta/footwork_task.txt"
-"""The name of the task that a simulated dataset was recorded on."""
 _MAX_INFO_BYTES = 16 << 20
 
 
@@ -101,6 +100,12 @@ def read_info(folder: Path) -> Info:
         if key.startswith(IMAGE_PREFIX) and not re.fullmatch(r"image|video|(float|u?int)\d+", feature.dtype):
             raise damaged(path, f"{key} has the dtype {feature.dtype!r}, not image or video")
     return info
+
+
+def recorded_task(folder: Path) -> str | None:
+    """The name of the task that `footwork demos` recorded a dataset on, if it did."""
+    path = folder / SOURCE
+    return path.read_text("utf-8", "replace")[:200].strip() if path.is_file() else None
 
 
 def file_in(folder: Path, template: str, **fields: int | str) -> Path:

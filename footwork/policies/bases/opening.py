@@ -19,7 +19,8 @@ from footwork.policies.vla.triton_import import import_triton_safely
 log = logging.getLogger(__name__)
 
 SHIPPED_BASE = min(SHIPPED.glob("*-base.onnx"), default=SHIPPED / BASE_NAME)
-"""The base policy that comes with footwork, named after its task."""
+"""The base policy that comes with footwork."""
+SHIPPED_TASK = SHIPPED_BASE.name.removesuffix("-base.onnx")
 CONFIG = "config.json"
 # lerobot-train leaves a run of checkpoints, each of which holds the policy.
 _PLACES = (".", "pretrained_model", "checkpoints/last/pretrained_model")

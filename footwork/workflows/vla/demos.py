@@ -1,4 +1,4 @@
-"""Recording demonstrations in simulation."""
+"""Recording demonstrations in simulation, as a LeRobot dataset."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from footwork import robots
 from footwork.errors import UserError
 from footwork.formats import overrides
 from footwork.formats.demonstration import COMMAND, QPOS, Demonstration
@@ -19,11 +20,12 @@ from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.tasks.vision.cameras import photograph
 from footwork.workflows.policy_source import open_file, task_for
-from footwork.workflows.recipes import DEMONSTRATIONS
+from footwork.tasks.residual import require
 from footwork.workflows.residuals import arm_of
 
 log = logging.getLogger(__name__)
 
+DEMONSTRATIONS = 150
 BATCH = 25
 REST_S = 0.8
 """An episode is cut this long after it was solved for good."""
@@ -33,6 +35,8 @@ FAIR_TRIAL = 100
 
 @dataclass
 class Demonstrated:
+    """The result of `demonstrate`."""
+
     folder: Path
     episodes: int = 0
     tries: int = 0
@@ -49,8 +53,9 @@ def demonstrate(
     seed: int = 0,
     image_size: int = 64,
     env: Mapping[str, Any] | None = None,
+    robot: Path | str | None = None,
 ) -> Demonstrated:
-    """Write the successes of the task's scripted expert, or of `policy`, as a LeRobot dataset.
+    """Record the successful episodes of the task's scripted expert, or of `policy`, as a LeRobot dataset.
 
     With the same seed, a smaller dataset is the start of a larger one.
     """
@@ -60,15 +65,18 @@ def demonstrate(
         raise UserError(f"episodes must be at least 1, not {episodes}")
     file = None if policy is None else open_file(policy)
     if file is not None:
-        chosen = task_for(file, task, env, seed, base)
+        chosen = task_for(file, task, env, seed, base, robot)
     elif base is not None:
         raise UserError("--base goes with a residual; give that as --policy")
-    elif isinstance(task, Task):
-        chosen = task
     else:
-        chosen = registry.make(task, overrides.apply(registry.entry(task).settings, env or {}), seed=seed)
-    if not (chosen.instructions and chosen.cameras and chosen.success and (file or chosen.expert)):
-        raise UserError(f"{chosen.name} has no instructions, cameras or expert; use so101-pick")
+        chosen = _task(task, env or {}, robot, seed)
+    require(chosen, "demonstrations", "cameras", "instructions", *([] if file else ["expert"]))
+    fps = round(1 / chosen.control_dt)
+    if abs(fps * chosen.control_dt - 1) > 0.02:
+        raise UserError(
+            f"{chosen.name} runs at {1 / chosen.control_dt:.3g} Hz, and a LeRobot dataset needs a whole number; "
+            "change its `decimation`"
+        )
     result = Demonstrated(Path(out))
     with torch_threads(1):
         if file is None:
@@ -76,11 +84,21 @@ def demonstrate(
             assert expert
             moves = simulated, lambda: simulated.drive(expert(simulated.world)), simulated.reset
         else:
-            robots = SimulatedRobots(file, chosen, BATCH, backend=None, seed=seed)
-            moves = robots.env, robots.step, robots.reset  # type: ignore[assignment]
+            driven = SimulatedRobots(file, chosen, BATCH, backend=None, seed=seed)
+            moves = driven.env, driven.step, driven.reset  # type: ignore[assignment]
         successes = _successes(*moves, (image_size, image_size), episodes, result)
-        write_dataset(result.folder, successes, fps=round(1 / chosen.control_dt), arm=arm_of(chosen.robot))
+        write_dataset(result.folder, successes, fps=fps, arm=arm_of(chosen.robot), task=chosen.name)
     return result
+
+
+def _task(task: str | Task, changes: Mapping[str, Any], robot: Path | str | None, seed: int) -> Task:
+    if isinstance(task, Task):
+        if robot:
+            raise UserError("a task object has its own robot; leave out `robot`")
+        return task
+    name, source = registry.named(task), None if robot is None else robots.located(robot)
+    settings = overrides.apply(registry.default_settings(name, source), changes)
+    return registry.make(name, settings, robot=source, seed=seed)
 
 
 def _successes(
@@ -100,7 +118,10 @@ def _successes(
             if tally.episodes == wanted:
                 return
         if tally.tries >= FAIR_TRIAL and tally.episodes < LEAST_SUCCESS * tally.tries:
-            raise UserError(f"only {tally.episodes} of {tally.tries} episodes succeeded; use a better policy")
+            raise UserError(
+                f"only {tally.episodes} of {tally.tries} episodes succeeded; "
+                "use a better policy or expert, or check the task's `success`"
+            )
         log.info("%d of %d episodes", tally.episodes, wanted)
         reset()
 
@@ -108,22 +129,27 @@ def _successes(
 def _one_round(env: Env, step: Callable[[], object], size: tuple[int, int]) -> list[Demonstration | None]:
     """An episode of each environment, or None where it failed."""
     task, world, ids = env.task, env.world, torch.arange(env.num_envs)
-    assert task.instructions and task.success
-    told, sizes = task.instructions.now(world, ids), dict.fromkeys(task.cameras, size)
-    pictures, rows, broken = [], [], torch.zeros(len(ids), dtype=torch.bool)
-    for _ in range(task.episode_steps):
-        pictures.append(photograph(world, task.cameras, sizes, ids))
+    assert task.instructions
+    instructions, sizes = task.instructions.now(world, ids), dict.fromkeys(task.cameras, size)
+    images, rows = [], []
+    lengths, succeeded = np.zeros(len(ids), int), np.zeros(len(ids), bool)
+    while not lengths.all():
+        images.append(render(world, task.cameras, sizes, ids))
         before = env.sensors.joint_pos, env.sim.qpos.clone(), world.command.clone()
         step()
-        rows.append((*before, env.joint_target, task.success(world)))
-        if env.ended is not None:
-            broken[env.ended.ids] |= env.ended.failed
-    joint_pos, qpos, command, joint_target, solved = (torch.stack(x, 1).numpy() for x in zip(*rows))
+        rows.append((*before, env.joint_target, task.success(world) if task.success else ids < 0))
+        if env.ended is not None:  # an environment runs on after its end, which alone counts
+            ended = env.ended.ids.numpy(force=True)
+            first = lengths[ended] == 0
+            lengths[ended[first]] = len(rows)
+            succeeded[ended[first]] = env.ended.succeeded.numpy(force=True)[first]
+    joint_pos, qpos, command, target, solved = (torch.stack(x, 1).numpy(force=True) for x in zip(*rows))
 
     def episode(i: int) -> Demonstration:
-        end = np.flatnonzero(~solved[i]).max(initial=0) + 1 + round(REST_S / task.control_dt)
-        images = {name: np.stack([x[name][i] for x in pictures[:end]]) for name in sizes}
-        extras = {QPOS: qpos[i, :end], COMMAND: command[i, :end]}
-        return Demonstration(told[i], joint_pos[i, :end], joint_target[i, :end], images, extras)
+        unsolved = np.flatnonzero(~solved[i, : lengths[i]]).max(initial=0) + 1
+        end = min(unsolved + round(REST_S / task.control_dt), lengths[i])
+        frames = {name: np.stack([x[name][i] for x in images[:end]]) for name in sizes}
+        extras = {QPOS: qpos[i, :end]} | ({COMMAND: command[i, :end]} if command.size else {})
+        return Demonstration(instructions[i], joint_pos[i, :end], target[i, :end], frames, extras)
 
-    return [episode(i) if solved[i, -1] and not broken[i] else None for i in range(len(ids))]
+    return [episode(i) if succeeded[i] else None for i in range(len(ids))]

@@ -1,0 +1,1 @@
+"""From demonstrations to a base policy, and to a residual on it."""
