@@ -45,7 +45,11 @@ def run(args: list[str]) -> None:
     env = {}
     if has_env:
         robot = options.robot and robots.located(options.robot)
-        env = env_changes("demos", Demos, args, registry.default_settings(registry.named(options.task), robot))
+        env = env_changes(
+            "demos", Demos, args, registry.default_settings(registry.named(options.task), robot)
+        )
     done = demonstrate(**options.model_dump(exclude={"as_json"}), env=env)
-    text = f"Wrote {done.episodes} episodes of {done.steps:,} steps, from {done.tries} tries, to {done.folder}"
+    text = (
+        f"Wrote {done.episodes} episodes of {done.steps:,} steps, from {done.tries} tries, to {done.folder}"
+    )
     report(options, asdict(done), text)

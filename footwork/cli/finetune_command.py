@@ -4,10 +4,10 @@ from dataclasses import asdict
 
 from pydantic import Field
 
-from footwork.cli.output import report
-from footwork.cli.run_flags import RunOptions, parse_run
+from footwork.cli.flags import report
+from footwork.cli.train_command import RunOptions, parse_run
 from footwork.policies.bases.opening import SHIPPED_TASK
-from footwork.workflows.finetuning import finetune_with, is_first_rank
+from footwork.workflows.vla.finetune import finetune_with, is_first_rank
 
 
 class Finetune(RunOptions):

@@ -3,10 +3,9 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from footwork.cli.flags import Options, fields_of, parse
-from footwork.cli.output import report
-from footwork.formats import overrides
-from footwork.workflows.imitating import ImitateSettings, imitate
+from footwork.cli.flags import Options, fields_of, parse, report
+from footwork.formats.settings import overrides
+from footwork.workflows.vla.imitate import ImitateSettings, imitate
 
 
 class Imitate(Options):

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from footwork import UserError
-from footwork.formats import overrides
+from footwork.formats.settings import overrides
 from footwork.tasks import registry
 from footwork.tasks.controller import Sensors
 from footwork.tasks.env import Env

@@ -21,10 +21,10 @@ from footwork.formats.recording import Recording
 from footwork.formats.vla.base import BaseFile, View
 from footwork.formats.vla.text_encoder import TextEncoder
 from footwork.policies.vla.imitation import Frames, Imitation, ImitationSettings
-from footwork.workflows.imitation_checkpoint import ImitationCheckpoint
+from footwork.workflows.loading import arm_of
 from footwork.workflows.progress import Progress
-from footwork.workflows.residuals import arm_of
 from footwork.workflows.run_folder import RunFolder
+from footwork.workflows.vla.imitate import ImitationCheckpoint
 from tests.tasks.toys import need_gl
 
 WORDS = ["[UNK]", "red", "green", "blue", "cube", "block"]

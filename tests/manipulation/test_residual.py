@@ -16,9 +16,9 @@ from footwork.formats.vla.base import BaseFailure, Plan, ask, targets_at
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.residual import ResidualSettings, with_base
-from footwork.workflows import finetuning
 from footwork.workflows import settings as run_settings
 from footwork.workflows.run import Run
+from footwork.workflows.vla import finetune
 from tests.tasks.toys import need_gl
 
 SMALL = {"envs": 2, "threads": 1, "episodes": 0, "progress": False, "env": {"episode_s": 0.7}}
@@ -45,7 +45,7 @@ class Ramp:
 
 @pytest.fixture
 def ramp(monkeypatch):
-    for module in (finetuning, run_settings):
+    for module in (finetune, run_settings):
         monkeypatch.setattr(module, "base_for", lambda *_: Ramp())
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from footwork.errors import UserError, optional
-from footwork.formats import overrides
 from footwork.formats.dataset.units import Arm
 from footwork.formats.locating import BASE_NAME, SHIPPED, find_base
 from footwork.formats.policy_file import GraphFile
+from footwork.formats.settings import overrides
 from footwork.formats.vla.base import Base, BaseFile
 from footwork.policies.bases.settings import BaseSettings
 from footwork.policies.vla.triton_import import import_triton_safely

@@ -11,17 +11,16 @@ import torch
 
 from footwork import robots
 from footwork.errors import UserError
-from footwork.formats import overrides
-from footwork.formats.demonstration import COMMAND, QPOS, Demonstration
-from footwork.policies.threads import torch_threads
+from footwork.formats.dataset.layout import COMMAND, QPOS, Demonstration
+from footwork.formats.settings import overrides
+from footwork.policies.algorithms.overlap import torch_threads
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks import registry
 from footwork.tasks.env import Env
-from footwork.tasks.task import Task
-from footwork.tasks.vision.cameras import photograph
-from footwork.workflows.policy_source import open_file, task_for
 from footwork.tasks.residual import require
-from footwork.workflows.residuals import arm_of
+from footwork.tasks.task import Task
+from footwork.tasks.vision.cameras import render
+from footwork.workflows.loading import arm_of, open_file, task_for
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +73,7 @@ def demonstrate(
     fps = round(1 / chosen.control_dt)
     if abs(fps * chosen.control_dt - 1) > 0.02:
         raise UserError(
-            f"{chosen.name} runs at {1 / chosen.control_dt:.3g} Hz, and a LeRobot dataset needs a whole number; "
+            f"{chosen.name} runs at {1 / chosen.control_dt:.3g} Hz, and a dataset needs a whole number; "
             "change its `decimation`"
         )
     result = Demonstrated(Path(out))

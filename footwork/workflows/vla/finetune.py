@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from footwork.policies import ranks
+from footwork.errors import UserError
+from footwork.formats.policy_file import PolicyFile
+from footwork.policies import distributed
+from footwork.sim2real.simulated import Estimate
 from footwork.tasks import registry
 from footwork.tasks.residual import require, with_base
 from footwork.tasks.task import Task
-from footwork.errors import UserError
-from footwork.formats.policy_file import PolicyFile
-from footwork.workflows.evaluation import score
-from footwork.workflows.intervals import Estimate
-from footwork.workflows.residuals import base_for
-from footwork.workflows.settings import FinetuneSettings, TrainSettings, build_task, plain_task, resolve
+from footwork.workflows.evaluating import score
+from footwork.workflows.loading import base_for
+from footwork.workflows.settings import FinetuneSettings, TrainSettings, plain_task, resolve
 from footwork.workflows.training import saved_settings, train_with
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ def finetune(
 ) -> Finetuned:
     """Train a residual on a frozen base policy, export it, and score the base with it and without.
 
-    The arguments are those of `train`, with the fields of `FinetuneSettings`, of which a new run needs `base`.
+    It takes the arguments of `train`, and the fields of `FinetuneSettings`. A new run needs `base`.
     """
     folder = None if out is None else Path(out)
     given = {key: str(x) if isinstance(x, Path) else x for key, x in changes.items()}
@@ -90,7 +90,9 @@ def finetune_with(
     if not task.instructions:  # before a base is opened, which may be slow
         require(task, "a base policy", "cameras", "instructions")
     with closing(base_for(task.robot, settings.base, settings.base_settings)) as base:
-        opened_with = settings.base_settings.model_dump(mode="json", exclude_defaults=True, exclude={"device"})
+        opened_with = settings.base_settings.model_dump(
+            mode="json", exclude_defaults=True, exclude={"device"}
+        )
         task = with_base(task, base, settings.residual, opened_with)
         trained = train_with(settings, out, resume=resume, task=task, progress=progress)
         rates: list[Estimate | None] = [None, None]
@@ -103,4 +105,4 @@ def finetune_with(
 
 def is_first_rank() -> bool:
     """Whether this is the process that exports, also after torchrun's process group has ended."""
-    return not ranks.index() and os.environ.get("RANK", "0") == "0"
+    return not distributed.index() and os.environ.get("RANK", "0") == "0"

@@ -4,6 +4,9 @@ import itertools
 import logging
 import shlex
 import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,47 +14,34 @@ from typing import Any
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeInt, PositiveInt
+from torch import Tensor
 
+from footwork import robots
 from footwork.errors import UserError
-from footwork.formats import overrides
-from footwork.formats.atomic import write_bytes
-from footwork.formats.lerobot_units import Units
-from footwork.formats.policy_file import Language, Training
-from footwork.formats.text_encoder import DEFAULT_ENCODER, TextEncoder
+from footwork.formats import checkpoint
+from footwork.formats.checkpoint import Checkpoint, DamagedCheckpoint
+from footwork.formats.dataset.layout import recorded_task
+from footwork.formats.dataset.units import Units
+from footwork.formats.files import write_bytes
+from footwork.formats.policy_file import Camera, Language, PolicyInfo, Training
+from footwork.formats.settings import file, overrides
+from footwork.formats.vla.text_encoder import DEFAULT_ENCODER, TextEncoder
 from footwork.physics import available_cores
-from footwork.policies.frames import Frames
-from footwork.policies.imitation import Imitation, ImitationSettings
-from footwork.policies.threads import torch_threads
-from footwork.policies.triton_import import import_triton_safely
+from footwork.policies.algorithms.overlap import torch_threads
+from footwork.policies.bases.opening import SHIPPED_TASK
+from footwork.policies.vla.imitation import Frames, Imitation, ImitationSettings
+from footwork.policies.vla.triton_import import import_triton_safely
 from footwork.sim2real.base_export import export_base
 from footwork.sim2real.export import describe
 from footwork.tasks import registry
+from footwork.tasks.task import Task
 from footwork.workflows import machine
 from footwork.workflows.command_line import flags_for
-from footwork import robots
-from footwork.policies.bases.opening import SHIPPED_TASK
-from footwork.tasks.task import Task
-from footwork.formats.policy_file import Camera, PolicyInfo
-from footwork.formats.dataset.layout import recorded_task
+from footwork.workflows.loading import arm_of
 from footwork.workflows.logs import Logs
 from footwork.workflows.progress import Progress
-from footwork.workflows.residuals import arm_of
 from footwork.workflows.run_folder import RunFolder
 from footwork.workflows.settings import differences, is_imported
-
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
-
-from torch import Tensor
-
-from footwork.errors import UserError
-from footwork.formats import checkpoint, settings_file
-from footwork.formats.checkpoint import Checkpoint, DamagedCheckpoint
-from footwork.policies.imitation import Imitation
-from footwork.workflows.run_folder import RunFolder
 from footwork.workflows.states import as_arrays, as_tensors
 
 log = logging.getLogger(__name__)
@@ -88,6 +78,7 @@ class ImitateSettings(ImitationSettings):
 @dataclass(frozen=True)
 class Imitated:
     """The result of `imitate`."""
+
     folder: Path
     base: Path
     episodes: int
@@ -181,7 +172,9 @@ def _task_of(dataset: Path) -> str:
     name = recorded_task(dataset) or SHIPPED_TASK
     if name in registry.names():
         return name
-    log.warning("%s was recorded on %r; give that as --task, or the base is for %s", dataset, name, SHIPPED_TASK)
+    log.warning(
+        "%s was recorded on %r; give that as --task, or the base is for %s", dataset, name, SHIPPED_TASK
+    )
     return SHIPPED_TASK
 
 
@@ -228,14 +221,12 @@ def _learn(learning: Imitation, saved: "ImitationCheckpoint", logs: Logs, progre
     return losses
 
 
-
-
 def saved_settings(out: Path | str | None) -> dict[str, Any]:
     """The settings of the unfinished run in `out`."""
     if out is None:
         raise UserError("--resume needs --out, the folder of the run")
     folder = RunFolder(Path(out))
-    if not folder.begun or "opening_updates" not in (values := settings_file.read(folder.settings)):
+    if not folder.begun or "opening_updates" not in (values := file.read(folder.settings)):
         raise UserError(f"{out} holds no imitation to resume; check --out, or leave out --resume")
     if (folder.path / CHECKPOINT_NAME).exists():
         with _naming_the_remedy():
@@ -247,9 +238,15 @@ def saved_settings(out: Path | str | None) -> dict[str, Any]:
 
 class ImitationCheckpoint:
     """The one checkpoint of an unfinished run. It is not under checkpoints/, as it exports no policy."""
+
     def __init__(self, folder: RunFolder, learning: Imitation) -> None:
         self.path, self._learning, frames = folder.path / CHECKPOINT_NAME, learning, learning.frames
-        data: list[Tensor] = [frames.joint_pos, frames.chunks, frames.instruction_ids, *frames.images.values()]
+        data: list[Tensor] = [
+            frames.joint_pos,
+            frames.chunks,
+            frames.instruction_ids,
+            *frames.images.values(),
+        ]
         self._data = {
             "instructions": frames.instructions,
             "crc32": [zlib.crc32(x.contiguous().numpy().data) for x in data],
