@@ -103,12 +103,13 @@ class Kinematics:
 
 
 def end_effector_deltas(
-    robot: Robot, site: str, gripper: str | Sequence[str] = (), step_m: float = 0.02, damping_m: float = 0.02
+    robot: Robot, site: str, gripper: str | Sequence[str] = (), step_m: float = 0.02, damping_m: float = 0.05
 ) -> ActionSpace:
     """The action space of end-effector deltas, by damped least-squares differential inverse kinematics.
 
     The first three elements move the site's target by up to `step_m` along the base's axes; its orientation
     is left free. One more for each `gripper` joint moves that joint's target by up to its `action_scale`.
+    Less damping follows more closely, but with `damping_m` under about twice `step_m` a stretched arm shakes.
     """
     arm, names = Kinematics(robot, site), [gripper] if isinstance(gripper, str) else list(gripper)
     spare = [name for i, name in enumerate(robot.joints) if i not in arm.joints and robot.action_scale[i]]

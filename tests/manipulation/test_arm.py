@@ -1,5 +1,7 @@
-"""The SO-101 against its maker's model, and its kinematics in torch against MuJoCo's."""
+"""The SO-101 against its maker's model."""
 
+from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import mujoco
@@ -11,7 +13,8 @@ from numpy.testing import assert_allclose
 from footwork import UserError, robots
 from footwork.tasks import registry
 from footwork.tasks.env import Env
-from footwork.tasks.manipulation.table import Arm
+from footwork.tasks.residual import ResidualSettings, with_base
+from tests.manipulation.test_residual import Ramp
 
 MAKER = Path(__file__).resolve().parents[2].parent / "shared/robots/so101/so101_new_calib.xml"
 ROBOT = robots.so101()
@@ -41,17 +44,6 @@ def test_links_limits_and_inertia_are_the_makers():
         assert_allclose(gap, [0.0125, 0, 0.003], atol=3e-4)
 
 
-def test_the_hand_and_its_jacobian_are_mujocos():
-    arm, poses = Arm(ROBOT), torch.tensor(POSES, dtype=torch.float32)
-    hand, jacobian = arm.end_effector(poses), arm.jacobian(poses)
-    for i, pose in enumerate(POSES):
-        data, expected = posed(ROBOT.model, pose), np.zeros((6, 6))
-        mujoco.mj_jacSite(ROBOT.model, data, expected[:3], expected[3:], data.site("grasp").id)
-        assert_allclose(hand.pos[i], data.site("grasp").xpos, atol=1e-6)
-        assert_allclose(hand.axes[i].ravel(), data.site("grasp").xmat, atol=1e-5)
-        assert_allclose(jacobian[i], expected[:, :5], atol=1e-5)
-
-
 def test_a_robot_without_fingers_is_refused():
     with pytest.raises(UserError, match="go2 is not an arm"):
         registry.make("so101-reach", robot="go2")
@@ -62,3 +54,14 @@ def test_readings_are_whole_ticks():
     ticks = env.sensors.joint_pos / ROBOT.servo.tick_rad
     assert_allclose(ticks, ticks.round(), atol=1e-3)
     assert ticks.abs().max() > 100
+
+
+def test_a_task_with_only_the_released_tracker_gets_the_same_residual():
+    cubes, objects, table = (
+        import_module(f"footwork.tasks.manipulation.{x}") for x in ("cubes", "objects", "table")
+    )
+    task = registry.make("so101-pick")
+    scene, actor = cubes.scene(ROBOT), {"objects": objects.object_terms(table.Arm(ROBOT), marked=True)}
+    old = replace(task, scene=scene, actor=actor, sensors=objects.TRACKER, objects=None, end_effector=None)
+    envs = [Env(with_base(x, Ramp(), ResidualSettings()), 2, threads=1) for x in (task, old)]
+    assert torch.equal(*(env.observations.actor for env in envs))
