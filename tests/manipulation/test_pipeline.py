@@ -7,7 +7,6 @@ from contextlib import redirect_stdout
 from io import StringIO
 
 import numpy as np
-import onnx
 import pytest
 import torch
 
@@ -22,45 +21,17 @@ from footwork.formats.vla.base import BaseFile, View
 from footwork.formats.vla.text_encoder import TextEncoder
 from footwork.policies.vla.imitation import Frames, Imitation, ImitationSettings
 from footwork.workflows.loading import arm_of
-from footwork.workflows.progress import Progress
-from footwork.workflows.run_folder import RunFolder
+from footwork.workflows.training.folder import RunFolder
+from footwork.workflows.training.monitoring import Progress
 from footwork.workflows.vla.imitate import ImitationCheckpoint
+from tests.manipulation.conftest import TABLE
 from tests.tasks.toys import need_gl
-
-WORDS = ["[UNK]", "red", "green", "blue", "cube", "block"]
-TABLE = np.random.default_rng(0).normal(size=(len(WORDS), 8)).astype(np.float32)
 
 
 def answer(line):
     with redirect_stdout(StringIO()) as printed:
         assert main([*line.split(), "--json"]) == 0
     return json.loads(printed.getvalue())
-
-
-@pytest.fixture(scope="module")
-def encoder(tmp_path_factory):
-    folder, make = tmp_path_factory.mktemp("encoder"), onnx.helper
-    model = {"type": "WordLevel", "vocab": {word: i for i, word in enumerate(WORDS)}, "unk_token": "[UNK]"}
-    described = {
-        "version": "1.0",
-        "added_tokens": [],
-        "pre_tokenizer": {"type": "Whitespace"},
-        "model": model,
-    }
-    (folder / "tokenizer.json").write_text(json.dumps(described))
-    graph = make.make_graph(
-        [make.make_node("Gather", ["table", "input_ids"], ["tokens"])],
-        "encoder",
-        [make.make_tensor_value_info("input_ids", onnx.TensorProto.INT64, [1, "n"])],
-        [make.make_tensor_value_info("tokens", onnx.TensorProto.FLOAT, [1, "n", 8])],
-        [onnx.numpy_helper.from_array(TABLE, "table")],
-    )
-    (folder / "onnx").mkdir()
-    onnx.save(
-        make.make_model(graph, opset_imports=[make.make_opsetid("", 17)], ir_version=8),
-        folder / "onnx/model.onnx",
-    )
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -171,7 +142,9 @@ def test_a_stopped_imitation_exports_and_then_resumes(made, encoder, tmp_path, m
 
 
 def test_the_base_file_repeats_its_demonstrations_without_the_encoder(made, monkeypatch):
-    monkeypatch.setattr(TextEncoder, "__init__", lambda *_: pytest.fail("a stock wording loaded the encoder"))
+    monkeypatch.setattr(
+        TextEncoder, "__init__", lambda *_: pytest.fail("a stock instruction loaded the encoder")
+    )
     base = BaseFile(made[0] / "base")
     for episode in Dataset(made[0] / "demos", arm_of(robots.so101())).episodes():
         plan = base(View(episode.images, episode.joint_pos, [episode.instruction] * len(episode.joint_pos)))
@@ -220,11 +193,14 @@ def test_a_replay_has_the_cameras_the_words_and_both_actions(made, tmp_path):
     ("line", "words"),
     [
         ("demos so101-pick --out {0}/demos", "not an empty folder"),
-        ("demos go2-walk --out {0}/new", "no instructions, cameras or expert"),
+        ("demos go2-walk --out {0}/new", "has no cameras or instructions or expert"),
         ("imitate {0}/demos --out {0}/base", "already holds a run"),
         ("imitate {0}/nothing --out {0}/new", "nothing"),
         ("finetune so101-pick --out {0}/new", "needs --base"),
-        ("finetune go2-walk --base {0}/base --out {0}/new", "use so101-pick"),
+        (
+            "finetune go2-walk --base {0}/base --out {0}/new",
+            "add cameras={NAME: Mount(...)} and instructions=",
+        ),
         ("finetune so101-pick --base {0}/run/policy.onnx --out {0}/new", "action_chunk"),
         (
             "finetune so101-pick --base {0}/base --demos {0}/demos --algo ppo --envs 2 --out {0}/new",

@@ -16,8 +16,8 @@ from footwork.formats.vla.base import BaseFailure, Plan, ask, targets_at
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.residual import ResidualSettings, with_base
-from footwork.workflows import settings as run_settings
-from footwork.workflows.run import Run
+from footwork.workflows.training import settings as run_settings
+from footwork.workflows.training.run import Run
 from footwork.workflows.vla import finetune
 from tests.tasks.toys import need_gl
 

@@ -16,8 +16,8 @@ from footwork.tasks.residual import require, with_base
 from footwork.tasks.task import Task
 from footwork.workflows.evaluating import score
 from footwork.workflows.loading import base_for
-from footwork.workflows.settings import FinetuneSettings, TrainSettings, plain_task, resolve
 from footwork.workflows.training import saved_settings, train_with
+from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, plain_task, resolve
 
 log = logging.getLogger(__name__)
 

@@ -31,18 +31,17 @@ from footwork.policies.algorithms.overlap import torch_threads
 from footwork.policies.bases.opening import SHIPPED_TASK
 from footwork.policies.vla.imitation import Frames, Imitation, ImitationSettings
 from footwork.policies.vla.triton_import import import_triton_safely
-from footwork.sim2real.base_export import export_base
 from footwork.sim2real.export import describe
+from footwork.sim2real.export.vla import export_base
 from footwork.tasks import registry
 from footwork.tasks.task import Task
-from footwork.workflows import machine
-from footwork.workflows.command_line import flags_for
 from footwork.workflows.loading import arm_of
-from footwork.workflows.logs import Logs
-from footwork.workflows.progress import Progress
-from footwork.workflows.run_folder import RunFolder
-from footwork.workflows.settings import differences, is_imported
-from footwork.workflows.states import as_arrays, as_tensors
+from footwork.workflows.training import monitoring
+from footwork.workflows.training.checkpoints import as_arrays, as_tensors
+from footwork.workflows.training.folder import RunFolder
+from footwork.workflows.training.monitoring import Logs, Progress
+from footwork.workflows.training.provenance import flags_for
+from footwork.workflows.training.settings import differences, is_imported
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +110,7 @@ def imitate(
         changes["robot"] = robots.located(changes["robot"])
     settings = _resumed(out, changes) if resume else overrides.apply(ImitateSettings(), changes)
     task = given if isinstance(given, Task) else registry.make(settings.task, robot=settings.robot)
-    device = machine.find_device(settings.device)
+    device = monitoring.find_device(settings.device)
     folder = None if out is None else RunFolder(Path(out))
     if folder and not resume:
         folder.check_free()
@@ -208,7 +207,7 @@ def _resumed(out: Path | str | None, changes: dict[str, Any]) -> ImitateSettings
 
 def _learn(learning: Imitation, saved: "ImitationCheckpoint", logs: Logs, progress: bool) -> list[float]:
     losses, total = learning.losses, learning.settings.all_updates
-    with machine.stop_requests() as stop, Progress(len(losses), total, shown=progress) as bar:
+    with monitoring.stop_requests() as stop, Progress(len(losses), total, shown=progress) as bar:
         for _ in learning.train():
             done, stopping = len(losses), stop.is_set()
             if done % LOG_UPDATES == 0:
