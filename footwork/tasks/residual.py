@@ -42,8 +42,6 @@ RECIPES = {
     "ppo": Recipe(1_000_000, 256, _PPO, checkpoint_steps=OFTEN),
 }
 """How a residual is trained, by learner, unless the task has its own in `recipes.residual`."""
-ALGO = "td3"
-"""The learner that `footwork finetune` uses unless another is named."""
 
 _DECLARATIONS = {
     "cameras": "cameras={NAME: Mount(...)}",

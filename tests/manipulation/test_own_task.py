@@ -37,7 +37,7 @@ def test_a_task_in_a_file_goes_the_whole_way(tmp_path, encoder, monkeypatch):
     assert BaseFile("base").info.cameras["top"].pos == (0.4, 0, 0.3)
     short = "--episodes 2 --env.episode-s 0.5"
     alone = answer(f"eval --task {TASK} base {short}")
-    answer(f"finetune --base base --out run --envs 2 --steps 8 --threads 1 {short} {TASK}")
+    answer(f"finetune --base base --out run --demos demos --envs 2 --steps 12 --threads 1 {short} {TASK}")
     inputs = footwork.PolicyFile("run/policy.onnx").inputs
     assert (inputs["object_pos"], inputs["object_yaw"], inputs["base_action"]) == ((6,), (2,), (6,))
     assert answer(f"eval run --task {TASK} {short}") == alone  # the residual has not begun to learn

@@ -13,7 +13,16 @@ import pyarrow as pa
 from footwork.errors import UserError
 from footwork.formats.dataset import layout
 from footwork.formats.dataset.files import blaming, episode_rows, from_image, from_video, numbers, open_table
-from footwork.formats.dataset.layout import ACTION, BOOKKEEPING, IMAGE_PREFIX, STATE, Demonstration, damaged
+from footwork.formats.dataset.layout import (
+    ACTION,
+    BOOKKEEPING,
+    COMMAND,
+    IMAGE_PREFIX,
+    QPOS,
+    STATE,
+    Demonstration,
+    damaged,
+)
 from footwork.formats.dataset.units import Arm, Units, check_units, from_lerobot, joint_order
 from footwork.formats.vla.images import resized
 
@@ -78,12 +87,15 @@ class Dataset:
         task = rows["task_index"][0].as_py()
         if task not in self._tasks:
             raise damaged(self.folder / layout.TASKS, f"it has no task {task}")
+        extras = {key: numbers(rows, key) for key in self._extras}
+        if QPOS in extras and layout.recorded_task(self.folder):  # a task with no commands has no column
+            extras.setdefault(COMMAND, np.zeros((len(rows), 0), np.float32))
         return Demonstration(
             instruction=self._tasks[task],
             joint_pos=self._radians(entry, rows, STATE),
             joint_target=self._radians(entry, rows, ACTION),
             images={camera: self._frames(entry, rows, camera, size) for camera, size in sizes.items()},
-            extras={key: numbers(rows, key) for key in self._extras},
+            extras=extras,
         )
 
     def _radians(self, entry: _Entry, rows: pa.Table, key: str) -> np.ndarray:

@@ -6,6 +6,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from footwork.formats.dataset.files import to_png
 from footwork.formats.dataset.layout import (
     ACTION,
     BOOKKEEPING,
+    COMMAND,
     IMAGE_PREFIX,
     STATE,
     Demonstration,
@@ -81,6 +83,8 @@ class _Writer:
 
     def add(self, episode: Demonstration) -> None:
         index, length = len(self.episodes), len(episode.joint_pos)
+        if not np.size(episode.extras.get(COMMAND, 0)):  # LeRobot has no empty columns
+            episode = replace(episode, extras={key: x for key, x in episode.extras.items() if key != COMMAND})
         if problem := _problem(episode, self._arm):
             raise UserError(f"episode {index} cannot be written: {problem}")
         columns = self._columns(episode)

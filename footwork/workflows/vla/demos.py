@@ -148,7 +148,7 @@ def _one_round(env: Env, step: Callable[[], object], size: tuple[int, int]) -> l
         unsolved = np.flatnonzero(~solved[i, : lengths[i]]).max(initial=0) + 1
         end = min(unsolved + round(REST_S / task.control_dt), lengths[i])
         frames = {name: np.stack([x[name][i] for x in images[:end]]) for name in sizes}
-        extras = {QPOS: qpos[i, :end]} | ({COMMAND: command[i, :end]} if command.size else {})
+        extras = {QPOS: qpos[i, :end], COMMAND: command[i, :end]}
         return Demonstration(instructions[i], joint_pos[i, :end], target[i, :end], frames, extras)
 
     return [episode(i) if succeeded[i] else None for i in range(len(ids))]

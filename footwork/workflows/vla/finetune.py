@@ -66,6 +66,7 @@ def finetune(
         saved=saved_settings(folder) if resume else None,
         built_in=own is None,
         residual=True,
+        like=own,
     )
     if own and (chosen.robot or chosen.env):
         raise UserError("a task object cannot take another robot or go on with a built-in task's run")

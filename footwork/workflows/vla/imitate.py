@@ -23,12 +23,13 @@ from footwork.formats.checkpoint import Checkpoint, DamagedCheckpoint
 from footwork.formats.dataset.layout import recorded_task
 from footwork.formats.dataset.units import Units
 from footwork.formats.files import write_bytes
-from footwork.formats.policy_file import Camera, Language, PolicyInfo, Training
+from footwork.formats.policy_file import Language, PolicyInfo, Training
 from footwork.formats.settings import file, overrides
 from footwork.formats.vla.text_encoder import DEFAULT_ENCODER, TextEncoder
 from footwork.physics import available_cores
 from footwork.policies.algorithms.overlap import torch_threads
 from footwork.policies.bases.opening import SHIPPED_TASK
+from footwork.policies.distributed import find_device
 from footwork.policies.vla.imitation import Frames, Imitation, ImitationSettings
 from footwork.policies.vla.triton_import import import_triton_safely
 from footwork.sim2real.export import describe
@@ -36,10 +37,9 @@ from footwork.sim2real.export.vla import export_base
 from footwork.tasks import registry
 from footwork.tasks.task import Task
 from footwork.workflows.loading import arm_of
-from footwork.workflows.training import monitoring
 from footwork.workflows.training.checkpoints import as_arrays, as_tensors
 from footwork.workflows.training.folder import RunFolder
-from footwork.workflows.training.monitoring import Logs, Progress
+from footwork.workflows.training.monitoring import Logs, Progress, stop_requests
 from footwork.workflows.training.provenance import flags_for
 from footwork.workflows.training.settings import differences, is_imported
 
@@ -110,7 +110,7 @@ def imitate(
         changes["robot"] = robots.located(changes["robot"])
     settings = _resumed(out, changes) if resume else overrides.apply(ImitateSettings(), changes)
     task = given if isinstance(given, Task) else registry.make(settings.task, robot=settings.robot)
-    device = monitoring.find_device(settings.device)
+    device = find_device(settings.device)
     folder = None if out is None else RunFolder(Path(out))
     if folder and not resume:
         folder.check_free()
@@ -152,9 +152,9 @@ def imitate(
             "control_dt": 1 / data.fps,
             "commands": (),
             "language": Language(encoder=settings.text_encoder, embeddings=stored),
-            # Only of a simulated dataset is it known where the cameras were.
-            "cameras": _cameras(task, frames) if recorded_task(Path(dataset)) == task.name else {},
         }
+        if recorded_task(Path(dataset)) != task.name:  # its cameras may have been anywhere
+            own["cameras"] = {}
         write_bytes(folder.base, _base_file(learning, describe(task, training, []).model_copy(update=own)))
         if len(losses) == settings.all_updates:
             saved.path.unlink(missing_ok=True)
@@ -175,14 +175,6 @@ def _task_of(dataset: Path) -> str:
         "%s was recorded on %r; give that as --task, or the base is for %s", dataset, name, SHIPPED_TASK
     )
     return SHIPPED_TASK
-
-
-def _cameras(task: Task, frames: Frames) -> dict[str, Camera]:
-    return {
-        name: Camera(body=mount.body, pos=mount.pos, quat=mount.quat.tolist(), fovy_deg=mount.fovy_deg)
-        for name, mount in task.cameras.items()
-        if name in frames.images
-    }
 
 
 def _base_file(learning: Imitation, info: PolicyInfo) -> bytes:
@@ -207,7 +199,7 @@ def _resumed(out: Path | str | None, changes: dict[str, Any]) -> ImitateSettings
 
 def _learn(learning: Imitation, saved: "ImitationCheckpoint", logs: Logs, progress: bool) -> list[float]:
     losses, total = learning.losses, learning.settings.all_updates
-    with monitoring.stop_requests() as stop, Progress(len(losses), total, shown=progress) as bar:
+    with stop_requests() as stop, Progress(len(losses), total, shown=progress) as bar:
         for _ in learning.train():
             done, stopping = len(losses), stop.is_set()
             if done % LOG_UPDATES == 0:
