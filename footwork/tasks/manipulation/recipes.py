@@ -1,7 +1,7 @@
 """How the arm's tasks are trained."""
 
 from footwork.tasks.recipe import OFTEN, Recipe, Recipes
-from footwork.tasks.residual import OFF_POLICY, RECIPES, TD3
+from footwork.tasks.residual import OFF_POLICY, TD3
 
 REACH = Recipes({"ppo": Recipe(1_500_000, 512, {"gamma": 0.9, "minibatch": 1024, "initial_std": 0.3})})
 PICK = Recipes(
@@ -12,5 +12,4 @@ PICK = Recipes(
         "td3": Recipe(600_000, 128, TD3, checkpoint_steps=OFTEN),
     },
     algo="td3",
-    residual=RECIPES,
 )
