@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from footwork import UserError, robots
-from footwork.workflows.run_folder import RunFolder
+from footwork.workflows.training.folder import RunFolder
 from tests.importing.files import imported, walker, write, write_brick
 
 

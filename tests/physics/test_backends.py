@@ -15,7 +15,7 @@ from footwork import physics
 from footwork.errors import UserError
 from footwork.physics import backends
 from footwork.physics.mujoco_backend import MujocoSimulator
-from footwork.workflows.settings import resolve
+from footwork.workflows.training.settings import resolve
 from tests.physics.models import hopper
 
 
