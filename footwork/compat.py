@@ -94,6 +94,10 @@ class Terms(dict[str, Any]):
                 name, term = old, given[old]
             super().__setitem__(name, term)
 
+    def copy(self) -> "Terms":
+        """Copy the terms, with their old names."""
+        return Terms(self)
+
     def _current(self, name: Any) -> Any:
         has = super().__contains__
         return name if has(name) else next((new for new in self if TERMS.get(new) == name), name)

@@ -1,0 +1,51 @@
+"""Programs written with the released names do what they did."""
+
+import pickle
+from dataclasses import replace
+
+import pytest
+
+from footwork.robots import Joint, go2
+from footwork.tasks.locomotion.settings import WalkSettings, Weights
+from footwork.tasks.locomotion.walk import walk
+from footwork.tasks.task import Reward
+from tests.tasks.toys import built_in
+
+
+def test_old_keywords_and_attributes_reach_the_new_ones():
+    task = built_in("go2-walk")
+    changed = replace(task, endings={}, substeps=2, model=task.model)
+    assert (changed.terminations, changed.decimation, changed.substeps) == ({}, 2, 2)
+    assert changed.model is task.model and task.endings is task.terminations
+    assert Joint(0.0, velocity_limit=1.0, action_range=0.3).action_scale == 0.3
+
+
+def test_old_settings_reach_the_task_in_every_way_that_they_can_be_given():
+    class Mine(Weights):
+        speed: float = 7.0
+
+    for weights in (Weights(speed=7.0), Weights().model_copy(update={"speed": 7.0}), Mine()):
+        assert weights.speed == weights.track_lin_vel_xy == 7.0
+        assert walk(go2(), WalkSettings(rewards=weights)).rewards["track_lin_vel_xy"].weight == 7.0
+    assert Mine(speed=1.0).track_lin_vel_xy == 1.0
+
+
+def test_a_term_is_read_replaced_and_removed_by_its_old_name():
+    task, mine = built_in("go2-walk"), Reward(1.0, lambda world: world.base_height)
+    assert "speed" in task.rewards and task.rewards["speed"] is task.rewards["track_lin_vel_xy"]
+    replaced = replace(task, rewards={**task.rewards, "speed": mine}).rewards
+    assert len(replaced) == len(task.rewards) and replaced["speed"] is mine
+    fewer = task.rewards.copy()
+    del fewer["speed"]
+    assert "track_lin_vel_xy" not in fewer and "track_lin_vel_xy" in task.rewards
+
+
+def test_a_moved_module_is_imported_patched_and_unpickled_by_its_old_path(monkeypatch):
+    import footwork.tasks.entry
+    import footwork.tasks.own
+
+    monkeypatch.setattr("footwork.tasks.own.ENTRY_POINT_GROUP", "other")
+    assert footwork.tasks.entry.ENTRY_POINT_GROUP == "other"
+    assert pickle.loads(b"cfootwork.tasks.own\nload\n.") is footwork.tasks.entry.load
+    with pytest.raises(ImportError):
+        from footwork.tasks.own import nothing  # noqa: F401
