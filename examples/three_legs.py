@@ -1,4 +1,4 @@
-"""A Go2 stands on three legs, and holds its front right foot in the air.
+"""A Go2 stands on three legs, and holds its front left foot in the air.
 
 footwork train examples/three_legs.py:make --out runs/three
 footwork eval runs/three --task examples/three_legs.py:make --model go2/scene.xml

@@ -154,7 +154,11 @@ class _Moved(ModuleType):
         if name.startswith("__") or isinstance(value, _Moved):
             super().__setattr__(name, value)
         else:
+            vars(self).setdefault("_before", {}).setdefault(name, getattr(self, name, None))
             setattr(*_home(_short(self.__name__), name), value)
+
+    def __delattr__(self, name: str) -> None:  # this is how a mock undoes its patch
+        setattr(*_home(_short(self.__name__), name), self._before.pop(name))
 
 
 class _Finder:

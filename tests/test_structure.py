@@ -87,8 +87,10 @@ def test_a_new_family_is_its_folder_and_one_registry_line(tmp_path):
     (tmp_path / "crawling/family.py").write_text(
         "from footwork.formats.settings import Settings\n"
         "from footwork.tasks.entry import Entry\n"
-        "from tests.tasks.toys import crawl\n"
-        "TASKS = {'crawl': Entry('Crawl', lambda *_: crawl(episode_s=0.1), None, Settings(), None, False)}\n"
+        "def crawl(*_):\n"
+        "    from tests.tasks import toys\n"
+        "    return toys.crawl(episode_s=0.1)\n"
+        "TASKS = {'crawl': Entry('Crawl', crawl, None, Settings(), None, False)}\n"
     )
     program = f"""
 import footwork.tasks, footwork.tasks.registry as registry
