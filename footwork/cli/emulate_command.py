@@ -52,8 +52,9 @@ def run(args: list[str]) -> None:
     """Run `footwork emulate`."""
     args = [re.sub(r"^--front(?==|$)", "--protocol", word) for word in args]  # its released name
     modules = _protocol_module(args)
-    groups = [PlantSettings, *map(settings_of, modules)]
-    options, (physical, settings) = parse_with("emulate", Emulate, groups, args)
+    options, (physical, settings) = parse_with(
+        "emulate", Emulate, [PlantSettings, *map(settings_of, modules)], args
+    )
     furnish = partial(modules[0].furnish, settings) if hasattr(modules[0], "furnish") else None
     plant = Plant(robots.load(options.robot), physical, furnish)
     with closing(modules[0].create(settings, plant)) as server:

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from footwork.errors import UserError, optional
+from footwork.formats import settings
 from footwork.formats.policy_file import PolicyInfo
-from footwork.formats.settings import Settings
 from footwork.sim2real.drivers.unitree.robots import MODELS
 from footwork.sim2real.runtime.driver import (
     Description,
@@ -35,7 +35,7 @@ def _checked(name: str) -> str:
 _Name = Annotated[str, AfterValidator(_checked)]
 
 
-class Topics(Settings):
+class Topics(settings.Settings):
     """The names of the topics that a robot and its policy share."""
 
     namespace: _Name | None = None

@@ -30,6 +30,11 @@ class Time(IdlStruct, typename="builtin_interfaces::msg::dds_::Time_"):
     sec: int32 = 0
     nanosec: uint32 = 0
 
+    @property
+    def seconds(self) -> float:
+        """The stamp as one number."""
+        return self.sec + self.nanosec / 1e9
+
 
 @final
 @dataclass
@@ -136,12 +141,11 @@ def by_joint(message: JointState, joints: Sequence[str], field: str) -> np.ndarr
 def joint_state(message: JointState, joints: Sequence[str]) -> State:
     """Convert a JointState to a state in the order of `joints`."""
     torque = by_joint(message, joints, "effort") if len(message.effort) == len(message.name) else None
-    stamp = message.header.stamp
     return State(
         by_joint(message, joints, "position"),
         by_joint(message, joints, "velocity"),
         torque,
-        robot_time_s=stamp.sec + stamp.nanosec / 1e9,
+        robot_time_s=message.header.stamp.seconds,
     )
 
 

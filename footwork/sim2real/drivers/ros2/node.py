@@ -13,7 +13,7 @@ from footwork.sim2real.drivers.ros2.messages import Imu, JointState
 from footwork.sim2real.runtime.driver import MotorCommand, OperatorInput, Signal, State, steering
 
 IMU_AGE_S = 0.03
-"""A state is whole only with a reading of the IMU as recent as this."""
+"""A state is whole only with a reading of the IMU as recent as this, or with the joints' own stamp."""
 _DEPTH = 8  # other nodes may publish other joints on the same topic
 _SIGNALS = {str(signal): signal for signal in Signal}
 
@@ -118,9 +118,14 @@ class Node:
         if joints is None:
             return None
         self.lacking = f"nothing fresh came on {self._topics.imu_topic}"
+        if self._imu is None:
+            return None
+        # With the joints' own stamp it is of their moment, however late a busy computer hands them over.
+        together = 0 < self._imu.header.stamp.seconds == joints.robot_time_s
         try:
-            fresh = self._imu is not None and now_s - self._imu_s <= IMU_AGE_S
-            return messages.with_imu(joints, self._imu) if self._imu and fresh else None
+            return (
+                messages.with_imu(joints, self._imu) if together or now_s - self._imu_s <= IMU_AGE_S else None
+            )
         except messages.Unusable as error:
             self.lacking = str(error)
             return None

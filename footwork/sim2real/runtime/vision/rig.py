@@ -117,7 +117,7 @@ class Rig(Settings):
     """The cameras, by the task's names for them."""
     objects: str = MARKERS
     """Where the poses of objects come from: "markers", or the http address of a tracker of your own."""
-    tracked: dict[str, TrackedObject] = Field({name: TrackedObject(**x) for name, x in _PRINTED.items()})
+    tracked: dict[str, TrackedObject] = Field(default={k: TrackedObject(**x) for k, x in _PRINTED.items()})
     """The objects, by the task's names for them. By default, those that `footwork markers` prints."""
 
     @model_validator(mode="after")
