@@ -114,5 +114,6 @@ def test_a_go2_on_three_legs_puts_its_foot_down_and_then_lies_down(tmp_path):
     resting = log.mode_at(log.states["time_s"]) == "rest"
     off_rad = np.abs(log.states["joint_pos"][resting] - log.info.default_joint_pos).max(1)
     tilt_rad = 2 * np.arcsin(np.linalg.norm(log.states["imu_quat"][resting, 1:3], axis=1))
-    assert off_rad[0] > 0.8 and off_rad.min() < 0.25 and tilt_rad.max() < 0.3
+    assert off_rad[0] > 0.8 and off_rad.min() < 0.25
+    assert tilt_rad.max() < tilt_rad[0] + 0.1 and tilt_rad[-1] < 0.05  # from its lean, it only comes level
     assert end["base_pos_w"][2] < 0.15 and not any(end["kp"])

@@ -59,7 +59,7 @@ class Terminal:
 
 
 if TYPE_CHECKING:
-    from footwork.sim2real.emulator.so101.studio import Studio
+    from footwork.sim2real.emulator.so101.studio import CameraServer
 
 _WRIST_SIZE = (240, 320)
 
@@ -88,7 +88,7 @@ def furnish(settings: Settings, spec: mujoco.MjSpec) -> mujoco.MjSpec:
     if settings.scene != "table":
         with optional("hardware"):
             from footwork.sim2real.emulator.so101 import cubes
-        cubes.furnish(spec, settings.scene)
+        cubes.add_scene(spec, settings.scene)
     return spec
 
 
@@ -106,7 +106,7 @@ class So101Server(ProtocolServer):
 
     def __init__(self, settings: Settings, plant: Plant) -> None:
         self._plant, self._has_cubes = plant, settings.scene in ("cubes", "markers")
-        self._studio: Studio | None = None
+        self._studio: CameraServer | None = None
         self.faults = arm.FAULTS
         with ExitStack() as opened:
             folder = Path(opened.enter_context(tempfile.TemporaryDirectory(prefix="footwork-")))
@@ -157,7 +157,7 @@ class So101Server(ProtocolServer):
             cubes.scatter(self._plant)
         self.faults += studio.FAULTS
         sizes = {"scene": (settings.picture_height, settings.picture_height * 4 // 3), "wrist": _WRIST_SIZE}
-        self._studio = opened.enter_context(closing(studio.Studio(self._plant, sizes)))
+        self._studio = opened.enter_context(closing(studio.CameraServer(self._plant, sizes)))
         url, suffix, mount = (
             self._studio.url,
             "mjpg" if settings.stream else "jpg",
