@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from footwork.physics.lanes import code_cache, compiler
+from footwork.physics.lanes import compiler
+from footwork.physics.lanes import compiler as code_cache
 from tests.physics.test_compiler import fall
 
 

@@ -30,9 +30,9 @@ def files_up_to(size):
 def test_a_write_that_fails_is_named_and_loses_nothing(tmp_path):
     run = tmp_path / "mé läufe [1]" / "試 験"
     before = files(train_arm(run).folder / "checkpoints")
-    for size, name in ((100, "settings.json"), (newest(run).stat().st_size // 2, "step-")):
+    for size, steps, name in ((100, 96, "settings.json"), (newest(run).stat().st_size // 2, 128, "step-")):
         with pytest.raises((OSError, UserError), match=name) as caught, files_up_to(size):
-            train_arm(run, resume=True, steps=128)
+            train_arm(run, resume=True, steps=steps)
         assert "File too large" in str(caught.value)
         assert files(run / "checkpoints") == before and not list(run.rglob(".*"))
     assert train_arm(run, resume=True, steps=128).steps == 128

@@ -10,8 +10,8 @@ from footwork.cli.imitate_command import Imitate
 from footwork.cli.train_command import parse_run
 from footwork.formats.locating import SHIPPED
 from footwork.formats.settings import overrides
-from footwork.workflows.imitating import ImitateSettings
 from footwork.workflows.loading import open_file
+from footwork.workflows.vla.imitate import ImitateSettings
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED.glob("*.onnx")))
