@@ -12,7 +12,7 @@ from footwork.formats import files
 from footwork.formats.policy_file import GraphFile, PolicyFile
 from footwork.physics import available_cores
 from footwork.robots import Robot
-from footwork.robots.quiet import without_warnings
+from footwork.robots.robot import without_warnings
 from footwork.sim2real.check import plant
 from footwork.sim2real.check.episodes import TaskEpisodes
 from footwork.sim2real.check.report import Check, draw
@@ -23,7 +23,7 @@ from footwork.tasks import registry
 from footwork.tasks.scenario import OWN, EpisodeRules, PlainModel, Scenario, ScenarioFactory, Setup
 from footwork.tasks.task import Task
 from footwork.workflows.loading import open_file, robot_of, task_for
-from footwork.workflows.run_folder import robot_beside
+from footwork.workflows.training.folder import robot_beside
 
 log = logging.getLogger(__name__)
 

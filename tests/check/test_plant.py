@@ -5,7 +5,7 @@ import pytest
 
 from footwork import PolicyFile
 from footwork.formats.policy_file import PolicyInfo, Training
-from footwork.robots.quiet import without_warnings
+from footwork.robots.robot import without_warnings
 from footwork.sim2real.check.plant import PolicyPlant, load
 from footwork.tasks.scenario import Conditions, TrialFailed
 from tests.check.files import affine_policy

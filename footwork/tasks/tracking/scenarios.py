@@ -7,7 +7,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from footwork.formats.clip import ROOT, Clip
+from footwork.formats.motion.clip import ROOT, Clip
 from footwork.formats.policy_file import PolicyFile
 from footwork.tasks.scenario import (
     READINGS,
