@@ -228,7 +228,7 @@ class _Transplant:
         for foot in (ours.body(name).id for name in self._robot.feet):
             if ours.body_weldid[foot] == ours.body_weldid[owner]:
                 for sole in np.flatnonzero((ours.geom_bodyid == foot) & colliders(ours)):
-                    offset = (to_local @ self._our_geom_pos(sole))[:3] - centre
+                    offset = (to_local @ self._our_geom_pos(int(sole)))[:3] - centre
                     if (np.abs(offset) < half + _SOLE_MARGIN_M).all():
                         return int(foot)
         return owner

@@ -180,6 +180,7 @@ class Plant(Protocol):
         """A body's angular and then linear velocity."""
 
 
+@dataclass(frozen=True)
 class PlainModel(Protocol):
     """A model file with the policy's motors. Index arrays are in the order of the policy's joints."""
 

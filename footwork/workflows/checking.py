@@ -76,7 +76,7 @@ def check(
         if isinstance(file, PolicyFile) and (
             factory := _factory(chosen.scenario if chosen else info.scenario)
         ):
-            site = (chosen and chosen.end_effector) or (ours and ours.end_effector)
+            site = next((x.end_effector for x in (chosen, ours) if x and x.end_effector), None)
             scenario = factory(Setup(file, trials, seed, load_model, ours, site, command, each))
         if (len(command) or each is not None) and not getattr(scenario, "takes_commands", False):
             raise UserError(f"{file.name} does not walk in its scenario; leave out --command and --each")

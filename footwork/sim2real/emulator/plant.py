@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import mujoco
 import numpy as np
@@ -96,7 +96,7 @@ class Plant(plant.MujocoPlant):
 
     def sense(self) -> State:
         """Read the sensors, with noise. Call it once for each packet."""
-        values = self._read(
+        values: dict[str, Any] = self._read(
             self._draw_noise,
             joint_torque=self.data.actuator_force[self.motor_ids],
             imu_accel=self.data.sensor(ACCELEROMETER).data.copy(),
