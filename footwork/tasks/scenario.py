@@ -188,6 +188,7 @@ class PlainModel(Protocol):
     model: mujoco.MjModel
     qpos_ids: np.ndarray
     dof_ids: np.ndarray
+    motor_ids: np.ndarray
     base: int
 
     def obstructed(self, data: mujoco.MjData) -> np.ndarray:
