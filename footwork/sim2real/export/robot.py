@@ -69,7 +69,7 @@ def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
         commands=_commands(task) if "command" in inputs else (),
         balances=floats if task.balances is None else task.balances,
         starts_from=task.starts_from,
-        scenario=task.scenario,
+        scenario=task.scenario if isinstance(task.scenario, str) else None,  # a factory stays in the task
         inputs={name: text for name, text in described.items() if name in inputs},
         cameras=_cameras(task, inputs),
         base=task.base_policy.info if task.base_policy else None,
