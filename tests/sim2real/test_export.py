@@ -181,10 +181,10 @@ def test_walking_does_not_depend_on_the_yaw_of_the_imu():
     assert np.abs(targets[3] - targets[0]).max() > 1e-3  # but it does feel the tilt
 
 
-def test_the_metadata_has_the_cameras_of_its_images_and_no_scenario_that_is_code():
+def test_the_metadata_has_the_cameras_of_its_images_and_marks_a_scenario_that_is_code():
     mount = Mount("world", (0.0, 0.0, 2.0), (0.0, 0.0, 0.0), (0.0, 1.0, 0.0), 50.0)
     task = reach(cameras={"top": mount, "unused": mount}, scenario=lambda *_: None)
     info = exporting.describe(task, Training(), ["joint_pos", "image_top"])
-    assert info.scenario is None and list(info.cameras) == ["top"]
+    assert info.scenario == "own" and list(info.cameras) == ["top"]
     top = info.cameras["top"]  # it looks down the world's -z with y up, so its frame is the world's
     assert (top.body, top.pos, top.quat, top.fovy_deg) == ("world", (0, 0, 2), (1, 0, 0, 0), 50)

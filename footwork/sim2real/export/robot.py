@@ -15,6 +15,7 @@ from footwork.formats.vla.base import IMAGE_PREFIX
 from footwork.policies.networks.actor import Deployable
 from footwork.sim2real.export.graph import NUM_ENVS, TOLERANCE, ExportMismatch, pack, trace, with_metadata
 from footwork.tasks.env import Env
+from footwork.tasks.scenario import OWN
 from footwork.tasks.task import Reward, Task
 from footwork.version import VERSION
 
@@ -69,7 +70,7 @@ def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
         commands=_commands(task) if "command" in inputs else (),
         balances=floats if task.balances is None else task.balances,
         starts_from=task.starts_from,
-        scenario=task.scenario if isinstance(task.scenario, str) else None,  # a factory stays in the task
+        scenario=OWN if callable(task.scenario) else task.scenario,
         inputs={name: text for name, text in described.items() if name in inputs},
         cameras=_cameras(task, inputs),
         base=task.base_policy.info if task.base_policy else None,
