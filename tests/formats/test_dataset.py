@@ -207,12 +207,12 @@ def test_a_dataset_as_other_computers_leave_it(folder):
 
 
 @pytest.mark.parametrize("name", ["meta/info.json", "meta/tasks.parquet", LISTING, DATA, VIDEO])
-@pytest.mark.parametrize("share", [None, 0, 0.5, 0.9])
-def test_a_missing_or_truncated_file_is_named(filmed, name, share):
+@pytest.mark.parametrize("fraction", [None, 0, 0.5, 0.9])
+def test_a_missing_or_truncated_file_is_named(filmed, name, fraction):
     data = (filmed / name).read_bytes()
     (filmed / name).unlink()
-    if share is not None:
-        (filmed / name).write_bytes(data[: int(share * len(data))])
+    if fraction is not None:
+        (filmed / name).write_bytes(data[: int(fraction * len(data))])
     assert name.removesuffix("/chunk-000/file-000.parquet") in refusal(filmed)
 
 

@@ -12,7 +12,7 @@ from tests.tasks.toys import need_gl
 SIZES = {"scene": (96, 128), "wrist": (48, 48)}
 
 
-def pictures(env, ids=None):
+def images(env, ids=None):
     return render(env.world, env.task.cameras, SIZES, torch.arange(env.num_envs) if ids is None else ids)
 
 
@@ -28,7 +28,7 @@ def test_a_cube_appears_where_a_pinhole_puts_it():
     ahead = np.subtract(mount.looks_at, mount.pos) / np.linalg.norm(np.subtract(mount.looks_at, mount.pos))
     right = np.cross(ahead, mount.up) / np.linalg.norm(np.cross(ahead, mount.up))
     focal = 48 / np.tan(np.radians(mount.fovy_deg) / 2)
-    for image, ray in zip(pictures(env)["scene"].astype(int), places - mount.pos):
+    for image, ray in zip(images(env)["scene"].astype(int), places - mount.pos):
         red = np.argwhere((image[..., 0] > 3 * image[..., 1]) & (image[..., 0] > 60))
         expected = np.array([47.5, 63.5]) + focal * np.array([np.cross(ahead, right), right]) @ ray / (
             ray @ ahead
@@ -36,12 +36,12 @@ def test_a_cube_appears_where_a_pinhole_puts_it():
         np.testing.assert_allclose(red.mean(0), expected, atol=1)
 
 
-def test_each_environment_has_its_own_pictures_and_they_follow_the_arm():
+def test_each_environment_has_its_own_images_and_they_follow_the_arm():
     need_gl()
     env = pick_env(3)
-    before, alone = pictures(env), pictures(env, torch.tensor([2]))
+    before, alone = images(env), images(env, torch.tensor([2]))
     env.drive(env.sensors.joint_pos + 0.2)
-    for name, after in pictures(env).items():
+    for name, after in images(env).items():
         assert after.shape == (3, *SIZES[name], 3) and after.dtype == np.uint8
         assert np.array_equal(alone[name][0], before[name][2])
         assert (after != before[name]).any(3).mean() > 0.03
@@ -53,7 +53,7 @@ def test_each_part_of_the_appearance_is_randomized(varied):
     still = [name for name in ("camera_m", "camera_rad", "light", "colour") if name != varied]
     env = pick_env(2, randomization=dict.fromkeys(still, 0.0))
     env.start_from(env.sim.qpos[[0, 0]], env.world.command.clone())
-    for first, second in pictures(env).values():
+    for first, second in images(env).values():
         assert np.array_equal(first, second) == (varied is None)
 
 
@@ -62,4 +62,4 @@ def test_without_gl_the_task_runs_and_a_camera_names_the_packages(monkeypatch):
     env = pick_env(1)
     assert env.step(torch.zeros(1, 6)).reward.isfinite().all()
     with pytest.raises(UserError, match="apt install libegl1"):
-        pictures(env)
+        images(env)

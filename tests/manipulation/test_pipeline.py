@@ -40,7 +40,7 @@ def made(tmp_path_factory, encoder):
     folder = tmp_path_factory.mktemp("pipeline")
     answer(f"demos so101-pick --out {folder}/demos --episodes 3 --image-size 16")
     tiny = "--opening-updates 5 --updates 30 --head-updates 4000 --batch 16 --threads 1"
-    tiny += " --network.image-size 16 --network.widths 64"
+    tiny += " --network.image-size 16 --network.hidden-sizes 64"
     answer(f"imitate {folder}/demos --out {folder}/base --text-encoder {encoder} {tiny}")
     flags = (
         f"--base {folder}/base --demos {folder}/demos --envs 3 --steps 213 --episodes 2 --residual.bound 1"
@@ -74,7 +74,7 @@ def test_the_network_learns_to_go_to_the_named_colour():
         )
 
     frames, unseen = (Frames([episode() for _ in range(count)], 1) for count in (200, 50))
-    network = {"image_size": 16, "widths": (64,), "chunk": 1}
+    network = {"image_size": 16, "hidden_sizes": (64,), "chunk": 1}
     settings = ImitationSettings(
         opening_updates=0, updates=300, head_updates=300, batch=32, foresight=0, network=network
     )
@@ -96,7 +96,7 @@ def test_the_network_learns_to_go_to_the_named_colour():
 def test_imitation_goes_on_from_any_update_as_if_unbroken(made, tmp_path):
     arm, cpu = arm_of(robots.so101()), torch.device("cpu")
     frames = Frames(Dataset(made[0] / "demos", arm).episodes(), 8)
-    network = {"image_size": 16, "widths": (8,)}
+    network = {"image_size": 16, "hidden_sizes": (8,)}
     settings = ImitationSettings(
         tries=3, opening_updates=2, updates=2, head_updates=2, batch=4, network=network
     )
@@ -117,7 +117,7 @@ def test_imitation_goes_on_from_any_update_as_if_unbroken(made, tmp_path):
 
 def test_a_stopped_imitation_exports_and_then_resumes(made, encoder, tmp_path, monkeypatch, capsys):
     tiny = f"--text-encoder {encoder} --tries 2 --opening-updates 3 --updates 4 --head-updates 3 --batch 4"
-    tiny += " --threads 1 --network.image-size 16 --network.widths 8"
+    tiny += " --threads 1 --network.image-size 16 --network.hidden-sizes 8"
     command, run = f"imitate {made[0]}/demos --out {tmp_path}/run", tmp_path / "run"
     answer(f"imitate {made[0]}/demos --out {tmp_path}/unbroken {tiny}")
     with monkeypatch.context() as patch:

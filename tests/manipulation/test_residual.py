@@ -1,4 +1,4 @@
-"""A residual on stand-in bases that need no pictures."""
+"""A residual on stand-in bases that need no images."""
 
 import json
 import threading
@@ -22,7 +22,14 @@ from footwork.workflows.vla import finetune
 from tests.tasks.toys import need_gl
 
 SMALL = {"envs": 2, "threads": 1, "episodes": 0, "progress": False, "env": {"episode_s": 0.7}}
-EAGER = {"warmup": 6, "actor_delay": 0, "batch": 8, "reuse": 8, "critic_widths": (8,), "buffer_size": 200}
+EAGER = {
+    "warmup": 6,
+    "critic_warmup": 0,
+    "batch": 8,
+    "replay_ratio": 8,
+    "critic_hidden_sizes": (8,),
+    "buffer_size": 200,
+}
 
 
 class Ramp:
@@ -118,7 +125,7 @@ def test_a_trained_file_keeps_its_bound(ramp, tmp_path, algo, sees):
 
 
 def test_a_resumed_run_equals_an_unbroken_one(ramp, tmp_path):
-    options = {"base": "ramp", "learner": EAGER | {"final_rate": 1.0}, **SMALL}
+    options = {"base": "ramp", "learner": EAGER | {"final_lr_fraction": 1.0}, **SMALL}
     whole = footwork.finetune("so101-pick", out=tmp_path / "a", steps=40, **options)
     footwork.finetune("so101-pick", out=tmp_path / "b", steps=18, **options)
     resumed = footwork.finetune(out=tmp_path / "b", resume=True, steps=40, episodes=0, progress=False)

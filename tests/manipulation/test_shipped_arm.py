@@ -8,7 +8,7 @@ from tests.tasks.toys import need_gl
 
 
 def success(policy, episodes, **options):
-    return footwork.evaluate(policy, episodes=episodes, seed=987, **options).figures["success_rate"].mean
+    return footwork.evaluate(policy, episodes=episodes, seed=987, **options).metrics["success_rate"].mean
 
 
 def test_it_reaches_on_the_backend_that_it_was_not_trained_on():
@@ -17,7 +17,9 @@ def test_it_reaches_on_the_backend_that_it_was_not_trained_on():
 
 def test_the_residual_lifts_its_base_with_no_download(monkeypatch):
     need_gl()
-    monkeypatch.setattr(TextEncoder, "__init__", lambda *_: pytest.fail("a stock wording loaded the encoder"))
+    monkeypatch.setattr(
+        TextEncoder, "__init__", lambda *_: pytest.fail("a stock instruction loaded the encoder")
+    )
     pair = success("so101-pick", 40)
     assert pair >= 0.8
     assert success("so101-pick-base", 40) <= pair - 0.15
