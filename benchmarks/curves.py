@@ -14,7 +14,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from footwork.workflows.run_folder import RunFolder
+from footwork.workflows.training.folder import RunFolder
 
 POINTS = 50
 

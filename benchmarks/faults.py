@@ -24,14 +24,13 @@ import torch
 import footwork
 from footwork import replay, robots
 from footwork.formats.dataset import Dataset, write_dataset
-from footwork.formats.demonstration import Demonstration
+from footwork.formats.dataset.layout import Demonstration
 from footwork.formats.deploy_log import Event, LogWriter, layout_of
 from footwork.formats.locating import find_policy
-from footwork.policies.frames import Frames
-from footwork.policies.imitation import Imitation, ImitationSettings
+from footwork.policies.vla.imitation import Frames, Imitation, ImitationSettings
+from footwork.workflows.loading import arm_of
 from footwork.workflows.log_playback import recording_of
-from footwork.workflows.recipes import DEMONSTRATIONS
-from footwork.workflows.residuals import arm_of
+from footwork.workflows.training.recipes import DEMONSTRATIONS
 
 KILLS, MOST_GROWTH_MB, MOST_RATIO = 20, 10.0, 15.0
 SMALL = {"network.widths": (32, 32), "critic_widths": (32, 32)}

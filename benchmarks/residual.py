@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 import footwork
-from footwork.formats.base_file import BaseFile
-from footwork.formats.base_policy import Plan, View
-from footwork.workflows.recipes import DEMONSTRATIONS, RESIDUAL_ALGO, RESIDUALS
+from footwork.formats.vla.base import BaseFile, Plan, View
+from footwork.tasks.residual import RECIPES
+from footwork.workflows.training.recipes import DEMONSTRATIONS, RESIDUAL_ALGO
 
 SCORING_SEED = 1_000_003
 NEW_WORDINGS = (
@@ -62,7 +62,7 @@ def rows(folder: Path, seed: int, threads: int | None) -> dict:
     def scratch() -> Path:
         options = {
             "algo": RESIDUAL_ALGO,
-            "steps": RESIDUALS[RESIDUAL_ALGO].steps,
+            "steps": RECIPES[RESIDUAL_ALGO].steps,
             "env": {"reward": "sparse"},
         }
         return made("scratch", lambda out: footwork.train("so101-pick", out=out, **options, **common))

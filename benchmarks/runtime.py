@@ -22,13 +22,12 @@ from footwork.formats.policy_file import PolicyFile
 from footwork.sim2real.drivers.unitree.codec import Codec
 from footwork.sim2real.drivers.unitree.robots import MODELS
 from footwork.sim2real.emulator.plant import Plant, PlantSettings
-from footwork.sim2real.emulator.unitree import Settings, UnitreeFront
+from footwork.sim2real.emulator.unitree import Settings, UnitreeServer
 from footwork.sim2real.runtime.driver import MotorCommand
-from footwork.sim2real.runtime.guards import Guards, readings_of
+from footwork.sim2real.runtime.guards import Guards, JointMap, readings_of
 from footwork.sim2real.runtime.inputs import LiveCommand
 from footwork.sim2real.runtime.link import Job, Request, floats
-from footwork.sim2real.runtime.matching import JointMap
-from footwork.sim2real.runtime.pilot import Pilot
+from footwork.sim2real.runtime.policy_runner import PolicyRunner
 from footwork.workflows.emulating import Emulation
 
 DOMAIN = 22
@@ -45,7 +44,7 @@ class StillPlant(Plant):
         self.steps += round(seconds * 1000)
 
 
-class TimingFront(UnitreeFront):
+class TimingFront(UnitreeServer):
     """Notes when each state left, by the robot's clock, and when each new target came."""
 
     def __init__(self, settings: Settings, plant: Plant) -> None:
@@ -87,7 +86,7 @@ def work_alone(robot: str, packet: bytes, steps: int = 5000) -> np.ndarray:
     policy, model = PolicyFile(find_policy(f"{robot}-walk")), MODELS[robot]
     info, description, codec, command = policy.info, model.description, Codec(model), LiveCommand()
     joints, guards = JointMap(info, description), Guards(info, description)
-    pilot = Pilot(policy, Job(info, policy.inputs), description, command)
+    pilot = PolicyRunner(policy, Job(info, policy.inputs), description, command)
     gains, taken = (np.array(info.kp), np.array(info.kd)), []
     for step in range(steps):
         command.set([0.5, 0, 0])

@@ -24,12 +24,12 @@ def episode(policy: PolicyFile, scene: str, seed: int, seconds: float, log: Path
     # Here, since each sender process imports this file again, and these bring torch.
     from footwork import robots
     from footwork.sim2real.emulator.plant import Plant, PlantSettings
-    from footwork.sim2real.emulator.so101 import front
+    from footwork.sim2real.emulator.so101 import server
     from footwork.workflows.emulating import Emulation
 
-    settings, colour = front.Settings(scene=scene), COLOURS[seed % 3]
-    plant = Plant(robots.load("so101"), PlantSettings(seed=seed), partial(front.furnish, settings))
-    with closing(front.create(settings, plant)) as arm:
+    settings, colour = server.Settings(scene=scene), COLOURS[seed % 3]
+    plant = Plant(robots.load("so101"), PlantSettings(seed=seed), partial(server.furnish, settings))
+    with closing(server.create(settings, plant)) as arm:
         emulation, flags = Emulation(plant, arm, lockstep=True), arm.deploy_flags
         thread = threading.Thread(target=emulation.run)
         thread.start()

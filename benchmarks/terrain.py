@@ -12,8 +12,8 @@ import torch
 
 from footwork.formats.policy_file import PolicyFile
 from footwork.sim2real.simulated import SimulatedRobots
-from footwork.tasks.locomotion.scene import GROUND_FRICTION
-from footwork.workflows.policy_source import open_policy, task_for
+from footwork.tasks.legged import GROUND_FRICTION
+from footwork.workflows.loading import open_policy, task_for
 
 KINDS = ("stairs_up", "stairs_down", "slope_up", "slope_down")
 SPEED, SECONDS = 0.5, 15.0

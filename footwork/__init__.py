@@ -15,17 +15,16 @@ if TYPE_CHECKING:
     from footwork.formats.policy_file import PolicyFile
     from footwork.robots.importing.importer import import_robot
     from footwork.workflows.checking import check
-    from footwork.workflows.clips import record_motion, review_motion
-    from footwork.workflows.demonstrating import demonstrate
     from footwork.workflows.deploying import Deployment, deploy
-    from footwork.workflows.evaluation import evaluate
+    from footwork.workflows.evaluating import evaluate
     from footwork.workflows.exporting import export
-    from footwork.workflows.finetuning import finetune
     from footwork.workflows.identifying import identify
-    from footwork.workflows.imitating import imitate
-    from footwork.workflows.playback import play, record
+    from footwork.workflows.replaying import play, record, record_motion, review_motion
     from footwork.workflows.sb3_models import export_sb3
     from footwork.workflows.training import train
+    from footwork.workflows.vla.demos import demonstrate
+    from footwork.workflows.vla.finetune import finetune
+    from footwork.workflows.vla.imitate import imitate
 
 __all__ = [
     "Deployment",

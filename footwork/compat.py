@@ -52,6 +52,9 @@ KEYWORDS: dict[str, dict[str, str]] = {"tasks.task:Task": {"model": "scene"}}
 TERMS: dict[str, str] = {}
 """A built-in task's term, and the name that it had."""
 
+AXIS_KEYS = {"forward": "vx", "left": "vy", "turn": "yaw_rate"}
+"""The name that each axis had, which is still its key in the commands that a driver gives."""
+
 
 def guess_declarations(metadata: Mapping[str, Any]) -> dict[str, Any]:
     """Add to a policy file's metadata what it does not declare, judging by its commands, clips and task."""
@@ -60,7 +63,7 @@ def guess_declarations(metadata: Mapping[str, Any]) -> dict[str, Any]:
         return values
     commands = [dict(x) if isinstance(x, Mapping) or hasattr(x, "model_fields_set") else x for x in given]
     named = {x["name"]: x for x in commands if isinstance(x, dict) and isinstance(x.get("name"), str)}
-    axes, clips = {"vx": "forward", "vy": "left", "yaw_rate": "turn"}, bool(values.get("clips"))
+    axes, clips = {name: axis for axis, name in AXIS_KEYS.items()}, bool(values.get("clips"))
     for name, command in named.items():
         command["axis"] = command.get("axis") or axes.get(name)
         lapses = name in axes or (clips and name == "clip")

@@ -133,6 +133,8 @@ class PolicyInfo(_Open):
     cameras: dict[str, Camera] = {}
     """By the camera's name: `front` describes the input `image_front`."""
     inputs: dict[str, str] = {}
+    objects: tuple[str, ...] = ()
+    """The names of the tracked objects, in the order of `object_pos`."""
     clips: tuple[Clip, ...] = ()
     base: BaseInfo | None = None
     language: Language | None = None

@@ -1,9 +1,8 @@
 """Released names and calls of the runtime."""
 
+from footwork.compat import AXIS_KEYS
 from footwork.formats.policy_file import PolicyInfo
 
-AXIS_KEYS = {"forward": "vx", "left": "vy", "turn": "yaw_rate"}
-"""The key of each axis in `OperatorInput.command`, as released drivers give it and their callers read it."""
 CUBE_M = 0.025
 """The side of the default objects, which a rig file now gives."""
 

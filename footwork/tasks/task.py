@@ -9,7 +9,7 @@ import mujoco
 from torch import Tensor
 
 from footwork import compat
-from footwork.formats.clip import Clip
+from footwork.formats.motion.clip import Clip
 from footwork.formats.policy_file import Axis, BaseInfo, Start
 from footwork.physics import Motors
 from footwork.robots import Robot

@@ -65,6 +65,7 @@ def recording_of(path: Path | str) -> Recording:
         joint_torque=torque,
         episode_start=np.arange(len(time_s)) == 0,
         commands=commands,
+        command_axes={x.name: x.axis for x in info.commands if x.axis},
         actuals={x.name: velocities.get(x.axis or "", unknown) for x in info.commands if x.name in commands},
     )
 

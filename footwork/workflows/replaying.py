@@ -92,6 +92,7 @@ def record(
         joint_names=tuple(chosen.robot.joint_names),
         foot_names=chosen.robot.feet,
         base_name=chosen.robot.base,
+        command_axes=chosen.command_axes,
         instructions=tuple(instructions),
         images={name: np.stack(frames) for name, frames in images.items()},
         **arrays,

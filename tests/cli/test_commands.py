@@ -14,8 +14,9 @@ from footwork.cli import main
 from footwork.cli.dispatch import COMMANDS
 from footwork.formats import locating
 from footwork.formats.recording import Recording
-from footwork.workflows import loading, recipes
-from footwork.workflows.progress import Progress
+from footwork.retired import recipes
+from footwork.workflows import loading
+from footwork.workflows.training.monitoring import Progress
 from tests.workflows.runs import files, newest
 
 ROOT = Path(__file__).parents[2]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from footwork.formats.base_policy import View
-from footwork.formats.demonstration import Demonstration
-from footwork.formats.lerobot_units import Arm
+from footwork.formats.dataset.layout import Demonstration
+from footwork.formats.dataset.units import Arm
+from footwork.formats.vla.base import View
 
 JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
 LIMITS = np.array([[-1.9, 1.9], [-1.7, 1.7], [-1.6, 1.6], [-1.6, 1.6], [-2.7, 2.9], [-0.25, 1.75]])

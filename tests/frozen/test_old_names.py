@@ -41,8 +41,9 @@ def test_a_term_is_read_replaced_and_removed_by_its_old_name():
 
 
 def test_a_moved_module_is_imported_patched_and_unpickled_by_its_old_path(monkeypatch):
-    import footwork.tasks.entry
     import footwork.tasks.own
+
+    import footwork.tasks.entry
 
     monkeypatch.setattr("footwork.tasks.own.ENTRY_POINT_GROUP", "other")
     assert footwork.tasks.entry.ENTRY_POINT_GROUP == "other"

@@ -10,7 +10,7 @@ pytest.importorskip("isaaclab")
 
 import footwork
 from footwork.errors import UserError
-from footwork.formats.foreign_policy import ForeignPolicyFile
+from footwork.formats.external_policy import ExternalPolicyFile
 from footwork.tasks import registry
 from footwork.tasks.adapters.isaaclab import IsaacLabEnvironment, IsaacLabSettings
 from footwork.tasks.adapters.isaaclab_tasks import open_environment
@@ -86,7 +86,7 @@ def test_ppo_learns_to_balance_and_exports(tmp_path):
     )
     with opened(REGISTERED, 32) as env:
         idle = first_returns(env, lambda seen: np.zeros((32, 1)))
-        learned = first_returns(env, ForeignPolicyFile(trained.policy))
+        learned = first_returns(env, ExternalPolicyFile(trained.policy))
     print(f"return of 3: {idle:.2f} with no force, {learned:.2f} trained")
     assert idle < 1 and learned > 2.5
     assert footwork.evaluate(trained.policy, task=REGISTERED, episodes=4).figures["return"].mean > 2

@@ -11,10 +11,10 @@ pytest.importorskip("rustypot")
 from lerobot.motors.motors_bus import SerialMotorsBus
 from lerobot.robots.so_follower import SO101Follower, SO101FollowerConfig
 
-from footwork.formats.lerobot_units import from_lerobot, to_lerobot
+from footwork.formats.dataset.units import from_lerobot, to_lerobot
 from footwork.sim2real.drivers.feetech import registers as reg
 from footwork.sim2real.drivers.feetech.driver import FeetechDriver, Settings
-from footwork.workflows.residuals import arm_of
+from footwork.workflows.loading import arm_of
 from tests.feetech.arms import arm_emulation, playing, so101
 
 ARM = arm_of(so101())

@@ -12,16 +12,16 @@ from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 from footwork.errors import UserError
 from footwork.tasks import registry
-from footwork.tasks.adapters.registration import TASK_NAMES
 from footwork.tasks.adapters.single import SingleEnv
 from footwork.tasks.adapters.vector import BatchedEnv
+from footwork.tasks.registry import TASKS
 from tests.tasks.toys import DT, crawl, has_gl, twitchy, twitchy_actions
 
 MODES = [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP]
 
 
 def test_every_task_has_an_id():
-    assert sorted(TASK_NAMES) == sorted(registry.TASKS)
+    assert sorted(TASKS) == sorted(registry.TASKS)
 
 
 @pytest.mark.parametrize(

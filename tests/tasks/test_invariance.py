@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from footwork.errors import UserError
-from footwork.formats import overrides
+from footwork.formats.settings import overrides
 from footwork.tasks import mirrors, observations, registry
 from footwork.tasks.controller import Sensors
 from footwork.tasks.interface import Mirror

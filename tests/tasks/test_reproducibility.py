@@ -9,7 +9,7 @@ from footwork.formats import checkpoint
 from footwork.tasks import randomization as dr
 from footwork.tasks import registry
 from footwork.tasks.task import Privileged, Reward
-from footwork.workflows.states import as_arrays, as_tensors
+from footwork.workflows.training.checkpoints import as_arrays, as_tensors
 from tests.tasks.toys import BACKENDS, DT, built_in, crawl, make_env, rollout
 
 COVERED = [(name, x) for name in registry.TASKS for x in BACKENDS]

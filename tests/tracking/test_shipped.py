@@ -8,10 +8,10 @@ import pytest
 
 import footwork
 from footwork.formats.locating import find_policy
-from footwork.sim2real.check import scene
-from footwork.sim2real.check.performing import NOMINAL, Performing
+from footwork.sim2real.check import plant
 from footwork.tasks.tracking.clips import read_clips
 from footwork.tasks.tracking.posing import heading_of
+from footwork.tasks.tracking.scenarios import NOMINAL, ClipScenario
 from tests.runtime.processes import WAIT_S, emulator
 from tests.runtime.processes import footwork as command
 from tests.tracking.motions import G1
@@ -39,7 +39,7 @@ def test_check_goes_by_the_clip_and_not_by_staying_up(policy):
     rows[clip.last, 3:7] = 1, 0, 0, 0
     moved = clip.of(clip.name, rows, clip.first, clip.last)
     policy.info = policy.info.model_copy(update={"clips": (moved,)})
-    outcome = Performing(scene.load(G1.mjcf, policy.info, legged=True), policy, 1, 0)(NOMINAL)
+    outcome = ClipScenario(plant.load(G1.mjcf, policy.info, legged=True), policy, 1, 0)(NOMINAL)
     run = outcome.performances[0]
     assert "m off" in outcome.failure and (run.finished, run.good) == (1, 0)
     assert run.end_error_m == pytest.approx(1.0, abs=0.15) and run.end_error_deg == pytest.approx(43, abs=5)

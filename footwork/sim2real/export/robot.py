@@ -71,6 +71,7 @@ def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
         balances=floats if task.balances is None else task.balances,
         starts_from=task.starts_from,
         scenario=OWN if callable(task.scenario) else task.scenario,
+        objects=task.objects.names if task.objects and "object_pos" in inputs else (),
         inputs={name: text for name, text in described.items() if name in inputs},
         cameras=_cameras(task, inputs),
         base=task.base_policy.info if task.base_policy else None,

@@ -11,10 +11,10 @@ import tty
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
+from footwork.compat import AXIS_KEYS
 from footwork.errors import UserError
 from footwork.formats.motion.clip import CLIP_COMMAND
 from footwork.formats.policy_file import Command, PolicyInfo
-from footwork.retired.runtime import AXIS_KEYS
 from footwork.sim2real.runtime.driver import Signal
 from footwork.sim2real.runtime.inputs import LiveCommand
 

@@ -17,7 +17,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from footwork.retired.runtime import AXIS_KEYS
+from footwork.compat import AXIS_KEYS
 
 
 class Fault(StrEnum):

@@ -9,8 +9,7 @@ from gymnasium.spaces import Box
 from torch import Tensor
 
 from footwork.errors import UserError
-from footwork.formats import overrides
-from footwork.formats.settings import Settings
+from footwork.formats.settings import Settings, overrides
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
-from footwork.robots.quiet import without_warnings
+from footwork.robots.robot import without_warnings
 from footwork.tasks import registry
 from footwork.tasks.interface import Observations, Spaces, Step
 

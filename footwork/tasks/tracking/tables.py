@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from footwork.formats.motion.clip import ROOT, Clip
 from footwork.robots import Robot
-from footwork.robots.posing import posed
+from footwork.robots.reference import posed
 from footwork.tasks.tracking.posing import heading_of
 
 PREVIEW_S = (0.1, 0.24, 0.5)
