@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from footwork import compat
+from footwork.cli.dispatch import COMMANDS
 from footwork.cli.eval_command import Eval
 from footwork.cli.flags import Options, fields_of, parse, parse_with, value_of
 from footwork.cli.replay_command import Replay
@@ -14,6 +15,12 @@ from footwork.cli.task_flags import parse_with_env, without_env
 from footwork.cli.train_command import Train, parse_run
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
+from footwork.policies import ALGOS
+from footwork.sim2real.drivers.registry import DRIVERS
+from footwork.sim2real.emulator.registry import PROTOCOLS
+from footwork.tasks.registry import TASKS
+from tests.cli.test_commands import help_of
+from tests.frozen.surface import parser_of
 
 
 class Copy(Options):
@@ -43,11 +50,12 @@ class Link(Settings):
         ("--offset=1 2 a --names b c", {"offset": (1, 2), "names": ("b", "c")}),
         ("--names b c a --offset 1 2", {"offset": (1, 2), "names": ("b", "c")}),
         ("--axis y --axis z --names b -- a", {"axis": "z", "names": ("b",)}),
+        ("--axis '-- y z' a", {"axis": "-- y z"}),
         ("--axis=--y=1 a", {"axis": "--y=1"}),
     ],
 )
 def test_every_spelling_and_order(line, expected):
-    assert parse("copy", Copy, line.split())[0] == Copy(file="a", **expected)
+    assert parse("copy", Copy, shlex.split(line))[0] == Copy(file="a", **expected)
 
 
 @pytest.mark.parametrize(
@@ -125,3 +133,22 @@ def test_old_flags_reach_renamed_settings_and_are_never_shown(monkeypatch, capfd
 def test_one_flag_is_read_before_the_others():
     assert value_of("--driver", ["a", "--driver", "x", "--auto", "--driver=y"]) == "y"
     assert value_of("--driver", ["a", "--driver", "--auto"]) is None
+
+
+LINES = [
+    *COMMANDS,
+    *(f"train {task}" for task in (*TASKS, "gym:Pendulum-v1", "isaaclab:Isaac-Ant-v0")),
+    *(f"train go2-walk --algo {algo}" for algo in ALGOS),
+    *(f"deploy --driver {driver}" for driver in DRIVERS),
+    *(f"emulate --front {front}" for front in PROTOCOLS),
+]
+
+
+@pytest.mark.parametrize("line", LINES)
+def test_every_flag_has_help(line, capfd):
+    _, options, fields = parser_of(f"footwork {line}")
+    assert not [key for key, (field, _) in fields.leaves() if not field.description]
+    shown = help_of(line, capfd)
+    assert all(
+        f"--{key.replace('_', '-')} " in shown for key, _ in fields.leaves() if key != options.positional
+    )

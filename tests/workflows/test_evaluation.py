@@ -168,3 +168,25 @@ def test_a_base_runs_alone_on_a_task_with_no_objects():
     told = Instructions(lambda world, ids: [pick.instructions.stock[0]] * len(ids), pick.instructions.stock)
     metrics = evaluate("so101-pick-base", replace(task, instructions=told), episodes=2)
     assert metrics["episode_seconds"].mean == pytest.approx(0.3)
+
+
+WITH_A_STRING = """
+from dataclasses import replace
+from footwork.formats.settings import Settings
+from tests.sim2real.arm import reach
+
+class Own(Settings):
+    body: str = "a/default"
+
+def make(settings=Own()):
+    return replace(reach(), metrics={settings.body: lambda world: world.joint_pos[:, 0]})
+"""
+
+
+def test_a_string_setting_with_a_slash_rebuilds_the_task(tmp_path):
+    (tmp_path / "slash.py").write_text(WITH_A_STRING)
+    task, small = f"{tmp_path}/slash.py:make", {"envs": 4, "steps": 16, "learner": {"horizon": 4}}
+    trained = footwork.train(
+        task, out=tmp_path / "run", backend="mujoco", env={"body": "robot/base"}, **small
+    )
+    assert "robot/base" in evaluate(trained.policy, task, episodes=1)
