@@ -159,7 +159,7 @@ def test_help_shows_the_defaults_of_the_task_and_the_learner(capfd, monkeypatch)
 def test_progress_shows_speed_time_left_and_return(terminal, capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     clock = iter([0.0, 20.0])
-    monkeypatch.setattr("footwork.workflows.progress.monotonic", lambda: next(clock))
+    monkeypatch.setattr("footwork.workflows.training.monitoring.monotonic", lambda: next(clock))
     with Progress(1000, 9000) as progress:
         progress.update(3000, 1.5)
     out, err = capsys.readouterr()
