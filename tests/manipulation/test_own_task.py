@@ -45,7 +45,6 @@ def test_a_task_in_a_file_goes_the_whole_way(tmp_path, encoder, monkeypatch):
     assert alone["task"] == "stacking.py:make" and alone["return"] > 0
 
 
-@pytest.mark.xfail(strict=True, raises=UserError, reason="settings.defaults refuses a residual on an object")
 def test_a_task_object_with_few_declarations_goes_the_whole_way(tmp_path, encoder):
     need_gl()
     task, demos, base = stacking.bare(), tmp_path / "demos", tmp_path / "base"

@@ -107,7 +107,7 @@ def defaults(
     env = _task_settings(task, robot) if built_in else None
     if built_in and not registry.is_external(task):
         like = like or _default_task(task, robot)
-    elif residual:
+    elif residual and built_in:
         raise UserError(f"{task} has no instructions or cameras for a base policy; choose another task")
     algo, recipe = recipes.choose(task, like.recipes if like else Recipes(), algo, residual)
     return _with_recipe(task, algo, recipe, env, residual, like.backend if like else "auto")
