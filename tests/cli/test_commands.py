@@ -87,7 +87,8 @@ def test_a_full_disk_gets_one_line(run, capfd, monkeypatch):
     monkeypatch.setattr("os.fsync", full)
     capfd.readouterr()
     assert main(["train", "--resume", "--out", "run", "--steps", "2e2"]) == 2
-    line = "footwork: error: run/settings.json: No space left on device; free some space on the disk\n"
+    first = "run/checkpoints/step-000000000160.safetensors"  # it takes the new --steps
+    line = f"footwork: error: {first}: No space left on device; free some space on the disk\n"
     assert capfd.readouterr().err == line
     assert files(run) == before
 
