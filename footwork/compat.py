@@ -80,7 +80,7 @@ def current_key(model: Any, key: str) -> str:
     """Translate a dotted key of nested settings, given as an instance, to today's spelling."""
     words = []
     for word in key.split("."):
-        words.append(_members(type(model)).get(word, word))
+        words.append(_members(model.__class__).get(word, word))
         model = getattr(model, words[-1], None)
     return ".".join(words)
 
@@ -125,7 +125,7 @@ def _short(module: str) -> str:
 
 
 @functools.cache
-def _members(cls: type) -> dict[str, str]:
+def _members(cls: Any) -> dict[str, str]:
     paths = (f"{_short(x.__module__)}:{x.__qualname__}" for x in reversed(cls.__mro__))
     return {old: new for path in paths for old, new in MEMBERS.get(path, {}).items()}
 
@@ -242,15 +242,13 @@ def _give_old_members(cls: Any, members: Mapping[str, str], keywords: Mapping[st
             setattr(cls, method, _with_old_keywords(getattr(cls, method), {**members, **keywords}))
 
 
-def rename_overrides(cls: type) -> None:
+def rename_overrides(cls: Any) -> None:
     """Move a subclass's own defaults for renamed settings to their new names."""
-    annotations = vars(cls).get("__annotations__", {})
     for old, new in _members(cls).items():
-        if old in annotations:
-            annotations[new] = annotations.pop(old)
-            if old in vars(cls):
-                setattr(cls, new, vars(cls)[old])
-                delattr(cls, old)
+        if old in cls.model_fields:
+            for table in (cls.model_fields, cls.__annotations__):
+                table[new] = table.pop(old)
+            cls.model_rebuild(force=True)
 
 
 # TEMPORARY: tables that are still to be joined with those above.

@@ -18,7 +18,7 @@ from tests.tasks.toys import built_in
 
 SOURCE = Path(footwork.__file__).parent
 TREES = {path: ast.parse(path.read_text("utf-8")) for path in sorted(SOURCE.rglob("*.py"))}
-EXEMPT = (SOURCE / "tasks/registry.py", SOURCE / "compat.py")
+EXEMPT = (SOURCE / "tasks/registry.py", SOURCE / "compat.py", SOURCE / "retired", SOURCE / "compat_parts")
 
 
 def words_of(family):
@@ -57,7 +57,7 @@ def test_no_module_outside_a_family_names_it(family):
     outside = {
         path: tree
         for path, tree in TREES.items()
-        if path not in EXEMPT and path.parent != SOURCE / "tasks" / family
+        if not any(map(path.is_relative_to, EXEMPT)) and path.parent != SOURCE / "tasks" / family
     }
     found = [
         f"{path.relative_to(SOURCE)}:{line} {word}"

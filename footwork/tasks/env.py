@@ -118,7 +118,7 @@ class Env:
 
     def action_towards(self, joint_target: Tensor) -> Tensor:
         """The action whose targets come nearest to these."""
-        return self.task.controller.follow(joint_target, self._observed).action
+        return self.task.controller.follow(joint_target.to(self.device), self._observed).action
 
     def hold_command(self, command: Any) -> None:
         """Give every environment this command in place of the task's own, or None to hand back."""

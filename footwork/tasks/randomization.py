@@ -275,6 +275,7 @@ class MotorRandomization(Settings):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        super().__pydantic_init_subclass__(**options)
         for name, inherited in MotorRandomization.model_fields.items():  # a new default keeps the help
             cls.model_fields[name].description = cls.model_fields[name].description or inherited.description
 

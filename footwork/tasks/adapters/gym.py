@@ -112,7 +112,7 @@ class GymEnvironment:
 
     def _each(self, values: Any, name: str, dtype: type) -> np.ndarray:
         """One number for each environment, also from arrays of one element."""
-        arrays = [np.asarray(x, dtype).ravel() for x in values]
+        arrays: list[np.ndarray] = [np.asarray(x, dtype).ravel() for x in values]
         if sizes := [x.size for x in arrays if x.size != 1]:
             raise UserError(f"the {name} of {self.name} has {sizes[0]} elements; make its step return one")
         return np.concatenate(arrays)
