@@ -17,10 +17,12 @@ TIMEOUT = timedelta(minutes=10)
 
 
 def count() -> int:
+    """The number of ranks in the run."""
     return distributed.get_world_size() if _joined() else 1
 
 
 def index() -> int:
+    """This process's rank."""
     return distributed.get_rank() if _joined() else 0
 
 
@@ -33,6 +35,7 @@ def mean_(values: Tensor) -> Tensor:
 
 
 def max_(values: Tensor) -> Tensor:
+    """Replace values with their maximum over the ranks."""
     if _joined():
         distributed.all_reduce(values, distributed.ReduceOp.MAX)
     return values

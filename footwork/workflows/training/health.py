@@ -48,8 +48,11 @@ class Health:
                 f"a number that is not finite in {where} ended the episode on {fraction:.0%} of the steps; "
                 "correct what gives it"
             )
-        task, seconds = self._env and self._env.task, logged.get("episode/seconds", torch.inf)
-        if task and task.episode_steps > 1 and own_steps >= 8 and seconds < 1.001 * task.control_dt:
+        env, seconds = self._env, logged.get("episode/seconds", torch.inf)
+        # One staggered time-out can be as short, so all must have just ended too.
+        if not (env and env.ended and len(env.ended.ids) == env.num_envs and own_steps >= 8):
+            return None
+        if (task := env.task).episode_steps > 1 and seconds < 1.001 * task.control_dt:
             names = ", ".join([*task.terminations, *task.truncations])
             return f"every episode ends on its first step; check the start state, and the terms {names}"
         return None

@@ -35,6 +35,7 @@ class Background(Generic[T]):
         return self._job is not None
 
     def start(self, work: Callable[[], T], tick: Tick) -> None:
+        """Start a job on a thread of its own."""
         job: Future[T] = Future()
 
         def run() -> None:
