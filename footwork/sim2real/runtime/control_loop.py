@@ -9,6 +9,7 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 
 from footwork.errors import UserError
 from footwork.formats.deploy_log import Event
@@ -68,6 +69,7 @@ class CycleClock(WallClock):
         return self._patience_s
 
 
+EMULATOR_ONLY = "--lockstep and --patience slacken the guards; use them with an emulator only"
 FIRST_STATE_S = 5.0
 POLICY_WATCHDOG_S = 0.1
 """The policy is lost after this much silence, or three control periods if that is longer."""
@@ -110,6 +112,11 @@ class ControlLoop:
         check_match(job.info, self._robot)
         self._map, self._guards = JointMap(job.info, self._robot), Guards(job.info, self._robot)
         first = self._valid_state()
+        emulated = self._robot.allows_lockstep and driver.is_emulator()
+        if (job.lockstep or job.patience_s) and not emulated:
+            raise UserError(EMULATOR_ONLY)
+        self._robot = replace(self._robot, allows_lockstep=emulated)
+        warnings = list(driver.check_policy(job.info))
         self._recorder = Recorder(job, driver, first)
         try:
             if not job.dry_run:
@@ -133,6 +140,8 @@ class ControlLoop:
         self._noted: set[str] = set()
         self._steps = self._late_steps = 0
         self._tell(Event(0.0, "mode", "passive"))
+        for text in warnings:
+            self._note(text)
 
     def run(self) -> Result:
         """Cycle until a stop has latched, and report how the run ended."""
@@ -267,6 +276,8 @@ class ControlLoop:
         state, self._unlogged = self._unlogged, None
         if state is not None:
             self._recorder.add("states", self._state_s, state._asdict())
+        for text in self._driver.warnings():
+            self._note(text)
         if self._recorder.failure:
             self._note(f"the log has stopped ({self._recorder.failure}), and the run goes on")
 

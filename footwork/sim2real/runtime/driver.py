@@ -3,14 +3,16 @@
 A driver is made in the policy's process, pickled, and opened in the control loop's. So `__init__` keeps
 only plain settings, and sockets and ports are made in `open`. The control loop calls, from one thread:
 
-    open, read until there is a state, take_control, then (read, faults, orders, write) each cycle, close
+    open, read until there is a state, is_emulator, check_policy, take_control,
+    then (read, faults, orders, write) each cycle and (status, warnings) a few times a second, close
 
-A dry run leaves out `take_control` and `write`. Arrays are in SI units, in the order of the driver's own
-`joint_names`; the runtime maps them to the policy's by name.
+A dry run leaves out `take_control` and `write`. From the first cycle on, no method may print, log, or wait
+for a disk or a network, except `read` for its time-out: say things through `warnings`. Arrays are in SI units,
+in the order of the driver's own `joint_names`; the runtime maps them to the policy's by name.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from typing import Literal, NamedTuple
@@ -18,6 +20,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from footwork.compat import AXIS_KEYS
+from footwork.formats.policy_file import PolicyInfo
 
 
 class Fault(StrEnum):
@@ -33,12 +36,16 @@ class Fault(StrEnum):
     POLICY_LOST = "policy_lost"
     SENDER_LOST = "sender_lost"
     EXCEPTION = "exception"
+    OVERSPEED = "overspeed"
     # A driver reports these.
     BAD_CRC = "bad_crc"
     OVERHEAT = "overheat"
     LOW_BATTERY = "low_battery"
     MOTOR_FAULT = "motor_fault"
     RIVAL_SENDER = "rival_sender"
+    REMOTE_LOST = "remote_lost"
+    MOTOR_WARNING = "motor_warning"
+    """A motor complains, but the policy can still balance the robot."""
 
 
 class Response(IntEnum):
@@ -99,14 +106,60 @@ class OperatorInput(NamedTuple):
     """The values are -1 to 1, for the ends of the trained ranges."""
 
 
+class Status(NamedTuple):
+    """The robot's health, for the status line. Leave out what it does not report."""
+
+    hottest_c: float | None = None
+    """The temperature of the hottest motor."""
+    hottest_joint: str | None = None
+    battery_percent: float | None = None
+    battery_v: float | None = None
+
+
 def steering(forward: float, left: float, turn: float) -> dict[str, float]:
     """Make an `OperatorInput.command` that steers whichever commands a policy declares for these axes."""
     return {AXIS_KEYS["forward"]: forward, AXIS_KEYS["left"]: left, AXIS_KEYS["turn"]: turn}
 
 
+_MILD = dict.fromkeys((Fault.REMOTE_LOST, Fault.MOTOR_WARNING), Response.STOP)
+
+
 def responses(usual: Response, **others: Response) -> dict[Fault, Response]:
-    """Build a whole table of fault responses, as in `responses(Response.DAMP, overheat=Response.STOP)`."""
-    return dict.fromkeys(Fault, usual) | {Fault(name): response for name, response in others.items()}
+    """Build a whole table of fault responses, as in `responses(Response.DAMP, overheat=Response.STOP)`.
+
+    `remote_lost` and `motor_warning` lead to the orderly stop unless they are named.
+    """
+    return dict.fromkeys(Fault, usual) | _MILD | {Fault(name): response for name, response in others.items()}
+
+
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What a robot can take, whatever a policy file says. The defaults are wide enough for any robot.
+
+    A file outside them is refused before anything moves. `kp`, `kd` and `joint_speed` are each one value
+    for all joints, or a mapping by joint name, in which a joint that is left out has the default.
+    """
+
+    kp: Range | Mapping[str, Range] = (0.01, 5000.0)
+    """In N m/rad, or N/m. Servos ignore the gains, so theirs are not checked."""
+    kd: Range | Mapping[str, Range] = (0.0, 80.0)
+    control_dt: Range | None = None
+    """By default from `period_s` up to 0.05 s for a robot that can fall, and to 0.15 s or `period_s` else."""
+    tilt: float = 1.5
+    """The highest `tilt_limit`, in rad. A robot that can fall needs one."""
+    falls: bool | None = None
+    """Whether it can fall. By default, if it needs support, or the policy balances or reads an IMU."""
+    joint_speed: float | Mapping[str, float] = 100.0
+    """A joint that stays faster than this, in rad/s, is the fault `overspeed`."""
+    body_rate: float = 35.0
+    """So is an IMU that keeps turning faster than this, in rad/s."""
+    commands: Mapping[str, float] = field(
+        default_factory=lambda: {"forward": 10.0, "left": 10.0, "turn": 15.0}
+    )
+    """By axis, the largest size of either end of a command's range, in m/s or rad/s."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,6 +182,8 @@ class Description:
     """No state for this long is a fault."""
     joint_limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """A target past these is a fault, as is one past the policy file's own."""
+    limits: Limits = field(default_factory=Limits)
+    """Its gains, rates, speeds and tilt."""
     imu_body: str | None = None
     """The link that carries the IMU, when that is not the root link."""
     damping_kd: float = 3.0
@@ -149,7 +204,11 @@ class Description:
     needs_support: bool = False
     """It falls without any policy, so an orderly stop keeps that running until it is asked for again."""
     allows_lockstep: bool = False
-    """The other end can only be an emulator, so time may be counted in cycles."""
+    """The other end may be an emulator. `Driver.is_emulator` has the last word, once it is connected."""
+
+    def response(self, fault: Fault) -> Response:
+        """The response to a fault. A table from before the fault existed gets one of its kind."""
+        return self.responses.get(fault) or _MILD.get(fault) or self.responses[Fault.TARGET_LIMIT]
 
 
 class Driver(ABC):
@@ -160,6 +219,18 @@ class Driver(ABC):
 
     def open(self) -> None:  # noqa: B027
         """Connect, and change nothing on the robot. Raise `UserError` for what the user can put right."""
+
+    def is_emulator(self) -> bool:
+        """Whether the other end has identified itself as an emulator. It is asked after the first state.
+
+        Only this, with `allows_lockstep`, permits --lockstep, --patience, and a stop that lets a robot which
+        needs support go slack unasked. It may wait a moment for the answer.
+        """
+        return self.description.allows_lockstep
+
+    def check_policy(self, info: PolicyInfo) -> Iterable[str]:
+        """Look at the policy's metadata after the first state. Give warnings, or raise `UserError`."""
+        return ()
 
     def take_control(self) -> None:  # noqa: B027
         """Get ready to be obeyed, as by releasing a built-in controller. The policy has passed its checks."""
@@ -186,6 +257,14 @@ class Driver(ABC):
     def faults(self) -> Mapping[Fault, str]:
         """Report the present faults, each with a few words for the operator, such as 'elbow is at 81 C'."""
         return {}
+
+    def warnings(self) -> Iterable[str]:
+        """Report what is amiss but stops nothing. Each text is shown and logged once, so keep it constant."""
+        return ()
+
+    def status(self) -> Status:
+        """Report the hottest motor and the battery, from the last state."""
+        return Status()
 
     def orders(self) -> OperatorInput:
         """Report what the operator has sent through the robot since the last call."""

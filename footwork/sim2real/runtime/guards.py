@@ -8,6 +8,8 @@ from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyInfo
 from footwork.sim2real.runtime.driver import Description, Fault, MotorCommand, Response, State
 
+_OPTIONAL_FAULTS = (Fault.OVERSPEED, Fault.REMOTE_LOST, Fault.MOTOR_WARNING)
+
 
 def check_match(info: PolicyInfo, robot: Description) -> None:
     """Raise `UserError` unless the policy was trained for the driver's robot."""
@@ -41,7 +43,7 @@ def check_match(info: PolicyInfo, robot: Description) -> None:
 def _check_description(robot: Description) -> None:
     if len(set(robot.joint_names)) != len(robot.joint_names):
         raise UserError("the driver names a joint twice; correct its joint_names")
-    if missing := [fault for fault in Fault if fault not in robot.responses]:
+    if missing := [fault for fault in Fault if fault not in (*robot.responses, *_OPTIONAL_FAULTS)]:
         raise UserError(f"the driver has no response to {missing[0]}; build its table with `responses`")
     if Response.STOP in (robot.responses[Fault.EMERGENCY_STOP], robot.at_rest):
         raise UserError("a stop cannot end in an orderly stop; give the driver HOLD, DAMP or LIMP there")

@@ -17,7 +17,7 @@ READY_S = 0.5
 SETTLE_S = 1.5
 LINGER_S = {"pd": 2.0, "servo": 0.3}
 """How long the last command is repeated. A legged robot has sunk to the floor by then."""
-_POLICY_STILL_WORKS = (None, Fault.LOW_BATTERY, Fault.OVERHEAT)
+_POLICY_STILL_WORKS = (None, Fault.LOW_BATTERY, Fault.OVERHEAT, Fault.REMOTE_LOST, Fault.MOTOR_WARNING)
 _PEAK_SPEED = 1.5  # of a smoothstep, over its mean
 
 
@@ -93,7 +93,7 @@ class Modes:
             return
         self.faults[fault] = detail
         self._tell(Event(self.time_s, "fault", str(fault), detail))
-        if (response := self._robot.responses[fault]) is Response.STOP:
+        if (response := self._robot.response(fault)) is Response.STOP:
             self._stop(fault)
         else:
             self._latch(response)
