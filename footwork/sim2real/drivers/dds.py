@@ -23,6 +23,7 @@ _LOOPBACK = """<General><Interfaces><NetworkInterface name={name} multicast="fal
 <AllowMulticast>false</AllowMulticast></General>
 <Discovery><ParticipantIndex>auto</ParticipantIndex><Peers><Peer address="127.0.0.1"/></Peers></Discovery>"""
 _NETWORK = "<General><Interfaces><NetworkInterface name={name}/></Interfaces></General>"
+_RELIABLE = Policy.Reliability.Reliable(max_blocking_time=0)
 _domains: dict[int, tuple[str, Domain]] = {}
 """Cyclone sets a domain up once in a process, so each is kept, with its interface."""
 
@@ -64,11 +65,15 @@ class Participant:
         self._waitset = WaitSet(self._participant)
         self._conditions: list[ReadCondition] = []
 
-    def reader(self, topic: str, kind: type, depth: int = 1, wakes: bool = True) -> DataReader:
-        """Subscribe to what others write on a topic. With `wakes`, its samples end a `wait`."""
-        qos = Qos(
-            Policy.Reliability.BestEffort, Policy.History.KeepLast(depth), Policy.IgnoreLocal.Participant
-        )
+    def reader(
+        self, topic: str, kind: type, depth: int = 1, wakes: bool = True, reliable: bool = False
+    ) -> DataReader:
+        """Subscribe to what others write on a topic. With `wakes`, its samples end a `wait`.
+
+        A `reliable` reader has lost samples sent again, and hears nothing from a best-effort writer.
+        """
+        reliability = _RELIABLE if reliable else Policy.Reliability.BestEffort
+        qos = Qos(reliability, Policy.History.KeepLast(depth), Policy.IgnoreLocal.Participant)
         reader: DataReader = DataReader(self._participant, self._topic(topic, kind), qos)
         if wakes:
             self._conditions.append(
@@ -77,10 +82,10 @@ class Participant:
             self._waitset.attach(self._conditions[-1])
         return reader
 
-    def writer(self, topic: str, kind: type) -> DataWriter:
-        """Advertise a topic."""
-        # With only the last sample kept, a write never waits for a slow reader.
-        qos = Qos(Policy.Reliability.Reliable(max_blocking_time=0), Policy.History.KeepLast(1))
+    def writer(self, topic: str, kind: type, depth: int = 1) -> DataWriter:
+        """Advertise a topic. The last `depth` samples are kept for readers that lost them."""
+        # With only the last samples kept, a write never waits for a slow reader.
+        qos = Qos(_RELIABLE, Policy.History.KeepLast(depth))
         return DataWriter(self._participant, self._topic(topic, kind), qos)
 
     def wait(self, timeout_s: float) -> bool:
