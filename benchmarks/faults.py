@@ -33,10 +33,10 @@ from footwork.workflows.log_playback import recording_of
 from footwork.workflows.training.recipes import DEMONSTRATIONS
 
 KILLS, MOST_GROWTH_MB, MOST_RATIO = 20, 10.0, 15.0
-SMALL = {"network.widths": (32, 32), "critic_widths": (32, 32)}
+SMALL = {"network.hidden_sizes": (32, 32), "critic_hidden_sizes": (32, 32)}
 LEARNERS = {
     "ppo": SMALL | {"horizon": 2, "minibatch": 64},
-    "sac": SMALL | {"horizon": 2, "warmup": 8, "batch": 64, "reuse": 1.0, "buffer_size": 2048},
+    "sac": SMALL | {"horizon": 2, "warmup": 8, "batch": 64, "replay_ratio": 1.0, "buffer_size": 2048},
 }
 ENVS, STEPS_PER_ITERATION = 32, 64
 

@@ -47,7 +47,7 @@ def result(train, algo: str, task: str, seed: int, folder: Path) -> list[float]:
             began_s = time.process_time()
             policy = train(algo, task, seed, Path(out))
             taken_s = time.process_time() - began_s
-            score = footwork.evaluate(policy, episodes=EPISODES, seed=1000).figures["return"].mean
+            score = footwork.evaluate(policy, episodes=EPISODES, seed=1000).metrics["return"].mean
         kept.write_text(json.dumps([score, taken_s]))
     return json.loads(kept.read_text())
 

@@ -97,7 +97,7 @@ def main() -> None:
         policy, cases = known[name]()
         for options in cases:
             count = -(-args.episodes // len(cases))
-            rate = footwork.evaluate(policy, episodes=count, seed=SCORING_SEED, **options).figures[
+            rate = footwork.evaluate(policy, episodes=count, seed=SCORING_SEED, **options).metrics[
                 "success_rate"
             ]
             bounds = "{:.1%} to {:.1%}".format(*rate.interval)

@@ -68,10 +68,10 @@ class TimingFront(UnitreeServer):
 
 
 def resident_mb(pid: int) -> list[float]:
-    """Of the policy's process, and of its sender."""
+    """Of the policy's process, and of its loop."""
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    sender = next(child for child in children if b"spawn_main" in Path(f"/proc/{child}/cmdline").read_bytes())
-    pages = [int(Path(f"/proc/{x}/statm").read_text().split()[1]) for x in (pid, sender)]
+    loop = next(child for child in children if b"spawn_main" in Path(f"/proc/{child}/cmdline").read_bytes())
+    pages = [int(Path(f"/proc/{x}/statm").read_text().split()[1]) for x in (pid, loop)]
     return [count * os.sysconf("SC_PAGE_SIZE") / 1e6 for count in pages]
 
 
@@ -86,14 +86,16 @@ def work_alone(robot: str, packet: bytes, steps: int = 5000) -> np.ndarray:
     policy, model = PolicyFile(find_policy(f"{robot}-walk")), MODELS[robot]
     info, description, codec, command = policy.info, model.description, Codec(model), LiveCommand()
     joints, guards = JointMap(info, description), Guards(info, description)
-    pilot = PolicyRunner(policy, Job(info, policy.inputs), description, command)
+    runner = PolicyRunner(policy, Job(info, policy.inputs), description, command)
     gains, taken = (np.array(info.kp), np.array(info.kd)), []
     for step in range(steps):
         command.set([0.5, 0, 0])
         began_s = time.perf_counter()
         readings = readings_of(joints.for_policy(codec.decode(packet)))
         fault = guards.check_readings(readings)
-        target = floats(pilot.answer(Request(step * info.control_dt, "run", True, readings.tobytes())).target)
+        target = floats(
+            runner.answer(Request(step * info.control_dt, "run", True, readings.tobytes())).target
+        )
         fault = fault or guards.check_target(target)
         codec.encode(joints.for_driver(MotorCommand(target, *gains)))
         taken.append(time.perf_counter() - began_s)
@@ -129,7 +131,7 @@ def main(robot: str = "g1", minutes: float = 10.0) -> None:
     print(f"the work alone:                                      {spread(work_alone(robot, front.packet))}")
     print(f"from a state's arrival to its command's publication: {spread(ticks['latency_s'])}")
     print(f"the same as the robot sees it, with DDS both ways:   {spread(trips[trips > 0])}")
-    for name, before, after in zip(("policy's process", "sender"), before_mb, after_mb):
+    for name, before, after in zip(("policy's process", "loop"), before_mb, after_mb):
         print(f"memory of the {name}: {before:.2f} MB, and {after:.2f} MB after {minutes:g} minutes")
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 import footwork
 from footwork import robots
 from footwork.physics import Parameter
-from footwork.tasks import mirrors, observations, randomization
+from footwork.tasks import mirrors, observations, randomization, rewards
 from footwork.tasks.task import Privileged, Reward, Task
 from footwork.tasks.world import World
 
@@ -34,8 +34,8 @@ def height_error(world: World) -> Tensor:
     return (world.base_height - world.command[:, 0]).abs()
 
 
-def action_rate(world: World) -> Tensor:
-    return (world.memory.action - world.previous.action).square().sum(1)
+def ground(spec: mujoco.MjSpec) -> None:
+    spec.worldbody.add_geom(name="ground", type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1], contype=0)
 
 
 def standing(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
@@ -44,12 +44,10 @@ def standing(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def squat(robot: robots.Robot) -> Task:
-    scene = robot.spec()
-    scene.worldbody.add_geom(name="ground", type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1], contype=0)
     return Task(
         name=f"{robot.name}-squat",
         robot=robot,
-        scene=scene.compile(),
+        scene=ground,
         start=standing,
         commands=HeightCommands(),
         actor={
@@ -62,9 +60,9 @@ def squat(robot: robots.Robot) -> Task:
         critic={"height": Privileged(lambda world: world.base_height[:, None], mirrors.SCALAR)},
         rewards={
             "height": Reward(4.0, lambda world: (-height_error(world) / 0.05).exp()),
-            "level": Reward(-10.0, lambda world: world.gravity_b[:, :2].square().sum(1)),
+            "level": Reward(-10.0, rewards.flat_orientation),
             "feet_down": Reward(1.0, lambda world: world.foot_contact.mean(1)),
-            "action_rate": Reward(-0.1, action_rate),
+            "action_rate": Reward(-0.1, rewards.action_rate),
         },
         terminations={"tilted": lambda world: world.gravity_b[:, 2] > -0.7},
         randomizers={
@@ -81,8 +79,8 @@ def main(out: Path = Path("runs/squat"), steps: int = 1_000_000, envs: int = 512
     task = squat(robots.go2())
     trained = footwork.train(task, out=out, steps=steps, envs=envs)
     print(f"policy: {trained.policy}")
-    for name, figure in footwork.evaluate(trained.policy, task=task, episodes=32).figures.items():
-        print(f"{name}: {figure.mean:.3f}")
+    for name, estimate in footwork.evaluate(trained.policy, task=task, episodes=32).metrics.items():
+        print(f"{name}: {estimate.mean:.3f}")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 Each name is imported when first used, since a robot's computer may have neither torch nor MuJoCo.
 """
 
+# ruff: noqa: F401
+
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -26,54 +28,26 @@ if TYPE_CHECKING:
     from footwork.workflows.vla.finetune import finetune
     from footwork.workflows.vla.imitate import imitate
 
-__all__ = [
-    "Deployment",
-    "Motion",
-    "PolicyFile",
-    "UserError",
-    "__version__",
-    "check",
-    "demonstrate",
-    "deploy",
-    "evaluate",
-    "export",
-    "export_sb3",
-    "finetune",
-    "identify",
-    "imitate",
-    "import_robot",
-    "play",
-    "read_motion",
-    "record",
-    "record_motion",
-    "review_motion",
-    "train",
-    "write_motion",
-]
-
-_HOMES = {
-    "Deployment": "workflows.deploying",
-    "check": "workflows.checking",
-    "identify": "workflows.identifying",
-    "deploy": "workflows.deploying",
-    "PolicyFile": "formats.policy_file",
-    "UserError": "errors",
-    "evaluate": "workflows.evaluation",
-    "export": "workflows.exporting",
-    "export_sb3": "workflows.sb3_models",
-    "demonstrate": "workflows.demonstrating",
-    "finetune": "workflows.finetuning",
-    "imitate": "workflows.imitating",
-    "import_robot": "robots.importing.importer",
-    "play": "workflows.playback",
-    "record": "workflows.playback",
-    "train": "workflows.training",
-    "Motion": "formats.motion",
-    "read_motion": "formats.motion",
-    "write_motion": "formats.motion",
-    "record_motion": "workflows.clips",
-    "review_motion": "workflows.clips",
+_NAMES = {
+    "errors": "UserError",
+    "formats.motion": "Motion read_motion write_motion",
+    "formats.policy_file": "PolicyFile",
+    "robots.importing.importer": "import_robot",
+    "workflows.checking": "check",
+    "workflows.deploying": "Deployment deploy",
+    "workflows.evaluating": "evaluate",
+    "workflows.exporting": "export",
+    "workflows.identifying": "identify",
+    "workflows.replaying": "play record record_motion review_motion",
+    "workflows.sb3_models": "export_sb3",
+    "workflows.training": "train",
+    "workflows.vla.demos": "demonstrate",
+    "workflows.vla.finetune": "finetune",
+    "workflows.vla.imitate": "imitate",
 }
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+__all__ = ["__version__"]
+__all__ += _HOMES
 _LAYERS = ("formats", "robots", "physics", "tasks", "policies", "sim2real", "replay", "workflows")
 
 compat.install()

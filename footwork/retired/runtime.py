@@ -1,8 +1,11 @@
-"""Released names and calls of the runtime."""
+"""Released names and calls of the runtime and of recordings."""
 
 from footwork.compat import AXIS_KEYS
 from footwork.formats.policy_file import PolicyInfo
+from footwork.formats.recording import AXIS_TITLES
 
+VELOCITY_COMMANDS = tuple(AXIS_KEYS.values())
+COMMAND_TITLES = dict(zip(VELOCITY_COMMANDS, AXIS_TITLES.values()))
 CUBE_M = 0.025
 """The side of the default objects, which a rig file now gives."""
 

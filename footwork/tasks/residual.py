@@ -132,7 +132,7 @@ def with_base(
     if isinstance(base, BaseFile) and list(base.info.joint_names) != task.robot.joint_names:
         raise UserError(f"{base.name} is for {base.info.robot}'s joints; use a base for {task.robot.name}")
     if task.objects is None and "object_seen" in task.sensors:
-        from footwork.retired.manipulation import with_declarations
+        from footwork.retired.arm import with_declarations
 
         task = with_declarations(task)
     info = BaseInfo(

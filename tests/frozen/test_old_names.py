@@ -8,8 +8,9 @@ import pytest
 from footwork.robots import Joint, go2
 from footwork.tasks.locomotion.settings import WalkSettings, Weights
 from footwork.tasks.locomotion.walk import walk
+from footwork.tasks.rewards import flat_orientation
 from footwork.tasks.task import Reward
-from tests.tasks.toys import built_in
+from tests.tasks.toys import built_in, crawl
 
 
 def test_old_keywords_and_attributes_reach_the_new_ones():
@@ -38,6 +39,11 @@ def test_a_term_is_read_replaced_and_removed_by_its_old_name():
     fewer = task.rewards.copy()
     del fewer["speed"]
     assert "track_lin_vel_xy" not in fewer and "track_lin_vel_xy" in task.rewards
+
+
+def test_a_task_of_ones_own_may_use_an_old_name_beside_a_generic_term():
+    terms = {"flat_orientation": Reward(-1.0, flat_orientation), "tilt": Reward(1.0, lambda w: w.base_height)}
+    assert list(crawl(rewards=terms).rewards) == list(terms)
 
 
 def test_a_moved_module_is_imported_patched_and_unpickled_by_its_old_path(monkeypatch):

@@ -1,10 +1,10 @@
 import pytest
-from footwork.workflows.settings import defaults
 
 from footwork.errors import UserError
 from footwork.formats.settings import overrides
 from footwork.tasks import registry
 from footwork.tasks.locomotion import recipes
+from footwork.workflows.training.settings import defaults
 
 
 @pytest.mark.parametrize(

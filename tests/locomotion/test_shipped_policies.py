@@ -8,7 +8,6 @@ import mujoco
 import numpy as np
 import onnxruntime
 import pytest
-from footwork.workflows.settings import defaults
 
 import footwork
 from footwork import robots
@@ -16,6 +15,7 @@ from footwork.formats.settings import overrides
 from footwork.tasks.legged import flat_ground
 from footwork.tasks.locomotion.walk import gait_offsets
 from footwork.tasks.registry import TASKS
+from footwork.workflows.training.settings import defaults
 from tests.tasks.toys import WALKS
 
 POLICIES = Path(footwork.__file__).parent / "assets" / "policies"
