@@ -107,13 +107,14 @@ class ControlLoop:
         """Connects, and takes control unless there is a reason to refuse."""
         self._driver, self._job, self._link = driver, job, link
         self.signals: list[Signal] = []
+        hoped_for_emulator = driver.description.allows_lockstep
         driver.open()
         self._robot = driver.description
         check_match(job.info, self._robot)
         self._map, self._guards = JointMap(job.info, self._robot), Guards(job.info, self._robot)
         first = self._valid_state()
         emulated = self._robot.allows_lockstep and driver.is_emulator()
-        if (job.lockstep or job.patience_s) and not emulated:
+        if (job.lockstep or job.patience_s) and hoped_for_emulator and not emulated:
             raise UserError(EMULATOR_ONLY)
         self._robot = replace(self._robot, allows_lockstep=emulated)
         warnings = list(driver.check_policy(job.info))

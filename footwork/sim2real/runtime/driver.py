@@ -7,8 +7,10 @@ only plain settings, and sockets and ports are made in `open`. The control loop 
     then (read, faults, orders, write) each cycle and (status, warnings) a few times a second, close
 
 A dry run leaves out `take_control` and `write`. From the first cycle on, no method may print, log, or wait
-for a disk or a network, except `read` for its time-out: say things through `warnings`. Arrays are in SI units,
-in the order of the driver's own `joint_names`; the runtime maps them to the policy's by name.
+for a disk or a network, except `read` for its time-out: say things through `warnings`.
+
+Arrays are in SI units, in the order of the driver's own `joint_names`; the runtime maps them to the policy's
+by name.
 """
 
 from abc import ABC, abstractmethod
