@@ -262,7 +262,7 @@ NAMES: dict[str, dict[str, str]] = {
         "open_foreign": "open_external",
     },
     "tasks.adapters.registration": {"TASK_NAMES": "tasks.registry:TASKS"},
-    "tasks.hand.held": {"scene": "retired.scenes:hand_model", "furnish": "retired.families:add_object"},
+    "tasks.hand.held": {"scene": "retired.scenes:hand_model", "furnish": "retired.scenes:add_object"},
     "tasks.hand.privileged": {"of_object": "privileged_terms"},
     "tasks.hand.spin": {"SUBSTEPS": "DECIMATION"},
     "tasks.locomotion.course": {"Course": "TerrainCurriculum"},
