@@ -1,45 +1,22 @@
-"""Batched quaternion arithmetic; w comes first."""
+"""Batched quaternion arithmetic; w comes first.
+
+It uses no matrix product, whose rounding would depend on the size of the batch.
+"""
 
 import torch
 from torch import Tensor
 
-from footwork.tasks.constant import Constant
-
-
-def _sums(second: str, *rows: dict[str, float]) -> Constant:
-    """The matrix that gives each of these sums from all products of a quaternion's elements with `second`."""
-    return Constant([[row.get(a + b, 0.0) for a in "wxyz" for b in second] for row in rows])
-
-
-# One product and one matmul take a fraction of the time of a dozen operations on single columns.
-_DOWN, _FORWARD = Constant([[0], [0], [-1]]), Constant([[1], [0]])
-_DOWN_CHANGES = _sums("wxyz", {"wy": 2, "xz": -2}, {"yz": -2, "wx": -2}, {"xx": 2, "yy": 2})
-_FORWARD_CHANGES = _sums("wxyz", {"yy": -2, "zz": -2}, {"xy": 2, "wz": 2})
-_TURNS = _sums(
-    "xyz",
-    {"xx": -1, "yy": -1, "zz": -1},
-    {"wx": 1, "yz": 1, "zy": -1},
-    {"wy": 1, "zx": 1, "xz": -1},
-    {"wz": 1, "xy": 1, "yx": -1},
-)
-
-
-def _products(quat: Tensor) -> Tensor:
-    """(16, B). With the batch last, each operation runs along whole vectors."""
-    rows = quat.T.contiguous()
-    return (rows[:, None] * rows).flatten(0, 1)
-
 
 def gravity_direction(quat: Tensor) -> Tensor:
     """Projected gravity: the world's down in the body's frame. It does not depend on yaw."""
-    return torch.addmm(_DOWN.like(quat), _DOWN_CHANGES.like(quat), _products(quat)).T
+    w, x, y, z = quat.unbind(1)
+    return 2 * torch.stack([w * y - x * z, -(y * z + w * x), x * x + y * y - 0.5], 1)
 
 
 def heading(quat: Tensor) -> tuple[Tensor, Tensor]:
     """Cosine and sine of the yaw of the body's x axis."""
-    rows = quat.reshape(-1, 4)
-    x, y = torch.addmm(_FORWARD.like(quat), _FORWARD_CHANGES.like(quat), _products(rows)).unbind()
-    yaw = torch.atan2(y, x).view(quat.shape[:-1])
+    w, x, y, z = quat.unbind(-1)
+    yaw = torch.atan2(x * y + w * z, 0.5 - y * y - z * z)
     return yaw.cos(), yaw.sin()
 
 
@@ -51,10 +28,15 @@ def to_body(quat: Tensor, vector_w: Tensor) -> Tensor:
 
 def nudged(quat: Tensor, rotation_b: Tensor) -> Tensor:
     """Turn `quat` by a small rotation vector in its own frame, and normalize it."""
-    rows = quat.T.contiguous()
-    products = (rows[:, None] * rotation_b.T.contiguous()).flatten(0, 1)
-    rows = torch.addmm(rows, _TURNS.like(quat), products, alpha=0.5)
-    return (rows * rows.square().sum(0).rsqrt()).T
+    (w, x, y, z), (a, b, c) = quat.unbind(1), (rotation_b / 2).unbind(1)
+    turned = [
+        w - x * a - y * b - z * c,
+        x + w * a + y * c - z * b,
+        y + w * b + z * a - x * c,
+        z + w * c + x * b - y * a,
+    ]
+    length = (turned[0].square() + turned[1].square() + turned[2].square() + turned[3].square()).sqrt()
+    return torch.stack(turned, 1) / length[:, None]
 
 
 def from_yaw(yaw: Tensor) -> Tensor:

@@ -51,14 +51,13 @@ def test_a_task_stays_on_the_device(away, name):
 )
 def test_the_stand_in_catches_what_cuda_would(away, term):
     task = dataclasses.replace(short("go2-walk"), rewards={"stray": Reward(1.0, term)})
-    env = Env(task, 2, backend="mujoco", threads=1)
     with pytest.raises((RuntimeError, TypeError), match="device"):
-        env.step(torch.zeros(2, env.spaces.action))
+        Env(task, 2, backend="mujoco", threads=1)
 
 
 def test_a_policy_file_is_scored_on_the_device(away):
     result = footwork.evaluate("go2-walk", backend="mujoco", episodes=2, env={"episode_s": 0.3})
-    assert result.figures["success_rate"].mean == 1
+    assert result.metrics["success_rate"].mean == 1
 
 
 def test_a_state_from_another_kind_of_generator_is_taken_up():
