@@ -10,18 +10,27 @@ from pathlib import Path
 from footwork.errors import UserError, unknown
 from footwork.formats.files import cache_folder
 from footwork.robots import description, menagerie
-from footwork.robots.g1 import g1
+from footwork.robots.g1 import g1, g1_23dof, g1_deprecated, g1_locked_waist
 from footwork.robots.go2 import go2
 from footwork.robots.leap import leap
-from footwork.robots.robot import Joint, Robot, Servo
+from footwork.robots.robot import Gearing, Joint, Robot, Servo
 from footwork.robots.so101 import so101
 from footwork.version import VERSION
 
-__all__ = ["ROBOTS", "Joint", "Robot", "Servo", "g1", "go2", "leap", "load", "located", "so101"]
+__all__ = ["ROBOTS", "Gearing", "Joint", "Robot", "Servo", "g1", "go2", "leap", "load", "located", "so101"]
 
 log = logging.getLogger(__name__)
 
-ROBOTS: dict[str, Callable[[], Robot]] = {"go2": go2, "g1": g1, "so101": so101, "leap": leap}
+ROBOTS: dict[str, Callable[[], Robot]] = {
+    "go2": go2,
+    "g1": g1,
+    "g1-23dof": g1_23dof,
+    "g1-locked-waist": g1_locked_waist,
+    "g1-deprecated": g1_deprecated,
+    "so101": so101,
+    "leap": leap,
+}
+"""The built-in robots. A variant's key is its robot's name, a hyphen and a suffix."""
 
 
 def load(name: Path | str) -> Robot:

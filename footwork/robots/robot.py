@@ -36,6 +36,19 @@ class Servo:
     """The total backlash of its gears."""
 
 
+@dataclass(frozen=True)
+class Gearing:
+    """Another gearing that some units of a robot have at some joints. Training covers it as well."""
+
+    joints: tuple[str, ...]
+    armature: float
+    """The rotor's inertia as seen through the gears, in kg m^2."""
+    effort_limit: float
+    """The torque limit, in N m."""
+    velocity_limit: float
+    """The no-load speed, in rad/s."""
+
+
 @dataclass(frozen=True, eq=False)
 class Robot:
     """A robot: its MJCF, joints and named parts. Per-joint arrays are in the order of `joints`."""
@@ -61,6 +74,8 @@ class Robot:
     """The height of its base in that pose."""
     end_effector: str | None = None
     """The name of the model's site at an arm's tool centre point."""
+    other_gearings: tuple[Gearing, ...] = ()
+    """Gearings that are sold beside the model's. `legged_randomizers` draws among them."""
 
     def __post_init__(self) -> None:
         bodies = [self.model.body(i).name for i in range(self.model.nbody)]
@@ -68,7 +83,7 @@ class Robot:
             if body not in bodies:
                 raise unknown(f"body of {self.name}", body, bodies)
         driven = [self.model.joint(i).name for i in self.model.actuator_trnid[:, 0]]
-        for joint in self.joints:
+        for joint in (*self.joints, *(name for other in self.other_gearings for name in other.joints)):
             if joint not in driven:
                 raise unknown(f"actuated joint of {self.name}", joint, driven)
         if len(driven) != len(self.joints):

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import mujoco
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
+import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
 from footwork.errors import UserError
 from footwork.formats.settings import ORDERED, Amounts, Delays, Factors
 from footwork.physics import Parameter
-from footwork.robots import Robot
+from footwork.robots import Gearing, Robot
 from footwork.tasks import randomization as dr
 from footwork.tasks import rotations
 from footwork.tasks.world import World
@@ -54,6 +55,8 @@ class LeggedRandomization(dr.MotorRandomization):
     """Mass added to the base, as a fraction of the robot's."""
     base_com_m: NonNegativeFloat = 0.03
     """The largest shift of the base's centre of mass along each axis."""
+    other_gearing: float = Field(default=0.5, ge=0, le=1)
+    """The fraction of episodes with each other gearing that the robot is sold with, if it has any."""
     steady_force: NonNegativeFloat = 0.02
     """The largest constant force on the base along each axis, as a fraction of the robot's weight."""
     sensor_delay_s: Delays = (0.0, 0.005)
@@ -88,6 +91,62 @@ class SpinFriction(dr.Randomizer):
         draw[Parameter.JOINT_FRICTION][:, draw.world.base_dof + 5] += draw.uniform((0, self.torque_nm))
 
 
+@dataclass(frozen=True)
+class OtherGearing(dr.Randomizer):
+    """In a fraction of the episodes, some joints have another gearing's armature, torque and speed.
+
+    A simulator has one torque-speed curve for a motor, so each control step rescales its torque limit.
+    """
+
+    gearing: Gearing
+    fraction: float = 0.5
+
+    def reset(self, draw: dr.Draw) -> None:
+        world, chosen = draw.world, draw.uniform((0, 1), 1) < self.fraction
+        dofs, _, armature, _, _ = self._own(world)
+        draw[Parameter.ARMATURE][:, dofs] *= torch.where(chosen, self.gearing.armature / armature, 1.0)
+        for parameter in (Parameter.STRENGTH, Parameter.KP, Parameter.KD):
+            draw[parameter]  # they start from nominal even if nothing else randomizes them
+        state = self._state(world)
+        state[draw.ids, :1], state[draw.ids, 1:] = chosen.float(), 1.0
+
+    def step(self, world: World) -> None:
+        sim, other, state = world.sim, self.gearing, self._state(world)
+        dofs, motors, _, effort_limit, velocity_limit = self._own(world)
+        speed = sim.qvel[:, dofs] * sim.motor_torque[:, motors].sign()  # negative while it brakes
+
+        def left(no_load_speed: Tensor | float) -> Tensor:
+            return ((1 - speed / no_load_speed) / (1 - sim.motors.knee)).clamp(0.02, 1)
+
+        ratio = other.effort_limit * left(other.velocity_limit) / (effort_limit * left(velocity_limit))
+        ratio = torch.where(state[:, :1] > 0, ratio.nan_to_num(1.0), 1.0)
+        if not len(ids := (ratio != state[:, 1:]).any(1).nonzero()[:, 0]):
+            return
+        change, state[ids, 1:] = ratio[ids] / state[ids, 1:], ratio[ids]
+        # Strength scales the gains along with the limit, and they must stay as they are.
+        for parameter, power in ((Parameter.STRENGTH, 1), (Parameter.KP, -1), (Parameter.KD, -1)):
+            values = sim.parameter(parameter)[ids]
+            values[:, motors] *= change**power
+            sim.set_parameter(parameter, values, ids)
+
+    def _state(self, world: World) -> Tensor:
+        """Whether an episode has this gearing, and then the factor on each motor's torque limit."""
+        return world.buffer(f"gearing of {self.gearing.joints[0]}", 1 + len(self.gearing.joints))
+
+    def _own(self, world: World) -> tuple[Tensor, ...]:
+        """The joints' dofs and actuators, and the robot's own armatures, torque limits and speeds."""
+
+        def find() -> tuple[Tensor, ...]:
+            robot, names = world.robot, self.gearing.joints
+            at = [robot.joint_names.index(name) for name in names]
+            ids = ([world.sim.model.joint(x).dofadr[0] for x in names], [world.actuators[i] for i in at])
+            armature = [robot.model.joint(name).armature[0] for name in names]
+            figures = (armature, robot.effort_limit[at], robot.velocity_limit[at])
+            return *(torch.tensor(x, device=world.device).long() for x in ids), *map(world.tensor, figures)
+
+        return world.constant(self, find)
+
+
 def legged_randomizers(robot: Robot, ranges: LeggedRandomization | None = None) -> dict[str, dr.Randomizer]:
     """Randomizers of the ground, the links, the motors and the sensors, and pushes."""
     if not (ranges := ranges or LeggedRandomization()).enabled:
@@ -108,6 +167,11 @@ def legged_randomizers(robot: Robot, ranges: LeggedRandomization | None = None) 
         "payload": dr.Shift(Parameter.BODY_MASS, (least * mass_kg, most * mass_kg), robot.base),
         "base_com": dr.Shift(Parameter.BODY_COM, (-ranges.base_com_m, ranges.base_com_m), robot.base),
         **motors,
+        **{
+            f"gearing_{other.joints[0]}": OtherGearing(other, ranges.other_gearing)
+            for other in robot.other_gearings
+            if ranges.other_gearing
+        },
         "steady_force": dr.SteadyForce(robot.base, ranges.steady_force * 9.81 * mass_kg),
         "action_delay": delay,
         "sensor_delay": dr.SensorDelay(ranges.sensor_delay_s),

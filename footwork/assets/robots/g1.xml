@@ -1,4 +1,4 @@
-<!-- The Unitree G1 in primitives. Lengths, inertias, limits and names are Unitree's published figures. -->
+<!-- The Unitree G1, revision 1.0, in primitives. Lengths, inertias, limits and names are Unitree's published figures. -->
 <mujoco model="g1">
   <compiler angle="radian"/>
   <option timestep="0.005" integrator="implicitfast" solver="Newton" cone="pyramidal"
@@ -15,7 +15,7 @@
       </default>
       <default class="g1_hip_roll">
         <joint armature="0.0251"/>
-        <position kp="100" kv="2.5" forcerange="-88 88"/>
+        <position kp="100" kv="2.5" forcerange="-139 139"/>
       </default>
       <default class="g1_knee">
         <joint armature="0.0251"/>
@@ -23,7 +23,7 @@
       </default>
       <default class="g1_ankle">
         <joint armature="0.00722"/>
-        <position kp="40" kv="2" forcerange="-50 50"/>
+        <position kp="40" kv="2" forcerange="-35 35"/>
       </default>
       <default class="g1_waist_yaw">
         <joint armature="0.01018"/>
@@ -31,7 +31,7 @@
       </default>
       <default class="g1_waist">
         <joint armature="0.00722"/>
-        <position kp="200" kv="5" forcerange="-50 50"/>
+        <position kp="200" kv="5" forcerange="-35 35"/>
       </default>
       <default class="g1_arm">
         <joint armature="0.00361"/>
@@ -192,34 +192,36 @@
       </body>
       <body name="waist_yaw_link">
         <joint name="waist_yaw_joint" class="g1_waist_yaw" axis="0 0 1" range="-2.618 2.618"/>
-        <inertial mass="0.244" pos="0.003964 0 0.018769"
-                  fullinertia="9.9587e-05 0.00012411 0.00015586 -1.833e-06 -1.2617e-05 -1.18e-07"/>
+        <inertial mass="0.214" pos="0.003494 0.000233 0.018034"
+                  fullinertia="0.00010673 0.00010422 0.0001625 2.703e-06 -7.631e-06 -2.01e-07"/>
         <geom class="g1_black" type="cylinder" size="0.042" fromto="0 0 0 0 0 0.046"/>
-        <body name="waist_roll_link" pos="-0.0039635 0 0.035">
+        <body name="waist_roll_link" pos="-0.0039635 0 0.044">
           <joint name="waist_roll_joint" class="g1_waist" axis="1 0 0" range="-0.52 0.52"/>
-          <inertial mass="0.047" pos="0 -0.000236 0.010111"
-                    fullinertia="7.515e-06 6.398e-06 3.988e-06 0 0 9.9e-08"/>
-          <body name="torso_link" pos="0 0 0.019">
+          <inertial mass="0.086" pos="0 2.3e-05 0"
+                    fullinertia="7.079e-06 6.339e-06 8.245e-06 0 0 0"/>
+          <body name="torso_link">
             <joint name="waist_pitch_joint" class="g1_waist" axis="0 1 0" range="-0.52 0.52"/>
-            <inertial mass="9.598" pos="0.00331658 0.000261533 0.179856"
-                      fullinertia="0.123951 0.111952 0.032657 -8.9e-05 -0.00329 7.4e-05"/>
-            <geom name="torso" class="g1_collider" size="0.095" pos="0.008 0 0.19"/>
-            <geom name="head" class="g1_collider" size="0.075" pos="0.008 0 0.4"/>
-            <geom class="g1_graphite" type="ellipsoid" size="0.058 0.067 0.05" pos="0.004 0 0.005"/>
-            <!-- Chest: wide at the shoulders, narrow at the waist. -->
-            <geom class="g1_silver" type="capsule" size="0.066" fromto="0.008 0.012 0.07 0.008 0.042 0.232"/>
-            <geom class="g1_silver" type="capsule" size="0.066" fromto="0.008 -0.012 0.07 0.008 -0.042 0.232"/>
-            <geom class="g1_silver" type="capsule" size="0.066" fromto="0.008 -0.042 0.232 0.008 0.042 0.232"/>
-            <geom class="g1_silver" type="box" size="0.066 0.014 0.081" pos="0.008 0 0.151"/>
-            <geom class="g1_silver" type="box" size="0.0655 0.028 0.04" pos="0.008 0 0.192"/>
-            <geom class="g1_graphite" type="box" size="0.002 0.026 0.005" pos="0.073 0 0.222"/>
-            <geom class="g1_graphite" type="box" size="0.012 0.036 0.065" pos="-0.053 0 0.165"/>
-            <!-- Neck, helmet and a visor with a lit rim. -->
-            <geom class="g1_black" type="cylinder" size="0.03" fromto="0.004 0 0.29 0.004 0 0.34"/>
-            <geom class="g1_graphite" type="ellipsoid" size="0.07 0.072 0.083" pos="0.004 0 0.393"/>
-            <geom class="g1_light" type="ellipsoid" size="0.01 0.056 0.066" pos="0.052 0 0.391"/>
-            <geom class="g1_black" type="ellipsoid" size="0.027 0.051 0.061" pos="0.055 0 0.391"/>
-            <body name="left_shoulder_pitch_link" pos="0.0039563 0.10022 0.23778" quat="0.990264 0.139201 1.38722e-05 -9.86868e-05">
+            <inertial mass="7.818" pos="0.00203158 0.00033968 0.184568"
+                      fullinertia="0.121698 0.109825 0.027522 3.11e-05 -0.0037423 -1.55e-05"/>
+            <frame name="chest" pos="0 0 0.01">
+              <geom name="torso" class="g1_collider" size="0.095" pos="0.008 0 0.19"/>
+              <geom name="head" class="g1_collider" size="0.075" pos="0.008 0 0.4"/>
+              <geom class="g1_graphite" type="ellipsoid" size="0.058 0.067 0.05" pos="0.004 0 0.005"/>
+              <!-- Chest: wide at the shoulders, narrow at the waist. -->
+              <geom class="g1_silver" type="capsule" size="0.066" fromto="0.008 0.012 0.07 0.008 0.042 0.232"/>
+              <geom class="g1_silver" type="capsule" size="0.066" fromto="0.008 -0.012 0.07 0.008 -0.042 0.232"/>
+              <geom class="g1_silver" type="capsule" size="0.066" fromto="0.008 -0.042 0.232 0.008 0.042 0.232"/>
+              <geom class="g1_silver" type="box" size="0.066 0.014 0.081" pos="0.008 0 0.151"/>
+              <geom class="g1_silver" type="box" size="0.0655 0.028 0.04" pos="0.008 0 0.192"/>
+              <geom class="g1_graphite" type="box" size="0.002 0.026 0.005" pos="0.073 0 0.222"/>
+              <geom class="g1_graphite" type="box" size="0.012 0.036 0.065" pos="-0.053 0 0.165"/>
+              <!-- Neck, helmet and a visor with a lit rim. -->
+              <geom class="g1_black" type="cylinder" size="0.03" fromto="0.004 0 0.29 0.004 0 0.34"/>
+              <geom class="g1_graphite" type="ellipsoid" size="0.07 0.072 0.083" pos="0.004 0 0.393"/>
+              <geom class="g1_light" type="ellipsoid" size="0.01 0.056 0.066" pos="0.052 0 0.391"/>
+              <geom class="g1_black" type="ellipsoid" size="0.027 0.051 0.061" pos="0.055 0 0.391"/>
+            </frame>
+            <body name="left_shoulder_pitch_link" pos="0.0039563 0.10022 0.24778" quat="0.990264 0.139201 1.38722e-05 -9.86868e-05">
               <joint name="left_shoulder_pitch_joint" class="g1_arm" axis="0 1 0" range="-3.0892 2.6704"/>
               <inertial mass="0.718" pos="0 0.035892 -0.011628"
                         fullinertia="0.0004291 0.000453 0.000423 -9.2e-06 6.4e-06 2.26e-05"/>
@@ -271,7 +273,7 @@
                 </body>
               </body>
             </body>
-            <body name="right_shoulder_pitch_link" pos="0.0039563 -0.10021 0.23778" quat="0.990264 -0.139201 1.38722e-05 9.86868e-05">
+            <body name="right_shoulder_pitch_link" pos="0.0039563 -0.10021 0.24778" quat="0.990264 -0.139201 1.38722e-05 9.86868e-05">
               <joint name="right_shoulder_pitch_joint" class="g1_arm" axis="0 1 0" range="-3.0892 2.6704"/>
               <inertial mass="0.718" pos="0 -0.035892 -0.011628"
                         fullinertia="0.0004291 0.000453 0.000423 9.2e-06 6.4e-06 -2.26e-05"/>

@@ -53,6 +53,9 @@ HUMANOID = WalkSettings(
     tilt_limit=0.8,
 )
 
+G1 = overrides.apply(HUMANOID, {"rewards.stand_still": -2.0})
+"""The G1's short training needs the higher weight to learn to stand without jitter."""
+
 QUADRUPED_ON_TERRAIN = RoughSettings(
     commands=VelocityCommands(
         forward=1.1, backward=0.7, sideways=0.5, turn=1.1, standing_fraction=0.05, mean_interval_s=8.0
@@ -94,11 +97,16 @@ _POWERS_OF_SIZE = {
 }
 
 
+def humanoid(robot: Robot) -> WalkSettings:
+    """A biped's walking settings. The deprecated G1 keeps the weights that its policies trained with."""
+    return G1 if robot.name == "g1" and "rev_1_0" in robot.variant else HUMANOID
+
+
 def scaled_to(robot: Robot) -> WalkSettings:
     """Walking settings scaled to a robot's size: the G1's for two feet, and the Go2's for more."""
     if len(robot.feet) < 2:
         return WalkSettings()  # the task says what is wrong
-    kind, settings = ("biped", HUMANOID) if len(robot.feet) == 2 else ("other", WalkSettings())
+    kind, settings = ("biped", humanoid(robot)) if len(robot.feet) == 2 else ("other", WalkSettings())
     size, values = max(float(robot.default_qpos[2]), 0.01) / _HEIGHTS_M[kind], overrides.flatten(settings)
     scaled = {
         key: float(f"{values[key] * math.pow(size, power):.3g}") for key, power in _POWERS_OF_SIZE.items()

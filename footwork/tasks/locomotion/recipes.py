@@ -1,5 +1,6 @@
 """Recipes of the walking tasks."""
 
+from footwork.robots import Robot
 from footwork.tasks.recipe import Recipe, Recipes
 
 # Many environments and short rollouts make each operation large and keep the updates frequent.
@@ -18,6 +19,18 @@ _QUICK_PPO = {
     "initial_std": 0.3,
     "entropy": 0.02,
 }
+_QUICK_G1_PPO = _QUICK_PPO | {
+    "overlap": False,
+    "network.hidden_sizes": (128, 128),
+    "critic_hidden_sizes": (128, 128),
+    "horizon": 8,
+    "gamma": 0.97,
+    "gae_lambda": 0.8,
+    "learning_rate": 2e-3,
+    "clip": 0.3,
+    "entropy": 0.01,
+}
+_EARLY_RAMPS = {"jerk_ramp_steps": 2_000_000, "randomization.push_ramp_steps": (700_000, 2_200_000)}
 _TEACHER = {
     "critic_hidden_sizes": (128, 64),
     "learning_rate": 1.3e-3,
@@ -38,4 +51,11 @@ QUADRUPED = Recipes(
 )
 """For more than two feet, on flat ground."""
 BIPED = Recipes({"ppo": Recipe(14_000_000, 1024, _LONG_PPO | {"learning_rate": 1e-3})})
+G1 = Recipes({"ppo": Recipe(6_000_000, 2048, _QUICK_G1_PPO, _EARLY_RAMPS)})
+"""Quicker than `BIPED`, but tuned only on the G1."""
 ROUGH = Recipes({"ppo": Recipe(14_000_000, 1024, _LONG_PPO | _WIDER | {"learning_rate": 9e-4})})
+
+
+def for_flat_ground(robot: Robot) -> Recipes:
+    """Choose the recipes for a robot that walks on flat ground."""
+    return G1 if robot.name == "g1" else BIPED if len(robot.feet) == 2 else QUADRUPED

@@ -75,7 +75,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         history=settings.history,
         gait_hz=gait.hz,
         tilt_limit=settings.tilt_limit,
-        recipes=recipes.BIPED if len(robot.feet) == 2 else recipes.QUADRUPED,
+        recipes=recipes.for_flat_ground(robot),
         scenario="velocity",
         balances=True,
     )
