@@ -3,8 +3,8 @@
 import hashlib
 import logging
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from footwork.errors import UserError, unknown
@@ -13,11 +13,25 @@ from footwork.robots import description, menagerie
 from footwork.robots.g1 import g1, g1_23dof, g1_deprecated, g1_locked_waist
 from footwork.robots.go2 import go2
 from footwork.robots.leap import leap
-from footwork.robots.robot import Gearing, Joint, Robot, Servo
+from footwork.robots.robot import STAND_IN, Gearing, Joint, Robot, Servo
 from footwork.robots.so101 import so101
 from footwork.version import VERSION
 
-__all__ = ["ROBOTS", "Gearing", "Joint", "Robot", "Servo", "g1", "go2", "leap", "load", "located", "so101"]
+__all__ = [
+    "ROBOTS",
+    "Gearing",
+    "Joint",
+    "Robot",
+    "Servo",
+    "find",
+    "g1",
+    "go2",
+    "leap",
+    "load",
+    "located",
+    "so101",
+    "standing_in",
+]
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +60,22 @@ def load(name: Path | str) -> Robot:
     close = menagerie.nearest(str(name))
     others = f"a Menagerie name{f' such as {close}' if close else ''}, or an imported robot's folder"
     raise UserError(f"{unknown('robot', str(name), ROBOTS)}, {others}")
+
+
+def find(name: str, variant: str) -> str | None:
+    """Return the key in `ROBOTS` of a robot's variant; failing that, of the robot; failing that, None."""
+    others = (key for key in ROBOTS if key.startswith(f"{name}-"))
+    return next((key for key in others if ROBOTS[key]().variant == variant), name) if name in ROBOTS else None
+
+
+@contextmanager
+def standing_in(key: str) -> Iterator[None]:
+    """Within this block, code that asks for a built-in robot, as `g1()` does, gets this variant of it."""
+    token = STAND_IN.set(ROBOTS[key])
+    try:
+        yield
+    finally:
+        STAND_IN.reset(token)
 
 
 def located(name: Path | str) -> str:

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from footwork.formats.files import cache_folder, write_bytes
-from footwork.robots.robot import Gearing, Joint, Robot
+from footwork.robots.robot import STAND_IN, Gearing, Joint, Robot
 
 _MJCF = Path(__file__).parents[1] / "assets/robots/g1.xml"
 _SIDES = (("left", 1), ("right", -1))
@@ -18,6 +18,8 @@ _STRONG_HIPS = Gearing(("left_hip_pitch_joint", "right_hip_pitch_joint"), 0.0251
 
 def g1() -> Robot:
     """Return the Unitree G1, revision 1.0. Actions move its legs; the waist and arms hold their pose."""
+    if (variant := STAND_IN.get()) in (g1_23dof, g1_locked_waist, g1_deprecated):
+        return variant()
     return _robot("29dof_rev_1_0", None)
 
 
@@ -44,6 +46,7 @@ def g1_23dof() -> Robot:
         forearm.extend(_body(model, f"{side}_wrist_pitch_link").findall("geom"))
         _find(forearm, "geom[@type='capsule']").set("fromto", "0.038 0 0 0.084 0 0")
         _remove(model, f"{side}_wrist_pitch_link")
+        forearm.set("name", f"{side}_wrist_roll_rubber_hand")
         inertia = f"0.000196135 0.0020028 0.00194181 {-4.19817e-6 * y} -3.95086e-5 {2.49774e-6 * y}"
         _set_inertial(forearm, 0.356929, f"0.107947 {0.00163512 * y} 0.00202245", inertia)
     return _robot("23dof_rev_1_0", model)

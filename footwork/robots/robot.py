@@ -1,7 +1,8 @@
 """What a robot is: a model, and the facts that tasks need to know about it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -213,6 +214,10 @@ class Robot:
                 raise UserError(f"{self.name} is not symmetric at {name}; leave `sides` empty")
             mirror[name] = (self.opposite(name), float(np.sign(agreement)))
         return mirror
+
+
+STAND_IN: ContextVar[Callable[[], Robot] | None] = ContextVar("STAND_IN", default=None)
+"""The variant that `robots.standing_in` has put in the place of its robot."""
 
 
 @contextmanager

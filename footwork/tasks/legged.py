@@ -6,7 +6,7 @@ from typing import Annotated
 
 import mujoco
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
 from footwork.errors import UserError
@@ -55,8 +55,6 @@ class LeggedRandomization(dr.MotorRandomization):
     """Mass added to the base, as a fraction of the robot's."""
     base_com_m: NonNegativeFloat = 0.03
     """The largest shift of the base's centre of mass along each axis."""
-    other_gearing: float = Field(default=0.5, ge=0, le=1)
-    """The fraction of episodes with each other gearing that the robot is sold with, if it has any."""
     steady_force: NonNegativeFloat = 0.02
     """The largest constant force on the base along each axis, as a fraction of the robot's weight."""
     sensor_delay_s: Delays = (0.0, 0.005)
@@ -167,11 +165,7 @@ def legged_randomizers(robot: Robot, ranges: LeggedRandomization | None = None) 
         "payload": dr.Shift(Parameter.BODY_MASS, (least * mass_kg, most * mass_kg), robot.base),
         "base_com": dr.Shift(Parameter.BODY_COM, (-ranges.base_com_m, ranges.base_com_m), robot.base),
         **motors,
-        **{
-            f"gearing_{other.joints[0]}": OtherGearing(other, ranges.other_gearing)
-            for other in robot.other_gearings
-            if ranges.other_gearing
-        },
+        **{f"gearing_{other.joints[0]}": OtherGearing(other) for other in robot.other_gearings},
         "steady_force": dr.SteadyForce(robot.base, ranges.steady_force * 9.81 * mass_kg),
         "action_delay": delay,
         "sensor_delay": dr.SensorDelay(ranges.sensor_delay_s),

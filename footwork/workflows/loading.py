@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from footwork.formats.vla.base import Base, BaseFile
 from footwork.policies.bases import BaseSettings, base_of, open_base
 from footwork.sim2real.mujoco_robot import on_model
 from footwork.tasks import registry
+from footwork.tasks.entry import load
 from footwork.tasks.residual import ResidualSettings, with_base
 from footwork.tasks.settings import TaskSettings
 from footwork.tasks.task import Task
@@ -46,7 +48,7 @@ def robot_of(policy: GraphFile, robot: Path | str | None = None) -> str | None:
     if robot is not None:
         return robots.located(robot)
     if not policy.info.training.imported_robot:
-        return policy.info.robot if policy.info.robot in robots.ROBOTS else None
+        return robots.find(policy.info.robot, policy.info.variant)
     if copy := robot_beside(Path(policy.name)):
         return str(copy)
     raise UserError(
@@ -111,7 +113,7 @@ def task_for(
             changed = [compat.current_key(settings, key) for key in overrides.flatten(changes or {})]
             settings = settings.from_policy_file(policy.info, changed, policy.name)
         name = policy.info.task if task is None else registry.name_of(task)
-        task = registry.make(name, settings, robot=_robot_on(policy, name, robot), seed=seed)
+        task = make_task(name, settings, _robot_on(policy, name, robot), seed)
     elif changes or robot:
         raise UserError("a task object has no settings to change; leave out `env` and `robot`")
     if model is not None:
@@ -120,10 +122,31 @@ def task_for(
 
 
 def _robot_on(policy: GraphFile, task: str, robot: Path | str | None) -> str | None:
-    """Another task keeps its own robot, unless the policy's is an imported one."""
+    """Another task keeps its own robot, unless the policy's is an imported one or a variant of that."""
     entry, info = registry.entry(task), policy.info
     follows = task == info.task or info.training.imported_robot or (entry.needs_robot and not entry.robot)
-    return robot_of(policy, robot) if robot or (follows and entry.takes_robot) else None
+    if robot or (follows and entry.takes_robot):
+        return robot_of(policy, robot)
+    if info.training.imported_robot or (entry.needs_robot and entry.robot != info.robot):
+        return None
+    key = robot_of(policy)
+    return None if key == info.robot else key
+
+
+def make_task(name: str, settings: Settings | None, robot: str | None, seed: int = 0) -> Task:
+    """Build a task by its name. One that makes its own robot can still take a built-in variant of that."""
+    entry = registry.entry(name)
+    if robot in robots.ROBOTS and not entry.needs_robot and (wanted := robots.load(robot)).name != robot:
+        task = registry.make(name, settings, seed=seed)
+        if (task.robot.name, task.robot.variant) == (wanted.name, wanted.variant):
+            return task
+        if task.robot.name == wanted.name:
+            with robots.standing_in(robot):  # a file runs again, since it may make its robot as it loads
+                entry = load(registry.as_given(name), name) if ":" in name else entry
+                task = replace(entry.build(None, settings or entry.settings, seed), name=name)
+            if task.robot.mjcf == wanted.mjcf:
+                return task
+    return registry.make(name, settings, robot=robot, seed=seed)
 
 
 def arm_of(robot: robots.Robot) -> Arm:

@@ -10,7 +10,7 @@ from footwork.errors import UserError
 from footwork.formats.motion import read_motion
 from footwork.formats.motion.clip import ROOT, Clip
 from footwork.robots import Robot
-from footwork.robots.g1 import g1
+from footwork.robots.g1 import g1, g1_23dof
 from footwork.robots.reference import reference
 from footwork.robots.review import review
 from footwork.tasks.tracking.posing import Footsteps, eased, heading_of, stance_of, turned
@@ -99,8 +99,8 @@ def to_standing(robot: Robot, qpos: np.ndarray, dt: float) -> np.ndarray:
 
 
 def suits_routine(robot: Robot) -> bool:
-    """Whether the robot has the G1's joints, which the default routine needs."""
-    return set(robot.joints) == set(g1().joints)
+    """Whether the robot has the joints of a G1 of any variant, which the default routine needs."""
+    return set(g1_23dof().joints) <= set(robot.joints) <= set(g1().joints)
 
 
 def routine(robot: Robot, dt: float) -> np.ndarray:

@@ -166,3 +166,12 @@ class TrackSettings(TaskSettings):
         if {"motion", "fps", "clips"} & set(changed):
             raise UserError(f"{name} plays the clips that are inside it; train again for others")
         return self.model_copy(update={"clips": info.clips})
+
+
+def settings_for(robot: robots.Robot) -> TrackSettings:
+    """The default settings for a robot. The 23-joint G1's arms end in other links."""
+    links = {robot.model.body(i).name for i in range(robot.model.nbody)}
+    hands = {
+        name: name.replace("wrist_yaw_link", "wrist_roll_rubber_hand") for name in TrackSettings().bodies
+    }
+    return TrackSettings(bodies=tuple(hand if hand in links else name for name, hand in hands.items()))

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from footwork import robots
 from footwork.errors import UserError, unknown
 from footwork.formats.motion.clip import ROOT
 from footwork.physics import Parameter
 from footwork.robots import Robot
-from footwork.robots.g1 import g1
 from footwork.tasks import legged, observations
 from footwork.tasks.task import Privileged, Task
 from footwork.tasks.tracking import player, rewards
@@ -136,4 +136,5 @@ def for_tracking(robot: Robot, settings: TrackSettings) -> Robot:
     }
     values = {field.name: getattr(robot, field.name) for field in fields(robot)}
     values["joints"] = joints
-    return (_G1WithArms if robot.mjcf == g1().mjcf else Robot)(**values)
+    key = robots.find("g1", robot.variant)
+    return (_G1WithArms if key and robot.mjcf == robots.load(key).mjcf else Robot)(**values)

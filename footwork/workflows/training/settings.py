@@ -23,8 +23,8 @@ from footwork.tasks.recipe import Recipe, Recipes
 from footwork.tasks.residual import ResidualSettings, with_base
 from footwork.tasks.settings import FileName, TaskSettings
 from footwork.tasks.task import Task
-from footwork.workflows.loading import base_for
-from footwork.workflows.training import recipes
+from footwork.workflows.loading import base_for, make_task
+from footwork.workflows.training import deprecated_g1, recipes
 from footwork.workflows.training.folder import robot_beside
 
 PRESETS = ("gpu",)
@@ -79,6 +79,8 @@ class TrainSettings(Settings):
     """The learner's hyperparameters."""
     env: Settings | None
     """The task's own settings. A task that is given as an object has none."""
+    _on_deprecated_g1: bool = False
+    """Whether the run's task object trained on that model, which its settings cannot say."""
 
 
 class FinetuneSettings(TrainSettings):
@@ -134,7 +136,7 @@ def _built_once(task: str, robot: str | None, _build: object) -> Task | None:
 
 def _tried(task: str, robot: str | None, env: Settings | None) -> Task | None:
     try:
-        return registry.make(task, env, robot=robot)
+        return make_task(task, env, robot)
     except Exception:  # it may need settings that come later; if not, the run reports the same error
         return None
 
@@ -201,6 +203,7 @@ def resolve(
             {"envs": gpu.envs, "steps": gpu.steps, "learner": gpu.settings} if preset else {}
         )
         settings = overrides.apply(base, values | written | given, source)
+        settings._on_deprecated_g1 = base._on_deprecated_g1
         if not isinstance(settings.env, TaskSettings):
             return settings
         env = settings.env.with_absolute_paths()
@@ -252,11 +255,18 @@ def from_saved(values: Mapping[str, Any], origin: Path) -> TrainSettings:
         task = str(values.get("task"))
         algo = recipes.choose(task, Recipes(), str(values.get("algo", "ppo")))[0]
         env = None if values.get("env") is None else _task_settings(task, _named_robot(values))
-        return overrides.apply(
+        settings = overrides.apply(
             _with_recipe(task, algo, recipes.FALLBACK, env, "base" in values, "auto"), values
         )
     except UserError as error:
         raise UserError(f"{origin} has settings that this footwork cannot use: {error}") from error
+    if registry.is_external(task) or settings.robot not in (None, "g1") or not deprecated_g1.trained(origin):
+        return settings
+    if settings.env is None:
+        settings._on_deprecated_g1 = True
+    elif (now := _tried(task, settings.robot, settings.env)) and deprecated_g1.superseded_in(now):
+        return settings.model_copy(update={"robot": deprecated_g1.KEY})
+    return settings
 
 
 def is_imported(robot: Any) -> bool:
@@ -281,7 +291,7 @@ def cannot_change(key: str, old: Any, new: Any) -> UserError:
 def build_task(settings: TrainSettings, given: Task | None = None, base: Base | None = None) -> Task:
     """Build the run's task. One that was trained as an object has to be `given` again."""
     if given is not None:
-        return given
+        return deprecated_g1.put_into(given) if settings._on_deprecated_g1 else given
     task = plain_task(settings)
     if not isinstance(settings, FinetuneSettings):
         return task
@@ -294,7 +304,7 @@ def plain_task(settings: TrainSettings) -> Task:
     """Build the run's task without any base policy."""
     if settings.env is None:
         raise UserError(f"the task {settings.task!r} was made in Python; pass that object as `task`")
-    return registry.make(settings.task, settings.env, robot=settings.robot, seed=settings.seed)
+    return make_task(settings.task, settings.env, settings.robot, settings.seed)
 
 
 @cache
