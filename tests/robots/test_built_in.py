@@ -11,7 +11,7 @@ from footwork.errors import UserError
 SPHERE, CAPSULE = int(mujoco.mjtGeom.mjGEOM_SPHERE), int(mujoco.mjtGeom.mjGEOM_CAPSULE)
 
 
-@pytest.fixture(scope="module", params=["go2", "g1"])
+@pytest.fixture(scope="module", params=["go2", "g1", "g1-23dof", "g1-locked-waist", "g1-deprecated"])
 def robot(request):
     return robots.load(request.param)
 
@@ -47,8 +47,15 @@ def test_load_suggests_a_name():
         robots.load("go3")
 
 
-def test_robots_are_listed_under_their_own_names():
-    assert [robots.load(name).name for name in robots.ROBOTS] == list(robots.ROBOTS)
+def test_each_robot_is_found_by_its_name_and_variant():
+    assert [robots.find(x.name, x.variant) for x in map(robots.load, robots.ROBOTS)] == list(robots.ROBOTS)
+    assert robots.find("g1", "edited") == "g1" and robots.find("h1", "29dof") is None
+
+
+def test_a_variants_cached_model_is_written_again_when_it_is_damaged(tmp_path, monkeypatch):
+    monkeypatch.setenv("FOOTWORK_CACHE", str(tmp_path))
+    robots.load("g1-23dof").mjcf.write_text("<mujoco/>")
+    assert mujoco.MjModel.from_xml_path(str(robots.load("g1-23dof").mjcf)).nu == 23
 
 
 def test_model_keeps_to_simple_features(robot):
