@@ -1,9 +1,11 @@
 import importlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, PositiveFloat
 
+from footwork.cli.dispatch import drop_unwritable_output
 from footwork.cli.flags import Options, parse_with, report, value_of, wants_help
 from footwork.errors import UserError
 from footwork.formats.locating import find_policy
@@ -74,13 +76,16 @@ def run(args: list[str]) -> int:
         inputs=[x for module, own in zip(modules[1:], settings[1:]) for x in module.create(own, policy)],
         patience_s=options.patience,
         keys=True,
+        status=True,
         **options.model_dump(include={"log", "dry_run", "auto", "seconds", "excite", "lockstep"}),
     )
     ending = f"Stopped by {result.fault} ({result.detail})" if result.fault else "Stopped in order"
     lines = [f"{ending}, after {result.steps} steps, {result.late_steps} of them late. Log: {result.log}"]
     if options.excite and not options.dry_run:
         lines.append(f"To fit the simulation to it: footwork identify {result.log}")
-    report(options, result._asdict(), "\n".join(lines))
+    with suppress(OSError):  # the exit status must say how the robot stopped, even if the output is gone
+        report(options, result._asdict(), "\n".join(lines))
+    drop_unwritable_output()
     return 1 if result.fault else 0
 
 

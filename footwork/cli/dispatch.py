@@ -10,6 +10,7 @@ import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 
 from footwork.errors import UserError, unknown
 from footwork.version import VERSION
@@ -42,6 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # a path may have letters that its encoding lacks
+    if argv is None:
+        _working_folder_last()
     try:
         with _plain_log_lines():
             status = _run(list(sys.argv[1:] if argv is None else argv), own_process=argv is None)
@@ -70,12 +73,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as error:
         return _report(str(error) or "interrupted", 130)
     finally:
-        _drop_unwritable_output()
+        drop_unwritable_output()
     return status
 
 
-def _drop_unwritable_output() -> None:
-    """Python flushes both streams at exit, and would replace the exit status if either has been closed."""
+def _working_folder_last() -> None:
+    """`python -m` puts it first, where a stray signal.py in a downloaded run would replace the library's."""
+    with suppress(OSError):
+        if sys.path[0] == str(Path.cwd()) and not Path(__file__).parents[2].samefile(sys.path[0]):
+            sys.path.append(sys.path.pop(0))
+
+
+def drop_unwritable_output() -> None:
+    """Discard what a closed or full stream holds, since Python's flush at exit would change the status."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()

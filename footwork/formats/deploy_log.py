@@ -1,32 +1,41 @@
 """The log of a run on a robot: an MCAP file that grows as the run goes, and can be read after a kill.
 
-Times are seconds since the run began, on one monotonic clock. Joints are in the policy's order. The numeric
-channels are CDR with ROS 2 message definitions, so that other MCAP tools can plot them.
+Times are seconds since the run began, on one monotonic clock; in the file they are added to the Unix time of
+that moment. Joints are in the policy's order. It has MCAP's ros2 profile, so that other tools can plot it.
 """
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+import struct
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 from mcap import records
+from mcap.data_stream import RecordBuilder
+from mcap.opcode import Opcode
 from mcap.stream_reader import StreamReader
-from mcap.writer import CompressionType, IndexType, Writer
+from mcap.writer import MCAP0_MAGIC, CompressionType, Writer
 
 from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyInfo
 
 SUFFIX = ".mcap"
-FORMAT = 1
+FORMAT = 2
+"""Format 1 counted time from 0, and had its events as JSON."""
 METADATA_KEY = "footwork.log"
 MAX_BYTES = 4 << 30
 MAX_INPUT_SIZE = 4096
 """Larger inputs, such as images, are not logged."""
 _MAX_RECORD_BYTES = 16 << 20
 _CDR_HEADER = b"\0\1\0\0"
+_CHUNK_S = 0.1  # what a kill can lose
+_EVENT_SCHEMA = "footwork/msg/Event", "ros2msg", b"float64 time_s\nstring kind\nstring name\nstring detail"
+_CHANNEL_METADATA = {"offered_qos_profiles": ""}  # which the profile asks for
+_RECORD_HEAD = struct.Struct("<BQ")
 
 Layout = dict[str, dict[str, int]]
 """By channel, the length of each field. All are float32, but for a leading float64 named robot_time_s."""
@@ -48,7 +57,7 @@ class DeployLog:
 
     info: PolicyInfo
     run: Mapping[str, Any]
-    """driver, period_s, started, dry_run, lockstep, and excite: the amplitude added to targets, in rad."""
+    """driver, period_s, started, dry_run, lockstep, policy_path, and excite: the amplitude, in rad."""
     states: Mapping[str, np.ndarray]
     """Every state, by its arrival: joint_pos, joint_vel and, where the robot has them, joint_torque,
     imu_quat, imu_gyro, imu_accel and robot_time_s (rows,)."""
@@ -80,24 +89,25 @@ def layout_of(info: PolicyInfo, readings: Mapping[str, int], inputs: Mapping[str
 
 
 class LogWriter:
-    """Writes each record through to `stream`, and keeps nothing, so its memory does not grow."""
+    """Writes records to `stream` in short chunks, and keeps only their index. Time 0 is its creation."""
 
     def __init__(self, stream: IO[bytes], info: PolicyInfo, run: Mapping[str, Any], layout: Layout) -> None:
-        self._writer = Writer(
-            stream,
-            compression=CompressionType.NONE,
-            index_types=IndexType.NONE,
-            use_chunking=False,
-            enable_data_crcs=True,
-        )
-        self._writer.start(library="footwork")
+        self._writer = Writer(stream, compression=CompressionType.NONE, enable_data_crcs=True)
+        self._writer.start(profile="ros2", library="footwork")
+        self._start_ns, self._flushed_s = time.time_ns(), 0.0
         header = {"format": FORMAT, "policy": info.model_dump(mode="json"), "run": run, "layout": layout}
+        header["start_ns"] = self._start_ns
         self._writer.add_metadata(METADATA_KEY, {key: json.dumps(value) for key, value in header.items()})
         self._rows = {name: np.zeros((), _dtype(fields)) for name, fields in layout.items()}
-        self._channels = {"events": self._writer.register_channel("/events", "json", 0)}
-        for name, fields in layout.items():
-            schema = self._writer.register_schema(f"footwork/msg/{name.title()}", "ros2msg", _schema(fields))
-            self._channels[name] = self._writer.register_channel(f"/{name}", "cdr", schema)
+        schemas = {
+            name: (f"footwork/msg/{name.title()}", "ros2msg", _schema(x)) for name, x in layout.items()
+        }
+        self._channels = {
+            name: self._writer.register_channel(
+                f"/{name}", "cdr", self._writer.register_schema(*schema), _CHANNEL_METADATA
+            )
+            for name, schema in ({"events": _EVENT_SCHEMA} | schemas).items()
+        }
 
     def add(self, channel: str, time_s: float, values: Mapping[str, Any]) -> None:
         """A row of states, sent or ticks. Values that the layout does not have are ignored."""
@@ -107,16 +117,64 @@ class LogWriter:
         self._message(channel, time_s, _CDR_HEADER + row.tobytes())
 
     def event(self, event: Event) -> None:
-        """Write an event."""
-        self._message("events", event.time_s, json.dumps(event._asdict()).encode())
+        """Write an event, with all that came before it."""
+        self._message("events", event.time_s, _encoded(event))
+        self._writer.flush()
 
     def finish(self) -> None:
-        """Write the file's footer."""
+        """Write the file's index and footer."""
         self._writer.finish()
 
     def _message(self, channel: str, time_s: float, data: bytes) -> None:
-        time_ns = max(0, round(time_s * 1e9))
+        time_ns = self._start_ns + max(0, round(time_s * 1e9))
         self._writer.add_message(self._channels[channel], time_ns, data, time_ns)
+        if time_s - self._flushed_s >= _CHUNK_S:
+            self._flushed_s = time_s
+            self._writer.flush()
+
+
+def append_events(path: Path, events: Sequence[Event]) -> None:
+    """Add events to a log whose writer was killed, in place of any record that it left half written."""
+    with path.open("r+b") as file:
+        metadata = next((x for x in _records(file) if isinstance(x, records.Metadata)), None)
+        if metadata is None:
+            return
+        end, size = len(MCAP0_MAGIC), path.stat().st_size
+        while file.seek(end) + _RECORD_HEAD.size <= size:
+            opcode, length = _RECORD_HEAD.unpack(file.read(_RECORD_HEAD.size))
+            if opcode == Opcode.DATA_END or end + _RECORD_HEAD.size + length > size:
+                break
+            end += _RECORD_HEAD.size + length
+        # Its own channel is declared again, in case the kill came before the first chunk.
+        builder, (name, encoding, text) = RecordBuilder(), _EVENT_SCHEMA
+        records.Schema(id=1, name=name, encoding=encoding, data=text).write(builder)
+        channel = {"topic": "/events", "message_encoding": "cdr", "metadata": _CHANNEL_METADATA}
+        records.Channel(id=1, schema_id=1, **channel).write(builder)  # type: ignore[arg-type]
+        for event in events:
+            time_ns = int(metadata.metadata["start_ns"]) + round(event.time_s * 1e9)
+            times = {"log_time": time_ns, "publish_time": time_ns}
+            records.Message(channel_id=1, data=_encoded(event), sequence=0, **times).write(builder)
+        file.truncate(file.seek(end))
+        file.write(builder.end())
+
+
+def _encoded(event: Event) -> bytes:
+    body = struct.pack("<d", event.time_s)
+    for text in event[1:]:
+        data = text.encode(errors="replace") + b"\0"
+        body += bytes(-len(body) % 4) + struct.pack("<I", len(data)) + data
+    return _CDR_HEADER + body
+
+
+def _texts_of_event(data: bytes, version: int) -> Iterator[str]:
+    if version == 1:
+        yield from map(str, Event(**json.loads(data))[1:])
+        return
+    end = len(_CDR_HEADER) + 8
+    for _ in Event._fields[1:]:
+        start = end + -end % 4 + 4
+        end = start + struct.unpack_from("<I", data, start - 4)[0]
+        yield data[start : end - 1].decode()
 
 
 def read_log(path: Path | str) -> DeployLog:
@@ -170,20 +228,19 @@ def _parse(stream: Iterator[Any], path: Path) -> DeployLog:
     events, complete = [], False
     for record in stream:
         if isinstance(record, records.Message):
-            topic = topics[record.channel_id]
+            topic, time_ns = topics[record.channel_id], record.log_time - header.get("start_ns", 0)
             if topic in times:
-                times[topic].append(record.log_time)
+                times[topic].append(time_ns)
                 bodies[topic] += record.data[len(_CDR_HEADER) :]
             elif topic == "events":
-                event = Event(**json.loads(record.data))
-                events.append(Event(record.log_time / 1e9, *map(str, event[1:])))
+                events.append(Event(time_ns / 1e9, *_texts_of_event(record.data, header["format"])))
         elif isinstance(record, records.Channel):
             topics[record.id] = record.topic.removeprefix("/") if header else ""
         elif isinstance(record, records.Metadata) and record.name == METADATA_KEY:
             header = {key: json.loads(text) for key, text in record.metadata.items()}
-            if header["format"] != FORMAT:
+            if header["format"] not in (1, FORMAT):
                 raise UserError(f"{path} has a format that this footwork does not read; upgrade footwork")
-        complete |= isinstance(record, records.DataEnd)
+        complete |= isinstance(record, records.Footer)
     if not header:
         raise UserError(f"{path} has no run of footwork's in it; give a log that `footwork deploy` wrote")
     info, layout = PolicyInfo.model_validate(header["policy"]), header["layout"]

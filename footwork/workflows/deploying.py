@@ -13,6 +13,7 @@ from footwork.formats.deploy_log import SUFFIX, Event
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import PolicyFile, PolicyInfo
 from footwork.sim2real.runtime.commands import CommandFilter, Keyboard, has_terminal
+from footwork.sim2real.runtime.control_loop import EMULATOR_ONLY
 from footwork.sim2real.runtime.driver import Driver, Signal
 from footwork.sim2real.runtime.guards import check_match
 from footwork.sim2real.runtime.inputs import CommandSource, InputSource, Script
@@ -44,20 +45,23 @@ class Deployment:
         patience_s: float | None = None,
         keys: bool = False,
         on_event: Callable[[Event], None] | None = None,
+        status: bool = False,
     ) -> None:
         """The options are those of `footwork deploy`, and:
 
         commands: by default the driver's, from the robot's remote or a topic.
         keys: take the operator's keys from the terminal, if there is one.
-        on_event: called in the loop for each change of mode, fault and note, so it must be quick.
+        on_event: called for each change of mode, fault and note, in order, in a thread of its own. If it
+            raises, the robot stops in order, and then `run` raises the same.
+        status: show the status line on standard error.
         """
         file = policy if isinstance(policy, PolicyFile) else PolicyFile(find_policy(policy))
         self._robot, self._inputs, self._on_event = driver.description, inputs, on_event
         self._info = file.info
-        check_match(file.info, self._robot)
+        check_match(file.info, self._robot, file.inputs)
         _check_numbers(seconds, excite, patience_s)
         if (lockstep or patience_s) and not self._robot.allows_lockstep:
-            raise UserError("--lockstep and --patience slacken the guards; use them with an emulator only")
+            raise UserError(EMULATOR_ONLY)
         if isinstance(commands, Script):
             _check_script(commands, file.info)
         wants_keys = keys or commands == "keyboard"
@@ -69,9 +73,15 @@ class Deployment:
             seconds = file.info.duration
         path = _log_path(log, file.info)
         job = Job(file.info, file.inputs, path, dry_run, auto, seconds, excite, lockstep, patience_s)
+        if Path(file.name).is_file():
+            job = job._replace(policy_path=str(Path(file.name).resolve()))
         source = commands if isinstance(commands, CommandSource) else self._keyboard if commands else None
-        self._session = Session(driver, job, PolicyRunner(file, job, self._robot, source, inputs), self._tell)
+        runner = PolicyRunner(file, job, self._robot, source, inputs)
+        self._session = Session(driver, job, runner, self._tell, status)
         self._used = False
+        held = [command.name for command in file.info.commands if command.on_timeout is None]
+        if held and (file.info.balances or self._robot.needs_support):
+            logger.warning("with no on_timeout, %s will stay as last set, even in a stop", ", ".join(held))
         if keys and not (self._keyboard or auto):
             logger.warning(
                 "there is no terminal for keys, so only the robot's remote can start it; see --auto"
@@ -91,7 +101,7 @@ class Deployment:
                 stack.callback(source.close)
                 source.open()
             if self._keyboard:
-                stack.enter_context(self._keyboard.listening(self.signal))
+                stack.enter_context(self._keyboard.listening(self.signal, self._session.stop_unattended))
             return self._session.run()
 
     def _tell(self, event: Event) -> None:

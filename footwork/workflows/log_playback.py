@@ -1,5 +1,6 @@
 """A robot's log as a recording. A robot does not know where it is, so its path is inferred from its feet."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,12 +13,18 @@ from footwork.formats.deploy_log import DeployLog, read_log
 from footwork.formats.recording import Ground, Recording, Scene
 from footwork.replay import scene_of
 from footwork.robots import Robot
+from footwork.workflows.training.folder import robot_beside
+
+logger = logging.getLogger(__name__)
 
 MAX_STEPS = 200_000
 
 
-def recording_of(path: Path | str) -> Recording:
-    """Turn a log into a recording, a row for each control step, without what a robot does not measure."""
+def recording_of(path: Path | str, robot_folder: Path | str | None = None) -> Recording:
+    """Turn a log into a recording, a row for each control step, without what a robot does not measure.
+
+    `robot_folder` is an imported robot's, for when the run that trained the policy is not at hand.
+    """
     log = read_log(path)
     info, states = log.info, log.states
     quat = states.get("imu_quat", np.ones((len(states["time_s"]), 1)))
@@ -40,7 +47,7 @@ def recording_of(path: Path | str) -> Recording:
     if "joint_torque" in states:
         torque = _held(states, "joint_torque", time_s, 0.0)
 
-    robot = _built_in(log)
+    robot = _robot_of(log, Path(path), robot_folder)
     pos_w, quat_w = np.zeros((len(time_s), 1, 3)), np.tile([1.0, 0, 0, 0], (len(time_s), 1, 1))
     velocities = {}
     if robot:
@@ -70,10 +77,24 @@ def recording_of(path: Path | str) -> Recording:
     )
 
 
-def _built_in(log: DeployLog) -> Robot | None:
-    """None for a robot of the user's own, which gets plots only."""
-    robot = robots.load(log.info.robot) if log.info.robot in robots.ROBOTS else None
-    return robot if robot and set(robot.joint_names) == set(log.info.joint_names) else None
+def _robot_of(log: DeployLog, path: Path, given: Path | str | None) -> Robot | None:
+    """The one that is given, or built in, or kept by the policy's run. Without one, there are only plots."""
+    info, policy_path = log.info, log.run.get("policy_path")
+    if given is not None:
+        sources: list[Path | str | None] = [given]
+    elif info.training.imported_robot or info.robot not in robots.ROBOTS:
+        sources = [robot_beside(Path(file)) for file in (policy_path, path) if isinstance(file, str | Path)]
+    else:
+        sources = [name for name in robots.ROBOTS if name.startswith(info.robot)]
+    found = [robots.load(source) for source in sources if source]
+    fitting = [robot for robot in found if set(robot.joint_names) == set(info.joint_names)]
+    if not fitting:
+        logger.warning(
+            "there is no model of the %s with this log's joints, so only plots are shown; "
+            "copy the log into the folder of the run that trained its policy",
+            info.robot,
+        )
+    return min(fitting, key=lambda robot: robot.variant != info.variant, default=None)
 
 
 def _held(table: Mapping[str, np.ndarray], name: str, time_s: np.ndarray, before: float) -> np.ndarray:

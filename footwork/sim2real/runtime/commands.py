@@ -10,6 +10,7 @@ import threading
 import tty
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from signal import SIG_BLOCK, SIGTTIN, pthread_sigmask
 
 from footwork.compat import AXIS_KEYS
 from footwork.errors import UserError
@@ -109,13 +110,22 @@ class Keyboard(LiveCommand):
         return signals
 
     @contextmanager
-    def listening(self, send: Callable[[Signal], None]) -> Iterator[None]:
-        """Read keys in a thread, from standard input, which must be a terminal."""
+    def listening(
+        self, send: Callable[[Signal], None], lost: Callable[[], None] | None = None
+    ) -> Iterator[None]:
+        """Read keys in a thread, from standard input, which must be a terminal.
+
+        If the terminal goes, and the emergency key with it, this calls `lost`, or else sends the stop.
+        """
         terminal, done = sys.stdin.fileno(), threading.Event()
         before = termios.tcgetattr(terminal)
         tty.setcbreak(terminal)  # which also drops what was typed before
+        flags = termios.tcgetattr(terminal)
+        flags[0] &= ~termios.IXON  # s steers, and Ctrl-S would hide what the robot is doing
+        termios.tcsetattr(terminal, termios.TCSANOW, flags)
 
         def listen() -> None:
+            pthread_sigmask(SIG_BLOCK, [SIGTTIN])  # in the background, fail and do not suspend
             with suppress(OSError):
                 while not done.is_set():
                     if select.select([terminal], [], [], 0.2)[0]:
@@ -123,7 +133,7 @@ class Keyboard(LiveCommand):
                             break
                         for signal in self.type(typed.decode(errors="ignore")):
                             send(signal)
-            send(Signal.STOP)  # the terminal has gone, and the emergency key with it
+            lost() if lost else send(Signal.STOP)
 
         thread = threading.Thread(target=listen, daemon=True)
         thread.start()

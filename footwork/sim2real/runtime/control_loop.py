@@ -13,9 +13,20 @@ from dataclasses import replace
 
 from footwork.errors import UserError
 from footwork.formats.deploy_log import Event
-from footwork.sim2real.runtime.driver import Driver, Fault, MotorCommand, OperatorInput, Signal, State
-from footwork.sim2real.runtime.guards import Guards, JointMap, check_match, readings_of
-from footwork.sim2real.runtime.link import Job, Link, Refusal, Reply, Request, Result, floats
+from footwork.sim2real.runtime.console import shielded_output
+from footwork.sim2real.runtime.driver import Driver, Fault, MotorCommand, OperatorInput, Signal, State, Status
+from footwork.sim2real.runtime.guards import Guards, JointMap, check_match, readings_of, tilt_of
+from footwork.sim2real.runtime.link import (
+    UNATTENDED_STOP,
+    Job,
+    Link,
+    Refusal,
+    Reply,
+    Report,
+    Request,
+    Result,
+    floats,
+)
 from footwork.sim2real.runtime.modes import Modes
 from footwork.sim2real.runtime.recorder import Recorder
 
@@ -73,12 +84,14 @@ EMULATOR_ONLY = "--lockstep and --patience slacken the guards; use them with an 
 FIRST_STATE_S = 5.0
 POLICY_WATCHDOG_S = 0.1
 """The policy is lost after this much silence, or three control periods if that is longer."""
+_REPORT_S = 0.2
+_MAX_NOTES = 1000
 
 
 def serve(driver: Driver, job: Job, link: Link) -> None:
     """Run the control loop's process, which sends events and then a `Result` or a `Refusal`."""
     os.setsid()  # out of reach of the terminal's Ctrl-C, Ctrl-Z and hang-up
-    with closing(driver):
+    with shielded_output(), closing(driver):
         try:
             loop = ControlLoop(driver, job, link)
         except (UserError, OSError) as error:
@@ -87,6 +100,7 @@ def serve(driver: Driver, job: Job, link: Link) -> None:
         signal.signal(signal.SIGTERM, lambda *_: loop.signals.append(Signal.EMERGENCY))
         gc.freeze()  # a full collection of all that was imported would take several cycles
         loop.run()
+    link.flush()
 
 
 def first_state(driver: Driver, timeout_s: float) -> State:
@@ -106,11 +120,11 @@ class ControlLoop:
     def __init__(self, driver: Driver, job: Job, link: Link) -> None:
         """Connects, and takes control unless there is a reason to refuse."""
         self._driver, self._job, self._link = driver, job, link
-        self.signals: list[Signal] = []
+        self.signals: list[str] = []
         hoped_for_emulator = driver.description.allows_lockstep
         driver.open()
         self._robot = driver.description
-        check_match(job.info, self._robot)
+        check_match(job.info, self._robot, job.inputs)
         self._map, self._guards = JointMap(job.info, self._robot), Guards(job.info, self._robot)
         first = self._valid_state()
         emulated = self._robot.allows_lockstep and driver.is_emulator()
@@ -139,7 +153,8 @@ class ControlLoop:
         self._sent: MotorCommand | None = None
         self._wire: MotorCommand | None = None
         self._noted: set[str] = set()
-        self._steps = self._late_steps = 0
+        self._steps = self._late_steps = self._cycles = 0
+        self._report_due_s, self._reported_at_s = _REPORT_S, time.monotonic()
         self._tell(Event(0.0, "mode", "passive"))
         for text in warnings:
             self._note(text)
@@ -176,7 +191,7 @@ class ControlLoop:
         for fault, detail in (*([finding] if finding else []), *self._driver.faults().items()):
             raise UserError(f"the robot is not fit to start ({fault}: {detail}); put that right first")
         try:  # a start that was asked for before there was a robot to see is dropped
-            called_off = {Signal.STOP, Signal.EMERGENCY} & set(self._link.signals())
+            called_off = {Signal.STOP, Signal.EMERGENCY, UNATTENDED_STOP} & set(self._link.signals())
         except EOFError:
             called_off = {Signal.STOP}
         if called_off:
@@ -198,6 +213,8 @@ class ControlLoop:
             modes.trip(*finding)
         if finding is None or finding[0] is not Fault.NOT_FINITE:
             modes.joint_pos = state.joint_pos
+            if modes.powered and not modes.latched and (finding := self._guards.check_speed(state)):
+                modes.trip(*finding)
             # The state nearest to the step's time, which may be a little before it.
             if self._request is None and modes.time_s >= self._tick_s - self._robot.period_s / 2:
                 self._ask(readings.tobytes())
@@ -277,13 +294,28 @@ class ControlLoop:
         state, self._unlogged = self._unlogged, None
         if state is not None:
             self._recorder.add("states", self._state_s, state._asdict())
-        for text in self._driver.warnings():
-            self._note(text)
+        self._cycles += 1
+        if self._modes.time_s >= self._report_due_s:
+            self._report(state)
         if self._recorder.failure:
             self._note(f"the log has stopped ({self._recorder.failure}), and the run goes on")
 
+    def _report(self, state: State | None) -> None:
+        now_s, status = time.monotonic(), Status()
+        loop_hz = self._cycles / (now_s - self._reported_at_s)
+        self._cycles, self._reported_at_s, self._report_due_s = 0, now_s, self._modes.time_s + _REPORT_S
+        try:
+            for text in self._driver.warnings():
+                self._note(text)
+            status = self._driver.status()
+        except Exception as error:  # no reason to drop a robot
+            self._note(f"the driver cannot report its status ({type(error).__name__}: {error})")
+        if Fault.POLICY_LOST not in self._modes.faults:
+            tilt = None if state is None or state.imu_quat is None else tilt_of(*state.imu_quat)
+            self._link.send(Report(self._modes.mode, loop_hz, tilt, status))
+
     def _note(self, text: str) -> None:
-        if text not in self._noted:
+        if text not in self._noted and len(self._noted) < _MAX_NOTES:
             self._noted.add(text)
             self._tell(Event(self._modes.time_s, "note", text))
 

@@ -7,12 +7,13 @@ import numpy as np
 from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyInfo
 from footwork.sim2real.runtime.driver import Description, Fault, MotorCommand, Response, State
+from footwork.sim2real.runtime.limits import Shapes, check_limits, speed_limits
 
 _OPTIONAL_FAULTS = (Fault.OVERSPEED, Fault.REMOTE_LOST, Fault.MOTOR_WARNING)
 
 
-def check_match(info: PolicyInfo, robot: Description) -> None:
-    """Raise `UserError` unless the policy was trained for the driver's robot."""
+def check_match(info: PolicyInfo, robot: Description, inputs: Shapes | None = None) -> None:
+    """Raise `UserError` unless the policy was trained for the driver's robot, and is within its limits."""
     _check_description(robot)
     remedy = "use a policy that was trained for this robot"
     if info.robot != robot.robot:
@@ -33,11 +34,16 @@ def check_match(info: PolicyInfo, robot: Description) -> None:
         raise UserError(f"the policy needs an IMU on the {wanted}, not the {there}; {remedy}")
     if info.control_dt < robot.period_s:
         raise UserError(
-            f"the policy steps every {info.control_dt:g} s, and the driver every {robot.period_s:g}; {remedy}"
+            f"the policy steps every {info.control_dt:g} s (control_dt), and the driver every "
+            f"{robot.period_s:g}; {remedy}"
         )
     for name, start, (low, high) in zip(info.joint_names, info.default_joint_pos, limits(info, robot)):
         if not low - 1e-6 <= start <= high + 1e-6:
-            raise UserError(f"the policy starts {name} at {start:g}, outside {low:g} to {high:g}; {remedy}")
+            raise UserError(
+                f"the policy starts {name} at {start:g} (default_joint_pos), outside {low:g} to {high:g}; "
+                + remedy
+            )
+    check_limits(info, robot, inputs or {})
 
 
 def _check_description(robot: Description) -> None:
@@ -82,6 +88,7 @@ class JointMap:
 LIMIT_MARGIN = 0.01
 """In rad. Makers' figures for one limit differ in their last digits, and the graph rounds to float32."""
 _QUAT_LENGTH_TOLERANCE = 0.04  # inside the policy file's own, so that this guard is the one to speak
+_OVERSPEED_S, _OVERSPEED_STATES = 0.04, 3  # both must pass, since a footfall gives a short spike
 
 Finding = tuple[Fault, str]
 
@@ -92,8 +99,13 @@ def readings_of(state: State) -> np.ndarray:
     return np.concatenate((state.joint_pos, state.joint_vel, *imu), dtype=np.float32)
 
 
+def tilt_of(w: float, x: float, y: float, z: float) -> float:
+    """The angle in rad between the IMU's z axis and the vertical, from its quaternion."""
+    return 2 * math.atan2(math.hypot(x, y), math.hypot(w, z))
+
+
 class Guards:
-    """Checks readings and targets, in the policy's joint order. It finds faults, and changes nothing."""
+    """Checks readings and targets, in the policy's joint order. It finds faults, and changes no value."""
 
     def __init__(self, info: PolicyInfo, robot: Description) -> None:
         self._names = info.joint_names
@@ -101,6 +113,8 @@ class Guards:
         self._low, self._high = (limits(info, robot) + np.array([-LIMIT_MARGIN, LIMIT_MARGIN])).T.astype(
             np.float32
         )
+        self._speed_limits, self._body_rate = speed_limits(info, robot), robot.limits.body_rate
+        self._fast_states, self._max_fast_states = 0.0, max(_OVERSPEED_STATES, _OVERSPEED_S / robot.period_s)
 
     def check_readings(self, readings: np.ndarray) -> Finding | None:
         """Find a reading that is not finite, an invalid quaternion, or too much tilt."""
@@ -116,10 +130,26 @@ class Guards:
         length = math.hypot(w, x, y, z)
         if abs(length - 1) > _QUAT_LENGTH_TOLERANCE:
             return Fault.NOT_FINITE, f"the IMU's quaternion has the length {length:.3g}"
-        tilt = 2 * math.atan2(math.hypot(x, y), math.hypot(w, z))
+        tilt = tilt_of(w, x, y, z)
         if self._tilt_limit is not None and tilt > self._tilt_limit:
             return Fault.TILT, f"the robot leans by {tilt:.2f} rad, and the limit is {self._tilt_limit:g}"
         return None
+
+    def check_speed(self, state: State) -> Finding | None:
+        """Find a joint or a body that stays too fast. Give it each finite state in turn."""
+        fast = np.abs(state.joint_vel) > self._speed_limits
+        body_rate = 0.0 if state.imu_gyro is None else math.hypot(*state.imu_gyro)
+        if not np.count_nonzero(fast) and body_rate <= self._body_rate:
+            # The count only leaks away, since a joint that shakes is slow twice in each swing.
+            self._fast_states = max(0.0, self._fast_states - 0.5)
+            return None
+        self._fast_states += 1
+        if self._fast_states < self._max_fast_states:
+            return None
+        what, speed, limit = "the body", body_rate, self._body_rate
+        if fast[first := int(fast.argmax())]:
+            what, speed, limit = self._names[first], abs(state.joint_vel[first]), self._speed_limits[first]
+        return Fault.OVERSPEED, f"{what} turns at {speed:.1f} rad/s, and the limit is {limit:g}"
 
     def check_target(self, target: np.ndarray) -> Finding | None:
         """Find a joint target that is not finite, or is past its limit."""

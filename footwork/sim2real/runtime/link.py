@@ -14,9 +14,11 @@ import numpy as np
 
 from footwork.formats.deploy_log import Event
 from footwork.formats.policy_file import PolicyInfo
-from footwork.sim2real.runtime.driver import Fault, Signal
+from footwork.sim2real.runtime.driver import Fault, Signal, Status
 
-_SIGNALS = list(Signal)
+UNATTENDED_STOP = "unattended_stop"
+"""The orderly stop when no operator chose it, as after a hang-up. It never counts as the second stop."""
+_SIGNALS: list[str] = [*Signal, UNATTENDED_STOP]
 _LENGTH = struct.Struct("<I")
 
 
@@ -33,6 +35,8 @@ class Job(NamedTuple):
     excite: float = 0.0
     lockstep: bool = False
     patience_s: float = 0.0
+    policy_path: str | None = None
+    """For the log, by which a replay finds an imported robot."""
 
 
 class Request(NamedTuple):
@@ -63,6 +67,16 @@ class Reply(NamedTuple):
     """The policy is in the middle of a clip."""
 
 
+class Report(NamedTuple):
+    """What the control loop knows for the status line."""
+
+    mode: str
+    loop_hz: float
+    tilt: float | None
+    """In rad."""
+    status: Status
+
+
 class Refusal(NamedTuple):
     """The reason why a run did not start."""
 
@@ -84,7 +98,7 @@ class Result(NamedTuple):
     log: Path | None
 
 
-_KINDS = (Request, Reply, Event, Refusal, Result)
+_KINDS = (Request, Reply, Event, Refusal, Result, Report)
 
 
 def floats(data: bytes) -> np.ndarray:
@@ -93,14 +107,14 @@ def floats(data: bytes) -> np.ndarray:
 
 
 class Link:
-    """One end of a link. It never waits for the rest of a message, so a frozen peer is only late.
+    """One end of a link. It never waits to send, or for the rest of a message, so a frozen peer is only late.
 
     `receive` and `signals` raise EOFError once the other process has gone.
     """
 
     def __init__(self, messages: socket.socket, signals: socket.socket) -> None:
         self._messages, self._signals = messages, signals
-        self._buffer = b""
+        self._buffer = self._unsent = b""
 
     @staticmethod
     def pair() -> tuple["Link", "Link"]:
@@ -111,13 +125,25 @@ class Link:
     def send(self, message: Any) -> None:
         """Send a message. If the other process has gone, it is dropped."""
         data = pickle.dumps((_KINDS.index(type(message)), *message))  # classes are slow to pickle
-        with suppress(ConnectionError):  # receiving tells of it
-            self._messages.sendall(_LENGTH.pack(len(data)) + data)
+        self._unsent += _LENGTH.pack(len(data)) + data
+        self.flush(wait=False)
+
+    def flush(self, wait: bool = True) -> None:
+        """Pass on what the socket had no room for."""
+        try:
+            while self._unsent:
+                sent = self._messages.send(self._unsent, 0 if wait else socket.MSG_DONTWAIT)
+                self._unsent = self._unsent[sent:]
+        except BlockingIOError:
+            pass
+        except ConnectionError:  # receiving tells of it
+            self._unsent = b""
 
     def receive(self, timeout_s: float) -> Any:
         """The next message, or None after the time-out, or as soon as there is a signal."""
         deadline = time.monotonic() + timeout_s
         while True:
+            self.flush(wait=False)
             if len(self._buffer) >= _LENGTH.size:
                 end = _LENGTH.size + _LENGTH.unpack_from(self._buffer)[0]
                 if len(self._buffer) >= end:
@@ -130,12 +156,12 @@ class Link:
                 return None
             self._buffer += _read(self._messages)
 
-    def signal(self, signal: Signal) -> None:
+    def signal(self, signal: str) -> None:
         """Send an operator's signal, on a socket of its own, from any thread or signal handler."""
         with suppress(OSError):
             self._signals.send(bytes([_SIGNALS.index(signal)]), socket.MSG_DONTWAIT)
 
-    def signals(self) -> list[Signal]:
+    def signals(self) -> list[str]:
         """Take the operator's signals that have arrived, without waiting."""
         if not select.select([self._signals], [], [], 0)[0]:
             return []

@@ -2,6 +2,7 @@
 
 passive -> ramp -> ready -> run -> settle -> rest -> damp, hold or limp; and to the last from any mode.
 A policy that starts from anywhere skips `ramp`, and one that does not balance skips `settle`.
+A robot that needs support comes to `settle` from any mode in which it is stiff, and waits for a second stop.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -10,14 +11,23 @@ import numpy as np
 
 from footwork.formats.deploy_log import Event
 from footwork.sim2real.runtime.driver import Description, Fault, MotorCommand, Response, Signal
-from footwork.sim2real.runtime.link import Job
+from footwork.sim2real.runtime.link import UNATTENDED_STOP, Job
 
 READY_S = 0.5
 """The start pose is held for at least this long."""
 SETTLE_S = 1.5
+REPEAT_S = 1.2
+"""A stop that follows another within this is no second stop: a held key or a topic repeats itself."""
 LINGER_S = {"pd": 2.0, "servo": 0.3}
 """How long the last command is repeated. A legged robot has sunk to the floor by then."""
-_POLICY_STILL_WORKS = (None, Fault.LOW_BATTERY, Fault.OVERHEAT, Fault.REMOTE_LOST, Fault.MOTOR_WARNING)
+_POLICY_STILL_WORKS = (
+    None,
+    Fault.LOW_BATTERY,
+    Fault.OVERHEAT,
+    Fault.REMOTE_LOST,
+    Fault.MOTOR_WARNING,
+    Fault.MOTOR_FAULT,
+)
 _PEAK_SPEED = 1.5  # of a smoothstep, over its mean
 
 
@@ -60,7 +70,8 @@ class Modes:
         self._zeros, self._damping = np.zeros(joints), np.full(joints, robot.damping_kd)
         self._balances = job.info.balances or robot.needs_support
         self._run_asked = job.auto
-        self._supported = False
+        self._supported = self._holds_pose = False
+        self._stop_asked_s = -np.inf
         self._ramp = Ramp([joint_pos], robot)
         self._command = self._passive(Response.DAMP) if robot.control_mode == "pd" else None
 
@@ -68,19 +79,23 @@ class Modes:
     def drives(self) -> bool:
         """Whether the policy's targets are wanted."""
         starts = self.mode == "ready" and self._run_asked and self.time_s - self._since_s >= READY_S
-        return starts or self.mode in ("run", "settle")
+        return starts or (self.mode in ("run", "settle") and not self._holds_pose)
 
     @property
     def over(self) -> bool:
         """Whether a stop has latched, and its last command has been repeated for long enough."""
         return bool(self.latched) and self.time_s - self._since_s >= LINGER_S[self._robot.control_mode]
 
-    def signal(self, signal: Signal) -> None:
+    def signal(self, signal: str) -> None:
         """Act on an operator's signal, if it fits the present mode."""
         if signal is Signal.EMERGENCY:
             self.trip(Fault.EMERGENCY_STOP, "the operator asked for it")
         elif signal is Signal.STOP:
-            self._supported = self.mode == "settle" and self.time_s - self._since_s >= SETTLE_S
+            if self.mode == "settle":
+                self._confirm()
+            self._stop_asked_s = self.time_s
+            self._stop(None)
+        elif signal == UNATTENDED_STOP:
             self._stop(None)
         elif signal is Signal.STAND and self.mode == "passive":
             self._stand()
@@ -129,15 +144,27 @@ class Modes:
                 self._latch(self._robot.at_rest)
         return self._command
 
+    def _confirm(self) -> None:
+        if self.time_s - self._since_s >= SETTLE_S and self.time_s - self._stop_asked_s >= REPEAT_S:
+            self._supported = True
+        elif self._robot.needs_support and self._stop_asked_s < self.time_s - REPEAT_S / 10:
+            self._tell(Event(self.time_s, "note", "too soon for the second stop: wait 2 s, and ask again"))
+
     def _stop(self, fault: Fault | None) -> None:
         if self.latched or self.mode == "rest":
             return
+        policy_balances = self.mode in ("run", "settle") and self._balances and fault in _POLICY_STILL_WORKS
         if not self.powered:
             self._latch(self._robot.at_rest)
-        elif self.mode not in ("run", "settle") or not self._balances or fault not in _POLICY_STILL_WORKS:
+        elif not (policy_balances or self._robot.needs_support):
             self._rest()
-        elif self.mode == "run":
-            self._enter("settle")
+        else:
+            if not policy_balances:
+                self._holds_pose = True
+                if self.mode not in ("ramp", "ready"):  # a policy's last target is no pose to stand in
+                    self._command = MotorCommand(self.joint_pos, *self._ramp_gains)
+            if self.mode != "settle":
+                self._enter("settle")
 
     def _stand(self) -> None:
         self._found, start = self.joint_pos, np.array(self._job.info.default_joint_pos)

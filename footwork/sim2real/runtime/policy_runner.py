@@ -88,6 +88,8 @@ class PolicyRunner:
         small = [name for name in self._others if math.prod(policy.inputs[name]) <= MAX_INPUT_SIZE]
         self._logged = [*small, *(["command"] if "command" in policy.inputs else [])]
         self._began_s: float | None = None
+        self.command: list[float] | None = None
+        """The last command, as clamped."""
         self._blanks = {name: np.zeros((1, *shape), np.float32) for name, shape in policy.inputs.items()}
         policy.reset()
         self.call_s = min(timeit.repeat(self.warm_up, number=1, repeat=5))
@@ -122,7 +124,7 @@ class PolicyRunner:
         if request.command is not None:
             self._from_driver.take(request.command, request.sticks, info)
         asked = self._commands.read(tick) if info.commands else None
-        command = self._filter(None if request.mode == "settle" else asked)
+        self.command = command = self._filter(None if request.mode == "settle" else asked)
         inputs = dict(readings)
         for source in self._sources:
             inputs |= source.read(tick) or {}

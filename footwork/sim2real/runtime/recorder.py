@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Mapping
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,8 @@ from footwork.formats.deploy_log import Event, LogWriter, layout_of
 from footwork.sim2real.runtime.driver import Driver, State
 from footwork.sim2real.runtime.link import Job
 
-_FLUSH_S = 0.05
-_MAX_WAITING = 100_000  # records, of about 400 bytes
+_FLUSH_S = 0.02
+_MAX_WAITING_BYTES = 40 << 20
 
 
 class _Spool:
@@ -30,13 +31,13 @@ class _Spool:
             raise UserError(f"cannot write {path}: {error.strerror}; choose another --log") from error
         self.failure: str | None = None
         self._waiting: deque[bytes] = deque()
-        self._size = 0
+        self._size = self._written = 0
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._drain, daemon=True)
         self._thread.start()
 
     def write(self, data: bytes) -> None:
-        if len(self._waiting) >= _MAX_WAITING:
+        if not self.failure and self._size - self._written > _MAX_WAITING_BYTES:
             self.failure = "the disk is too slow"
         if not self.failure:
             self._waiting.append(data)
@@ -58,8 +59,10 @@ class _Spool:
                 closing = False
                 while not closing:
                     closing = self._closing.wait(_FLUSH_S)
-                    self._file.write(b"".join([self._waiting.popleft() for _ in range(len(self._waiting))]))
+                    data = b"".join([self._waiting.popleft() for _ in range(len(self._waiting))])
+                    self._file.write(data)
                     self._file.flush()
+                    self._written += len(data)
         except OSError as error:
             self.failure = error.strerror or str(error)
 
@@ -77,10 +80,15 @@ class Recorder:
             "driver": type(driver).__name__,
             "period_s": driver.description.period_s,
             "started": datetime.now().astimezone().isoformat(timespec="seconds"),
-            **{name: getattr(job, name) for name in ("dry_run", "lockstep", "excite")},
+            **{name: getattr(job, name) for name in ("dry_run", "lockstep", "excite", "policy_path")},
         }
         self._spool = _Spool(job.log)
-        self._writer = LogWriter(self._spool, job.info, run, layout_of(job.info, readings, others))  # type: ignore[arg-type]
+        self._header = job.info, run, layout_of(job.info, readings, others)
+
+    @cached_property
+    def _writer(self) -> LogWriter:
+        """Made for the first record, since the run's clock starts only once the driver has control."""
+        return LogWriter(self._spool, *self._header)  # type: ignore[arg-type]
 
     @property
     def failure(self) -> str | None:
