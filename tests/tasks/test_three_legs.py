@@ -35,8 +35,8 @@ def test_the_example_is_short_and_uses_only_documented_names():
 
 def test_it_lifts_its_foot_on_another_model(run, capsys):
     assert main(["eval", run, *TASK, *MODEL, "--episodes", "20", "--json"]) == 0
-    metrics = json.loads(capsys.readouterr().out)["metrics"]
-    assert metrics["success_rate"]["mean"] >= 0.7 and metrics["lift_m"]["mean"] > 0.06
+    metrics = json.loads(capsys.readouterr().out)
+    assert metrics["success_rate"] >= 0.7 and metrics["lift_m"] > 0.06
 
 
 def test_it_passes_its_check(run):
