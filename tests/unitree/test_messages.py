@@ -139,11 +139,11 @@ def test_with_no_crc_check_garbage_is_read_without_a_crash(robot):
 @pytest.mark.parametrize(
     ("robot", "part", "field", "index", "fine", "bad", "words"),
     [
-        ("go2", "motor_state", "temperature", 4, 80, 81, "overheat: FL_thigh_joint is at 81 C"),
+        ("go2", "motor_state", "temperature", 4, 85, 86, "overheat: FL_thigh_joint is at 86 C"),
         ("go2", "bms_state", "soc", (), 10, 9, "low_battery: the battery is at 9%"),
         ("g1", "motor_state", "temperature", (3, 0), 85, 86, "overheat: left_knee_joint is at 86 C"),
         ("g1", "motor_state", "temperature", (3, 1), 120, 121, "overheat: left_knee_joint is at 121 C"),
-        ("g1", "motor_state", "motorstate", 12, 0, 4, "motor_fault: waist_yaw_joint reports the code 0x4"),
+        ("g1", "motor_state", "temperature", (18, 0), 85, 86, "motor_warning: left_elbow_joint is at 86 C"),
     ],
 )
 def test_faults_begin_at_their_limits(robot, part, field, index, fine, bad, words):
@@ -152,6 +152,19 @@ def test_faults_begin_at_their_limits(robot, part, field, index, fine, bad, word
         codec.decode(packet(robot, lambda message, x=value: message[part][field].__setitem__(index, x)))
         found.append([f"{fault}: {detail}" for fault, detail in codec.faults().items()])
     assert found == [[], [words]]
+
+
+@pytest.mark.parametrize("modifier", [0, 1, 4, 5, 12, 13, 14, 15])  # R1, L1, R2, L2 and the arrows
+def test_a_chord_asks_for_nothing_but_the_emergency_stop(modifier):
+    def signals(*bits):
+        return pad.read(struct.pack("<HH", 0, sum(1 << b for b in bits)) + bytes(36)).signals
+
+    pad = remote.Remote()
+    for button in (10, 2, 8):  # X, start and A
+        # Nor does the button count when the modifier is let go first.
+        assert signals() + signals(modifier) + signals(modifier, button) + signals(button) == ()
+    assert signals(modifier, 9) == signals(modifier, 3) == (Signal.EMERGENCY,)
+    assert signals(10) == (Signal.STOP,)
 
 
 def test_the_remote():

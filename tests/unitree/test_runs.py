@@ -21,7 +21,7 @@ MAKERS = Path(__file__).parents[3] / "shared/robots"
 
 
 def playing(robot, *args):
-    return emulator(robot, "--domain", 13, "--lockstep", *args)
+    return emulator(robot, "--domain", 33, "--lockstep", *args)
 
 
 def deploying(policy, robot, log, *args):

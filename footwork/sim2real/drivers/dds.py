@@ -1,4 +1,4 @@
-"""A Cyclone DDS participant on one named interface. Import this inside `optional("hardware")`.
+"""A Cyclone DDS participant on one named interface. Import this inside `errors.optional`.
 
 Declare 8-bit unsigned fields as `types.byte`, never `types.uint8`: Cyclone 0.10, which robots run, crashes
 when it discovers a type with the latter.

@@ -4,19 +4,22 @@ import json
 import math
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
+from footwork import robots
 from footwork.errors import UserError, optional
 from footwork.formats import settings
-from footwork.sim2real.drivers.unitree import codec
+from footwork.sim2real.drivers.unitree import codec, revisions
 from footwork.sim2real.drivers.unitree.codec import NO_POSITION, NO_VELOCITY, Codec
 from footwork.sim2real.drivers.unitree.layouts import HG_BATTERY
 from footwork.sim2real.drivers.unitree.robots import (
     BATTERY_TOPIC,
     COMMAND_TOPIC,
+    EMULATOR_MARK,
     HEADER,
     LOW_LEVEL,
     MODELS,
@@ -25,11 +28,14 @@ from footwork.sim2real.drivers.unitree.robots import (
 )
 from footwork.sim2real.emulator.plant import Plant
 from footwork.sim2real.emulator.server import ProtocolServer
+from footwork.sim2real.emulator.unitree_controller import CHORDS, BuiltInController
 from footwork.sim2real.runtime.driver import MotorCommand
 
 _PRESS_S = 0.1
 _REPEAT_S = 0.25
 _BATTERY_STEPS = 50
+_OWN_COMMAND_STEPS = 20
+_G1_ROBOTS = {revisions.FULL: "g1", revisions.LOCKED_WAIST: "g1-locked-waist", revisions.SHORT: "g1-23dof"}
 
 
 class Settings(settings.Settings):
@@ -37,10 +43,14 @@ class Settings(settings.Settings):
 
     domain: int = Field(default=1, ge=1, le=232)
     """The DDS domain, on loopback. Never 0, which is the real robots'."""
-    mode_machine: int = Field(default=5, ge=0, le=255)
-    """The variant that a G1 reports: 5 has 29 joints, and 4 has 23."""
+    mode_machine: int | None = Field(default=None, ge=0, le=255)
+    """The revision of G1 to play, with its joints and hip gearing. By default the robot's own, such as 5."""
     released: bool = False
     """Start with the built-in controller switched off."""
+    standing: bool = False
+    """Start with the built-in controller holding the robot on its feet."""
+    busy: float = Field(default=0.0, ge=0, le=600)
+    """For this many seconds the motion switcher is busy at first, and a released controller sends on."""
     sticks: tuple[float, float, float] = (0.0, 0.0, 0.0)
     """Where the remote's sticks are held, from -1 to 1: forward, left, and turning left."""
 
@@ -49,15 +59,46 @@ def create(settings: Settings, plant: Plant) -> ProtocolServer:
     """Start the server on loopback."""
     if plant.robot.name not in MODELS:
         raise UserError(f"the {plant.robot.name} does not speak Unitree's protocol; leave out --protocol")
-    with optional("hardware"):
+    if settings.standing and settings.released:
+        raise UserError("only the built-in controller can hold the robot; give --standing or --released")
+    with optional("unitree"):
         return UnitreeServer(settings, plant)
 
 
+def _play_revision(plant: Plant, number: int | None) -> int:
+    """Rebuild a G1's plant as the revision of this `mode_machine`, by default its own. Gives the number."""
+    variant = plant.robot.variant
+    own = revisions.Revision(
+        revisions.layout_of(variant) or revisions.FULL, 14.3, revisions.is_deprecated(variant)
+    )
+    if number is None:
+        return next((number for number, x in revisions.REVISIONS.items() if x == own), 0)
+    revision = revisions.REVISIONS.get(number, own)
+    if revision == own or revision.layout not in _G1_ROBOTS:
+        return number
+    old = revision.deprecated and revision.layout == revisions.FULL
+    robot = robots.load("g1-deprecated" if old else _G1_ROBOTS[revision.layout])
+    gearings = robot.other_gearings if revision.hip_pitch_ratio == 22.5 else ()
+    speeds = {name: gearing.velocity_limit for gearing in gearings for name in gearing.joints}
+    joints = {
+        name: replace(x, velocity_limit=speeds.get(name, x.velocity_limit))
+        for name, x in robot.joints.items()
+    }
+    Plant.__init__(plant, replace(robot, joints=joints), plant.settings)
+    for gearing in () if plant.settings.model else gearings:  # a user's model keeps its own figures
+        at = [robot.joint_names.index(name) for name in gearing.joints]
+        plant.model.dof_armature[plant.dof_ids[at]], plant.effort_limit[at] = (
+            gearing.armature,
+            gearing.effort_limit,
+        )
+    return number
+
+
 class UnitreeServer(ProtocolServer):
-    """Unitree's protocol, with a built-in controller that ignores motor commands until it is released."""
+    """Unitree's protocol, with a built-in controller that shuts out motor commands until it is released."""
 
     period_s = PERIOD_S
-    buttons = tuple(codec.SIGNALS)
+    buttons = (*codec.SIGNALS, *CHORDS)
 
     def __init__(self, settings: Settings, plant: Plant) -> None:
         from footwork.sim2real.drivers import dds
@@ -65,8 +106,12 @@ class UnitreeServer(ProtocolServer):
 
         self._take, self._idl = dds.take, idl
         self._settings, self._plant, self._model = settings, plant, MODELS[plant.robot.name]
-        self.faults = ("bad_crc", "frozen_state", "overheat", "low_battery", "rival_sender")
-        self.faults += ("motor_fault",) if self._model.reports_motor_faults else ()
+        self._mode_machine, names = 0, self._model.description.joint_names
+        if self._model.reports_variant:
+            self._mode_machine = _play_revision(plant, settings.mode_machine)
+        self._absent = [i for i, name in enumerate(names) if name not in plant.robot.joint_names]
+        self.faults = ("bad_crc", "frozen_state", "overheat", "low_battery", "rival_sender", "remote_lost")
+        self.faults += ("motor_fault", "motor_warning" if self._model.reports_motor_faults else "board_fault")
         loopback = dds.loopback()
         self.deploy_flags = {"driver": "unitree", "interface": loopback, "domain": str(settings.domain)}
         self._participant = participant = dds.Participant(loopback, settings.domain)
@@ -79,9 +124,14 @@ class UnitreeServer(ProtocolServer):
         self._battery = None
         if not self._model.battery_in_state:
             self._battery = participant.writer(BATTERY_TOPIC, idl.packet_type(HG_BATTERY))
-        names = self._model.description.joint_names
         self._slots = np.array([names.index(name) for name in plant.robot.joint_names])
-        self._controller = "" if settings.released else self._model.controller
+        self._controller = BuiltInController(
+            plant, "" if settings.released else self._model.controller, settings.standing
+        )
+        idle = MotorCommand(*np.zeros((3, len(names))))
+        self._idle = self._command_type.deserialize(Codec(self._model).encode(idle))
+        self._asked_s: float | None = None
+        self._quiet_s = 0.0
         self._pressed_s: dict[str, float] = {}
         self._packet: Any = None
         self._published_s = self._polled_s = 0.0
@@ -90,6 +140,7 @@ class UnitreeServer(ProtocolServer):
 
     def publish(self) -> None:
         faults = self._plant.faults
+        self._controller.step(self._held(), self._sticks())
         if self._packet is None or "frozen_state" not in faults:
             self._packet = self._state_type.deserialize(self._model.state.encode(self._state()))
         if not self._plant.lost():
@@ -98,9 +149,9 @@ class UnitreeServer(ProtocolServer):
         if self._battery and self._plant.steps % _BATTERY_STEPS == 0:
             battery = self._charge(HG_BATTERY.blank())
             self._battery.write(self._idl.packet_type(HG_BATTERY).deserialize(HG_BATTERY.encode(battery)))
-        if "rival_sender" in faults:
-            idle = MotorCommand(*np.zeros((3, len(self._slots))))
-            self._rival.write(self._command_type.deserialize(Codec(self._model).encode(idle)))
+        sending = self._controller.name or self._published_s < self._quiet_s
+        if "rival_sender" in faults or (sending and self._plant.steps % _OWN_COMMAND_STEPS == 0):
+            self._rival.write(self._idle)
 
     def serve(self, timeout_s: float) -> bool:
         if time.monotonic() - self._polled_s > 0.02:
@@ -119,7 +170,7 @@ class UnitreeServer(ProtocolServer):
         """Pass a command packet to the plant, and tell whether the robot would take it."""
         if packet == self._last_command:
             return True
-        command = None if self._controller else self._command(packet)
+        command = None if self._controller.name else self._command(packet)
         if command is None:
             self._rejected += 1
             return False
@@ -131,7 +182,7 @@ class UnitreeServer(ProtocolServer):
         self._pressed_s[button] = self._plant.time_s
 
     def report(self) -> Mapping[str, Any]:
-        return {"released": not self._controller, "rejected_commands": self._rejected}
+        return {"released": not self._controller.name, "rejected_commands": self._rejected}
 
     def close(self) -> None:
         self._participant.close()
@@ -145,7 +196,7 @@ class UnitreeServer(ProtocolServer):
         if self._model.has_header:
             for_us &= tuple(message["head"]) == HEADER and message["level_flag"] == LOW_LEVEL
         if self._model.reports_variant:
-            for_us &= message["mode_pr"] == 0 and message["mode_machine"] == self._settings.mode_machine
+            for_us &= message["mode_pr"] == 0 and message["mode_machine"] == self._mode_machine
         motors = message["motor_cmd"][self._slots]
         q, dq, tau, kp, kd = values = np.array([motors[k] for k in ("q", "dq", "tau", "kp", "kd")], float)
         if not for_us or not np.isfinite(values).all() or (values[3:] < 0).any():
@@ -163,8 +214,9 @@ class UnitreeServer(ProtocolServer):
         imu["quaternion"], imu["gyroscope"], imu["accelerometer"] = state[3:6]
         imu["rpy"] = _roll_pitch_yaw(*imu["quaternion"].tolist())
         message["tick"] = round(plant.time_s * 1000) + 1
-        held = [button for button, since_s in self._pressed_s.items() if plant.time_s - since_s < _PRESS_S]
-        message["wireless_remote"] = np.frombuffer(codec.pack(held, *self._settings.sticks), np.uint8)
+        message["version"] = np.frombuffer(EMULATOR_MARK, "<u4")
+        if "remote_lost" not in plant.faults:
+            message["wireless_remote"] = np.frombuffer(codec.pack(self._held(), *self._sticks()), np.uint8)
         if "overheat" in plant.faults:
             motors["temperature"][1] = 125
         if self._model.has_header:
@@ -173,12 +225,31 @@ class UnitreeServer(ProtocolServer):
             message["power_v"] = 29.6
             self._charge(message["bms_state"])
         if self._model.reports_variant:
-            message["mode_machine"] = self._settings.mode_machine
+            message["mode_machine"] = self._mode_machine
         if self._model.reports_motor_faults:
-            motors["motorstate"][3] = 0x200 * ("motor_fault" in plant.faults)
+            motors["motorstate"][self._absent] = 0x80000000  # disconnected: the worst that they could say
+            motors["motorstate"][3] = 0x200 * ("motor_fault" in plant.faults)  # a knee's winding overheats
+            motors["motorstate"][19] = 0x8 * ("motor_warning" in plant.faults)  # a wrist's voltage dips
+        else:
+            motors["reserve"][self._slots, 1], motors["lost"][self._slots] = 525, 5  # as on a healthy robot
+            motors["reserve"][3, 0] = 0x4 * ("motor_fault" in plant.faults)
+            message["bit_flag"] = (
+                0x4 | 0x80 * ("board_fault" in plant.faults) | 0x20 * ("remote_lost" in plant.faults)
+            )
         self._model.state.seal(message)
         message["crc"] ^= "bad_crc" in plant.faults
         return message
+
+    def _held(self) -> set[str]:
+        if "remote_lost" in self._plant.faults:
+            return set()
+        chords = [
+            chord for chord, since_s in self._pressed_s.items() if self._plant.time_s - since_s < _PRESS_S
+        ]
+        return {button for chord in chords for button in chord.split("+")}
+
+    def _sticks(self) -> tuple[float, float, float]:
+        return (0.0, 0.0, 0.0) if "remote_lost" in self._plant.faults else self._settings.sticks
 
     def _charge(self, battery: np.ndarray) -> np.ndarray:
         battery["soc"], battery["cell_vol"][:8] = 5 if "low_battery" in self._plant.faults else 80, 3700
@@ -186,10 +257,19 @@ class UnitreeServer(ProtocolServer):
 
     def _answer(self, request: Any) -> None:
         idl, identity, code, data = self._idl, request.header.identity, 0, ""
-        if identity.api_id == idl.CHECK:
-            data = json.dumps({"form": "0", "name": self._controller})
+        now_s = time.monotonic()
+        self._asked_s = self._asked_s or now_s
+        if now_s - self._asked_s < self._settings.busy:
+            code = idl.BUSY
+        elif identity.api_id == idl.CHECK:
+            data = json.dumps({"form": "0", "name": self._controller.name})
         elif identity.api_id == idl.RELEASE:
-            self._controller = ""
+            self._controller.release()
+            self._quiet_s = now_s + self._settings.busy
+        elif identity.api_id == idl.SELECT and f'"{self._model.controller}"' in request.parameter:
+            self._controller.name, self._last_command = self._model.controller, None
+        elif identity.api_id == idl.SELECT:
+            code = idl.UNKNOWN_NAME
         else:
             code = idl.UNKNOWN_API
         self._responses.write(idl.Response(idl.ResponseHeader(identity, idl.Status(code)), data, []))

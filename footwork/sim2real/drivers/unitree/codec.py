@@ -6,8 +6,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from footwork.sim2real.drivers.unitree.health import Health
 from footwork.sim2real.drivers.unitree.layouts import HG_BATTERY
-from footwork.sim2real.drivers.unitree.robots import CRC_STREAK, HEADER, LOW_BATTERY_PERCENT, LOW_LEVEL, Model
+from footwork.sim2real.drivers.unitree.robots import CRC_STREAK, EMULATOR_MARK, HEADER, LOW_LEVEL, Model
 from footwork.sim2real.runtime.driver import Fault, MotorCommand, OperatorInput, Signal, State, steering
 
 BUTTONS = (
@@ -23,9 +24,13 @@ SIGNALS = {
     "B": Signal.EMERGENCY,
     "select": Signal.EMERGENCY,
 }
+MODIFIERS = ("L1", "L2", "R1", "R2", "up", "right", "down", "left")
+"""With one of these held, a button is a chord for Unitree's software. Only the emergency stop counts."""
 _DEAD_ZONE = 0.05
 _FIELDS = struct.Struct("<2xH5f16x")  # buttons, left x, right x, right y, L2, left y
 _MASKS = {1 << BUTTONS.index(button): signal for button, signal in SIGNALS.items()}
+_MODIFIER_MASK = sum(1 << BUTTONS.index(button) for button in MODIFIERS)
+_REMOTE_HEADER = b"\x55\x51"  # a remote that is on never sends only zeros
 
 
 class Remote:
@@ -38,6 +43,8 @@ class Remote:
         """Decode the sticks, and the buttons that were pressed since the last call."""
         buttons, left_x, right_x, _, _, left_y = _FIELDS.unpack(data)
         pressed, self._held = buttons & ~self._held, buttons
+        if buttons & _MODIFIER_MASK:
+            pressed = 0
         signals = tuple(
             signal
             for mask, signal in _MASKS.items()
@@ -54,7 +61,7 @@ class Remote:
 def pack(buttons: Iterable[str], forward: float = 0.0, left: float = 0.0, turn_left: float = 0.0) -> bytes:
     """Encode the remote's buttons and sticks, as a robot reports them."""
     mask = sum(1 << BUTTONS.index(button) for button in buttons)
-    return _FIELDS.pack(mask, -left, -turn_left, 0.0, 0.0, forward)
+    return _REMOTE_HEADER + _FIELDS.pack(mask, -left, -turn_left, 0.0, 0.0, forward)[len(_REMOTE_HEADER) :]
 
 
 NO_POSITION, NO_VELOCITY = 2.146e9, 16000.0
@@ -66,27 +73,34 @@ class Codec:
 
     def __init__(self, model: Model, check_crc: bool = True) -> None:
         self._model, self._check_crc = model, check_crc
-        self._names = model.description.joint_names
+        names = model.description.joint_names
+        slot_names = model.slot_names or names
+        self._slots = np.array([slot_names.index(name) for name in names])
+        self._absent = [slot_names.index(name) for name in model.absent]
         self._bad_streak = 0
         self._remote, self._has_orders = Remote(), False
-        self._hottest_c = np.array(model.hottest_c)
         self._image = np.zeros(model.state.dtype.itemsize, np.uint8)
         self._state = self._image.view(model.state.dtype).reshape(())
-        self._motors = self._state["motor_state"][: len(self._names)]
-        imu = self._state["imu_state"]
-        self._readings = [self._motors[name] for name in ("q", "dq", "tau_est")]
-        self._readings += [imu[name] for name in ("quaternion", "gyroscope", "accelerometer")]
+        self._joints = [self._state["motor_state"][name] for name in ("q", "dq", "tau_est")]
+        self._imu = [self._state["imu_state"][name] for name in ("quaternion", "gyroscope", "accelerometer")]
         self._tick = self._state["tick"]
-        self._battery = self._state["bms_state"] if model.battery_in_state else HG_BATTERY.blank()
+        # Unitree's simulator, which sets no CRC, sends zeros for a remote that is merely idle.
+        self.health = Health(model, self._state, watches_remote=check_crc)
+        """The faults, warnings and status in the states so far."""
 
         self._command_image = np.zeros(model.command.dtype.itemsize, np.uint8)
         self._command = self._command_image.view(model.command.dtype).reshape(())
         slots = self._command["motor_cmd"]
-        self._commanded = [slots[name][: len(self._names)] for name in ("q", "kp", "kd", "mode")]
+        self._commanded = [slots[name] for name in ("q", "kp", "kd", "mode")]
         if model.has_header:
             self._command["head"], self._command["level_flag"] = HEADER, LOW_LEVEL
-            unused = slots[len(self._names) :]
+            unused = slots[len(slot_names) :]
             unused["mode"], unused["q"], unused["dq"] = 1, NO_POSITION, NO_VELOCITY
+
+    @property
+    def from_emulator(self) -> bool:
+        """Whether the last valid state has the emulator's mark."""
+        return self._state["version"].tobytes() == EMULATOR_MARK
 
     @property
     def mode_machine(self) -> int:
@@ -100,23 +114,28 @@ class Codec:
             self._bad_streak += 1
             return None
         self._image[:], self._bad_streak, self._has_orders = image, 0, True
-        pos, vel, torque, quat, gyro, accel = (x.copy() for x in self._readings)
+        self.health.update()
+        pos, vel, torque = (x[self._slots] for x in self._joints)
+        quat, gyro, accel = (x.copy() for x in self._imu)
         return State(pos, vel, torque, quat, gyro, accel, int(self._tick) / 1000, arrived_s)
 
     def decode_battery(self, packet: bytes) -> None:
         """Take a packet from the battery's own topic."""
         if (message := HG_BATTERY.decode(packet)) is not None:
-            self._battery = message
+            self.health.battery = message
 
     def orders(self) -> OperatorInput:
         """The operator's input in the last valid state, given once."""
         fresh, self._has_orders = self._has_orders, False
-        return self._remote.read(self._state["wireless_remote"].tobytes()) if fresh else OperatorInput()
+        return self._remote.read(self.health.remote) if fresh else OperatorInput()
 
     def encode(self, command: MotorCommand) -> bytes:
         """Encode a motor command, with its CRC."""
         for field, values in zip(self._commanded, command):
-            field[:] = values
+            field[self._slots] = values
+            if self._absent:
+                field[self._absent] = 0
+        self.health.note_command()
         if self._model.reports_variant:
             self._command["mode_machine"] = self.mode_machine  # and mode_pr 0: ankles by pitch and roll
         self._model.command.seal(self._command_image)
@@ -124,18 +143,6 @@ class Codec:
 
     def faults(self) -> dict[Fault, str]:
         """Find the faults in the last valid state and the battery."""
-        faults, motors = {}, self._motors
         if self._bad_streak >= CRC_STREAK:
-            faults[Fault.BAD_CRC] = f"{CRC_STREAK} states in a row had a bad CRC"
-        temperatures_c = motors["temperature"].reshape(len(motors), -1)
-        if (hot := temperatures_c > self._hottest_c).any():
-            motor, sensor = np.argwhere(hot)[0]
-            faults[Fault.OVERHEAT] = f"{self._names[motor]} is at {temperatures_c[motor, sensor]} C"
-        battery = self._battery
-        # Simulators leave the whole of it at zero.
-        if battery["soc"] < LOW_BATTERY_PERCENT and (battery["soc"] or battery["cell_vol"].any()):
-            faults[Fault.LOW_BATTERY] = f"the battery is at {battery['soc']}%"
-        if self._model.reports_motor_faults and (codes := motors["motorstate"]).any():
-            motor = np.flatnonzero(codes)[0]
-            faults[Fault.MOTOR_FAULT] = f"{self._names[motor]} reports the code {codes[motor]:#x}"
-        return faults
+            return {Fault.BAD_CRC: f"{CRC_STREAK} states in a row had a bad CRC"} | self.health.faults()
+        return self.health.faults()

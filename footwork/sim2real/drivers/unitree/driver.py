@@ -1,27 +1,34 @@
 """The driver for the Go2 and the G1."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
 from footwork.errors import UserError, optional
 from footwork.formats import settings
 from footwork.formats.policy_file import PolicyInfo
+from footwork.sim2real.drivers.unitree import revisions
 from footwork.sim2real.drivers.unitree.codec import Codec
 from footwork.sim2real.drivers.unitree.layouts import HG_BATTERY
 from footwork.sim2real.drivers.unitree.robots import (
     BATTERY_TOPIC,
     COMMAND_TOPIC,
-    G1_VARIANTS,
     MODELS,
     STATE_TOPIC,
+    Model,
+    g1_model,
 )
-from footwork.sim2real.runtime.driver import Driver, Fault, MotorCommand, OperatorInput, State
+from footwork.sim2real.runtime.driver import Driver, Fault, MotorCommand, OperatorInput, State, Status
 
 _LISTEN_S = 0.3
+_FOLDED = {"hip": (-0.7, 0.7), "thigh": (0.8, 1.8), "calf": (-3.0, -2.4)}
+"""A real Go2 that lies reads hips up to 0.33, thighs 1.27 and calves -2.8. Standing, calves are -1.5."""
+_SLACK_NM = 2.0
+"""A motor that is damped and at rest gives less. The knees of a standing G1 give several times this."""
 
 
 class Settings(settings.Settings):
@@ -32,26 +39,31 @@ class Settings(settings.Settings):
     domain: int | None = Field(default=None, ge=0, le=232)
     """The DDS domain: 0 on a real robot."""
     release: bool = False
-    """The robot lies or hangs, so its built-in controller may be switched off."""
+    """Switch the built-in controller off. A Go2 must be lying down, and a G1 hung up and damped."""
     skip_release: bool = False
     """Do not ask after the built-in controller: there is none, or you have switched it off."""
     skip_crc: bool = False
     """Take states with any CRC, as Unitree's own simulator sends them."""
     mode_machine: int | None = Field(default=None, ge=0, le=255)
-    """A G1 that reports this number, which footwork does not know, has all 29 joints."""
+    """A G1 that reports this number, which footwork does not know, has all 29 joints and a free waist."""
+    joint_speed: float | None = Field(default=None, gt=0)
+    """Damp if a joint stays faster than this, in rad/s. By default 1.2 times its motor's top speed."""
+    body_rate: float | None = Field(default=None, gt=0)
+    """Damp if the IMU keeps turning faster than this, in rad/s. By default 20 on a Go2, and 12 on a G1."""
     timeout: float = Field(default=10.0, gt=0, le=600)
     """The seconds to wait for the robot when connecting."""
 
 
 def create(settings: Settings, info: PolicyInfo) -> Driver:
     """Make the driver for the policy's robot, without connecting."""
-    return Unitree(info.robot, settings)
+    return Unitree(info.robot, settings, info)
 
 
 class Unitree(Driver):
     """The driver for a robot in `MODELS`, over Unitree's low-level DDS topics."""
 
-    def __init__(self, robot: str, settings: Settings) -> None:
+    def __init__(self, robot: str, settings: Settings, info: PolicyInfo | None = None) -> None:
+        """`info` is the policy's metadata, which a G1 with fewer than 29 joints needs."""
         if robot not in MODELS:
             raise UserError(f"the policy is for the {robot}; this driver knows: {', '.join(MODELS)}")
         if settings.interface is None or settings.domain is None:
@@ -59,11 +71,15 @@ class Unitree(Driver):
                 "there is no default network; give --interface and --domain (0 for a real robot), "
                 "as `footwork emulate` prints them"
             )
-        with optional("hardware"):
+        with optional("unitree"):
             from footwork.sim2real.drivers import dds
         self._settings, self._address = settings, (settings.interface, settings.domain)
-        emulated = settings.interface in dds.LOOPBACKS and settings.domain != 0
-        self.description = replace(MODELS[robot].description, allows_lockstep=emulated)
+        self._local = settings.interface in dds.LOOPBACKS and settings.domain != 0
+        self._info = info
+        # Until the robot has told its revision, it is taken to have the policy's joints.
+        layout = revisions.layout_of(info.variant) if info else None
+        expected = revisions.UNKNOWN._replace(layout=layout or revisions.FULL)
+        self._describe(self._g1(expected) if MODELS[robot].reports_variant else MODELS[robot])
         self._participant: Any = None
 
     def open(self) -> None:
@@ -82,27 +98,48 @@ class Unitree(Driver):
         self._commands: Any = None
         self._sent: tuple[MotorCommand, Any] | None = None
         self._last_packet = b""
+        self._notes: list[str] = []
         self._await_robot()
         if model.reports_variant:
-            self.description = replace(self.description, variant=self._variant())
+            self._identify()
+        self._last_packet = b""
+
+    def is_emulator(self) -> bool:
+        return self._local and self._codec.from_emulator
+
+    def check_policy(self, info: PolicyInfo) -> Iterable[str]:
+        if not self._model.reports_variant:
+            return ()
+        revisions.check_layout(info, self._codec.mode_machine, self._revision)
+        return list(revisions.differences(info, self._codec.mode_machine, self._revision))
 
     def take_control(self) -> None:
-        from footwork.sim2real.drivers.unitree.idl import Switcher
+        from footwork.sim2real.drivers.unitree.idl import PATIENCE_S, Switcher
 
+        released = False
         if not self._settings.skip_release:
             switcher = Switcher(self._participant, self._settings.timeout)
             if name := switcher.controller():
                 if not self._settings.release:
                     raise UserError(
                         f"the robot's own controller ({name}) is on, and the robot will go slack without it; "
-                        "lay it down or hang it up, then add --release"
+                        f"{self._how_to_rest()}, then add --release"
                     )
-                switcher.release()
-        self._take(self._rivals)
-        time.sleep(_LISTEN_S)
-        if self._take(self._rivals):
-            raise UserError(f"another program is sending on {COMMAND_TOPIC}; stop it first")
+                switcher.release(self._check_resting)
+                self._notes.append(f"the robot's own controller ({name}) has been switched off")
+                released = True
+        self._await_quiet(PATIENCE_S if released else 0.0)
         self.reclaim()
+
+    def give_back(self, controller: str) -> None:
+        """Start the built-in controller of this name, after `open`. The robot may then stand up by itself."""
+        from footwork.sim2real.drivers.unitree.idl import Switcher
+
+        switcher = Switcher(self._participant, self._settings.timeout)
+        if not switcher.controller():
+            self._await_quiet(0.0)
+            self._check_resting()
+            switcher.select(controller)
 
     def reclaim(self) -> None:
         self._commands = self._participant.writer(COMMAND_TOPIC, self._command_type)
@@ -138,6 +175,12 @@ class Unitree(Driver):
             return self._codec.faults() | {Fault.RIVAL_SENDER: f"another program sent on {COMMAND_TOPIC}"}
         return self._codec.faults()
 
+    def warnings(self) -> Iterable[str]:
+        return [*self._notes, *self._codec.health.warnings()]
+
+    def status(self) -> Status:
+        return self._codec.health.status()
+
     def orders(self) -> OperatorInput:
         return self._codec.orders()
 
@@ -149,7 +192,6 @@ class Unitree(Driver):
         deadline_s = time.monotonic() + self._settings.timeout
         while time.monotonic() < deadline_s:
             if self.read(0.1):
-                self._last_packet = b""
                 return
             if Fault.BAD_CRC in self._codec.faults():
                 raise UserError(
@@ -161,13 +203,76 @@ class Unitree(Driver):
             "check the cable and the address, and that the policy is for this robot"
         )
 
-    def _variant(self) -> str | None:
-        number = self._codec.mode_machine
-        if number in G1_VARIANTS:
-            return G1_VARIANTS[number]
-        if number == self._settings.mode_machine or (number == 0 and self.description.allows_lockstep):
-            return "29dof"
-        raise UserError(
-            f"this G1 reports the unknown mode_machine {number}; "
-            f"if it has all 29 joints, add --mode-machine {number}"
+    def _g1(self, revision: revisions.Revision) -> Model:
+        """A policy for this revision may list its absent joints too. Their motors stay off."""
+        listed = self._info.joint_names if self._info else ()
+        return g1_model(
+            revision, tuple(x for x in revisions.G1_JOINTS if x in listed or x not in revision.absent)
         )
+
+    def _identify(self) -> None:
+        """Learn the G1's revision. A number that Unitree has published is never overridden."""
+        number = self._codec.mode_machine
+        self._revision, known = (
+            revisions.REVISIONS.get(number, revisions.UNKNOWN),
+            number in revisions.REVISIONS,
+        )
+        if not (known or number == self._settings.mode_machine or (number == 0 and self._local)):
+            raise UserError(
+                f"this G1 reports the unknown mode_machine {number}; only if it has all 29 joints, "
+                f"and its waist is not locked but rolls and pitches, add --mode-machine {number}"
+            )
+        if not known and (silent := self._codec.health.silent_motors()):
+            raise UserError(
+                f"this G1 (mode_machine {number}) has no motor at {silent[0]}, so not 29 joints; "
+                "leave out --mode-machine, and ask Unitree which revision it is"
+            )
+        if self._info:
+            revisions.check_layout(self._info, number, self._revision)
+        self._describe(self._g1(self._revision))
+        if not self._info and self._revision.absent:  # with 29 joints, a policy for any revision may run
+            self.description = replace(self.description, variant=self._revision.layout)
+        self._codec = Codec(self._model, check_crc=not self._settings.skip_crc)
+        self._codec.decode(self._last_packet)
+
+    def _describe(self, model: Model) -> None:
+        own = self._settings.model_dump(include={"joint_speed", "body_rate"}, exclude_none=True)
+        limits = replace(model.description.limits, **own)
+        self._model = model
+        self.description = replace(model.description, limits=limits, allows_lockstep=self._local)
+
+    def _how_to_rest(self) -> str:
+        if self.description.needs_support:
+            return "take its weight on a rope and damp it (L2+B)"
+        return "lay it down (L2+A, twice) and damp it (L2+B)"
+
+    def _check_resting(self) -> None:
+        """Raise `UserError` unless the robot would stay as it is with no controller."""
+        self._take(self._states)  # that one may be old
+        states, began_s = [], time.monotonic()
+        while (elapsed_s := time.monotonic() - began_s) < _LISTEN_S or not states:
+            if elapsed_s > self._settings.timeout + _LISTEN_S:
+                raise UserError("the robot has stopped sending its state; check the cable")
+            states += [state] if (state := self.read(0.05)) else []
+        torques_nm = np.abs(np.mean([state.joint_torque for state in states], 0))
+        for i, name in enumerate(self.description.joint_names):
+            if self.description.needs_support:  # its pose is the same whether it stands or hangs
+                resting = torques_nm[i] < _SLACK_NM or name in (*self._model.arms, *self._model.absent)
+                sign = f"gives {torques_nm[i]:.1f} N m"
+            else:
+                (low, high), angle = _FOLDED[name.split("_")[1]], states[-1].joint_pos[i]
+                resting, sign = low < angle < high, f"is at {angle:.2f} rad"
+            if not resting:
+                raise UserError(
+                    f"the robot is not at rest ({name} {sign}), and would fall; {self._how_to_rest()} first"
+                )
+
+    def _await_quiet(self, patience_s: float) -> None:
+        """Raise `UserError` unless the command topic falls quiet. A released controller may send on."""
+        deadline_s = time.monotonic() + patience_s
+        self._take(self._rivals)
+        time.sleep(_LISTEN_S)
+        while self._take(self._rivals):
+            if time.monotonic() > deadline_s:
+                raise UserError(f"another program is sending on {COMMAND_TOPIC}; stop it first")
+            time.sleep(_LISTEN_S)

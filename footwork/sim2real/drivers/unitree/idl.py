@@ -1,7 +1,8 @@
-"""Unitree's DDS types, and the client of its motion switcher. Import this inside `optional("hardware")`."""
+"""Unitree's DDS types, and the client of its motion switcher. Import this inside `optional("unitree")`."""
 
 import json
 import time
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -70,10 +71,13 @@ Response = _api("Response_", header=ResponseHeader, data=str, binary=_BYTES)
 
 
 REQUEST_TOPIC, RESPONSE_TOPIC = "rt/api/motion_switcher/request", "rt/api/motion_switcher/response"
-CHECK, RELEASE = 1001, 1003
-UNKNOWN_API = 3203
-_RELEASES = 5
+CHECK, SELECT, RELEASE = 1001, 1002, 1003
+UNKNOWN_API, BUSY, UNKNOWN_NAME = 3203, 7002, 7004
+PATIENCE_S = 30.0
+"""How long a switcher that is busy, or answers with other errors, is asked again."""
+_SWITCH_S = 3.0  # Unitree's own programs leave it this long between two requests to switch
 _RESEND_S = 1.0
+_POLL_S = 0.2
 
 
 class Switcher:
@@ -86,37 +90,69 @@ class Switcher:
 
     def controller(self) -> str:
         """The name of the built-in controller that runs, which is empty if none does."""
-        try:
-            return str(json.loads(self._call(CHECK))["name"])
-        except (json.JSONDecodeError, KeyError, TypeError) as error:
-            raise _by_hand("answers in a form that footwork does not know") from error
+        deadline_s = time.monotonic() + PATIENCE_S
+        while (response := self._call(CHECK, self._timeout_s)) and response.header.status.code:
+            if time.monotonic() > deadline_s or response.header.status.code == UNKNOWN_API:
+                raise _by_hand(f"answers with the error {response.header.status.code}")
+            time.sleep(_POLL_S)
+        if response is None:
+            raise _by_hand("does not answer")
+        return _name(response)
 
-    def release(self) -> None:
-        """Switch the built-in controller off, or raise `UserError`."""
-        for _ in range(_RELEASES):
-            self._call(RELEASE)
-            if not self.controller():
-                return
-            time.sleep(_RESEND_S)
-        raise _by_hand("does not let the built-in controller go")
+    def release(self, check: Callable[[], None] = lambda: None) -> None:
+        """Switch the built-in controller off, or raise `UserError`. `check` may raise before each attempt."""
+        if trouble := self._switch(RELEASE, "", check):
+            raise _by_hand(f"does not let the built-in controller go ({trouble})")
 
-    def _call(self, api_id: int) -> str:
+    def select(self, name: str) -> None:
+        """Start a built-in controller, or raise `UserError`."""
+        if trouble := self._switch(SELECT, name, lambda: None):
+            raise UserError(
+                f"the robot does not start its controller {name!r} ({trouble}); restart the robot"
+            )
+
+    def _switch(self, api_id: int, name: str, check: Callable[[], None]) -> str | None:
+        """Ask until a controller runs, or with no name until none does. Gives the trouble if that fails."""
+        deadline_s, trouble = time.monotonic() + PATIENCE_S, "it has not switched"
+        while time.monotonic() < deadline_s:
+            check()
+            again_s = time.monotonic() + _SWITCH_S
+            response = self._call(api_id, _SWITCH_S, json.dumps({"name": name} if name else {}))
+            if code := response and response.header.status.code:
+                trouble = f"the error {code}"
+            if code in (UNKNOWN_API, UNKNOWN_NAME):
+                break
+            while True:
+                response = self._call(CHECK, _RESEND_S)
+                if response and not response.header.status.code and bool(_name(response)) == bool(name):
+                    return None
+                if time.monotonic() >= again_s:
+                    break
+                time.sleep(_POLL_S)
+        return trouble
+
+    def _call(self, api_id: int, timeout_s: float, parameter: str = "{}") -> Any:
+        """The response, or None if none came in time."""
         identity = Identity(time.monotonic_ns(), api_id)
         header = RequestHeader(identity, Lease(0), RequestPolicy(0, False))
-        deadline_s, sent_s = time.monotonic() + self._timeout_s, -_RESEND_S
+        deadline_s, send_s = time.monotonic() + timeout_s, 0.0
         while (now_s := time.monotonic()) < deadline_s:
-            # Sent again, since the robot may not have discovered our reader by its first answer.
-            if now_s - sent_s >= _RESEND_S and self._requests.get_matched_subscriptions():
-                self._requests.write(Request(header, "{}", []))
-                sent_s = now_s
+            if now_s >= send_s and self._requests.get_matched_subscriptions():
+                self._requests.write(Request(header, parameter, []))
+                # The robot may not have discovered our reader by its first answer. A switch is asked once.
+                send_s = now_s + _RESEND_S if api_id == CHECK else deadline_s
             for response in dds.take(self._responses, 16):
-                if response.header.identity.id != identity.id:
-                    continue
-                if response.header.status.code:
-                    raise _by_hand(f"answers with the error {response.header.status.code}")
-                return str(response.data)
+                if response.header.identity.id == identity.id:
+                    return response
             time.sleep(0.01)
-        raise _by_hand("does not answer")
+        return None
+
+
+def _name(response: Any) -> str:
+    try:
+        return str(json.loads(response.data)["name"])
+    except (json.JSONDecodeError, KeyError, TypeError) as error:
+        raise _by_hand("answers in a form that footwork does not know") from error
 
 
 def _by_hand(trouble: str) -> UserError:
