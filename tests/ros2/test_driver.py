@@ -1,52 +1,21 @@
-"""The driver against the emulator, over DDS on loopback, in domains 52 to 69."""
+"""The driver against the emulator, over DDS on loopback, in domains 42 to 47."""
 
-import itertools
+import subprocess
+import sys
 import time
-from contextlib import closing, contextmanager
-from functools import cache
 
 import numpy as np
 import pytest
 
-from footwork import robots
 from footwork.errors import UserError
-from footwork.formats.locating import find_policy
-from footwork.formats.policy_file import PolicyFile
-from footwork.sim2real.drivers import dds
-from footwork.sim2real.drivers.ros2 import driver, messages
+from footwork.sim2real.drivers.ros2 import checks, driver, messages
 from footwork.sim2real.emulator import ros2
-from footwork.sim2real.emulator.plant import Plant
+from footwork.sim2real.runtime.control_loop import ControlLoop
 from footwork.sim2real.runtime.driver import Fault, MotorCommand, Response, Signal
-from footwork.workflows.emulating import Emulation
+from footwork.sim2real.runtime.guards import check_match
+from footwork.sim2real.runtime.link import Job, Link
 from tests.feetech import arms
-
-WAIT_S = 120
-DOMAINS = itertools.cycle(range(52, 70))
-load = cache(robots.load)
-go2_info = cache(lambda: PolicyFile(find_policy("go2-walk")).info)
-
-
-@contextmanager
-def playing(robot="go2", **settings):
-    plant = Plant(load(robot))
-    front = ros2.create(ros2.Settings(domain=next(DOMAINS), rate=100, **settings), plant)
-    with arms.playing(Emulation(plant, front)) as emulation:
-        yield emulation
-
-
-def make(emulation, info=None, **changes):
-    flags = {key: x for key, x in emulation.server.deploy_flags.items() if key != "driver"}
-    return closing(
-        driver.create(driver.Settings(**flags | {"timeout": WAIT_S} | changes), info or go2_info())
-    )
-
-
-def eventually(condition):
-    deadline_s = time.monotonic() + WAIT_S
-    while not (value := condition()):
-        assert time.monotonic() < deadline_s
-        time.sleep(0.005)
-    return value
+from tests.ros2.peers import WAIT_S, eventually, go2_info, load, make, playing, stranger
 
 
 @pytest.mark.parametrize("fault", ["stale_state", "frozen_state", "silent_imu"])
@@ -75,9 +44,10 @@ def test_a_rival_is_a_fault_and_then_a_reason_not_to_start(monkeypatch):
             robot.take_control()
 
 
-def test_a_stamped_twist_and_the_operators_words_arrive_in_a_namespace():
-    own = {"namespace": "dog", "twist_type": "TwistStamped", "twist": (0.3, -0.2, 0.1)}
-    with playing(**own) as emulation, make(emulation) as robot:
+@pytest.mark.parametrize(("sent", "expected"), [("Twist", "TwistStamped"), ("TwistStamped", "Twist")])
+def test_either_twist_and_the_operators_words_arrive_in_a_namespace(sent, expected):
+    own = {"namespace": "dog", "twist_type": sent, "twist": (0.3, -0.2, 0.1)}
+    with playing(**own) as emulation, make(emulation, twist_type=expected) as robot:
         robot.open()
         assert eventually(lambda: robot.orders().command) == {"vx": 0.3, "vy": -0.2, "yaw_rate": 0.1}
         heard = eventually(lambda: emulation.tell("emergency") or robot.orders().signals)
@@ -97,16 +67,15 @@ def test_damping_leaves_no_pull_even_if_the_robot_ignores_the_gains(fixed_gains)
             return plant.applied.torque_on and plant.time_s > 1 and plant.applied.kp.any() == fixed_gains
 
         eventually(damped)
+        assert any("nothing subscribes to joint_gains" in x for x in robot.warnings()) == fixed_gains
         np.testing.assert_allclose(plant.applied.target, plant.data.qpos[plant.qpos_ids], atol=0.5)
 
 
 def test_nonsense_on_the_targets_topic_moves_nothing():
     with playing() as emulation:
         names, random = list(load("go2").joint_names), np.random.default_rng(0)
-        with closing(
-            dds.Participant(dds.loopback(), int(emulation.server.deploy_flags["domain"]))
-        ) as stranger:
-            writer = stranger.writer("rt/joint_commands", messages.JointState)
+        with stranger(emulation) as node:
+            writer = node.writer("rt/joint_commands", messages.JointState)
             eventually(writer.get_matched_subscriptions)
             for i in range(60):
                 joints, values = [(names[1:], 11), (names, 11), (names, 12), (names + names[:1], 13)][i % 4]
@@ -124,7 +93,7 @@ def test_a_missing_joint_or_topic_is_named():
         with make(emulation, arms.toy().info, target_topic="nobody") as arm:
             arm.open()
             assert arm.read(WAIT_S).imu_quat is None
-            assert set(arm.description.responses.values()) == {Response.HOLD}
+            assert set(arm.description.responses.values()) == {Response.HOLD, Response.STOP}
             arm._settings = arm._settings.model_copy(update={"timeout": 0.1})
             with pytest.raises(UserError, match="nothing subscribes to nobody"):
                 arm.take_control()
@@ -141,8 +110,98 @@ def test_a_missing_joint_or_topic_is_named():
 
 @pytest.mark.parametrize(
     ("settings", "words"),
-    [({"domain": 52}, "no default network"), ({"interface": "lo", "domain": 52}, "add --robot go2")],
+    [({"domain": 42}, "no default network"), ({"interface": "lo", "domain": 42}, "add --robot go2")],
 )
 def test_nothing_is_assumed_about_the_robot(settings, words):
     with pytest.raises(UserError, match=words):
         driver.create(driver.Settings(**settings), go2_info())
+
+
+def test_a_robot_on_loopback_is_no_emulator_unless_it_says_so(monkeypatch, tmp_path):
+    sense = ros2.Ros2Server._sense
+
+    def unmarked(server):
+        sent = sense(server)
+        sent[-1][1].header.frame_id = "base_link"
+        return sent
+
+    with playing() as emulation, make(emulation) as robot:
+        robot.open()
+        assert robot.is_emulator()
+        monkeypatch.setattr(ros2.Ros2Server, "_sense", unmarked)  # a real robot joins the emulator's domain
+        eventually(lambda: robot.read(1.0) and not robot.is_emulator())
+        assert "an emulator and another robot" in robot.faults()[Fault.RIVAL_SENDER]
+        links = Link.pair()
+        for leniency in ({"lockstep": True, "patience_s": 30.0}, {"patience_s": 30.0}):
+            with make(emulation) as real, pytest.raises(UserError, match="--lockstep"):
+                ControlLoop(real, Job(go2_info(), {}, tmp_path / "run.mcap", **leniency), links[0])
+        assert emulation.plant.powered_s is None
+
+
+@pytest.mark.parametrize(("interface", "domain"), [("lo", 0), ("enp3s0", 42)])
+def test_where_no_emulator_plays_nothing_is_taken_for_one(interface, domain):
+    unopened = driver.create(driver.Settings(interface=interface, domain=domain, robot="go2"), go2_info())
+    assert not unopened.description.allows_lockstep and not unopened.is_emulator()
+
+
+LOSSY_OPERATOR = """
+import sys, time
+from footwork.sim2real.drivers import dds
+from footwork.sim2real.drivers.ros2.messages import String
+usual, loss = dds.configuration, "<Internal><Test><XmitLossiness>200</XmitLossiness></Test></Internal>"
+dds.configuration = lambda name: usual(name).replace("</Domain>", loss + "</Domain>")
+writer = dds.Participant(dds.loopback(), int(sys.argv[1])).writer("rt/footwork/signal", String, depth=64)
+for word in sys.stdin:
+    writer.write(String(word))
+    time.sleep(0.002)
+"""
+
+
+def test_each_word_arrives_once_though_a_fifth_of_the_packets_are_lost():
+    with playing() as emulation, make(emulation) as robot:
+        robot.open()
+        line, heard = [sys.executable, "-c", LOSSY_OPERATOR, emulation.server.deploy_flags["domain"]], []
+        with subprocess.Popen(line, stdin=subprocess.PIPE, text=True) as operator:
+
+            def say(words):
+                operator.stdin.write("".join(f"{word}\n" for word in words))
+                operator.stdin.flush()
+
+            eventually(lambda: say(["stand"]) or time.sleep(0.1) or robot.orders().signals)
+            say(["stop"] * 40 + ["halt", "emergency"])
+            eventually(lambda: heard.extend(robot.orders().signals) or heard.count(Signal.STOP) >= 40)
+            eventually(lambda: heard.extend(robot.orders().signals) or Signal.EMERGENCY in heard)
+            time.sleep(0.2)
+            heard += robot.orders().signals
+            operator.kill()
+        assert (heard.count(Signal.STOP), heard.count(Signal.EMERGENCY)) == (40, 1)
+        assert any("was ignored; send one of: stand, run" in x for x in robot.warnings())
+
+
+def test_the_robots_description_bounds_a_robot_that_is_not_built_in():
+    info = go2_info().model_copy(update={"robot": "dog"})
+    wider = info.model_copy(update={"joint_limits": (*info.joint_limits[:-1], (-3.5, -0.9))})
+    with playing() as emulation:
+        with make(emulation, info, robot="dog") as robot:
+            robot.open()
+            assert robot.check_policy(info) == []
+            with pytest.raises(UserError, match=f"joint_limits give {info.joint_names[-1]} -3.5 to -0.9"):
+                robot.check_policy(wider)
+        with make(emulation, info, robot="dog", description_topic="elsewhere") as robot:
+            robot.open()
+            assert "no joint limits came on elsewhere" in robot.check_policy(wider)[0]
+
+
+@pytest.mark.parametrize("urdf", ["", "<robot>", '<robot><joint type="revolute"><limit/></joint></robot>'])
+def test_a_broken_description_gives_no_limits(urdf):
+    assert checks.joint_ranges(urdf) == {}
+
+
+@pytest.mark.parametrize("key", ["kp", "kd"])
+@pytest.mark.parametrize("name", ["go2", "dog"])
+def test_a_flag_bounds_the_gains(key, name):
+    info = go2_info().model_copy(update={"robot": name})
+    most = max(getattr(info, key))
+    check_match(info, driver.describe(driver.Settings(robot=name, **{f"max_{key}": most}), info))
+    with pytest.raises(UserError, match=key):
+        check_match(info, driver.describe(driver.Settings(robot=name, **{f"max_{key}": 0.9 * most}), info))

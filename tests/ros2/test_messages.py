@@ -11,7 +11,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from footwork.sim2real.drivers.ros2 import messages
 from footwork.sim2real.drivers.ros2 import messages as msg
-from footwork.sim2real.drivers.ros2.driver import Topics
+from footwork.sim2real.drivers.ros2.flags import Topics
 
 HEADER = msg.Header(msg.Time(12, 345), "base")
 TWIST = msg.Twist(msg.Vector3(1.0, 2.0, 3.0), msg.Vector3(4.0, 5.0, 6.0))
@@ -24,6 +24,22 @@ SAMPLES = [
     ("geometry_msgs/msg/Twist", TWIST),
     ("geometry_msgs/msg/TwistStamped", msg.TwistStamped(HEADER, TWIST)),
     ("std_msgs/msg/String", msg.String("stop")),
+    ("std_msgs/msg/Float64MultiArray", msg.targets("Float64MultiArray", HEADER, ["a", "b"], [0.1, -0.2])),
+    (
+        "std_msgs/msg/Float64MultiArray",
+        msg.Float64MultiArray(msg.MultiArrayLayout([msg.MultiArrayDimension("joints", 3, 4)], 5), NINE),
+    ),
+    ("trajectory_msgs/msg/JointTrajectory", msg.targets("JointTrajectory", HEADER, ["a", "bc"], [0.1, -0.2])),
+    (
+        "trajectory_msgs/msg/JointTrajectory",
+        msg.JointTrajectory(
+            HEADER, ["a"], [msg.JointTrajectoryPoint([1.0], [2.0], [3.0], [4.0], msg.Duration(5, 6))] * 2
+        ),
+    ),
+    (
+        "rcl_interfaces/msg/ParameterValue",
+        msg.ParameterValue(9, True, -2, 0.5, "x", [7], [True], [3], [1.5], ["a"]),
+    ),
 ]
 seeded = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 
@@ -31,6 +47,8 @@ seeded = settings(max_examples=150, derandomize=True, deadline=None, database=No
 def plain(value):
     if is_dataclass(value):
         return {x.name: plain(getattr(value, x.name)) for x in fields(value) if not x.name.startswith("_")}
+    if isinstance(value, list):
+        return [plain(x) for x in value]
     return value.tolist() if isinstance(value, np.ndarray) else value
 
 

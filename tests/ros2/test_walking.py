@@ -1,13 +1,15 @@
 import json
 
 import numpy as np
+import pytest
 
 from tests.runtime.processes import WAIT_S, emulator, footwork
 
 
-def test_the_go2_gets_up_follows_cmd_vel_and_lies_down(tmp_path):
+@pytest.mark.parametrize("kind", ["JointState", "Float64MultiArray"])
+def test_the_go2_gets_up_follows_cmd_vel_and_lies_down(tmp_path, kind):
     asked, trace = [0.5, 0.0, 0.4], tmp_path / "truth.npz"
-    own = ("--protocol", "ros2", "--domain", 51, "--rate", 100, "--twist", *asked)
+    own = ("--protocol", "ros2", "--domain", 41, "--rate", 100, "--target-type", kind, "--twist", *asked)
     with emulator("go2", *own, "--lockstep", "--trace", trace) as robot:
         how = ("--lockstep", "--auto", "--seconds", 3, "--json", "--log", tmp_path / "run.mcap")
         with footwork("deploy", "go2-walk", *robot.flags, *how) as process:

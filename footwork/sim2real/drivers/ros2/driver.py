@@ -1,86 +1,30 @@
 """The driver for a robot on ROS 2 topics."""
 
-import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Annotated, Literal
-
-from pydantic import AfterValidator, Field
+from typing import Any
 
 from footwork.errors import UserError, optional
-from footwork.formats import settings
 from footwork.formats.policy_file import PolicyInfo
+from footwork.sim2real.drivers.ros2.flags import Settings, Topics
 from footwork.sim2real.drivers.unitree.robots import MODELS
 from footwork.sim2real.runtime.driver import (
     Description,
     Driver,
     Fault,
+    Limits,
     MotorCommand,
     OperatorInput,
     Response,
+    Signal,
     State,
     responses,
 )
 
-_NAME = re.compile(r"/?[A-Za-z_]\w{0,99}(/[A-Za-z_]\w{0,99}){0,9}", re.ASCII)
-
-
-def _checked(name: str) -> str:
-    if not _NAME.fullmatch(name):
-        raise ValueError("write it as a ROS 2 name, such as /robot/joint_states")
-    return name
-
-
-_Name = Annotated[str, AfterValidator(_checked)]
-
-
-class Topics(settings.Settings):
-    """The names of the topics that a robot and its policy share."""
-
-    namespace: _Name | None = None
-    """Goes before each topic that does not start with a slash."""
-    state_topic: _Name = "joint_states"
-    """JointState from the robot, with positions and velocities."""
-    imu_topic: _Name = "imu"
-    """Imu from a robot that walks, with its orientation."""
-    target_topic: _Name = "joint_commands"
-    """JointState to the robot: the target positions."""
-    gains_topic: _Name = "joint_gains"
-    """JointState to the robot: kp in place of positions, and kd in place of velocities."""
-    twist_topic: _Name = "cmd_vel"
-    """Twist from a joystick, for the commands whose axes are forward, left and turn."""
-    twist_type: Literal["Twist", "TwistStamped"] = "Twist"
-    """Which of the two that topic has."""
-    signal_topic: _Name = "footwork/signal"
-    """String from the operator: stand, run, stop or emergency."""
-    rate: int = Field(200, ge=10, le=1000)
-    """How many states the robot publishes in a second."""
-
-    def on_dds(self, topic: str) -> str:
-        """The DDS name of a ROS 2 topic."""
-        inside = self.namespace and not topic.startswith("/")
-        return "rt/" + (f"{self.namespace}/{topic}" if inside else topic).removeprefix("/")
-
-
+__all__ = ["Ros2Driver", "Settings", "Topics", "create", "describe"]
 _LISTEN_S = 0.3
-
-
-class Settings(Topics):
-    """The flags of `deploy --driver ros2`."""
-
-    interface: str | None = None
-    """The network interface that leads to the robot, such as enp3s0; lo for the emulator."""
-    domain: int | None = Field(None, ge=0, le=232)
-    """The robot's ROS_DOMAIN_ID."""
-    robot: str | None = None
-    """Which robot it is, such as go2. No topic says, and many share their joints' names."""
-    variant: str | None = None
-    """Which variant of it, such as 29dof. If this is given, a policy for another is refused."""
-    imu_body: str | None = None
-    """The link that carries the IMU, if that is not the root link."""
-    timeout: float = Field(10.0, gt=0, le=600)
-    """The seconds to wait for the robot when connecting."""
+_UNHEARD_STATES = 3  # a robot that has gone altogether is `stale_state`
 
 
 def create(settings: Settings, info: PolicyInfo) -> Driver:
@@ -112,7 +56,29 @@ def describe(settings: Settings, info: PolicyInfo) -> Description:
         period_s=1 / settings.rate,
         streams=True,
         stale_s=max(robot.stale_s, 5 / settings.rate),
+        limits=_with_flags(robot, settings),
     )
+
+
+def _with_flags(robot: Description, settings: Settings) -> Limits:
+    """The robot's limits, which the flags can only tighten."""
+    limits = robot.limits
+    for key, most in (
+        ("kp", settings.max_kp),
+        ("kd", settings.max_kd),
+        ("joint_speed", settings.max_joint_speed),
+    ):
+        if most is not None:
+            known, usual = getattr(limits, key), getattr(Limits(), key)
+            bounds = {
+                x: known.get(x, usual) if isinstance(known, Mapping) else known for x in robot.joint_names
+            }
+            capped: Any = {
+                name: (x[0], min(x[1], most)) if isinstance(x, tuple) else min(x, most)
+                for name, x in bounds.items()
+            }
+            limits = replace(limits, **{key: capped})
+    return limits
 
 
 def _has_floating_base(info: PolicyInfo) -> bool:
@@ -131,9 +97,15 @@ class Ros2Driver(Driver):
             from footwork.sim2real.drivers.dds import LOOPBACKS
         self._settings, self._address = settings, (settings.interface, settings.domain)
         self._has_imu = _has_floating_base(info)
-        self.description = replace(describe(settings, info), allows_lockstep=settings.interface in LOOPBACKS)
+        settings.check_joint_order(info.joint_names)
+        may_be_emulator = settings.interface in LOOPBACKS and settings.domain != 0
+        self.description = replace(describe(settings, info), allows_lockstep=may_be_emulator)
+        # Damping would let go of a robot that its controller holds, so nothing is sent before the ramp.
+        self._engaged = settings.takes_gains
+        self._unheard_states = 0
 
     def open(self) -> None:
+        from footwork.sim2real.drivers.ros2.checks import no_state
         from footwork.sim2real.drivers.ros2.node import Node
 
         self._node = Node(*self._address, self._settings, self.description.joint_names, self._has_imu)
@@ -141,30 +113,63 @@ class Ros2Driver(Driver):
             interface, domain = self._address
             raise UserError(
                 f"the robot on {interface}, domain {domain}, gives no state: {self._node.lacking}; "
-                "check the topics' names, and that its node runs"
+                + no_state(self._node.graph, self._settings, self._has_imu)
             )
 
+    def is_emulator(self) -> bool:
+        return self.description.allows_lockstep and self._node.from_emulator == {True}
+
+    def check_policy(self, info: PolicyInfo) -> list[str]:
+        from footwork.sim2real.drivers.ros2.checks import cautions, check_ranges
+
+        unknown = (
+            [] if self.description.joint_limits else check_ranges(self._node.graph, self._settings, info)
+        )
+        return [*unknown, *cautions(self._settings)]
+
     def take_control(self) -> None:
+        from footwork.sim2real.drivers.ros2.checks import check_controller
+
+        settings = self._settings
         self._node.hears_rival()
         time.sleep(_LISTEN_S)
         if self._node.hears_rival():
-            raise UserError(f"another node is publishing on {self._settings.target_topic}; stop it first")
-        self.reclaim()
+            raise UserError(f"another node is publishing on {settings.target_topic}; stop it first")
+        self._advertise()
+        if settings.check_controller and not settings.takes_gains:
+            check_controller(self._node.graph, settings, self.description.joint_names)
 
     def reclaim(self) -> None:
-        if not self._node.advertise(self._settings.timeout):
-            raise UserError(f"nothing subscribes to {self._settings.target_topic}; check --target-topic")
+        self._advertise()
+        self._engaged = True
 
     def read(self, timeout_s: float) -> State | None:
-        return self._node.state(timeout_s)
+        state = self._node.state(timeout_s)
+        if state is not None and self._node.advertised:
+            self._unheard_states = 0 if self._node.targets_heard() else self._unheard_states + 1
+        return state
 
     def write(self, command: MotorCommand) -> None:
-        self._node.send(command)
+        self._engaged = self._engaged or bool(command.torque_on and command.kp.any())
+        if self._engaged:
+            self._node.send(command)
 
     def faults(self) -> Mapping[Fault, str]:
-        if self._node.advertised and self._node.hears_rival():
-            return {Fault.RIVAL_SENDER: f"another node published on {self._settings.target_topic}"}
+        node, settings = self._node, self._settings
+        if len(node.from_emulator) > 1:
+            return {Fault.RIVAL_SENDER: f"an emulator and another robot publish on {settings.state_topic}"}
+        if node.advertised and node.hears_rival():
+            return {Fault.RIVAL_SENDER: f"another node published on {settings.target_topic}"}
+        if self._unheard_states > _UNHEARD_STATES:
+            return {Fault.MOTOR_FAULT: f"nothing subscribes to {settings.target_topic} any more"}
         return {}
+
+    def warnings(self) -> Iterator[str]:
+        node, settings = self._node, self._settings
+        if node.heard_unknown_word:
+            yield f"a word on {settings.signal_topic} was ignored; send one of: {', '.join(Signal)}"
+        if settings.takes_gains and node.advertised and not node.gains_heard():
+            yield f"nothing subscribes to {settings.gains_topic}, so set the policy's kp and kd on the robot"
 
     def orders(self) -> OperatorInput:
         return self._node.orders()
@@ -172,3 +177,13 @@ class Ros2Driver(Driver):
     def close(self) -> None:
         if hasattr(self, "_node"):
             self._node.close()
+
+    def _advertise(self) -> None:
+        from footwork.sim2real.drivers.ros2.checks import no_subscriber
+
+        settings = self._settings
+        if not self._node.advertise(settings.timeout):
+            raise UserError(
+                f"nothing subscribes to {settings.target_topic} as {settings.target_type}; "
+                + no_subscriber(self._node.graph, settings)
+            )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,9 +12,13 @@ from footwork.sim2real.runtime.driver import State
 with optional("hardware"):
     from cyclonedds.idl import IdlStruct
     from cyclonedds.idl.annotations import final
-    from cyclonedds.idl.types import array, float64, int32, sequence, uint32
+    from cyclonedds.idl.types import array, byte, float64, int32, int64, sequence, uint32, uint64
+
+EMULATOR_FRAME = "footwork_emulator"
+"""The `frame_id` of a JointState by which the emulator identifies itself."""
 
 if TYPE_CHECKING:
+    sequence = list  # type: ignore[assignment, misc]
     Strings = list[str]
     Numbers = list[float]
     Covariance = list[float]
@@ -116,6 +120,134 @@ class Imu(IdlStruct, typename="sensor_msgs::msg::dds_::Imu_"):
     angular_velocity_covariance: Covariance
     linear_acceleration: Vector3
     linear_acceleration_covariance: Covariance
+
+
+@final
+@dataclass
+class MultiArrayDimension(IdlStruct, typename="std_msgs::msg::dds_::MultiArrayDimension_"):
+    """std_msgs/MultiArrayDimension."""
+
+    label: str
+    size: uint32
+    stride: uint32
+
+
+@final
+@dataclass
+class MultiArrayLayout(IdlStruct, typename="std_msgs::msg::dds_::MultiArrayLayout_"):
+    """std_msgs/MultiArrayLayout, which controllers ignore."""
+
+    dim: sequence[MultiArrayDimension] = field(default_factory=list)
+    data_offset: uint32 = 0
+
+
+@final
+@dataclass
+class Float64MultiArray(IdlStruct, typename="std_msgs::msg::dds_::Float64MultiArray_"):
+    """std_msgs/Float64MultiArray, which a forward command controller takes."""
+
+    layout: MultiArrayLayout
+    data: Numbers
+
+
+@final
+@dataclass
+class Duration(IdlStruct, typename="builtin_interfaces::msg::dds_::Duration_"):
+    """builtin_interfaces/Duration."""
+
+    sec: int32 = 0
+    nanosec: uint32 = 0
+
+
+@final
+@dataclass
+class JointTrajectoryPoint(IdlStruct, typename="trajectory_msgs::msg::dds_::JointTrajectoryPoint_"):
+    """trajectory_msgs/JointTrajectoryPoint."""
+
+    positions: Numbers
+    velocities: Numbers = field(default_factory=list)
+    accelerations: Numbers = field(default_factory=list)
+    effort: Numbers = field(default_factory=list)
+    time_from_start: Duration = field(default_factory=Duration)
+
+
+@final
+@dataclass
+class JointTrajectory(IdlStruct, typename="trajectory_msgs::msg::dds_::JointTrajectory_"):
+    """trajectory_msgs/JointTrajectory, which a joint trajectory controller takes."""
+
+    header: Header
+    joint_names: Strings
+    points: sequence[JointTrajectoryPoint]
+
+
+@final
+@dataclass
+class ParameterValue(IdlStruct, typename="rcl_interfaces::msg::dds_::ParameterValue_"):
+    """rcl_interfaces/ParameterValue. Its `type` says which field holds the value, counting from 1."""
+
+    type: byte = 0
+    bool_value: bool = False
+    integer_value: int64 = 0
+    double_value: float64 = 0.0
+    string_value: str = ""
+    byte_array_value: sequence[byte] = field(default_factory=list)
+    bool_array_value: sequence[bool] = field(default_factory=list)
+    integer_array_value: sequence[int64] = field(default_factory=list)
+    double_array_value: Numbers = field(default_factory=list)
+    string_array_value: Strings = field(default_factory=list)
+
+    @property
+    def value(self) -> Any:
+        """The bool, string or list of strings that it holds, or else None."""
+        return {1: self.bool_value, 4: self.string_value, 9: list(self.string_array_value)}.get(self.type)
+
+
+@final
+@dataclass
+class ParameterRequest(IdlStruct, typename="rcl_interfaces::srv::dds_::GetParameters_Request_"):
+    """A request to rcl_interfaces/GetParameters, as rmw_fastrtps takes it."""
+
+    names: Strings
+
+
+@final
+@dataclass
+class ParameterReply(IdlStruct, typename="rcl_interfaces::srv::dds_::GetParameters_Response_"):
+    """A reply of rcl_interfaces/GetParameters, as rmw_fastrtps sends it."""
+
+    values: sequence[ParameterValue]
+
+
+@final
+@dataclass
+class CycloneParameterRequest(IdlStruct, typename=ParameterRequest.__idl_typename__):
+    """The same request, as rmw_cyclonedds takes it."""
+
+    client: uint64
+    number: int64
+    names: Strings
+
+
+@final
+@dataclass
+class CycloneParameterReply(IdlStruct, typename=ParameterReply.__idl_typename__):
+    """The same reply, as rmw_cyclonedds sends it."""
+
+    client: uint64
+    number: int64
+    values: sequence[ParameterValue]
+
+
+def targets(kind: str, header: Header, joints: list[str], positions: list[float]) -> Any:
+    """Make the message of target positions that a kind of controller takes, by its type's name."""
+    if kind == "Float64MultiArray":
+        return Float64MultiArray(MultiArrayLayout(), positions)
+    if kind == "JointTrajectory":
+        # No stamp means now, by the robot's clock. No time from the start means a step, as in training:
+        # the controller would start any slower move anew from the measured position in every cycle.
+        return JointTrajectory(Header(), joints, [JointTrajectoryPoint(positions)])
+    return JointState(header, joints, positions, [0.0] * len(joints), [])
 
 
 def header_at(time_ns: int) -> Header:
