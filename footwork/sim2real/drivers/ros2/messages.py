@@ -12,17 +12,20 @@ from footwork.sim2real.runtime.driver import State
 with optional("hardware"):
     from cyclonedds.idl import IdlStruct
     from cyclonedds.idl.annotations import final
-    from cyclonedds.idl.types import array, byte, float64, int32, int64, sequence, uint32, uint64
+    from cyclonedds.idl.types import array, byte, float64, int32, int64, uint32, uint64
 
 EMULATOR_FRAME = "footwork_emulator"
 """The `frame_id` of a JointState by which the emulator identifies itself."""
 
 if TYPE_CHECKING:
-    sequence = list  # type: ignore[assignment, misc]
+    from builtins import list as sequence
+
     Strings = list[str]
     Numbers = list[float]
     Covariance = list[float]
 else:
+    from cyclonedds.idl.types import sequence
+
     Strings, Numbers, Covariance = sequence[str], sequence[float64], array[float64, 9]
 
 
