@@ -8,6 +8,7 @@ from pydantic import Field
 from footwork import robots
 from footwork.cli.flags import Options, parse, report, wants_help
 from footwork.cli.task_flags import env_changes, is_task
+from footwork.formats.dataset.layout import VERSION, Version
 from footwork.tasks import registry
 from footwork.workflows.vla.demos import DEMONSTRATIONS, demonstrate
 
@@ -32,6 +33,8 @@ class Demos(Options):
     """The random seed, for start states, commands and domain randomization."""
     image_size: int = Field(64, ge=16, le=512)
     """The side of each camera's square image, in pixels."""
+    dataset_version: Version = VERSION
+    """The version of LeRobot's format. openpi trains on v2.1."""
 
     @classmethod
     def recognizes(cls, word: str) -> bool:

@@ -13,7 +13,7 @@ class Imitate(Options):
 
     positional = "dataset"
     dataset: Path
-    """A folder in LeRobot's v3 format, from `footwork demos` or from LeRobot."""
+    """A folder in LeRobot's format (v3 or v2), from `footwork demos` or from LeRobot."""
     out: Path | None = None
     """The folder for base.onnx; by default, a new one under runs/."""
     resume: bool = False

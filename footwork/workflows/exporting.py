@@ -1,14 +1,20 @@
 """From a checkpoint to a verified policy file."""
 
+from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from footwork.errors import UserError
 from footwork.formats.checkpoint import Checkpoint
 from footwork.formats.files import write_bytes
 from footwork.formats.policy_file import Training
+from footwork.formats.vla.base import Plan, View
 from footwork.policies import ALGOS
 from footwork.policies.algorithms.overlap import torch_threads
+from footwork.policies.bases.opening import hub_offline, is_remote
 from footwork.sim2real.export import gym, robot
 from footwork.sim2real.export.graph import NUM_ENVS
 from footwork.tasks import registry
@@ -18,7 +24,13 @@ from footwork.tasks.task import Task
 from footwork.workflows.training import checkpoints
 from footwork.workflows.training.folder import RunFolder
 from footwork.workflows.training.provenance import command_line, shareable
-from footwork.workflows.training.settings import build_task, from_saved, is_imported
+from footwork.workflows.training.settings import (
+    FinetuneSettings,
+    TrainSettings,
+    build_task,
+    from_saved,
+    is_imported,
+)
 
 
 def export(
@@ -68,7 +80,7 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
     """Return the contents of a checkpoint's policy file."""
     settings = from_saved(checkpoint.settings, checkpoint.path)
     checkpoints.warn_of_new_settings(settings, checkpoint.settings, checkpoint.path)
-    task = None if isinstance(settings.env, ExternalSettings) else build_task(settings, task)
+    task = None if isinstance(settings.env, ExternalSettings) else task or _offline_task(settings)
     checkpoints.check_unchanged(task, checkpoint)
     training = Training(
         command=command_line(settings, task),
@@ -94,3 +106,28 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
                 f"{env.spaces.actor}; undo that change to the actor's terms, or train again"
             )
         return robot.export(task, restore(settings.learner, spaces, state), training, env)
+
+
+@dataclass(frozen=True)
+class _StandIn:
+    """A base policy that sways the joints. A residual's file holds nothing of its base but the name."""
+
+    name: str
+    cameras: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    step_s: float = 0.1
+
+    def __call__(self, view: View) -> Plan:
+        return Plan((view.joint_pos + 0.1 * np.cos(9 * view.joint_pos))[:, None])
+
+    def close(self) -> None:
+        pass
+
+
+def _offline_task(settings: TrainSettings) -> Task:
+    """Build the run's task without contacting a base that only the checkpoint names."""
+    if not (isinstance(settings, FinetuneSettings) and is_remote(settings.base)):
+        return build_task(settings)
+    if "://" in settings.base or settings.residual.sees != "features":
+        return build_task(settings, base=_StandIn(settings.base))
+    with hub_offline():  # only the base itself knows the size of its features
+        return build_task(settings)

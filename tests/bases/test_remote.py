@@ -1,3 +1,4 @@
+import json
 import socket
 import threading
 
@@ -161,3 +162,33 @@ def test_a_missing_camera_is_named():
         with pytest.raises(BaseFailure, match="needs the camera 'wrist'; there are: scene"):
             base(random_view(1, cameras={"scene": (8, 12)}))
         base.close()
+
+
+def test_images_of_another_shape_are_padded_and_not_stretched():
+    questions, view = [], random_view(1, cameras={"scene": (480, 640), "wrist": (64, 32)})
+    for frames in view.images.values():
+        frames[:] = 200
+    with serving(answering(lambda x: questions.append(x) or hold_still(x))) as address:
+        base = open_base(address, ARM, BaseSettings(camera_size=(480, 640)))
+        ask(base, view)
+        base.close()
+    assert base.cameras["scene"] == (480, 640)
+    wide, tall = np.zeros((2, 224, 224, 3))
+    wide[28:196], tall[:, 56:168] = 200, 200
+    np.testing.assert_array_equal(questions[0]["observation/image"], wide)
+    np.testing.assert_array_equal(questions[0]["observation/wrist_image"], tall)
+
+
+def test_a_calibration_scales_the_gripper_and_is_kept_as_numbers(tmp_path, caplog):
+    file = tmp_path / "arm.json"
+    file.write_text(json.dumps({x: {"range_min": 1000, "range_max": 3048} for x in ARM.joint_names}))
+    kept = BaseSettings(units="range", calibration=file).for_policy_file(ARM)
+    assert kept == {"units": "range", "sweep_deg": [180] * 6}
+    with serving(answering(lambda _: {"actions": array([[50] * 6])})) as address:
+        base = open_base(address, ARM, BaseSettings(**kept))
+        chunk = ask(base, random_view(1)).action_chunk
+        base.close()
+        np.testing.assert_allclose(chunk[0, 0], [np.pi / 4] * 5 + [np.pi / 2 - 0.25], atol=1e-6)
+        assert not caplog.text
+        open_base(address, ARM, BaseSettings()).close()
+    assert "state its units" in caplog.text

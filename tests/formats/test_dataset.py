@@ -10,7 +10,7 @@ import pytest
 
 from footwork.errors import UserError
 from footwork.formats.dataset import Dataset, reader, write_dataset, writer
-from tests.formats.arms import ARM, CAMERAS, demonstrations, in_degrees
+from tests.formats.arms import ARM, CAMERAS, JOINTS, demonstrations, in_degrees
 
 LENGTHS = (5, 1, 9, 4, 6)
 DATA, LISTING = "data/chunk-000/file-000.parquet", "meta/episodes/chunk-000/file-000.parquet"
@@ -236,7 +236,7 @@ def test_missing_rows_are_noticed(folder):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"codebase_version": "v2.1"}, "convert_dataset_v21_to_v30"),
+        ({"codebase_version": "v1.6"}, "reads v3.0, v2.1 and v2.0"),
         ({"codebase_version": "v4.0"}, "footwork reads v3.0"),
         ({"fps": 0}, "fps"),
         ({"total_episodes": 6}, "lists 5 episodes"),
@@ -255,3 +255,106 @@ def test_a_bad_description_is_refused(filmed, fields, cause):
 def test_a_camera_of_an_unknown_type_is_not_dropped_in_silence(folder):
     edit_info(folder, {"observation.images.scene": {"dtype": "Image"}})
     assert "has the dtype 'Image'" in refusal(folder)
+
+
+@pytest.fixture
+def v2(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "FILES_PER_CHUNK", 2)
+    write_dataset(tmp_path / "v2", demonstrations(LENGTHS), fps=10, arm=ARM, version="v2.1")
+    return tmp_path / "v2"
+
+
+def test_v2_1_is_written_as_openpis_lerobot_lays_it_out(v2):
+    info = json.loads((v2 / "meta/info.json").read_text())
+    assert (info["codebase_version"], info["total_chunks"], info["total_frames"]) == ("v2.1", 3, 25)
+    third = pq.read_table(v2 / "data/chunk-001/episode_000002.parquet")
+    assert third["index"].to_pylist() == list(range(6, 15))
+    declared = json.loads(third.schema.metadata[b"huggingface"])["info"]["features"]
+    assert declared["observation.images.wrist"] == {"_type": "Image"}
+    stats = json.loads((v2 / "meta/episodes_stats.jsonl").read_text().splitlines()[2])
+    mean = in_degrees(demonstrations(LENGTHS)[2].joint_target).mean(0)
+    np.testing.assert_allclose(stats["stats"]["action"]["mean"], mean, atol=1e-4)
+    assert_as_written(read(v2))
+
+
+@pytest.mark.parametrize("version", ["v2.1", "v2.0"])
+def test_v2_is_read_with_a_video_for_each_episode(v2, version):
+    for episode, length in enumerate(LENGTHS):
+        path = v2 / f"videos/chunk-00{episode // 2}/{TOP}/episode_00000{episode}.mp4"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with av.open(path, "w") as video:
+            stream = video.add_stream("libx264", rate=10, width=32, height=32, options={"crf": "5"})
+            for index in sum(LENGTHS[:episode]) + np.arange(length):
+                video.mux(
+                    stream.encode(av.VideoFrame.from_ndarray(np.full((32, 32, 3), 10 * index, np.uint8)))
+                )
+            video.mux(stream.encode())
+    template = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
+    edit_info(
+        v2, {TOP: {"dtype": "video", "shape": [32, 32, 3]}}, video_path=template, codebase_version=version
+    )
+    frames = np.concatenate([episode.images["top"] for episode in read(v2)])
+    np.testing.assert_allclose(frames.mean(axis=(1, 2, 3)), 10 * np.arange(25), atol=3)
+
+
+@pytest.mark.parametrize("name", ["meta/episodes.jsonl", "meta/tasks.jsonl"])
+def test_a_truncated_list_of_v2_is_named(v2, name):
+    (v2 / name).write_bytes((v2 / name).read_bytes()[:-9])
+    assert name in refusal(v2)
+
+
+def test_a_dataset_in_the_old_joint_convention_is_refused(v2):
+    edit_info(v2, {"action": {"names": [f"main_{joint}" for joint in JOINTS]}})
+    assert "before June 2025" in refusal(v2)
+
+
+def recorded(folder, values, robot_type="so101_follower"):
+    """Put these (25, 6) values in place of the state and the action."""
+    columns = pq.read_table(folder / DATA).to_pydict()
+    columns |= dict.fromkeys(["action", "observation.state"], np.float32(values).tolist())
+    pq.write_table(pa.table(columns), folder / DATA)
+    edit_info(folder, robot_type=robot_type)
+    return folder
+
+
+WITHIN_100 = np.random.default_rng(0).uniform(5, 90, (25, 6))
+
+
+@pytest.mark.parametrize("robot_type", ["so101_follower", "so101"])
+@pytest.mark.parametrize("end", [-100, 100])
+def test_joints_that_stop_at_100_need_their_units_stated(folder, caplog, robot_type, end):
+    values = WITHIN_100.copy()
+    values[-1, 2] = end
+    assert "elbow_flex stop at exactly 100" in refusal(recorded(folder, values, robot_type))
+    last = list(Dataset(folder, ARM, "range").episodes())[-1]
+    assert last.joint_pos[-1, 2] == pytest.approx(1.6 * end / 100) and "exactly" not in caplog.text
+    list(Dataset(folder, ARM, "degrees").episodes())
+    assert "is taken to be in degrees" in caplog.text
+
+
+def test_lerobots_data_needs_its_units_stated_unless_they_can_only_be_degrees(folder):
+    assert "state the units" in refusal(recorded(folder, WITHIN_100))
+    ticks = np.random.default_rng(1).integers(1100, 3000, (25, 6))
+    assert "state the units" in refusal(recorded(folder, (ticks - 800) / 2411 * 200 - 100))
+    for degrees in ((ticks - 2005.5) * 360 / 4095, WITHIN_100 * [1, 1, 1, 1, 1.5, 1]):
+        found = np.concatenate([x.joint_pos for x in read(recorded(folder, degrees))])
+        np.testing.assert_allclose(found[:, :5], np.radians(degrees[:, :5]), atol=1e-6)
+
+
+def test_our_own_data_is_in_degrees_even_at_a_limit_of_100_degrees(folder):
+    limits, values = ARM.joint_limits.copy(), WITHIN_100.copy()
+    limits[1], values[0, 1] = np.radians([-100, 100]), -100
+    first = next(Dataset(recorded(folder, values, "so101"), replace(ARM, joint_limits=limits)).episodes())
+    np.testing.assert_allclose(first.joint_pos[0, :5], np.radians(values[0, :5]), atol=1e-6)
+
+
+def test_a_calibration_gives_the_real_arms_angles(folder, tmp_path, caplog):
+    file, ticks = tmp_path / "arm.json", [2730, 2400, 2200, 2300, 3850, 1600]
+    file.write_text(json.dumps({x: {"range_min": 99, "range_max": 99 + n} for x, n in zip(JOINTS, ticks)}))
+    recorded(folder, np.full((25, 6), 50), "so100_follower")
+    pose = next(Dataset(folder, ARM, "range", file).episodes()).joint_pos[0]
+    np.testing.assert_allclose(np.degrees(pose), [60, 52.7, 48.3, 50.5, 84.6, 70.3 - 14.3], atol=0.06)
+    assert "SO-100" in caplog.text and "without the arm's calibration" not in caplog.text
+    file.write_text(json.dumps({"shoulder_pan": {"range_min": 900, "range_max": 900}}))
+    with pytest.raises(UserError, match="no valid range_min and range_max for shoulder_pan"):
+        Dataset(folder, ARM, "range", file)

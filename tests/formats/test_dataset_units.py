@@ -33,13 +33,13 @@ def test_wrong_units_are_noticed():
     assert check_units(in_degrees(joint_rad), ARM, "degrees", "it") is None
     assert check_units(joint_rad, ARM, "radians", "it") is None
     assert "looks like radians" in check_units(joint_rad, ARM, "degrees", "it")
-    assert "shoulder_lift at 190" in check_units(np.array([[0, 190, 0, 0, 0, 0]]), ARM, "degrees", "it")
+    assert "wrist_flex at 190" in check_units(np.array([[0, 0, 0, 190, 0, 0]]), ARM, "degrees", "it")
     with pytest.raises(UserError, match="far past its limits in the units 'radians'"):
         check_units(in_degrees(joint_rad), ARM, "radians", "it")
 
 
 def test_joints_are_found_by_name():
-    assert joint_order(["x.vel", *(f"main_{joint}" for joint in JOINTS[::-1])], ARM, "it") == [
+    assert joint_order(["x.vel", *(f"{joint}.pos" for joint in JOINTS[::-1])], ARM, "it") == [
         6,
         5,
         4,
@@ -58,3 +58,12 @@ def test_arms_and_units_that_make_no_sense_are_refused():
         to_lerobot(np.zeros(6), ARM, "degree")
     with pytest.raises(UserError, match="no limits"):
         to_lerobot(np.zeros(1), Arm("wheel", ("axle",), np.array([[-np.inf, np.inf]])), "range")
+
+
+def test_the_old_joint_convention_is_refused_by_its_names_or_its_angles():
+    with pytest.raises(UserError, match=r"main_shoulder_pan.*shoulder is mirrored"):
+        joint_order([f"main_{joint}" for joint in JOINTS], ARM, "it")
+    for lift, elbow in ((188, 20), (121, 112)):
+        with pytest.raises(UserError, match=f"shoulder_lift at {lift}.*before June 2025"):
+            check_units(np.array([[0, lift, elbow, 0, 0, 0]]), ARM, "degrees", "it")
+    assert check_units(np.array([[0, 106, 98, 0, 0, 0], [0, -106, 98, 0, 0, 0]]), ARM, None, "it") is None

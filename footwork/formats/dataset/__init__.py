@@ -1,4 +1,4 @@
-"""LeRobot's dataset format, v3.0, read and written without the lerobot package."""
+"""LeRobot's dataset format, v3.0 and v2.1, read and written without the lerobot package."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

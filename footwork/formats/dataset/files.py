@@ -1,9 +1,11 @@
-"""A dataset's Parquet, PNG and MP4 files, whose faults become one-line errors."""
+"""A dataset's Parquet, JSON Lines, PNG and MP4 files, whose faults become one-line errors."""
 
 import io
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -22,7 +24,15 @@ def blaming(path: Path) -> Iterator[None]:
         yield
     except UserError:
         raise
-    except (pa.ArrowException, OSError, ValueError, TypeError, KeyError) as error:
+    except (
+        pa.ArrowException,
+        OSError,
+        ValueError,
+        TypeError,
+        KeyError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise damaged(path, error) from error
 
 
@@ -33,6 +43,13 @@ def open_table(path: Path, columns: Sequence[str]) -> pq.ParquetFile:
         if missing := [name for name in columns if name not in file.schema_arrow.names]:
             raise damaged(path, f"it has no column {missing[0]!r}")
         return file
+
+
+def read_lines(path: Path, fields: dict[str, type]) -> list[dict[str, Any]]:
+    """Read these fields of each row of a JSON Lines file, as these types."""
+    with blaming(path):
+        rows = [json.loads(line) for line in require(path).read_bytes().splitlines() if line.strip()]
+        return [{name: kind(row[name]) for name, kind in fields.items()} for row in rows]
 
 
 def episode_rows(path: Path, columns: Sequence[str], episodes: Sequence[int]) -> Iterator[pa.Table]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
@@ -13,9 +13,12 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, Posit
 from footwork.errors import UserError
 from footwork.formats.settings.file import fault_of
 
-VERSION = "v3.0"
+Version = Literal["v3.0", "v2.1"]
+VERSION: Version = "v3.0"
 INFO, STATS, TASKS, EPISODES = "meta/info.json", "meta/stats.json", "meta/tasks.parquet", "meta/episodes"
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+V2_TASKS, V2_EPISODES, V2_STATS = "meta/tasks.jsonl", "meta/episodes.jsonl", "meta/episodes_stats.jsonl"
+V2_DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
 STATE, ACTION, IMAGE_PREFIX = "observation.state", "action", "observation.images."
 BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 QPOS, COMMAND = "simulation.qpos", "simulation.command"
@@ -70,6 +73,11 @@ class Info(BaseModel):
     video_path: str | None = None
     features: dict[str, Feature]
 
+    @property
+    def is_v2(self) -> bool:
+        """Whether each episode has files of its own, and the lists under meta are JSON Lines."""
+        return self.codebase_version.startswith("v2.")
+
 
 def read_info(folder: Path) -> Info:
     """Read and check a dataset's `meta/info.json`."""
@@ -85,13 +93,10 @@ def read_info(folder: Path) -> Info:
         version = str(fields.get("codebase_version", "")) if isinstance(fields, dict) else ""
     except (OSError, ValueError, RecursionError) as error:
         raise damaged(path, error) from error
-    if version.startswith("v2."):
+    if not version.startswith(("v2.", "v3.")):
         raise UserError(
-            f"{folder} is a LeRobot {version} dataset, and footwork reads {VERSION}; "
-            "convert it with LeRobot's script convert_dataset_v21_to_v30"
+            f"{path} gives the codebase_version {version!r}, and footwork reads v3.0, v2.1 and v2.0"
         )
-    if not version.startswith("v3."):
-        raise UserError(f"{path} gives the codebase_version {version!r}, and footwork reads {VERSION}")
     try:
         info = Info.model_validate(fields)
     except ValidationError as error:
@@ -106,6 +111,11 @@ def recorded_task(folder: Path) -> str | None:
     """The name of the task that `footwork demos` recorded a dataset on, if it did."""
     path = folder / SOURCE
     return path.read_text("utf-8", "replace")[:200].strip() if path.is_file() else None
+
+
+def is_ours(folder: Path, info: Info, robot: str) -> bool:
+    """Whether footwork wrote a dataset. LeRobot gives a robot another type, such as so101_follower."""
+    return recorded_task(folder) is not None or (info.robot_type == robot and info.video_path is None)
 
 
 def file_in(folder: Path, template: str, **fields: int | str) -> Path:

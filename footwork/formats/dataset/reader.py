@@ -12,7 +12,15 @@ import pyarrow as pa
 
 from footwork.errors import UserError
 from footwork.formats.dataset import layout
-from footwork.formats.dataset.files import blaming, episode_rows, from_image, from_video, numbers, open_table
+from footwork.formats.dataset.files import (
+    blaming,
+    episode_rows,
+    from_image,
+    from_video,
+    numbers,
+    open_table,
+    read_lines,
+)
 from footwork.formats.dataset.layout import (
     ACTION,
     BOOKKEEPING,
@@ -23,8 +31,20 @@ from footwork.formats.dataset.layout import (
     Demonstration,
     damaged,
 )
-from footwork.formats.dataset.units import Arm, Units, check_units, from_lerobot, joint_order
+from footwork.formats.dataset.units import (
+    WHICH_UNITS,
+    Arm,
+    Units,
+    are_degrees,
+    check_pinned,
+    check_units,
+    from_lerobot,
+    joint_order,
+    read_sweeps_deg,
+)
 from footwork.formats.vla.images import resized
+
+log = logging.getLogger(__name__)
 
 MAX_EPISODE_BYTES = 8 << 30
 """Of one camera's decoded frames."""
@@ -33,12 +53,17 @@ _Entry = dict[str, Any]
 
 
 class Dataset:
-    """A dataset that footwork or LeRobot wrote. `units` are those of its joints, which it does not record."""
+    """A dataset that footwork or LeRobot wrote."""
 
-    def __init__(self, folder: Path, arm: Arm, units: Units = "degrees") -> None:
-        self.folder, self._arm, self._units = Path(folder), arm, units
-        self._warned = False
+    def __init__(
+        self, folder: Path, arm: Arm, units: Units | None = None, calibration: Path | None = None
+    ) -> None:
+        """LeRobot does not record its `units`. `calibration` is the recorded arm's file."""
+        self._arm = arm.with_sweeps(read_sweeps_deg(calibration, arm)) if calibration else arm
+        self.folder, self._units, self._warned = Path(folder), units, False
         self._info = layout.read_info(self.folder)
+        self._ours = layout.is_ours(self.folder, self._info, arm.name)
+        self._tasks_file = self.folder / (layout.V2_TASKS if self._info.is_v2 else layout.TASKS)
         features = self._info.features
         self.fps = self._info.fps
         sizes = {key: size for key, feature in features.items() if (size := feature.colour_size)}
@@ -58,6 +83,13 @@ class Dataset:
         self._tasks = self._read_tasks()
         for path in {self._data_file(entry) for entry in self._entries}:
             open_table(path, [STATE, ACTION]).close()
+        if arm.name == "so101" and (self._info.robot_type or "").startswith("so100"):
+            log.warning(
+                "%s was recorded as an SO-100, whose links and gripper differ from an SO-101's", folder
+            )
+        if not (self._ours or calibration or units == "radians"):
+            scaled = "joints are" if units == "range" else "gripper is"
+            log.warning("without the arm's calibration, the %s scaled by the model's limits instead", scaled)
 
     def __len__(self) -> int:
         """The number of episodes."""
@@ -67,6 +99,7 @@ class Dataset:
         self, image_size: tuple[int, int] | None = None, images: bool = True
     ) -> Iterator[Demonstration]:
         """The episodes in order, with each image stretched to `image_size`: a height and a width."""
+        self._check_for_range_units()
         sizes = {name: image_size or size for name, size in self.cameras.items()} if images else {}
         keys = [self._camera_keys[camera] for camera in sizes]
         for entry, key in itertools.product(self._entries, set(keys) & set(self._videos)):
@@ -81,12 +114,35 @@ class Dataset:
                     episode = self._episode(entry, rows, sizes)
                 yield episode
 
+    def _check_for_range_units(self) -> None:
+        """Look at all episodes, since only some may reach a joint's end."""
+        if self._units not in (None, "degrees"):
+            return
+        parts: dict[str, list[np.ndarray]] = {STATE: [], ACTION: []}
+        for path in dict.fromkeys(map(self._data_file, self._entries)):
+            with blaming(path), open_table(path, list(parts)) as file:
+                rows = file.read(list(parts))
+                for key, found in parts.items():
+                    found.append(self._joint_values(rows, key, key))
+        state, action = map(np.concatenate, parts.values())
+        both = np.concatenate([state, action])
+        self._warn_once(check_pinned(both, self._arm, self._units, str(self.folder), self._ours))
+        if not (self._units or self._ours or are_degrees(state, self._arm) or are_degrees(action, self._arm)):
+            raise UserError(
+                f"{self.folder} does not record its joints' units; state the units: {WHICH_UNITS}"
+            )
+
+    def _warn_once(self, doubt: str | None) -> None:
+        if doubt and not self._warned:
+            self._warned = True
+            log.warning(doubt)
+
     def _episode(self, entry: _Entry, rows: pa.Table, sizes: dict[str, tuple[int, int]]) -> Demonstration:
         if len(rows) != entry["length"] or not len(rows):
             raise ValueError(f"episode {entry['episode_index']} has {len(rows)} of {entry['length']} steps")
         task = rows["task_index"][0].as_py()
         if task not in self._tasks:
-            raise damaged(self.folder / layout.TASKS, f"it has no task {task}")
+            raise damaged(self._tasks_file, f"it has no task {task}")
         extras = {key: numbers(rows, key) for key in self._extras}
         if QPOS in extras and layout.recorded_task(self.folder):  # a task with no commands has no column
             extras.setdefault(COMMAND, np.zeros((len(rows), 0), np.float32))
@@ -99,17 +155,19 @@ class Dataset:
         )
 
     def _radians(self, entry: _Entry, rows: pa.Table, key: str) -> np.ndarray:
-        values, where = numbers(rows, key), f"{key} of episode {entry['episode_index']}"
+        where = f"{key} of episode {entry['episode_index']}"
+        values = self._joint_values(rows, key, where)
+        self._warn_once(check_units(values, self._arm, self._units, f"{where} in {self.folder}"))
+        return from_lerobot(values, self._arm, self._units)
+
+    def _joint_values(self, rows: pa.Table, key: str, where: str) -> np.ndarray:
+        values = numbers(rows, key)
         if values.shape[1:] != self._info.features[key].shape:
             raise ValueError(f"{where} has not the size that {layout.INFO} gives")
         values = values[:, self._joints[key]]
         if not np.isfinite(values).all():
             raise ValueError(f"{where} holds a number that is not finite")
-        doubt = check_units(values, self._arm, self._units, f"{where} in {self.folder}")
-        if doubt and not self._warned:
-            self._warned = True
-            logging.getLogger(__name__).warning(doubt)
-        return from_lerobot(values, self._arm, self._units)
+        return values
 
     def _frames(self, entry: _Entry, rows: pa.Table, camera: str, size: tuple[int, int]) -> np.ndarray:
         key, shape = self._camera_keys[camera], (len(rows), *size, 3)
@@ -119,7 +177,9 @@ class Dataset:
                 f"of frames from {camera}; read it at a smaller image size"
             )
         if key in self._videos:
-            times_s = entry[f"videos/{key}/from_timestamp"] + rows["timestamp"].to_numpy().astype(np.float64)
+            times_s = entry.get(f"videos/{key}/from_timestamp", 0) + rows["timestamp"].to_numpy().astype(
+                np.float64
+            )
             decoded = from_video(self._video_file(entry, key), times_s, tolerance_s=0.25 / self.fps)
         else:
             source = self._data_file(entry)
@@ -144,26 +204,32 @@ class Dataset:
         return joint_order(names, self._arm, f"{key} in {self.folder}")
 
     def _read_entries(self) -> list[_Entry]:
-        columns = ["episode_index", "length", "data/chunk_index", "data/file_index"]
-        for key in self._videos:
-            columns += [f"videos/{key}/{name}" for name in ("chunk_index", "file_index", "from_timestamp")]
         if not self._info.total_episodes:
             raise UserError(f"{self.folder} has no episodes; record some first")
-        entries: list[_Entry] = []
-        # The pattern passes over the ._ files that macOS leaves in archives.
-        for path in (self.folder / layout.EPISODES).glob("*/[!.]*.parquet"):
-            with blaming(path), open_table(path, columns) as file:
-                entries += file.read(columns).drop_null().to_pylist()
+        if self._info.is_v2:
+            listing = self.folder / layout.V2_EPISODES
+            entries = read_lines(listing, {"episode_index": int, "length": int})
+        else:
+            listing, entries = self.folder / layout.EPISODES, []
+            columns = ["episode_index", "length", "data/chunk_index", "data/file_index"]
+            for key in self._videos:
+                columns += [f"videos/{key}/{x}" for x in ("chunk_index", "file_index", "from_timestamp")]
+            # The pattern passes over the ._ files that macOS leaves in archives.
+            for path in listing.glob("*/[!.]*.parquet"):
+                with blaming(path), open_table(path, columns) as file:
+                    entries += file.read(columns).drop_null().to_pylist()
         found = len({entry["episode_index"] for entry in entries})
         if not found == len(entries) == self._info.total_episodes:
             raise damaged(
-                self.folder / layout.EPISODES,
+                listing,
                 f"it lists {len(entries)} episodes, and {layout.INFO} counts {self._info.total_episodes}",
             )
         return sorted(entries, key=lambda entry: entry["episode_index"])
 
     def _read_tasks(self) -> dict[int, str]:
-        path = self.folder / layout.TASKS
+        path = self._tasks_file
+        if self._info.is_v2:
+            return {x["task_index"]: x["task"] for x in read_lines(path, {"task_index": int, "task": str})}
         with blaming(path), open_table(path, ["task_index"]) as file:
             table = file.read().to_pydict()
             # The second is what pandas calls an index without a name, as in the first v3.0 datasets.
@@ -171,11 +237,17 @@ class Dataset:
             return {index: str(text) for index, text in zip(table["task_index"], texts)}
 
     def _data_file(self, entry: _Entry) -> Path:
-        place = {name: entry[f"data/{name}"] for name in ("chunk_index", "file_index")}
-        return layout.file_in(self.folder, self._info.data_path, **place)
+        return layout.file_in(self.folder, self._info.data_path, **self._place(entry, "data"))
 
     def _video_file(self, entry: _Entry, key: str) -> Path:
         if self._info.video_path is None:
             raise damaged(self.folder / layout.INFO, "it names videos, but no video_path")
-        place = {name: entry[f"videos/{key}/{name}"] for name in ("chunk_index", "file_index")}
+        place = self._place(entry, f"videos/{key}")
         return layout.file_in(self.folder, self._info.video_path, video_key=key, **place)
+
+    def _place(self, entry: _Entry, prefix: str) -> dict[str, int]:
+        """The numbers that go into the template of an episode's file."""
+        if self._info.is_v2:
+            index = entry["episode_index"]
+            return {"episode_index": index, "episode_chunk": index // max(self._info.chunks_size, 1)}
+        return {name: entry[f"{prefix}/{name}"] for name in ("chunk_index", "file_index")}

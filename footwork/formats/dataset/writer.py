@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from footwork.errors import UserError
+from footwork.errors import UserError, unknown
 from footwork.formats.dataset import layout
 from footwork.formats.dataset.files import to_png
 from footwork.formats.dataset.layout import (
@@ -26,6 +26,7 @@ from footwork.formats.dataset.layout import (
     Demonstration,
     Feature,
     Info,
+    Version,
 )
 from footwork.formats.dataset.units import Arm, to_lerobot
 
@@ -38,9 +39,17 @@ _IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
 
 def write_dataset(
-    folder: Path, episodes: Iterable[Demonstration], *, fps: int, arm: Arm, task: str | None = None
+    folder: Path,
+    episodes: Iterable[Demonstration],
+    *,
+    fps: int,
+    arm: Arm,
+    task: str | None = None,
+    version: Version = layout.VERSION,
 ) -> int:
     """Write a dataset into a new or empty folder, whole or not at all, and count its episodes."""
+    if version not in get_args(Version):
+        raise unknown("dataset version", version, get_args(Version))
     if not (fps >= 1 and float(fps).is_integer()):
         raise UserError(f"a LeRobot dataset needs a whole number of frames per second, not {fps}")
     target = Path(folder).resolve()
@@ -52,7 +61,7 @@ def write_dataset(
     except OSError as error:
         raise UserError(f"cannot write {folder}: {error.strerror}; choose another folder") from error
     try:
-        with closing(_Writer(partial, int(fps), arm)) as writer:
+        with closing(_Writer(partial, int(fps), arm, version)) as writer:
             for episode in episodes:
                 writer.add(episode)
         if not writer.episodes:
@@ -71,8 +80,9 @@ def write_dataset(
 class _Writer:
     """Keeps the numbers, for their quantiles, but only histograms of the images."""
 
-    def __init__(self, folder: Path, fps: int, arm: Arm) -> None:
-        self._folder, self._fps, self._arm = folder, fps, arm
+    def __init__(self, folder: Path, fps: int, arm: Arm, version: Version) -> None:
+        self._folder, self._fps, self._arm, self._is_v2 = folder, fps, arm, version == "v2.1"
+        self._episode_stats: list[dict[str, Statistics]] = []
         self.episodes: list[dict[str, Any]] = []
         self._features: dict[str, Feature] = {}
         self._tasks: dict[str, int] = {}
@@ -104,16 +114,17 @@ class _Writer:
             "meta/episodes/chunk_index": 0,
             "meta/episodes/file_index": 0,
         }
+        stats = {}
         for key, values in columns.items():
             if features[key].dtype == "image":
                 counts = histogram(values)
                 self._histograms[key] += counts
-                found = of_images(counts, length)
+                stats[key] = of_images(counts, length)
             else:
                 self._numbers[key].append(values)
-                found = of_numbers(values)
-            row |= {f"stats/{key}/{name}": value for name, value in found.items()}
+                stats[key] = of_numbers(values)
         self.episodes.append(row)
+        self._episode_stats.append(stats)
         self._frames += length
 
     def close(self) -> None:
@@ -123,10 +134,7 @@ class _Writer:
 
     def describe(self) -> None:
         """Write everything under meta."""
-        listing = self._folder / layout.EPISODES / "chunk-000" / "file-000.parquet"
-        listing.parent.mkdir(parents=True)
-        pq.write_table(pa.Table.from_pylist(self.episodes), listing)
-        pq.write_table(_task_table(list(self._tasks)), self._folder / layout.TASKS)
+        (self._folder / layout.INFO).parent.mkdir()
         stats = {key: of_numbers(np.concatenate(x)) for key, x in self._numbers.items()}
         stats |= {key: of_images(x, self._frames) for key, x in self._histograms.items()}
         (self._folder / layout.STATS).write_text(json.dumps(stats, indent=4), encoding="utf-8")
@@ -139,8 +147,36 @@ class _Writer:
             fps=self._fps,
             splits={"train": f"0:{len(self.episodes)}"},
             features=self._features,
-        )
-        (self._folder / layout.INFO).write_text(json.dumps(info.model_dump(), indent=4), encoding="utf-8")
+        ).model_dump()
+        if self._is_v2:
+            del info["data_files_size_in_mb"], info["video_files_size_in_mb"]
+            info |= {"codebase_version": "v2.1", "data_path": layout.V2_DATA_PATH, "total_videos": 0}
+            info["total_chunks"] = self._files // FILES_PER_CHUNK + 1
+            self._list_as_lines()
+        else:
+            self._list_as_tables()
+        (self._folder / layout.INFO).write_text(json.dumps(info, indent=4), encoding="utf-8")
+
+    def _list_as_tables(self) -> None:
+        rows = [
+            row | {f"stats/{key}/{name}": x for key, found in stats.items() for name, x in found.items()}
+            for row, stats in zip(self.episodes, self._episode_stats)
+        ]
+        listing = self._folder / layout.EPISODES / "chunk-000" / "file-000.parquet"
+        listing.parent.mkdir(parents=True)
+        pq.write_table(pa.Table.from_pylist(rows), listing)
+        pq.write_table(_task_table(list(self._tasks)), self._folder / layout.TASKS)
+
+    def _list_as_lines(self) -> None:
+        lists: dict[str, list[dict[str, Any]]] = {
+            layout.V2_EPISODES: [
+                {k: x[k] for k in ("episode_index", "tasks", "length")} for x in self.episodes
+            ],
+            layout.V2_STATS: [{"episode_index": i, "stats": x} for i, x in enumerate(self._episode_stats)],
+            layout.V2_TASKS: [{"task_index": i, "task": text} for text, i in self._tasks.items()],
+        }
+        for name, rows in lists.items():
+            (self._folder / name).write_text("".join(json.dumps(x) + "\n" for x in rows), encoding="utf-8")
 
     def _columns(self, episode: Demonstration) -> dict[str, np.ndarray]:
         steps = np.arange(len(episode.joint_pos), dtype=np.int64)
@@ -165,12 +201,23 @@ class _Writer:
 
     def _write(self, table: pa.Table) -> tuple[int, int]:
         """The chunk and file that the episode went into, as one row group."""
-        if self._bytes_in_file >= FILE_BYTES:
+        if self._bytes_in_file >= (1 if self._is_v2 else FILE_BYTES):  # v2.1 has a file for each episode
             self.close()
             self._files, self._bytes_in_file = self._files + 1, 0
         chunk, file = divmod(self._files, FILES_PER_CHUNK)
+        if self._is_v2:  # its loader decodes only the images that the file itself declares
+            images = {key: {"_type": "Image"} for key, x in self._features.items() if x.dtype == "image"}
+            table = table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": images}})})
         if self._file is None:
-            path = layout.file_in(self._folder, layout.DATA_PATH, chunk_index=chunk, file_index=file)
+            place = {
+                "chunk_index": chunk,
+                "file_index": file,
+                "episode_chunk": chunk,
+                "episode_index": self._files,
+            }
+            path = layout.file_in(
+                self._folder, layout.V2_DATA_PATH if self._is_v2 else layout.DATA_PATH, **place
+            )
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = pq.ParquetWriter(path, table.schema, write_page_checksum=True)
         self._file.write_table(table)

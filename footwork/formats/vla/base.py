@@ -127,4 +127,4 @@ class BaseFile(GraphFile):
 
     @cached_property
     def _encoder(self) -> TextEncoder:
-        return TextEncoder(self._encoder_name)
+        return TextEncoder(self._encoder_name, download=False)

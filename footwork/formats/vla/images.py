@@ -1,4 +1,4 @@
-"""The one way that an image changes size, whether it comes from a dataset or goes to a base policy."""
+"""How an image changes size, whether it comes from a dataset or goes to a base policy."""
 
 import numpy as np
 from PIL import Image
@@ -13,8 +13,19 @@ def resized(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return np.asarray(Image.fromarray(frame).resize(size[::-1], Image.Resampling.BILINEAR))
 
 
-def frames_for(base_name: str, view: View, camera: str, size: tuple[int, int]) -> np.ndarray:
-    """One camera's images of a view, checked and stretched to (B, height, width, 3)."""
+def padded(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """An image scaled to fit a height and width, and centred between black bars, as openpi does it."""
+    shrink = max(frame.shape[0] / size[0], frame.shape[1] / size[1])
+    height, width = (max(1, int(side / shrink)) for side in frame.shape[:2])
+    top, left, result = (size[0] - height) // 2, (size[1] - width) // 2, np.zeros((*size, 3), np.uint8)
+    result[top : top + height, left : left + width] = resized(frame, (height, width))
+    return result
+
+
+def frames_for(
+    base_name: str, view: View, camera: str, size: tuple[int, int], pad: bool = False
+) -> np.ndarray:
+    """One camera's images of a view, checked, and stretched or padded to (B, height, width, 3)."""
     if camera not in view.images:
         raise BaseFailure(
             f"{base_name} needs the camera {camera!r}; there are: {', '.join(view.images) or 'none'}"
@@ -25,4 +36,4 @@ def frames_for(base_name: str, view: View, camera: str, size: tuple[int, int]) -
             f"the camera {camera!r} gave {frames.dtype} of shape {frames.shape}; "
             f"{base_name} needs uint8 of shape ({len(view.joint_pos)}, height, width, 3)"
         )
-    return np.stack([resized(frame, size) for frame in frames])
+    return np.stack([(padded if pad else resized)(frame, size) for frame in frames])

@@ -18,15 +18,17 @@ MOST_TOKENS = 256
 class TextEncoder:
     """A sentence encoder from a Hugging Face model or a folder, with tokenizer.json and onnx/model.onnx."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, download: bool = True) -> None:
+        """Without `download`, as for a name that a file gave, only the default encoder is fetched."""
+        download = download or source == DEFAULT_ENCODER
         with optional("vla"):
             from tokenizers import Tokenizer
         try:
-            described = json.loads(Path(_file(source, "tokenizer.json")).read_bytes())
+            described = json.loads(Path(_file(source, "tokenizer.json", download)).read_bytes())
             tokenizer = Tokenizer.from_str(json.dumps(described | {"padding": None, "truncation": None}))
             # From 1.0 on, only a compiled one encodes.
             self._tokenizer: Any = getattr(tokenizer, "compile", lambda: tokenizer)()
-            model = _file(source, "onnx/model.onnx")
+            model = _file(source, "onnx/model.onnx", download)
             self._session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
         except UserError:
             raise
@@ -54,9 +56,17 @@ class TextEncoder:
         return np.asarray(mean / np.linalg.norm(mean), np.float32)
 
 
-def _file(source: str, name: str) -> str:
+def _file(source: str, name: str, download: bool) -> str:
     if Path(source).is_dir():
         return str(Path(source, name))
     with optional("vla"):
         from huggingface_hub import hf_hub_download
-    return hf_hub_download(source, name)
+    try:
+        return hf_hub_download(source, name, local_files_only=not download)
+    except FileNotFoundError as error:
+        if download:
+            raise
+        raise UserError(
+            f"a file names the text encoder {source}, which is not on this computer; "
+            f"if you trust it, run: hf download {source} tokenizer.json onnx/model.onnx"
+        ) from error

@@ -1,6 +1,7 @@
 """Any of LeRobot's policies as a base, run through the processors that it was saved with."""
 
 import inspect
+import itertools
 import logging
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +11,16 @@ import numpy as np
 import torch
 
 from footwork.formats.dataset.layout import ACTION, STATE, Info
-from footwork.formats.dataset.units import Arm, check_units, from_lerobot, joint_order, to_lerobot
+from footwork.formats.dataset.units import (
+    WHICH_UNITS,
+    Arm,
+    are_degrees,
+    check_pinned,
+    check_units,
+    from_lerobot,
+    joint_order,
+    to_lerobot,
+)
 from footwork.formats.vla.base import BaseFailure, Plan, View, ask
 from footwork.formats.vla.images import frames_for
 from footwork.policies.bases import lerobot_loading as loading
@@ -25,7 +35,7 @@ class LeRobotBase:
     """A LeRobot policy as a base policy."""
 
     def __init__(self, folder: Path, arm: Arm, settings: BaseSettings, name: str) -> None:
-        self.name, self._arm, self._settings = name, arm, settings
+        self.name, self._arm, self._settings = name, arm.with_sweeps(settings.sweeps_of(arm)), settings
         self._config = config = loading.load_config(folder, settings.device, name)
         dataset = loading.training_dataset(folder)
         self._order = self._joint_order(dataset)
@@ -40,7 +50,7 @@ class LeRobotBase:
         used = [key for key in (STATE, *camera_for) if key in config.input_features]
         loading.require_statistics(self._pre, config, used, name)
         loading.require_statistics(self._post, config, [ACTION], name)
-        self._check_units()
+        self._check_units(dataset)
         self.step_s = 1 / (settings.rate_hz or (dataset.fps if dataset else DEFAULT_RATE_HZ))
         with torch.random.fork_rng(devices=[]):  # building a network draws from the caller's generator
             self._policy = loading.load_policy(folder, config, name)
@@ -119,15 +129,23 @@ class LeRobotBase:
             names = dataset.features[ACTION].labels
         return joint_order(names or self._arm.lerobot_names, self._arm, f"the action of {self.name}")
 
-    def _check_units(self) -> None:
-        """A policy does not record its units, but its statistics tell radians from degrees."""
-        for step in loading.normalizers(self._pre):
-            stats = step.stats.get(STATE, {})
+    def _check_units(self, dataset: Info | None) -> None:
+        """A policy does not record its units, but its statistics often give them away."""
+        arm, units, owner = self._arm, self._settings.units, f"the data behind {self.name}"
+        ours = dataset is not None and dataset.robot_type == arm.name
+        known, doubts = bool(units) or ours, []
+        for step, key in itertools.product(loading.normalizers(self._pre), (STATE, ACTION)):
+            stats = step.stats.get(key, {})
             rows = [np.ravel(stats[name]) for name in ("mean", "min", "max", "q01", "q99") if name in stats]
             if rows and all(len(row) == len(self._order) for row in rows):
-                values, owner = np.stack(rows)[:, self._order], f"the data behind {self.name}"
-                if doubt := check_units(values, self._arm, self._settings.units, owner):
-                    _log.warning(doubt)
+                values = np.stack(rows)[:, self._order]
+                doubts.append(check_units(values, arm, units, owner))
+                doubts.append(check_pinned(values, arm, units, owner, simulated=ours or dataset is None))
+                known = known or are_degrees(values, arm)
+        if not known:
+            doubts.append(f"{self.name} is taken to work in degrees; state its units: {WHICH_UNITS}")
+        if doubt := next(filter(None, doubts), None):
+            _log.warning(doubt)
 
     def _tap_features(self) -> None:
         """Keeps a summary of what the encoder computes anyway."""

@@ -1,8 +1,11 @@
 """Opens the base policy that a user names, in training and on a robot alike."""
 
 import logging
+import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +28,24 @@ CONFIG = "config.json"
 # lerobot-train leaves a run of checkpoints, each of which holds the policy.
 _PLACES = (".", "pretrained_model", "checkpoints/last/pretrained_model")
 _KINDS = "give an exported base, a LeRobot policy's folder or hub name (OWNER/NAME), or a ws:// address"
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def is_remote(source: str) -> bool:
+    """Whether opening this base would contact a server or the hub."""
+    path = Path(source)
+    on_hub = _HUB_NAME.fullmatch(source) and path.suffix.lower() != ".onnx" and not path.parent.is_dir()
+    return "://" in source or bool(on_hub)
+
+
+def require_local(source: str) -> None:
+    """Refuse a base that only a settings file or a checkpoint names, if opening it would contact anyone."""
+    if is_remote(source):
+        shown = re.sub(r"(?<=://).*@|\?.*", "", source)  # without a password or a token
+        raise UserError(
+            f"the base {shown!r} is named only by a file, and is contacted only if you name it; "
+            "if you trust it, give it as --base"
+        )
 
 
 def open_base(source: str, arm: Arm, settings: BaseSettings) -> Base:
@@ -45,7 +66,25 @@ def open_base(source: str, arm: Arm, settings: BaseSettings) -> Base:
     folder = locate(source)  # first, so that a misspelt path is not blamed on a missing package
     with optional("lerobot"):
         from footwork.policies.bases.lerobot import LeRobotBase
-    return LeRobotBase(folder, arm, settings, name=source)
+    with hub_offline(not is_remote(source)):  # a policy's files name further repositories
+        return LeRobotBase(folder, arm, settings, name=source)
+
+
+@contextmanager
+def hub_offline(wanted: bool = True) -> Iterator[None]:
+    """Keep Hugging Face's libraries to their cache, unless the user has set HF_HUB_OFFLINE, as to 0."""
+    with optional("vla"):
+        from huggingface_hub import constants
+    before = constants.HF_HUB_OFFLINE
+    constants.HF_HUB_OFFLINE = before or (wanted and "HF_HUB_OFFLINE" not in os.environ)
+    try:
+        yield
+    except UserError as error:
+        if constants.HF_HUB_OFFLINE and not before and re.search("offline|connect|cache", str(error), re.I):
+            raise UserError(f"{error}. To let it download what it names, set HF_HUB_OFFLINE=0") from error
+        raise
+    finally:
+        constants.HF_HUB_OFFLINE = before
 
 
 def base_of(residual: GraphFile, given: Base | Path | str | None = None) -> Base:
@@ -54,9 +93,8 @@ def base_of(residual: GraphFile, given: Base | Path | str | None = None) -> Base
     if given is None or isinstance(given, Path | str):
         source = given or find_base(Path(residual.name), info)
         arm = Arm(info.robot, info.joint_names, np.array(info.joint_limits))
-        given = open_base(
-            str(source), arm, overrides.apply(BaseSettings(), trained.settings if trained else {})
-        )
+        settings = overrides.apply(BaseSettings(units="degrees"), trained.settings if trained else {})
+        given = open_base(str(source), arm, settings)
     if trained and isinstance(given, BaseFile) and given.sha256 != trained.sha256:
         log.warning("%s was trained on another base than %s", residual.name, given.name)
     return given
@@ -71,7 +109,7 @@ def locate(source: str) -> Path:
             raise UserError(f"{source} holds neither base.onnx nor LeRobot's {CONFIG}; {_KINDS}")
         _require_lerobot()
         return folder
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
+    if not _HUB_NAME.fullmatch(source):
         raise UserError(f"there is no base {source!r}; {_KINDS}")
     if path.parent.is_dir():  # such as runs/typo, which is nobody's business on the hub
         raise UserError(

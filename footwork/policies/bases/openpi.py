@@ -13,9 +13,10 @@ import msgpack
 import numpy as np
 from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.sync.client import ClientConnection, connect
+from websockets.uri import parse_uri
 
 from footwork.errors import UserError
-from footwork.formats.dataset.units import Arm, check_units, from_lerobot, to_lerobot
+from footwork.formats.dataset.units import WHICH_UNITS, Arm, check_units, from_lerobot, to_lerobot
 from footwork.formats.vla.base import BaseFailure, Plan, View
 from footwork.formats.vla.images import frames_for
 from footwork.policies.bases.settings import DEFAULT_RATE_HZ, NO_CAMERA, BaseSettings
@@ -36,20 +37,27 @@ class RemoteBase:
         self.step_s = 1 / (settings.rate_hz or DEFAULT_RATE_HZ)
         chosen = settings.camera_for or DEFAULT_CAMERAS
         self._camera_for = {key: camera for key, camera in chosen.items() if camera != NO_CAMERA}
-        self.cameras = dict.fromkeys(self._camera_for.values(), settings.image_size)
+        self.cameras = dict.fromkeys(self._camera_for.values(), settings.camera_size or settings.image_size)
         keys = [*self._camera_for, settings.state_key, settings.prompt_key]
         if len(set(keys)) < len(keys):
             raise UserError(f"the images, state and prompt each need a key of their own: {', '.join(keys)}")
-        self._address, self._arm, self._settings = address, arm, settings
+        self._address, self._arm, self._settings = address, arm.with_sweeps(settings.sweeps_of(arm)), settings
         self._warned = False
         self._closing = ExitStack()
         self._connection: ClientConnection | None = None
         with self._explaining():
             self._connect()
+        if settings.units is None:
+            logging.getLogger(__name__).warning(
+                f"{self.name} is taken to work in degrees; state its units: {WHICH_UNITS}"
+            )
 
     def __call__(self, view: View) -> Plan:
         settings = self._settings
-        images = {camera: frames_for(self.name, view, camera, size) for camera, size in self.cameras.items()}
+        images = {
+            camera: frames_for(self.name, view, camera, settings.image_size, pad=True)
+            for camera in self.cameras
+        }
         state = to_lerobot(view.joint_pos, self._arm, settings.units)
         chunks: list[np.ndarray] = []
         with self._explaining():
@@ -78,8 +86,13 @@ class RemoteBase:
         if not (key.isascii() and key.isprintable()):
             raise BaseFailure(f"{API_KEY_VARIABLE} must be one line of ASCII; set it again")
         try:
+            # Given a socket, websockets follows no redirect to a server that the user did not name.
+            uri = parse_uri(self._address)
+            direct = socket.create_connection((uri.host, uri.port), self._settings.timeout_s)
+            self._closing.enter_context(direct).settimeout(None)
             opening = connect(
                 self._address,
+                sock=direct,
                 additional_headers={"Authorization": f"Api-Key {key}"} if key else None,
                 compression=None,
                 proxy=None,

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import Field, NonNegativeInt, field_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, field_validator
 
 from footwork.errors import UserError
-from footwork.formats.dataset.units import Units
+from footwork.formats.dataset.units import Arm, Units, read_sweeps_deg
 from footwork.formats.settings import Settings
 
 DEFAULT_RATE_HZ = 10.0
@@ -23,8 +24,12 @@ _SAYS_NOTHING = re.compile(r"(cam|camera|image|img)[_-]?\d+", re.IGNORECASE)
 class BaseSettings(Settings):
     """The settings of a LeRobot or remote base policy. A base file describes itself."""
 
-    units: Units = "degrees"
-    """The base's joint units. range is -100 to 100; there and in degrees, the gripper is 0 to 100."""
+    units: Units | None = None
+    """The base's joint units; degrees if unset. range is -100 to 100; in both, the gripper is 0 to 100."""
+    calibration: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] | None = None
+    """LeRobot's calibration file of the real arm that the base learnt on; it scales the gripper and range."""
+    sweep_deg: tuple[Annotated[float, Field(gt=0, le=360)], ...] = ()
+    """In place of that file: how far each joint of that arm turns, in degrees."""
     rate_hz: Annotated[float, Field(gt=0, le=1000)] | None = None
     """Rows of a chunk per second. Unset: that of a LeRobot policy's dataset if it is found, or else 10."""
     cameras: tuple[str, ...] = ()
@@ -35,6 +40,9 @@ class BaseSettings(Settings):
     """The seed of the noise from which a LeRobot flow or diffusion policy starts every chunk."""
     image_size: tuple[_Pixels, _Pixels] = (224, 224)
     """The height and width of the images sent to a server."""
+    camera_size: tuple[_Pixels, _Pixels] | None = None
+    """That of the images that a server's policy was trained on, such as 480 640, if their shape differs. The
+    cameras then give this shape, which is padded to the image size as openpi pads it."""
     state_key: _Key = "observation/state"
     """The server's name for the joint positions."""
     prompt_key: _Key = "prompt"
@@ -58,6 +66,15 @@ class BaseSettings(Settings):
     def camera_for(self) -> dict[str, str]:
         """Our camera, by the base's name for the image."""
         return {theirs: ours for ours, _, theirs in (pair.partition("=") for pair in self.cameras)}
+
+    def sweeps_of(self, arm: Arm) -> tuple[float, ...]:
+        """How far each joint of the base's real arm turns, in degrees. Empty for the model's own limits."""
+        return read_sweeps_deg(self.calibration, arm) if self.calibration else self.sweep_deg
+
+    def for_policy_file(self, arm: Arm) -> dict[str, Any]:
+        """The settings with which a residual opens this base again, on any computer."""
+        portable = self.model_copy(update={"calibration": None, "sweep_deg": self.sweeps_of(arm)})
+        return portable.model_dump(mode="json", exclude_defaults=True, exclude={"device"})
 
 
 def match_cameras(

@@ -11,7 +11,7 @@ import torch
 
 from footwork import robots
 from footwork.errors import UserError
-from footwork.formats.dataset.layout import COMMAND, QPOS, Demonstration
+from footwork.formats.dataset.layout import COMMAND, QPOS, VERSION, Demonstration, Version
 from footwork.formats.settings import overrides
 from footwork.policies.algorithms.overlap import torch_threads
 from footwork.sim2real.simulated import SimulatedRobots
@@ -53,6 +53,7 @@ def demonstrate(
     image_size: int = 64,
     env: Mapping[str, Any] | None = None,
     robot: Path | str | None = None,
+    dataset_version: Version = VERSION,
 ) -> Demonstrated:
     """Record the successful episodes of the task's scripted expert, or of `policy`, as a LeRobot dataset.
 
@@ -86,7 +87,14 @@ def demonstrate(
             driven = SimulatedRobots(file, chosen, BATCH, backend=None, seed=seed)
             moves = driven.env, driven.step, driven.reset  # type: ignore[assignment]
         successes = _successes(*moves, (image_size, image_size), episodes, result)
-        write_dataset(result.folder, successes, fps=fps, arm=arm_of(chosen.robot), task=chosen.name)
+        write_dataset(
+            result.folder,
+            successes,
+            fps=fps,
+            arm=arm_of(chosen.robot),
+            task=chosen.name,
+            version=dataset_version,
+        )
     return result
 
 

@@ -15,7 +15,7 @@ from footwork.tasks import registry
 from footwork.tasks.residual import require, with_base
 from footwork.tasks.task import Task
 from footwork.workflows.evaluating import score
-from footwork.workflows.loading import base_for
+from footwork.workflows.loading import arm_of, base_for
 from footwork.workflows.training import saved_settings, train_with
 from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, plain_task, resolve
 
@@ -91,13 +91,12 @@ def finetune_with(
     if not task.instructions:  # before a base is opened, which may be slow
         require(task, "a base policy", "cameras", "instructions")
     with closing(base_for(task.robot, settings.base, settings.base_settings)) as base:
-        opened_with = settings.base_settings.model_dump(
-            mode="json", exclude_defaults=True, exclude={"device"}
+        task = with_base(
+            task, base, settings.residual, settings.base_settings.for_policy_file(arm_of(task.robot))
         )
-        task = with_base(task, base, settings.residual, opened_with)
         trained = train_with(settings, out, resume=resume, task=task, progress=progress)
         rates: list[Estimate | None] = [None, None]
-        if episodes and is_first_rank():  # the others do not wait for the export
+        if episodes and is_first_rank():
             log.info("scoring %d episodes without the residual, and with %s", episodes, trained.policy)
             seed, files = (settings.seed + UNSEEN_SEEDS) % 2**63, (None, PolicyFile(trained.policy))
             rates = [score(x, task, episodes, seed, settings.backend).metrics["success_rate"] for x in files]

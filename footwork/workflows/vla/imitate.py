@@ -62,8 +62,11 @@ class ImitateSettings(ImitationSettings):
     """In place of the task's own: a built-in robot, or an imported one's folder."""
     episodes: PositiveInt | None = None
     """Use only this many of the dataset's first episodes."""
-    units: Units = "degrees"
-    """The units of the dataset's joints. LeRobot's own are degrees, or range for -100 to 100."""
+    units: Units | None = None
+    """The units of the dataset's joints, unless they are certainly degrees. range is -100 to 100, which was
+    LeRobot's default up to version 0.4.3."""
+    calibration: Path | None = None
+    """LeRobot's calibration file of the real arm that was recorded, which scales the gripper and range."""
     text_encoder: str = DEFAULT_ENCODER
     """A Hugging Face model or a folder, with tokenizer.json and onnx/model.onnx. It stays frozen."""
     seed: NonNegativeInt = Field(default=0, lt=2**63)
@@ -114,8 +117,9 @@ def imitate(
     folder = None if out is None else RunFolder(Path(out))
     if folder and not resume:
         folder.check_free()
-    data = Dataset(Path(dataset), arm_of(task.robot), settings.units)
-    encode, side = TextEncoder(settings.text_encoder), settings.network.image_size
+    data = Dataset(Path(dataset), arm_of(task.robot), settings.units, settings.calibration)
+    encode = TextEncoder(settings.text_encoder, download="text_encoder" in changes)
+    side = settings.network.image_size
     episodes = itertools.islice(data.episodes((side, side)), settings.episodes)
     frames = Frames(episodes, settings.network.chunk)
     embeddings = torch.from_numpy(encode(frames.instructions))

@@ -5,7 +5,8 @@ import threading
 import urllib.request
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
+from urllib.parse import urlsplit
 
 from footwork.errors import UserError
 from footwork.sim2real.runtime.inputs import Tick
@@ -68,9 +69,16 @@ TIMEOUT_S = 30.0
 MAX_BYTES = 32 << 20
 
 
+class _SameServer(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, request: urllib.request.Request, *answer: Any) -> Any:  # type: ignore[override]
+        if urlsplit(answer[-1]).netloc != urlsplit(request.full_url).netloc:
+            raise OSError(f"it redirects to {shown(answer[-1])!r}, which the rig file does not name")
+        return super().redirect_request(request, *answer)
+
+
 def fetch(url: str) -> bytes:
-    """Get the body of an HTTP address, through no proxy."""
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # these are next to the robot
+    """Get the body of an HTTP address, through no proxy and from no other server."""
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}), _SameServer)
     try:
         with direct.open(url, timeout=TIMEOUT_S) as response:
             data: bytes = response.read(MAX_BYTES + 1)
