@@ -98,11 +98,14 @@ def inspect(
 
 def check_arm(read: Callable[[], np.ndarray], ask: Ask) -> Iterator[Finding]:
     """Check the gripper's ends, the joints' zeros and the fingertip, in poses that the user sets by hand."""
-    for word, limit_rad in zip(("closed", "open"), JOINT_LIMITS["gripper"]):
-        ask(f"Move the gripper until it is fully {word}")
-        off_deg = math.degrees(read()[-1] - limit_rad)
-        remedy = "set its drive_mode the other way" if abs(off_deg) > 80 else "run lerobot-calibrate again"
-        yield Finding(f"gripper {word}", off_deg, 3, "deg", remedy)
+    closed_rad, open_rad = JOINT_LIMITS["gripper"]
+    ask("Move the gripper until it is fully closed")
+    off_deg = math.degrees(read()[-1] - closed_rad)
+    remedy = "set its drive_mode the other way" if abs(off_deg) > 80 else "run lerobot-calibrate again"
+    yield Finding("gripper closed", off_deg, 3, "deg", remedy)
+    ask("Move the gripper until it is fully open")
+    # A real one opens further than the model's, which does no harm.
+    yield Finding("gripper open", min(math.degrees(read()[-1] - open_rad), 0), 3, "deg", remedy)
     ask("Hold the upper arm upright, and the forearm and gripper level and straight ahead, moving jaw on top")
     for joint, angle in zip(JOINTS[:-1], read()):
         remedy = "calibrate again from this pose, or give this reading in --zero-deg"

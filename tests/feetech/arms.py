@@ -14,7 +14,7 @@ from footwork.sim2real.drivers.feetech import calibration, driver
 from footwork.sim2real.drivers.feetech.bus import Instruction, Parser
 from footwork.sim2real.emulator.plant import Plant, PlantSettings
 from footwork.sim2real.emulator.so101 import server
-from footwork.sim2real.emulator.so101.arm import ServoArm
+from footwork.sim2real.emulator.so101.arm import ServoArm, ServoSettings
 from footwork.workflows.emulating import Emulation
 
 so101 = cache(partial(robots.load, "so101"))
@@ -58,9 +58,9 @@ def toy(extras=None, **changes):
 class Wire:
     """Stands in for pyserial's port. Each motor command moves the plant on by a period."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, servos=None, **settings):
         self.plant = Plant(so101(), PlantSettings(**settings))
-        self.arm = ServoArm(self.plant)
+        self.arm = ServoArm(self.plant, ServoSettings(**servos or {}))
         self.servos = dict(zip(calibration.JOINTS, self.arm.servos))
         self.file = folder / "arm.json"
         calibration.write(self.file, self.arm.calibration)

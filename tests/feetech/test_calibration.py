@@ -1,5 +1,6 @@
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,10 +41,36 @@ def test_zero_is_mid_range_and_the_homing_offset_is_left_to_the_servo(read):
 
 
 @pytest.mark.parametrize(("drive_mode", "ends"), [(0, [2040, 3480]), (1, [3480, 2040])])
-def test_the_grippers_range_is_stretched_over_its_limits(read, drive_mode, ends):
-    arm = read(contents(gripper={"drive_mode": drive_mode}))
-    assert [arm.to_ticks(np.full(6, x))[-1] for x in so101().joint_limits[-1]] == ends
-    np.testing.assert_allclose(arm.range_rad[-1], so101().joint_limits[-1], atol=1e-5)
+def test_the_gripper_has_its_true_angle_from_closed_unless_it_is_stretched(read, drive_mode, ends):
+    values = contents(gripper={"drive_mode": drive_mode})
+    angles = [read(values).to_radians(np.full(6, ticks))[-1] for ticks in ends]
+    np.testing.assert_allclose(np.degrees(angles), [-10, -10 + 1440 * 360 / 4096], atol=1e-3)
+    stretched = read(values, (), True)
+    assert [stretched.to_ticks(np.full(6, x))[-1] for x in so101().joint_limits[-1]] == ends
+
+
+@pytest.mark.parametrize(
+    ("joint", "low", "high"),
+    [
+        ("shoulder_lift", 1900, 4095),
+        ("shoulder_pan", 0, 2600),
+        ("elbow_flex", 1890, 4091),
+        ("wrist_roll", 400, 4095),
+        ("gripper", 0, 1400),
+    ],
+)
+def test_a_range_that_was_cut_at_the_encoders_end_is_refused(read, joint, low, high):
+    with pytest.raises(UserError, match=f"{joint} the range {low} to {high}, which was cut"):
+        read(contents(**{joint: {"range_min": low, "range_max": high}}))
+
+
+def test_a_short_pan_and_an_so100_are_accepted_with_a_warning(read):
+    arm = read(contents(shoulder_pan={"range_min": 920, "range_max": 3173}, wrist_roll={"range_min": 30}))
+    so100, pan = calibration.doubts(Path("robots/so100_follower/a.json"), arm)
+    assert "SO-100" in so100 and "shoulder_pan turns 22 degrees less" in pan
+    assert not list(calibration.doubts(Path("robots/so101_follower/a.json"), read(contents())))
+    with pytest.raises(UserError, match="so101_follower"):
+        calibration.read(Path("none.json"))
 
 
 def test_radians_come_back_within_half_a_tick_and_goals_stay_in_range(read):

@@ -1,11 +1,15 @@
 """The driver inside the runtime, against the emulated servos."""
 
+import os
+import time
+from contextlib import closing, suppress
+
 import numpy as np
 import pytest
 
 from footwork.errors import UserError
 from footwork.sim2real.drivers.feetech import registers as reg
-from footwork.sim2real.drivers.feetech.bus import Instruction
+from footwork.sim2real.drivers.feetech.bus import Bus, Instruction
 from footwork.sim2real.drivers.feetech.driver import FeetechDriver, Settings
 from footwork.sim2real.emulator.so101.arm import FOLDED
 from footwork.sim2real.runtime.driver import MotorCommand, Signal
@@ -65,13 +69,13 @@ def test_torque_waits_until_each_servo_has_the_present_position_as_its_goal(wire
         return lost[-1]
 
     lost, gaps, wire.drops = [], [], lose_three_goals
-    bench(wire).run(0.1)
+    bench(wire).run(0.2)
     assert sum(lost) == 3 and torques(wire) == [1] * 6 and np.abs(gaps).max() <= 5
 
 
 def test_a_goal_that_never_arrives_leaves_the_torque_off(wire):
     wire.drops = lambda request: request.code == Instruction.SYNC_WRITE and request.params[0] == 42
-    assert bench(wire).run(0.1).faults == ["exception"] and torques(wire) == [0] * 6
+    assert bench(wire).run(0.4).faults == ["motor_fault"] and torques(wire) == [0] * 6
 
 
 def test_a_dry_run_writes_nothing(wire):
@@ -114,7 +118,7 @@ def test_the_emergency_stop_holds_in_mid_ramp_and_the_next_run_never_drops_the_a
     wire.requests.clear()
     assert bench(wire, seconds=0.1).until("hold").faults == []
     switched = [x.params[3::2] for x in wire.writes if x.params[0] == reg.TORQUE_ENABLE.address]
-    assert switched == [b"\1" * 6]
+    assert switched == [] and torques(wire) == [1] * 6
 
 
 @pytest.mark.parametrize("fault", ["overheat", "low_battery"])
@@ -227,3 +231,75 @@ def test_a_port_has_one_owner_and_must_be_a_port(tmp_path):
         for port, words in ((tmp_path / "none", "no such port"), (flags["calibration"], "not a serial port")):
             with pytest.raises(UserError, match=words):
                 FeetechDriver(Settings(port=str(port), calibration=flags["calibration"])).open()
+
+
+@pytest.mark.parametrize("longest", [2, 8, 30])
+def test_a_servo_that_serves_only_short_reads_is_read_in_pieces(make_wire, longest):
+    wire = make_wire()
+    wire.servos["wrist_flex"].longest_read = longest
+    run = running(wire).run(0.3)
+    assert run.faults == [] and torques(wire) == [1] * 6
+    np.testing.assert_allclose(wire.joint_pos, START, atol=0.04)
+    assert wire.requests[0].params[:2] == bytes([3, 2])  # the model number, which LeRobot reads too
+    wire.plant.inject("overheat")
+    assert run.run(0.1).faults == ["overheat"]
+
+
+def test_a_gripper_that_sweeps_140_degrees_reads_true_and_may_be_found_wide_open(wire):
+    wire.plant.data.qpos[:] = [*START[:5], np.radians(129)]
+    wire.arm.measure()
+    driver = wire.driver()
+    driver.open()
+    assert np.degrees(driver.read(0).joint_pos[-1]) == pytest.approx(129, abs=0.15)
+    run = bench(wire, seconds=0.3).until("run").run(0.2)
+    assert wire.joint_pos[-1] == pytest.approx(START[-1], abs=0.01)
+    assert run.until("limp").faults == []
+
+
+@pytest.mark.parametrize(
+    ("volts", "stall_nm", "words"), [(5, 1.33, "sag"), (6, 1.6, ""), (12, 2.9, "--torque-share 0.55")]
+)
+def test_another_supply_draws_a_warning_and_the_status_has_it(make_wire, volts, stall_nm, words):
+    wire = make_wire(servos={"volts": volts})
+    assert running(wire).run(0.6).faults == []
+    assert wire.plant.effort_limit[0] == pytest.approx(stall_nm, abs=0.01)
+    driver = wire.driver()
+    driver.open()
+    said = " ".join(driver.check_policy(toy().info))
+    assert words in said and bool(said) == bool(words)
+    wire.servos["wrist_flex"][reg.TEMPERATURE] = 51
+    driver.read(0)
+    assert driver.status() == (51, "wrist_flex", None, pytest.approx(volts))
+
+
+def test_a_real_arm_behind_a_pseudo_terminal_is_no_emulator(wire):
+    driver = wire.driver()
+    assert driver.description.allows_lockstep and not driver.is_emulator()
+    driver.open()
+    assert driver.is_emulator()
+    wire.servos["gripper"].table[71:80] = bytes(9)
+    driver.open()
+    assert not driver.is_emulator()
+
+
+def test_the_first_command_does_not_wait_for_the_servos(wire):
+    driver = wire.driver()
+    driver.open()
+    state = driver.read(0)
+    wire.requests.clear()
+    driver.write(MotorCommand(state.joint_pos, np.zeros(6), np.zeros(6)))
+    assert [request.code for request in wire.requests] == [Instruction.SYNC_WRITE]
+
+
+def test_a_port_that_takes_no_more_bytes_blocks_neither_a_write_nor_a_read():
+    ends = os.openpty()
+    with closing(Bus(os.ttyname(ends[1]))) as bus, os.fdopen(ends[0], "rb"), os.fdopen(ends[1], "rb"):
+        os.set_blocking(ends[1], False)
+        with suppress(BlockingIOError):
+            while True:
+                os.write(ends[1], bytes(64))
+        began_s = time.monotonic()
+        for _ in range(10):
+            bus.write(reg.GOAL_POSITION, {1: 2000})
+            assert bus.read(56, 2, [1], 0.01) == {}
+        assert time.monotonic() - began_s < 1.5

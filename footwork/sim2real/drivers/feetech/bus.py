@@ -3,6 +3,7 @@
 import errno
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -91,7 +92,7 @@ def _checksum(body: bytes) -> int:
 
 
 _POLL_S = 0.002
-_WRITE_TIMEOUT_S = 0.2
+_WRITE_TIMEOUT_S = 0.01
 
 
 class Bus:
@@ -100,6 +101,7 @@ class Bus:
     def __init__(self, port: str) -> None:
         with optional("hardware"):
             import serial  # type: ignore[import-untyped]
+        self._timed_out = serial.SerialTimeoutException
         self.skipped = 0
         """How many bytes have come that belonged to no valid packet."""
         try:
@@ -112,7 +114,7 @@ class Bus:
     def read(self, address: int, size: int, servo_ids: Sequence[int], timeout_s: float) -> dict[int, Packet]:
         """Read registers of several servos. Gives the replies that came whole and in time, by id."""
         self._port.read(self._port.in_waiting)  # late replies to an earlier request
-        self._port.write(sync_read(address, size, servo_ids).encode())
+        self._send(sync_read(address, size, servo_ids))
         parser = Parser(OVERHEAD + size)
         replies: dict[int, Packet] = {}
         deadline = time.monotonic() + timeout_s
@@ -132,11 +134,15 @@ class Bus:
     def write(self, register: Register, values: Mapping[int, int]) -> None:
         """Write one register of several servos, by id. No servo replies."""
         data = {servo_id: register.encode(int(value)) for servo_id, value in values.items()}
-        self._port.write(sync_write(register.address, data).encode())
+        self._send(sync_write(register.address, data))
 
     def close(self) -> None:
         """Close the port."""
         self._port.close()
+
+    def _send(self, packet: Packet) -> None:
+        with suppress(self._timed_out):  # as good as lost on the wire, which the missing replies show
+            self._port.write(packet.encode())
 
 
 def _cause(error: Exception) -> str:

@@ -1,7 +1,7 @@
 """LeRobot's calibration files, and the way from a servo's ticks to the model's radians."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -26,6 +26,11 @@ JOINTS = tuple(JOINT_LIMITS)
 RAD_PER_TICK = 2 * math.pi / TICKS_PER_TURN
 SWEEP_ERROR_DEG = (-20, 60)
 """How much a calibrated range may exceed the model's. Real arms go up to about 35 degrees further."""
+LEAST_PAN_DEG = 190
+"""Some real arms pan only 198 degrees, where the model pans 220."""
+_NEAR_END_TICKS = 12
+_WHOLE_TURN_GAP_TICKS = 114
+_FOLDERS = "~/.cache/huggingface/lerobot/calibration/robots, in so_follower or, up to 0.4.2, so101_follower"
 _AGAIN = "calibrate the arm again with lerobot-calibrate"
 
 _Tick = Annotated[int, Field(ge=0, lt=TICKS_PER_TURN)]
@@ -51,11 +56,15 @@ class ServoCalibration(Settings):
 class Calibration:
     """An arm's calibration, which converts between ticks and radians, in the order of `JOINTS`.
 
-    A joint's zero is the middle of its range. The gripper's range is stretched over the model's limits
-    instead, since closed must mean closed.
+    A joint's zero is the middle of its range. The gripper's angle counts from its closed end instead.
     """
 
-    def __init__(self, servos: Mapping[str, ServoCalibration], zero_deg: Sequence[float] = ()) -> None:
+    def __init__(
+        self,
+        servos: Mapping[str, ServoCalibration],
+        zero_deg: Sequence[float] = (),
+        stretch_gripper: bool = False,
+    ) -> None:
         """`zero_deg` moves the zeros of the first joints: it is what they would read in the model's."""
         self.servos = {joint: servos[joint] for joint in JOINTS}
         self.ids = [servo.id for servo in self.servos.values()]
@@ -63,9 +72,13 @@ class Calibration:
         self._zero = (self._low + self._high) / 2
         self._zero[: len(zero_deg)] += np.radians(zero_deg) / RAD_PER_TICK
         self.rad_per_tick = np.full(len(JOINTS), RAD_PER_TICK)
-        at_low, at_high = JOINT_LIMITS["gripper"][:: -1 if servos["gripper"].drive_mode else 1]
-        self.rad_per_tick[-1] = (at_high - at_low) / (self._high[-1] - self._low[-1])
-        self._zero[-1] = self._low[-1] - at_low / self.rad_per_tick[-1]
+        closed_rad, open_rad = JOINT_LIMITS["gripper"]
+        if stretch_gripper:
+            self.rad_per_tick[-1] = (open_rad - closed_rad) / (self._high[-1] - self._low[-1])
+        closed_ticks = self._low[-1]
+        if servos["gripper"].drive_mode:
+            closed_ticks, self.rad_per_tick[-1] = self._high[-1], -self.rad_per_tick[-1]
+        self._zero[-1] = closed_ticks - closed_rad / self.rad_per_tick[-1]
 
     def to_radians(self, ticks: np.ndarray) -> np.ndarray:
         """Convert encoder ticks to the model's joint angles."""
@@ -82,13 +95,10 @@ class Calibration:
         return np.sort([self.to_radians(self._low), self.to_radians(self._high)], axis=0).T
 
 
-def read(path: Path, zero_deg: Sequence[float] = ()) -> Calibration:
+def read(path: Path, zero_deg: Sequence[float] = (), stretch_gripper: bool = False) -> Calibration:
     """Read and check a LeRobot calibration file."""
     if not path.is_file():
-        raise UserError(
-            f"there is no calibration file {path}; lerobot-calibrate writes one under "
-            "~/.cache/huggingface/lerobot/calibration/robots/so_follower"
-        )
+        raise UserError(f"there is no calibration file {path}; lerobot-calibrate writes one under {_FOLDERS}")
     values = settings_file.read(path)
     if missing := [joint for joint in JOINTS if joint not in values]:
         if near := closest(missing[0], values.keys() - JOINTS, cutoff=0.8):
@@ -103,7 +113,20 @@ def read(path: Path, zero_deg: Sequence[float] = ()) -> Calibration:
     servos = {joint: _servo(values[joint], joint, path) for joint in JOINTS}
     if len({servo.id for servo in servos.values()}) < len(JOINTS):
         raise UserError(f"{path} gives two joints the same id; {_AGAIN}")
-    return Calibration(servos, zero_deg)
+    return Calibration(servos, zero_deg, stretch_gripper)
+
+
+def doubts(path: Path, calibration: Calibration) -> Iterator[str]:
+    """Yield warnings about a calibration file that was accepted."""
+    if "so100_follower" in path.parts:
+        yield f"{path} was made for an SO-100, whose links and gripper differ; the model is an SO-101"
+    for joint, (low, high) in zip(JOINTS[:-1], calibration.range_rad):
+        short_deg = math.degrees(JOINT_LIMITS[joint][1] - JOINT_LIMITS[joint][0] - (high - low))
+        if short_deg > 10:
+            yield (
+                f"{joint} turns {short_deg:.0f} degrees less than the model's, so its zero may be up to "
+                f"{short_deg / 2:.0f} degrees off; check it with `footwork inspect`"
+            )
 
 
 def write(path: Path, calibration: Calibration) -> None:
@@ -122,9 +145,18 @@ def _servo(values: object, joint: str, path: Path) -> ServoCalibration:
         raise UserError(f"{path} gives {joint} drive_mode 1, so its direction is in doubt; {_AGAIN}")
     swept_deg = math.degrees((servo.range_max - servo.range_min) * RAD_PER_TICK)
     model_deg = math.degrees(JOINT_LIMITS[joint][1] - JOINT_LIMITS[joint][0])
-    if not SWEEP_ERROR_DEG[0] <= swept_deg - model_deg <= SWEEP_ERROR_DEG[1]:
+    least_deg = LEAST_PAN_DEG if joint == "shoulder_pan" else model_deg + SWEEP_ERROR_DEG[0]
+    if not least_deg <= swept_deg <= model_deg + SWEEP_ERROR_DEG[1]:
         raise UserError(
             f"{path} gives {joint} a range of {swept_deg:.0f} degrees, not about {model_deg:.0f}, so its "
             f"zero is wrong; {_AGAIN}, from the middle pose, and move each joint to both ends"
+        )
+    gaps = servo.range_min, TICKS_PER_TURN - 1 - servo.range_max
+    # LeRobot gives the wrist's roll the whole turn, which leaves its middle where the wrist was held.
+    whole_turn = joint == "wrist_roll" and max(gaps) <= _WHOLE_TURN_GAP_TICKS
+    if min(gaps) <= _NEAR_END_TICKS and not whole_turn:
+        raise UserError(
+            f"{path} gives {joint} the range {servo.range_min} to {servo.range_max}, which was cut at the "
+            f"encoder's end, so its zero is wrong; {_AGAIN}, from the middle pose"
         )
     return servo

@@ -89,3 +89,13 @@ STATUS = Register(65)
 MOVING = Register(66)
 CURRENT = Register(69, 2)
 MAX_ACCELERATION = Register(85)
+EMULATOR_MARK = {Register(72, 2): 0x4F46, Register(74, 2): 0x544F, Register(76, 2): 0x4D45}
+"""What footwork's emulator holds at addresses that a real servo does not use: the letters FOOTEM."""
+
+VOLTS_OF_MODEL = 6.0
+"""The supply for which the model has its stall torque."""
+
+
+def stall_torque_nm(volts: float) -> float:
+    """The stall torque on a supply: 1.6 N m at 6 V for the 7.4 V servo, and 2.9 N m for the 12 V one."""
+    return volts * (2.9 / 12 if volts > 9 else 1.6 / VOLTS_OF_MODEL)

@@ -1,7 +1,8 @@
 """An arm's six servos: checking them against their calibration, setting them up, and finding faults."""
 
+import time
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from footwork.errors import UserError
@@ -13,6 +14,10 @@ from footwork.sim2real.runtime.driver import Fault
 
 _TRIES = 10
 _TRY_S = 0.2
+_READ_SIZES = (reg.TABLE_SIZE, 26, 10, 4)
+_SHORTEST_READ = 2
+"""One register, which is all that LeRobot ever reads."""
+_KNOWN = (*(x for x in vars(reg).values() if isinstance(x, Register)), *reg.EMULATOR_MARK)
 # LeRobot's values, so that the arm moves as it did when demonstrations were recorded on it.
 _SETUP = {
     reg.RETURN_DELAY: 0,
@@ -40,6 +45,31 @@ def read_blocks(bus: Bus, ids: Sequence[int], span: range) -> dict[int, bytes]:
     return blocks
 
 
+def longest_read(bus: Bus, ids: Sequence[int]) -> int:
+    """Find how many bytes every servo serves at once, which Feetech does not document."""
+    answering = read_blocks(bus, ids, range(reg.MODEL_NUMBER.address, reg.MODEL_NUMBER.end))
+    if not answering:
+        raise UserError("no servo answers; check the arm's power supply, and that this is the arm's port")
+    for joint, servo_id in zip(JOINTS, ids):
+        if servo_id not in answering:
+            raise UserError(f"{joint} (id {servo_id}) does not answer; check the cable that leads to it")
+    for size in _READ_SIZES:
+        if any(len(bus.read(0, size, ids, _TRY_S)) == len(ids) for _ in range(3)):
+            return size
+    return _SHORTEST_READ
+
+
+def spans(registers: Iterable[Register], longest: int) -> list[range]:
+    """Cover these registers with few reads, none of which is longer than `longest` or splits a register."""
+    found: list[range] = []
+    for register in sorted(registers, key=lambda x: x.address):
+        if found and register.end - found[-1].start <= longest:
+            found[-1] = range(found[-1].start, register.end)
+        else:
+            found.append(range(register.address, register.end))
+    return found
+
+
 def write_checked(bus: Bus, register: Register, values: dict[int, int]) -> None:
     """Writes until the servos read back these values, since a write draws no reply."""
     for _ in range(_TRIES):
@@ -55,14 +85,16 @@ def write_checked(bus: Bus, register: Register, values: dict[int, int]) -> None:
     )
 
 
-def identify(bus: Bus, calibration: Calibration) -> list[bytes]:
+def identify(bus: Bus, calibration: Calibration, longest: int = reg.TABLE_SIZE) -> list[bytes]:
     """Each servo's registers, once it is known to be the one that was calibrated. Nothing is written."""
-    tables = read_blocks(bus, calibration.ids, range(reg.TABLE_SIZE))
-    if not tables:
-        raise UserError("no servo answers; check the arm's power supply, and that this is the arm's port")
+    tables = {servo_id: bytearray(reg.TABLE_SIZE) for servo_id in calibration.ids}
+    for span in spans(_KNOWN, longest):
+        blocks = read_blocks(bus, calibration.ids, span)
+        for joint, servo_id in zip(JOINTS, calibration.ids):
+            if servo_id not in blocks:
+                raise UserError(f"{joint} (id {servo_id}) does not answer; check the cable that leads to it")
+            tables[servo_id][span.start : span.stop] = blocks[servo_id]
     for joint, servo in calibration.servos.items():
-        if servo.id not in tables:
-            raise UserError(f"{joint} (id {servo.id}) does not answer; check the cable that leads to it")
         table = tables[servo.id]
         if (model := reg.MODEL_NUMBER.decode(table)) != reg.MODEL:
             raise UserError(f"{joint} has the model number {model}, not {reg.MODEL}; fit an STS3215")
@@ -81,7 +113,7 @@ def identify(bus: Bus, calibration: Calibration) -> list[bytes]:
             raise UserError(
                 f"{joint} is not in single-turn position mode; run lerobot-calibrate, which sets it"
             )
-    return [tables[servo_id] for servo_id in calibration.ids]
+    return [bytes(tables[servo_id]) for servo_id in calibration.ids]
 
 
 def set_up(bus: Bus, ids: Sequence[int], tables: Sequence[bytes], torque_share: float) -> None:
@@ -136,6 +168,20 @@ _FIELDS = (
     reg.STATUS,
 )
 SPAN = range(reg.TORQUE_ENABLE.address, reg.STATUS.end)
+
+
+def read_all(bus: Bus, ids: Sequence[int], longest: int, timeout_s: float) -> list[Reading] | None:
+    """Read every servo's state, or give None if a reply is missing when the time is up."""
+    deadline_s = time.monotonic() + timeout_s
+    blocks, error_bits = {i: bytearray(len(SPAN)) for i in ids}, dict.fromkeys(ids, 0)
+    for span in spans(_FIELDS, longest):
+        replies = bus.read(span.start, len(span), ids, deadline_s - time.monotonic())
+        if len(replies) < len(ids):
+            return None
+        for i, reply in replies.items():
+            blocks[i][span.start - SPAN.start : span.stop - SPAN.start] = reply.params
+            error_bits[i] |= reply.code
+    return [Reading.decode(bytes(blocks[i]), error_bits[i]) for i in ids]
 
 
 class Health:

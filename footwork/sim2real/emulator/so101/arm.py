@@ -2,7 +2,9 @@
 
 import mujoco
 import numpy as np
+from pydantic import Field
 
+from footwork.formats.settings import Settings
 from footwork.sim2real.drivers.feetech import registers as reg
 from footwork.sim2real.drivers.feetech.bus import Packet
 from footwork.sim2real.drivers.feetech.calibration import JOINT_LIMITS, JOINTS, Calibration, ServoCalibration
@@ -28,15 +30,33 @@ _RAW_AT_ZERO = (3100, 990, 2075, 310, 3890, 1180)
 _HELD_RAD = (0.06, -0.09, 0.12, -0.05, 0.0, 0.3)
 
 
+class ServoSettings(Settings):
+    """The ways in which real arms differ."""
+
+    volts: float = Field(reg.VOLTS_OF_MODEL, ge=4.5, le=12.6)
+    """The supply, which sets the servos' torque and stiffness: 5 or 7.4, or 12 with the 12 V servos."""
+    longest_read: int = Field(reg.TABLE_SIZE, ge=2, le=reg.TABLE_SIZE)
+    """The most bytes that a servo serves in one read."""
+    gripper_sweep_deg: float = Field(140, ge=95, le=165)
+    """How far the gripper opens. A real one's 140 is further than the model's 110."""
+
+
 class ServoArm:
     """The emulated servos. They have been calibrated, and still have the goals of an earlier run."""
 
-    def __init__(self, plant: Plant) -> None:
-        self._plant = plant
-        self._stall_torque = plant.effort_limit.max()  # the model's gripper has its torque limit built in
+    def __init__(self, plant: Plant, settings: ServoSettings | None = None) -> None:
+        self._plant, settings = plant, settings or ServoSettings()
+        self._strength = reg.stall_torque_nm(settings.volts) / reg.stall_torque_nm(reg.VOLTS_OF_MODEL)
+        # The model's gripper has its torque limit built in.
+        self._stall_torque = self._strength * plant.effort_limit.max()
+        closed_rad = JOINT_LIMITS["gripper"][0]
+        jaw = (closed_rad, closed_rad + np.radians(settings.gripper_sweep_deg))
+        plant.model.joint("gripper").range[:] = jaw
+        stops = JOINT_LIMITS | {"gripper": jaw}
         self.servos = [Servo(i + 1, raw) for i, raw in enumerate(_RAW_AT_ZERO)]
         for servo, joint, held, goal in zip(self.servos, JOINTS, _HELD_RAD, plant.robot.default_joint_pos):
-            servo.calibrate(held, None if joint == "wrist_roll" else JOINT_LIMITS[joint])
+            servo.volts, servo.longest_read = settings.volts, settings.longest_read
+            servo.calibrate(held, None if joint == "wrist_roll" else stops[joint])
             servo[reg.GOAL_POSITION] = servo.ticks(goal)
         self.servos[-1][reg.TORQUE_LIMIT] = GRIPPER_SETUP[reg.MAX_TORQUE]
         self.chain = Chain(self.servos)
@@ -90,7 +110,7 @@ class ServoArm:
         duty = np.array([min(servo[reg.TORQUE_LIMIT] / reg.FULL_DUTY, 1) for servo in servos])
         goals = [servo.goal_rad(angle) for servo, angle in zip(servos, plant.data.qpos[plant.qpos_ids])]
         plant.effort_limit[:] = self._stall_torque * duty
-        kp, kd = on * gain * plant.robot.kp, on * plant.robot.kd
+        kp, kd = on * gain * self._strength * plant.robot.kp, on * plant.robot.kd
         plant.command(MotorCommand(np.array(goals), kp, kd, torque_on=bool(on.any())))
 
     def _act_out_faults(self) -> None:
@@ -99,7 +119,7 @@ class ServoArm:
             lift[reg.TEMPERATURE] = 68
         if "low_battery" in faults:
             for servo in self.servos:
-                servo[reg.VOLTAGE] = 44
+                servo[reg.VOLTAGE] = round(0.73 * servo.volts / reg.VOLTS_PER_UNIT)
         if "motor_fault" in faults:
             elbow[reg.STATUS] = Alarm.OVERLOAD
         if "rival_sender" in faults:

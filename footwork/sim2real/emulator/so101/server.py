@@ -15,7 +15,6 @@ import mujoco
 from pydantic import Field
 
 from footwork.errors import UserError, optional
-from footwork.formats import settings
 from footwork.sim2real.drivers.feetech import calibration
 from footwork.sim2real.drivers.feetech.bus import Packet, Parser
 from footwork.sim2real.drivers.feetech.driver import PERIOD_S
@@ -64,7 +63,7 @@ if TYPE_CHECKING:
 _WRIST_SIZE = (240, 320)
 
 
-class Settings(settings.Settings):
+class Settings(arm.ServoSettings):
     """The flags of `emulate --protocol feetech`."""
 
     scene: Literal["table", "cubes", "markers", "sheet"] = "table"
@@ -110,7 +109,7 @@ class So101Server(ProtocolServer):
         self.faults = arm.FAULTS
         with ExitStack() as opened:
             folder = Path(opened.enter_context(tempfile.TemporaryDirectory(prefix="footwork-")))
-            self.arm = arm.ServoArm(plant)
+            self.arm = arm.ServoArm(plant, settings)
             self._terminal = opened.enter_context(closing(Terminal()))
             calibration.write(folder / "so101.json", self.arm.calibration)
             flags = {

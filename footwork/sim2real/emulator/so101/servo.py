@@ -26,6 +26,7 @@ _FACTORY = {
     reg.OVERLOAD_TORQUE: 80,
     reg.TORQUE_LIMIT: reg.FULL_DUTY,
     reg.LOCK: 1,
+    **reg.EMULATOR_MARK,
 }
 _READ_ONLY = {*range(reg.ID.address), *range(reg.POSITION.address, reg.CURRENT.end)}
 
@@ -37,6 +38,9 @@ class Servo:
         """`raw_at_zero` is what the encoder reads at the joint's zero. It depends on the horn's fit."""
         self.table = bytearray(reg.TABLE_SIZE)
         self.deferred = b""
+        self.volts = reg.VOLTS_OF_MODEL
+        self.longest_read = reg.TABLE_SIZE
+        """It ignores a request for more bytes than this."""
         self._raw_at_zero = raw_at_zero
         self._angle_rad = 0.0
         for register, value in {**_FACTORY, reg.ID: servo_id}.items():
@@ -77,7 +81,8 @@ class Servo:
         self[reg.SPEED] = max(-0x7FFF, min(0x7FFF, round(speed_rad_s * _TICKS_PER_RAD / unit)))
         self[reg.LOAD] = round(max(-1, min(1, load)) * reg.FULL_DUTY)
         self[reg.MOVING] = int(self[reg.SPEED] != 0)
-        self[reg.VOLTAGE], self[reg.TEMPERATURE], self[reg.STATUS] = 60, 35, Alarm(0)
+        self[reg.VOLTAGE] = round(self.volts / reg.VOLTS_PER_UNIT)
+        self[reg.TEMPERATURE], self[reg.STATUS] = 35, Alarm(0)
 
     def _raw(self, angle_rad: float) -> int:
         return (self._raw_at_zero + round(angle_rad * _TICKS_PER_RAD)) % TICKS_PER_TURN
@@ -101,7 +106,7 @@ class Chain:
             if code == Instruction.PING:
                 replies.append(_reply(servo))
             elif code == Instruction.READ and len(params) == 2 and request.servo_id != BROADCAST:
-                replies.append(_reply(servo, *params))
+                replies += [_reply(servo, *params)] if params[1] <= servo.longest_read else []
             elif self._obey(servo, code, params) and request.servo_id != BROADCAST and servo[reg.REPLY_LEVEL]:
                 replies.append(_reply(servo))
         return replies
@@ -109,7 +114,8 @@ class Chain:
     def _answer_all(self, code: int, params: bytes) -> list[Packet]:
         address, size, rows = params[0], params[1], params[2:]
         if code == Instruction.SYNC_READ:
-            return [_reply(servo, address, size) for i in rows if i != BROADCAST for servo in self._called(i)]
+            called = [servo for i in rows if i != BROADCAST for servo in self._called(i)]
+            return [_reply(servo, address, size) for servo in called if size <= servo.longest_read]
         if len(rows) % (size + 1) == 0:
             for start in range(0, len(rows), size + 1):
                 for servo in self._called(rows[start]):
