@@ -80,7 +80,7 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
     """Return the contents of a checkpoint's policy file."""
     settings = from_saved(checkpoint.settings, checkpoint.path)
     checkpoints.warn_of_new_settings(settings, checkpoint.settings, checkpoint.path)
-    task = None if isinstance(settings.env, ExternalSettings) else task or _offline_task(settings)
+    task = None if isinstance(settings.env, ExternalSettings) else _offline_task(settings, task)
     checkpoints.check_unchanged(task, checkpoint)
     training = Training(
         command=command_line(settings, task),
@@ -123,10 +123,10 @@ class _StandIn:
         pass
 
 
-def _offline_task(settings: TrainSettings) -> Task:
+def _offline_task(settings: TrainSettings, given: Task | None) -> Task:
     """Build the run's task without contacting a base that only the checkpoint names."""
-    if not (isinstance(settings, FinetuneSettings) and is_remote(settings.base)):
-        return build_task(settings)
+    if given or not (isinstance(settings, FinetuneSettings) and is_remote(settings.base)):
+        return build_task(settings, given)
     if "://" in settings.base or settings.residual.sees != "features":
         return build_task(settings, base=_StandIn(settings.base))
     with hub_offline():  # only the base itself knows the size of its features

@@ -197,3 +197,13 @@ def test_a_failing_server_leaves_a_checkpoint_to_go_on_from(tmp_path, capsys, fa
         assert main(f"{common} --resume --base {address}".split()) == 0
     assert json.loads(capsys.readouterr().out)["steps"] == 60
     assert b"127.0.0.1" not in (tmp_path / "policy.onnx").read_bytes()
+
+
+def test_a_residual_on_a_server_is_exported_without_it(tmp_path):
+    need_gl()
+    with server("closes", 10**6) as address:
+        settings = {"image_size": (16, 16), "units": "degrees"}
+        done = footwork.finetune(
+            "so101-pick", out=tmp_path, base=address, base_settings=settings, steps=8, **SMALL
+        )
+    assert footwork.export(tmp_path, tmp_path / "again.onnx").read_bytes() == done.policy.read_bytes()
