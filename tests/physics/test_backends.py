@@ -1,6 +1,7 @@
 """Choosing a backend, whichever extras are installed."""
 
 import copy
+import gc
 import logging
 import os
 import sys
@@ -86,6 +87,34 @@ def test_warp_refuses_a_gpu_that_only_torch_sees_and_auto_takes_lanes(mock_warp,
         physics.create("warp", hopper(), 1)
     assert physics.create("auto", hopper(), 1).name == "lanes"
     assert "but Warp does not" in caplog.text
+
+
+@pytest.mark.parametrize("conditional_graphs", [True, False])
+def test_warp_captures_only_where_the_driver_can_and_collects_no_garbage(mock_warp, conditional_graphs):
+    from footwork.physics.warp.worlds import Worlds
+
+    mock_warp.is_conditional_graph_supported.return_value = conditional_graphs
+    worlds, collecting = (
+        Worlds(mock.MagicMock(), mock.MagicMock(naconmax=1, **{"qpos.device.is_cpu": False})),
+        [],
+    )
+    for _ in range(3):
+        worlds.run("step", lambda: collecting.append(gc.isenabled()))
+    assert collecting == ([True, False] if conditional_graphs else [True] * 3)
+    assert mock_warp.capture_launch.call_count == 2 * conditional_graphs
+    assert gc.isenabled()
+
+
+def test_warp_seldom_waits_for_the_gpu_to_warn_and_misses_nothing(mock_warp, caplog):
+    from footwork.physics.warp.backend import GPU_STEPS_PER_CHECK, WarpSimulator
+
+    sim = mock.Mock(device=torch.device("cuda"), _overflowed=torch.tensor(False), _steps=0, _warned=False)
+    waits = []
+    with mock.patch.object(torch.Tensor, "__bool__", lambda x: waits.append(x.item()) or x.item()):
+        for step in range(3 * GPU_STEPS_PER_CHECK):
+            WarpSimulator._warn_of_overflow(sim, torch.tensor([False, step == 7]))
+    assert waits == [False, True]
+    assert caplog.text.count("room") == 1
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs Linux")

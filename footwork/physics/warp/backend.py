@@ -30,6 +30,8 @@ IN_MODEL = (
     *("dof_armature", "dof_damping", "dof_frictionloss"),
 )
 VECTORS = ("body_lin_vel_w", "body_ang_vel_w", "contact_force_w")
+GPU_STEPS_PER_CHECK = 100
+"""How often to ask whether contacts overflowed, for the warning alone. Asking waits for the GPU."""
 
 
 class WarpSimulator(Simulator):
@@ -56,6 +58,7 @@ class WarpSimulator(Simulator):
         arrays = {name: self._view(values) for name, values in shared.items()}
         arrays[Parameter.FRICTION.value] = self._view(put.geom_friction)[..., 0]
         self._motors_changed = self._warned = False
+        self._overflowed, self._steps = torch.zeros((), dtype=torch.bool, device=self.device), 0
         super().__init__(model, motors, {name: arrays[name] for name in shapes})
 
     def _unsupported(self, model: mujoco.MjModel) -> list[str]:
@@ -74,12 +77,19 @@ class WarpSimulator(Simulator):
             self._write_motors()
         self._step_physics(substeps)
         failed, cramped = wp.to_torch(self._failed), self._out_of_room()
-        if not self._warned and (cramped & ~failed).any():
-            log.warning("an environment had more contacts than %s has room for, and was flagged", self.name)
-            self._warned = True
+        self._warn_of_overflow(cramped & ~failed)
         self.qvel.masked_fill_((failed | cramped)[:, None], torch.nan)
         failed.zero_()
         self._update_kinematics(self._all)
+
+    def _warn_of_overflow(self, overflowed: Tensor) -> None:
+        if self._warned:
+            return
+        self._overflowed |= overflowed.any()
+        if (self.device.type == "cpu" or self._steps % GPU_STEPS_PER_CHECK == 0) and self._overflowed:
+            log.warning("an environment had more contacts than %s has room for, and was flagged", self.name)
+            self._warned = True
+        self._steps += 1
 
     def _step_physics(self, substeps: int) -> None:
         put, data = self.worlds.model, self.worlds.data

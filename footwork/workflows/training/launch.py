@@ -1,10 +1,12 @@
 """Training a task, from its settings to a policy file."""
 
 import time
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from footwork.errors import UserError
 from footwork.formats.checkpoint import Checkpoint
@@ -110,11 +112,9 @@ def train_with(
     """Train with resolved settings, and export. Every rank returns once the policy file is written."""
     began, device = time.monotonic(), distributed.find_device(distributed.own_device(settings.device))
     threads = settings.threads or max(1, available_cores() // distributed.local_count())
-    with distributed.joined(device), torch_threads(threads):
+    with distributed.joined(device), _own_gpu_for_physics(settings), torch_threads(threads):
         folder = _checked_folder(settings, out, resume)
-        run = Run(
-            settings, task, device, threads
-        )  # before anything is written: a failed start leaves nothing
+        run = Run(settings, task, device, threads)  # before any writing, so a failed start leaves nothing
         try:
             folder = _learn(run, folder, resume, progress)
         finally:
@@ -129,6 +129,15 @@ def train_with(
     if failed:
         raise UserError("the first rank could not export the policy; its message gives the cause")
     return Trained(folder.path, folder.policy, steps, time.monotonic() - began, episode_return)
+
+
+def _own_gpu_for_physics(settings: TrainSettings) -> AbstractContextManager[Any]:
+    """Spread the ranks' simulators over the GPUs when their learners are on the CPU."""
+    local_rank = torch.device(distributed.own_device("cuda")).index
+    may_take_a_gpu = settings.device == "cpu" and settings.backend not in ("lanes", "mujoco", "cpu")
+    if local_rank and may_take_a_gpu and torch.cuda.is_available():
+        return torch.cuda.device(local_rank % torch.cuda.device_count())
+    return nullcontext()
 
 
 def _learn(run: Run, given: RunFolder | None, resume: bool, progress: bool) -> RunFolder:

@@ -54,7 +54,7 @@ def seed_buffer(learner: Learner, env: Env, folder: Path) -> None:
             *(torch.tensor(np.stack([x.extras[key][0] for x in batch])) for key in (QPOS, COMMAND))
         )
         targets = np.stack([x.joint_target[steps.clip(max=len(x.joint_target) - 1)] for x in batch], 1)
-        for target in torch.tensor(targets):
+        for target in torch.tensor(targets, device=env.device):
             learner.watch(env.action_towards(target))
     env.stagger()
     log.info("the buffer starts with %d demonstrations, in %d steps", len(episodes), learner.steps)
