@@ -14,6 +14,7 @@ from isaaclab.scene import InteractiveSceneCfg
 from isaaclab.sim import SimulationCfg, UsdFileCfg
 from isaaclab.utils import configclass
 from isaaclab_newton.physics import MJWarpSolverCfg, NewtonCfg
+from isaaclab_physx.physics import PhysxCfg
 
 from footwork.physics.isaaclab.usd import write_robot
 
@@ -143,7 +144,15 @@ def direct(num_envs, seed=0):
     return Direct(DirectCfg(scene=SceneCfg(num_envs=num_envs, env_spacing=2.0), seed=seed))
 
 
+@configclass
+class OnPhysxCfg(ManagedCfg):
+    sim = SimulationCfg(device="cpu", physics=PhysxCfg())
+
+
+def on_physx(num_envs):
+    return ManagerBasedRLEnv(OnPhysxCfg(scene=SceneCfg(num_envs=num_envs, env_spacing=2.0)))
+
+
 if "Cartpole-Here" not in gymnasium.registry:
-    gymnasium.register(
-        "Cartpole-Here", "isaaclab.envs:ManagerBasedRLEnv", kwargs={"env_cfg_entry_point": ManagedCfg}
-    )
+    for _name, _cfg in (("Cartpole-Here", ManagedCfg), ("Cartpole-On-PhysX", OnPhysxCfg)):
+        gymnasium.register(_name, "isaaclab.envs:ManagerBasedRLEnv", kwargs={"env_cfg_entry_point": _cfg})

@@ -1,6 +1,9 @@
 """Our learners on real Isaac Lab environments."""
 
+import subprocess
+import sys
 from contextlib import closing
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,6 +20,7 @@ from footwork.tasks.adapters.isaaclab_tasks import open_environment
 from tests.integrations import cartpole
 
 REGISTERED = "isaaclab:tests.integrations.cartpole:Cartpole-Here"
+ON_PHYSX = "isaaclab:tests.integrations.cartpole:Cartpole-On-PhysX"
 
 
 def opened(task, count=8, **settings):
@@ -100,6 +104,8 @@ def test_ppo_learns_to_balance_and_exports(tmp_path):
         (f"isaaclab:{cartpole.__file__}:_simulation", {}, "make it a ManagerBasedRLEnv"),
         (REGISTERED, {"actor_group": "student"}, "one of: policy, critic"),
         (REGISTERED, {"overrides": "physics=none_such"}, "check env.overrides"),
+        (ON_PHYSX, {}, "needs Isaac Sim, for Isaac Sim PhysX physics"),
+        (f"isaaclab:{cartpole.__file__}:on_physx", {}, "needs Isaac Sim, for the module"),
     ],
 )
 def test_a_mistake_is_named_and_leaves_nothing_open(task, settings, message, capfd):
@@ -109,3 +115,25 @@ def test_a_mistake_is_named_and_leaves_nothing_open(task, settings, message, cap
         opened(task, **settings)
     assert SimulationContext.instance() is None
     assert "Traceback" not in capfd.readouterr().err
+
+
+def test_an_isaac_sim_that_the_user_started_gets_our_device_and_stays_open(monkeypatch):
+    from footwork.physics.warp import worlds
+
+    def make(name, cfg, **_):
+        raise UserError(f"made on {cfg.sim.device}")
+
+    kit = mock.Mock()
+    monkeypatch.setitem(sys.modules, "omni.kit.app", kit)
+    monkeypatch.setattr(worlds, "choose_device", lambda: torch.device("cuda:1"))
+    monkeypatch.setattr("gymnasium.make", make)
+    with pytest.raises(UserError, match="made on cuda:1"):
+        opened(ON_PHYSX)
+    assert kit.get_app.called and not kit.get_app.return_value.mock_calls
+
+
+def test_usd_is_not_loaded_before_a_file_can_start_isaac_sim(tmp_path):
+    (tmp_path / "task.py").write_text("import sys\nsys.exit(f\"pxr is loaded: {'pxr' in sys.modules}\")")
+    command = ["-m", "footwork", "train", f"isaaclab:{tmp_path}/task.py:make", "--out", tmp_path / "run"]
+    done = subprocess.run([sys.executable, *command], capture_output=True, text=True)
+    assert "pxr is loaded: False" in done.stderr, done.stderr

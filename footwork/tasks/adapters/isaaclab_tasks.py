@@ -15,6 +15,8 @@ from footwork.physics.backends import require_isaaclab
 from footwork.tasks import entry, registry
 from footwork.tasks.adapters.isaaclab import PREFIX, IsaacLabEnvironment, IsaacLabSettings
 
+_KIT_PACKAGES = ("carb", "isaacsim", "omni")
+
 
 def open_environment(
     task: str, settings: IsaacLabSettings, num_envs: int, seed: int, device: torch.device | None = None
@@ -24,20 +26,26 @@ def open_environment(
     require_isaaclab()
     from isaaclab.sim import SimulationContext
 
-    from footwork.physics.isaaclab.scene import Scene
     from footwork.physics.warp.worlds import choose_device
 
-    Scene.close()  # the backend builds it again if it is wanted
+    # Not imported here: it loads pxr, which would corrupt an Isaac Sim that the task's file starts.
+    if backend := sys.modules.get("footwork.physics.isaaclab.scene"):
+        backend.Scene.close()  # the backend builds it again if it is wanted
     if SimulationContext.instance() is not None:
         raise UserError("Isaac Lab runs one simulation at a time; close the environment that is open")
     source, _, name = registry.as_given(task).removeprefix(PREFIX).rpartition(":")
     arguments: dict[str, Any] = {"num_envs": num_envs, "seed": seed % 2**32, "device": str(choose_device())}
     with redirect_stdout(sys.stderr), ExitStack() as stack:  # it prints tables, which would spoil --json
         stack.callback(SimulationContext.clear_instance)
-        if source.endswith(".py"):
-            env = _from_function(source, name, settings, arguments)
-        else:
-            env = _registered(source or "isaaclab_tasks", name, settings, stack, **arguments)
+        try:
+            if source.endswith(".py"):
+                env = _from_function(source, name, settings, arguments)
+            else:
+                env = _registered(source or "isaaclab_tasks", name, settings, stack, **arguments)
+        except ModuleNotFoundError as error:
+            if (error.name or "").partition(".")[0] not in _KIT_PACKAGES:
+                raise
+            raise _needs_kit(name, f"the module {error.name}") from error
         stack.callback(env.close)
         if env.unwrapped.num_envs != num_envs:
             raise UserError(f"{task} made {env.unwrapped.num_envs} environments; have it make `num_envs`")
@@ -70,7 +78,8 @@ def _registered(
     seed: int,
     device: str,
 ) -> Any:
-    from isaaclab.app import launch_simulation
+    from isaaclab.app import launch_simulation, validate_launch
+    from isaaclab.utils import has_kit
     from isaaclab_tasks.utils import parse_env_cfg
 
     entry.module_named(module)
@@ -79,15 +88,19 @@ def _registered(
         close = difflib.get_close_matches(name, known, n=3)
         hint = f"did you mean {' or '.join(close)}? " if close else ""
         raise UserError(f"Isaac Lab has no task {name!r}; {hint}give one of your own as isaaclab:MODULE:ID")
+    launcher_args = {"device": device, "require_kit": has_kit()}
     try:
         cfg = parse_env_cfg(name, device=device, num_envs=num_envs, overrides=settings.overrides.split())
+        _, kit_users = validate_launch(cfg, launcher_args)
     except (ValueError, KeyError, AttributeError) as error:
         reason = " ".join(str(error).split())[:300]
         raise UserError(f"Isaac Lab cannot configure {name}: {reason}; check env.overrides") from error
+    if kit_users and not has_kit():
+        raise _needs_kit(name, " and ".join(kit_users))
     cfg.seed = seed
     launched = ExitStack()
     stack.callback(launched.close)  # handed an exception, the launcher would print its traceback
-    launched.enter_context(launch_simulation(cfg))
+    launched.enter_context(launch_simulation(cfg, launcher_args))
     try:
         env = gymnasium.make(name, cfg=cfg, disable_env_checker=True)
     except FileNotFoundError as error:
@@ -97,6 +110,14 @@ def _registered(
         ) from error
     _check_kind(env, name)
     return env
+
+
+def _needs_kit(name: str, reason: str) -> UserError:
+    """footwork never starts Isaac Sim: closing it ends the process, with status 0, before any export."""
+    return UserError(
+        f"{name} needs Isaac Sim, for {reason}, and footwork does not start Isaac Sim; use Newton, as with "
+        "--env.overrides physics=newton_mjwarp, or start Isaac Sim in your own code first"
+    )
 
 
 def _check_kind(env: Any, name: str) -> None:
