@@ -42,10 +42,11 @@ def open_environment(
                 env = _from_function(source, name, settings, arguments)
             else:
                 env = _registered(source or "isaaclab_tasks", name, settings, stack, **arguments)
-        except ModuleNotFoundError as error:
-            if (error.name or "").partition(".")[0] not in _KIT_PACKAGES:
-                raise
-            raise _needs_kit(name, f"the module {error.name}") from error
+        except (ModuleNotFoundError, ValueError) as error:
+            cause = error.__context__ if isinstance(error, ValueError) else error  # Isaac Lab wraps its own
+            if isinstance(cause, ModuleNotFoundError) and str(cause.name).split(".")[0] in _KIT_PACKAGES:
+                raise _needs_kit(name, f"the module {cause.name}") from error
+            raise
         stack.callback(env.close)
         if env.unwrapped.num_envs != num_envs:
             raise UserError(f"{task} made {env.unwrapped.num_envs} environments; have it make `num_envs`")
