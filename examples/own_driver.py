@@ -13,9 +13,11 @@ from footwork.sim2real.runtime.driver import (
     Description,
     Driver,
     Fault,
+    Limits,
     MotorCommand,
     Response,
     State,
+    Status,
     responses,
 )
 from footwork.sim2real.runtime.inputs import Script
@@ -41,6 +43,7 @@ class MyDriver(Driver):
         joint_names=JOINTS,  # in the library's order, whatever the policy's
         period_s=PERIOD_S,
         responses=responses(Response.DAMP, overheat=Response.STOP),
+        limits=Limits(kp=(5, 100), kd=(0.1, 8), joint_speed=40),  # whatever a policy file asks for
         allows_lockstep=True,  # leave this out for a real robot
     )
 
@@ -57,6 +60,9 @@ class MyDriver(Driver):
     def faults(self) -> dict[Fault, str]:
         hot = self.sdk.temperature_c > 80
         return {Fault.OVERHEAT: f"a motor is at {self.sdk.temperature_c:.0f} C"} if hot else {}
+
+    def status(self) -> Status:
+        return Status(hottest_c=self.sdk.temperature_c)
 
 
 if __name__ == "__main__":  # the control loop's process imports this file again

@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import shlex
 import signal
 import sys
 import threading
@@ -16,11 +15,10 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from footwork import robots
 from footwork.cli.flags import Options, parse_with, value_of, wants_help
 from footwork.errors import UserError, unknown
-from footwork.formats.settings.overrides import flag
 from footwork.sim2real.drivers.registry import find_module, settings_of
 from footwork.sim2real.emulator.plant import Plant, PlantSettings
 from footwork.sim2real.emulator.registry import DEFAULT_PROTOCOL, PROTOCOLS
-from footwork.workflows.emulating import Emulation
+from footwork.workflows.emulating import Emulation, deploy_line
 
 
 class Emulate(Options):
@@ -69,8 +67,7 @@ def run(args: list[str]) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: emulation.tell("quit"))
         threading.Thread(target=_read_words, args=(emulation.tell,), daemon=True).start()
-        flags = [word for key, value in server.deploy_flags.items() for word in (flag(key), str(value))]
-        hint = shlex.join(["footwork", "deploy", "POLICY", *flags, *["--lockstep"] * options.lockstep])
+        hint = deploy_line(plant.robot, options.robot, server.deploy_flags, options.lockstep)
         words = ", ".join((*emulation.faults, *server.buttons, "quit"))
         ready = f"Playing the {options.robot}. In another terminal: {hint}\nHere you can type: {words}"
         # With --json there are two lines: one now, and one at the end.
@@ -89,7 +86,7 @@ def _protocol_module(args: list[str]) -> list[ModuleType]:
         return [module]
     if wants_help(args):
         return []
-    if args and args[0] in robots.ROBOTS:
+    if args and (args[0] in robots.ROBOTS or Path(args[0]).is_dir()):
         raise UserError(f"the emulator does not speak the {args[0]}'s own protocol; add --protocol ros2")
     if args and not args[0].startswith("-"):
         raise unknown("robot", args[0], DEFAULT_PROTOCOL)

@@ -2,8 +2,10 @@
 
 import logging
 import queue
+import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,12 @@ import numpy as np
 
 from footwork.errors import UserError, unknown
 from footwork.formats.files import replacing
+from footwork.formats.locating import POLICY_NAME, SHIPPED
+from footwork.formats.policy_file import IsABase, PolicyFile
+from footwork.formats.settings.overrides import flag
+from footwork.robots import Robot
 from footwork.sim2real.emulator.plant import FAULTS, Plant
+from footwork.sim2real.emulator.registry import DEPLOY_SWITCHES
 from footwork.sim2real.emulator.server import ProtocolServer
 
 log = logging.getLogger(__name__)
@@ -21,6 +28,26 @@ TRACE_S = 0.01
 _MAX_TRACE_ROWS = 360_000
 _MAX_LAG_S = 0.02  # beyond it the plant's time slips, since racing to catch up would starve the controller
 _POLL_S = 0.1
+
+
+def deploy_line(robot: Robot, source: str, flags: Mapping[str, str], lockstep: bool) -> str:
+    """The `footwork deploy` command that reaches an emulator. It says POLICY if the robot has none."""
+    words = [word for key, value in flags.items() for word in (flag(key), str(value))]
+    words += [*DEPLOY_SWITCHES.get(flags.get("driver", ""), ()), *["--lockstep"] * lockstep]
+    return shlex.join(["footwork", "deploy", _policy_for(robot, Path(source)) or "POLICY", *words])
+
+
+def _policy_for(robot: Robot, source: Path) -> str | None:
+    """That of the run which holds the robot's folder, or a shipped one that needs no other inputs."""
+    if source.is_dir():
+        run = source.resolve().parent
+        return str(run) if (run / POLICY_NAME).is_file() else None
+    for path in sorted(SHIPPED.glob(f"{robot.name}-*.onnx"), reverse=True):
+        with suppress(IsABase):
+            info = PolicyFile(path).info
+            if set(info.joint_names) == set(robot.joint_names) and not info.inputs:
+                return path.stem
+    return None
 
 
 class Emulation:

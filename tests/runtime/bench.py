@@ -11,7 +11,7 @@ from footwork.formats.deploy_log import Event
 from footwork.formats.policy_file import PolicyFile
 from footwork.sim2real.runtime.control_loop import ControlLoop
 from footwork.sim2real.runtime.driver import Description, Driver, OperatorInput, Response, State, responses
-from footwork.sim2real.runtime.link import Job, Request
+from footwork.sim2real.runtime.link import Job, Report, Request
 from footwork.sim2real.runtime.policy_runner import PolicyRunner
 
 JOINTS = ("a", "b", "c")
@@ -32,6 +32,7 @@ WALKER = Description(
     rest_poses=({"a": -0.2},),
     allows_lockstep=True,
 )
+BIPED = replace(WALKER, needs_support=True, rest_poses=(), allows_lockstep=False)
 ARM = replace(
     WALKER,
     control_mode="servo",
@@ -133,11 +134,14 @@ class Bench:
         self.runner = PolicyRunner(policy, job, self.robot.description, commands, sources)
         self.events, self.requests, self.pressed, self._replies = [], [], [], deque()
         self.hung = self.dead = False
+        self.reports = []
         self.loop = ControlLoop(self.robot, job, self)
 
     def send(self, message):
         if isinstance(message, Event):
             self.events.append(message)
+        elif isinstance(message, Report):
+            self.reports.append(message)
         elif isinstance(message, Request) and not (self.hung or self.dead):
             self.requests.append(message)
             self._replies.append(self.runner.answer(message))

@@ -48,12 +48,13 @@ def await_line(process, start):
     raise AssertionError(f"no line starts with {start!r}:\n{''.join(seen)}")
 
 
-def await_log(path, is_there):
+def await_log(path, is_there, process=None):
     deadline = time.monotonic() + WAIT_S
     while time.monotonic() < deadline:
         with suppress(UserError):
             if is_there(log := read_log(path)):
                 return log
+        assert not process or process.poll() is None, process.stderr and process.stderr.read()
         time.sleep(0.2)
     raise AssertionError(f"it never came: {read_log(path).events}")
 

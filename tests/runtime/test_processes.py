@@ -5,16 +5,20 @@ import pty
 import signal
 import sys
 import termios
+import time
 
+import numpy as np
 import pytest
 
 from footwork.cli import main
 from footwork.formats.deploy_log import read_log
+from footwork.workflows.deploying import deploy
+from tests.runtime.bench import Mock, toy
 from tests.runtime.processes import ROOT, WAIT_S, await_line, await_log, python, sender_of
 
 
-def toy_run(log, patience_s=WAIT_S, **options):
-    return python("-m", "tests.runtime.toy_run", log, patience_s, start_new_session=True, **options)
+def toy_run(log, patience_s=WAIT_S, kind="", **options):
+    return python("-m", "tests.runtime.toy_run", log, patience_s, kind, start_new_session=True, **options)
 
 
 def story(log):
@@ -53,6 +57,42 @@ def test_keys_start_steer_and_stop_it_and_the_terminal_is_put_back(tmp_path):
     assert story(read_log(tmp_path / "run.mcap"))[-3:] == ["run", "emergency_stop", "damp"]
     assert termios.tcgetattr(ours) == before
     os.close(terminal), os.close(ours)
+
+
+def test_a_slow_listener_and_output_that_nobody_reads_hold_nothing_up(tmp_path):
+    with toy_run(tmp_path / "run.mcap", 2, "rude") as run:
+        log = await_log(tmp_path / "run.mcap", lambda log: log.complete)
+        assert story(log) == ["passive", "ramp", "ready", "run", "settle", "rest", "damp"]
+        assert "None\n" in run.communicate(timeout=WAIT_S)[0]
+
+
+def test_a_listener_that_fails_gets_the_orderly_stop_and_then_its_error(tmp_path):
+    def listener(event):
+        if event.name == "run":
+            raise KeyError("the listener's")
+
+    with pytest.raises(KeyError, match="listener"):
+        deploy(toy(), Mock(), log=tmp_path / "run.mcap", auto=True, lockstep=True, on_event=listener)
+    assert story(read_log(tmp_path / "run.mcap"))[-4:] == ["run", "settle", "rest", "damp"]
+
+
+def test_a_biped_shows_its_status_and_keeps_standing_when_its_terminal_goes(tmp_path):
+    (terminal, ours), path, shown = pty.openpty(), tmp_path / "run.mcap", b""
+    with toy_run(path, kind="biped", stdin=ours, stdout=ours, stderr=ours) as run:
+        os.close(ours)
+        for words, keys in ((b"passive: ", b"\x13\n"), (b"ready: ", b"\n"), (b"run | vx +0.00", b"x")):
+            while words not in shown:  # which Ctrl-S, the first key, must not hold up
+                shown += os.read(terminal, 4096)
+            os.write(terminal, keys)
+        assert b" Hz | tilt 0 deg\r" in shown
+        await_log(path, lambda log: story(log)[-1] == "settle" and np.ptp(log.ticks["time_s"]) > 2.5)
+        os.close(terminal)
+        for number in (signal.SIGHUP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGQUIT):
+            run.send_signal(number)
+        time.sleep(0.7)
+        assert story(read_log(path))[-1] == "settle" and read_log(path).sent["kp"][-1].all()
+        run.send_signal(signal.SIGINT)  # from another terminal, by one who now holds it
+        assert story(await_log(path, lambda log: log.complete))[-3:] == ["settle", "rest", "damp"]
 
 
 def test_a_frozen_policy_process_gets_the_robot_damped(tmp_path):

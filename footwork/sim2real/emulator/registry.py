@@ -1,7 +1,10 @@
 """The protocol servers of `footwork emulate`, which takes its flags from their modules. See `server.py`."""
 
 _SERVERS = {  # the protocol, its module, and the robots that speak it out of the box
-    "unitree": ("footwork.sim2real.emulator.unitree", ("go2", "g1")),
+    "unitree": (
+        "footwork.sim2real.emulator.unitree",
+        ("go2", "g1", "g1-23dof", "g1-locked-waist", "g1-deprecated"),
+    ),
     "feetech": ("footwork.sim2real.emulator.so101.server", ("so101",)),
     "ros2": ("footwork.sim2real.emulator.ros2", ()),
 }
@@ -10,3 +13,6 @@ PROTOCOLS = {name: module for name, (module, _) in _SERVERS.items()}
 
 DEFAULT_PROTOCOL = {robot: name for name, (_, robots) in _SERVERS.items() for robot in robots}
 """By robot."""
+
+DEPLOY_SWITCHES = {"unitree": ("--release",)}
+"""By driver, the flags with no value that a rehearsal needs. An emulated robot starts lying or hanging."""
