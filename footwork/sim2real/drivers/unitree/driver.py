@@ -249,12 +249,13 @@ class Unitree(Driver):
     def _check_resting(self) -> None:
         """Raise `UserError` unless the robot would stay as it is with no controller."""
         self._take(self._states)  # that one may be old
-        states, began_s = [], time.monotonic()
+        states: list[State] = []
+        began_s = time.monotonic()
         while (elapsed_s := time.monotonic() - began_s) < _LISTEN_S or not states:
             if elapsed_s > self._settings.timeout + _LISTEN_S:
                 raise UserError("the robot has stopped sending its state; check the cable")
             states += [state] if (state := self.read(0.05)) else []
-        torques_nm = np.abs(np.mean([state.joint_torque for state in states], 0))
+        torques_nm = np.abs(np.array([state.joint_torque for state in states]).mean(0))
         for i, name in enumerate(self.description.joint_names):
             if self.description.needs_support:  # its pose is the same whether it stands or hangs
                 resting = torques_nm[i] < _SLACK_NM or name in (*self._model.arms, *self._model.absent)

@@ -110,8 +110,10 @@ class Health:
         """Report the hottest motor and the battery. Simulators leave both at zero."""
         temperatures_c = self._temperatures_c[self._slots].max(1)
         motor, volts = int(temperatures_c.argmax()), int(self.battery["cell_vol"].sum()) / 1000
-        hottest = (float(temperatures_c[motor]), self._names[motor]) if temperatures_c.any() else (None, None)
-        return Status(*hottest, self._charge_percent(), volts or None)
+        hottest_c = float(temperatures_c[motor]) or None
+        return Status(
+            hottest_c, self._names[motor] if hottest_c else None, self._charge_percent(), volts or None
+        )
 
     def silent_motors(self) -> list[str]:
         """The joints whose slots report no temperature, while others do."""
