@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 from footwork.errors import UserError
+from footwork.formats.locating import find_policy
+from footwork.formats.policy_file import PolicyFile
 from footwork.sim2real.drivers.ros2 import checks, driver, messages
 from footwork.sim2real.emulator import ros2
 from footwork.sim2real.runtime.control_loop import ControlLoop
@@ -205,3 +207,35 @@ def test_a_flag_bounds_the_gains(key, name):
     check_match(info, driver.describe(driver.Settings(robot=name, **{f"max_{key}": most}), info))
     with pytest.raises(UserError, match=key):
         check_match(info, driver.describe(driver.Settings(robot=name, **{f"max_{key}": 0.9 * most}), info))
+
+
+@pytest.mark.parametrize("name", ["g1-23dof", "g1-locked-waist"])
+def test_a_g1_has_the_joints_of_its_stated_variant(name):
+    full, model = PolicyFile(find_policy("g1-walk")).info, load(name)
+    kept = [full.joint_names.index(joint) for joint in model.joint_names]
+    per_joint = ("joint_names", "kp", "kd", "joint_limits", "default_joint_pos")
+    fewer = {key: tuple(getattr(full, key)[i] for i in kept) for key in per_joint}
+    info = full.model_copy(update=fewer | {"variant": model.variant})
+
+    def match(policy, variant):
+        check_match(
+            policy,
+            driver.describe(driver.Settings(robot="g1", variant=variant, imu_body=policy.imu_body), policy),
+        )
+
+    match(info, model.variant)
+    match(full, "29dof")
+    with pytest.raises(UserError, match="the policy is for the variant"):
+        match(full, model.variant)
+    with pytest.raises(UserError, match=f"add --variant {model.variant}"):
+        match(info, None)
+
+
+def test_built_in_robots_have_their_own_drivers_limits():
+    stiff = go2_info().model_copy(update={"kp": (400.0,) * 12})
+    with pytest.raises(UserError, match="kp for"):
+        check_match(stiff, driver.describe(driver.Settings(robot="go2", max_kp=1000), stiff))
+    arm = driver.describe(driver.Settings(robot="so101"), arms.toy().info)
+    np.testing.assert_allclose(
+        [arm.joint_limits[x] for x in arm.joint_names], arms.toy().info.joint_limits, atol=1e-3
+    )

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from footwork.errors import UserError, optional
 from footwork.sim2real.drivers.ros2.flags import Topics
+from footwork.sim2real.drivers.unitree.revisions import FULL, layout_of
 from footwork.sim2real.emulator.plant import Plant
 from footwork.sim2real.emulator.server import ProtocolServer
 from footwork.sim2real.runtime.driver import MotorCommand, Signal
@@ -52,6 +53,8 @@ class Ros2Server(ProtocolServer):
         robot, loopback = plant.robot, dds.loopback()
         self.deploy_flags = {"driver": "ros2", "interface": loopback, "domain": str(settings.domain)}
         self.deploy_flags |= {"robot": robot.name} | ({"imu_body": robot.imu_body} if robot.imu_body else {})
+        if robot.name == "g1" and layout_of(robot.variant) != FULL:
+            self.deploy_flags |= {"variant": robot.variant}
         if settings.target_type == "Float64MultiArray" and not settings.joint_order:
             self._settings = settings = settings.model_copy(
                 update={"joint_order": (*robot.joint_names[::-1],)}

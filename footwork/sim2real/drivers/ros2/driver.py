@@ -7,8 +7,11 @@ from typing import Any
 
 from footwork.errors import UserError, optional
 from footwork.formats.policy_file import PolicyInfo
+from footwork.sim2real.drivers.feetech.calibration import JOINT_LIMITS
+from footwork.sim2real.drivers.feetech.driver import LIMITS as SO101_LIMITS
 from footwork.sim2real.drivers.ros2.flags import Settings, Topics
-from footwork.sim2real.drivers.unitree.robots import MODELS
+from footwork.sim2real.drivers.unitree.revisions import FULL, G1_JOINTS, Revision, layout_of
+from footwork.sim2real.drivers.unitree.robots import MODELS, g1_model
 from footwork.sim2real.runtime.driver import (
     Description,
     Driver,
@@ -49,15 +52,32 @@ def describe(settings: Settings, info: PolicyInfo) -> Description:
         needs_support=legged,
     )
     robot = MODELS[settings.robot].description if settings.robot in MODELS else unknown
+    robot = replace(robot, variant=settings.variant)
+    if settings.robot == info.robot == "g1":
+        robot = _g1(settings.variant, info)
+    elif settings.robot == "so101" and set(info.joint_names) == set(JOINT_LIMITS):
+        robot = replace(robot, joint_limits=JOINT_LIMITS, limits=SO101_LIMITS)
     return replace(
         robot,
-        variant=settings.variant,
         imu_body=settings.imu_body,
         period_s=1 / settings.rate,
         streams=True,
         stale_s=max(robot.stale_s, 5 / settings.rate),
         limits=_with_flags(robot, settings),
     )
+
+
+def _g1(variant: str | None, info: PolicyInfo) -> Description:
+    """A G1 with the joints of the stated variant, or else all. Any revision with those joints fits."""
+    layout, trained = layout_of(variant or FULL), layout_of(info.variant)
+    absent = Revision(layout or FULL).absent
+    names = tuple(name for name in G1_JOINTS if name in info.joint_names or name not in absent)
+    if variant is None and trained not in (None, FULL) and len(info.joint_names) < len(names):
+        raise UserError(
+            f"no topic says which joints this g1 has; if they are the policy's, add --variant {info.variant}"
+        )
+    description = g1_model(Revision(layout or FULL, None), names).description
+    return replace(description, variant=None if layout and layout == trained else variant)
 
 
 def _with_flags(robot: Description, settings: Settings) -> Limits:
@@ -125,7 +145,9 @@ class Ros2Driver(Driver):
         unknown = (
             [] if self.description.joint_limits else check_ranges(self._node.graph, self._settings, info)
         )
-        return [*unknown, *cautions(self._settings)]
+        stated = self._settings.variant
+        other = [f"the policy was trained for the revision {info.variant}, and --variant is {stated}"]
+        return [*(other if stated not in (None, info.variant) else []), *unknown, *cautions(self._settings)]
 
     def take_control(self) -> None:
         from footwork.sim2real.drivers.ros2.checks import check_controller

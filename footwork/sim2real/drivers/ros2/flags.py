@@ -110,7 +110,7 @@ class Settings(Topics):
     robot: str | None = None
     """Which robot it is, such as go2. No topic says, and many share their joints' names."""
     variant: str | None = None
-    """Which variant of it, such as 29dof. If this is given, a policy for another is refused."""
+    """Which variant of it, such as 23dof_rev_1_0. If this is given, a policy with other joints is refused."""
     imu_body: str | None = None
     """The link that carries the IMU, if that is not the root link."""
     timeout: float = Field(10.0, gt=0, le=600)
