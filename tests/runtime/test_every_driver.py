@@ -179,7 +179,7 @@ def test_the_printed_line_runs_for_an_imported_robot(capsys):
     keys = "kp", "kd", "effort_limit", "velocity_limit", "joint_limits", "default_joint_pos", "joint_names"
     info = {key: np.asarray(getattr(robot, key)).tolist() for key in keys}
     info |= {"robot": robot.name, "variant": robot.variant, "task": "walk", "control_mode": "pd"}
-    info |= {"format": 1, "control_dt": 0.02, "tilt_limit": 1.0, "imu_body": robot.imu_body}
+    info |= {"format": 1, "control_dt": 0.02, "tilt_limit": 1.0}
     onnx.helper.set_model_props(graph, {"footwork": json.dumps(info)})
     onnx.save(graph, "run/policy.onnx")
     with emulated("run/robot", "ros2") as (_, line):

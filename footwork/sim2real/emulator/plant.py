@@ -1,6 +1,7 @@
 """The emulated robot's body: MuJoCo, with the delay, noise and faults that a user asks for."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -57,6 +58,8 @@ class Plant(plant.MujocoPlant):
     def __init__(
         self, robot: Robot, settings: PlantSettings | None = None, add_scene: AddScene | None = None
     ) -> None:
+        if robot.imu_body == robot.base:  # policy files, and so drivers, leave the root link unnamed
+            robot = replace(robot, imu_body=None)
         self.robot, self.settings = robot, settings or PlantSettings()
         built = _load(robot, self.settings.model, self.settings.payload_kg, add_scene)
         imu = built.model.site(ACCELEROMETER).bodyid[0]
