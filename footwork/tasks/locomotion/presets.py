@@ -53,8 +53,8 @@ HUMANOID = WalkSettings(
     tilt_limit=0.8,
 )
 
-G1 = overrides.apply(HUMANOID, {"rewards.stand_still": -2.0})
-"""The G1's short training needs the higher weight to learn to stand without jitter."""
+G1 = overrides.apply(HUMANOID, {"rewards.stand_still": -1.2})
+"""The G1's recipe needs the higher weight to learn to stand without jitter."""
 
 QUADRUPED_ON_TERRAIN = RoughSettings(
     commands=VelocityCommands(

@@ -24,11 +24,11 @@ _QUICK_G1_PPO = _QUICK_PPO | {
     "network.hidden_sizes": (128, 128),
     "critic_hidden_sizes": (128, 128),
     "horizon": 8,
-    "gamma": 0.97,
-    "gae_lambda": 0.8,
+    "gamma": 0.98,  # a biped takes over a second to topple, and must see in time that it needs a step
+    "gae_lambda": 0.85,
     "learning_rate": 2e-3,
     "clip": 0.3,
-    "entropy": 0.01,
+    "entropy": 0.007,
 }
 _EARLY_RAMPS = {"jerk_ramp_steps": 2_000_000, "randomization.push_ramp_steps": (700_000, 2_200_000)}
 _TEACHER = {
@@ -51,7 +51,7 @@ QUADRUPED = Recipes(
 )
 """For more than two feet, on flat ground."""
 BIPED = Recipes({"ppo": Recipe(14_000_000, 1024, _LONG_PPO | {"learning_rate": 1e-3})})
-G1 = Recipes({"ppo": Recipe(6_000_000, 2048, _QUICK_G1_PPO, _EARLY_RAMPS)})
+G1 = Recipes({"ppo": Recipe(12_000_000, 2048, _QUICK_G1_PPO, _EARLY_RAMPS)})
 """Quicker than `BIPED`, but tuned only on the G1."""
 ROUGH = Recipes({"ppo": Recipe(14_000_000, 1024, _LONG_PPO | _WIDER | {"learning_rate": 9e-4})})
 
