@@ -21,6 +21,7 @@ from footwork.tasks.entry import load
 from footwork.tasks.residual import ResidualSettings, with_base
 from footwork.tasks.settings import TaskSettings
 from footwork.tasks.task import Task
+from footwork.workflows.training import deprecated_g1
 from footwork.workflows.training.folder import robot_beside
 
 
@@ -116,6 +117,8 @@ def task_for(
         task = make_task(name, settings, _robot_on(policy, name, robot), seed)
     elif changes or robot:
         raise UserError("a task object has no settings to change; leave out `env` and `robot`")
+    elif robots.find(policy.info.robot, policy.info.variant) == deprecated_g1.KEY:
+        task = deprecated_g1.put_into(task)
     if model is not None:
         task = on_model(task, Path(model))
     return task if task.base_policy else with_its_base(task, policy, base)

@@ -24,7 +24,7 @@ POLICIES = Path(footwork.__file__).parent / "assets" / "policies"
 def mean_velocity(task, command, timestep=0.0025, delay_s=0.02, seconds=5.0):
     session = onnxruntime.InferenceSession(POLICIES / f"{task}.onnx")
     info = json.loads(session.get_modelmeta().custom_metadata_map["footwork"])
-    robot = robots.load(info["robot"])
+    robot = robots.load(robots.find(info["robot"], info["variant"]))
     flat_ground(spec := robot.spec())
     model = spec.compile()
     model.opt.timestep, model.opt.cone = timestep, mujoco.mjtCone.mjCONE_ELLIPTIC

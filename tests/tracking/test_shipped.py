@@ -16,7 +16,7 @@ from tests.runtime.processes import WAIT_S, emulator
 from tests.runtime.processes import footwork as command
 from tests.tracking.motions import G1
 
-MAKERS = Path(__file__).parents[3] / "shared/robots/g1/scene.xml"
+MAKERS = Path(__file__).parents[3] / "shared/robots/g1/scene_rev_1_0.xml"
 MODEL = MAKERS if MAKERS.exists() else G1.mjcf
 
 
