@@ -109,7 +109,7 @@ def test_episodes_have_either_hip_gearing(speed, weak_nm, strong_nm):
     strong = sim.parameter(Parameter.ARMATURE)[:, 6] > 0.02
     assert 8 < strong.sum() < 24
     armature = torch.where(strong, 0.0251, 0.01018)
-    assert sim.parameter(Parameter.ARMATURE)[:, [6, 12]].T == pytest.approx(armature.expand(2, -1))
+    assert torch.allclose(sim.parameter(Parameter.ARMATURE)[:, [6, 12]], armature[:, None])
     qpos, qvel, ctrl = sim.qpos.clone(), torch.zeros_like(sim.qvel), sim.qpos[:, 7:].clone()
     qpos[:, 2], qvel[:, 6], ctrl[:, 0] = 2.0, speed, 2.8
     sim.set_state(qpos, qvel)

@@ -112,9 +112,8 @@ def urdf_limits(path, joints, key):
 
 def test_effort_limits(robot, maker):
     if "rev_1_0" in robot.variant:  # the maker's MJCF still has the ankles' older 50 N m
-        return assert_allclose(
-            robot.effort_limit, urdf_limits(makers_file(robot, ".urdf"), robot.joints, "effort")
-        )
+        assert_allclose(robot.effort_limit, urdf_limits(makers_file(robot, ".urdf"), robot.joints, "effort"))
+        return
     # The maker's actuators are plain motors, so their control range is a torque.
     torque = {maker.joint(j).name: r for j, r in zip(maker.actuator_trnid[:, 0], maker.actuator_ctrlrange)}
     assert_allclose(robot.model.actuator_forcerange[robot.actuator_ids], [torque[j] for j in robot.joints])
