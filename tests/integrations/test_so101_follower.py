@@ -11,7 +11,7 @@ pytest.importorskip("rustypot")
 from lerobot.motors.motors_bus import SerialMotorsBus
 from lerobot.robots.so_follower import SO101Follower, SO101FollowerConfig
 
-from footwork.formats.dataset.units import from_lerobot, to_lerobot
+from footwork.formats.dataset.units import from_lerobot, read_sweeps_deg, to_lerobot
 from footwork.sim2real.drivers.feetech import registers as reg
 from footwork.sim2real.drivers.feetech.driver import FeetechDriver, Settings
 from footwork.workflows.loading import arm_of
@@ -46,16 +46,17 @@ def our_reading(emulation, calibration):
 
 def test_lerobot_takes_our_calibration_and_moves_the_arm(emulation):
     file, pose = Path(emulation.front.deploy_flags["calibration"]), np.array([0.5, -0.3, 0.4, 1.0, -0.8, 0.9])
+    arm = ARM.with_sweeps(read_sweeps_deg(file, ARM))  # its gripper opens further than the model's
     robot = follower(emulation, file, disable_torque_on_disconnect=False)
     robot.connect(calibrate=False)
     assert robot.is_calibrated
     for _ in range(100):
-        robot.send_action(dict(zip(ARM.lerobot_names, to_lerobot(pose, ARM).tolist())))
+        robot.send_action(dict(zip(ARM.lerobot_names, to_lerobot(pose, arm).tolist())))
         seen = robot.get_observation()
     robot.disconnect()
     truth = emulation.plant.data.qpos[emulation.plant.qpos_ids]
     np.testing.assert_allclose(truth, pose, atol=0.05)  # the servos sag
-    theirs = from_lerobot(np.array([seen[name] for name in ARM.lerobot_names]), ARM)
+    theirs = from_lerobot(np.array([seen[name] for name in ARM.lerobot_names]), arm)
     np.testing.assert_allclose(theirs, truth, atol=0.003)
     np.testing.assert_allclose(our_reading(emulation, file), theirs, atol=0.001)
 

@@ -1,6 +1,8 @@
 """A residual on stand-in bases that need no images."""
 
 import json
+import select
+import socket
 import threading
 from contextlib import contextmanager
 
@@ -193,6 +195,8 @@ def test_a_failing_server_leaves_a_checkpoint_to_go_on_from(tmp_path, capsys, fa
     (saved,) = tmp_path.glob("checkpoints/*")
     steps = Checkpoint(saved).read("learner", "steps")
     assert 0 < steps < 60 and f"saved at step {steps}; to go on: footwork finetune" in last_line
+    assert last_line.endswith("--resume --base BASE")
+    assert main(f"{common} --resume".split()) == 2 and "give it as --base" in capsys.readouterr().err
     with server(fault, 10**6) as address:
         assert main(f"{common} --resume --base {address}".split()) == 0
     assert json.loads(capsys.readouterr().out)["steps"] == 60
@@ -207,3 +211,18 @@ def test_a_residual_on_a_server_is_exported_without_it(tmp_path):
             "so101-pick", out=tmp_path, base=address, base_settings=settings, steps=8, **SMALL
         )
     assert footwork.export(tmp_path, tmp_path / "again.onnx").read_bytes() == done.policy.read_bytes()
+
+
+def test_a_server_that_only_a_settings_file_names_is_not_contacted(tmp_path, capsys):
+    file, out = tmp_path / "settings.json", tmp_path / "run"
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"ws://127.0.0.1:{listener.getsockname()[1]}"
+        file.write_text(json.dumps({"task": "so101-pick", "base": address, "base_settings.timeout_s": 0.1}))
+        for command in ("finetune", "train"):
+            assert main([command, "--settings", str(file), "--out", str(out)]) == 2
+            assert "give it as --base" in capsys.readouterr().err
+        with pytest.raises(UserError, match="named only by a file"):
+            footwork.finetune(settings=file, out=out)
+        assert not select.select([listener], [], [], 0)[0]
+        assert main(["finetune", "--settings", str(file), "--out", str(out), "--base", address]) == 2
+        assert select.select([listener], [], [], 0)[0]

@@ -17,6 +17,7 @@ from footwork.formats.vla.base import BaseFailure
 from footwork.policies import ALGOS, Learner, distributed
 from footwork.policies.algorithms.base import overlaps
 from footwork.policies.algorithms.overlap import share_threads
+from footwork.policies.bases.opening import is_remote
 from footwork.sim2real.export.graph import check_exportable
 from footwork.tasks import registry
 from footwork.tasks.adapters.external import ExternalEnvironment, ExternalSettings, open_external
@@ -151,6 +152,7 @@ class Run:
         settings, out = self.settings, str(folder.path)
         verb = "finetune" if isinstance(settings, FinetuneSettings) else "train"
         command = shlex.join(["footwork", verb, registry.as_given(settings.task), "--out", out, "--resume"])
+        command += " --base BASE" if is_remote(getattr(settings, "base", "")) else ""
         how = command if settings.env else f"train(task, out={out!r}, resume=True)"
         return f"saved at step {self.learner.steps:,}; to go on: {how}"
 

@@ -17,13 +17,14 @@ from footwork.formats.settings import file as settings_file
 from footwork.formats.vla.base import Base
 from footwork.policies import ALGOS
 from footwork.policies.bases import BaseSettings
+from footwork.policies.bases.opening import require_local
 from footwork.tasks import registry
 from footwork.tasks.adapters import external
 from footwork.tasks.recipe import Recipe, Recipes
 from footwork.tasks.residual import ResidualSettings, with_base
 from footwork.tasks.settings import FileName, TaskSettings
 from footwork.tasks.task import Task
-from footwork.workflows.loading import base_for, make_task
+from footwork.workflows.loading import arm_of, base_for, make_task
 from footwork.workflows.training import deprecated_g1, recipes
 from footwork.workflows.training.folder import robot_beside
 
@@ -215,6 +216,8 @@ def resolve(
     base = saved or usual(like)
     written, given = (_by_full_keys(x, base, name) for x in (written, given))
     settings, task = layered(base), base.task
+    if isinstance(settings, FinetuneSettings) and "base" not in given:
+        require_local(settings.base)
     if saved or like or not built_in or registry.is_external(task) or _default_task(task, robot):
         return settings
     like = _tried(task, robot, settings.env)  # it can be built, and declare its recipes, only with these
@@ -296,7 +299,7 @@ def build_task(settings: TrainSettings, given: Task | None = None, base: Base | 
     if not isinstance(settings, FinetuneSettings):
         return task
     base = base or base_for(task.robot, settings.base, settings.base_settings)
-    opened_with = settings.base_settings.model_dump(mode="json", exclude_defaults=True, exclude={"device"})
+    opened_with = settings.base_settings.for_policy_file(arm_of(task.robot))
     return with_base(task, base, settings.residual, opened_with)
 
 
