@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from footwork.errors import unknown
+from footwork.errors import UserError, unknown
 from footwork.robots import Robot
 from footwork.tasks import mirrors
 from footwork.tasks.constant import Constant
@@ -65,7 +65,13 @@ def command(mirror: Mirror | None = None) -> Observation:
 
 def reading(name: str, mirror: Mirror | None = None) -> Observation:
     """One of the task's own sensors, as it reads."""
-    return Observation(lambda sensors, _: sensors.others[name], mirror)
+
+    def term(sensors: Sensors, _: Memory) -> Tensor:
+        if name not in sensors.others:
+            raise UserError(f"the actor reads the sensor {name!r}; add it to the task's `sensors`")
+        return sensors.others[name]
+
+    return Observation(term, mirror)
 
 
 def is_moving(velocity_command: Tensor) -> Tensor:

@@ -132,10 +132,18 @@ def entry(name: str) -> "Entry":
     raise unknown("task", name, names())
 
 
+def _scenario_tables() -> Iterator[Mapping[str, Any]]:
+    return (getattr(_family(folder, "scenarios"), "SCENARIOS", {}) for folder in FAMILIES)
+
+
+def scenarios() -> list[str]:
+    """The names of the built-in scenarios for `check`."""
+    return [name for table in _scenario_tables() for name in table]
+
+
 def scenario(name: str) -> Any:
     """The factory of the built-in scenario for `check` that has this name, or None."""
-    tables = (getattr(_family(folder, "scenarios"), "SCENARIOS", {}) for folder in FAMILIES)
-    return next((table[name] for table in tables if name in table), None)
+    return next((table[name] for table in _scenario_tables() if name in table), None)
 
 
 def robot_for(name: str, robot: str | None) -> "Robot | None":

@@ -78,6 +78,8 @@ def check(
         ):
             site = next((x.end_effector for x in (chosen, ours) if x and x.end_effector), None)
             scenario = factory(Setup(file, trials, seed, load_model, ours, site, command, each))
+            if scenario is None:
+                log.warning("%s does not fit its scenario, so its task's own episodes are judged", file.name)
         if (len(command) or each is not None) and not getattr(scenario, "takes_commands", False):
             raise UserError(f"{file.name} does not walk in its scenario; leave out --command and --each")
         if scenario is None or isinstance(scenario, EpisodeRules):

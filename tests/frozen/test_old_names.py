@@ -56,3 +56,10 @@ def test_a_moved_module_is_imported_patched_and_unpickled_by_its_old_path(monkey
     assert pickle.loads(b"cfootwork.tasks.own\nload\n.") is footwork.tasks.entry.load
     with pytest.raises(ImportError):
         from footwork.tasks.own import nothing  # noqa: F401
+
+
+def test_settings_that_were_pickled_or_constructed_with_old_names_keep_their_values():
+    stored = Weights().__getstate__() | {"__dict__": {"speed": 9.0}, "__pydantic_fields_set__": {"speed"}}
+    (loaded := Weights.__new__(Weights)).__setstate__(stored)
+    assert loaded == Weights.model_construct(speed=9.0) == Weights(track_lin_vel_xy=9.0)
+    assert loaded.model_dump(exclude_unset=True) == {"track_lin_vel_xy": 9.0}

@@ -1,11 +1,13 @@
 """Tasks that cannot be exported or learnt are refused in one line, and leave no folder."""
 
+import copy
 from dataclasses import replace
 
 import pytest
 import torch
 
 from footwork.errors import UserError
+from footwork.tasks import observations
 from footwork.tasks.controller import Observation
 from footwork.tasks.task import Reward
 from footwork.workflows.training.health import NothingLearnt
@@ -28,6 +30,7 @@ def with_reward(weight, term, **changes):
         lambda sensors, _: torch.special.i0(sensors.joint_pos),
         lambda sensors, _: torch.tensor(sensors.joint_pos.tolist()),
         lambda sensors, _: sensors.joint_pos + torch.randn_like(sensors.joint_pos),
+        lambda sensors, _: sensors.joint_pos if sensors.joint_vel.abs().max() > 4 else sensors.joint_vel,
     ],
 )
 def test_a_term_that_cannot_be_exported_is_named_before_training(tmp_path, term, capfd):
@@ -36,6 +39,36 @@ def test_a_term_that_cannot_be_exported_is_named_before_training(tmp_path, term,
         train_arm(tmp_path / "run", task, steps=10**9)
     assert "\n" not in str(refusal.value) and len(str(refusal.value)) < 350
     assert capfd.readouterr() == ("", "") and not list(tmp_path.iterdir())
+
+
+def test_a_term_that_mixes_environments_is_warned_of(tmp_path, caplog):
+    centred = Observation(lambda sensors, _: sensors.joint_vel - sensors.joint_vel.mean(0))
+    train_arm(tmp_path / "run", reach(actor={**reach().actor, "centred": centred}), steps=1)
+    (warning,) = (line for line in caplog.messages if "mixes the environments" in line)
+    assert "'centred'" in warning
+
+
+def commands_with(**declared):
+    commands = copy.copy(reach().commands)
+    vars(commands).update(declared)
+    return commands
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"starts_from": "lying"}, "starts_from: .* 'anywhere'"),
+        ({"scenario": "reech"}, "scenario 'reech'.*reach"),
+        ({"end_effector": "palm"}, "end_effector is 'palm', which is no site"),
+        ({"commands": commands_with(on_timeout={"speed": 0.0})}, "on_timeout names 'speed'"),
+        ({"commands": commands_with(axes={"speed": "forward"})}, "axes names 'speed'"),
+        ({"actor": {"scan": observations.reading("lidar")}}, "reads the sensor 'lidar'"),
+    ],
+)
+def test_a_wrong_declaration_is_named_before_training(tmp_path, changes, cause):
+    with pytest.raises(UserError, match=cause):
+        train_arm(tmp_path / "run", reach(**changes), steps=1)
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,17 @@ class Settings(BaseModel):
         """Copy the settings, with the unchecked changes in `update`."""
         return super().model_copy(update=compat.renamed(update or {}, type(self)), deep=deep)
 
+    @classmethod
+    def model_construct(cls, _fields_set: set[str] | None = None, **values: Any) -> Self:  # type: ignore[override]
+        """Make settings of unchecked values."""
+        return super().model_construct(_fields_set, **compat.renamed(values, cls))
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """An older pickle has old names, and lacks newer settings."""
+        fresh = self.model_construct(**state["__dict__"])
+        given = compat.renamed(dict.fromkeys(state["__pydantic_fields_set__"]), type(self))
+        super().__setstate__(state | {"__dict__": vars(fresh), "__pydantic_fields_set__": set(given)})
+
     @model_validator(mode="before")
     @classmethod
     def _by_current_names(cls, given: Any) -> Any:

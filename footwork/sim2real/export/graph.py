@@ -1,6 +1,7 @@
 """The deployed function, and its trace as an ONNX graph."""
 
 import io
+import logging
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -18,12 +19,16 @@ from footwork.policies.networks.actor import Deployable
 from footwork.tasks.controller import Controller, Memory, Sensors
 from footwork.version import VERSION
 
+log = logging.getLogger(__name__)
+
 OPSET = 17
 """Old enough for the runtimes on robots' computers, and the first with layer normalization."""
 TOLERANCE = 1e-4
 """In radians for joint targets: far above rounding, and below what an encoder resolves."""
 NUM_ENVS = 3
 """The environments in which a file is compared with the live policy."""
+_MOTION = {"joint_pos": 0.5, "joint_vel": 10.0, "imu_gyro": 5.0}
+"""Half-widths of what is added to a robot's first readings, so that terms meet those of a moving one too."""
 
 Term = Callable[[Sensors, Memory], Tensor]
 
@@ -128,16 +133,40 @@ def check_exportable(controller: Controller, sensors: Sensors, memory: Memory) -
                 raise UserError(
                     f"{name} cannot be exported to ONNX: {fault}; write it with other torch operations"
                 )
+    inputs = _samples(sensors, memory, range(NUM_ENVS), moving=True)
+    module = _Terms(list(terms.values()), list(sensors.inputs()))
+    for name, together, alone in zip(
+        terms, module(*inputs.values()), module(*(x[:1] for x in inputs.values()))
+    ):
+        if not _agree(together[:1].detach().numpy(), alone):
+            log.warning(
+                "%s mixes the environments, so a single robot will get other values than in training; "
+                "leave the first axis out of its sums and means",
+                name,
+            )
+
+
+def _samples(sensors: Sensors, memory: Memory, rows: range, moving: bool = False) -> dict[str, Tensor]:
+    inputs = sensors.inputs() | {f"memory/{name}": x for name, x in memory._asdict().items()}
+    inputs = {name: x[[row % len(x) for row in rows]].cpu() for name, x in inputs.items()}
+    generator = torch.Generator().manual_seed(0)
+    for name in _MOTION if moving else ():
+        if name in inputs:
+            inputs[name] += _MOTION[name] * torch.empty_like(inputs[name]).uniform_(
+                -1, 1, generator=generator
+            )
+    return inputs
+
+
+def _agree(output: np.ndarray, live: Tensor) -> bool:
+    return output.shape == live.shape and np.allclose(output, live.detach(), 1e-2, 1e-2, equal_nan=True)
 
 
 def _fault(terms: Sequence[Term], sensors: Sensors, memory: Memory) -> str | None:
     """Trace the terms on some environments, and compare the graph with them on others."""
     module = _Terms(terms, list(sensors.inputs()))
-    inputs = sensors.inputs() | {f"memory/{name}": x for name, x in memory._asdict().items()}
-    traced, tried = (
-        {name: x[[row % len(x) for row in rows]].cpu() for name, x in inputs.items()}
-        for rows in (range(NUM_ENVS), range(NUM_ENVS, 16))
-    )
+    traced = _samples(sensors, memory, range(NUM_ENVS))
+    tried = _samples(sensors, memory, range(NUM_ENVS, 16), moving=True)
     try:
         session = open_graph(
             to_onnx(module, traced, [f"term/{i}" for i in range(len(terms))]).SerializeToString()
@@ -146,7 +175,7 @@ def _fault(terms: Sequence[Term], sensors: Sensors, memory: Memory) -> str | Non
     except Exception as error:  # ONNX Runtime's errors share no other base
         return _reason(error.__cause__ or error)
     for output, live in zip(outputs, module(*tried.values())):
-        if output.shape != live.shape or not np.allclose(output, live.detach(), 1e-2, 1e-2, equal_nan=True):
+        if not _agree(output, live):
             return "it draws random numbers, or depends on Python values or branches that a trace freezes"
     return None
 

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from footwork import compat
-from footwork.errors import UserError
+from footwork.errors import UserError, unknown
 from footwork.formats.policy_file import NO_LIMIT, Camera, PolicyFile, PolicyInfo, Training
 from footwork.formats.vla.base import IMAGE_PREFIX
 from footwork.policies.networks.actor import Deployable
 from footwork.sim2real.export.graph import NUM_ENVS, TOLERANCE, ExportMismatch, pack, trace, with_metadata
+from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.scenario import OWN
 from footwork.tasks.task import Reward, Task
@@ -77,6 +79,30 @@ def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
         base=task.base_policy.info if task.base_policy else None,
         training=training.model_copy(update={"version": VERSION, "randomization": randomization}),
     )
+
+
+def check_metadata(task: Task, inputs: list[str]) -> None:
+    """Refuse declarations that a policy file cannot carry, or that name what the task does not have."""
+    for field, names in (("on_timeout", task.command_timeouts or {}), ("axes", task.command_axes)):
+        if strays := [name for name in names if name not in task.command_ranges]:
+            raise UserError(
+                f"{task.name}: commands.{field} names {strays[0]!r}, which is no command; "
+                f"use the names in commands.ranges: {', '.join(task.command_ranges)}"
+            )
+    if isinstance(task.scenario, str) and not registry.scenario(task.scenario):
+        raise unknown("scenario", task.scenario, registry.scenarios())
+    sites = [task.model.site(i).name for i in range(task.model.nsite)]
+    if task.end_effector and task.end_effector not in sites:
+        raise UserError(
+            f"{task.name}: end_effector is {task.end_effector!r}, which is no site of the model; "
+            f"give one of these, or add it: {', '.join(sites)}"
+        )
+    try:
+        describe(task, Training(), inputs)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "declarations"
+        raise UserError(f"{task.name}: a policy file cannot hold its {where}: {first['msg']}") from error
 
 
 def _cameras(task: Task, inputs: list[str]) -> dict[str, Camera]:

@@ -19,6 +19,7 @@ from footwork.policies.algorithms.base import overlaps
 from footwork.policies.algorithms.overlap import share_threads
 from footwork.policies.bases.opening import is_remote
 from footwork.sim2real.export.graph import check_exportable
+from footwork.sim2real.export.robot import check_metadata
 from footwork.tasks import registry
 from footwork.tasks.adapters.external import ExternalEnvironment, ExternalSettings, open_external
 from footwork.tasks.env import Env
@@ -51,6 +52,7 @@ def _open_env(
     task = build_task(settings, task)
     env = Env(task, envs, backend=settings.backend, threads=threads, seed=seed, training=True)
     env.batches = distributed.count()
+    check_metadata(task, list(env.sensors.inputs()))
     check_exportable(task.controller, env.sensors, env.world.memory)
     return env
 
