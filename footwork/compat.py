@@ -527,9 +527,13 @@ def guess_declarations(metadata: Mapping[str, Any]) -> dict[str, Any]:
     commands = [dict(x) if isinstance(x, Mapping) or hasattr(x, "model_fields_set") else x for x in given]
     named = {x["name"]: x for x in commands if isinstance(x, dict) and isinstance(x.get("name"), str)}
     axes, clips = {name: axis for axis, name in AXIS_KEYS.items()}, bool(values.get("clips"))
+    # A robot that can fall may have velocities under any name, and must not keep one for ever.
+    may_walk = values.get("tilt_limit") and all(x.get("on_timeout") is None for x in named.values())
     for name, command in named.items():
         command["axis"] = command.get("axis") or axes.get(name)
-        lapses = name in axes or (clips and name == "clip")
+        lapses = (
+            name in axes or (clips and name == "clip") or (may_walk and _holds_zero(command.get("range")))
+        )
         if lapses and "balances" not in values and command.get("on_timeout") is None:
             command["on_timeout"] = 0.0
     values.setdefault("balances", clips or any(name in axes for name in named))
@@ -537,6 +541,13 @@ def guess_declarations(metadata: Mapping[str, Any]) -> dict[str, Any]:
     by_task = "spin" if values.get("task") == "leap-spin" else None
     values["scenario"] = values.get("scenario") or ("clip" if clips else by_commands or by_task)
     return values | {"commands": commands}
+
+
+def _holds_zero(bounds: Any) -> bool:
+    match bounds:
+        case [int() | float() as low, int() | float() as high]:
+            return low <= 0 <= high
+    return False
 
 
 def current_key(model: Any, key: str) -> str:

@@ -23,7 +23,7 @@ class Replay(PolicyOptions):
     policy: str
     """A policy file, a run's folder, a task's name, a .rollout file, a .mcap log, or a .csv or .npz clip."""
     robot: str | None = None
-    """For a clip, its robot: g1 by default. For a policy file that has left its run, an imported robot."""
+    """For a clip, its robot: g1 by default. For a log or a policy file outside its run, an imported robot."""
     fps: PositiveFloat | None = None
     """A clip's frames a second. By default the file's own, or else 30."""
     save: Path | None = None
@@ -55,11 +55,11 @@ def run(args: list[str]) -> None:
         replay.check_destination(options.save)
     given = options.model_dump(exclude_unset=True, exclude={"as_json", "policy", "save", "record", "fps"})
     if options.policy.endswith(deploy_log.SUFFIX):
-        if given:
-            raise UserError(f"a log is shown as it is; leave out {', '.join(map(flag, given))}")
+        if stray := [flag(key) for key in given if key != "robot"]:
+            raise UserError(f"a log is shown as it is; leave out {', '.join(stray)}")
         from footwork.workflows.log_playback import recording_of
 
-        recording = recording_of(options.policy)
+        recording = recording_of(options.policy, options.robot)
     else:
         from footwork.workflows.replaying import load_or_record
 

@@ -23,7 +23,7 @@ from footwork.sim2real.runtime.vision import rig as rig_file
 from footwork.sim2real.runtime.vision.rig import Pinhole, mapped
 from footwork.tasks.vision.renderer import Renderer
 
-with optional("hardware"):
+with optional("feetech"):
     import cv2
 
 FIXED_CAMERA = "scene"

@@ -5,6 +5,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
+from footwork import compat
 from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyFile
 
@@ -101,3 +102,13 @@ def test_a_bad_file_gets_one_line_that_names_it(case, tmp_path, capfd):
         PolicyFile(path)
     assert str(path) in str(caught.value) and "\n" not in str(caught.value)
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("declared", "expected"),
+    [({}, [0.0, None]), ({"balances": True}, [None, None]), ({"tilt_limit": None}, [None, None])],
+)
+def test_an_undeclared_velocity_of_a_robot_that_can_fall_times_out_under_any_name(declared, expected):
+    commands = [{"name": "ahead", "range": [-1, 1]}, {"name": "height", "range": [0.2, 0.3]}]
+    guessed = compat.guess_declarations({"tilt_limit": 0.9, "commands": commands} | declared)
+    assert [x.get("on_timeout") for x in guessed["commands"]] == expected

@@ -34,7 +34,7 @@ def create(settings: Settings, plant: Plant) -> ProtocolServer:
     """Start the server on loopback."""
     if 1000 % settings.rate:
         raise UserError(f"--rate {settings.rate} is not a whole number of 1 ms steps; use one such as 200")
-    with optional("hardware"):
+    with optional("ros2"):
         return Ros2Server(settings, plant)
 
 

@@ -121,7 +121,9 @@ def _commands(task: Task) -> Any:
         for name, bounds in task.command_ranges.items()
     ]
     if timeouts is None:
-        return compat.guess_declarations({"commands": commands, "clips": task.clips})["commands"]
+        return compat.guess_declarations(
+            {"commands": commands, "clips": task.clips, "tilt_limit": task.tilt_limit}
+        )["commands"]
     return commands
 
 

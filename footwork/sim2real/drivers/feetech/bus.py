@@ -99,7 +99,7 @@ class Bus:
     """The serial port. It raises OSError once the port has gone, as when its cable is pulled."""
 
     def __init__(self, port: str) -> None:
-        with optional("hardware"):
+        with optional("feetech"):
             import serial  # type: ignore[import-untyped]
         self._timed_out = serial.SerialTimeoutException
         self.skipped = 0

@@ -51,9 +51,11 @@ def describe(settings: Settings, info: PolicyInfo) -> Description:
         at_rest=safe,
         needs_support=legged,
     )
-    robot = MODELS[settings.robot].description if settings.robot in MODELS else unknown
+    known = MODELS[settings.robot].description if settings.robot in MODELS else unknown
+    is_namesake = info.training.imported_robot and not set(info.joint_names) <= set(known.joint_names)
+    robot = unknown if is_namesake else known
     robot = replace(robot, variant=settings.variant)
-    if settings.robot == info.robot == "g1":
+    if settings.robot == info.robot == "g1" and not is_namesake:
         robot = _g1(settings.variant, info)
     elif settings.robot == "so101" and set(info.joint_names) == set(JOINT_LIMITS):
         robot = replace(robot, joint_limits=JOINT_LIMITS, limits=SO101_LIMITS)
@@ -113,7 +115,7 @@ class Ros2Driver(Driver):
             raise UserError(
                 "there is no default network; give --interface, and the ROS_DOMAIN_ID as --domain"
             )
-        with optional("hardware"):
+        with optional("ros2"):
             from footwork.sim2real.drivers.dds import LOOPBACKS
         self._settings, self._address = settings, (settings.interface, settings.domain)
         self._has_imu = _has_floating_base(info)

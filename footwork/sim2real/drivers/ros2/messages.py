@@ -9,7 +9,7 @@ import numpy as np
 from footwork.errors import optional
 from footwork.sim2real.runtime.driver import State
 
-with optional("hardware"):
+with optional("ros2"):
     from cyclonedds.idl import IdlStruct
     from cyclonedds.idl.annotations import final
     from cyclonedds.idl.types import array, byte, float64, int32, int64, uint32, uint64

@@ -85,7 +85,7 @@ def camera_task() -> Task:
 def furnish(settings: Settings, spec: mujoco.MjSpec) -> mujoco.MjSpec:
     """Add the chosen scene's table and objects to the robot's model."""
     if settings.scene != "table":
-        with optional("hardware"):
+        with optional("feetech"):
             from footwork.sim2real.emulator.so101 import cubes
         cubes.add_scene(spec, settings.scene)
     return spec

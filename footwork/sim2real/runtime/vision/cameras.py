@@ -11,7 +11,7 @@ from footwork.errors import UserError, optional
 from footwork.sim2real.runtime.vision.background import TIMEOUT_S, fetch, shown
 from footwork.sim2real.runtime.vision.rig import RigCamera, mapped
 
-with optional("hardware"):
+with optional("feetech"):
     import cv2
 
 _FRESH_S = 0.05

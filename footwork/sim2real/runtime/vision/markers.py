@@ -10,7 +10,7 @@ from footwork.errors import UserError, optional
 from footwork.sim2real.runtime.vision.objects import Pose
 from footwork.sim2real.runtime.vision.rig import Pinhole, Rig, camera_matrix, mapped
 
-with optional("hardware"):
+with optional("feetech"):
     import cv2
 
 DICTIONARY = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_50)
@@ -73,7 +73,7 @@ CROSSES = {"A": (0.19375, -0.102), "B": (0.19375, 0.102), "C": (0.12925, 0.0)}
 """On the sheet, for the fingertips to be put on."""
 
 
-with optional("hardware"):
+with optional("feetech"):
     import cv2
 
 ON_TABLE_M = 0.01
