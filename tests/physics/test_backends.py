@@ -53,9 +53,9 @@ def test_cpu_is_lanes_or_else_mujoco_and_never_warp(monkeypatch, caplog):
     with caplog.at_level(logging.INFO):
         assert physics.create("cpu", model, 1).name == "lanes"
         assert not caplog.messages
-        model.opt.integrator = mujoco.mjtIntegrator.mjINT_RK4
+        model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICIT
         assert physics.create("cpu", model, 1).name == "mujoco"
-    assert caplog.messages == ["backend: mujoco, because lanes does not cover: the RK4 integrator"]
+    assert caplog.messages == ["backend: mujoco, because lanes does not cover: the implicit integrator"]
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Gymnasium's MuJoCo models on the lane engine, against MuJoCo. Both integrate by Euler, in place of RK4."""
+"""Gymnasium's MuJoCo models on the lane engine, against MuJoCo. Most of them integrate by RK4."""
 
 from importlib.resources import files
 
@@ -16,7 +16,6 @@ CAPSULE = mujoco.mjtGeom.mjGEOM_CAPSULE
 
 def load(name):
     model = mujoco.MjModel.from_xml_path(str(ASSETS / name))
-    model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
     if name == "point.xml":
         # Its ball is exactly 0 m from the floor, so that rounding decides whether MuJoCo has them touch.
         model.geom("floor").pos[2], model.geom("floor").sameframe = 1e-4, 0

@@ -79,6 +79,24 @@ def test_is_the_same_on_both_backends():
     assert np.median(worst(plain, reference)) > 0.1
 
 
+def test_rk4_samples_the_motor_model_once_a_step_on_both_backends():
+    model = mujoco.MjModel.from_xml_string(
+        f'<mujoco><option timestep="0.05" integrator="RK4"/><worldbody>{WHEEL.format("a")}</worldbody>'
+        '<actuator><position joint="a" gear="-2" kp="4" kv="0.5" forcerange="-2 3"/></actuator></mujoco>'
+    )
+    rng = np.random.default_rng(0)
+    motors = Motors(no_load_speed=(6.0,), backlash=0.5, max_delay_s=0.1)
+    sims = [physics.create(backend, model, 32, 1, motors) for backend in ("lanes", "mujoco")]
+    qvel, controls = rng.uniform(-2, 2, (32, 1)), rng.uniform(-1, 1, (3, 32, 1))
+    for sim in sims:
+        sim.set_parameter(Parameter.DELAY, np.arange(32) % 3 * 0.05)
+        sim.set_state([0], qvel)
+        for ctrl in controls:
+            sim.step(ctrl, 2)
+    for name in ("qpos", "qvel", "motor_torque"):
+        np.testing.assert_allclose(*(getattr(sim, name) for sim in sims), atol=1e-4)
+
+
 def test_a_servo_rounds_its_goal_and_does_not_pull_within_its_play(create):
     model = mujoco.MjModel.from_xml_string(
         f"<mujoco><worldbody>{WHEEL.format('a')}</worldbody>"

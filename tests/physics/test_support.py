@@ -72,7 +72,6 @@ FEATURES = [
     ("mocap bodies", {"world": '<body mocap="true"/>'}),
     ("flexes", {"world": '<flexcomp name="f" dim="2" count="2 2 1"><edge equality="true"/></flexcomp>'}),
     ("gravity compensation", {"body": 'gravcomp="1"'}),
-    ("RK4 integrator", {"top": '<option integrator="RK4"/>'}),
     ("implicit integrator", {"top": '<option integrator="implicit"/>'}),
     ("noslip", {"top": '<option noslip_iterations="2"/>'}),
     ("disabled actuator groups", {"top": '<option actuatorgroupdisable="1"/>'}),
@@ -146,10 +145,14 @@ def test_a_capsule_on_a_cylinder_is_reported():
 
 
 def test_names_all_features_in_one_line():
-    model = scene('<option integrator="RK4" noslip_iterations="1"/>', body='gravcomp="1"')
+    model = scene('<option integrator="implicit" noslip_iterations="1"/>', body='gravcomp="1"')
     with pytest.raises(physics.UnsupportedModel) as caught:
         physics.create("lanes", model, 1)
-    assert set(caught.value.features) == {"the RK4 integrator", "the noslip solver", "gravity compensation"}
+    assert set(caught.value.features) == {
+        "the implicit integrator",
+        "the noslip solver",
+        "gravity compensation",
+    }
     assert all(feature in str(caught.value) for feature in caught.value.features)
     assert "\n" not in str(caught.value)
 

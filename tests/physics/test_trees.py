@@ -79,6 +79,14 @@ CHOSEN = {
         12,
         ("condim", "mixing", "fluid"),
     ),
+    "RK4": Plan(
+        (Body(-1, FREE, "box"), Body(0, BALL, "capsule"), Body(1, HINGE + SLIDE, "sphere")),
+        "RK4",
+        False,
+        "none",
+        5,
+        ("tendons",),
+    ),
     "elliptic": Plan(
         (
             Body(-1, SLIDE + BALL, "box"),

@@ -1,7 +1,9 @@
-"""From the acceleration to the next state, by Euler or implicitfast.
+"""From the acceleration to the next state, by Euler, implicitfast or RK4.
 
-Damping D is implicit: the acceleration a becomes a - (M + hD)^-1 hD a.
+In the first two, damping D is implicit: the acceleration a becomes a - (M + hD)^-1 hD a.
 """
+
+from collections.abc import Callable
 
 import mujoco
 import numpy as np
@@ -18,11 +20,49 @@ from footwork.physics.lanes.tracing.tracer import Scalar, sincos
 
 # Before 4.0, MuJoCo still damped the pairs of such a tendon's joints that are on one branch.
 BRANCHED_TENDONS_ARE_EXPLICIT = int(mujoco.__version__.split(".")[0]) >= 4
+_RK4_STAGES = [(0, 1 / 6, 0.5, 0.0), (1, 1 / 3, 0.5, 0.0), (2, 1 / 3, 1.0, 0.0), (3, 1 / 6, 0.0, 1.0)]
+"""Each stage's weight in the mean rates, and how much of its own rates and of those gives the next state."""
 
 
 def is_implicit(model: mujoco.MjModel) -> bool:
     """Return whether the model's integrator is implicitfast."""
     return bool(model.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST)
+
+
+def is_runge_kutta(model: mujoco.MjModel) -> bool:
+    """Return whether the model's integrator is RK4."""
+    return bool(model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4)
+
+
+def runge_kutta(
+    model: mujoco.MjModel, qpos: Column, qvel: Column, accelerate: Callable[[Index], Column]
+) -> None:
+    """Advance `qvel` and `qpos` by one time step in place, as mj_RungeKutta does.
+
+    `accelerate` is given the stage's number, and returns `qacc` for the state that is then in them.
+    """
+    first_qpos, first_qvel = copy_of(qpos), copy_of(qvel)
+    mean_qvel, mean_qacc, velocity = (Column(model.nv) for _ in range(3))
+    mean_qvel.clear()
+    mean_qacc.clear()
+    for stage, weight, of_stage, of_mean in rolled(_RK4_STAGES):
+        qacc = accelerate(stage)
+        for dof in each(model.nv):
+            mean_qvel[dof] += weight * qvel[dof]
+            mean_qacc[dof] += weight * qacc[dof]
+            velocity[dof] = of_stage * qvel[dof] + of_mean * mean_qvel[dof]
+            acceleration = of_stage * qacc[dof] + of_mean * mean_qacc[dof]
+            qvel[dof] = first_qvel[dof] + model.opt.timestep * acceleration
+        copy_of(first_qpos, into=qpos)
+        _next_position(model, qpos, velocity)
+
+
+def copy_of(column: Column, into: Column | None = None) -> Column:
+    """Copy a scratch column, to a new one by default."""
+    into = into or Column(column.rows)
+    for i in each(column.rows):
+        into[i] = column[i]
+    return into
 
 
 class Integrator:

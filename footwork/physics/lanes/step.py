@@ -18,7 +18,7 @@ from footwork.physics.lanes.collision.pairs import Schedule, collision_pairs, sc
 from footwork.physics.lanes.constraints.contacts import Contacts
 from footwork.physics.lanes.constraints.joint_rows import JointRows
 from footwork.physics.lanes.constraints.solver import Solver
-from footwork.physics.lanes.integration import Integrator
+from footwork.physics.lanes.integration import Integrator, copy_of, is_runge_kutta, runge_kutta
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.control import Index, each, when
 from footwork.physics.lanes.tracing.memory import Block, Column, Table, rolled
@@ -50,6 +50,14 @@ class State:
             block.write("body_ang_vel_w", body, velocity[:3])
 
 
+class _Contacts(Contacts):
+    def add_body_wrenches(self, wrenches: Table) -> None:
+        for slot in each(self._touches.count.get()):
+            surface, wrench = self._surfaces[self._touches.entries[slot]], self._wrench(slot)
+            wrenches.add(surface.home_body, wrench)
+            wrenches.add(surface.other_body, la.scale(wrench, -1))
+
+
 class Stepper:
     """The stages of mj_step for one block."""
 
@@ -60,19 +68,42 @@ class Stepper:
         self.links, self.joints = Links(model, self.parameters, pose), JointRows(model, self.parameters)
         self.colliders = Colliders(model, schedule, pose, block, surface)
         touches = self.colliders.touches
-        self.contacts = Contacts(model, schedule, pose, block, touches) if schedule.entries else None
+        self.contacts = _Contacts(model, schedule, pose, block, touches) if schedule.entries else None
         self.articulated = Articulated(pose.tree, self.links.inertias)
         self.solver = Solver(model, self.articulated, self.parameters.armature, self.joints, self.contacts)
         self.smooth_force = Column(model.nv + model.ntendon)
 
     def step(self) -> None:
-        """Take one physics step. The kinematics must be up to date."""
+        """Take one physics step. The kinematics must be up to date.
+
+        As after mj_step, kinematics and forces are then those of the step's start, or of RK4's last stage.
+        """
         state = self.state
+        if is_runge_kutta(state.model):
+            self._step_in_stages()
+            return
+        self.forward()
+        integrator = Integrator(state.model, self.parameters, self.articulated, self.links.inertias)
+        integrator.advance(state.qpos, state.qvel, self.solver.qacc, self.actuators.damping)
+
+    def _step_in_stages(self) -> None:
+        state, past_ctrl = self.state, copy_of(self.actuators.past_ctrl)
+        self.actuators.sampled = copy_of(state.qpos), copy_of(state.qvel)
+
+        def accelerate(stage: Index) -> Column:
+            with when(stage):
+                state.update_pose()
+                copy_of(past_ctrl, into=self.actuators.past_ctrl)  # the delay line moves once a step
+            self.forward()
+            return self.solver.qacc
+
+        runge_kutta(state.model, state.qpos, state.qvel, accelerate)
+
+    def forward(self) -> None:
+        """Solve for the acceleration, as mj_forward does after its kinematics."""
         self.find_smooth_force()
         self.find_constraints()
         self.solver.solve(self.smooth_force)
-        integrator = Integrator(state.model, self.parameters, self.articulated, self.links.inertias)
-        integrator.advance(state.qpos, state.qvel, self.solver.qacc, self.actuators.damping)
 
     def find_smooth_force(self) -> None:
         """Compute qfrc_smooth: the actuator, passive, applied and bias forces."""
@@ -89,6 +120,14 @@ class Stepper:
         if self.contacts:
             self.colliders.find()
             self.contacts.build()
+
+    def contact_wrenches(self) -> Table:
+        """Return the last contacts' wrench on each body of a model with one tree, about the tree's origin."""
+        wrenches = Table(self.state.model.nbody, 6)
+        wrenches.clear()
+        if self.contacts:
+            self.contacts.add_body_wrenches(wrenches)
+        return wrenches
 
     def write_results(self) -> None:
         """Store the state, the motor torques and the contact forces in the block's arrays."""

@@ -91,8 +91,8 @@ def substitutions(model: mujoco.MjModel, pairs: list[Pair]) -> list[str]:
 
 def _options(model: mujoco.MjModel) -> Iterator[str]:
     integrator = mujoco.mjtIntegrator(model.opt.integrator).name.removeprefix("mjINT_")
-    if integrator not in ("EULER", "IMPLICITFAST"):
-        yield f"the {integrator if integrator == 'RK4' else integrator.lower()} integrator"
+    if integrator not in ("EULER", "IMPLICITFAST", "RK4"):
+        yield f"the {integrator.lower()} integrator"
     if is_implicit(model) and (model.opt.density or model.opt.viscosity):
         yield "fluid forces under implicitfast"
     for bits, flags, state in (

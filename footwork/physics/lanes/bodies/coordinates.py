@@ -128,6 +128,8 @@ class Actuators:
         self.torque = Column(model.nu)
         self.damping = Column(model.nv + model.ntendon)
         """How fast each coordinate's force falls with its speed, for implicit integration."""
+        self.sampled: tuple[Column, Column] | None = None
+        """The state at the step's start, which sets backlash and the torque's limits for all RK4 stages."""
 
     def drive(self, position: Column, speed: Column, force: Column) -> None:
         """Write the actuators' forces to `force`, and advance the delay line by one physics step."""
@@ -150,13 +152,17 @@ class Actuators:
     def _torque(self, actuator: _Actuator, position: Scalar, speed: Scalar) -> tuple[Scalar, Scalar]:
         """Return the torque, and its damping: how fast it falls with speed."""
         motors, control = self._motors, self._delayed(actuator.id)
+        first_position, first_speed = position, speed
+        if self.sampled:
+            first_position = actuator.gear * self.sampled[0][actuator.drives.at]
+            first_speed = actuator.gear * self.sampled[1][actuator.drives.index]
         if motors.backlash:
-            control = control - clip(control - position, -motors.backlash / 2, motors.backlash / 2)
+            control = control - clip(control - first_position, -motors.backlash / 2, motors.backlash / 2)
         error = clip(control, *actuator.ctrl_range) - actuator.positioned * position
         kd = actuator.positioned * self._parameters.kd[actuator.id]
         torque, (low, high) = self._parameters.kp[actuator.id] * error - kd * speed, actuator.force_range
         if motors.no_load_speed is not None:
-            share = speed * actuator.per_no_load_speed
+            share = first_speed * actuator.per_no_load_speed
             low *= clip((1 + share) / (1 - motors.knee), 0.0, 1.0)
             high *= clip((1 - share) / (1 - motors.knee), 0.0, 1.0)
         return clip(torque, low, high), where((torque > low) & (torque < high), kd, 0.0)
