@@ -2,10 +2,12 @@
 
 import torch
 
+from footwork.errors import UserError
 from footwork.tasks.adapters import isaaclab
 from footwork.tasks.adapters.gym import GymEnvironment, GymSettings
 from footwork.tasks.adapters.isaaclab import IsaacLabEnvironment, IsaacLabSettings
 from footwork.tasks.adapters.isaaclab_tasks import open_environment
+from footwork.tasks.control.env import TwinEnvironment
 
 ExternalSettings = GymSettings | IsaacLabSettings
 ExternalEnvironment = GymEnvironment | IsaacLabEnvironment
@@ -32,4 +34,17 @@ def open_external(
     env = open_environment(task, settings, num_envs, seed, None if training else CPU)
     if training:
         env.stagger()
+    return env
+
+
+def open_for_training(
+    task: str, settings: ExternalSettings, num_envs: int, seed: int, backend: str, threads: int | None
+) -> ExternalEnvironment | TwinEnvironment:
+    """Open an external environment to train on or, with the lanes backend, its compiled twin."""
+    if backend == "auto":
+        return open_external(task, settings, num_envs, seed, training=True)
+    if backend != "lanes" or not isinstance(settings, GymSettings):
+        raise UserError(f"{task} brings its own simulator; leave out --backend")
+    env = TwinEnvironment(task, settings, num_envs, seed, threads)
+    env.stagger()
     return env

@@ -1,7 +1,6 @@
 """Someone else's Gymnasium environment, as one that our learners can train on."""
 
 import json
-from collections import defaultdict
 from functools import partial
 from typing import Any
 
@@ -20,6 +19,7 @@ from footwork.tasks import registry
 from footwork.tasks.interface import Observations, Spaces, Step
 
 PREFIX = registry.GYM
+_MOMENTS = ("mean", "var", "count")
 
 
 class GymSettings(Settings):
@@ -31,17 +31,59 @@ class GymSettings(Settings):
     """Above 0, rewards are normalized by the standard deviation of the returns at this discount."""
 
 
+class Episodes:
+    """The returns and lengths of a batch's episodes, and the reward normalization of `reward_gamma`."""
+
+    def __init__(self, num_envs: int, gamma: float) -> None:
+        self._gamma, self._return_std = gamma, RunningMeanStd()
+        self.running = np.zeros((3, num_envs))
+        """Each episode's return, length and discounted return so far."""
+        self.ended: dict[int, tuple[float, int]] = {}
+        """The return and the length of each episode that the last step ended."""
+        self._totals = np.zeros(4)
+
+    def count(self, reward: np.ndarray, ended: np.ndarray, faulty: np.ndarray) -> Tensor:
+        """Count one step, and return its rewards as the learner gets them."""
+        (returns, lengths, discounted), ids = self.running, np.flatnonzero(ended)
+        returns += reward
+        lengths += 1
+        if self._gamma:
+            discounted[:] = self._gamma * discounted + reward
+            self._return_std.update(discounted)
+            reward = np.asarray(reward / np.sqrt(self._return_std.var + 1e-8)).clip(-10, 10)
+        self.ended = dict(zip(ids.tolist(), zip(returns[ids].tolist(), map(int, lengths[ids]))))
+        self._totals += len(ids), returns[ids].sum(), lengths[ids].sum(), faulty.sum()
+        self.running[:, ids] = 0
+        return torch.from_numpy(reward).float()
+
+    def report(self) -> dict[str, float]:
+        """Means over the episodes that ended since the last report."""
+        (count, *sums), self._totals = self._totals.tolist(), np.zeros(4)
+        return {f"episode/{k}": x / count for k, x in zip(("return", "steps", "faulty"), sums) if count}
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state of the reward normalizer, and of the episodes."""
+        arrays = {"running": torch.tensor(self.running), "totals": torch.tensor(self._totals)}
+        return {name: float(getattr(self._return_std, name)) for name in _MOMENTS} | arrays
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore the state that `state_dict` gave, or only the normalizer's."""
+        vars(self._return_std).update({name: state[name] for name in _MOMENTS})
+        if "running" in state:
+            self.running[:], self._totals[:] = state["running"].numpy(), state["totals"].numpy()
+
+
 class GymEnvironment:
     """A batch of Gymnasium environments, with flat observations and actions of -1 to 1 over their bounds."""
 
     device = torch.device("cpu")
 
     def __init__(self, task: str, settings: GymSettings, num_envs: int, seed: int) -> None:
-        self.name, self.num_envs, self._gamma = task, num_envs, settings.reward_gamma
-        make = partial(_make, task.removeprefix(PREFIX), settings.options)
-        self._envs = [make()]
+        self.name, self.num_envs, self._episodes = task, num_envs, Episodes(num_envs, settings.reward_gamma)
+        another = partial(make, task.removeprefix(PREFIX), settings.options)
+        self._envs = [another()]
         with without_warnings():  # the first has given them
-            self._envs += [make() for _ in range(num_envs - 1)]
+            self._envs += [another() for _ in range(num_envs - 1)]
         self._observation_space, self.actions = self._envs[0].observation_space, _bounded(self._envs[0], task)
         if not self._observation_space.is_np_flattenable:
             raise UserError(
@@ -51,7 +93,6 @@ class GymEnvironment:
         self.spaces = Spaces(size, size, flatdim(self.actions))
         self.ended: dict[int, tuple[float, int]] = {}
         """The return and the length of each episode that the last step ended."""
-        self._return_std, self._metrics = RunningMeanStd(), defaultdict[str, list[float]](list)
         self.reset(seed)
 
     def reset(self, seed: int) -> None:
@@ -59,7 +100,7 @@ class GymEnvironment:
         seeds = np.random.SeedSequence(seed).generate_state(self.num_envs).tolist()
         rows = [self._flat(env.reset(seed=seed)[0]) for env, seed in zip(self._envs, seeds)]
         self.observations = _observations(np.stack(rows))
-        self._returns, self._lengths, self._discounted = np.zeros((3, self.num_envs))
+        self._episodes.running[:] = 0
 
     def step(self, action: Tensor) -> Step:
         """Run one step with a learner's actions."""
@@ -75,32 +116,25 @@ class GymEnvironment:
         final[faulty], reward[faulty] = 0, 0
         terminated = self._each(others[1], "terminated", bool) | faulty
         truncated, next_obs = self._each(others[2], "truncated", bool) & ~terminated, final.copy()
-        self._returns += reward
-        self._lengths += 1
-        scaled, self.ended = self._scaled(reward), {}
-        for i in np.flatnonzero(terminated | truncated).tolist():
-            self.ended[i] = float(self._returns[i]), int(self._lengths[i])
-            for name, value in zip(("return", "steps", "faulty"), (*self.ended[i], faulty[i])):
-                self._metrics[f"episode/{name}"].append(value)
-            self._returns[i] = self._lengths[i] = self._discounted[i] = 0
+        scaled = self._episodes.count(reward, terminated | truncated, faulty)
+        self.ended = self._episodes.ended
+        for i in self.ended:
             next_obs[i] = self._flat(self._envs[i].reset()[0])
         self.observations = _observations(next_obs)
         flags = torch.from_numpy(terminated), torch.from_numpy(truncated)
-        return Step(self.observations, torch.from_numpy(scaled).float(), *flags, _observations(final))
+        return Step(self.observations, scaled, *flags, _observations(final))
 
     def report(self) -> dict[str, float]:
         """Means over the episodes that ended since the last report."""
-        report = {name: float(np.mean(values)) for name, values in self._metrics.items()}
-        self._metrics.clear()
-        return report
+        return self._episodes.report()
 
     def state_dict(self) -> dict[str, Any]:
         """The reward normalizer's state. Gymnasium cannot save an episode, so a resumed run starts anew."""
-        return {name: float(getattr(self._return_std, name)) for name in ("mean", "var", "count")}
+        return {name: x for name, x in self._episodes.state_dict().items() if name in _MOMENTS}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Restore the state that `state_dict` gave."""
-        vars(self._return_std).update(state)
+        self._episodes.load_state_dict(state)
 
     def close(self) -> None:
         """Close every environment."""
@@ -117,23 +151,25 @@ class GymEnvironment:
             raise UserError(f"the {name} of {self.name} has {sizes[0]} elements; make its step return one")
         return np.concatenate(arrays)
 
-    def _scaled(self, reward: np.ndarray) -> np.ndarray:
-        if not self._gamma:
-            return reward
-        self._discounted = self._gamma * self._discounted + reward
-        self._return_std.update(self._discounted)
-        return np.asarray(reward / np.sqrt(self._return_std.var + 1e-8)).clip(-10, 10)
-
 
 def _observations(rows: np.ndarray) -> Observations:
     return Observations(*(torch.tensor(rows).nan_to_num_(0, 0, 0),) * 2)
 
 
-def _make(name: str, options: str) -> gymnasium.Env:
+def parsed(options: str) -> dict[str, Any]:
+    """Parse the setting `env.options`."""
     try:
-        return gymnasium.make(name, **json.loads(options))
-    except json.JSONDecodeError as error:
+        if not isinstance(values := json.loads(options), dict):
+            raise ValueError("it must be an object")
+    except ValueError as error:
         raise UserError(f"env.options is not JSON ({error}); write it as '{{\"name\": 1}}'") from error
+    return values
+
+
+def make(name: str, options: str) -> gymnasium.Env:
+    """Make one Gymnasium environment, with options in JSON."""
+    try:
+        return gymnasium.make(name, **parsed(options))
     except (gymnasium.error.Error, ModuleNotFoundError, TypeError) as error:
         raise UserError(f"Gymnasium cannot make {name}: {' '.join(str(error).split())[:400]}") from error
 

@@ -45,7 +45,7 @@ class Links:
             com, velocity = pose.frame(body).point(parameters.body_com[body]), pose.velocities[link]
             principal = Frame(com, la.rotation_matrix(la.quat_product(pose.quat(body), principal_quat)))
             mass, moments = parameters.body_mass[body], parameters.body_inertia[body]
-            inertia, outside = _inertia(principal, mass, moments), parameters.external_wrench[body]
+            inertia, outside = spatial_inertia(principal, mass, moments), parameters.external_wrench[body]
             if model.opt.density or model.opt.viscosity:
                 outside = la.add(outside, _drag(model, principal, mass, moments, velocity))
             turning = la.cross_force(velocity, momentum(inertia, velocity))
@@ -78,7 +78,8 @@ def packed(inertia: Inertia) -> Vector:
     return [xx, xy, yy, xz, yz, zz, 0.0, z, -y, mass, -z, 0.0, x, 0.0, mass, y, -x, 0.0, 0.0, 0.0, mass]
 
 
-def _inertia(principal: Frame, mass: Scalar, moments: Vector) -> Inertia:
+def spatial_inertia(principal: Frame, mass: Scalar, moments: Vector) -> Inertia:
+    """Return a body's inertia about the origin of the coordinates that its principal frame is given in."""
     com, mat = principal
     moment, weighted = la.scale(com, mass), [[x * m for x, m in zip(row, moments)] for row in mat]
     others = ((1, 2), (0, 2), (0, 1))

@@ -1,0 +1,1 @@
+"""Compiled twins of Gymnasium's continuous-control benchmarks, on the lane engine."""
