@@ -262,6 +262,8 @@ NAMES: dict[str, dict[str, str]] = {
         "open_foreign": "open_external",
     },
     "tasks.adapters.registration": {"TASK_NAMES": "tasks.registry:TASKS"},
+    "tasks.env": {"TIME_OUT_STEPS": "retired.env:TIME_OUT_STEPS"},
+    "tasks.world": {"EVENT_STEPS": "retired.env:EVENT_STEPS"},
     "tasks.hand.held": {"scene": "retired.scenes:hand_model", "furnish": "retired.scenes:add_object"},
     "tasks.hand.privileged": {"of_object": "privileged_terms"},
     "tasks.hand.spin": {"SUBSTEPS": "DECIMATION"},

@@ -1,7 +1,7 @@
 """The interface of every physics backend, and the part of it that they share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -125,9 +125,14 @@ class Simulator(ABC):
         self._refresh_constants()
         self._advance(substeps)
         failed = bad_ctrl | ~(self.qvel.abs().amax(1) < MAX_SPEED) | ~self.qpos.sum(1).isfinite()
-        if failed.any():
-            self.reset(failed)
-            self.diverged |= failed
+        for ids in self.selected(failed):
+            self.reset(ids)
+            self.diverged[ids] = True
+
+    def selected(self, mask: Tensor) -> Iterator[Tensor]:
+        """Yield the indices of the environments where a mask is true, once, unless there are none."""
+        if len(ids := mask.nonzero()[:, 0]):
+            yield ids
 
     def set_state(self, qpos: Array, qvel: Array, envs: Envs = None) -> None:
         """Set the state of `envs`, one row for each. Warm starts clear, and delayed motors hold this pose."""
@@ -166,7 +171,7 @@ class Simulator(ABC):
         values = self._fit(parameter, values, len(ids))
         if parameter not in fields.SIGNED and values.numel():
             low, high = (x.item() for x in values.aminmax())
-            most = self.motors.max_delay_s + 1e-6 if parameter == Parameter.DELAY else np.inf
+            most = self._upper_bound(parameter)
             if not (low >= 0 and high < most):
                 raise UserError(f"{parameter} must be at least 0 and below {most:g}, not {low:g} to {high:g}")
         if parameter == Parameter.BODY_COM and not values.isfinite().all():
@@ -212,10 +217,14 @@ class Simulator(ABC):
         self._stale[:], self._any_stale = True, True
         self._update_kinematics(self._all)
 
+    def _upper_bound(self, parameter: Parameter) -> float:
+        return self.motors.max_delay_s + 1e-6 if parameter == Parameter.DELAY else np.inf
+
     def _refresh_constants(self) -> None:
-        if self._any_stale:
-            self._update_constants(self._stale.nonzero()[:, 0])
-            self._stale[:], self._any_stale = False, False
+        for ids in self.selected(self._stale) if self._any_stale else ():
+            self._update_constants(ids)
+            self._stale[ids] = False
+        self._any_stale = False
 
     @cached_property
     def _ground(self) -> HeightField | float:

@@ -1,7 +1,10 @@
 """The environment loop, which runs a task in N environments."""
 
-import math
-from typing import Any
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -18,9 +21,15 @@ from footwork.tasks.statistics import Episodes, Statistics
 from footwork.tasks.task import Task
 from footwork.tasks.world import World, selection
 
-TIME_OUT_STEPS = 16
-"""In training, long episodes are trimmed to end on a multiple of this. A reset costs about the same for one
-environment as for many."""
+if TYPE_CHECKING:
+    from footwork.tasks.compiled import CompiledStep
+
+log = logging.getLogger(__name__)
+
+LONG_EPISODE_STEPS = 160
+"""From this length on, too few episodes end between two reports of a training run to average them."""
+COMPILED_FROM_ENVS = 256
+"""With fewer environments, a run is seldom long enough to win back the seconds of compiling."""
 
 
 class Env:
@@ -28,15 +37,10 @@ class Env:
 
     With `training`, curricula run, and the first episodes are cut short at random, so that time-outs do not
     all come at once. Without `auto_reset`, an environment whose episode ended runs on until `reset`.
+    On lanes, `step` is `compiled` with the physics; by default, for 256 environments or more.
     """
 
     observations: Observations
-    sensors: Sensors
-    """The readings that `observations.actor` was made from."""
-    joint_target: Tensor
-    """The joint targets of the last step, also where it ended an episode."""
-    reward_terms: Tensor
-    """(terms, N): each weighted term of the last step, per second."""
     batches = 1
     """The number of such batches in the run, one for each rank, for curricula that go by its steps."""
 
@@ -50,6 +54,7 @@ class Env:
         seed: int = 0,
         training: bool = False,
         auto_reset: bool = True,
+        compiled: bool | None = None,
     ) -> None:
         validation.check_declarations(task)
         self.task, self.num_envs, self.auto_reset = task, num_envs, auto_reset
@@ -61,15 +66,16 @@ class Env:
         for name, sensor in task.sensors.items():
             validation.check_value(task, f"the sensor {name!r}", sensor.read(self.world), num_envs, None)
         self.sensing = Sensing(self.world, task.sensors, delay_s)
-        is_long = task.episode_steps >= 10 * TIME_OUT_STEPS
+        is_long = task.episode_steps >= LONG_EPISODE_STEPS
         self.statistics = Statistics(task, self.world, estimates=training and is_long)
-        self.ended: Episodes | None = None
-        """The episodes that the last step ended, if any."""
+        self.__dict__["ended"] = None
         self._held_command: Tensor | None = None
         self._step_limit = self.world.buffer("step_limit")
         self._motor_order = selection(self.world.actuators.argsort(), self.device)
         self.world.generator.manual_seed(_streams(seed)[2])
-        self._time_out_every = TIME_OUT_STEPS if training and is_long else 1
+        self._results = {"so_far": self.statistics.so_far()}
+        """What the last step gave, by name."""
+        self.compiled_step: CompiledStep | None = None
         for randomizer in task.randomizers.values():
             randomizer.setup(self.world, self.sensing)
         validation.check_controller(task, sensors := self._read())
@@ -82,11 +88,46 @@ class Env:
         self.spaces = Spaces(actor.shape[1], critic.shape[1], task.controller.action_size, task.symmetry)
         if training:
             self.stagger()
+        is_worth_it = num_envs >= COMPILED_FROM_ENVS and auto_reset if compiled is None else compiled
+        if (
+            is_worth_it
+            and self.sim.name == "lanes"
+            and not (task.base_policy or torch.is_inference_mode_enabled())
+        ):
+            from footwork.tasks import compiled as compiling  # only lanes needs LLVM
+
+            self.compiled_step = compiling.CompiledStep.of(self)
+
+    @property
+    def sensors(self) -> Sensors:
+        """The readings that `observations.actor` was made from."""
+        return Sensors.from_inputs({name: self._kept(x) for name, x in self._sensors.inputs().items()})
+
+    @property
+    def joint_target(self) -> Tensor:
+        """The joint targets of the last step, also where it ended an episode."""
+        return self._kept(self._results["joint_target"])
+
+    @property
+    def reward_terms(self) -> Tensor:
+        """Each weighted reward term of the last step, per second, as (terms, N)."""
+        return self._kept(self._results["reward_terms"]).T
+
+    @cached_property
+    def ended(self) -> Episodes | None:
+        """The episodes that the last step ended, if any."""
+        last = self._results
+        for ids in self.sim.selected(last["terminated"] | last["truncated"]):
+            return self.statistics.episodes(ids, last["terminated"], last["succeeded"], last["so_far"])
+        return None
+
+    def _kept(self, values: Tensor) -> Tensor:
+        """A compiled step overwrites its variables."""
+        return values.clone(memory_format=torch.contiguous_format) if self.compiled_step else values
 
     def stagger(self) -> None:
         """Cut the episodes that have just begun short at random."""
-        fractions = self.world.uniform(0, 1 / self._time_out_every, self.num_envs)
-        self._step_limit.mul_(fractions).ceil_().mul_(self._time_out_every)
+        self._step_limit.mul_(self.world.uniform(0, 1, self.num_envs)).ceil_()
 
     def reset(self, envs: Tensor | None = None, *, seed: int | None = None) -> Observations:
         """Start new episodes, in all environments or in those that indices or a mask choose."""
@@ -94,6 +135,7 @@ class Env:
             self.reseed(seed)
             self.world.ticks = 0
         ids = torch.arange(self.num_envs, device=self.device)
+        self.world.next_draws()
         self._restart(ids if envs is None else ids[envs].unique())
         return self.observations
 
@@ -101,6 +143,7 @@ class Env:
         """Reseed the random generators without resetting any episode."""
         episodes, noise, _ = _streams(seed)
         self.world.generator.manual_seed(episodes)
+        self.world.seed, self.world.draws = seed, 0
         self.sensing.restart(noise)
 
     def report(self) -> dict[str, float]:
@@ -112,6 +155,7 @@ class Env:
 
     def start_from(self, qpos: Tensor, command: Tensor) -> None:
         """Start new episodes at rest in these states, with these commands."""
+        self.world.next_draws()
         self._restart(
             torch.arange(self.num_envs, device=self.device), (qpos.to(self.device), command.to(self.device))
         )
@@ -134,15 +178,20 @@ class Env:
     def step(self, action: Tensor) -> Step:
         """Run one control step with the policy's actions, (N, spaces.action), and reset what ended."""
         _check_shape("actions", action, (self.num_envs, self.spaces.action))
-        return self._advance(
-            *self.task.controller.act(action.detach().to(self.device, torch.float32), self._observed)
-        )
+        action, compiled = action.detach().to(self.device, torch.float32), self.compiled_step
+        if compiled is None or self._held_command is not None or not compiled.is_current():
+            self.transition(action)
+        elif not compiled.run(action):
+            log.warning("the step runs eagerly from here on: a term has changed, by state outside the world")
+            self.compiled_step = None
+        return self._finish_step()
 
     def drive(self, joint_target: Tensor) -> Step:
         """Step with joint targets as they are, such as a policy file's, in place of actions."""
         _check_shape("joint targets", joint_target, (self.num_envs, len(self.task.robot.joints)))
         joint_target = joint_target.to(self.device)
-        return self._advance(joint_target, self.task.controller.follow(joint_target, self._observed))
+        self._advance(joint_target, self.task.controller.follow(joint_target, self._observed))
+        return self._finish_step()
 
     def state_dict(self) -> dict[str, Any]:
         """The state, as tensors and JSON values, from which an equal environment goes on bit for bit."""
@@ -155,11 +204,29 @@ class Env:
             "noise_generator": self.sensing.generator.get_state(),
             "steps": self.world.steps,
             "ticks": self.world.ticks,
+            "seed": self.world.seed,
+            "draws": self.world.draws,
             "statistics": self.statistics.state_dict(),
+            # Compiled code rounds in its own way, so eager code could not make these again.
+            "sensed": {
+                k: x.clone()
+                for k, x in self.variables().items()
+                if k not in self._results and self.compiled_step
+            },
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Restore the state that `state_dict` gave."""
+        self._restore(state)
+        self._sense()
+        self._mask_faults()
+        if self._held_command is None:
+            self.bind(
+                self.variables()
+                | {k: x.to(self.device, copy=True) for k, x in state.get("sensed", {}).items()}
+            )
+
+    def _restore(self, state: dict[str, Any]) -> None:
         world = self.world
         self.sim.restore(state["sim"])
         for values in world.buffers.values():  # a term may have made its buffer since the state was saved
@@ -174,60 +241,129 @@ class Env:
         else:  # saved on another kind of device, whose generator this one cannot follow
             self.reseed(world.generator.initial_seed() + state["steps"])
         world.steps, world.ticks = state["steps"], state["ticks"]
+        world.seed, world.draws = state.get("seed", world.seed), state.get("draws", world.ticks + 1)
         self.statistics.load_state_dict(state["statistics"])
-        self.ended = None
+        self.__dict__["ended"] = None
         world.refresh()
-        self._sense()
-        self._mask_faults()
 
-    def _advance(self, joint_target: Tensor, memory: Memory) -> Step:
-        task, world = self.task, self.world
-        self.joint_target, world.previous, world.memory = joint_target, self._observed, memory
-        self.sensing.advance()
-        for randomizer in task.randomizers.values():
-            randomizer.step(world)
-        self.sim.step(
-            (self.joint_target - self.sensing.encoder_offset)[:, self._motor_order], task.decimation
+    @contextmanager
+    def undone(self, keeping_constants: bool = False) -> Iterator[None]:
+        """A block after which the environments are as they were. New buffers stay, as zeros."""
+        state, ended, constants = self.state_dict(), self.ended, dict(self.world.constants)
+        variables = {name: x.clone() for name, x in self.variables().items()}
+        try:
+            yield
+        finally:
+            self._restore(state)
+            self.bind(self.variables() | variables)
+            self.__dict__["ended"] = ended
+            self.world.constants = self.world.constants if keeping_constants else constants
+
+    def variables(self) -> dict[str, Tensor]:
+        """The tensors that each step replaces, by name, each with the environment as its first axis."""
+        memories = {"memory": self.world.memory, "previous": self.world.previous, "observed": self._observed}
+        return {
+            **{f"{kind}/{k}": x for kind, memory in memories.items() for k, x in zip(Memory._fields, memory)},
+            **{f"sensors/{name}": x for name, x in self._sensors.inputs().items()},
+            **self.observations._asdict(),
+            **self._results,
+            "readings": self.sensing.now,
+        }
+
+    def bind(self, variables: Mapping[str, Tensor]) -> None:
+        """Take these tensors as the `variables`."""
+        self.world.memory, self.world.previous, self._observed = (
+            Memory(*(variables[f"{kind}/{k}"] for k in Memory._fields))
+            for kind in ("memory", "previous", "observed")
         )
+        self._sensors = Sensors.from_inputs(
+            {name: variables[f"sensors/{name}"] for name in self._sensors.inputs()}
+        )
+        self.observations, self.sensing.now = (
+            Observations(variables["actor"], variables["critic"]),
+            variables["readings"],
+        )
+        self._results = {name: variables[name] for name in self._results}
+
+    def transition(self, action: Tensor) -> None:
+        """The part of `step` that is each environment's own, and so can be compiled."""
+        self._advance(*self.task.controller.act(action, self._observed))
+
+    def _advance(self, joint_target: Tensor, memory: Memory) -> None:
+        task, world = self.task, self.world
+        self._results = self._results | {"joint_target": joint_target}
+        world.previous, world.memory = self._observed, memory
+        world.next_draws()
+        self.sensing.advance()
+        for name, randomizer in task.randomizers.items():
+            world.call(f"the randomizer {name!r}", randomizer.step, world)
+        self.sim.step((joint_target - self.sensing.encoder_offset)[:, self._motor_order], task.decimation)
         world.refresh()
-        world.steps += self.num_envs * self.batches
-        world.ticks += 1
+        world.count_step(self.num_envs * self.batches)
         world.episode_steps += 1
 
         with world.scoring():
-            reward = self._reward()
+            self._score()
             terminated, truncated = self.sim.diverged.clone(), world.episode_steps >= self._step_limit
-            for termination in task.terminations.values():
-                terminated |= termination(world)
-            for truncation in task.truncations.values():
-                truncated |= truncation(world)
-            metrics = [world.shared(term) for term in task.metrics.values()]
-            succeeded = task.success(world) if task.success else None
+            for name, termination in task.terminations.items():
+                terminated |= world.call(f"the termination {name!r}", termination, world)
+            for name, truncation in task.truncations.items():
+                truncated |= world.call(f"the truncation {name!r}", truncation, world)
+            metrics = [
+                world.call(f"the metric {name!r}", lambda _, term=term: world.shared(term), world)
+                for name, term in task.metrics.items()
+            ]
+            succeeded = (
+                world.call("success", task.success, world) if task.success else torch.ones_like(truncated)
+            )
         if task.commands:
-            task.commands.step(world)
+            world.call("the commands' step", task.commands.step, world)
         self._sense()
-        terminated |= self._contain_faults(reward)
-        self.statistics.add_step(reward, self.reward_terms, metrics)
+        self._results |= {"final_actor": self.observations.actor, "final_critic": self.observations.critic}
+        terminated = terminated | self._contain_faults()
+        self.statistics.add_step(self._results["reward"], self._results["reward_terms"].T, metrics)
+        self._results |= {
+            "terminated": terminated,
+            "truncated": truncated & ~terminated,
+            "succeeded": succeeded,
+        }
+        for ids in self.sim.selected(terminated | truncated):
+            self._end_episodes(ids)
 
-        final, ids = self.observations, (terminated | truncated).nonzero()[:, 0]
-        self.ended = self.statistics.end_episodes(ids, terminated, succeeded) if len(ids) else None
-        if len(ids) and self.auto_reset:
-            for name, curriculum in task.curricula.items() if world.training else ():
-                if not hasattr(levels := curriculum(world, ids), "numel"):
-                    raise UserError(f"{task.name}: the curriculum {name!r} must return a tensor of levels")
-                self.statistics.add(f"curriculum/{name}", levels)
+    def _end_episodes(self, ids: Tensor) -> None:
+        world, statistics = self.world, self.statistics
+        self._results["so_far"] = statistics.so_far()
+        statistics.end_episodes(ids, self._results["terminated"], self._results["succeeded"])
+        if self.auto_reset:
+            for i, name in enumerate(self.task.curricula if world.training else ()):
+                levels = world.call(f"the curriculum {name!r}", partial(self._level, name), world, ids)
+                statistics.add_levels(i, ids, levels)
             self._restart(ids)
-        return Step(self.observations, reward, terminated, truncated & ~terminated, final)
 
-    def _reward(self) -> Tensor:
-        terms, world = self.task.rewards.values(), self.world
-        weights = world.tensor([r.weight * (r.ramp(world) if r.ramp else 1.0) for r in terms])
-        values = torch.stack([r.term(world) for r in terms])
-        self.reward_terms = values.float() * weights[:, None]
-        total = self.reward_terms.sum(0)
+    def _finish_step(self) -> Step:
+        last = self._results
+        self.__dict__.pop("ended", None)
+        if last["fault"].any():
+            causes = ("action", "physics", *(f"reward/{name}" for name in self.task.rewards), "observations")
+            for cause, count in zip(causes, last["fault"].long().bincount().tolist()[1:]):
+                self.statistics.add_faults(cause, count)
+        final = Observations(last["final_actor"], last["final_critic"])
+        return Step(self.observations, last["reward"], last["terminated"], last["truncated"], final)
+
+    def _score(self) -> None:
+        world, weighted = self.world, []
+        for name, reward in self.task.rewards.items():
+            weight = world.scheduled(lambda r=reward: r.weight * (r.ramp(world) if r.ramp else 1.0))  # type: ignore[misc]
+            weighted.append(world.call(f"the reward {name!r}", reward.term, world).float() * weight)
+        total = (terms := torch.stack(weighted)).sum(0)
         if self.task.min_reward is not None:
             total = total.clamp(min=self.task.min_reward)
-        return total * world.control_dt
+        self._results |= {"reward_terms": terms.T, "reward": total * world.control_dt}
+
+    def _level(self, name: str, world: World, ids: Tensor) -> Tensor:
+        if not isinstance(levels := self.task.curricula[name](world, ids), Tensor):
+            raise UserError(f"{self.task.name}: the curriculum {name!r} must return a tensor of levels")
+        return levels.float() if levels.shape == ids.shape else levels.float().mean().expand(len(ids))
 
     def _sense(self, restarted: Tensor | None = None) -> None:
         """Read the sensors and make the observations. It draws nothing, so it can run again after a reset."""
@@ -235,13 +371,14 @@ class Env:
         world.previous = world.memory  # or the critic could see into the last episode
         if self._held_command is not None:
             world.command[:] = self._held_command
-        self.sensors = self._read(restarted)
-        actor, self._observed = self.task.controller.observe(self.sensors, world.memory)
-        privileged = [term.term(world) for term in self.task.critic.values()]
-        for name, values in () if self._checked else zip(self.task.critic, privileged):
-            validation.check_value(self.task, f"the critic's term {name!r}", values, self.num_envs, None)
-        critic = torch.cat([actor[:, : self._frame_size], *privileged], 1).float()
-        self.observations = Observations(actor, critic)
+        self._sensors = self._read(restarted)
+        actor, self._observed = self.task.controller.observe(self._sensors, world.memory)
+        parts = [actor[:, : self._frame_size]]
+        for name, privileged in self.task.critic.items():
+            parts.append(world.call(what := f"the critic's term {name!r}", privileged.term, world))
+            if not self._checked:
+                validation.check_value(self.task, what, parts[-1], self.num_envs, None)
+        self.observations = Observations(actor, torch.cat(parts, 1).float())
 
     def _read(self, restarted: Tensor | None = None) -> Sensors:
         sensors, base = self.sensing.read(restarted), self.task.base_policy
@@ -251,42 +388,51 @@ class Env:
         task, world = self.task, self.world
         world.clear_episodes(ids)
         world.memory = Memory(*(values.index_fill(0, ids, 0.0) for values in world.memory))
-        self._step_limit[ids] = task.episode_steps - (world.ticks + task.episode_steps) % self._time_out_every
-        draw = Draw(world, self.sensing, ids)
-        for randomizer in task.randomizers.values():
-            randomizer.reset(draw)
-        draw.apply()
-        validation.check_start(task, state := task.start(world, ids), len(ids))
-        qpos, qvel = state
+        self._step_limit[ids] = task.episode_steps
+        world.call("the domain randomization", self._randomize, world, ids)
+        qpos, qvel = world.call("start", self._start, world, ids)
         self.sim.set_state(*((given[0], 0 * qvel) if given else (qpos, qvel)), ids)
         world.refresh()
         if task.commands:
-            task.commands.reset(world, ids)
+            world.call("the commands' reset", task.commands.reset, world, ids)
         if given:
             world.command[ids] = given[1]
         self._sense(ids)
         self._mask_faults()
 
+    def _randomize(self, world: World, ids: Tensor) -> None:
+        draw = Draw(world, self.sensing, ids)
+        for randomizer in self.task.randomizers.values():
+            randomizer.reset(draw)
+        draw.apply()
+
+    def _start(self, world: World, ids: Tensor) -> tuple[Tensor, ...]:
+        validation.check_start(
+            self.task, state := self.task.start(world, ids), len(ids), not world.is_recorded
+        )
+        return tuple(
+            torch.as_tensor(x, dtype=torch.float32, device=self.device).expand(len(ids), -1) for x in state
+        )
+
     def _mask_faults(self) -> None:
         """A reading can be bad from an episode's start. If that lasts, the next step ends the episode."""
-        if not math.isfinite(self.observations.critic.sum()):
-            for values in (*self.observations, self._observed.history):
-                values.nan_to_num_(0.0, 0.0, 0.0)
+        for values in (*self.observations, self._observed.history):
+            values.nan_to_num_(0.0, 0.0, 0.0)
 
-    def _contain_faults(self, reward: Tensor) -> Tensor:
-        """Find the environments with a number that is not finite, count them, and zero what they gave."""
-        faulty = self.sim.diverged.clone()
-        if not faulty.any() and math.isfinite(self.reward_terms.sum() + self.observations.critic.sum()):
-            return faulty
-        suspects = {"action": self.world.memory.action.isnan().any(1), "physics": faulty.clone()}
-        suspects |= {f"reward/{n}": ~x.isfinite() for n, x in zip(self.task.rewards, self.reward_terms)}
-        suspects["observations"] = ~self.observations.critic.isfinite().all(1)
-        faulty[:] = False
-        for name, found in suspects.items():
-            self.statistics.add_faults(name, int((found & ~faulty).sum()))
-            faulty |= found
-        for values in (reward, self.reward_terms.T, *self.observations, self._observed.history):
-            values[faulty] = 0.0
+    def _contain_faults(self) -> Tensor:
+        """Find the environments with a number that is not finite, note why, and zero what they gave."""
+        faulty = (
+            self.sim.diverged
+            | ~(self._results["reward_terms"].sum(1) + self.observations.critic.sum(1)).isfinite()
+        )
+        self._results["fault"] = torch.zeros(self.num_envs, device=self.device)
+        for ids in self.sim.selected(faulty):
+            last, action = self._results, self.world.memory.action
+            suspects = [action.isnan().any(1), self.sim.diverged, ~last["reward_terms"].isfinite(), faulty]
+            last["fault"][ids] = 1.0 + torch.column_stack(suspects)[ids].float().argmax(1)
+            given = (last[name] for name in ("reward", "reward_terms", "final_actor", "final_critic"))
+            for values in (*given, *self.observations, self._observed.history):
+                values[ids] = 0.0
         return faulty
 
 

@@ -29,6 +29,9 @@ class Ramp:
     initial: float = 0.0
 
     def __call__(self, world: World) -> float:
+        return world.scheduled(lambda: self._factor(world))  # type: ignore[no-any-return]
+
+    def _factor(self, world: World) -> float:
         if not world.training or world.steps >= self.end_steps:
             return 1.0
         done = max(world.steps - self.begin_steps, 0) / max(self.end_steps - self.begin_steps, 1)
@@ -230,11 +233,11 @@ class Pushes(Randomizer):
     def setup(self, world: World, sensing: Sensing) -> None:
         if not world.floating:
             raise UserError(f"{world.robot.name} has a fixed base, which cannot be pushed; use SteadyForce")
+        last_push(world)
 
     def step(self, world: World) -> None:
-        ids = world.at_random_times(self.mean_interval_s)
         fraction = self.ramp(world) if self.ramp else 1.0
-        if len(ids) and fraction:
+        if len(ids := world.at_random_times(self.mean_interval_s)):
             kick, first = torch.zeros(len(ids), world.sim.model.nv, device=world.device), world.base_dof
             sizes = fraction * world.tensor([self.speed, self.speed, 0.0] + [self.spin] * 3)
             kick[:, first : first + 6] = sizes * world.uniform(-1, 1, len(ids), 6)

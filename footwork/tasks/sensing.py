@@ -37,7 +37,7 @@ class Sensing:
         self._sizes = {name: values.shape[1] for name, values in self._truth().items()}
         width = sum(self._sizes.values())
         self.generator = torch.Generator(world.device)
-        """Apart from the world's, so that one environment's reset does not change another's noise."""
+        """It draws the noise of the first readings after seeding."""
         self.noise = torch.zeros(width, device=world.device)
         """Half-widths of uniform noise."""
         self.bias = world.buffer("sensor_bias", width)
@@ -47,7 +47,8 @@ class Sensing:
         depth = int(-(-max_delay_s // world.control_dt))
         self._past = [world.buffer(f"sensor_past_{age + 1}", width) for age in range(depth)]
         self._drawn = world.buffer("sensor_noise", width)
-        self._now = torch.empty(0, device=world.device)
+        self.now = torch.empty(0, device=world.device)
+        """The true readings, side by side."""
 
     def columns(self, sensor: str) -> slice:
         """A sensor's columns in `noise` and `bias`."""
@@ -64,17 +65,20 @@ class Sensing:
 
     def advance(self) -> None:
         """Age the delayed readings and draw new noise, once a control step and before the physics."""
-        for newer, older in reversed(list(zip([self._now, *self._past], self._past))):
+        for newer, older in reversed(list(zip([self.now, *self._past], self._past))):
             older.copy_(newer)
         if self.noise.any():
-            self._drawn.uniform_(-1, 1, generator=self.generator)
+            self._drawn.copy_(self._world.call("the sensor noise", self._draw, self._world))
+
+    def _draw(self, world: World) -> Tensor:
+        return world.uniform(-1, 1, *self._drawn.shape)
 
     def read(self, restarted: Tensor | None = None) -> Sensors:
         """The readings now. `restarted` environments have no past, so theirs is the present."""
-        self._now = late = torch.cat(list(self._truth().values()), 1)
+        self.now = late = torch.cat(list(self._truth().values()), 1)
         for age, past in enumerate(self._past):
             if restarted is not None:
-                past[restarted] = self._now[restarted]
+                past[restarted] = self.now[restarted]
             late = late.lerp(past, (self.delay_steps - age).clamp(0, 1))
         error = self.bias.addcmul(self._drawn, self.noise)
         readings = dict(zip(self._sizes, (late + error).split(list(self._sizes.values()), 1)))
@@ -101,5 +105,5 @@ class Sensing:
         for name, sensor in self._others.items():
             if name in (*truth, "command", "state"):
                 raise UserError(f"a task's own sensor cannot be called {name!r}")
-            truth[name] = sensor.read(world)
+            truth[name] = world.call(f"the sensor {name!r}", sensor.read, world)
         return truth

@@ -48,7 +48,7 @@ def check_value(
         )
 
 
-def check_start(task: Task, state: Any, count: int) -> None:
+def check_start(task: Task, state: Any, count: int, values_too: bool = True) -> None:
     """Refuse an initial state of the wrong shape, or with a number that is not finite."""
     if not (isinstance(state, tuple | list) and len(state) == 2):
         raise UserError(f"{task.name}: start returned a {type(state).__name__}; it must return (qpos, qvel)")
@@ -56,7 +56,7 @@ def check_start(task: Task, state: Any, count: int) -> None:
         values = torch.as_tensor(given)
         if values.shape not in ((size,), (1, size)):  # one state for all is taken too
             check_value(task, f"start, for {name},", values, count, size)
-        if not values.isfinite().all():
+        if values_too and not values.isfinite().all():
             raise UserError(
                 f"{task.name}: start returned a {name} that is not finite; it must return finite numbers "
                 f"of shape (N, {size})"

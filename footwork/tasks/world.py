@@ -1,7 +1,10 @@
 """What rewards, terminations, randomizers and the critic see: the simulator, by the robot's names."""
 
+import math
+import zlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -10,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from footwork.physics import Simulator
+from footwork.physics import Simulator, random
 from footwork.robots import Robot
 from footwork.tasks import rotations
 from footwork.tasks.controller import Memory
@@ -18,8 +21,8 @@ from footwork.tasks.controller import Memory
 T = TypeVar("T")
 CONTACT_N = 1.0
 """A force above this counts as touching."""
-EVENT_STEPS = 7
-"""A prime, so that events meet every phase of a gait."""
+_POOL = 256
+"""Random numbers that are hashed at once for a few environments, since any call costs much the same."""
 
 
 def selection(indices: Sequence[int] | np.ndarray, device: torch.device | None = None) -> slice | Tensor:
@@ -29,6 +32,14 @@ def selection(indices: Sequence[int] | np.ndarray, device: torch.device | None =
     if indices and step > 0 and indices == list(range(indices[0], indices[-1] + 1, step)):
         return slice(indices[0], indices[-1] + 1, step)
     return torch.tensor(indices, dtype=torch.long, device=device)
+
+
+@dataclass
+class _Stream:
+    number: int
+    ids: Tensor | None = None
+    used: int = 0
+    pool: Tensor | None = None
 
 
 class World:
@@ -43,11 +54,19 @@ class World:
     previous: Memory
     """The controller's state before this step's action. The critic's terms find `memory` here."""
 
+    is_recorded = False
+    """Whether the step is being recorded for compiling, so that values must not be looked at."""
+
     def __init__(self, sim: Simulator, robot: Robot, control_dt: float, commands: int) -> None:
         self.sim, self.robot, self.control_dt, self.num_envs = sim, robot, control_dt, sim.num_envs
         self.device = sim.device
         """Where terms make their tensors."""
         self.generator = torch.Generator(self.device)
+        """For the draws that `uniform` does not cover. A term that uses it cannot be compiled."""
+        self.seed = self.draws = 0
+        """The seed of `uniform`, and the number of steps and resets that have drawn from it."""
+        self._stream: _Stream | None = None
+        self._everyone = torch.arange(self.num_envs, device=self.device)
         self.training = False
         """Whether curricula run. Otherwise everything is at full difficulty."""
         self.steps = 0
@@ -57,7 +76,7 @@ class World:
         self.buffers: dict[str, Tensor] = {}
         self.episodic: set[str] = set()
         """The buffers that resets clear."""
-        self._constants: dict[Hashable, Any] = {}
+        self.constants: dict[Hashable, Any] = {}
         self._derived: dict[Hashable, Any] = {}
         self._shared: dict[int, tuple[object, Tensor]] | None = None
         self.command = self.buffer("command", commands)
@@ -93,9 +112,9 @@ class World:
 
     def constant(self, key: Hashable, make: Callable[[], T]) -> T:
         """Cache a value that depends on the model alone, such as indices."""
-        if key not in self._constants:
-            self._constants[key] = make()
-        return self._constants[key]  # type: ignore[no-any-return]
+        if key not in self.constants:
+            self.constants[key] = make()
+        return self.constants[key]  # type: ignore[no-any-return]
 
     def derived(self, key: Hashable, make: Callable[[], T]) -> T:
         """Cache a value until the simulator's state changes."""
@@ -114,20 +133,35 @@ class World:
     @contextmanager
     def scoring(self) -> Iterator[None]:
         """A block in which the state, the command and the memory stay fixed, so `shared` may cache."""
-        self._shared = {}
+        before, self._shared = self._shared, {}
         try:
             yield
         finally:
-            self._shared = None
+            self._shared = before
+
+    @property
+    def is_scoring(self) -> bool:
+        """Whether a `scoring` block is running."""
+        return self._shared is not None
+
+    @contextmanager
+    def caches_aside(self) -> Iterator[None]:
+        """A block that starts with empty caches of the state, and leaves them as they were."""
+        derived, properties = self._derived, {x: self.__dict__.pop(x) for x in _DERIVED if x in self.__dict__}
+        self._derived = {}
+        yield
+        self.refresh()
+        self._derived = derived
+        self.__dict__.update(properties)
 
     @contextmanager
     def dry_run(self) -> Iterator[None]:
         """A block in which terms leave no trace in the buffers, the caches or the random generator."""
-        buffers, constants, drawn = dict(self.buffers), dict(self._constants), self.generator.get_state()
+        buffers, constants, drawn = dict(self.buffers), dict(self.constants), self.generator.get_state()
         before = {name: x.clone() for name, x in buffers.items()}
         yield
         self.generator.set_state(drawn)
-        self.buffers, self._constants, self.episodic = buffers, constants, self.episodic & buffers.keys()
+        self.buffers, self.constants, self.episodic = buffers, constants, self.episodic & buffers.keys()
         for name, values in before.items():
             buffers[name].copy_(values)
         self.refresh()
@@ -137,18 +171,69 @@ class World:
         return torch.tensor(values, dtype=torch.float32, device=self.device)
 
     def uniform(self, low: float, high: float, *shape: int) -> Tensor:
-        """Draw uniform random numbers from the environment's seeded generator."""
-        return torch.empty(shape, device=self.device).uniform_(low, high, generator=self.generator)
+        """Draw seeded uniform random numbers, with one axis for all environments or for the chosen ones.
+
+        Each environment has a counter of its own, so its numbers do not depend on what the others do.
+        """
+        stream = self._stream
+        counts = (
+            (self.num_envs,) if stream is None or stream.ids is None else (len(stream.ids), self.num_envs)
+        )
+        axis = next((i for i, size in enumerate(shape) if size in counts), None)
+        if stream is None or axis is None or 0 in shape:
+            return torch.empty(shape, device=self.device).uniform_(low, high, generator=self.generator)
+        rows, others = shape[axis], (*shape[:axis], *shape[axis + 1 :])
+        first, stream.used = stream.used, stream.used + math.prod(others)
+        numbers = self._numbers(
+            stream.number, stream.ids if rows == counts[0] else None, first, stream.used - first
+        )
+        return (numbers.reshape(rows, *others).movedim(0, axis) * (high - low) + low).contiguous()
+
+    def _numbers(self, stream: int, ids: Tensor | None, first: int, count: int) -> Tensor:
+        if ids is None or self._stream is None:
+            return random.uniform(self.key, stream, self._everyone, first, count)
+        if self._stream.pool is None or self._stream.pool.shape[1] < first + count:
+            self._stream.pool = random.uniform(self.key, stream, ids, 0, first + count + _POOL * (first > 8))
+        return self._stream.pool[:, first : first + count]
+
+    @property
+    def key(self) -> int:
+        """What this step's random numbers are hashed from."""
+        return random.key_of(self.seed, self.draws)
+
+    def next_draws(self) -> None:
+        """Move `uniform` on to the numbers of another step or reset."""
+        self.draws += 1
+
+    def count_step(self, steps: int) -> None:
+        """Count one control step, which is this many steps over all environments."""
+        self.steps, self.ticks = self.steps + steps, self.ticks + 1
+
+    def call(self, name: str, function: Callable[..., T], *args: Any) -> T:
+        """Run a part of a task on `(world)` or `(world, ids)`, with its name's stream of random numbers."""
+        outer, self._stream = self._stream, _Stream(zlib.crc32(name.encode()), *args[1:])
+        try:
+            return function(*args)
+        finally:
+            self._stream = outer
+
+    def scheduled(self, schedule: Callable[[], float]) -> Any:
+        """A number that changes over training, as by `steps`. Only do arithmetic with it."""
+        return schedule()
+
+    def select(self, mask: Tensor) -> Tensor:
+        """The indices of the environments where a mask is true. Unlike `nonzero`, it can be compiled."""
+        ids = self._indices(mask)
+        if self._stream:
+            self._stream.ids, self._stream.pool = ids, None
+        return ids
+
+    def _indices(self, mask: Tensor) -> Tensor:
+        return mask.nonzero()[:, 0]
 
     def at_random_times(self, mean_interval_s: float) -> Tensor:
-        """The indices of the environments in which a random event with this mean interval happens now.
-
-        Rare events are gathered into every few steps, since handling one costs as much as handling many.
-        """
-        every = EVENT_STEPS if mean_interval_s > 10 * EVENT_STEPS * self.control_dt else 1
-        if self.ticks % every:
-            return torch.empty(0, dtype=torch.long, device=self.device)
-        return (self.uniform(0, mean_interval_s, self.num_envs) < every * self.control_dt).nonzero()[:, 0]
+        """The indices of the environments in which a random event with this mean interval happens now."""
+        return self.select(self.uniform(0, mean_interval_s, self.num_envs) < self.control_dt)
 
     def clear_episodes(self, ids: Tensor) -> None:
         """Zero these environments' episodic buffers."""

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import mujoco
 import numpy as np
+import torch
 from torch import Tensor
 
 from footwork.physics import fields
@@ -32,7 +33,7 @@ class LaneSimulator(Simulator):
         self.substitutions = support.substitutions(model, program.pairs)
         for substitution in self.substitutions:
             log.warning("lanes uses %s", substitution)
-        self.width, self._threads = vector_width(), threads
+        self.width, self.threads = vector_width(), threads
         self._identity = f"{_fingerprint(model)} {motors} {mujoco.__version__}"
         self._step_kernel = self._compile(program.advance, program.shapes)
         self._constants_kernel = self._compile(program.constants, program.shapes)
@@ -43,6 +44,21 @@ class LaneSimulator(Simulator):
         super().__init__(model, motors, arrays)
         # Spare lanes simulate the nominal model, since zeros would have them iterate on nonsense.
         self._storage.matrix[:, num_envs:] = self._storage.matrix[:, :1]
+        self.out_of_range = torch.zeros_like(self.diverged)
+        """Environments for which a compiled step drew a parameter that `set_parameter` would refuse."""
+
+    def arrays(self) -> dict[str, Tensor]:
+        """All that a compiled step may read or write, by name."""
+        flags = {"diverged": self.diverged, "stale": self._stale, "out_of_range": self.out_of_range}
+        return {**{str(name): x for name, x in self._arrays.items()}, **flags}
+
+    def after_compiled_step(self) -> None:
+        """Take note of what a compiled step changed, and refuse any parameter that it drew out of range."""
+        self._any_stale = True
+        if self.out_of_range.any():
+            self.out_of_range[:] = False
+            for parameter in fields.Parameter:
+                self.set_parameter(parameter, self.parameter(parameter))
 
     def ground_height(self, xy_w: Tensor) -> Tensor:
         if not isinstance(self._ground, HeightField):
@@ -61,7 +77,7 @@ class LaneSimulator(Simulator):
                 raise UnsupportedModel("lanes", ["a varied size of a geom that meets a height field"])
 
     def _advance(self, substeps: int) -> None:
-        self._step_kernel.run(self._storage, self._blocks, substeps, self._terrain.ctypes.data, self._threads)
+        self._step_kernel.run(self._storage, self._blocks, substeps, self._terrain.ctypes.data, self.threads)
 
     def _update_kinematics(self, ids: Tensor) -> None:
         self._step_kernel.run(self._storage, self._blocks_of(ids))

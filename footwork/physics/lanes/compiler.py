@@ -5,10 +5,11 @@ import ctypes
 import hashlib
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -32,6 +33,8 @@ CLAIM = 32
 SPARE_STACK_BYTES = 2**20
 """What any thread can be trusted to have. With `ulimit -s unlimited`, a new one gets only twice this."""
 
+_FLOATS, _INTEGERS = F32.as_pointer(), I64.as_pointer()
+KERNEL_TYPE = ir.FunctionType(ir.VoidType(), [_INTEGERS, _INTEGERS, I64, _FLOATS, I64, I64, _FLOATS])
 _POINTER, _INTEGER = ctypes.c_void_p, ctypes.c_int64
 _SIGNATURE = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _INTEGER, _POINTER, _INTEGER, _INTEGER, _POINTER)
 _llvm_lock, _stack_size_lock = threading.Lock(), threading.Lock()
@@ -70,9 +73,7 @@ def _machine() -> llvm.TargetMachine:
 
 def _trace(body: Body, shapes: Shapes, width: int) -> str:
     """A function that claims blocks from a shared counter until none is left."""
-    module, floats, integers = ir.Module(), F32.as_pointer(), I64.as_pointer()
-    kind = ir.FunctionType(ir.VoidType(), [integers, integers, I64, floats, I64, I64, floats])
-    function = ir.Function(module, kind, "kernel")
+    function = ir.Function(module := ir.Module(), KERNEL_TYPE, "kernel")
     claimed, blocks, total, matrix, stride, count, shared = function.args
     builder, start = ir.IRBuilder(function.append_basic_block()), function.append_basic_block()
     builder.branch(start)
@@ -121,9 +122,15 @@ class Kernel:
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
-            self._function = _SIGNATURE(self._engine.get_function_address("kernel"))
+            self.address = self._engine.get_function_address("kernel")
             scratch = _INTEGER.from_address(self._engine.get_global_value_address("scratch_bytes"))
         self.width, self._scratch_bytes = width, scratch.value
+        self._function, self._callees = _SIGNATURE(self.address), list[Kernel]()
+
+    def make_room_for(self, callees: Iterable["Kernel"]) -> None:
+        """Keep the kernels that this one calls alive, and count their scratch memory as its own."""
+        self._callees = list(callees)
+        self._scratch_bytes += max(x._scratch_bytes for x in self._callees)
 
     def run(
         self, storage: Storage, blocks: np.ndarray, count: int = 0, shared: int = 0, threads: int = 1
@@ -146,6 +153,15 @@ class Kernel:
             for future in futures:
                 if not future.cancel():
                     future.result()
+
+
+class Call(NamedTuple):
+    """A kernel and the arguments to run it with."""
+
+    kernel: Kernel
+    storage: Storage
+    count: int  # type: ignore[assignment]
+    shared: int
 
 
 def _on_large_stacks(work: Callable[[], None], count: int, threads: int, scratch_bytes: int) -> list[Future]:

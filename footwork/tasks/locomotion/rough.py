@@ -62,8 +62,9 @@ class TerrainCurriculum:
     def start(self, world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
         """An initial state in the middle of a tile. Outside training, the tile is a random one."""
         levels = world.buffer("terrain_level")
-        if world.training and not world.steps:  # each sees few episodes, so not all start at the bottom
-            levels[ids] = _draw(world, (self._levels + 1) // 2, len(ids)).float()
+        if world.training:  # each sees few episodes, so not all start at the bottom
+            is_first = world.scheduled(lambda: float(not world.steps))
+            levels[ids] += is_first * (_draw(world, (self._levels + 1) // 2, len(ids)) - levels[ids])
         level, kind = levels[ids].long(), ids % self._kinds
         if not world.training:
             level, kind = (_draw(world, count, len(ids)) for count in (self._levels, self._kinds))
@@ -95,7 +96,7 @@ class TerrainCurriculum:
 
 
 def _draw(world: World, choices: int, count: int) -> Tensor:
-    return torch.randint(choices, (count,), generator=world.generator, device=world.device)
+    return world.uniform(0, choices, count).long().clamp(max=choices - 1)
 
 
 class HeightScan:

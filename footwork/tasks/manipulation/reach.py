@@ -39,7 +39,7 @@ class Goals:
 
     def step(self, world: World) -> None:
         """Draw a new goal every `GOAL_S` seconds."""
-        self.reset(world, (world.episode_steps % round(GOAL_S / world.control_dt) == 0).nonzero()[:, 0])
+        self.reset(world, world.select(world.episode_steps % round(GOAL_S / world.control_dt) == 0))
 
     def achieved(self, world: World) -> Tensor:
         """The end effector's position."""

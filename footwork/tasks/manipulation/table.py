@@ -1,7 +1,6 @@
 """What the arm's tasks share: the table, the arm, its initial state and its domain randomization."""
 
 import mujoco
-import torch
 from torch import Tensor
 
 from footwork.errors import UserError
@@ -52,9 +51,7 @@ def near_default(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
     """The initial state: within 0.1 rad of the default pose. The arm's joints come first in qpos."""
     model, count, joints = world.sim.model, len(ids), len(world.robot.joints)
     qpos = world.tensor(model.qpos0).repeat(count, 1)
-    qpos[:, :joints] = torch.tensor(world.robot.default_qpos, device=world.device) + world.uniform(
-        -0.1, 0.1, count, joints
-    )
+    qpos[:, :joints] = world.tensor(world.robot.default_qpos) + world.uniform(-0.1, 0.1, count, joints)
     return qpos, qpos.new_zeros(count, model.nv)
 
 

@@ -53,7 +53,7 @@ def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
         if not world.training:
             return stood
         long_enough = world.episode_steps >= settings.sampling.episode_s / CONTROL_DT
-        return (stood | long_enough) & (world.ticks % 8 == 0)  # resets cost less when they come together
+        return stood | long_enough
 
     return Task(
         name=f"{robot.name}-track",

@@ -231,7 +231,7 @@ class Block:
 
     def __init__(self, shapes: Shapes, first_column: ir.Value, stride: ir.Value) -> None:
         self._shapes, self._starts = shapes, first_rows(shapes)[0]
-        self._first_column, self._stride = first_column, stride
+        self._first_column, self.stride = first_column, stride
 
     def __getitem__(self, name: str) -> list[Scalar]:
         return [self._load(name, i) for i in range(self._size(name))]
@@ -281,5 +281,5 @@ class Block:
         emit().store(raw(x), self._address(name, i), align=4)
 
     def _address(self, name: str, i: Index) -> ir.Value:
-        first = emit().gep(self._first_column, [emit().mul(self._stride, index(self._starts[name] + i))])
+        first = emit().gep(self._first_column, [emit().mul(self.stride, index(self._starts[name] + i))])
         return emit().bitcast(first, current.get().vector().as_pointer())

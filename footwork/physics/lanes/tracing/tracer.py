@@ -103,7 +103,7 @@ class Lanes:
         return Lanes(emit().fneg(self.value, flags=FLAGS))
 
     def __abs__(self) -> "Lanes":
-        return _intrinsic("fabs", self)
+        return intrinsic("fabs", self)
 
     def __lt__(self, other: "Scalar") -> Mask:
         return Mask(emit().fcmp_ordered("<", self.value, raw(other)))
@@ -154,14 +154,15 @@ def declare(name: str, result: ir.Type, arguments: list[ir.Type]) -> ir.Function
     return module.globals.get(name) or ir.Function(module, ir.FunctionType(result, arguments), name)
 
 
-def _intrinsic(name: str, *arguments: Scalar) -> Lanes:
+def intrinsic(name: str, *arguments: Scalar) -> Lanes:
+    """Call one of LLVM's mathematical functions in every lane."""
     trace = current.get()
     function = declare(f"llvm.{name}.v{trace.width}f32", trace.vector(), [trace.vector()] * len(arguments))
     return Lanes(emit().call(function, [raw(x) for x in arguments]))
 
 
 def _lifted(name: str, plain: Callable[..., float]) -> Callable[..., Scalar]:
-    return lambda *xs: _intrinsic(name, *xs) if any(isinstance(x, Lanes) for x in xs) else float(plain(*xs))
+    return lambda *xs: intrinsic(name, *xs) if any(isinstance(x, Lanes) for x in xs) else float(plain(*xs))
 
 
 sqrt, floor = _lifted("sqrt", math.sqrt), _lifted("floor", math.floor)

@@ -1,0 +1,1 @@
+"""Compiles plain torch code on batched tensors into lane kernels, which run without Python."""

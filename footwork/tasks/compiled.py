@@ -1,0 +1,161 @@
+"""The compiled step: `Env`'s own torch code, recorded once and run as lane kernels around the physics."""
+
+import hashlib
+import logging
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from footwork.physics.lanes.backend import LaneSimulator
+from footwork.physics.lanes.compiler import fetch
+from footwork.physics.lanes.recording.graph import Untraceable
+from footwork.physics.lanes.recording.program import Program
+from footwork.physics.lanes.tracing.memory import Storage
+from footwork.tasks.recording import Recording, Refused
+
+if TYPE_CHECKING:
+    from footwork.tasks.env import Env
+
+log = logging.getLogger(__name__)
+
+RETURNED = (
+    "actor",
+    "critic",
+    "final_actor",
+    "final_critic",
+    "reward",
+    "terminated",
+    "truncated",
+    "succeeded",
+)
+"""The variables that are contiguous, as callers expect. The others keep the environments side by side."""
+CHECK_EVERY = 512
+"""Steps between comparisons with the eager step. Nothing else would show that a term's Python has changed."""
+
+
+class CompiledStep:
+    """`Env.transition` as a program of lane kernels. What cannot be compiled runs eagerly between them."""
+
+    def __init__(self, env: "Env") -> None:
+        assert isinstance(env.sim, LaneSimulator)
+        self._env, self._sim, self._made_for = env, env.sim, self._circumstances(env)
+        self.eager: dict[str, str] = {}
+        """The calls that run eagerly, each with the reason."""
+        with env.undone():  # so that every buffer and every variable exists
+            env.transition(torch.zeros(env.num_envs, env.spaces.action))
+            env.reset()
+            self._examples = env.variables()
+        shapes = {k: tuple(x.shape[1:]) for k, x in self._examples.items() if k not in RETURNED}
+        self._storage = Storage(shapes, env.num_envs)
+        while True:
+            try:
+                self._recording, self._program = self._record()
+                break
+            except Refused as refusal:
+                if refusal.name is None or refusal.name in self.eager:
+                    raise
+                self.eager[refusal.name] = refusal.reason
+        self._program.compile()
+        self._constants = [(x, version) for x, version, _ in self._recording.constants.values()]
+        self._recording.clock, self._before = self._set_clock, (0, 0)
+        del self._recording.recorder, self._recording.shadows
+
+    @staticmethod
+    def of(env: "Env") -> "CompiledStep | None":
+        """Compile an environment's step, saying what runs eagerly and why. None if all of it does."""
+        try:
+            step = CompiledStep(env)
+        except (Refused, Untraceable) as error:
+            log.warning(
+                "the step is not compiled, and so is slower: %s", getattr(error, "reason", f"it {error}")
+            )
+            return None
+        for name, reason in step.eager.items():
+            log.warning("%s runs eagerly beside the compiled step: %s", name, reason)
+        return step
+
+    def _record(self) -> tuple[Recording, Program]:
+        def once() -> Recording:
+            with self._env.undone(keeping_constants=True):
+                variables = self._fresh(self._env.variables())
+                recording = Recording(
+                    self._env,
+                    self.eager,
+                    {k: x.zero_() if k in RETURNED else x for k, x in variables.items()},
+                )
+                known = len(self._env.world.buffers)
+                recording.record()
+            return recording if len(self._env.world.buffers) == known else once()  # a rare event made one
+
+        def verify() -> bytes:
+            for (name, digest), (_, again) in zip(first.digests, once().digests):
+                if digest != again:
+                    raise Refused(name, "it differs from call to call, so it has state or chance of its own")
+            return b"repeatable"
+
+        with self._env.undone():
+            program = Program((first := once()).recorder, self._sim.width)
+            # An earlier process that recorded the same has made the second recording already.
+            fetch(hashlib.sha256(repr(list(program.listings.values())).encode()).hexdigest(), verify)
+        return first, program
+
+    def _fresh(self, variables: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The arrays of the next step, with these values. Those that it returns are new each time."""
+        own = self._storage.arrays
+        for name, values in [(k, variables[k].clone()) for k in own if variables[k] is not own[k]]:
+            own[name].copy_(values)
+        return own | {
+            k: torch.empty(self._examples[k].shape, dtype=self._examples[k].dtype) for k in RETURNED
+        }
+
+    @staticmethod
+    def _circumstances(env: "Env") -> tuple[Any, ...]:
+        return id(env.task), env.world.training, env.auto_reset, len(env.world.buffers)
+
+    def _set_clock(self, is_counted: bool) -> None:
+        world = self._env.world
+        world.steps, world.ticks = self._before
+        if is_counted:
+            world.count_step(self._env.num_envs * self._env.batches)
+
+    def is_current(self) -> bool:
+        """Whether all that was compiled in is still as it was."""
+        is_same = self._made_for[:3] == self._circumstances(self._env)[:3]
+        return is_same and all(x._version == version for x, version in self._constants)
+
+    def run(self, action: Tensor) -> bool:
+        """Do what `Env.transition` does. False if the eager step differed, which then gives the result."""
+        env = self._env
+        if env.world.ticks % CHECK_EVERY != 16:
+            self._run(action)
+            return True
+        with env.undone():
+            self._run(action)
+            compiled = {name: x.clone() for name, x in env.variables().items()}
+        env.transition(action)
+        eager = env.variables()
+        names = ("reward_terms", "final_critic", "critic", "terminated", "truncated")
+        agree = [
+            compiled[x].float().isclose(eager[x].float(), 0.01, 0.01).view(env.num_envs, -1).all(1)
+            for x in names
+        ]
+        return bool(torch.stack(agree).all(0).float().mean() > 0.9)  # a contact may come or go by rounding
+
+    def _run(self, action: Tensor) -> None:
+        env, world, scalars = self._env, self._env.world, []
+        self._before = world.steps, world.ticks
+        for is_counted, schedule in self._recording.schedules:
+            self._set_clock(is_counted)
+            scalars.append(schedule())
+        env.bind(variables := self._fresh(env.variables()))
+        world.next_draws()
+        self._program.run(
+            {"action": action.contiguous()} | {k: variables[k] for k in RETURNED},
+            scalars,
+            world.key,
+            self._sim.threads,
+        )
+        self._set_clock(True)
+        world.refresh()
+        self._sim.after_compiled_step()

@@ -1,0 +1,246 @@
+"""The compiled step gives what the eager one does, and what it cannot compile runs eagerly."""
+
+import itertools
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from footwork.errors import UserError
+from footwork.physics import Parameter
+from footwork.tasks import compiled, randomization, registry
+from footwork.tasks.env import Env
+from footwork.tasks.locomotion.commands import VelocityCommands
+from footwork.tasks.task import Privileged, Reward
+from tests.tasks.toys import DT, actions, crawl, flat, rollout
+
+COUNT = 37  # with a block of lanes that is not full
+EXAMPLES = Path(__file__).parents[2] / "examples"
+EAGER_IN = {"g1-track": {"start", "the curriculum 'failures'"}}
+"""Its adaptive sampling pools the failures of all environments."""
+
+
+def pair(task, **options):
+    return [
+        Env(task, COUNT, backend="lanes", threads=1, training=True, compiled=x, **options)
+        for x in (True, False)
+    ]
+
+
+def state(env):
+    return {**env.sim.snapshot(), **env.world.buffers, "terms": env.reward_terms.T, **env.sensors.inputs()}
+
+
+def agree(fast, slow, steps=12, tolerance=2e-4):
+    """From the same state at each step, since rounding would grow. It returns how many episodes ended."""
+    ended = 0
+    for action in actions(fast, steps):
+        slow.load_state_dict(fast.state_dict())
+        torch.testing.assert_close(
+            flat(fast.step(action)), flat(slow.step(action)), atol=tolerance, rtol=tolerance
+        )
+        torch.testing.assert_close(
+            state(fast), state(slow), atol=10 * tolerance, rtol=tolerance, equal_nan=True
+        )
+        assert (fast.ended and fast.ended.ids.tolist()) == (slow.ended and slow.ended.ids.tolist())
+        ended += len(fast.ended.ids) if fast.ended else 0
+    assert fast.report() == pytest.approx(slow.report(), rel=1e-3, abs=1e-4)
+    return ended
+
+
+def lively(**changes):
+    """With resets, pushes and new commands in most steps."""
+    randomizers = {
+        "mass": randomization.Scale(Parameter.BODY_MASS, (0.8, 1.2)),
+        "delay": randomization.SensorDelay((0.0, 0.03)),
+        "noise": randomization.SensorError("imu_quat", 0.01, 0.01),
+        "pushes": randomization.Pushes(0.5, 0.5, 5 * DT, randomization.Ramp(0, 10 * COUNT)),
+    }
+    usual = {"episode_s": 6 * DT, "history": 2, "commands": VelocityCommands(mean_interval_s=4 * DT)}
+    return crawl(**{"randomizers": randomizers, **usual, **changes})
+
+
+@pytest.mark.parametrize(
+    "name",
+    [*registry.TASKS, *(f"{EXAMPLES / x}.py:make" for x in ("thrifty_walk", "three_legs"))],
+    ids=lambda x: Path(x).name,
+)
+def test_built_in_tasks_and_examples_agree(name):
+    fast, slow = pair(registry.make(registry.named(name)))
+    assert set(fast.compiled_step.eager) == EAGER_IN.get(name, set())
+    fast.world.steps = 10**9  # past every ramp
+    fast.world.buffers["step_limit"].copy_(torch.arange(COUNT) % 9 + 1)
+    assert agree(fast, slow) >= COUNT
+
+
+UNARY = [
+    *(torch.abs, torch.sin, torch.cos, torch.tanh, torch.sigmoid, torch.relu, torch.square, torch.atan),
+    lambda x: x.clamp(-3, 3).exp(),
+    lambda x: (x.abs() + 1e-3).log(),
+    lambda x: (x.abs() + 0.1) ** 1.5,
+    lambda x: (x.square() + 1e-20).rsqrt().clamp(max=5),
+    lambda x: x.clamp(-0.9, 0.9).acos() + x.clamp(-0.9, 0.9).asin(),
+    lambda x: x - x.mean(1, keepdim=True) + x.std(1, keepdim=True),
+    lambda x: x.cumsum(1).flip(1).roll(1, 1),
+    lambda x: x.softmax(1) * x.amax(1, keepdim=True) + x.min(1, keepdim=True).values,
+    lambda x: x / (x.norm(dim=1, keepdim=True) + x.norm(p=1, dim=1, keepdim=True) + 1),
+    lambda x: x @ torch.tensor([[1.0, 2, 0], [0, -1, 0.5], [0.3, 0, 0]]),
+    lambda x: x[:, [2, 0, 0]] + x.gather(1, x.argmax(1, keepdim=True)),
+    lambda x: torch.tensor([[1.0, 2, 3], [4, 5, 6]])[(x[:, 0] > x[:, 1]).long()],
+    lambda x: x.clone().mul_(2).index_fill_(1, torch.tensor([1]), 0.5),
+    lambda x: torch.nn.functional.softplus(x).masked_fill(x < -0.3, 2),
+]
+BINARY = [
+    *(torch.add, torch.sub, torch.mul, torch.maximum, torch.minimum, torch.hypot, torch.linalg.cross),
+    lambda a, b: a / (b.abs() + 1),
+    lambda a, b: a.lerp(b, 0.7),
+    lambda a, b: torch.where((a > 0.1) & ~(b < 0) | (a < b), a, b),
+    lambda a, b: torch.atan2(a, b.abs() + 0.1),
+    lambda a, b: torch.einsum("ni,nj->nij", a, b).sum(2),
+    lambda a, b: torch.stack([a, b], 2).flatten(1)[:, 1:4],
+]
+LEAVES = [
+    lambda w: w.joint_pos,
+    lambda w: 0.1 * w.joint_vel,
+    lambda w: w.gravity_b,
+    lambda w: w.memory.action,
+]
+
+
+def random_term(draw, depth=3):
+    if not depth:
+        return draw.choice(LEAVES)
+    function, count = (draw.choice(UNARY), 1) if draw.random() < 0.6 else (draw.choice(BINARY), 2)
+    operands = [random_term(draw, depth - 1) for _ in range(count)]
+    return lambda world: function(*(x(world) for x in operands))
+
+
+def test_random_terms_agree():
+    draw = random.Random(0)
+    terms = [random_term(draw) for _ in range(30)] + [lambda w, f=f: f(w.joint_pos) for f in UNARY]
+    terms += [lambda w, f=f: f(w.joint_pos, w.gravity_b) for f in BINARY]
+    fast, slow = pair(crawl(critic={str(i): Privileged(x) for i, x in enumerate(terms)}))
+    assert not fast.compiled_step.eager
+    agree(fast, slow, 5)
+
+
+def counter():
+    calls = itertools.count()
+    return lambda world: world.base_height * (next(calls) > -1) + 1e-9 * next(calls)
+
+
+def remembering():
+    kept = {}
+
+    def term(world):
+        kept["last"], last = world.base_height.clone(), kept.get("last", world.base_height)
+        return 1e-9 * last
+
+    return term
+
+
+def by_indices(world):
+    return torch.ones(world.num_envs) * (len((world.base_height > 9).nonzero()) > 0)
+
+
+UNCOMPILABLE = {
+    "mean": (lambda w: w.base_height - w.base_height.mean(), "reads across environments"),
+    "neighbour": (lambda w: w.base_height.roll(1), "reads across environments"),
+    "first": (lambda w: w.base_height[0].expand(w.num_envs), "reads across environments"),
+    "half": (lambda w: w.base_height * (torch.arange(w.num_envs) < w.num_envs // 2), "differently"),
+    "branch": (lambda w: w.base_height if w.joint_pos[:, 0].max() > 0 else -w.base_height, "across"),
+    "item": (lambda w: w.base_height * float(w.base_height[3]), "branches on a value"),
+    "numpy": (lambda w: torch.from_numpy(np.sin(w.base_height.numpy())), "leaves torch"),
+    "list": (lambda w: torch.tensor(list(w.base_height)), "leaves torch"),
+    "steps": (lambda w: w.base_height * min(1.0, w.steps / 200), "reads world.steps"),
+    "generator": (lambda w: torch.rand(w.num_envs, generator=w.generator), "draws random numbers"),
+    "sorted": (lambda w: w.joint_pos.sort(1).values[:, 1], "uses the operation sort"),
+    "indices": (by_indices, "chooses environments"),
+    "counter": (counter(), "differs from call to call"),
+    "memory": (remembering(), "differently"),
+}
+
+
+def test_what_cannot_be_compiled_runs_eagerly_and_is_named(caplog):
+    rewards = {name: Reward(1.0, term) for name, (term, _) in UNCOMPILABLE.items()}
+    fast, slow = pair(lively(rewards={"height": Reward(1.0, lambda w: w.base_height), **rewards}))
+    lines = [x.getMessage() for x in caplog.records]
+    assert len(lines) == len(fast.compiled_step.eager) == len(UNCOMPILABLE)
+    for (name, (_, reason)), line in zip(sorted(UNCOMPILABLE.items()), sorted(lines)):
+        assert line.startswith(f"the reward {name!r} runs eagerly") and reason in line
+    assert agree(fast, slow)
+
+
+class Tally(randomization.Randomizer):
+    def step(self, world):
+        if len(world.at_random_times(20 * DT)):
+            world.buffer("tally").add_(1)
+
+
+def test_an_effect_that_depends_on_other_environments_runs_eagerly():
+    def pooled(world, ids):
+        return world.buffer("pool").add_(len(ids)).mean()
+
+    fast, slow = pair(lively(randomizers={"tally": Tally()}, curricula={"pooled": pooled}))
+    assert set(fast.compiled_step.eager) == {"the randomizer 'tally'", "the curriculum 'pooled'"}
+    assert agree(fast, slow)
+
+
+def test_python_that_changes_later_is_noticed(monkeypatch, caplog):
+    monkeypatch.setattr(compiled, "CHECK_EVERY", 20)
+    scale = [1.0]
+    env, _ = pair(lively(rewards={"height": Reward(1.0, lambda w: scale[0] * w.base_height.sign())}))
+    rollout(env, 18)
+    assert env.compiled_step and not caplog.records
+    scale[0] = 5.0
+    rollout(env, 20)
+    assert env.compiled_step is None and "runs eagerly from here on" in caplog.text
+    assert (env.reward_terms == 5).all()
+
+
+def test_faults_are_contained_and_counted():
+    bad = Reward(1.0, lambda w: (0.8 - w.memory.action[:, 0]).sqrt())
+    fast, slow = pair(lively(rewards={"bad": bad}))
+    agree(fast, slow)
+    step = fast.step(torch.full((COUNT, 3), torch.nan))
+    assert step.terminated.all() and flat(step).isfinite().all()
+    assert fast.statistics.faults["action"] == COUNT and fast.statistics.faults["reward/bad"] > 10
+
+
+def test_a_parameter_out_of_range_is_refused_whenever_it_is_drawn():
+    class Late(randomization.Randomizer):
+        def reset(self, draw):
+            draw[Parameter.BODY_MASS].sub_(draw.world.scheduled(lambda: 100.0 * (draw.world.ticks > 2)))
+
+    env, _ = pair(lively(randomizers={"late": Late()}))
+    with pytest.raises(UserError, match="body_mass must be at least 0"):
+        rollout(env, 10)
+
+
+def test_threads_change_nothing_and_resuming_is_exact():
+    def make(threads):
+        return Env(lively(), 100, backend="lanes", threads=threads, training=True, compiled=True)
+
+    one, two, resumed = make(1), make(2), make(1)
+    assert torch.equal(rollout(one, 9), rollout(two, 9))
+    resumed.load_state_dict(one.state_dict())
+    assert torch.equal(torch.cat(resumed.observations, 1), torch.cat(one.observations, 1))
+    assert torch.equal(rollout(one, 12, seed=1), rollout(resumed, 12, seed=1))
+    assert one.report() == resumed.report()
+
+
+def test_what_a_step_gave_stays_as_it_was():
+    env, _ = pair(lively())
+    kept = [flat_parts := env.step(actions(env, 1)[0]), env.sensors, env.joint_target, env.reward_terms]
+    before = [flat(flat_parts), kept[1].joint_pos.clone(), kept[2].clone(), kept[3].clone()]
+    rollout(env, 3, seed=1)
+    assert all(map(torch.equal, before, [flat(kept[0]), kept[1].joint_pos, *kept[2:]]))
+
+
+def test_another_weight_compiles_nothing(monkeypatch):
+    pair(lively(rewards={"height": Reward(1.0, lambda w: w.base_height)}))
+    monkeypatch.setattr("footwork.physics.lanes.compiler._compile", None)
+    fast, slow = pair(lively(rewards={"height": Reward(-2.5, lambda w: w.base_height)}))
+    assert fast.compiled_step and agree(fast, slow)
