@@ -1,6 +1,6 @@
 """The shape of the ground: one level plane, or one level height field."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import mujoco
 import numpy as np
@@ -18,25 +18,30 @@ class HeightField:
     """(rows along y, columns along x)"""
     corner_w: tuple[float, float]
     cell_m: tuple[float, float]
+    _copies: dict[torch.device, list[Tensor]] = field(default_factory=dict, repr=False, compare=False)
 
     @staticmethod
     def of(model: mujoco.MjModel, geom: int) -> "HeightField":
         """Read a model's height field geom, in world coordinates."""
-        field = model.hfield(model.geom_dataid[geom])
-        rows, columns = field.data.shape
-        half_x, half_y, top, _ = field.size.tolist()
+        grid = model.hfield(model.geom_dataid[geom])
+        rows, columns = grid.data.shape
+        half_x, half_y, top, _ = grid.size.tolist()
         x, y, z = model.geom_pos[geom].tolist()
         return HeightField(
-            (field.data * top + z).astype(np.float32),
+            (grid.data * top + z).astype(np.float32),
             (x - half_x, y - half_y),
             (2 * half_x / (columns - 1), 2 * half_y / (rows - 1)),
         )
 
     def height(self, xy_w: Tensor) -> Tensor:
         """Interpolate the heights under points. Beyond the rim, take the nearest point on it."""
-        heights = torch.from_numpy(self.heights_w).to(xy_w.device)
-        last = xy_w.new_tensor(heights.shape[::-1]) - 1
-        grid = (xy_w.nan_to_num() - xy_w.new_tensor(self.corner_w)) / xy_w.new_tensor(self.cell_m)
+        if xy_w.device not in self._copies:
+            size = [n - 1 for n in self.heights_w.shape[::-1]]
+            self._copies[xy_w.device] = [
+                xy_w.new_tensor(x) for x in (self.heights_w, size, self.corner_w, self.cell_m)
+            ]
+        heights, last, corner_w, cell_m = self._copies[xy_w.device]
+        grid = (xy_w.nan_to_num() - corner_w) / cell_m
         grid = grid.clamp(min=0).minimum(last)
         cell = grid.floor().minimum(last - 1)
         (u, v), (column, row) = (grid - cell).unbind(-1), cell.long().unbind(-1)

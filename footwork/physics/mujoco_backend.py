@@ -100,7 +100,10 @@ class MujocoSimulator(Simulator):
         if self.motors.backlash:
             addresses, gears = self._holding_ctrl
             wanted = batch.bind("ctrl") if ours["past_ctrl"].size else ours["ctrl"]
-            error, half = wanted - batch.bind("qpos")[:, addresses] * gears.numpy(), self.motors.backlash / 2
+            error, half = (
+                wanted - batch.bind("qpos")[:, addresses.numpy()] * gears.numpy(),
+                self.motors.backlash / 2,
+            )
             batch.bind("ctrl")[:] = wanted - error.clip(-half, half)
         if self.motors.no_load_speed is not None:
             dofs = model.jnt_dofadr[model.actuator_trnid[:, 0]]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -43,12 +44,16 @@ class Simulator(ABC):
 
     name: ClassVar[str]
     device = torch.device("cpu")
+    may_wait = True
+    """Whether values may be looked at now, which on a GPU means waiting for it."""
 
     def __init__(self, model: mujoco.MjModel, motors: Motors, arrays: dict[str, Tensor]) -> None:
         self.model, self.motors, self._arrays = model, motors, arrays
         self.num_envs = len(arrays["qpos"])
         self.diverged = torch.zeros(self.num_envs, dtype=torch.bool, device=self.device)
         """Environments that blew up or were given a NaN. They restart from qpos0, flagged until reset."""
+        self.out_of_range = torch.zeros_like(self.diverged)
+        """Environments that were given a bad parameter within `without_waiting`. The next step refuses it."""
         self._all = torch.arange(self.num_envs, device=self.device)
         self._nominal = {name: self._tensor(x) for name, x in fields.nominal_parameters(model).items()}
         self._stale = torch.ones_like(self.diverged)  # whose derived constants lag their parameters
@@ -125,9 +130,24 @@ class Simulator(ABC):
         self._refresh_constants()
         self._advance(substeps)
         failed = bad_ctrl | ~(self.qvel.abs().amax(1) < MAX_SPEED) | ~self.qpos.sum(1).isfinite()
-        for ids in self.selected(failed):
+        for ids in self.selected(failed | self.out_of_range):
+            self._refuse_out_of_range()
             self.reset(ids)
             self.diverged[ids] = True
+
+    @property
+    def is_on_host(self) -> bool:
+        """Whether its tensors are in the CPU's memory, where looking at a value waits for nothing."""
+        return self.device == torch.device("cpu")
+
+    @contextmanager
+    def without_waiting(self) -> Iterator[None]:
+        """A block in which checks of values are put off, if they would have to wait for a GPU."""
+        self.may_wait = self.may_wait and self.is_on_host
+        try:
+            yield
+        finally:
+            del self.may_wait
 
     def selected(self, mask: Tensor) -> Iterator[Tensor]:
         """Yield the indices of the environments where a mask is true, once, unless there are none."""
@@ -169,16 +189,12 @@ class Simulator(ABC):
         """Set a parameter of `envs`, as domain randomization does. Derived constants follow."""
         parameter, ids = _parameter(parameter), self._ids(envs)
         values = self._fit(parameter, values, len(ids))
-        if parameter not in fields.SIGNED and values.numel():
-            low, high = (x.item() for x in values.aminmax())
-            most = self._upper_bound(parameter)
-            if not (low >= 0 and high < most):
-                raise UserError(f"{parameter} must be at least 0 and below {most:g}, not {low:g} to {high:g}")
-        if parameter == Parameter.BODY_COM and not values.isfinite().all():
-            raise UserError(f"{parameter} must be finite")
-        if parameter == Parameter.GEOM_SIZE:
-            check_sizes(self.model, values, self.nominal(parameter))
-        self._check_parameter(parameter, values)
+        if self.may_wait:
+            self._check_values(parameter, values)
+        elif values.numel() and parameter != Parameter.EXTERNAL_WRENCH:
+            rows = values.reshape(len(ids), -1)
+            low = rows > -np.inf if parameter in fields.SIGNED else rows >= 0
+            self.out_of_range[ids] |= ~(low & (rows < self._upper_bound(parameter))).all(1)
         self._arrays[parameter][ids] = values.clone()
         if parameter in fields.WITH_CONSTANTS:
             self._stale[ids], self._any_stale = True, True
@@ -217,28 +233,47 @@ class Simulator(ABC):
         self._stale[:], self._any_stale = True, True
         self._update_kinematics(self._all)
 
+    def _check_values(self, parameter: Parameter, values: Tensor) -> None:
+        if parameter not in fields.SIGNED and values.numel():
+            low, high = (x.item() for x in values.aminmax())
+            most = self._upper_bound(parameter)
+            if not (low >= 0 and high < most):
+                raise UserError(f"{parameter} must be at least 0 and below {most:g}, not {low:g} to {high:g}")
+        if parameter == Parameter.BODY_COM and not values.isfinite().all():
+            raise UserError(f"{parameter} must be finite")
+        if parameter == Parameter.GEOM_SIZE:
+            check_sizes(self.model, values, self.nominal(parameter))
+        self._check_parameter(parameter, values)
+
+    def _refuse_out_of_range(self) -> None:
+        if self.out_of_range.any():
+            self.out_of_range[:] = False
+            for parameter in Parameter:
+                self._check_values(parameter, self._arrays[parameter])
+
     def _upper_bound(self, parameter: Parameter) -> float:
         return self.motors.max_delay_s + 1e-6 if parameter == Parameter.DELAY else np.inf
 
     def _refresh_constants(self) -> None:
-        for ids in self.selected(self._stale) if self._any_stale else ():
-            self._update_constants(ids)
-            self._stale[ids] = False
-        self._any_stale = False
+        if self._any_stale:
+            self._any_stale = False
+            for ids in self.selected(self._stale) if self.is_on_host else [self._all]:
+                self._update_constants(ids)
+                self._stale[ids] = False
 
     @cached_property
     def _ground(self) -> HeightField | float:
         return find_ground(self.model)
 
     @cached_property
-    def _holding_ctrl(self) -> tuple[list[int], Tensor]:
+    def _holding_ctrl(self) -> tuple[Tensor, Tensor]:
         """Addresses in qpos and factors that give the control at which each motor pulls with no torque."""
         model = self.model
         assert drives_joints(model)
         positioned = model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE
         positioned &= model.actuator_biasprm[:, 1] != 0
         addresses = model.jnt_qposadr[model.actuator_trnid[:, 0]]
-        return addresses.tolist(), self._tensor(model.actuator_gear[:, 0] * positioned)
+        return self._tensor(addresses).long(), self._tensor(model.actuator_gear[:, 0] * positioned)
 
     def _tensor(self, values: Array) -> Tensor:
         if isinstance(values, Tensor):

@@ -111,7 +111,7 @@ class CompiledStep:
 
     @staticmethod
     def _circumstances(env: "Env") -> tuple[Any, ...]:
-        return id(env.task), env.world.training, env.auto_reset, len(env.world.buffers)
+        return id(env.task), env.world.training, env.auto_reset
 
     def _set_clock(self, is_counted: bool) -> None:
         world = self._env.world
@@ -119,14 +119,17 @@ class CompiledStep:
         if is_counted:
             world.count_step(self._env.num_envs * self._env.batches)
 
-    def is_current(self) -> bool:
+    def _is_current(self) -> bool:
         """Whether all that was compiled in is still as it was."""
-        is_same = self._made_for[:3] == self._circumstances(self._env)[:3]
+        is_same = self._made_for == self._circumstances(self._env)
         return is_same and all(x._version == version for x, version in self._constants)
 
     def run(self, action: Tensor) -> bool:
-        """Do what `Env.transition` does. False if the eager step differed, which then gives the result."""
+        """Do what `Env.transition` does. False if only the eager step is right, which then gave the result."""
         env = self._env
+        if not self._is_current():
+            env.transition(action)
+            return False
         if env.world.ticks % CHECK_EVERY != 16:
             self._run(action)
             return True

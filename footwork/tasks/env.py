@@ -179,10 +179,10 @@ class Env:
         """Run one control step with the policy's actions, (N, spaces.action), and reset what ended."""
         _check_shape("actions", action, (self.num_envs, self.spaces.action))
         action, compiled = action.detach().to(self.device, torch.float32), self.compiled_step
-        if compiled is None or self._held_command is not None or not compiled.is_current():
+        if compiled is None or self._held_command is not None:
             self.transition(action)
         elif not compiled.run(action):
-            log.warning("the step runs eagerly from here on: a term has changed, by state outside the world")
+            log.warning("the step runs eagerly from here on: the task has changed since it was compiled")
             self.compiled_step = None
         return self._finish_step()
 
@@ -290,6 +290,10 @@ class Env:
         self._advance(*self.task.controller.act(action, self._observed))
 
     def _advance(self, joint_target: Tensor, memory: Memory) -> None:
+        with self.sim.without_waiting():
+            self._advance_and_reset(joint_target, memory)
+
+    def _advance_and_reset(self, joint_target: Tensor, memory: Memory) -> None:
         task, world = self.task, self.world
         self._results = self._results | {"joint_target": joint_target}
         world.previous, world.memory = self._observed, memory
@@ -320,7 +324,7 @@ class Env:
             world.call("the commands' step", task.commands.step, world)
         self._sense()
         self._results |= {"final_actor": self.observations.actor, "final_critic": self.observations.critic}
-        terminated = terminated | self._contain_faults()
+        terminated = terminated | self._find_faults()
         self.statistics.add_step(self._results["reward"], self._results["reward_terms"].T, metrics)
         self._results |= {
             "terminated": terminated,
@@ -332,8 +336,12 @@ class Env:
 
     def _end_episodes(self, ids: Tensor) -> None:
         world, statistics = self.world, self.statistics
-        self._results["so_far"] = statistics.so_far()
-        statistics.end_episodes(ids, self._results["terminated"], self._results["succeeded"])
+        last, cause = self._results, self._results["cause"][ids]
+        for values in (last["final_actor"], last["final_critic"], *self.observations, self._observed.history):
+            values[ids] = values[ids].masked_fill(cause[:, None] >= 0, 0)
+        statistics.add_causes(ids, cause)
+        last["so_far"] = statistics.so_far()
+        statistics.end_episodes(ids, last["terminated"], last["succeeded"])
         if self.auto_reset:
             for i, name in enumerate(self.task.curricula if world.training else ()):
                 levels = world.call(f"the curriculum {name!r}", partial(self._level, name), world, ids)
@@ -343,10 +351,8 @@ class Env:
     def _finish_step(self) -> Step:
         last = self._results
         self.__dict__.pop("ended", None)
-        if last["fault"].any():
-            causes = ("action", "physics", *(f"reward/{name}" for name in self.task.rewards), "observations")
-            for cause, count in zip(causes, last["fault"].long().bincount().tolist()[1:]):
-                self.statistics.add_faults(cause, count)
+        if self.sim.is_on_host and last["cause"].max() >= 0:  # elsewhere, they wait for the next report
+            self.statistics.collect_faults()
         final = Observations(last["final_actor"], last["final_critic"])
         return Step(self.observations, last["reward"], last["terminated"], last["truncated"], final)
 
@@ -407,9 +413,7 @@ class Env:
         draw.apply()
 
     def _start(self, world: World, ids: Tensor) -> tuple[Tensor, ...]:
-        validation.check_start(
-            self.task, state := self.task.start(world, ids), len(ids), not world.is_recorded
-        )
+        validation.check_start(self.task, state := self.task.start(world, ids), len(ids), self.sim.may_wait)
         return tuple(
             torch.as_tensor(x, dtype=torch.float32, device=self.device).expand(len(ids), -1) for x in state
         )
@@ -419,20 +423,16 @@ class Env:
         for values in (*self.observations, self._observed.history):
             values.nan_to_num_(0.0, 0.0, 0.0)
 
-    def _contain_faults(self) -> Tensor:
-        """Find the environments with a number that is not finite, note why, and zero what they gave."""
-        faulty = (
-            self.sim.diverged
-            | ~(self._results["reward_terms"].sum(1) + self.observations.critic.sum(1)).isfinite()
+    def _find_faults(self) -> Tensor:
+        """Find the environments with a number that is not finite, and zero their rewards."""
+        last, terms = self._results, self._results["reward_terms"]
+        faulty = self.sim.diverged | ~(terms.sum(1) + self.observations.critic.sum(1)).isfinite()
+        suspects = [self.world.memory.action.sum(1).isnan(), self.sim.diverged, ~terms.isfinite(), faulty]
+        last["cause"] = torch.column_stack(suspects).float().argmax(1).float().masked_fill(~faulty, -1)
+        last["reward"], last["reward_terms"] = (
+            last["reward"].masked_fill(faulty, 0),
+            terms.masked_fill(faulty[:, None], 0),
         )
-        self._results["fault"] = torch.zeros(self.num_envs, device=self.device)
-        for ids in self.sim.selected(faulty):
-            last, action = self._results, self.world.memory.action
-            suspects = [action.isnan().any(1), self.sim.diverged, ~last["reward_terms"].isfinite(), faulty]
-            last["fault"][ids] = 1.0 + torch.column_stack(suspects)[ids].float().argmax(1)
-            given = (last[name] for name in ("reward", "reward_terms", "final_actor", "final_critic"))
-            for values in (*given, *self.observations, self._observed.history):
-                values[ids] = 0.0
         return faulty
 
 

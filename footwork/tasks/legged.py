@@ -118,7 +118,7 @@ class OtherGearing(dr.Randomizer):
 
         ratio = other.effort_limit * left(other.velocity_limit) / (effort_limit * left(velocity_limit))
         ratio = torch.where(state[:, :1] > 0, ratio.nan_to_num(1.0), 1.0)
-        if not len(ids := (ratio != state[:, 1:]).any(1).nonzero()[:, 0]):
+        if not len(ids := world.select_or_all((ratio != state[:, 1:]).any(1))[0]):
             return
         change, state[ids, 1:] = ratio[ids] / state[ids, 1:], ratio[ids]
         # Strength scales the gains along with the limit, and they must stay as they are.

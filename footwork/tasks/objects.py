@@ -130,7 +130,7 @@ class Dropout(Randomizer):
 
     def step(self, world: World) -> None:
         lost = world.buffers[_LOST]
-        redraw, value = world.uniform(0, 1, 2, *lost.shape)
+        redraw, value = world.uniform(0, 1, len(lost), 2, lost.shape[1]).unbind(1)
         lost[:] = torch.where(
             redraw < world.control_dt / self.mean_spell_s, (value < self.share).float(), lost
         )

@@ -237,14 +237,14 @@ class Pushes(Randomizer):
 
     def step(self, world: World) -> None:
         fraction = self.ramp(world) if self.ramp else 1.0
-        if len(ids := world.at_random_times(self.mean_interval_s)):
+        ids, pushed = world.select_or_all(world.happens(self.mean_interval_s))
+        if len(ids):
             kick, first = torch.zeros(len(ids), world.sim.model.nv, device=world.device), world.base_dof
             sizes = fraction * world.tensor([self.speed, self.speed, 0.0] + [self.spin] * 3)
-            kick[:, first : first + 6] = sizes * world.uniform(-1, 1, len(ids), 6)
+            kick[:, first : first + 6] = pushed * sizes * world.uniform(-1, 1, len(ids), 6)
             world.sim.push(kick, ids)
-            last_push(world)[ids] = torch.stack(
-                [world.episode_steps[ids], kick[:, first : first + 2].norm(dim=1)], 1
-            )
+            record = torch.stack([world.episode_steps[ids], kick[:, first : first + 2].norm(dim=1)], 1)
+            last_push(world)[ids] = record.where(pushed, last_push(world)[ids])
 
 
 def last_push(world: World) -> Tensor:

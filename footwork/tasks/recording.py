@@ -156,7 +156,6 @@ class _RecordedWorld(World):
     """A `World` takes this class for the time of a recording."""
 
     recording: Recording
-    is_recorded = True
 
     def __getattribute__(self, name: str) -> Any:
         if name in ("steps", "ticks") and not self.recording.is_paused:

@@ -67,7 +67,7 @@ class Sensing:
         """Age the delayed readings and draw new noise, once a control step and before the physics."""
         for newer, older in reversed(list(zip([self.now, *self._past], self._past))):
             older.copy_(newer)
-        if self.noise.any():
+        if not self._world.sim.is_on_host or self.noise.any():
             self._drawn.copy_(self._world.call("the sensor noise", self._draw, self._world))
 
     def _draw(self, world: World) -> Tensor:

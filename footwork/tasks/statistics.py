@@ -40,6 +40,9 @@ class Statistics:
         self._end_sums = world.buffer("end_sums", 6 + len(task.metrics))
         self._level_sums = world.buffer("level_sums", len(task.curricula))
         self._sums: dict[str, list[float]] = {}  # name: [total, count], since the last report
+        self._causes = ("action", "physics", *(f"reward/{name}" for name in task.rewards), "observations")
+        self._fault_counts = world.buffer("fault_counts", len(self._causes))
+        self._cause_numbers = torch.arange(len(self._causes), device=world.device)
         self.faults: Counter[str] = Counter()
         """How many episodes ended on a number that was not finite, by where it showed first."""
 
@@ -58,6 +61,16 @@ class Statistics:
     def add_levels(self, curriculum: int, ids: Tensor, levels: Tensor) -> None:
         """Count a curriculum's levels for episodes that `end_episodes` has counted."""
         self._level_sums[ids, curriculum] += levels
+
+    def add_causes(self, ids: Tensor, causes: Tensor) -> None:
+        """Count the faults that ended these episodes, by their places among the causes. -1 is none."""
+        self._fault_counts[ids] += causes[:, None] == self._cause_numbers
+
+    def collect_faults(self) -> None:
+        """Bring `faults` up to date with what `add_causes` has counted."""
+        for name, count in zip(self._causes, self._fault_counts.sum(0).tolist()):
+            self.add_faults(name, int(count))
+        self._fault_counts.zero_()
 
     def add_faults(self, name: str, count: int) -> None:
         """Count episodes that ended on a number that is not finite."""
@@ -86,6 +99,7 @@ class Statistics:
 
     def report(self) -> dict[str, float]:
         """Means since the last report, of episodes and of reward terms per second, and the fault totals."""
+        self.collect_faults()
         task, all_sums = self._task, (self._step_sums, self._end_sums, self._level_sums)
         (samples, *of_steps), (ends, early, *of_ends), levels = (x.double().sum(0).tolist() for x in all_sums)
         names = ("return", "seconds", "failed", "success", *task.metrics)

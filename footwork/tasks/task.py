@@ -66,6 +66,15 @@ class Commands(Protocol):
         """The actual values of what is commanded."""
 
 
+def redraw(commands: Commands, world: World, mask: Tensor) -> None:
+    """Draw new commands where a mask is true, as the `step` of a command generator may."""
+    ids, chosen = world.select_or_all(mask)
+    if len(ids):
+        before = world.command[ids]
+        commands.reset(world, ids)
+        world.command[ids] = world.command[ids].where(chosen, before)
+
+
 @dataclass(frozen=True)
 class Instructions:
     """The language instructions of a task, for a VLA."""

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import mujoco
@@ -21,6 +21,7 @@ from footwork.tasks.controller import Memory
 T = TypeVar("T")
 CONTACT_N = 1.0
 """A force above this counts as touching."""
+_SMALL = 256
 _POOL = 256
 """Random numbers that are hashed at once for a few environments, since any call costs much the same."""
 
@@ -54,9 +55,6 @@ class World:
     previous: Memory
     """The controller's state before this step's action. The critic's terms find `memory` here."""
 
-    is_recorded = False
-    """Whether the step is being recorded for compiling, so that values must not be looked at."""
-
     def __init__(self, sim: Simulator, robot: Robot, control_dt: float, commands: int) -> None:
         self.sim, self.robot, self.control_dt, self.num_envs = sim, robot, control_dt, sim.num_envs
         self.device = sim.device
@@ -67,6 +65,7 @@ class World:
         """The seed of `uniform`, and the number of steps and resets that have drawn from it."""
         self._stream: _Stream | None = None
         self._everyone = torch.arange(self.num_envs, device=self.device)
+        self._uploaded = lru_cache(64)(self._upload)
         self.training = False
         """Whether curricula run. Otherwise everything is at full difficulty."""
         self.steps = 0
@@ -168,7 +167,17 @@ class World:
 
     def tensor(self, values: Any) -> Tensor:
         """A float32 copy of these numbers, on the simulator's device."""
-        return torch.tensor(values, dtype=torch.float32, device=self.device)
+        made = torch.tensor(
+            values, dtype=torch.float32, device="cpu" if not isinstance(values, Tensor) else None
+        )
+        if self.sim.is_on_host or isinstance(values, Tensor) or made.numel() > _SMALL:
+            return made.to(self.device)
+        return self._uploaded(
+            made.shape, made.numpy().tobytes()
+        ).clone()  # terms ask for the same in each step
+
+    def _upload(self, shape: tuple[int, ...], data: bytes) -> Tensor:
+        return torch.tensor(np.frombuffer(data, np.float32).reshape(shape), device=self.device)
 
     def uniform(self, low: float, high: float, *shape: int) -> Tensor:
         """Draw seeded uniform random numbers, with one axis for all environments or for the chosen ones.
@@ -228,12 +237,24 @@ class World:
             self._stream.ids, self._stream.pool = ids, None
         return ids
 
+    def select_or_all(self, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """The indices of at least the environments where a mask is true, and the mask for those, (len, 1).
+
+        On a GPU they are all environments, since finding the others out would have to wait for it.
+        """
+        ids = self.select(mask) if self.sim.is_on_host else self._everyone
+        return ids, mask[ids, None]
+
     def _indices(self, mask: Tensor) -> Tensor:
         return mask.nonzero()[:, 0]
 
     def at_random_times(self, mean_interval_s: float) -> Tensor:
         """The indices of the environments in which a random event with this mean interval happens now."""
-        return self.select(self.uniform(0, mean_interval_s, self.num_envs) < self.control_dt)
+        return self.select(self.happens(mean_interval_s))
+
+    def happens(self, mean_interval_s: float) -> Tensor:
+        """Whether a random event with this mean interval happens now, in each environment."""
+        return self.uniform(0, mean_interval_s, self.num_envs) < self.control_dt
 
     def clear_episodes(self, ids: Tensor) -> None:
         """Zero these environments' episodic buffers."""

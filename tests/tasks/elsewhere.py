@@ -35,7 +35,9 @@ class Elsewhere(TorchFunctionMode):
         away, named = any(map(is_away, tensors)), [x for x in leaves if isinstance(x, torch.device)]
         if away and func == torch.Tensor.device.__get__:
             return AWAY
-        if sys._getframe(1).f_code.co_filename != mujoco_backend.__file__:  # which plays the device
+        frame = sys._getframe(1)
+        frame = frame.f_back if frame.f_code.co_name == "__torch_function__" else frame  # under another mode
+        if frame.f_code.co_filename != mujoco_backend.__file__:  # which plays the device
             check(name, args, kwargs, tensors, away, named)
         result = func(*args, **kwargs)
         if named or name == "cpu":

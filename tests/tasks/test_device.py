@@ -1,12 +1,13 @@
 """Tasks keep to the simulator's device."""
 
 import dataclasses
+import sys
 
 import pytest
 import torch
 
 import footwork
-from footwork.physics import backends
+from footwork.physics import backends, mujoco_backend
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.task import Reward
@@ -68,3 +69,59 @@ def test_a_state_from_another_kind_of_generator_is_taken_up():
     env.reset()
     env.load_state_dict(state)
     assert torch.equal(env.sim.qpos, qpos)
+
+
+class Waits(torch.overrides.TorchFunctionMode):
+    """Notes each call that on a GPU would wait for it, or copy to it."""
+
+    SYNCS = (
+        "item",
+        "tolist",
+        "__bool__",
+        "__int__",
+        "__float__",
+        "__index__",
+        "nonzero",
+        "unique",
+        "cpu",
+        "numpy",
+    )
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        frame, name, leaves = sys._getframe(1), func.__name__, torch.utils._pytree.tree_leaves((args, kwargs))
+        result = func(*args, **(kwargs or {}))
+        indices = args[1:2] if name in ("__getitem__", "__setitem__") and elsewhere.is_away(args[0]) else ()
+        parts = indices[0] if indices and isinstance(indices[0], tuple) else indices
+        by_mask = any(getattr(x, "dtype", None) == torch.bool for x in parts)
+        from_host = any(
+            isinstance(x, list) or (torch.is_tensor(x) and not elsewhere.is_away(x)) for x in parts
+        )
+        from_host |= (
+            name in ("tensor", "as_tensor", "to")
+            and elsewhere.is_away(result)
+            and not elsewhere.is_away(args[0])
+        )
+        from_host |= name == "new_tensor" and elsewhere.is_away(result)
+        waits = name in self.SYNCS and any(map(elsewhere.is_away, leaves))
+        if (waits or by_mask or from_host) and frame.f_code.co_filename != mujoco_backend.__file__:
+            self.calls.append(f"{name} in {frame.f_code.co_name}")
+        return result
+
+
+@pytest.mark.parametrize("name", ["go2-walk", "go2-rough", "g1-walk", "so101-reach", "leap-spin"])
+def test_a_step_with_resets_waits_for_the_device_at_most_twice(monkeypatch, name):
+    monkeypatch.setitem(backends._CPU_SIMULATORS, "mujoco", elsewhere.Simulator)
+    monkeypatch.setattr(torch, "Generator", elsewhere.Generator)
+    with elsewhere.Elsewhere(), Waits() as waits:
+        env = Env(short(name), 8, backend="mujoco", threads=1, training=True)
+        env.world.steps, action = 10**9, env.world.uniform(-1, 1, 8, env.spaces.action)
+        for _ in range(2):  # the first step uploads its constants
+            env.world.buffers["step_limit"][:2] = 1
+            waits.calls.clear()
+            step = env.step(action)
+            calls = list(waits.calls)
+    assert step.truncated[:2].all() and 0 < len(calls) <= 2, calls

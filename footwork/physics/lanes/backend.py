@@ -7,7 +7,6 @@ from functools import cached_property
 
 import mujoco
 import numpy as np
-import torch
 from torch import Tensor
 
 from footwork.physics import fields
@@ -44,8 +43,6 @@ class LaneSimulator(Simulator):
         super().__init__(model, motors, arrays)
         # Spare lanes simulate the nominal model, since zeros would have them iterate on nonsense.
         self._storage.matrix[:, num_envs:] = self._storage.matrix[:, :1]
-        self.out_of_range = torch.zeros_like(self.diverged)
-        """Environments for which a compiled step drew a parameter that `set_parameter` would refuse."""
 
     def arrays(self) -> dict[str, Tensor]:
         """All that a compiled step may read or write, by name."""
@@ -55,10 +52,7 @@ class LaneSimulator(Simulator):
     def after_compiled_step(self) -> None:
         """Take note of what a compiled step changed, and refuse any parameter that it drew out of range."""
         self._any_stale = True
-        if self.out_of_range.any():
-            self.out_of_range[:] = False
-            for parameter in fields.Parameter:
-                self.set_parameter(parameter, self.parameter(parameter))
+        self._refuse_out_of_range()
 
     def ground_height(self, xy_w: Tensor) -> Tensor:
         if not isinstance(self._ground, HeightField):

@@ -13,7 +13,7 @@ from footwork.physics import Parameter
 from footwork.robots import Robot
 from footwork.tasks import rotations
 from footwork.tasks.task import Privileged, Scene
-from footwork.tasks.world import World
+from footwork.tasks.world import World, selection
 
 OBJECT = "object"
 CRADLE_SITE = "cradle"
@@ -80,7 +80,8 @@ def on_the_palm(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
     model, robot, count = world.sim.model, world.robot, len(ids)
     qpos = world.tensor(model.qpos0).repeat(count, 1)
     pose = world.tensor(robot.default_joint_pos) + world.uniform(-0.08, 0.08, count, len(robot.joints))
-    qpos[:, model.jnt_qposadr[world.joint_ids].tolist()] = pose
+    joints = world.constant("joint_qpos", lambda: selection(model.jnt_qposadr[world.joint_ids], world.device))
+    qpos[:, joints] = pose
     qpos[:, -7:-4] = _resting_w(world)[ids] + world.uniform(-0.005, 0.005, count, 3) * world.tensor([1, 1, 0])
     qpos[:, -5] += 0.005
     half_turn, (w, x, y, z) = world.uniform(0, math.pi, count, 1), model.qpos0[-4:].tolist()

@@ -59,9 +59,10 @@ class Nudges(Randomizer):
     mean_interval_s: float = 3.0
 
     def step(self, world: World) -> None:
-        if self.speed and len(ids := world.at_random_times(self.mean_interval_s)):
+        ids, nudged = world.select_or_all(world.happens(self.mean_interval_s))
+        if self.speed and len(ids):
             kick = torch.zeros(len(ids), world.sim.model.nv, device=world.device)
-            kick[:, -6:-4] = world.uniform(-self.speed, self.speed, len(ids), 2)
+            kick[:, -6:-4] = nudged * world.uniform(-self.speed, self.speed, len(ids), 2)
             world.sim.push(kick, ids)
 
 

@@ -9,6 +9,7 @@ from footwork.formats.policy_file import Axis
 from footwork.formats.settings import Settings
 from footwork.tasks.constant import Constant
 from footwork.tasks.interface import Mirror
+from footwork.tasks.task import redraw
 from footwork.tasks.world import World
 
 MIRROR = Mirror.signs(1, -1, -1)
@@ -59,8 +60,7 @@ class VelocityCommands(Settings):
 
     def step(self, world: World) -> None:
         """Resample commands at random times."""
-        if len(ids := world.at_random_times(self.mean_interval_s)):
-            self.reset(world, ids)
+        redraw(self, world, world.happens(self.mean_interval_s))
 
     def achieved(self, world: World) -> Tensor:
         """The base's actual vx, vy and yaw rate."""

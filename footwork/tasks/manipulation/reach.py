@@ -14,7 +14,7 @@ from footwork.tasks.manipulation.settings import ReachSettings
 from footwork.tasks.manipulation.table import Arm
 from footwork.tasks.objects import near_and_far
 from footwork.tasks.residual import target_error
-from footwork.tasks.task import Privileged, Reward, Task
+from footwork.tasks.task import Privileged, Reward, Task, redraw
 from footwork.tasks.world import World
 
 REACHED_M = 0.02
@@ -39,7 +39,7 @@ class Goals:
 
     def step(self, world: World) -> None:
         """Draw a new goal every `GOAL_S` seconds."""
-        self.reset(world, world.select(world.episode_steps % round(GOAL_S / world.control_dt) == 0))
+        redraw(self, world, world.episode_steps % round(GOAL_S / world.control_dt) == 0)
 
     def achieved(self, world: World) -> Tensor:
         """The end effector's position."""

@@ -11,28 +11,22 @@ from footwork.physics.fields import Parameter
 from footwork.physics.lanes.backend import LaneSimulator
 from footwork.physics.lanes.compiler import Call, Kernel
 from footwork.physics.lanes.recording.recorder import Recorder
-from footwork.physics.simulator import Array, Envs, Simulator
+from footwork.physics.simulator import Envs, Simulator
 
 
 class RecordedSimulator(LaneSimulator):
     """A `LaneSimulator` takes this class for the time of a recording."""
 
     recorder: Recorder
+    may_wait = False
     ground_height = Simulator.ground_height
 
     def selected(self, mask: Tensor) -> Iterator[Tensor]:
         with self.recorder.only_for(ids := self.recorder.select(mask)):
             yield ids
 
-    def set_parameter(self, parameter: Parameter | str, values: Array, envs: Envs = None) -> None:
-        parameter, ids = Parameter(parameter), self._ids(envs)
-        values = self._fit(parameter, values, len(ids))
-        if parameter not in fields.SIGNED and values.numel():
-            rows = values.reshape(len(ids), -1)
-            self.out_of_range[ids] |= ~((rows >= 0) & (rows < self._upper_bound(parameter))).all(1)
-        self._arrays[parameter][ids] = values
-        if parameter in fields.WITH_CONSTANTS:
-            self._stale[ids] = True
+    def _refuse_out_of_range(self) -> None:
+        pass  # until after the step
 
     def _refresh_constants(self) -> None:
         self._any_stale = True
