@@ -125,7 +125,7 @@ class CompiledStep:
         return is_same and all(x._version == version for x, version in self._constants)
 
     def run(self, action: Tensor) -> bool:
-        """Do what `Env.transition` does. False if only the eager step is right, which then gave the result."""
+        """Do what `Env.transition` does. False if only the eager step is right, and so was taken."""
         env = self._env
         if not self._is_current():
             env.transition(action)
