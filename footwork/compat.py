@@ -3,8 +3,10 @@
 Paths are written without the leading `footwork.`. Today's code and docs use only the new names.
 """
 
+import dataclasses
 import functools
 import importlib
+import inspect
 import logging
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -581,7 +583,11 @@ class Terms(dict[str, Any]):
 
     def _current(self, name: Any) -> Any:
         has = super().__contains__
-        return name if has(name) else next((new for new in self if TERMS.get(new) == name), name)
+        if has(name):
+            return name
+        group, slash, old = str(name).rpartition("/")  # as in a report's "reward/NAME"
+        names = (group + slash + new for new, before in TERMS.items() if before == old)
+        return next(filter(has, names), name)
 
 
 def _by_either_name(method: str) -> Callable[..., Any]:
@@ -718,6 +724,22 @@ def _give_old_members(cls: Any, members: Mapping[str, str], keywords: Mapping[st
     if not hasattr(cls, "model_fields"):  # Settings renames its own keys
         for method in ("__new__", "_replace") if issubclass(cls, tuple) else ("__init__",):
             setattr(cls, method, _with_old_keywords(getattr(cls, method), {**members, **keywords}))
+    if dataclasses.is_dataclass(cls):
+        _serve_pickles_and_subclasses(cls, members, keywords)
+
+
+def _serve_pickles_and_subclasses(cls: Any, members: Mapping[str, str], keywords: Mapping[str, str]) -> None:
+    def new(sub: Any, *_args: Any, **_keywords: Any) -> Any:
+        # The decorator writes a subclass's __init__ after the class is made, so it is wrapped at first use.
+        init = vars(sub).get("__init__")
+        if init and "__dataclass_fields__" in vars(sub) and not hasattr(init, "__wrapped__"):
+            own = inspect.signature(init).parameters
+            names = {old: x for old, x in {**members, **keywords}.items() if old not in own}
+            sub.__init__ = _with_old_keywords(init, names)
+        return object.__new__(sub)
+
+    cls.__setstate__ = lambda self, state: vars(self).update(renamed(state, members))
+    cls.__init_subclass__ = classmethod(lambda sub: setattr(sub, "__new__", staticmethod(new)))
 
 
 def rename_overrides(cls: Any) -> None:

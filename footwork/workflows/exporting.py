@@ -23,7 +23,8 @@ from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.workflows.training import checkpoints
 from footwork.workflows.training.folder import RunFolder
-from footwork.workflows.training.provenance import command_line, shareable
+from footwork.workflows.training.paths import shareable
+from footwork.workflows.training.provenance import command_line
 from footwork.workflows.training.settings import (
     FinetuneSettings,
     TrainSettings,

@@ -23,6 +23,7 @@ from footwork.tasks.settings import TaskSettings
 from footwork.tasks.task import Task
 from footwork.workflows.training import deprecated_g1
 from footwork.workflows.training.folder import robot_beside
+from footwork.workflows.training.paths import with_folders
 
 
 def load_policy(source: Path | str) -> GraphFile | ExternalPolicyFile:
@@ -73,7 +74,8 @@ def task_settings(policy: GraphFile, task: str | None = None, robot: Path | str 
             "name one with --task, or pass the task object as `task` in Python"
         )
     try:
-        stored = overrides.apply(registry.entry(name).settings, training.task_settings or {})
+        usual = registry.entry(name).settings
+        stored = overrides.apply(usual, with_folders(policy, usual))
     except UserError as error:
         raise UserError(
             f"{policy.name} has task settings that this footwork cannot use ({error}); "

@@ -25,7 +25,7 @@ from footwork.tasks.adapters.gym import PREFIX, GymEnvironment, GymSettings
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.workflows.exporting import write_policy
-from footwork.workflows.training.provenance import shareable
+from footwork.workflows.training.paths import shareable
 
 _KINDS: dict[str, Any] = {"clip_range": PPO, "gae_lambda": A2C, "target_entropy": SAC, "policy_delay": TD3}
 """A saved model does not name its class, but has a setting that only it has. DDPG is a TD3."""

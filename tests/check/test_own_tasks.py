@@ -8,6 +8,7 @@ import pytest
 
 from footwork.cli import main
 from footwork.errors import UserError
+from footwork.formats.policy_file import Command
 from footwork.sim2real.check.report import table
 from footwork.tasks import registry
 from footwork.tasks.scenario import OWN, Axis, EpisodeRules, Outcome, Scenario, scenario_name
@@ -44,6 +45,14 @@ def test_a_get_up_task_is_judged_by_its_success(tmp_path, capsys, offset, status
     flags = ["--task", f"{tmp_path}/up.py:make", "--trials", "1", "--levels", "0", "--json"]
     assert main(["check", str(policy), *flags]) == status
     assert (json.loads(capsys.readouterr().out)["nominal"]["metrics"]["height"] > 0.2) == (status == 0)
+
+
+def test_velocity_commands_are_known_by_their_axes_under_any_names_and_order(tmp_path):
+    axes = {"spin": ("turn", 0.0), "ahead": ("forward", 1.0), "aside": ("left", 0.0)}
+    commands = tuple(Command(name=name, axis=axis, range=(0.0, top)) for name, (axis, top) in axes.items())
+    policy = holding(tmp_path, "go2-walk", commands=commands, scenario="velocity")
+    failure = check(policy, trials=1, levels=0, each=0.5).nominal.failure  # it only stands
+    assert failure.startswith("ahead was") and failure.endswith("for a command of 0.60")
 
 
 def test_a_floating_base_without_commands_is_searched_on_another_model(tmp_path):

@@ -1,15 +1,18 @@
 """Programs written with the released names do what they did."""
 
 import pickle
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pytest
+import torch
 
 from footwork.robots import Joint, go2
+from footwork.sim2real.simulated import Evaluation
+from footwork.tasks.env import Env
 from footwork.tasks.locomotion.settings import WalkSettings, Weights
 from footwork.tasks.locomotion.walk import walk
 from footwork.tasks.rewards import flat_orientation
-from footwork.tasks.task import Reward
+from footwork.tasks.task import Reward, Task
 from tests.tasks.toys import built_in, crawl
 
 
@@ -63,3 +66,22 @@ def test_settings_that_were_pickled_or_constructed_with_old_names_keep_their_val
     (loaded := Weights.__new__(Weights)).__setstate__(stored)
     assert loaded == Weights.model_construct(speed=9.0) == Weights(track_lin_vel_xy=9.0)
     assert loaded.model_dump(exclude_unset=True) == {"track_lin_vel_xy": 9.0}
+
+
+def test_a_dataclass_keeps_its_old_names_in_a_subclass_and_in_a_pickle():
+    @dataclass(frozen=True)
+    class Mine(Task):
+        colour: str = "red"
+
+    task = built_in("go2-walk")
+    mine = Mine("mine", task.robot, model=task.model, start=task.start, actor={}, rewards={}, substeps=3)
+    assert (mine.decimation, replace(mine, substeps=5).decimation, mine.colour) == (3, 5, "red")
+    stored = pickle.dumps(Evaluation("task", "mujoco", 0, 1, {"return": 2.0}))
+    assert pickle.loads(stored.replace(b"metrics", b"figures")).metrics == {"return": 2.0}
+
+
+def test_a_report_answers_to_the_old_names_of_rewards():
+    env = Env(built_in("go2-walk"), 2, backend="mujoco")
+    env.step(torch.zeros(2, 12))
+    report = env.statistics.report()
+    assert report["reward/speed"] == report["reward/track_lin_vel_xy"] and "reward/spin" not in report

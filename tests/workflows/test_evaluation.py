@@ -190,3 +190,34 @@ def test_a_string_setting_with_a_slash_rebuilds_the_task(tmp_path):
         task, out=tmp_path / "run", backend="mujoco", env={"body": "robot/base"}, **small
     )
     assert "robot/base" in evaluate(trained.policy, task, episodes=1)
+
+
+WITH_PATHS = """
+from dataclasses import replace
+from pathlib import Path
+from footwork.formats.settings import Settings
+from tests.sim2real.arm import reach
+
+class Own(Settings):
+    kept: Path = Path(__file__).parent / "usual" / "kept.txt"
+    changed: tuple[Path, ...] = (Path(__file__).parent / "usual" / "changed.txt",)
+
+def make(settings=Own()):
+    name = settings.kept.read_text() + settings.changed[0].read_text()
+    return replace(reach(), metrics={name: lambda world: world.joint_pos[:, 0]})
+"""
+
+
+def test_path_settings_get_their_folders_back(tmp_path):
+    (tmp_path / "paths.py").write_text(WITH_PATHS)
+    for name, text in {"usual/kept.txt": "a", "usual/changed.txt": "b", "own/changed.txt": "c"}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    task, env = f"{tmp_path}/paths.py:make", {"changed": [tmp_path / "own/changed.txt"]}
+    small = {"envs": 4, "steps": 16, "learner": {"horizon": 4}}
+    trained = footwork.train(task, out=tmp_path / "run", backend="mujoco", env=env, **small)
+    assert "ac" in evaluate(trained.policy, task, episodes=1)
+    moved = trained.policy.rename(tmp_path / "moved.onnx")
+    with pytest.raises(FileNotFoundError):  # the default has the same name, but is another file
+        footwork.evaluate(moved, task=task, episodes=1)
+    assert "ac" in footwork.evaluate(moved, task=task, episodes=1, env=env, backend="mujoco").metrics

@@ -22,6 +22,8 @@ from footwork.tasks.scenario import (
 )
 
 COMMANDS = ("vx", "vy", "yaw_rate")
+AXES = ("forward", "left", "turn")
+"""What the policy's commands must steer, under any names and in any order."""
 COMMAND_FRACTION = 0.6
 """Of each end of a command's trained range."""
 STAND_S, MOVE_S, SETTLE_S = 1.0, 1.8, 0.6
@@ -33,8 +35,8 @@ Segment = tuple[np.ndarray, np.ndarray]
 
 def walks(policy: PolicyFile) -> bool:
     """Whether the policy follows velocity commands by sensors that a bare robot has."""
-    commands = tuple(command.name for command in policy.info.commands)
-    return commands == COMMANDS and policy.inputs.keys() <= {*READINGS, "height_scan"}
+    axes = sorted(command.axis or "" for command in policy.info.commands)
+    return axes == sorted(AXES) and policy.inputs.keys() <= {*READINGS, "height_scan"}
 
 
 def _tracking(segments: list[Segment]) -> tuple[Tracking, ...]:
@@ -68,7 +70,9 @@ class VelocityScenario(Scenario):
         self._scene, self._policy, self._trials, self._seed = scene, policy, trials, seed
         self._stand = Stand(scene, policy.info)
         self.axes = self._stand.axes
-        ends = COMMAND_FRACTION * np.array([command.range for command in policy.info.commands])
+        self._order = [AXES.index(command.axis) for command in policy.info.commands]
+        self._commands = [policy.info.commands[i] for i in np.argsort(self._order)]
+        ends = COMMAND_FRACTION * np.array([command.range for command in self._commands])
         usual = [np.eye(3)[axis] * end for axis in range(3) for end in ends[axis, ::-1] if end]
         self._moves = list(np.reshape(commands, (-1, 3)).astype(float)) or usual
         # An axis that is not commanded may drift by the same fraction of its fastest command.
@@ -101,7 +105,8 @@ class VelocityScenario(Scenario):
         scan_shape = self._policy.inputs.get("height_scan", 0)
         for _ in range(math.ceil(seconds / dt)):
             height_m = plant.data.xpos[self._scene.base, 2] - self._stand.ground_m
-            plant.tick(command=command, height_scan=np.full(scan_shape, height_m))  # of level ground
+            level_ground = np.full(scan_shape, height_m)
+            plant.tick(command=command[self._order], height_scan=level_ground)
             twists.append(self._twist(plant))
         return command, np.mean(twists[int(settle_s / dt + 1e-9) :], axis=0)
 
@@ -109,7 +114,7 @@ class VelocityScenario(Scenario):
         """The worst error, and what it was in words."""
         errors = 100 * np.abs(mean - command) / np.where(command, np.abs(command), self._scales)
         axis = int(errors.argmax())
-        words = f"{COMMANDS[axis]} was {mean[axis]:.2f} for a command of {command[axis]:.2f}"
+        words = f"{self._commands[axis].name} was {mean[axis]:.2f} for a command of {command[axis]:.2f}"
         return float(errors[axis]), words
 
     def _twist(self, plant: Plant) -> tuple[float, float, float]:

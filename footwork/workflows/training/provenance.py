@@ -1,16 +1,10 @@
 """A run's settings as a policy file records them: without this machine's folders or a server's address."""
 
-import os
-import re
 import shlex
-from pathlib import PurePath
-from typing import Any
-
-from pydantic import BaseModel
 
 from footwork.formats.settings import Settings, overrides
-from footwork.tasks.settings import TaskSettings, is_path
 from footwork.tasks.task import Task
+from footwork.workflows.training.paths import shareable
 from footwork.workflows.training.settings import (
     FinetuneSettings,
     TrainSettings,
@@ -18,34 +12,6 @@ from footwork.workflows.training.settings import (
     differences,
     short_flags,
 )
-
-
-def shareable(settings: BaseModel) -> dict[str, Any]:
-    """Return settings as JSON values, with paths cut to their last part and addresses replaced by SERVER."""
-    settings = settings.for_policy_file() if isinstance(settings, TaskSettings) else settings
-    values = settings.model_dump(mode="json")
-    paths = [name for name, field in type(settings).model_fields.items() if is_path(field)]
-    return {name: _cut(x, getattr(settings, name, None), name in paths) for name, x in values.items()}
-
-
-def _cut(value: Any, original: Any, path: bool) -> Any:
-    if isinstance(original, BaseModel):
-        return shareable(original)
-    if isinstance(value, dict | list):
-        parts = original.values() if isinstance(original, dict) else original
-        if not (isinstance(original, dict | list | tuple) and len(original) == len(value)):
-            parts = [None] * len(value)
-        if isinstance(value, dict):
-            return {key: _cut(x, part, path) for (key, x), part in zip(value.items(), parts)}
-        return [_cut(x, part, path) for x, part in zip(value, parts)]
-    if not isinstance(value, str):
-        return value
-    if re.match(r"[\w+]+://", value):
-        return "SERVER"
-    # A plain string is a path only if it starts in one of this machine's folders, unlike a ROS topic.
-    name = PurePath(value)
-    local = name.is_absolute() and len(name.parts) > 1 and os.path.isdir(PurePath(*name.parts[:2]))  # noqa: PTH112
-    return name.name if path or local else value
 
 
 def command_line(settings: TrainSettings, task: Task | None = None) -> str | None:
