@@ -98,7 +98,7 @@ def _robot_of(run: DeployLog, name: Path | str) -> Robot:
     if info.robot not in ROBOTS or info.training.imported_robot:
         known = ", ".join(ROBOTS)
         raise UserError(f"{name} is of the robot {info.robot!r}; identify knows only the built-in {known}")
-    robot = robots.load(info.robot)
+    robot = robots.load(robots.find(info.robot, info.variant) or info.robot)
     same = list(info.joint_names) == robot.joint_names
     if not (same and np.allclose([info.kp, info.kd], [robot.kp, robot.kd])):
         raise UserError(

@@ -6,7 +6,7 @@ import pytest
 
 from footwork.errors import UserError
 from footwork.formats.motion import Motion, read_motion
-from footwork.robots import so101
+from footwork.robots import load, so101
 from footwork.robots.reference import reference
 from footwork.robots.robot import Joint, Robot
 from tests.motions.clips import G1, joint, mjlab, shared, squat, table
@@ -52,7 +52,8 @@ def test_a_real_clip_as_npz_as_csv_and_permuted_gives_one_reference(tmp_path):
     permuted = {"joint_pos": theirs["joint_pos"][:, [*range(7), *order + 7]]}
     np.savez(tmp_path / "a.npz", **theirs | permuted | {"joint_names": theirs["joint_names"][order]})
     first, *others = (
-        reference(read_motion(file, 50), G1, 0.02) for file in (path, tmp_path / "a.csv", tmp_path / "a.npz")
+        reference(read_motion(file, 50), load("g1-deprecated"), 0.02)
+        for file in (path, tmp_path / "a.csv", tmp_path / "a.npz")
     )
     for other in others:
         for field in fields(first)[3:]:
