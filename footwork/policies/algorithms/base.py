@@ -3,7 +3,8 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from footwork.formats.settings import Settings
 from footwork.policies import distributed
 from footwork.policies.algorithms.memory import free_bytes
 from footwork.policies.algorithms.overlap import Overlap, torch_threads
+from footwork.policies.algorithms.workers import SHARD_STEPS, Workers
 from footwork.policies.networks.actor import Actor, Deployable
 from footwork.policies.networks.layers import NetworkSettings
 from footwork.policies.networks.symmetry import Layout
@@ -158,13 +160,20 @@ class Learner(Trainer[S]):
         """The live network. To move or export it, take a copy from `restore_actor`."""
         self.actor.normalizer.update(self.observe().actor)
         self.memory = self.zeros(env.num_envs, self.actor.memory_size)
-        self._overlap = Overlap(self.device) if overlaps(settings) else None
+        self.workers = Workers(self.device)
+        self._overlap = Overlap(self.device, self.workers, env) if overlaps(settings) else None
         self.acting = copy.deepcopy(self.actor) if self._overlap else self.actor
         """The actor that collects. With overlap, it is a copy from the start of the iteration."""
         self._acting_generator = Generator(self.device) if self._overlap else self.generator
         self._build()
 
     def iterate(self) -> dict[str, float]:
+        # Torch's thread count says how many threads to use, but they share jobs and not operations.
+        self.workers.threads = threads = torch.get_num_threads()
+        with torch_threads(1):
+            return self._iterate(threads)
+
+    def _iterate(self, threads: int) -> dict[str, float]:
         # Seeding from the step count leaves no generator state to save, so a run can resume on any device.
         self.generator.manual_seed(self.derive_seed(1 + distributed.index() * 1000, self.steps))
         if self._overlap is None:
@@ -174,13 +183,12 @@ class Learner(Trainer[S]):
         self._acting_generator.manual_seed(self.derive_seed(3 + distributed.index() * 1000, self.steps))
         self._steps_to_learn_from = self.steps
         self._publish()
-        metrics = self._overlap.run(self._run_collect, self._run_learn)
-        with torch_threads(1):
-            self._hand_over()
+        metrics = self._overlap.run(self._run_collect, self._run_learn, threads)
+        self._hand_over()
         return metrics
 
     def _run_collect(self) -> None:
-        with torch.no_grad(), torch_threads(1):
+        with torch.no_grad():
             self._collect()
 
     def _run_learn(self) -> dict[str, float]:
@@ -189,7 +197,13 @@ class Learner(Trainer[S]):
 
     def _publish(self) -> None:
         """With overlap, copy what collecting reads and learning changes."""
-        self.acting.load_state_dict(self.actor.state_dict())
+        with torch.no_grad():
+            for copied, live in self._published:
+                copied.copy_(live)
+
+    @cached_property
+    def _published(self) -> list[tuple[Tensor, Tensor]]:
+        return list(zip(self.acting.state_dict().values(), self.actor.state_dict().values()))
 
     def _hand_over(self) -> None:
         """Give what was collected to the learning side. Neither side is running."""
@@ -292,8 +306,17 @@ class Learner(Trainer[S]):
         count = min(sequences, max(1, round(length * sequences * distributed.count() / size)))
         for _ in range(epochs):
             order = torch.randperm(sequences, generator=self.generator, device=self.device)
-            for chosen in order.tensor_split(count):
-                yield [*(x.index_select(1, chosen) for x in rollout), memory[chosen]]
+            shuffled = [x.index_select(1, order).tensor_split(count, 1) for x in rollout]
+            yield from map(list, zip(*shuffled, memory[order].tensor_split(count)))
+
+    def shards(self, minibatch: Sequence[Tensor], least: int = SHARD_STEPS) -> list[Sequence[Tensor]]:
+        """Split one of `minibatches` into parts like it, of `least` steps or more, for `workers` to share."""
+        *rollout, memory = minibatch
+        length, sequences = rollout[0].shape[:2]
+        parts = self.workers.shards(length * sequences, sequences, least)
+        return (
+            [[*(x[:, part] for x in rollout), memory[part]] for part in parts] if parts[1:] else [minibatch]
+        )
 
 
 def has_bfloat16(device: torch.device) -> bool:

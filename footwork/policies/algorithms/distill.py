@@ -1,5 +1,6 @@
 """Teacher-student distillation: a teacher with privileged observations, then a student with the sensors."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 import torch
@@ -9,8 +10,9 @@ from torch import Generator, Tensor
 from footwork.errors import UserError
 from footwork.policies.algorithms.base import Fraction, GpuPreset, Learner, LearnerSettings, State
 from footwork.policies.algorithms.optimizer import Optimizer
-from footwork.policies.algorithms.ppo import NOMINAL_STD, PPO, PPOSettings
+from footwork.policies.algorithms.ppo import NOMINAL_STD, PPO, SHARD_STEPS, PPOSettings
 from footwork.policies.networks.actor import Actor
+from footwork.policies.networks.backward import Gradients, through_actor
 from footwork.policies.networks.layers import NetworkSettings
 from footwork.policies.networks.symmetry import Layout
 from footwork.tasks.interface import Environment, Observations, Spaces, Step, Symmetry
@@ -155,10 +157,13 @@ class Distill(Learner[DistillSettings]):
         normalized = self.actor.normalizer(self.actor_obs).to(self.dtype)
         rollout = [normalized, self.teacher_actions.clamp(-1, 1), self.ended]
         batches = self.minibatches(rollout, self.first_memory, s.minibatch, s.epochs)
-        for actor_obs, teacher_actions, ended, memory in batches:
-            error = (self.actor.unroll(actor_obs, memory, ended) - teacher_actions).square().mean()
-            self.optimizer.step(error, rate)
-            errors.append(error.detach())
+        for batch in batches:
+            jobs = [
+                partial(self._imitate, batch[1].numel(), *shard) for shard in self.shards(batch, SHARD_STEPS)
+            ]
+            gradients, parts = zip(*self.workers.run("gradients", jobs))
+            self.optimizer.step(gradients, rate)
+            errors.append(torch.stack(parts).sum())
         self.actor.normalizer.update(self.actor_obs)
         return {
             "reward": self.rewards.mean(),
@@ -166,3 +171,11 @@ class Distill(Learner[DistillSettings]):
             "learning_rate": rate,
             "skipped_updates": self.optimizer.skipped + self.teacher.optimizer.skipped,
         }
+
+    @torch.no_grad()
+    def _imitate(self, count: int, *shard: Tensor) -> tuple[Gradients, Tensor]:
+        """A shard's part of the mean squared error of `count` numbers, after that part's gradient."""
+        actor_obs, teacher_actions, ended, memory = shard
+        actions, backward = through_actor(self.actor, actor_obs, memory, ended)
+        error = actions - teacher_actions.flatten(0, 1)
+        return backward(error * (2 / count)), error.square().sum() / count

@@ -2,6 +2,8 @@
 
 import copy
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Literal, TypeVar
 
 import torch
@@ -21,6 +23,7 @@ from footwork.policies.algorithms.buffer import (
 )
 from footwork.policies.algorithms.optimizer import Optimizer, flatten
 from footwork.policies.networks.actor import Normalizer
+from footwork.policies.networks.backward import Gradients, autograd
 from footwork.policies.networks.critics import VALUE_RANGE, Critics
 from footwork.policies.networks.layers import HiddenSizes
 from footwork.tasks.interface import Observations, Step
@@ -57,7 +60,7 @@ class OffPolicySettings(OverlapSettings):
     tau: Annotated[float, Field(gt=0, le=1)] = 0.1
     """The Polyak rate: how far the target critics move towards the critics at each update."""
     learning_rate: PositiveFloat = 1e-3
-    """The initial learning rate of AdamW."""
+    """The initial learning rate."""
     weight_decay: NonNegativeFloat = 0.001
     """AdamW's weight decay."""
     smoothness: NonNegativeFloat = 0.0
@@ -95,11 +98,11 @@ class OffPolicy(Learner[S]):
         """Turn the actor's output into an exploratory action."""
 
     @abstractmethod
-    def _next_action(self, output: Tensor) -> tuple[Tensor, Tensor | float]:
+    def _next_action(self, output: Tensor, noise: Tensor) -> tuple[Tensor, Tensor | float]:
         """Return the action whose value the critics bootstrap, and a bonus on that value."""
 
     @abstractmethod
-    def _proposal(self, output: Tensor) -> tuple[Tensor, Tensor]:
+    def _proposal(self, output: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Return the action whose Q value the actor maximizes, and the rest of the actor's loss."""
 
     @abstractmethod
@@ -132,7 +135,7 @@ class OffPolicy(Learner[S]):
         self.critic_normalizer = Normalizer(self.layout.critic).to(self.device)
         self.critic_normalizer.update(observations.critic)
         self.critic_optimizer, self.actor_optimizer = (
-            Optimizer(*modules, betas=(0.9, 0.95), weight_decay=s.weight_decay)
+            Optimizer(*modules, betas=(0.9, 0.95), weight_decay=s.weight_decay, workers=self.workers)
             for modules in ([self.critics], [self.actor, *self._build_exploration()])
         )
         self.updates = torch.zeros((), dtype=torch.long)
@@ -241,48 +244,63 @@ class OffPolicy(Learner[S]):
 
     def _update(self, rate: float) -> Tensor:
         """Update the critics, and at times the actor. Return the critics' loss and the mean target value."""
-        s, read = self.settings, self.buffer.read
+        s = self.settings
         sequences = max(1, s.batch // distributed.count() // self.sequence)
         window = self.buffer.windows(self.span, sequences, self.generator)
-        rows = window[: self.sequence]
-        ended, memory = read("ended", window), read("memory", window[0])
+        shards = [window[:, part] for part in self.workers.shards(sequences * self.sequence, sequences)]
 
+        def descend(optimizer: Optimizer, loss_of: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+            def term(shard: Tensor, noise: Tensor) -> tuple[Gradients, Tensor]:
+                means = loss_of(shard, noise) * (shard.shape[1] / sequences)
+                return autograd(means[0], optimizer.parameters), means.detach()
+
+            # Noise is drawn here, so that it does not matter which thread takes a shard, or when.
+            size = self.env.spaces.action
+            jobs = [partial(term, x, self.noise(self.sequence * x.shape[1], size)) for x in shards]
+            gradients, means = zip(*self.workers.run(loss_of.__name__, jobs))
+            optimizer.step(gradients, rate)
+            return torch.stack(means).sum(0)
+
+        metrics = descend(self.critic_optimizer, self._critic_loss)
+        self.target_weights.lerp_(self.critic_optimizer.weights, s.tau)
+        updates = int(self.updates.add_(1))
+        if updates % s.policy_delay == 0 and updates > s.critic_warmup:
+            descend(self.actor_optimizer, self._actor_loss)
+        return metrics
+
+    def _critic_loss(self, window: Tensor, noise: Tensor) -> Tensor:
+        """The critics' cross-entropy with their target, and then the target's mean value."""
+        s, read, rows = self.settings, self.buffer.read, window[: self.sequence].flatten()
         # The target is the distribution of the n-step return plus the discounted value that follows.
         with torch.no_grad():
-            rewards, terminated = read("reward", window), read("terminated", window)
+            rewards, terminated, ended = (read(name, window) for name in ("reward", "terminated", "ended"))
             returns, discount, last = n_step(rewards, terminated, ended, s.gamma, s.n_step)
             last_rows, discount = window.gather(0, last).flatten(), discount.flatten()
-            next_memory = memory
+            memory = read("memory", window[0])
             if self.actor.gru is not None:
                 # The stored hidden state is an older actor's, so it only starts the sequence.
                 memories = self.actor.gru.unroll(self._actor_obs(window), memory, ended)
-                next_memory = memories.take_along_dim(last[..., None], 0).flatten(0, 1)
-            next_output, _ = self.actor.step(self._actor_obs(last_rows, NEXT_ACTOR_OBS), next_memory)
-            next_action, bonus = self._next_action(next_output)
+                memory = memories.take_along_dim(last[..., None], 0).flatten(0, 1)
+            next_output, _ = self.actor.step(self._actor_obs(last_rows, NEXT_ACTOR_OBS), memory)
+            next_action, bonus = self._next_action(next_output, noise)
             next_obs = self._critic_obs(last_rows, NEXT_CRITIC_OBS)
             next_probs = self.targets.distribution(next_obs, next_action, s.q_reduction == "min")
             shift = self.reward_scale * returns.flatten() + discount * bonus
             target = self.critics.project(next_probs, shift, discount)
+        log_probs = self.critics(self._critic_obs(rows), read("action", rows)).log_softmax(2)
+        return torch.stack([(target * log_probs).sum() / -len(target), target.mean(0) @ self.critics.atoms])
 
-        # The critics minimize their cross-entropy with it, and the target networks follow them.
-        critic_obs = self._critic_obs(rows.flatten())
-        log_probs = self.critics(critic_obs, read("action", rows.flatten())).log_softmax(2)
-        critic_loss = -(target * log_probs).sum() / len(target)
-        self.critic_optimizer.step(critic_loss, rate)
-        self.target_weights.lerp_(self.critic_optimizer.weights, s.tau)
-
-        # The actor maximizes the Q value of its own action.
-        self.updates += 1
-        if self.updates % s.policy_delay == 0 and self.updates > s.critic_warmup:
-            output = self.actor.unroll(self._actor_obs(rows), memory, ended[: self.sequence])
-            action, regularizer = self._proposal(output.flatten(0, 1))
-            if s.smoothness:
-                flat, size = rows.flatten(), action.shape[1]
-                next_output, _ = self.actor.step(self._actor_obs(flat, NEXT_ACTOR_OBS), read("memory", flat))
-                change = next_output[:, :size].tanh() - output.flatten(0, 1)[:, :size].tanh()
-                regularizer = regularizer + s.smoothness * change.square().sum(1).mean()
-            self.actor_optimizer.step(regularizer - self._q_value(critic_obs, action).mean(), rate)
-        return torch.stack([critic_loss.detach(), target.mean(0) @ self.critics.atoms])
+    def _actor_loss(self, window: Tensor, noise: Tensor) -> Tensor:
+        """The actor's loss, (1,), which falls as the Q value of its own action rises."""
+        s, read, rows = self.settings, self.buffer.read, window[: self.sequence]
+        memory, flat = read("memory", rows[0]), rows.flatten()
+        output = self.actor.unroll(self._actor_obs(rows), memory, read("ended", rows)).flatten(0, 1)
+        action, regularizer = self._proposal(output, noise)
+        if s.smoothness:
+            next_output, _ = self.actor.step(self._actor_obs(flat, NEXT_ACTOR_OBS), read("memory", flat))
+            change = next_output[:, : action.shape[1]].tanh() - output[:, : action.shape[1]].tanh()
+            regularizer = regularizer + s.smoothness * change.square().sum(1).mean()
+        return regularizer - self._q_value(self._critic_obs(flat), action).mean(0, keepdim=True)
 
     def _actor_obs(self, rows: Tensor, column: str = ACTOR_OBS) -> Tensor:
         return self.actor.normalizer(self.buffer.read(column, rows)).to(self.dtype)

@@ -1,16 +1,18 @@
 """Adam and SOAP, over one flat buffer of tied weights."""
 
 import math
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adamw import adamw
 
 from footwork.policies import distributed
 from footwork.policies.algorithms.base import State
+from footwork.policies.algorithms.workers import Workers
+from footwork.policies.networks.backward import Gradients, autograd
 from footwork.policies.networks.symmetry import Tie, Tied
 
 SHAMPOO_BETA = 0.97
@@ -31,6 +33,7 @@ class Optimizer:
         max_norm: float = math.inf,
         betas: tuple[float, float] = (0.9, 0.999),
         weight_decay: float = 0.0,
+        workers: Workers | None = None,
     ) -> None:
         self.max_norm, self.betas, self.weight_decay = max_norm, betas, weight_decay
         arrays = [part for module in modules for part in module.modules() if isinstance(part, Tied)]
@@ -39,17 +42,28 @@ class Optimizer:
         self.weights = flatten(self.parameters)
         self.exp_avg, self.exp_avg_sq = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
         self.count, self.skipped = self.weights.new_zeros(()), self.weights.new_zeros(())
+        self.workers = workers or Workers(self.weights.device)
+        self._gradient = torch.zeros_like(self.weights)
+        parts = self._gradient.split([weight.numel() for weight in self.parameters])
+        self._parts: Gradients = {
+            weight: part.view_as(weight) for weight, part in zip(self.parameters, parts)
+        }
 
-    def gradient(self, loss: Tensor) -> Tensor:
-        """Compute the flat gradient, averaged over the ranks and with that of the mirrored batch."""
-        parts = torch.autograd.grad(loss, self.parameters)
-        return self.tie.average_(distributed.mean_(torch.cat([part.flatten() for part in parts])))
+    def gradient(self, loss: Tensor | Iterable[Gradients]) -> Tensor:
+        """Compute the flat gradient, averaged over the ranks and with that of the mirrored batch.
 
-    def step(self, loss: Tensor, rate: float) -> None:
+        `loss` is a scalar for autograd, or the gradients of its terms. The next call overwrites the result.
+        """
+        self._gradient.zero_()
+        for term in [autograd(loss, self.parameters)] if isinstance(loss, Tensor) else loss:
+            torch._foreach_add_([self._parts[weight] for weight in term], list(term.values()))
+        return self.tie.average_(distributed.mean_(self._gradient))
+
+    def step(self, loss: Tensor | Iterable[Gradients], rate: float) -> None:
         """Take one gradient step. A gradient that is not finite changes nothing but `skipped`."""
         gradient = self.gradient(loss)
-        norm = gradient.norm()
-        found_inf = (~norm.isfinite()).float()
+        norm = torch.linalg.vector_norm(gradient)
+        found_inf = (norm * 0).isnan().float()
         self.skipped += found_inf
         self._descend(gradient, (norm / self.max_norm).clamp(min=1), found_inf, rate)
         # The kernel's vector body and scalar tail may round tied weights differently.
@@ -58,16 +72,18 @@ class Optimizer:
     def _descend(self, gradient: Tensor, grad_scale: Tensor, found_inf: Tensor, rate: float) -> None:
         # The fused kernel clips and skips by itself, so a GPU never waits for Python to decide.
         self._adam(self.weights, gradient, rate, grad_scale=grad_scale, found_inf=found_inf)
+        self.count -= found_inf
 
     def _adam(self, values: Tensor, gradient: Tensor, rate: float, **guards: Any) -> None:
-        adamw(
+        # torch.optim's wrapper of this kernel costs more than it does, and a second to import the compiler.
+        self.count += 1
+        torch._fused_adamw_(
             [values],
             [gradient],
             [self.exp_avg],
             [self.exp_avg_sq],
             [],
             [self.count],
-            fused=True,
             amsgrad=False,
             beta1=self.betas[0],
             beta2=self.betas[1],
@@ -98,7 +114,7 @@ class Preconditioner:
 
     def part(self, flat: Tensor) -> Tensor:
         """View this matrix's part of a flat vector."""
-        return flat[self.span].view(self.shape)
+        return flat.as_strided(self.shape, (self.shape[1], 1), flat.storage_offset() + self.span.start)
 
     def update_preconditioner(self, gradient: Tensor) -> None:
         """Add a gradient to the moving averages of the row and column covariances."""
@@ -156,16 +172,19 @@ class Soap(Optimizer):
         if found_inf:
             return
         gradient /= grad_scale
-        steps = int(self.count)
-        for layer in self.preconditioners:
+        steps, layers = int(self.count), self.preconditioners
+        new_basis = steps < PRECONDITION_FREQUENCY or steps % PRECONDITION_FREQUENCY == 0
+
+        def project(layer: Preconditioner) -> None:
             layer.update_preconditioner(gradient)
-            if steps < PRECONDITION_FREQUENCY or steps % PRECONDITION_FREQUENCY == 0:
+            if new_basis:
                 layer.update_basis(self.exp_avg, self.exp_avg_sq)
             layer.project(gradient)
+
+        self.workers.run("new basis" if new_basis else "project", [partial(project, x) for x in layers])
         change = torch.zeros_like(gradient)
         self._adam(change, gradient, rate)
-        for layer in self.preconditioners:
-            layer.project_back(change)
+        self.workers.run("project back", [partial(x.project_back, change) for x in layers])
         # Ranks on different kinds of processor would round their eigenbases differently, and drift apart.
         self.weights.mul_(1 - rate * self.weight_decay).add_(distributed.mean_(change))
 

@@ -1,11 +1,13 @@
 """Proximal policy optimization."""
 
 import math
+from functools import partial
 from typing import Literal, NamedTuple
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Generator, Tensor
+from torch.nn import functional
 
 from footwork.errors import UserError
 from footwork.policies import distributed
@@ -22,6 +24,7 @@ from footwork.policies.algorithms.base import (
 from footwork.policies.algorithms.buffer import ACTOR_OBS, CRITIC_OBS
 from footwork.policies.algorithms.optimizer import Optimizer, Soap
 from footwork.policies.networks.actor import Actor, Normalizer
+from footwork.policies.networks.backward import Gradients, through_actor, through_mlp
 from footwork.policies.networks.layers import MLP, HiddenSizes
 from footwork.policies.networks.symmetry import Layout, Tied, unchanged
 from footwork.tasks.interface import Observations
@@ -33,6 +36,8 @@ SOAP_BETAS = (0.5, 0.97)
 ADAPTIVE_RATES = (1e-5, 1e-2)
 MAX_IMPORTANCE_WEIGHT = 2.0
 """Without this bound, a few unlikely steps of an older policy would make up most of a gradient."""
+SHARD_STEPS = 1024
+"""The fewest steps in a shard of a minibatch. The actor and the critic are separate jobs already."""
 
 
 class PPOSettings(OverlapSettings):
@@ -141,7 +146,12 @@ class PPO(Learner[PPOSettings]):
         self.log_std.to(self.device)
         kind, betas = (Soap, SOAP_BETAS) if s.optimizer == "soap" else (Optimizer, (0.9, 0.999))
         self.optimizer = kind(
-            self.actor, self.critic, self.log_std, max_norm=s.max_gradient_norm, betas=betas
+            self.actor,
+            self.critic,
+            self.log_std,
+            max_norm=s.max_gradient_norm,
+            betas=betas,
+            workers=self.workers,
         )
         self.rate = torch.tensor(s.learning_rate)
 
@@ -213,20 +223,9 @@ class PPO(Learner[PPOSettings]):
         """Compute the rollout's advantages and returns."""
         s, r = self.settings, self.rollout
         ended = r.terminated | r.truncated
-        actor_obs = self.actor.normalizer(r.actor_obs).to(self.dtype)
-        critic_obs = self.critic_normalizer(r.critic_obs).to(self.dtype)
-        values = self.critic(critic_obs.flatten(0, 1)).view(critic_obs.shape[:2])
-        # After a truncation the next row is a new episode's, so the value comes from the final state.
-        next_values = values[1:].masked_fill(ended, 0)
-        final = self.critic_normalizer(r.final_critic_obs[r.truncated]).to(self.dtype)
-        next_values[r.truncated] = self.critic(final)[:, 0]
-
-        log_probs, weights = r.log_probs, torch.ones_like(r.log_probs)
-        if s.overlap:
-            # An older policy acted. Ratios are clipped around the current policy, and each step gets an
-            # importance weight.
-            log_probs = self._log_probs(self.actor.unroll(actor_obs, r.first_memory, ended), r.actions)
-            weights = (log_probs - r.log_probs).exp().clamp(max=MAX_IMPORTANCE_WEIGHT)
+        (actor_obs, log_probs, weights), (critic_obs, values, next_values) = self.workers.run(
+            "prepare", [partial(self._reweigh, ended), partial(self._values, ended)]
+        )
         traces = weights.clamp(max=1)
         advantages = gae(r.rewards, values[:-1], next_values, ended, s.gamma, s.gae_lambda, traces)
         returns = values[:-1] + traces * advantages
@@ -234,10 +233,29 @@ class PPO(Learner[PPOSettings]):
         advantages = weights * (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
         return Batch(actor_obs, critic_obs[:-1], r.actions, log_probs, advantages, returns, ended)
 
-    def _log_probs(self, mean: Tensor, actions: Tensor) -> Tensor:
-        log_std = self.log_std.value
-        return log_density((actions - mean) * (-log_std).exp(), log_std)
+    def _reweigh(self, ended: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The actor's normalized observations, and the actions' log probabilities and importance weights."""
+        r, log_std = self.rollout, self.log_std.value
+        actor_obs = self.actor.normalizer(r.actor_obs).to(self.dtype)
+        if not self.settings.overlap:
+            return actor_obs, r.log_probs, torch.ones_like(r.log_probs)
+        # An older policy acted, so ratios are clipped around the current one, and steps are weighted.
+        mean = self.actor.unroll(actor_obs, r.first_memory, ended)
+        log_probs = log_density((r.actions - mean) * (-log_std).exp(), log_std)
+        return actor_obs, log_probs, (log_probs - r.log_probs).exp().clamp(max=MAX_IMPORTANCE_WEIGHT)
 
+    def _values(self, ended: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The critic's normalized observations, their values, and those of the states that steps led to."""
+        r = self.rollout
+        critic_obs = self.critic_normalizer(r.critic_obs).to(self.dtype)
+        values = self.critic(critic_obs.flatten(0, 1)).view(critic_obs.shape[:2])
+        # After a truncation the next row is a new episode's, so the value comes from the final state.
+        next_values = values[1:].masked_fill(ended, 0)
+        # In float32, since oneDNN would compile a bfloat16 kernel for each new number of rows.
+        next_values[r.truncated] = self.critic(self.critic_normalizer(r.final_critic_obs[r.truncated]))[:, 0]
+        return critic_obs, values, next_values
+
+    @torch.no_grad()
     def _learn(self) -> dict[str, Tensor | float]:
         s, r = self.settings, self.rollout
         if not self._steps_to_learn_from:  # with overlap, the first rollout is only being collected
@@ -268,24 +286,42 @@ class PPO(Learner[PPOSettings]):
 
     def _update(self, *batch: Tensor) -> Tensor:
         """Take one gradient step. Return both losses, the KL divergence and the clip fraction."""
-        actor_obs, critic_obs, actions, old_log_probs, advantages, returns, ended, memory = batch
-        s, log_std = self.settings, self.log_std.value
+        steps, log_std = batch[0].shape[:2].numel(), self.log_std.value
+        terms, shards = (self._policy_term, self._value_term), self.shards(batch, SHARD_STEPS)
+        jobs = [partial(term, Batch(*shard), memory, steps) for term in terms for *shard, memory in shards]
+        gradients, sums = zip(*self.workers.run("gradients", jobs))
+        entropy_bonus = {log_std: torch.full_like(log_std, -self.settings.entropy)}
+        self.optimizer.step([*gradients, entropy_bonus], float(self.rate))
+        # Clamping the weight, and not its use, lets the gradient lift it off the floor again.
+        log_std.clamp_(math.log(self.settings.min_std), 0)
+        return torch.stack(sums).sum(0) / steps
 
-        mean = self.actor.unroll(actor_obs, memory, ended)
-        log_ratio = self._log_probs(mean, actions) - old_log_probs
+    def _policy_term(self, b: Batch, memory: Tensor, steps: int) -> tuple[Gradients, Tensor]:
+        """A shard's gradient of the clipped surrogate loss and the bound penalty, and its metrics' sums."""
+        s, log_std, advantages = self.settings, self.log_std.value, b.advantages.flatten()
+        mean, backward = through_actor(self.actor, b.actor_obs, memory, b.ended)
+        inverse_std = (-log_std).exp()
+        noise = (b.actions.flatten(0, 1) - mean).mul_(inverse_std)
+        log_ratio = log_density(noise, log_std) - b.log_probs.flatten()
         ratio = log_ratio.exp()
-        policy_loss = -torch.min(ratio * advantages, ratio.clamp(1 - s.clip, 1 + s.clip) * advantages).mean()
-        value_loss = (self.critic(critic_obs.flatten(0, 1))[:, 0] - returns.flatten()).square().mean()
-        excess = mean - mean.detach().clamp(-1, 1)
-        bound_loss = (excess * excess).sum() / ratio.numel()
-        loss = policy_loss + value_loss + s.bound_penalty * bound_loss - s.entropy * log_std.sum()
-        self.optimizer.step(loss, float(self.rate))
+        clipped = ratio.clamp(1 - s.clip, 1 + s.clip)
+        gain = ratio * advantages
+        surrogate = torch.min(gain, clipped * advantages)
 
-        with torch.no_grad():
-            # Clamping the weight, and not its use, lets the gradient lift it off the floor again.
-            log_std.clamp_(math.log(s.min_std), 0)
-            kl = (ratio - 1 - log_ratio).mean()
-            return torch.stack([policy_loss, value_loss, kl, ((ratio - 1).abs() > s.clip).float().mean()])
+        # The loss is the mean of bound_penalty * |excess|² - surrogate. A clipped surrogate has no gradient.
+        d_log_prob = gain.masked_fill(surrogate < gain, 0).div_(-steps)
+        d_noise = noise * d_log_prob[:, None]
+        excess = mean - mean.clamp(-1, 1)
+        gradients = backward((d_noise * inverse_std).add_(excess, alpha=2 * s.bound_penalty / steps))
+        gradients[log_std] = (d_noise * noise).sum(0) - d_log_prob.sum()
+        metrics = [-surrogate, torch.zeros_like(ratio), ratio - 1 - log_ratio, (ratio != clipped).float()]
+        return gradients, torch.stack(metrics).sum(1)
+
+    def _value_term(self, b: Batch, memory: Tensor, steps: int) -> tuple[Gradients, Tensor]:
+        """A shard's gradient of the critic's mean squared error, and its metrics' sums."""
+        values, backward = through_mlp(self.critic, b.critic_obs.flatten(0, 1))
+        error = values.sub_(b.returns.reshape(-1, 1))
+        return backward(error * (2 / steps)), functional.pad(error.square().sum(0), (1, 2))
 
 
 def log_density(noise: Tensor, log_std: Tensor) -> Tensor:

@@ -73,10 +73,10 @@ class SAC(OffPolicy[SACSettings]):
         mean, raw_std = output.chunk(2, 1)
         return mean, MIN_LOG_STD * (self.std_offset - raw_std).sigmoid()
 
-    def _sample(self, output: Tensor) -> tuple[Tensor, Tensor]:
+    def _sample(self, output: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Sample an action, and estimate how far the policy's entropy exceeds the target."""
         mean, log_std = self._split(output)
-        raw = mean + log_std.exp() * self.noise(*mean.shape)
+        raw = mean + log_std.exp() * noise
         # The log of tanh's slope, in a form that stays finite where tanh saturates.
         log_slope = 2 * (math.log(2) + raw - functional.softplus(2 * raw))
         return raw.tanh(), (log_std + log_slope - math.log(self.settings.target_std)).sum(1)
@@ -87,13 +87,13 @@ class SAC(OffPolicy[SACSettings]):
         self.std = std.mean()
         return (mean + std * self.acting_noise(*mean.shape)).tanh()
 
-    def _next_action(self, output: Tensor) -> tuple[Tensor, Tensor]:
+    def _next_action(self, output: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         # Entropy is counted from its target, since that of small noise is negative and would reward falling.
-        action, surplus = self._sample(output)
+        action, surplus = self._sample(output, noise)
         return action, self.temperature * surplus
 
-    def _proposal(self, output: Tensor) -> tuple[Tensor, Tensor]:
-        action, surpluses = self._sample(output)
+    def _proposal(self, output: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        action, surpluses = self._sample(output, noise)
         surplus = surpluses.mean()
         return action, self.log_temperature.value[0] * surplus.detach() - self.temperature * surplus
 

@@ -71,11 +71,11 @@ class TD3(OffPolicy[TD3Settings]):
         self.ou_noise.mul_(rho).add_(self.acting_noise(*output.shape), alpha=(1 - rho**2) ** 0.5)
         return (output.tanh() + self.stds * self.ou_noise).clamp_(-1, 1)
 
-    def _next_action(self, output: Tensor) -> tuple[Tensor, float]:
-        noise = self.settings.target_noise * self.noise(*output.shape).clamp_(-2.5, 2.5)
+    def _next_action(self, output: Tensor, noise: Tensor) -> tuple[Tensor, float]:
+        noise = self.settings.target_noise * noise.clamp(-2.5, 2.5)
         return (output.tanh() + noise).clamp_(-1, 1), 0.0
 
-    def _proposal(self, output: Tensor) -> tuple[Tensor, Tensor]:
+    def _proposal(self, output: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         return output.tanh(), self.settings.saturation_penalty * (output * output).sum(1).mean()
 
     def _exploration_metrics(self) -> dict[str, Tensor]:

@@ -26,7 +26,8 @@ class Critics(nn.Module):
         inputs = Mirror.join([layout.critic, layout.action])
         sizes = (inputs, unchanged(atoms), layout, hidden_sizes)
         self.twins = nn.ModuleList(
-            MLP(*sizes, activation, generator, head_gain=0.1, layer_norm=True) for _ in range(2)
+            MLP(*sizes, activation, generator, head_gain=0.1, layer_norm=True, float32_head=False)
+            for _ in range(2)
         )
         self.register_buffer("atoms", torch.linspace(-VALUE_RANGE, VALUE_RANGE, atoms), persistent=False)
 

@@ -5,6 +5,7 @@ hidden states and outputs stay float32.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Annotated, Literal
 
 import torch
@@ -84,8 +85,11 @@ class MLP(nn.Module):
         *,
         head_gain: float = 1.0,
         layer_norm: bool = False,
+        float32_head: bool = True,
     ) -> None:
+        """Without `float32_head`, the output layer runs in the input's dtype too, which suits logits."""
         super().__init__()
+        self.float32_head = float32_head
         self.activation = ACTIVATIONS[activation]
         self.layers = nn.ModuleList()
         for units in map(layout.hidden, hidden_sizes):
@@ -98,7 +102,12 @@ class MLP(nn.Module):
         """Map (B, inputs) to (B, outputs)."""
         for layer in self.layers:
             x = self.activation(layer(x))
-        return self.head(x.float())
+        return self.head(x.float() if self.float32_head else x).float()
+
+    @cached_property
+    def weights_and_biases(self) -> list[tuple[Tensor, Tensor]]:
+        """The parameters of each linear layer, from the input to the output."""
+        return [(x.weight.value, x.bias.value) for x in self.modules() if isinstance(x, Linear)]
 
 
 class GRU(nn.Module):

@@ -1,0 +1,90 @@
+"""The learner's threads."""
+
+import threading
+
+import pytest
+import torch
+
+from footwork.policies import LEARNERS
+from footwork.policies.algorithms.overlap import Overlap
+from footwork.policies.algorithms.workers import Timing, Workers
+from tests.policies.toys import Match
+from tests.policies.training import build, save, train
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def _always_helped(monkeypatch):
+    monkeypatch.setattr(Timing, "wants_help", lambda self: True)
+
+
+@pytest.mark.usefixtures("_always_helped")
+@pytest.mark.parametrize("name", LEARNERS)
+def test_a_run_is_the_same_on_any_number_of_threads(name):
+    settings = {"batch": 1600} if name in ("sac", "td3") else {"minibatch": 3200}
+    settings |= {"teacher_fraction": 0.4} if name == "distill" else {"optimizer": "soap"}
+    runs = set()
+    for threads in (1, 2, 5):
+        torch.set_num_threads(threads)
+        runs.add(save(train(name, "mlp", Match, envs=800, iterations=3, **settings | _room(name))))
+    assert len(runs) == 1
+
+
+def _room(name):
+    return {"buffer_size": 10_000} if name in ("sac", "td3") else {}
+
+
+@pytest.mark.parametrize("name", ["sac", "td3"])
+def test_shards_give_the_gradient_of_the_whole_batch(name):
+    gradients = []
+    for parts in ([slice(0, 128)], [slice(0, 30), slice(30, 128)]):
+        learner = build(name, "mlp", Match, replay_ratio=0.25, policy_delay=1)
+        learner.workers.shards = lambda *_, parts=parts: parts
+        learner.noise = lambda *shape: torch.full(shape, 0.5)
+        learner.iterate()
+        gradients.append(torch.cat([learner.critic_optimizer.exp_avg, learner.actor_optimizer.exp_avg]))
+    assert gradients[0].norm() > 0.01
+    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.usefixtures("_always_helped")
+def test_jobs_run_side_by_side_as_their_caller_would_and_a_helpers_failure_is_raised():
+    workers, meeting = Workers(CPU), threading.Barrier(3, timeout=30)
+    workers.threads = 3
+
+    def job():
+        meeting.wait()
+        return torch.is_grad_enabled(), torch.get_num_threads()
+
+    with torch.no_grad():
+        assert workers.run("", [job] * 3) == [(False, 1)] * 3
+    with pytest.raises(ZeroDivisionError):
+        workers.run("", [lambda: job() and 1 / (threading.current_thread() is threading.main_thread())] * 3)
+
+
+def test_helpers_are_used_while_they_are_faster():
+    timing = Timing()
+    for helped_s, least, most in [(0.6, 0.9, 1), (2.0, 0, 0.1), (0.6, 0.9, 1)]:
+        choices = []
+        for _ in range(600):
+            choices.append(timing.wants_help())
+            timing.record(choices[-1], helped_s if choices[-1] else 1.0)
+        assert least < sum(choices[300:]) / 300 < most
+
+
+def test_the_side_that_finishes_first_lends_its_threads():
+    class Lendable:
+        threads = 0
+
+    def wait_for(side):
+        for _ in range(30_000):
+            if side.threads == 6:
+                return seen.append(6)
+            threading.Event().wait(0.001)
+
+    env, workers, seen = Lendable(), Workers(CPU), []
+    overlap = Overlap(CPU, workers, env)
+    overlap.run(lambda: seen.append(env.threads), lambda: wait_for(workers), threads=6)
+    overlap.run(lambda: wait_for(env), lambda: seen.append(workers.threads), threads=6)
+    assert seen == [3, 6, 3, 6]
