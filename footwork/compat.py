@@ -738,7 +738,7 @@ def _serve_pickles_and_subclasses(cls: Any, members: Mapping[str, str], keywords
             sub.__init__ = _with_old_keywords(init, names)
         return object.__new__(sub)
 
-    cls.__setstate__ = lambda self, state: vars(self).update(renamed(state, members))
+    cls.__setstate__ = lambda self, state: self.__dict__.update(renamed(state, members))
     cls.__init_subclass__ = classmethod(lambda sub: setattr(sub, "__new__", staticmethod(new)))
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from footwork.physics import Parameter
 from footwork.physics.lanes.backend import LaneSimulator
 from footwork.physics.lanes.compiler import fetch
 from footwork.physics.lanes.recording.graph import Untraceable
@@ -91,7 +92,8 @@ class CompiledStep:
         def verify() -> bytes:
             for (name, digest), (_, again) in zip(first.digests, once().digests):
                 if digest != again:
-                    raise Refused(name, "it differs from call to call, so it has state or chance of its own")
+                    # Any other call may be what moves that state on, so none can be compiled.
+                    raise Refused(None, f"{name} differs from call to call, by state or chance of its own")
             return b"repeatable"
 
         with self._env.undone():
@@ -126,24 +128,22 @@ class CompiledStep:
 
     def run(self, action: Tensor) -> bool:
         """Do what `Env.transition` does. False if only the eager step is right, and so was taken."""
-        env = self._env
-        if not self._is_current():
-            env.transition(action)
-            return False
-        if env.world.ticks % CHECK_EVERY != 16:
-            self._run(action)
-            return True
-        with env.undone():
-            self._run(action)
-            compiled = {name: x.clone() for name, x in env.variables().items()}
-        env.transition(action)
-        eager = env.variables()
-        names = ("reward_terms", "final_critic", "critic", "terminated", "truncated")
-        agree = [
-            compiled[x].float().isclose(eager[x].float(), 0.01, 0.01).view(env.num_envs, -1).all(1)
-            for x in names
-        ]
-        return bool(torch.stack(agree).all(0).float().mean() > 0.9)  # a contact may come or go by rounding
+        is_due = self._env.world.ticks % CHECK_EVERY == 16
+        is_right = self._is_current() and not (is_due and self._differs(action))
+        (self._run if is_right else self._env.transition)(action)
+        return is_right
+
+    def _differs(self, action: Tensor) -> bool:
+        env, results = self._env, []
+        for step in (self._run, env.transition):
+            with env.undone():
+                env.world.buffers["step_limit"][::4] = 0  # so that resets are compared too
+                step(action)
+                given = [env.variables()[name] for name in ("reward_terms", "final_critic", "critic")]
+                given += [env.world.command, env.sim.qpos, *map(env.sim.parameter, Parameter)]
+                results.append(torch.cat([x.reshape(env.num_envs, -1) for x in given], 1))
+        # Rounding may tip a few contacts.
+        return bool(results[0].isclose(results[1], 0.01, 0.01).all(1).float().mean() < 0.9)
 
     def _run(self, action: Tensor) -> None:
         env, world, scalars = self._env, self._env.world, []

@@ -41,6 +41,7 @@ class Env:
     """
 
     observations: Observations
+    _sensors: Sensors
     batches = 1
     """The number of such batches in the run, one for each rank, for curricula that go by its steps."""
 

@@ -94,6 +94,8 @@ class Recording:
             result = self._in_python(name, run, args) if name in self.eager else run(*args)
             if self.is_for_some and len(args) == 1 and result is not None:
                 raise Untraceable("chooses environments by their indices")
+            if name.startswith("the curriculum") and not (self._written or name in self.eager):
+                raise Untraceable("changes no buffer, so any effect that it has is in Python")
             for values in (*tree_leaves(result), *self._written):
                 if isinstance(values, Tensor) and values.shape[:1] == (self.recorder.count,):
                     self.recorder.check(values)

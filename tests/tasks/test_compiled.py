@@ -14,7 +14,7 @@ from footwork.tasks import compiled, randomization, registry
 from footwork.tasks.env import Env
 from footwork.tasks.locomotion.commands import VelocityCommands
 from footwork.tasks.task import Privileged, Reward
-from tests.tasks.toys import DT, actions, crawl, flat, rollout
+from tests.tasks.toys import DT, actions, crawl, flat, rollout, standing
 
 COUNT = 37  # with a block of lanes that is not full
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -126,11 +126,6 @@ def test_random_terms_agree():
     agree(fast, slow, 5)
 
 
-def counter():
-    calls = itertools.count()
-    return lambda world: world.base_height * (next(calls) > -1) + 1e-9 * next(calls)
-
-
 def remembering():
     kept = {}
 
@@ -158,7 +153,6 @@ UNCOMPILABLE = {
     "generator": (lambda w: torch.rand(w.num_envs, generator=w.generator), "draws random numbers"),
     "sorted": (lambda w: w.joint_pos.sort(1).values[:, 1], "uses the operation sort"),
     "indices": (by_indices, "chooses environments"),
-    "counter": (counter(), "differs from call to call"),
     "memory": (remembering(), "differently"),
 }
 
@@ -186,6 +180,31 @@ def test_an_effect_that_depends_on_other_environments_runs_eagerly():
     fast, slow = pair(lively(randomizers={"tally": Tally()}, curricula={"pooled": pooled}))
     assert set(fast.compiled_step.eager) == {"the randomizer 'tally'", "the curriculum 'pooled'"}
     assert agree(fast, slow)
+
+
+def test_a_term_with_a_counter_of_its_own_keeps_the_whole_step_eager(caplog):
+    calls = itertools.count()
+    env, _ = pair(lively(rewards={"counted": Reward(1.0, lambda w: w.base_height * next(calls))}))
+    assert env.compiled_step is None and "the reward 'counted' differs from call to call" in caplog.text
+
+
+def test_a_curriculum_in_python_still_reaches_the_resets(monkeypatch):
+    monkeypatch.setattr(compiled, "CHECK_EVERY", 20)
+    seen = {"episodes": 0}
+
+    def count(world, ids):
+        seen["episodes"] += len(ids)
+        return torch.zeros(len(ids))
+
+    def start(world, ids):
+        qpos, qvel = standing(world, ids)
+        qpos[:, 0] = 50.0 * (seen["episodes"] > 400)
+        return qpos, qvel
+
+    env, _ = pair(lively(start=start, curricula={"count": count}))
+    assert env.compiled_step and not env.sim.qpos[:, 0].any()
+    rollout(env, 100)
+    assert (env.sim.qpos[:, 0] > 40).all()
 
 
 def test_python_that_changes_later_is_noticed(monkeypatch, caplog):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from footwork.physics import random
+from footwork.physics.fields import Shapes
 from footwork.physics.lanes.recording.graph import Node
 from footwork.physics.lanes.recording.recorder import Place
 from footwork.physics.lanes.tracing import tracer as t
@@ -16,7 +17,7 @@ from footwork.physics.lanes.tracing.tracer import F32, I32, I64, Lanes, Mask, cu
 
 COUNT, KEY, SCALARS, FIRST_ARRAY = range(4)
 """The words that a kernel is given: the number of environments, the random key, and then addresses."""
-ENVIRONMENTS = {"environment": ()}
+ENVIRONMENTS: Shapes = {"environment": ()}
 """The shapes of a kernel's own storage, which only numbers its lanes."""
 _BYTE = ir.IntType(8)
 

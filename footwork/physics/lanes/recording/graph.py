@@ -65,7 +65,7 @@ class Graph:
         values = [self.constants.get(x) for x in operands]
         if None not in values:
             with np.errstate(all="ignore"):
-                return self.constant(float(FOLDS[name](*np.float32(values))))  # type: ignore[misc]
+                return self.constant(float(FOLDS[name](*np.array(values, np.float32))))
         if name == "where" and (values[0] is not None or operands[1] == operands[2]):
             return operands[1] if values[0] else operands[2]
         if name in _NEUTRAL and _NEUTRAL[name] in values:
@@ -108,7 +108,7 @@ class Symbols:
 
     __array_ufunc__ = None
 
-    def __init__(self, graph: Graph, packed: np.ndarray) -> None:
+    def __init__(self, graph: Graph, packed: Any) -> None:
         self.graph, self.packed = graph, np.asarray(packed)
 
     @staticmethod

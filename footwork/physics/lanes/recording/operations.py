@@ -30,7 +30,7 @@ def _power(x: Any, exponent: Any) -> Symbols:
         return _apply("power")(x, exponent)
     if exponent == 0.5:
         return x("sqrt")  # type: ignore[no-any-return]
-    product: Symbols = math.prod([x] * int(abs(exponent)))
+    product: Symbols = functools.reduce(Symbols.__mul__, [x] * int(abs(exponent)))
     return product if exponent > 0 else 1 / product
 
 
@@ -48,7 +48,7 @@ def _slices(x: Symbols, dims: Dims, keepdim: bool = False) -> list[Symbols]:
     """The slices along some axes, or along all."""
     every = range(len(x.shape))
     axes = (
-        sorted(d % len(every) for d in np.atleast_1d(dims)) if np.size(dims) and dims is not None else every
+        sorted(d % len(every) for d in np.atleast_1d(dims)) if dims is not None and np.size(dims) else every
     )
     rest = [1 if d in axes else n for d, n in enumerate(x.shape) if keepdim or d not in axes]
     rows = np.moveaxis(x.packed, axes, range(len(axes))).reshape(math.prod(x.shape[d] for d in axes), *rest)
@@ -194,7 +194,7 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
     "mean": _mean,
     "var": _variance,
     "std": lambda *args, **options: _variance(*args, **options)("sqrt"),
-    "any": _reduction(Symbols.__or__),
+    "any": _reduction(lambda a, b: a | b),
     "all": _reduction(Symbols.__and__),
     "count_nonzero": lambda x, dim=None: _norm(x, 0, dim),
     "amax": _amax,

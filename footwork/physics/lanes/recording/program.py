@@ -9,6 +9,7 @@ import torch
 from llvmlite import ir
 from torch import Tensor
 
+from footwork.physics.fields import Shapes
 from footwork.physics.lanes.compiler import KERNEL_TYPE, Call, Kernel
 from footwork.physics.lanes.recording import emitting
 from footwork.physics.lanes.recording.emitting import ENVIRONMENTS, Layout, Listing, word
@@ -30,7 +31,7 @@ class Program:
         self._width, self._blocks = width, np.arange(-(-recorder.count // width))
         self._lanes = Storage(ENVIRONMENTS, recorder.count)
         self._lanes.matrix[0] = torch.arange(self._lanes.matrix.shape[1])
-        sizes = {name: (i + 1,) for name, i in sorted(recorder.spills.values())}
+        sizes: Shapes = {name: (i + 1,) for name, i in sorted(recorder.spills.values())}
         self._arrays = recorder.arrays | Storage(sizes, recorder.count).arrays
         self._layouts = {
             name: self._layout(name, x, emitting.FIRST_ARRAY + i)
