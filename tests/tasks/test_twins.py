@@ -32,12 +32,6 @@ def twin_of(name, count, seed=0, threads=1, reward_gamma=0.0, **options):
     return TwinEnvironment(f"gym:{name}", settings, count, seed, threads)
 
 
-def real_of(name, **options):
-    real = gymnasium.make(name, **options).unwrapped
-    real.model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON  # the Humanoid's PGS stops short of its solution
-    return real
-
-
 def wandering(real, rng, count):
     """States along the real environment's paths under random actions, up to a little after a fall."""
     real.reset(seed=0)
@@ -58,7 +52,7 @@ def errors(actual, expected):
 
 @pytest.mark.parametrize(("name", "options"), [*((x, {}) for x in TRAITS), ("Hopper-v5", CHANGED)])
 def test_each_step_is_the_real_environments(name, options):
-    real, rng, count = real_of(name, **options), np.random.default_rng(0), 90
+    real, rng, count = gymnasium.make(name, **options).unwrapped, np.random.default_rng(0), 90
     qpos, qvel = wandering(real, rng, count)
     actions, firsts, results = rng.uniform(-1, 1, (3, count, real.model.nu)), [], []
     for i in range(count):
@@ -82,7 +76,7 @@ def test_each_step_is_the_real_environments(name, options):
 
 @pytest.mark.parametrize("name", TRAITS)
 def test_episodes_start_as_the_real_ones_do(name):
-    real, twin = real_of(name), twin_of(name, 2048)
+    real, twin = gymnasium.make(name).unwrapped, twin_of(name, 2048)
     real.reset(seed=0)
     expected, actual = np.float32([real.reset()[0] for _ in range(1000)]), twin.observations.actor.numpy()
     varies = np.ptp(expected, axis=0) > 1e-6

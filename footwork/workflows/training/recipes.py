@@ -1,5 +1,7 @@
 """The recipes that no task declares: general ones, and those for Gymnasium and Isaac Lab environments."""
 
+from typing import Any
+
 from footwork.errors import unknown
 from footwork.policies import ALGOS
 from footwork.tasks import registry
@@ -56,6 +58,41 @@ RECIPES = {
 }
 """By a task's name, or by the prefix of a library's environments, and by learner."""
 
+_TWIN_PPO = {
+    "optimizer": "soap",
+    "overlap": True,
+    "network.hidden_sizes": (128, 64),
+    "critic_hidden_sizes": (128, 64),
+    "horizon": 8,
+    "epochs": 1,
+    "minibatch": 1024,
+    "gamma": 0.985,
+    "gae_lambda": 0.85,
+    "learning_rate": 2.5e-3,
+    "clip": 0.3,
+    "initial_std": 0.35,
+    "entropy": 0.003,
+}
+# Their steps are of 8 to 15 ms, and a fall takes a hundred of them.
+_BALANCING = {"horizon": 32, "gamma": 0.995, "gae_lambda": 0.95, "initial_std": 0.6}
+
+
+def _for_twin(steps: int, envs: int, changes: dict[str, Any]) -> Recipe:
+    learner = _TWIN_PPO | changes
+    return Recipe(steps, envs, learner, {"reward_gamma": learner["gamma"]})
+
+
+TWIN_RECIPES = {
+    ("gym:Ant-v5", "ppo"): _for_twin(4_000_000, 512, {}),
+    ("gym:HalfCheetah-v5", "ppo"): _for_twin(4_000_000, 512, {"gamma": 0.97, "initial_std": 0.6}),
+    ("gym:Hopper-v5", "ppo"): _for_twin(3_000_000, 256, _BALANCING),
+    ("gym:Walker2d-v5", "ppo"): _for_twin(4_000_000, 256, _BALANCING),
+    ("gym:Humanoid-v5", "ppo"): _for_twin(
+        3_000_000, 256, _BALANCING | {"horizon": 16, "gamma": 0.99, "gae_lambda": 0.9}
+    ),
+}
+"""In place of `RECIPES` with the lanes backend, which steps a whole batch at once."""
+
 _SB3_PPO = {
     "net_arch": (128, 128),
     "activation": "relu",
@@ -87,7 +124,9 @@ FALLBACKS = {
 FALLBACK = Recipe(steps=4_000_000, envs=1024)
 
 
-def choose(task: str, declared: Recipes, algo: str | None, residual: bool = False) -> tuple[str, Recipe]:
+def choose(
+    task: str, declared: Recipes, algo: str | None, residual: bool = False, backend: str | None = None
+) -> tuple[str, Recipe]:
     """Return the learner and its recipe, for a task of this name with these declared recipes."""
     if algo is None:
         algo = RESIDUAL_ALGO if residual else declared.algo
@@ -95,7 +134,8 @@ def choose(task: str, declared: Recipes, algo: str | None, residual: bool = Fals
         known = {**RESIDUAL_RECIPES, **declared.residual}
     else:
         names = (task, task.partition(":")[0] + ":")
-        named = {learner: x for (name, learner), x in RECIPES.items() if name in names}
+        table = RECIPES | TWIN_RECIPES if backend == "lanes" else RECIPES
+        named = {learner: x for (name, learner), x in table.items() if name in names}
         known = {**dict.fromkeys(ALGOS, FALLBACK), **FALLBACKS, **declared.train, **named}
     if algo not in (learners := known.keys() & ALGOS.keys()):
         raise unknown("learner", algo, learners)
