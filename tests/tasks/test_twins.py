@@ -9,11 +9,14 @@ import pytest
 import torch
 from scipy.stats import ks_2samp
 
+import footwork
 from footwork.errors import UserError
+from footwork.formats.checkpoint import Checkpoint
 from footwork.tasks.adapters.external import open_for_training
 from footwork.tasks.adapters.gym import GymSettings
 from footwork.tasks.control.env import TwinEnvironment
 from footwork.tasks.control.twins import TRAITS
+from footwork.workflows.training.folder import RunFolder
 
 CHANGED = {
     "frame_skip": 2,
@@ -132,3 +135,11 @@ def test_a_restored_twin_goes_on_bit_for_bit_on_any_number_of_threads():
 def test_what_a_twin_cannot_do_is_refused(name, options, backend, said):
     with pytest.raises(UserError, match=said):
         open_for_training(f"gym:{name}", GymSettings(options=options), 4, 0, backend, 1)
+
+
+def test_a_run_on_a_twin_takes_its_recipe_and_is_scored_in_the_real_environment(tmp_path):
+    footwork.train("gym:Hopper-v5", out=tmp_path, backend="lanes", envs=16, steps=1024, threads=1)
+    saved = Checkpoint(RunFolder(tmp_path).saved()[-1])
+    assert saved.settings["learner"]["optimizer"] == "soap" and saved.read("env", "qpos").shape == (16, 6)
+    scores = footwork.evaluate(tmp_path, episodes=2)
+    assert scores.backend == "gymnasium" and scores.metrics["return"].mean > 10

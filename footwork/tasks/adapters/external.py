@@ -11,6 +11,7 @@ from footwork.tasks.control.env import TwinEnvironment
 
 ExternalSettings = GymSettings | IsaacLabSettings
 ExternalEnvironment = GymEnvironment | IsaacLabEnvironment
+TrainedOn = ExternalEnvironment | TwinEnvironment
 
 CPU = torch.device("cpu")
 
@@ -39,7 +40,7 @@ def open_external(
 
 def open_for_training(
     task: str, settings: ExternalSettings, num_envs: int, seed: int, backend: str, threads: int | None
-) -> ExternalEnvironment | TwinEnvironment:
+) -> TrainedOn:
     """Open an external environment to train on or, with the lanes backend, its compiled twin."""
     if backend == "auto":
         return open_external(task, settings, num_envs, seed, training=True)

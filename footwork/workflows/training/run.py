@@ -21,7 +21,7 @@ from footwork.policies.bases.opening import is_remote
 from footwork.sim2real.export.graph import check_exportable
 from footwork.sim2real.export.robot import check_metadata
 from footwork.tasks import registry
-from footwork.tasks.adapters.external import ExternalEnvironment, ExternalSettings, open_external
+from footwork.tasks.adapters.external import ExternalSettings, TrainedOn, open_for_training
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.workflows.training import checkpoints, residual
@@ -41,14 +41,12 @@ class Interrupted(KeyboardInterrupt):
 
 def _open_env(
     settings: TrainSettings, task: Task | None, device: torch.device, threads: int | None
-) -> Env | ExternalEnvironment:
+) -> Env | TrainedOn:
     envs, seed = distributed.own_share(settings.envs), distributed.own_seed(settings.seed)
-    if isinstance(settings.env, ExternalSettings):
-        if settings.backend != "auto":
-            raise UserError(f"{settings.task} brings its own simulator; leave out --backend")
-        return open_external(settings.task, settings.env, envs, seed, training=True)
     if threads and overlaps(settings.learner):
         threads = share_threads(threads, device)[0]
+    if isinstance(settings.env, ExternalSettings):
+        return open_for_training(settings.task, settings.env, envs, seed, settings.backend, threads)
     task = build_task(settings, task)
     env = Env(task, envs, backend=settings.backend, threads=threads, seed=seed, training=True)
     env.batches = distributed.count()

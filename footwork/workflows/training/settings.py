@@ -105,6 +105,7 @@ def defaults(
     residual: bool = False,
     robot: str | None = None,
     like: Task | None = None,
+    backend: str | None = None,
 ) -> TrainSettings:
     """Return a task's default settings, by the recipes and backend that it, or else `like`, declares."""
     env = _task_settings(task, robot) if built_in else None
@@ -112,7 +113,7 @@ def defaults(
         like = like or _default_task(task, robot)
     elif residual and built_in:
         raise UserError(f"{task} has no instructions or cameras for a base policy; choose another task")
-    algo, recipe = recipes.choose(task, like.recipes if like else Recipes(), algo, residual)
+    algo, recipe = recipes.choose(task, like.recipes if like else Recipes(), algo, residual, backend)
     return _with_recipe(task, algo, recipe, env, residual, like.backend if like else "auto")
 
 
@@ -195,8 +196,10 @@ def resolve(
     residual, robot = residual or "base" in chosen, _named_robot(chosen)
 
     def usual(like: Task | None) -> TrainSettings:
-        task, algo = chosen["task"], chosen.get("algo")
-        return defaults(task, algo, built_in=built_in, residual=residual, robot=robot, like=like)
+        task, algo, backend = chosen["task"], chosen.get("algo"), chosen.get("backend")
+        return defaults(
+            task, algo, built_in=built_in, residual=residual, robot=robot, like=like, backend=backend
+        )
 
     def layered(base: TrainSettings) -> TrainSettings:
         gpu = ALGOS[base.algo].gpu_preset
