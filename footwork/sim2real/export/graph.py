@@ -5,19 +5,24 @@ import logging
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 from unittest import mock
 
 import numpy as np
-import onnx
 import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from footwork.errors import UserError
 from footwork.formats.policy_file import METADATA_KEY, OUTPUTS, open_graph
 from footwork.policies.networks.actor import Deployable
+from footwork.sim2real.export.messages import parse_model, without_onnxscript
 from footwork.tasks.controller import Controller, Memory, Sensors
 from footwork.version import VERSION
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +66,7 @@ class Deployed(nn.Module):
         return target, pack(memory, recurrent)
 
 
-def trace(controller: Controller, actor: Deployable, sensors: Sensors) -> onnx.ModelProto:
+def trace(controller: Controller, actor: Deployable, sensors: Sensors) -> "ModelProto":
     """Trace the deployed function for any batch size, with only the inputs that it uses."""
     deployed = Deployed(controller, actor, sensors).eval()
     state = torch.zeros(len(sensors.joint_pos), sum(deployed.sizes))
@@ -69,11 +74,33 @@ def trace(controller: Controller, actor: Deployable, sensors: Sensors) -> onnx.M
     return to_onnx(deployed, inputs, OUTPUTS)
 
 
-def to_onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str]) -> onnx.ModelProto:
+class _ValueWatch(TorchFunctionMode):
+    """Notices when a tensor's values, as opposed to its shape, become Python's or NumPy's."""
+
+    seen = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        parts = result if isinstance(result, tuple | list) else [result]
+        if not all(x is None or isinstance(x, Tensor) for x in parts):
+            self.seen |= getattr(func, "__name__", "") not in ("__get__", "__len__", "dim", "size", "numel")
+        return result
+
+
+def leaves_torch(controller: Controller, actor: Deployable, sensors: Sensors) -> bool:
+    """Whether the deployed function reads a tensor's value, as a branch does, which a trace then freezes."""
+    deployed = Deployed(controller, actor, sensors)
+    state = torch.zeros(len(sensors.joint_pos), sum(deployed.sizes))
+    with torch.no_grad(), _ValueWatch() as watch:
+        deployed(*(x.clone() for x in sensors.inputs().values()), state)
+    return bool(watch.seen)
+
+
+def to_onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str]) -> "ModelProto":
     """Trace a module whose inputs and outputs have the batch as their first axis, and fixed sizes."""
     file = io.BytesIO()
     quiet = mock.patch.object(torch._C, "_jit_onnx_log", create=True)  # it prints the whole graph on failure
-    with warnings.catch_warnings(), torch.no_grad(), quiet:
+    with warnings.catch_warnings(), torch.no_grad(), quiet, without_onnxscript():
         # Of deprecation, and of values that tracing may freeze: comparing the result is the surer test.
         warnings.simplefilter("ignore")
         examples = module(*inputs.values())
@@ -90,23 +117,25 @@ def to_onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[s
             )
         except RuntimeError as error:
             raise UserError(f"cannot export: {_reason(error)}; write the actor's terms without it") from error
-    model = onnx.load_from_string(file.getvalue())
+    model = parse_model(file.getvalue())
     for output, example in zip(model.graph.output, examples):
-        shape = ["batch", *example.shape[1:]]
-        output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, shape))
+        output.type.tensor_type.ClearField("shape")
+        axes = output.type.tensor_type.shape.dim
+        axes.add(dim_param="batch")
+        for size in example.shape[1:]:
+            axes.add(dim_value=size)
     # They can hold the paths of source files. Up to onnx 1.21, its own helper for this fails on protobuf 7.
     for node in model.graph.node:
         node.ClearField("doc_string")
     return model
 
 
-def with_metadata(model: onnx.ModelProto, info: BaseModel) -> bytes:
+def with_metadata(model: "ModelProto", info: BaseModel) -> bytes:
     """Return the contents of a file with this graph and metadata."""
     model.producer_name, model.producer_version = "footwork", VERSION
     unused = set() if getattr(info, "clips", ()) else {"clips"}
-    onnx.helper.set_model_props(
-        model, {METADATA_KEY: info.model_dump_json(exclude_none=True, exclude=unused)}
-    )
+    model.ClearField("metadata_props")
+    model.metadata_props.add(key=METADATA_KEY, value=info.model_dump_json(exclude_none=True, exclude=unused))
     return bytes(model.SerializeToString())
 
 

@@ -14,7 +14,14 @@ from footwork.errors import UserError, unknown
 from footwork.formats.policy_file import NO_LIMIT, Camera, PolicyFile, PolicyInfo, Training
 from footwork.formats.vla.base import IMAGE_PREFIX
 from footwork.policies.networks.actor import Deployable
-from footwork.sim2real.export.graph import NUM_ENVS, TOLERANCE, ExportMismatch, pack, trace, with_metadata
+from footwork.sim2real.export.graph import (
+    TOLERANCE,
+    ExportMismatch,
+    leaves_torch,
+    pack,
+    trace,
+    with_metadata,
+)
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.scenario import OWN
@@ -22,6 +29,9 @@ from footwork.tasks.task import Reward, Task
 from footwork.version import VERSION
 
 LONGEST_CHECK = 3000
+SHORT_CHECK = 40
+"""Steps for a function of torch operations alone, whose graph is the same at every step."""
+COMPARED_ENVS = 8
 STEPS_AFTER_RESET = 20
 
 
@@ -30,7 +40,9 @@ def export(task: Task, actor: Deployable, training: Training, env: Env | None = 
     env = env or comparison_env(task, training.backend)
     model = trace(task.controller, copy.deepcopy(actor), env.sensors)
     contents = with_metadata(model, describe(task, training, [node.name for node in model.graph.input]))
-    compare(PolicyFile(contents), env, actor)
+    # A frozen branch can show at any step, and a clock of the task's own can come to anything.
+    is_plain = task.clock is None and not leaves_torch(task.controller, actor, env.sensors)
+    compare(PolicyFile(contents), env, actor, SHORT_CHECK if is_plain else LONGEST_CHECK)
     return contents
 
 
@@ -39,7 +51,7 @@ def comparison_env(task: Task, backend: str | None) -> Env:
     # What only scores a policy has no bearing on the comparison, and would take half of its time.
     no_reward = {"none": Reward(0.0, lambda world: torch.zeros(world.num_envs))}
     bare = dataclasses.replace(task, rewards=no_reward, critic={}, metrics={})
-    return Env(bare, NUM_ENVS, backend="mujoco" if backend == "mujoco" else "cpu", threads=1)
+    return Env(bare, COMPARED_ENVS, backend="mujoco" if backend == "mujoco" else "cpu", threads=1)
 
 
 def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
@@ -128,12 +140,12 @@ def _commands(task: Task) -> Any:
 
 
 @torch.inference_mode()
-def compare(policy: PolicyFile, env: Env, actor: Deployable) -> None:
-    """Let the live policy drive for a whole episode and into the next, while the file gets the readings."""
+def compare(policy: PolicyFile, env: Env, actor: Deployable, steps: int = LONGEST_CHECK) -> None:
+    """Let the live policy drive for an episode, or `steps` of it, and on; the file gets the same readings."""
     env.reset(seed=0)
     policy.reset()
     recurrent = torch.zeros(env.num_envs, actor.memory_size)
-    length = min(env.task.episode_steps, LONGEST_CHECK)
+    length = min(env.task.episode_steps, steps)
     for step in range(length + STEPS_AFTER_RESET):
         target = policy(env.sensors.inputs())
         action, recurrent = actor(env.observations.actor, recurrent)
