@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
+from footwork.cli import help_cache
 from footwork.errors import UserError, unknown
 from footwork.version import VERSION
 
@@ -99,13 +100,19 @@ def _run(args: list[str], own_process: bool = False) -> int:
         print(f"usage: footwork COMMAND [OPTIONS]\n\n{rows}\n`footwork COMMAND --help` shows its options.")
     elif args[0] == "--version":
         print(f"footwork {VERSION}")
-    elif args[0] in COMMANDS:
-        with _never_collected() if own_process else nullcontext():
-            command = importlib.import_module(f"footwork.cli.{args[0]}_command")
-        return command.run(args[1:]) or 0
-    else:
+    elif args[0] not in COMMANDS:
         raise unknown("command", args[0], COMMANDS)
+    elif own_process and help_cache.is_cacheable(args):
+        help_cache.show(args, lambda: _run_command(args, own_process))
+    else:
+        return _run_command(args, own_process)
     return 0
+
+
+def _run_command(args: list[str], own_process: bool) -> int:
+    with _never_collected() if own_process else nullcontext():
+        command = importlib.import_module(f"footwork.cli.{args[0]}_command")
+    return command.run(args[1:]) or 0
 
 
 @contextmanager
