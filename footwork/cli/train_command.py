@@ -48,7 +48,7 @@ def parse_run(
     # Which flags there are depends on the task, the learner and the robot, so those are read first.
     common = fields_of(FinetuneSettings if residual else TrainSettings)
     options, first = parse(command, cls, args, common, partial=True)
-    given: dict[str, Any] = {key: first[key] for key in ("algo", "robot", "base") if key in first}
+    given: dict[str, Any] = {key: first[key] for key in ("algo", "robot", "base", "backend") if key in first}
     if options.task:  # first, since a saved run's task may be code that only this loads
         given["task"] = registry.named(options.task)
     saved = saved_settings(options.out) if options.resume else None

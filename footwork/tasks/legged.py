@@ -15,6 +15,7 @@ from footwork.physics import Parameter
 from footwork.robots import Gearing, Robot
 from footwork.tasks import randomization as dr
 from footwork.tasks import rotations
+from footwork.tasks.recipe import SCHEDULE
 from footwork.tasks.world import World
 
 GROUND_FRICTION = 0.8
@@ -75,7 +76,7 @@ class LeggedRandomization(dr.MotorRandomization):
     """The largest angular velocity that a push adds about each axis, in rad/s."""
     push_interval_s: PositiveFloat = 3.0
     """The mean time between pushes."""
-    push_ramp_steps: Annotated[tuple[NonNegativeInt, NonNegativeInt], ORDERED] = (0, 700_000)
+    push_ramp_steps: Annotated[tuple[NonNegativeInt, NonNegativeInt], ORDERED, SCHEDULE] = (0, 700_000)
     """Pushes grow from nothing to their full size between these step counts."""
 
 

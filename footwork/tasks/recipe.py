@@ -4,6 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+SCHEDULE = object()
+"""Marks a setting that counts a run's steps, as `Annotated[int, SCHEDULE]` or on a tuple of them.
+
+`--steps` and `--preset` scale it with the run, unless the user sets it.
+"""
+
 
 @dataclass(frozen=True)
 class Recipe:

@@ -15,10 +15,9 @@ from footwork.formats.vla.base import Plan, View
 from footwork.policies import ALGOS
 from footwork.policies.algorithms.overlap import torch_threads
 from footwork.policies.bases.opening import hub_offline, is_remote
-from footwork.sim2real.export import gym, robot
+from footwork.sim2real.export import robot
 from footwork.sim2real.export.graph import NUM_ENVS
 from footwork.tasks import registry
-from footwork.tasks.adapters.external import ExternalSettings, open_external
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.workflows.training import checkpoints
@@ -81,7 +80,7 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
     """Return the contents of a checkpoint's policy file."""
     settings = from_saved(checkpoint.settings, checkpoint.path)
     checkpoints.warn_of_new_settings(settings, checkpoint.settings, checkpoint.path)
-    task = None if isinstance(settings.env, ExternalSettings) else _offline_task(settings, task)
+    task = None if settings.is_external else _offline_task(settings, task)
     checkpoints.check_unchanged(task, checkpoint)
     training = Training(
         command=command_line(settings, task),
@@ -96,6 +95,9 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
     restore = ALGOS[settings.algo].restore_actor
     with torch_threads(1):
         if task is None:
+            from footwork.sim2real.export import gym  # Gymnasium is slow to import
+            from footwork.tasks.adapters.external import ExternalSettings, open_external
+
             assert isinstance(settings.env, ExternalSettings)
             with closing(open_external(settings.task, settings.env, NUM_ENVS, 0)) as external:
                 return gym.export(external, restore(settings.learner, external.spaces, state), training)

@@ -188,3 +188,32 @@ def test_the_metadata_has_the_cameras_of_its_images_and_marks_a_scenario_that_is
     assert info.scenario == "own" and list(info.cameras) == ["top"]
     top = info.cameras["top"]  # it looks down the world's -z with y up, so its frame is the world's
     assert (top.body, top.pos, top.quat, top.fovy_deg) == ("world", (0, 0, 2), (1, 0, 0, 0), 50)
+
+
+@pytest.mark.parametrize(
+    "is_late",
+    [
+        lambda x: x.max() > 150,
+        lambda x: x.max().item() > 150,
+        lambda x: x.numpy().max() > 150,
+        lambda x: max(x.tolist()) > [150],
+    ],
+)
+def test_a_branch_that_is_taken_only_late_in_the_episode_is_caught(is_late):
+    age = Sensor(lambda world: world.episode_steps[:, None].float(), "steps")
+    late = Observation(lambda sensors, _: sensors.command * (-1 if is_late(sensors.others["age"]) else 1))
+    task = reach(sensors={"age": age}, actor={"late": late}, episode_s=3.2)
+    with pytest.raises(ExportMismatch, match="at step 151 "):
+        export(task, lively_actor(task))
+
+
+def test_a_plain_function_is_compared_briefly_but_over_a_reset(monkeypatch):
+    ages = []
+    age = Sensor(lambda world: ages.append(world.episode_steps.clone()) or world.command, "nothing")
+    task = reach(sensors={"age": age}, episode_s=100)
+    actor = lively_actor(task, kind="gru")
+    export(task, actor)
+    assert 0 < ages[-1][0] < ages[-1][1] < 100
+    monkeypatch.setattr(PolicyFile, "reset", lambda *_: None)
+    with pytest.raises(ExportMismatch):
+        export(task, actor)

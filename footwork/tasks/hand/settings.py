@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from footwork.formats.settings import ORDERED, Delays, Factors, Settings
 from footwork.tasks.randomization import MotorRandomization
+from footwork.tasks.recipe import SCHEDULE
 
 _Size = Annotated[float, Field(ge=0.5, le=1.5)]
 _Change = Annotated[float, Field(ge=-0.006, le=0.006)]
@@ -82,7 +83,7 @@ class SpinSettings(Settings):
     history: int = Field(default=1, ge=1, le=100)
     """How many frames of observations the actor sees."""
     rewards: SpinRewards = SpinRewards()
-    tumble_ramp_steps: NonNegativeInt = 300_000
+    tumble_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 300_000
     """The object_ang_vel_xy penalty grows over these steps; at first it would keep the fingers away."""
     randomization: SpinRandomization = SpinRandomization()
     episode_s: float = Field(default=20.0, gt=0, le=86_400)

@@ -1,10 +1,13 @@
 """Settings of a walking task. The defaults are for a quadruped."""
 
+from typing import Annotated
+
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from footwork.formats.settings import Settings
 from footwork.tasks.legged import LeggedRandomization
 from footwork.tasks.locomotion.commands import VelocityCommands
+from footwork.tasks.recipe import SCHEDULE
 from footwork.tasks.rewards import Width
 
 
@@ -74,7 +77,7 @@ class WalkSettings(Settings):
     gait: Gait = Gait()
     rewards: Weights = Weights()
     randomization: LeggedRandomization = LeggedRandomization()
-    jerk_ramp_steps: NonNegativeInt = 1_000_000
+    jerk_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 1_000_000
     """The action_jerk penalty grows from a fifth to its full weight over these steps, to allow exploring."""
     lin_vel_std: Width = 0.4
     """The velocity error at which track_lin_vel_xy has fallen to 1/e, in m/s."""

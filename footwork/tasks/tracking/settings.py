@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, field_validator, model_validator
 
@@ -13,6 +13,7 @@ from footwork.formats.motion.clip import Clip
 from footwork.formats.policy_file import PolicyInfo
 from footwork.formats.settings import Settings
 from footwork.tasks.legged import LeggedRandomization
+from footwork.tasks.recipe import SCHEDULE
 from footwork.tasks.rewards import Width
 from footwork.tasks.settings import FileName, TaskSettings
 from footwork.tasks.tracking.clips import read_clips
@@ -134,7 +135,7 @@ class TrackSettings(TaskSettings):
         push_interval_s=3.0,
         push_ramp_steps=(1_500_000, 5_000_000),
     )
-    jerk_ramp_steps: NonNegativeInt = 5_000_000
+    jerk_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 5_000_000
     """The action_jerk penalty grows from a fifth to its full weight over these steps, to allow exploring."""
     lost_m: PositiveFloat = 0.4
     """An episode fails when a body is this far from its place around the root, or the root half as far in

@@ -22,6 +22,9 @@ from footwork.workflows.training.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
+_HARMLESS_IF_NEW = {"checkpoint_minutes", "compiled"}
+"""Settings that decide only when a run saves and how fast it steps."""
+
 
 def as_arrays(state: Any) -> Any:
     """Convert a nested state's tensors to the NumPy arrays that checkpoints hold."""
@@ -77,7 +80,7 @@ def check_unchanged(task: Task | None, checkpoint: Checkpoint) -> None:
 def warn_of_new_settings(settings: Settings, saved: Mapping[str, Any], origin: Path) -> None:
     """Warn of settings that are newer than a run: they take defaults that it was not trained with."""
     known = {compat.current_key(settings, key) for key in overrides.flatten(saved)}
-    if new := sorted(overrides.flatten(settings).keys() - known):
+    if new := sorted(overrides.flatten(settings).keys() - known - _HARMLESS_IF_NEW):
         log.warning("%s is older than these settings, which take their defaults: %s", origin, ", ".join(new))
 
 

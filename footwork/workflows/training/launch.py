@@ -33,6 +33,7 @@ FREE_ON_RESUME = (
     "steps",
     "threads",
     "device",
+    "checkpoint_minutes",
     "robot",
     "base",
     "base_settings.device",

@@ -4,6 +4,7 @@ import shlex
 
 from footwork.formats.settings import Settings, overrides
 from footwork.tasks.task import Task
+from footwork.workflows.training import schedules
 from footwork.workflows.training.paths import shareable
 from footwork.workflows.training.settings import (
     FinetuneSettings,
@@ -20,9 +21,12 @@ def command_line(settings: TrainSettings, task: Task | None = None) -> str | Non
         return None
     residual = isinstance(settings, FinetuneSettings)
     usual, chosen = (
-        defaults(settings.task, algo, residual=residual, robot=settings.robot, like=task)
+        defaults(
+            settings.task, algo, residual=residual, robot=settings.robot, like=task, backend=settings.backend
+        )
         for algo in (None, settings.algo)
     )
+    chosen = overrides.apply(chosen, schedules.fitted(chosen, settings.steps, settings.envs))
     words = ["footwork", "finetune" if residual else "train", settings.task]
     words += ["--algo", settings.algo] if settings.algo != usual.algo else []
     return shlex.join(words + flags_for(settings, chosen))

@@ -5,7 +5,8 @@ import logging
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from time import monotonic
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -21,7 +22,6 @@ from footwork.policies.bases.opening import is_remote
 from footwork.sim2real.export.graph import check_exportable
 from footwork.sim2real.export.robot import check_metadata
 from footwork.tasks import registry
-from footwork.tasks.adapters.external import ExternalSettings, TrainedOn, open_for_training
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.workflows.training import checkpoints, residual
@@ -29,6 +29,9 @@ from footwork.workflows.training.folder import RunFolder
 from footwork.workflows.training.health import Health, NothingLearnt
 from footwork.workflows.training.monitoring import Logs, Progress, stop_requests
 from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, build_task, is_imported
+
+if TYPE_CHECKING:
+    from footwork.tasks.adapters.external import TrainedOn
 
 log = logging.getLogger(__name__)
 
@@ -41,14 +44,20 @@ class Interrupted(KeyboardInterrupt):
 
 def _open_env(
     settings: TrainSettings, task: Task | None, device: torch.device, threads: int | None
-) -> Env | TrainedOn:
+) -> "Env | TrainedOn":
     envs, seed = distributed.own_share(settings.envs), distributed.own_seed(settings.seed)
     if threads and overlaps(settings.learner):
         threads = share_threads(threads, device)[0]
-    if isinstance(settings.env, ExternalSettings):
+    if settings.is_external:
+        from footwork.tasks.adapters.external import ExternalSettings, open_for_training  # slow to import
+
+        assert isinstance(settings.env, ExternalSettings)
         return open_for_training(settings.task, settings.env, envs, seed, settings.backend, threads)
     task = build_task(settings, task)
-    env = Env(task, envs, backend=settings.backend, threads=threads, seed=seed, training=True)
+    compiled = None if settings.compiled else False
+    env = Env(
+        task, envs, backend=settings.backend, threads=threads, seed=seed, training=True, compiled=compiled
+    )
     env.batches = distributed.count()
     check_metadata(task, list(env.sensors.inputs()))
     check_exportable(task.controller, env.sensors, env.world.memory)
@@ -56,7 +65,7 @@ def _open_env(
 
 
 class Run:
-    """An environment and its learner. When to log and save depends on the step count alone."""
+    """An environment and its learner. When to log depends on the step count alone; saving changes nothing."""
 
     def __init__(
         self,
@@ -75,6 +84,7 @@ class Run:
         self.iterations = 0
         """Those that this process has finished."""
         self._health, self._extended = Health(self.env, distributed.count()), False
+        self._saved_s = monotonic()
 
     def restore(self, folder: RunFolder) -> None:
         """Load the newest checkpoint. A run that died before its first one starts again."""
@@ -120,6 +130,7 @@ class Run:
         path = folder.checkpoint(self.learner.steps)
         checkpoint.save(path, self.settings.model_dump(mode="json"), checkpoints.as_arrays(state))
         folder.prune(self.settings.keep_checkpoints)
+        self._saved_s = monotonic()
 
     def learn(self, folder: RunFolder, progress: bool) -> None:
         """Train up to the settings' step count, or until asked to stop."""
@@ -168,6 +179,7 @@ class Run:
         log_due, save_due = (
             steps // n > before // n for n in (settings.log_steps, settings.checkpoint_steps)
         )
+        save_due |= monotonic() - self._saved_s >= 60 * settings.checkpoint_minutes
         logged = self._log(logs, metrics) if log_due else {}
         state = self._state() if self._writes and (stopping or finished or save_due) else None
         if finished and not log_due:  # not in the state, so that an extended run averages as an unbroken one

@@ -19,13 +19,12 @@ from footwork.policies import ALGOS
 from footwork.policies.bases import BaseSettings
 from footwork.policies.bases.opening import require_local
 from footwork.tasks import registry
-from footwork.tasks.adapters import external
-from footwork.tasks.recipe import Recipe, Recipes
+from footwork.tasks.recipe import SCHEDULE, Recipe, Recipes
 from footwork.tasks.residual import ResidualSettings, with_base
 from footwork.tasks.settings import FileName, TaskSettings
 from footwork.tasks.task import Task
 from footwork.workflows.loading import arm_of, base_for, make_task
-from footwork.workflows.training import deprecated_g1, recipes
+from footwork.workflows.training import deprecated_g1, recipes, schedules
 from footwork.workflows.training.folder import robot_beside
 
 PRESETS = ("gpu",)
@@ -70,18 +69,27 @@ class TrainSettings(Settings):
     """CPU threads for the physics and the learner; by default, one for each core."""
     device: str = "cpu"
     """The device of the learner, and of a GPU backend: cpu, cuda or cuda:N."""
-    checkpoint_steps: Count = 1_000_000
-    """Steps between checkpoints."""
+    compiled: bool = True
+    """Let lanes compile the task's whole step. By default, unless the run is too short to gain by it."""
+    checkpoint_steps: Annotated[Count, SCHEDULE] = 1_000_000
+    """Steps between checkpoints. By default it scales with --steps."""
+    checkpoint_minutes: float = Field(default=5.0, gt=0)
+    """Also save a checkpoint when this long has passed since the last."""
     keep_checkpoints: Count = 3
     """How many of the newest checkpoints are kept."""
-    log_steps: Count = 20_000
-    """Steps between points in the TensorBoard logs."""
+    log_steps: Annotated[Count, SCHEDULE] = 20_000
+    """Steps between points in the TensorBoard logs. By default it scales with --steps."""
     learner: Settings
     """The learner's hyperparameters."""
     env: Settings | None
     """The task's own settings. A task that is given as an object has none."""
     _on_deprecated_g1: bool = False
     """Whether the run's task object trained on that model, which its settings cannot say."""
+
+    @property
+    def is_external(self) -> bool:
+        """Whether the run trains on a Gymnasium or Isaac Lab environment."""
+        return self.env is not None and registry.is_external(self.task)
 
 
 class FinetuneSettings(TrainSettings):
@@ -123,6 +131,8 @@ def _task_settings(task: str, robot: str | None) -> Settings:
         return registry.default_settings(task, robot)
     if robot:
         raise UserError(f"{task} has no robot to replace; leave out --robot")
+    from footwork.tasks.adapters import external  # Gymnasium is slow to import
+
     return external.default_settings(task)
 
 
@@ -147,8 +157,8 @@ def _with_recipe(
     task: str, algo: str, recipe: Recipe, env: Settings | None, residual: bool, backend: str
 ) -> TrainSettings:
     if env is not None:  # a derived task inherits the recipe, but may have settings of its own
-        keys, schedules = overrides.flatten(env), overrides.flatten(recipe.env)
-        env = overrides.apply(env, {k: x for k, x in schedules.items() if compat.current_key(env, k) in keys})
+        keys, changes = overrides.flatten(env), overrides.flatten(recipe.env)
+        env = overrides.apply(env, {k: x for k, x in changes.items() if compat.current_key(env, k) in keys})
     learner = ALGOS[algo].Settings
     kind: type = type(env)
     return _specialized(FinetuneSettings if residual else TrainSettings, learner, kind)(
@@ -207,6 +217,9 @@ def resolve(
             {"envs": gpu.envs, "steps": gpu.steps, "learner": gpu.settings} if preset else {}
         )
         settings = overrides.apply(base, values | written | given, source)
+        if not saved:
+            fitted = schedules.fitted(base, settings.steps, settings.envs)
+            settings = overrides.apply(base, fitted | values | written | given, source)
         settings._on_deprecated_g1 = base._on_deprecated_g1
         if not isinstance(settings.env, TaskSettings):
             return settings
@@ -237,7 +250,9 @@ def short_flags(env: Settings | None) -> tuple[str, ...]:
 
 
 def _by_full_keys(values: dict[str, Any], run: TrainSettings, name: Callable[[str], str]) -> dict[str, Any]:
-    for other, entry in registry.TASKS.items():
+    names = {key.removeprefix("env.").partition(".")[0] for key in values}
+    has_strays = not all(hasattr(run, x) or hasattr(run.env, x) for x in names)
+    for other, entry in registry.TASKS.items() if has_strays else ():  # which imports every family
         for key in short_flags(entry.settings):
             if {key, f"env.{key}"} & values.keys() and not hasattr(run.env, key):
                 raise UserError(f"{run.task} follows no {key} file; train {other}, or leave out {name(key)}")
