@@ -33,11 +33,11 @@ _HELD_RAD = (0.06, -0.09, 0.12, -0.05, 0.0, 0.3)
 class ServoSettings(Settings):
     """The ways in which real arms differ."""
 
-    volts: float = Field(reg.VOLTS_OF_MODEL, ge=4.5, le=12.6)
+    volts: float = Field(default=reg.VOLTS_OF_MODEL, ge=4.5, le=12.6)
     """The supply, which sets the servos' torque and stiffness: 5 or 7.4, or 12 with the 12 V servos."""
-    longest_read: int = Field(reg.TABLE_SIZE, ge=2, le=reg.TABLE_SIZE)
+    longest_read: int = Field(default=reg.TABLE_SIZE, ge=2, le=reg.TABLE_SIZE)
     """The most bytes that a servo serves in one read."""
-    gripper_sweep_deg: float = Field(140, ge=95, le=165)
+    gripper_sweep_deg: float = Field(default=140, ge=95, le=165)
     """How far the gripper opens. A real one's 140 is further than the model's 110."""
 
 
