@@ -2,9 +2,11 @@
 
 import ctypes
 import signal
+import struct
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 import llvmlite.binding as llvm
@@ -19,6 +21,8 @@ from footwork.workflows.training.settings import resolve
 
 K = TypeVar("K")
 SETTLING_STEPS, ACTION_STD = 40, 0.3
+SAMPLE_NS = 11_000_000
+"""Longer than the kernel's tick, or samples would be lost."""
 
 _COUNTER = """
 @counts = global [2 x i64] zeroinitializer
@@ -131,7 +135,7 @@ def gil_share(task: str, duration_s: float) -> float:
 
 @contextmanager
 def gil_samples() -> Iterator[Sequence[int]]:
-    """Count the profiling timer's ticks on a thread without the GIL, and on one with it.
+    """Sample the threads that exist now, and count how often one ran without the GIL, and with it.
 
     The handler is machine code, since one in Python would wait for the GIL.
     """
@@ -141,12 +145,25 @@ def gil_samples() -> Iterator[Sequence[int]]:
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(_COUNTER), machine)
     engine.finalize_object()
-    ctypes.CDLL(None).signal(int(signal.SIGPROF), ctypes.c_void_p(engine.get_function_address("count")))
+    libc = ctypes.CDLL(None)
+    libc.signal(int(signal.SIGPROF), ctypes.c_void_p(engine.get_function_address("count")))
+    # A timer for each thread: the ticks of one for the whole process go mostly to one core.
     counts: list[int] = []
-    signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
+    timers = [_start_timer(libc, int(x.name)) for x in Path("/proc/self/task").iterdir()]
     try:
         yield counts
     finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
+        for timer in timers:
+            libc.timer_delete(timer)
         signal.signal(signal.SIGPROF, signal.SIG_IGN)
         counts += (ctypes.c_int64 * 2).from_address(engine.get_global_value_address("counts"))
+
+
+def _start_timer(libc: ctypes.CDLL, thread: int) -> ctypes.c_void_p:
+    """Have Linux send a thread SIGPROF after each `SAMPLE_NS` of its own CPU time."""
+    cpu_clock, to_thread, timer = ~thread << 3 | 6, 4, ctypes.c_void_p()
+    event = struct.pack("Piii44x", 0, signal.SIGPROF, to_thread, thread)
+    if libc.timer_create(cpu_clock, event, ctypes.byref(timer)):
+        raise OSError(f"cannot make a timer for the thread {thread}")
+    libc.timer_settime(timer, 0, struct.pack("4l", 0, SAMPLE_NS, 0, SAMPLE_NS), None)
+    return timer

@@ -1,4 +1,4 @@
-"""The speed of training, as whole commands and as ratios within one run. It needs a quiet Linux or macOS.
+"""The speed of training, as whole commands and as ratios within one run. It needs a quiet Linux machine.
 
     python benchmarks/speed.py [ROW...] --baseline "old/bin/footwork" --judge "footwork check {policy}"
 
@@ -70,8 +70,7 @@ def timed(command: Sequence[str], allowed: Sequence[int] = (0,), **variables: st
         _, status, usage = os.wait4(child.pid, 0)
         seconds, child.returncode = time.perf_counter() - began_s, os.waitstatus_to_exitcode(status)
         output.seek(0)
-        peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        result = Timed(seconds, peak_bytes / 1e9, child.returncode, output.read())
+        result = Timed(seconds, usage.ru_maxrss * 1024 / 1e9, child.returncode, output.read())
     if result.status not in allowed:
         raise Failed(f"{shlex.join(command)}: {result.output.strip()[-600:]}")
     return result
@@ -225,7 +224,7 @@ class Bench:
 
     def gil(self) -> None:
         with prober() as pool:
-            share = pool.submit(_call, "gil_share", "go2-walk", 3.0).result()
+            share = pool.submit(_call, "gil_share", "go2-walk", 4.0).result()
         show("the training loop's CPU time that holds the GIL", f"{share:.1%}", share, "0.15", share < 0.15)
 
     def busy(self) -> None:

@@ -11,9 +11,7 @@ from pydantic.fields import FieldInfo
 
 from footwork.cli.flags import FLAG, Options, parse, wants_help
 from footwork.errors import UserError
-from footwork.formats import deploy_log, recording
 from footwork.formats.locating import SHIPPED
-from footwork.formats.motion import is_motion
 from footwork.formats.settings import Settings, overrides
 from footwork.tasks import registry
 
@@ -59,6 +57,9 @@ def parse_with_env(command: str, cls: type[P], args: list[str]) -> tuple[P, dict
     short = {} if options.instruction is None else {"instruction": options.instruction}
     if not (has_env or short):
         return options, {}
+    from footwork.formats import deploy_log, recording
+    from footwork.formats.motion import is_motion
+
     if options.policy.endswith((recording.SUFFIX, deploy_log.SUFFIX)):
         raise UserError("a recording or a log is shown as it is; leave out the --env flags, or give a policy")
     if is_motion(options.policy) and Path(options.policy).is_file():

@@ -17,7 +17,7 @@ from footwork.formats.files import remove_leftovers
 from footwork.formats.vla.base import BaseFailure
 from footwork.policies import ALGOS, Learner, distributed
 from footwork.policies.algorithms.base import overlaps
-from footwork.policies.algorithms.overlap import share_threads
+from footwork.policies.algorithms.overlap import share_threads, torch_threads
 from footwork.policies.bases.opening import is_remote
 from footwork.sim2real.export.graph import check_exportable
 from footwork.sim2real.export.robot import check_metadata
@@ -55,9 +55,10 @@ def _open_env(
         return open_for_training(settings.task, settings.env, envs, seed, settings.backend, threads)
     task = build_task(settings, task)
     compiled = None if settings.compiled else False
-    env = Env(
-        task, envs, backend=settings.backend, threads=threads, seed=seed, training=True, compiled=compiled
-    )
+    with torch_threads(1):  # its tensors are small, and on a busy machine more threads wait for each other
+        env = Env(
+            task, envs, backend=settings.backend, threads=threads, seed=seed, training=True, compiled=compiled
+        )
     env.batches = distributed.count()
     check_metadata(task, list(env.sensors.inputs()))
     check_exportable(task.controller, env.sensors, env.world.memory)
