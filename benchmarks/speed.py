@@ -190,7 +190,9 @@ class Bench:
 
         def judge(policy: Path, _seed: int) -> tuple[bool, str]:
             scores = evaluated(policy, *flags, "--episodes", "64")
-            return scores["success"] >= 0.9, f"return {scores['return']:.1f}, success {scores['success']:.2f}"
+            return scores[
+                "success_rate"
+            ] >= 0.9, f"return {scores['return']:.1f}, success {scores['success_rate']:.2f}"
 
         return judge
 
