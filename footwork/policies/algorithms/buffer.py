@@ -26,6 +26,7 @@ class ReplayBuffer:
         self.columns = {
             name: torch.empty(length, *x.shape, dtype=x.dtype, device=device) for name, x in example.items()
         }
+        self._rows = {name: column.flatten(0, 1) for name, column in self.columns.items()}
         self.written = 0
 
     @property
@@ -53,7 +54,9 @@ class ReplayBuffer:
 
     def read(self, name: str, rows: Tensor) -> Tensor:
         """Gather one column at row indices of any shape."""
-        return self.columns[name].flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        if rows.dim() == 1:
+            return self._rows[name].index_select(0, rows)
+        return self.read(name, rows.flatten()).unflatten(0, rows.shape)
 
     def state_dict(self) -> State:
         """Return the contents for a checkpoint, as views, since a copy would double the memory."""

@@ -84,7 +84,11 @@ class Tie(nn.Module):
 
     def average_(self, vector: Tensor) -> Tensor:
         """Average a vector with its mirror image, in place. Tied elements come out equal to the bit."""
-        return vector.addcmul_(vector.gather(0, self.source), self.sign).mul_(0.5) if self.binds else vector
+        return (
+            vector.addcmul_(vector.index_select(0, self.source), self.sign).mul_(0.5)
+            if self.binds
+            else vector
+        )
 
 
 class Tied(nn.Module):
