@@ -1,6 +1,7 @@
 """The learner's threads."""
 
 import threading
+import time
 
 import pytest
 import torch
@@ -75,16 +76,17 @@ def test_helpers_are_used_while_they_are_faster():
 
 def test_the_side_that_finishes_first_lends_its_threads():
     class Lendable:
-        threads = 0
+        threads = 3
 
     def wait_for(side):
         for _ in range(30_000):
             if side.threads == 6:
-                return seen.append(6)
-            threading.Event().wait(0.001)
+                break
+            time.sleep(0.001)
+        seen.append(side.threads)
 
     env, workers, seen = Lendable(), Workers(CPU), []
     overlap = Overlap(CPU, workers, env)
-    overlap.run(lambda: seen.append(env.threads), lambda: wait_for(workers), threads=6)
+    overlap.run(lambda: None, lambda: wait_for(workers), threads=6)
     overlap.run(lambda: wait_for(env), lambda: seen.append(workers.threads), threads=6)
-    assert seen == [3, 6, 3, 6]
+    assert seen == [6, 3, 6] and env.threads == 3

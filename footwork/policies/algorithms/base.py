@@ -161,7 +161,8 @@ class Learner(Trainer[S]):
         self.actor.normalizer.update(self.observe().actor)
         self.memory = self.zeros(env.num_envs, self.actor.memory_size)
         self.workers = Workers(self.device)
-        self._overlap = Overlap(self.device, self.workers, env) if overlaps(settings) else None
+        simulator = getattr(env, "sim", None)
+        self._overlap = Overlap(self.device, self.workers, simulator) if overlaps(settings) else None
         self.acting = copy.deepcopy(self.actor) if self._overlap else self.actor
         """The actor that collects. With overlap, it is a copy from the start of the iteration."""
         self._acting_generator = Generator(self.device) if self._overlap else self.generator

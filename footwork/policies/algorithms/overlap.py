@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager
-from typing import TypeVar
+from types import SimpleNamespace
+from typing import Any, TypeVar
 
 import torch
 
@@ -25,9 +26,10 @@ class Overlap:
     Collection stays on the caller's thread, to which a simulator's or a renderer's context may be bound.
     """
 
-    def __init__(self, device: torch.device, workers: Workers | None = None, env: object = None) -> None:
-        """`workers` are the learner's. `env` can borrow threads if it has a `threads` attribute to set."""
-        self._device, self._workers, self._env = device, workers or Workers(device), env
+    def __init__(self, device: torch.device, workers: Workers | None = None, simulator: Any = None) -> None:
+        """`workers` are the learner's. `simulator` borrows threads if it has a `threads` attribute."""
+        self._device, self._workers = device, workers or Workers(device)
+        self._simulator = simulator if hasattr(simulator, "threads") else SimpleNamespace(threads=0)
         self._learner = single_threaded_pool(1, "learner")
         # On the default stream, each step's action would queue behind a whole update.
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
@@ -38,31 +40,28 @@ class Overlap:
         if threads == 1 and self._stream is None:
             collect()
             return learn()
-        collecting, self._workers.threads = share_threads(threads, self._device)
-        self._collect_on(collecting)
+        self._workers.threads = share = share_threads(threads, self._device)[1]
+        own = self._simulator.threads
         self._synchronize()
         with torch_threads(1):
-            learning = self._learner.submit(self._learn, learn, threads)
+            learning = self._learner.submit(self._learn, learn, own + share)
             try:
                 collect()
                 self._workers.threads = threads
             finally:
                 wait([learning])
+                self._simulator.threads = own
                 self._synchronize()
         return learning.result()
 
-    def _learn(self, learn: Callable[[], T], threads: int) -> T:
+    def _learn(self, learn: Callable[[], T], simulator_threads_after: int) -> T:
         try:
             if self._stream is None:
                 return learn()
             with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
                 return learn()
         finally:
-            self._collect_on(threads)
-
-    def _collect_on(self, threads: int) -> None:
-        if hasattr(self._env, "threads"):
-            self._env.threads = threads
+            self._simulator.threads = simulator_threads_after
 
     def _synchronize(self) -> None:
         if self._stream is not None:

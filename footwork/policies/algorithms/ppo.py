@@ -290,7 +290,7 @@ class PPO(Learner[PPOSettings]):
         terms, shards = (self._policy_term, self._value_term), self.shards(batch, SHARD_STEPS)
         jobs = [partial(term, Batch(*shard), memory, steps) for term in terms for *shard, memory in shards]
         gradients, sums = zip(*self.workers.run("gradients", jobs))
-        entropy_bonus = {log_std: torch.full_like(log_std, -self.settings.entropy)}
+        entropy_bonus: Gradients = {log_std: torch.full_like(log_std, -self.settings.entropy)}
         self.optimizer.step([*gradients, entropy_bonus], float(self.rate))
         # Clamping the weight, and not its use, lets the gradient lift it off the floor again.
         log_std.clamp_(math.log(self.settings.min_std), 0)
