@@ -101,7 +101,8 @@ def collection_rates(task: str, threads: Sequence[int], seconds_each: float) -> 
 
     def job(count: int) -> Callable[[], int]:
         run = _run(task, count, overlap=False)  # or the learner would keep some threads for itself
-        return _counting(run, count, run.learner._run_collect)
+        run.learner.workers.threads = count
+        return _counting(run, 1, run.learner._run_collect)  # as in `iterate`, torch itself has one thread
 
     return rates({count: job(count) for count in threads}, seconds_each)
 
