@@ -1,5 +1,6 @@
 """Choosing the command, and turning what goes wrong into one line."""
 
+import atexit
 import errno
 import gc
 import importlib
@@ -7,6 +8,7 @@ import io
 import logging
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -14,6 +16,7 @@ from pathlib import Path
 
 from footwork.cli import help_cache
 from footwork.errors import UserError, unknown
+from footwork.tasks.registry import TASKS
 from footwork.version import VERSION
 
 COMMANDS = {
@@ -46,6 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a path may have letters that its encoding lacks
     if argv is None:
         _working_folder_last()
+    succeeded = _exit_quickly() if argv is None and _trains_a_built_in_task() else threading.Event()
     try:
         with _plain_log_lines():
             status = _run(list(sys.argv[1:] if argv is None else argv), own_process=argv is None)
@@ -75,7 +79,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _report(str(error) or "interrupted", 130)
     finally:
         drop_unwritable_output()
+    if not status:
+        succeeded.set()
     return status
+
+
+def _trains_a_built_in_task() -> bool:
+    """Whether this process runs no code of the user's, which might leave a file open until the exit."""
+    program = Path(sys.argv[0])
+    is_footwork = program.name == "footwork" or program.parts[-2:] == ("footwork", "__main__.py")
+    return is_footwork and sys.argv[1:2] == ["train"] and "".join(sys.argv[2:3]) in list(TASKS)
+
+
+def _exit_quickly() -> threading.Event:
+    """Once the event is set, skip taking torch apart at the exit, which takes a quarter of a second.
+
+    The exit handlers of the libraries that load from here on still run first.
+    """
+    succeeded = threading.Event()
+    atexit.register(lambda: succeeded.is_set() and os._exit(0))
+    return succeeded
 
 
 def _working_folder_last() -> None:
