@@ -10,6 +10,7 @@ import numpy as np
 from llvmlite import ir
 
 from footwork.errors import UserError
+from footwork.physics.fields import Shapes
 from footwork.physics.lanes.backend import checked_program
 from footwork.physics.lanes.bodies.centroidal import Centroidal
 from footwork.physics.lanes.bodies.tree import Parameters
@@ -63,7 +64,7 @@ class Twin:
         self.options: dict[str, Any] = {name: x for name, x in given.items() if name in OPTIONS}
         self.program = checked_program(self.model, Motors())
         scalars = dict.fromkeys(("x_w", "reward", "terminated", "faulty", "is_new"), ())
-        self.shapes = self.program.shapes | scalars | {"observation": real.observation_space.shape}
+        self.shapes: Shapes = self.program.shapes | scalars | {"observation": real.observation_space.shape}
         self._height_at = 1 if self.traits.tracked == "joint" else 2
 
     def starts(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
