@@ -50,14 +50,6 @@ class State:
             block.write("body_ang_vel_w", body, velocity[:3])
 
 
-class _Contacts(Contacts):
-    def add_body_wrenches(self, wrenches: Table) -> None:
-        for slot in each(self._touches.count.get()):
-            surface, wrench = self._surfaces[self._touches.entries[slot]], self._wrench(slot)
-            wrenches.add(surface.home_body, wrench)
-            wrenches.add(surface.other_body, la.scale(wrench, -1))
-
-
 class Stepper:
     """The stages of mj_step for one block."""
 
@@ -68,7 +60,7 @@ class Stepper:
         self.links, self.joints = Links(model, self.parameters, pose), JointRows(model, self.parameters)
         self.colliders = Colliders(model, schedule, pose, block, surface)
         touches = self.colliders.touches
-        self.contacts = _Contacts(model, schedule, pose, block, touches) if schedule.entries else None
+        self.contacts = Contacts(model, schedule, pose, block, touches) if schedule.entries else None
         self.articulated = Articulated(pose.tree, self.links.inertias)
         self.solver = Solver(model, self.articulated, self.parameters.armature, self.joints, self.contacts)
         self.smooth_force = Column(model.nv + model.ntendon)

@@ -190,6 +190,13 @@ class Contacts:
             forces.add(surface.home_body, force)
             forces.add(surface.other_body, la.scale(force, -1))
 
+    def add_body_wrenches(self, wrenches: Table) -> None:
+        """Add the contact torque and force on each body, in world axes."""
+        for slot in each(self._touches.count.get()):
+            surface, wrench = self._surfaces[self._touches.entries[slot]], self._wrench(slot)
+            wrenches.add(surface.home_body, wrench)
+            wrenches.add(surface.other_body, la.scale(wrench, -1))
+
     def _rows(self, slot: Index) -> la.Matrix:
         x = self._jacobian[slot]
         return [x[:6], x[6:12], x[12:18], *(x[i : i + 3] + ZERO for i in range(18, len(x), 3))]
