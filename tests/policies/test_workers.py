@@ -23,17 +23,14 @@ def _always_helped(monkeypatch):
 @pytest.mark.usefixtures("_always_helped")
 @pytest.mark.parametrize("name", LEARNERS)
 def test_a_run_is_the_same_on_any_number_of_threads(name):
-    settings = {"batch": 1600} if name in ("sac", "td3") else {"minibatch": 3200}
-    settings |= {"teacher_fraction": 0.4} if name == "distill" else {"optimizer": "soap"}
+    off_policy = {"batch": 1600, "buffer_size": 10_000}
+    special = {"ppo": {"optimizer": "soap"}, "distill": {"teacher_fraction": 0.4}}
+    settings = special[name] | {"minibatch": 3200} if name in special else off_policy
     runs = set()
     for threads in (1, 2, 5):
         torch.set_num_threads(threads)
-        runs.add(save(train(name, "mlp", Match, envs=800, iterations=3, **settings | _room(name))))
+        runs.add(save(train(name, "mlp", Match, envs=800, iterations=3, **settings)))
     assert len(runs) == 1
-
-
-def _room(name):
-    return {"buffer_size": 10_000} if name in ("sac", "td3") else {}
 
 
 @pytest.mark.parametrize("name", ["sac", "td3"])
