@@ -15,7 +15,6 @@ from footwork.formats.policy_file import GraphFile, PolicyFile, kind_of, open_gr
 from footwork.formats.settings import Settings, overrides
 from footwork.formats.vla.base import Base, BaseFile
 from footwork.policies.bases import BaseSettings, base_of, open_base
-from footwork.sim2real.mujoco_robot import on_model
 from footwork.tasks import registry
 from footwork.tasks.entry import load
 from footwork.tasks.residual import ResidualSettings, with_base
@@ -122,6 +121,8 @@ def task_for(
     elif robots.find(policy.info.robot, policy.info.variant) == deprecated_g1.KEY:
         task = deprecated_g1.put_into(task)
     if model is not None:
+        from footwork.sim2real.mujoco_robot import on_model  # SciPy takes half a second to import
+
         task = on_model(task, Path(model))
     return task if task.base_policy else with_its_base(task, policy, base)
 

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import onnx
+
 from footwork.cli import help_cache
 
 REPORT = """
@@ -20,6 +22,13 @@ def loading(line, **variables):
     command = [sys.executable, "-c", REPORT, *line.split()]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables, check=True)
     return done.stdout, set(done.stderr.splitlines()[-1].split())
+
+
+def test_training_loads_nothing_slow_that_it_does_not_use(tmp_path):
+    flags = "--steps 16 --envs 4 --learner.horizon 4 --backend mujoco"
+    loaded = loading(f"train go2-walk {flags} --out {tmp_path}")[1]
+    assert not loaded & {"scipy", "gymnasium", "ml_dtypes", "matplotlib", "stable_baselines3", "sympy"}
+    onnx.checker.check_model(tmp_path / "policy.onnx", full_check=True)
 
 
 def test_help_is_the_same_without_torch_the_second_time(tmp_path):
