@@ -15,17 +15,10 @@ from footwork.physics.lanes.backend import LaneSimulator
 from footwork.physics.motors import Motors
 from footwork.physics.mujoco_backend import MujocoSimulator
 from footwork.physics.simulator import Simulator, UnsupportedModel
+from footwork.summaries import BACKENDS
 
 log = logging.getLogger(__name__)
 
-BACKENDS = {
-    "lanes": "The model compiled to SIMD code for this CPU",
-    "mujoco": "MuJoCo itself; the reference, which runs any model",
-    "warp": "MuJoCo Warp, for NVIDIA GPUs; needs the warp extra",
-    "isaaclab": "Isaac Lab 3 on its Newton physics; needs the isaaclab extra",
-    "cpu": "lanes if it supports the model, else mujoco",
-    "auto": "warp if there is a CUDA device that it can use for the model, else as cpu",
-}
 MAX_ENVS = 1_000_000
 
 Built = TypeVar("Built")

@@ -10,12 +10,14 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
 from footwork.robots import Robot
-from footwork.tasks.task import Task
+
+if TYPE_CHECKING:
+    from footwork.tasks.task import Task
 
 ENTRY_POINT_GROUP = "footwork.tasks"
 _OFFERED = ("robot", "settings", "seed")
@@ -26,7 +28,7 @@ class Entry:
     """A registry entry: how to build a task that has a name."""
 
     description: str
-    build: Callable[[Any, Any, int], Task]
+    build: Callable[[Any, Any, int], "Task"]
     """Builds it from a robot, settings of the class of `settings`, and the seed of whatever it generates."""
     robot: str | None
     """The robot to use unless another is named."""
@@ -53,8 +55,10 @@ def load(reference: str, name: str) -> Entry:
     return entry_of(name, make)
 
 
-def entry_of(name: str, make: Callable[..., Task]) -> Entry:
+def entry_of(name: str, make: Callable[..., "Task"]) -> Entry:
     """Make an entry of a function. Its parameters' names say what it wants, and their defaults hold."""
+    from footwork.tasks.task import Task  # not above, since `footwork list` needs no torch
+
     parameters = inspect.signature(make).parameters
     defaults = {key: x.default for key, x in parameters.items() if x.default is not x.empty}
     if strays := [key for key in parameters if key not in (*_OFFERED, *defaults)]:
@@ -78,7 +82,7 @@ def entry_of(name: str, make: Callable[..., Task]) -> Entry:
     return Entry(_summary(make), build, None, settings, needs_robot=False, takes_robot="robot" in parameters)
 
 
-def _summary(make: Callable[..., Task]) -> str:
+def _summary(make: Callable[..., "Task"]) -> str:
     return (inspect.getdoc(make) or "A task of your own").splitlines()[0]
 
 

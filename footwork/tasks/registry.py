@@ -25,6 +25,7 @@ FAMILIES = {
 """Each folder of built-in tasks, with those of its tasks that come with a robot.
 
 A folder's `family.py` has its `TASKS`, and its `scenarios.py`, if there is one, its `SCENARIOS` for `check`.
+With a line for each task in the `SUMMARIES` of its `__init__.py`, a family is listed without being imported.
 """
 GYM, ISAACLAB = "gym:", "isaaclab:"
 
@@ -32,6 +33,11 @@ GYM, ISAACLAB = "gym:", "isaaclab:"
 def _family(folder: str, module: str = "family") -> Any:
     path = f"footwork.tasks.{folder}.{module}"
     return importlib.import_module(path) if importlib.util.find_spec(path) else None
+
+
+def _summaries(folder: str) -> dict[str, str]:
+    declared = getattr(importlib.import_module(f"footwork.tasks.{folder}"), "SUMMARIES", None)
+    return declared or {name: x.description for name, x in _family(folder).TASKS.items()}
 
 
 class _Entries(MutableMapping[str, "Entry"]):
@@ -44,7 +50,12 @@ class _Entries(MutableMapping[str, "Entry"]):
     def _folders(self) -> dict[str, str]:
         if self._with_robot:
             return {name: folder for folder, names in FAMILIES.items() for name in names}
-        return {name: x for x in FAMILIES for name in _family(x).TASKS if name not in FAMILIES[x]}
+        return {name: x for x in FAMILIES for name in _summaries(x) if name not in FAMILIES[x]}
+
+    def summaries(self) -> dict[str, str]:
+        """A line about each task."""
+        built_in = {name: _summaries(folder)[name] for name, folder in self._folders().items()}
+        return built_in | {name: x.description for name, x in self._added.items()}
 
     def __getitem__(self, name: str) -> "Entry":
         return self._added.get(name) or _family(self._folders()[name]).TASKS[name]

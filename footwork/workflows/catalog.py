@@ -1,7 +1,8 @@
 """What footwork comes with."""
 
-from footwork.physics import BACKENDS
-from footwork.policies import ALGOS
+import sys
+
+from footwork import summaries
 from footwork.robots import ROBOTS
 from footwork.tasks import registry
 
@@ -9,12 +10,14 @@ from footwork.tasks import registry
 def catalog() -> dict[str, dict[str, str]]:
     """List the tasks, robots, learners and backends by name, each with a line about it."""
     robots = {name: make() for name, make in ROBOTS.items()}
+    built_in = registry.TASKS.summaries() | registry.FOR_ANY_ROBOT.summaries()
+    algos = getattr(sys.modules.get("footwork.policies.registry"), "ALGOS", {})  # a program may add its own
     return {
-        "tasks": {name: _describe(name) for name in registry.names()}
+        "tasks": {name: built_in.get(name) or _describe(name) for name in registry.names()}
         | {"gym:ID": "Any Gymnasium environment with continuous actions"},
         "robots": {name: f"{len(x.joints)} joints, variant {x.variant}" for name, x in robots.items()},
-        "learners": {name: learner.description for name, learner in ALGOS.items()},
-        "backends": dict(BACKENDS),
+        "learners": summaries.LEARNERS | {name: learner.description for name, learner in algos.items()},
+        "backends": dict(summaries.BACKENDS),
     }
 
 

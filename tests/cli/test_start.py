@@ -1,5 +1,7 @@
 """What a command does without, in order to start quickly."""
 
+import importlib
+import json
 import os
 import subprocess
 import sys
@@ -7,6 +9,8 @@ import sys
 import onnx
 
 from footwork.cli import help_cache
+from footwork.policies import ALGOS
+from footwork.tasks import registry
 
 REPORT = """
 import sys
@@ -22,6 +26,16 @@ def loading(line, **variables):
     command = [sys.executable, "-c", REPORT, *line.split()]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables, check=True)
     return done.stdout, set(done.stderr.splitlines()[-1].split())
+
+
+def test_list_needs_no_torch_and_names_what_there_is():
+    output, loaded = loading("list --json")
+    groups = json.loads(output)
+    assert "torch" not in loaded
+    assert groups["learners"] == {name: learner.description for name, learner in ALGOS.items()}
+    for folder in registry.FAMILIES:
+        for name, entry in importlib.import_module(f"footwork.tasks.{folder}.family").TASKS.items():
+            assert groups["tasks"][name] == entry.description
 
 
 def test_training_loads_nothing_slow_that_it_does_not_use(tmp_path):

@@ -7,6 +7,7 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Generator, Tensor
 
+from footwork import summaries
 from footwork.errors import UserError
 from footwork.policies.algorithms.base import Fraction, GpuPreset, Learner, LearnerSettings, State
 from footwork.policies.algorithms.optimizer import Optimizer
@@ -75,7 +76,7 @@ class Distill(Learner[DistillSettings]):
     """Trains a teacher with PPO, then the student, `actor`, by DAgger: it acts, and the teacher labels."""
 
     Settings = DistillSettings
-    description = "A PPO teacher with privileged observations, then a student that has only the sensors"
+    description = summaries.LEARNERS["distill"]
     gpu_preset = GpuPreset(
         {
             "teacher": PPO.gpu_preset.settings,

@@ -9,6 +9,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Generator, Tensor
 from torch.nn import functional
 
+from footwork import summaries
 from footwork.errors import UserError
 from footwork.policies import distributed
 from footwork.policies.algorithms.base import (
@@ -108,7 +109,7 @@ class PPO(Learner[PPOSettings]):
     """Proximal policy optimization, with GAE and an asymmetric actor-critic."""
 
     Settings = PPOSettings
-    description = "Proximal policy optimization: cheap updates, best when simulation is fast"
+    description = summaries.LEARNERS["ppo"]
     gpu_preset = GpuPreset(
         {
             "network": {"hidden_sizes": (512, 256, 128), "activation": "elu"},

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
+from footwork import summaries
 from footwork.policies.algorithms.base import GpuPreset, State, tensors_of
 from footwork.policies.algorithms.off_policy import GPU_SETTINGS, OffPolicy, OffPolicySettings
 from footwork.policies.networks.actor import Actor
@@ -31,7 +32,7 @@ class SAC(OffPolicy[SACSettings]):
     """Soft actor-critic, with a tanh-squashed Gaussian policy and a learned temperature."""
 
     Settings = SACSettings
-    description = "Soft actor-critic: few environment steps, and exploration that tunes itself"
+    description = summaries.LEARNERS["sac"]
     gpu_preset = GpuPreset(
         GPU_SETTINGS
         | {

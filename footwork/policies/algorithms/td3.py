@@ -4,6 +4,7 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Generator, Tensor, nn
 
+from footwork import summaries
 from footwork.errors import UserError
 from footwork.policies.algorithms.base import Discount, Fraction, GpuPreset, State
 from footwork.policies.algorithms.off_policy import GPU_SETTINGS, OffPolicy, OffPolicySettings
@@ -31,7 +32,7 @@ class TD3(OffPolicy[TD3Settings]):
     """Twin delayed DDPG, with Ornstein-Uhlenbeck exploration noise of another size in each environment."""
 
     Settings = TD3Settings
-    description = "Twin delayed DDPG: few environment steps, with a deterministic actor and fixed noise"
+    description = summaries.LEARNERS["td3"]
     gpu_preset = GpuPreset(
         GPU_SETTINGS
         | {

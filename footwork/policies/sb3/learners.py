@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from footwork import summaries
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
 from footwork.policies import distributed
@@ -179,16 +180,16 @@ def _network(settings: SB3Settings) -> dict[str, Any]:
 class SB3PPO(SB3Learner[SB3PPOSettings]):
     """Stable-Baselines3's PPO."""
 
-    Settings, algorithm, description = SB3PPOSettings, "PPO", "Stable-Baselines3's PPO"
+    Settings, algorithm, description = SB3PPOSettings, "PPO", summaries.LEARNERS["sb3-ppo"]
 
 
 class SB3SAC(SB3Learner[SB3SACSettings]):
     """Stable-Baselines3's SAC."""
 
-    Settings, algorithm, description = SB3SACSettings, "SAC", "Stable-Baselines3's SAC"
+    Settings, algorithm, description = SB3SACSettings, "SAC", summaries.LEARNERS["sb3-sac"]
 
 
 class SB3TD3(SB3Learner[SB3TD3Settings]):
     """Stable-Baselines3's TD3."""
 
-    Settings, algorithm, description = SB3TD3Settings, "TD3", "Stable-Baselines3's TD3"
+    Settings, algorithm, description = SB3TD3Settings, "TD3", summaries.LEARNERS["sb3-td3"]

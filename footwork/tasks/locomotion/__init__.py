@@ -1,1 +1,8 @@
 """Walking."""
+
+SUMMARIES = {
+    "go2-walk": "A Unitree Go2 follows velocity commands on flat ground",
+    "go2-rough": "A Go2 walks on stairs, slopes and rough ground",
+    "g1-walk": "A Unitree G1 (29 joints) follows velocity commands",
+    "walk": "Any --robot with feet follows velocity commands",
+}

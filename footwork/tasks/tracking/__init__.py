@@ -1,1 +1,5 @@
 """Following motion clips with the whole body."""
+
+SUMMARIES = {
+    "g1-track": "A G1 follows a motion clip with its whole body",
+}
