@@ -13,7 +13,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-import training
 import tyro
 from fastest_mujoco import Rival, converged, fastest
 from workloads import GYMNASIUM, Frame, Workload, record
@@ -37,10 +36,6 @@ class Settings:
     """For two threads against one."""
     sizes: tuple[int, ...] = ()
     """Also time lanes alone at these numbers of environments."""
-    baseline: str | None = None
-    """Also time `footwork train go2-walk` against this command; see benchmarks/training.py."""
-    judge: str | None = None
-    """The command that each policy of that comparison must pass."""
 
 
 def tiled(frame: Frame, count: int) -> Frame:
@@ -135,9 +130,6 @@ def main(settings: Settings) -> None:
         if settings.sizes:
             notes.append(by_size(name, work, settings.sizes))
     print("", *notes, sep="\n", flush=True)
-    if settings.baseline:
-        result = training.compare(range(5), settings.baseline, settings.judge, baseline_seeds=(0, 1))
-        print(f"Training is {result.ratio:.1f} times as fast; {result.passed} of 5 passed")
 
 
 if __name__ == "__main__":
