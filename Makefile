@@ -9,6 +9,7 @@ BIN := .venv/bin
 walk: .venv/installed
 	$(BIN)/footwork train go2-walk $(ARGS)
 
+# Add ARGS=--slow for the tests that tests/slow.txt lists.
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 

@@ -28,8 +28,9 @@ LISTING, ROOT = Path(__file__).with_name("surface.txt"), Path(__file__).parents[
 PACKAGES = ("footwork", "footwork.physics", "footwork.robots")
 MISREAD = {"--excite.": None, "--env.terrain.kinds": "--env.terrain.kinds=NAME+..."}
 """Words from wrapped lines of the released help: the end of a sentence, and a flag without its values."""
-NEW_DEFAULTS = {"(26:backend='lanes')": "(26:backend='cpu')"}
-"""Defaults that changed on purpose. `cpu` is lanes wherever that runs, so calls that worked give the same."""
+NEW_DEFAULTS = {"(26:backend='lanes')": "(26:backend='cpu')", "(2:units='degrees')": "(2:units=None)"}
+"""Defaults that changed on purpose. `cpu` is lanes wherever that runs, so calls that worked give the same. A
+dataset is still read in degrees wherever it cannot be in LeRobot's other units, which were misread."""
 
 
 def read():

@@ -47,7 +47,7 @@ def test_a_released_run_is_scored_exported_and_resumed(name, tmp_path, caplog):
     assert sorted(after.settings["env"].get("rewards", {}).values()) == sorted(
         saved["env"].get("rewards", {}).values()
     )
-    assert "older than" not in caplog.text
+    assert "learner." not in caplog.text and "env." not in caplog.text  # no renamed setting counts as new
 
 
 def test_the_released_custom_task_runs(tmp_path, capsys):

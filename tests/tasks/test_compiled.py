@@ -83,6 +83,7 @@ UNARY = [
     lambda x: (x.square() + 1e-20).rsqrt().clamp(max=5),
     lambda x: x.clamp(-0.9, 0.9).acos() + x.clamp(-0.9, 0.9).asin(),
     lambda x: x - x.mean(1, keepdim=True) + x.std(1, keepdim=True),
+    lambda x: x.sort(1).values + x.gather(1, x.argsort(1, descending=True)),
     lambda x: x.cumsum(1).flip(1).roll(1, 1),
     lambda x: x.softmax(1) * x.amax(1, keepdim=True) + x.min(1, keepdim=True).values,
     lambda x: x / (x.norm(dim=1, keepdim=True) + x.norm(p=1, dim=1, keepdim=True) + 1),
@@ -151,7 +152,7 @@ UNCOMPILABLE = {
     "list": (lambda w: torch.tensor(list(w.base_height)), "leaves torch"),
     "steps": (lambda w: w.base_height * min(1.0, w.steps / 200), "reads world.steps"),
     "generator": (lambda w: torch.rand(w.num_envs, generator=w.generator), "draws random numbers"),
-    "sorted": (lambda w: w.joint_pos.sort(1).values[:, 1], "uses the operation sort"),
+    "median": (lambda w: w.joint_pos.median(1).values, "uses the operation median"),
     "indices": (by_indices, "chooses environments"),
     "memory": (remembering(), "differently"),
 }

@@ -148,7 +148,7 @@ def test_a_randomized_robot_moves_as_a_model_compiled_with_its_values(backend):
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_push_leaves_the_other_environments_bit_equal(backend):
     pushed, calm = randomized(dr.Pushes(1.0, 1.0), backend=backend), randomized(backend=backend)
-    pushed.world.at_random_times = lambda _: torch.tensor([0])
+    pushed.world.happens = lambda _: torch.arange(pushed.num_envs) == 0
     moved, unmoved = rollout(pushed, 5), rollout(calm, 5)
     assert torch.equal(moved[:, 1:], unmoved[:, 1:]) and not torch.equal(moved[:, 0], unmoved[:, 0])
 

@@ -62,7 +62,7 @@ def test_check_fails_a_policy_that_has_learnt_nothing(run):
 
 def test_an_orderly_stop_waits_for_the_clip_to_end(run):
     policy = footwork.PolicyFile(run / "policy.onnx")
-    g1 = {"robot": "g1", "variant": "29dof", "joint_names": tuple(G1.joint_names), "allows_lockstep": True}
+    g1 = {"robot": "g1", "variant": G1.variant, "joint_names": tuple(G1.joint_names), "allows_lockstep": True}
     robot = Mock(
         Description(**g1, responses=responses(Response.DAMP), period_s=0.02, ramp_s=0.1, ramp_speed=50)
     )

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from footwork.physics.lanes.recording.graph import Symbols
+from footwork.physics.lanes.recording.graph import Symbols, Untraceable
 
 Dims = int | Sequence[int] | None
+_MOST_SORTED = 16
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -108,6 +109,22 @@ def _cumsum(x: Symbols, dim: int, dtype: Any = None) -> Symbols:
     return _stack(functools.reduce(lambda sums, row: [*sums, sums[-1] + row], others, [first]), dim)
 
 
+def _sort(x: Symbols, dim: int = -1, descending: bool = False, stable: Any = None) -> tuple[Symbols, Symbols]:
+    """A bubble sort, which has no branches and is stable. NaNs stay where they are."""
+    if x.shape[dim] > _MOST_SORTED:
+        raise Untraceable(f"sorts more than {_MOST_SORTED} values")
+    rows = [(value, Symbols.of(x.graph, np.full(value.shape, i))) for i, value in enumerate(_slices(x, dim))]
+    for end in range(len(rows) - 1, 0, -1):
+        for i in range(end):
+            (a, at_a), (b, at_b) = rows[i : i + 2]
+            swap = a < b if descending else a > b
+            rows[i : i + 2] = (
+                (swap.where(b, a), swap.where(at_b, at_a)),
+                (swap.where(a, b), swap.where(at_a, at_b)),
+            )
+    return _stack([value for value, _ in rows], dim), _stack([place for _, place in rows], dim)
+
+
 def _matmul(a: Symbols, b: Symbols) -> Symbols:
     terms = (a[..., k, None] * b[..., k, None, :] for k in range(a.shape[-1]))
     return functools.reduce(Symbols.__add__, terms)
@@ -203,6 +220,7 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
     "min": _smallest,
     "argmax": lambda *args: _largest(*args)[1],
     "argmin": lambda *args: _smallest(*args)[1],
+    "sort": _sort,
     "cumsum": _cumsum,
     "linalg_vector_norm": _norm,
     "linalg_cross": _cross,
