@@ -18,8 +18,8 @@ from tests.tasks.toys import DT, actions, crawl, flat, rollout, standing
 
 COUNT = 37  # with a block of lanes that is not full
 EXAMPLES = Path(__file__).parents[2] / "examples"
-EAGER_IN = {"g1-track": {"start", "the curriculum 'failures'"}}
-"""Its adaptive sampling pools the failures of all environments."""
+EAGER_IN = {"g1-track": {"start", "the curriculum 'failures'"}, "so101-pick": {"start"}}
+"""Tracking pools the failures of all environments, and picking chooses among too many layouts."""
 
 
 def pair(task, **options):

@@ -119,7 +119,7 @@ class NamedCube:
 
     def reset(self, world: World, ids: Tensor) -> None:
         """Draw a cube, and one of the instructions for it."""
-        drawn, world.buffer("wording")[ids] = world.uniform(0, 1, 2, len(ids))
+        drawn, world.buffer("wording")[ids] = world.uniform(0, 1, len(ids), 2).unbind(1)
         chosen = (3 * drawn).long() if self.always is None else list(COLOURS).index(self.always)
         world.command[ids] = torch.eye(3, device=world.device)[chosen]
 
