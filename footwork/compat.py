@@ -265,7 +265,6 @@ NAMES: dict[str, dict[str, str]] = {
     },
     "tasks.adapters.registration": {"TASK_NAMES": "tasks.registry:TASKS"},
     "tasks.env": {"TIME_OUT_STEPS": "retired.env:TIME_OUT_STEPS"},
-    "tasks.world": {"EVENT_STEPS": "retired.env:EVENT_STEPS"},
     "tasks.hand.held": {"scene": "retired.scenes:hand_model", "furnish": "retired.scenes:add_object"},
     "tasks.hand.privileged": {"of_object": "privileged_terms"},
     "tasks.hand.spin": {"SUBSTEPS": "DECIMATION"},
@@ -318,6 +317,7 @@ NAMES: dict[str, dict[str, str]] = {
     "tasks.tracking.rewards": {"fidgeting": "stand_still"},
     "tasks.tracking.routine": {"NAME": "ROUTINE_NAME", "suits": "suits_routine"},
     "tasks.vision.cameras": {"photograph": "render"},
+    "tasks.world": {"EVENT_STEPS": "retired.env:EVENT_STEPS"},
     "workflows.checking_hand": {"EPISODES_PER_TRIAL": "HAND_EPISODES"},
     "workflows.checking_in_task": {
         "EPISODES_PER_TRIAL": "retired.check:TASK_EPISODES",
@@ -749,13 +749,3 @@ def rename_overrides(cls: Any) -> None:
             for table in (cls.model_fields, cls.__annotations__):
                 table[new] = table.pop(old)
             cls.model_rebuild(force=True)
-
-
-# TEMPORARY: tables that are still to be joined with those above.
-for _file in sorted((__import__("pathlib").Path(__file__).parent / "compat_parts").glob("*.py")):
-    _part = __import__("runpy").run_path(str(_file))
-    MODULES |= _part.get("MODULES", {})
-    TERMS |= _part.get("TERMS", {})
-    for _name, _table in (("NAMES", NAMES), ("MEMBERS", MEMBERS), ("KEYWORDS", KEYWORDS)):
-        for _key, _rows in _part.get(_name, {}).items():
-            _table.setdefault(_key, {}).update(_rows)

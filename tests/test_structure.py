@@ -18,7 +18,7 @@ from tests.tasks.toys import built_in
 
 SOURCE = Path(footwork.__file__).parent
 TREES = {path: ast.parse(path.read_text("utf-8")) for path in sorted(SOURCE.rglob("*.py"))}
-EXEMPT = (SOURCE / "tasks/registry.py", SOURCE / "compat.py", SOURCE / "retired", SOURCE / "compat_parts")
+EXEMPT = (SOURCE / "tasks/registry.py", SOURCE / "compat.py", SOURCE / "retired")
 
 
 def words_of(family):

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import logging
+import math
 import pickle
 from contextlib import closing
 from typing import Any
@@ -40,7 +41,7 @@ class TwinEnvironment:
             raise UserError(f"the number of environments must be 1 to {MAX_ENVS:,}, not {num_envs}")
         self._twin = twin = _twin_of(task, settings.options)
         self.name, self.num_envs, self.threads = task, num_envs, threads or available_cores()
-        self.spaces = Spaces(size := twin.shapes["observation"][0], size, twin.model.nu)
+        self.spaces = Spaces(size := math.prod(twin.shapes["observation"]), size, twin.model.nu)
         self._seed, self._steps, self._episodes = seed, 0, Episodes(num_envs, settings.reward_gamma)
         self._low, self._high = torch.tensor(twin.model.actuator_ctrlrange.T).float()
         for substitution in support.substitutions(twin.model, twin.program.pairs):
