@@ -159,7 +159,11 @@ def test_demonstrations_seed_the_buffer_from_their_own_starts(made):
     episodes = list(Dataset(folder / "demos", arm_of(robots.so101())).episodes(images=False))
     joint_pos = buffer["seen"][:6, :, :6] + robots.so101().default_joint_pos
     expected = np.stack([episode.joint_pos[:6] for episode in episodes], 1)
-    np.testing.assert_allclose(joint_pos, expected, atol=0.12)
+    # Once the tiny base is further off than the residual's bound, that joint cannot follow any more.
+    saturated = np.abs(buffer["action"][:6]) >= 1
+    follows = saturated.cumsum(0) - saturated == 0
+    assert follows.mean() > 0.8
+    np.testing.assert_allclose(joint_pos[follows], expected[follows], atol=0.12)
     assert np.abs(expected[-1] - expected[0]).max() > 0.3
     assert (
         result["before"]["interval"][1] > result["before"]["success_rate"] == result["after"]["success_rate"]
