@@ -43,7 +43,7 @@ _WIDER = {"network.hidden_sizes": (192, 128), "critic_hidden_sizes": (192, 128)}
 
 QUADRUPED = Recipes(
     {
-        "ppo": Recipe(1_700_000, 2048, _QUICK_PPO | {"precision": "auto"}),
+        "ppo": Recipe(2_000_000, 2048, _QUICK_PPO | {"precision": "auto"}),
         "sac": Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.015}),
         "td3": Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.003}),
         "distill": Recipe(4_800_000, 1024, {"teacher": _TEACHER, "teacher_fraction": 0.75}),

@@ -27,6 +27,8 @@ def command_line(settings: TrainSettings, task: Task | None = None) -> str | Non
         for algo in (None, settings.algo)
     )
     chosen = overrides.apply(chosen, schedules.fitted(chosen, settings.steps, settings.envs))
+    # These intervals do not change the policy, and an extended run keeps those of its first length.
+    chosen = chosen.model_copy(update={x: getattr(settings, x) for x in ("log_steps", "checkpoint_steps")})
     words = ["footwork", "finetune" if residual else "train", settings.task]
     words += ["--algo", settings.algo] if settings.algo != usual.algo else []
     return shlex.join(words + flags_for(settings, chosen))
