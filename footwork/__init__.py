@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from footwork.robots.importing.importer import import_robot
     from footwork.workflows.checking import check
     from footwork.workflows.deploying import Deployment, deploy
-    from footwork.workflows.evaluating import evaluate
+    from footwork.workflows.evaluating import compare, evaluate
     from footwork.workflows.exporting import export
     from footwork.workflows.identifying import identify
+    from footwork.workflows.importing_policies import import_policy
     from footwork.workflows.replaying import play, record, record_motion, review_motion
     from footwork.workflows.sb3_models import export_sb3
+    from footwork.workflows.sweeping import sweep
     from footwork.workflows.training import train
     from footwork.workflows.vla.demos import demonstrate
     from footwork.workflows.vla.finetune import finetune
@@ -35,11 +37,13 @@ _NAMES = {
     "robots.importing.importer": "import_robot",
     "workflows.checking": "check",
     "workflows.deploying": "Deployment deploy",
-    "workflows.evaluating": "evaluate",
+    "workflows.evaluating": "compare evaluate",
     "workflows.exporting": "export",
     "workflows.identifying": "identify",
+    "workflows.importing_policies": "import_policy",
     "workflows.replaying": "play record record_motion review_motion",
     "workflows.sb3_models": "export_sb3",
+    "workflows.sweeping": "sweep",
     "workflows.training": "train",
     "workflows.vla.demos": "demonstrate",
     "workflows.vla.finetune": "finetune",

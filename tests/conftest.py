@@ -13,12 +13,13 @@ SLOW = [x for x in Path(__file__).with_name("slow.txt").read_text("utf-8").split
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run the tests that tests/slow.txt lists")
+    parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow, or that tests/slow.txt lists")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    for item in (x for x in items if any(re.search(pattern, x.nodeid) for pattern in SLOW)):
-        item.add_marker(pytest.mark.slow)
-        if not config.getoption("--slow"):
+    for item in items:
+        if any(re.search(pattern, item.nodeid) for pattern in SLOW):
+            item.add_marker(pytest.mark.slow)
+        if item.get_closest_marker("slow") and not config.getoption("--slow"):
             item.add_marker(pytest.mark.skip("slow; run it with `.ci/integrations slow`"))

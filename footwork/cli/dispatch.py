@@ -22,10 +22,13 @@ from footwork.version import VERSION
 COMMANDS = {
     "train": "Train a task and export its policy file",
     "list": "Show the tasks, robots, learners and backends",
-    "eval": "Score a policy file in simulation",
-    "replay": "Watch a policy or a recording in Rerun",
+    "sweep": "Train over a grid or a search of settings, and rank the runs",
+    "eval": "Score a policy file in simulation, or compare several",
+    "play": "Run a policy live, and steer it",
+    "replay": "Watch a policy or a recording in Rerun, or save it as a video",
     "export": "Write a checkpoint as a verified policy file",
     "import": "Turn a URDF or an MJCF into a robot to train",
+    "import-policy": "Turn another stack's network into a policy file",
     "demos": "Record demonstrations as a LeRobot dataset",
     "imitate": "Train the built-in VLA on a dataset, by behaviour cloning",
     "finetune": "Train a residual policy on a frozen base policy",
@@ -119,7 +122,7 @@ def drop_unwritable_output() -> None:
 
 def _run(args: list[str], own_process: bool = False) -> int:
     if not args or args[0] in ("-h", "--help", "help"):
-        rows = "".join(f"  {name:10}{summary}\n" for name, summary in COMMANDS.items())
+        rows = "".join(f"  {name:15}{summary}\n" for name, summary in COMMANDS.items())
         print(f"usage: footwork COMMAND [OPTIONS]\n\n{rows}\n`footwork COMMAND --help` shows its options.")
     elif args[0] == "--version":
         print(f"footwork {VERSION}")
@@ -134,7 +137,7 @@ def _run(args: list[str], own_process: bool = False) -> int:
 
 def _run_command(args: list[str], own_process: bool) -> int:
     with _never_collected() if own_process else nullcontext():
-        command = importlib.import_module(f"footwork.cli.{args[0]}_command")
+        command = importlib.import_module(f"footwork.cli.{args[0].replace('-', '_')}_command")
     return command.run(args[1:]) or 0
 
 
