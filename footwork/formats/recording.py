@@ -6,8 +6,10 @@ arrays, and one JSON entry in its metadata for the rest.
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -127,6 +129,10 @@ class Recording:
     images: dict[str, np.ndarray] = field(default_factory=dict)  # camera: (steps, height, width, 3), uint8
     ghost_pos_w: np.ndarray | None = None  # (steps, bodies, 3): where the bodies should have been
     ghost_quat_w: np.ndarray | None = None  # (steps, bodies, 4)
+    joint_vel: np.ndarray | None = None  # (steps, joints)
+    velocity_limit: np.ndarray | None = None  # (joints,)
+    effort_limit: np.ndarray | None = None  # (joints,)
+    foot_height_m: float = 0.0  # of a foot's origin above the ground that it stands on
     review: Review | None = None  # only of a motion clip, which has no targets, torques or forces to show
 
     def __post_init__(self) -> None:
@@ -141,6 +147,9 @@ class Recording:
                 shape = (steps, *(sizes[n] if isinstance(n, str) else n for n in row))
                 setattr(self, name, _checked(name, getattr(self, name), shape))
         self.episode_start = self.episode_start.astype(bool)
+        for name in _LIMITS:
+            if getattr(self, name) is not None:
+                setattr(self, name, _checked(name, getattr(self, name), (joints,)))
         if len(self.instructions) not in (0, steps):
             raise UserError(f"there are {len(self.instructions)} instructions for {steps} steps")
         frames = (steps, None, None, 3)
@@ -157,6 +166,7 @@ class Recording:
         self.control_dt = float(self.control_dt)
         if not 0 < self.control_dt < math.inf:
             raise UserError(f"control_dt must be a positive number of seconds, not {self.control_dt}")
+        self.foot_height_m = float(self.foot_height_m)
         if not isinstance(self.title, str):
             raise UserError(f"the title must be text, not {self.title!r}")
         for group in ("body_names", "joint_names", "foot_names", "instructions"):
@@ -197,11 +207,28 @@ class Recording:
         guessed = compat.guess_declarations({"commands": declared})["commands"]
         return {x["axis"]: x["name"] for x in (*guessed, *declared) if x["axis"]}
 
+    def cut(self, start: int, stop: int | None = None) -> "Recording":
+        """Return the steps from `start` to `stop`, which count as in a slice."""
+        return self._with_rows(lambda rows: rows(self)[start:stop])
+
+    def followed_by(self, later: "Recording") -> "Recording":
+        """Return this recording with the steps of a later one, of the same robot, appended."""
+        return self._with_rows(lambda rows: np.concatenate([rows(self), rows(later)]))
+
+    def _with_rows(self, make: Callable[[Callable[["Recording"], Any]], Any]) -> "Recording":
+        """Replace all that has a row for each step. `make` is given the getter of each such thing."""
+        names = [name for name in _ARRAYS | _OPTIONAL_ARRAYS if getattr(self, name) is not None]
+        values = {name: make(attrgetter(name)) for name in (*names, "instructions")}
+        for group in (*_SERIES, "images"):
+            values[group] = {key: make(partial(_member, group, key)) for key in getattr(self, group)}
+        return replace(self, **values)
+
     def save(self, path: Path) -> None:
         """Write a `.rollout` file."""
-        arrays = {name: x for name in _ARRAYS | _OPTIONAL_ARRAYS if (x := getattr(self, name)) is not None}
+        names = (*_ARRAYS, *_OPTIONAL_ARRAYS, *_LIMITS)
+        arrays = {name: x for name in names if (x := getattr(self, name)) is not None}
         info = {"format": FORMAT} | {name: getattr(self, name) for name in _DESCRIPTION}
-        info["command_axes"] = self.command_axes
+        info |= {name: getattr(self, name) for name in _OPTIONAL_DESCRIPTION}
         for group in (*_SERIES, "images"):
             # Series go by number, since safetensors does not keep the order of its keys.
             info[group] = list(getattr(self, group))
@@ -237,7 +264,8 @@ class Recording:
             ]
             scene = Scene(tuple(Shape(**shape) for shape in info["shapes"]), ground, tuple(meshes))
             values.update(arrays, review=Review.from_dict(info["review"]) if "review" in info else None)
-            return cls(scene=scene, command_axes=info.get("command_axes", {}), **values)
+            values |= {name: info[name] for name in _OPTIONAL_DESCRIPTION if name in info}
+            return cls(scene=scene, **values)
         except KeyError as error:
             raise UserError(f"{path} is damaged (it lacks {error}); record it again") from error
         except (TypeError, ValueError) as error:
@@ -245,6 +273,8 @@ class Recording:
 
 
 _DESCRIPTION = ("title", "control_dt", "body_names", "joint_names", "foot_names", "base_name", "instructions")
+_OPTIONAL_DESCRIPTION = ("command_axes", "foot_height_m")
+_LIMITS = ("velocity_limit", "effort_limit")
 _SERIES = ("commands", "actuals", "rewards")
 _Rows = dict[str, tuple[str | int | None, ...]]  # each array's shape after its first axis, the steps
 _ARRAYS: _Rows = {
@@ -261,7 +291,12 @@ _OPTIONAL_ARRAYS: _Rows = {
     "base_action": ("joints",),
     "ghost_pos_w": ("bodies", 3),
     "ghost_quat_w": ("bodies", 4),
+    "joint_vel": ("joints",),
 }
+
+
+def _member(group: str, key: str, recording: Recording) -> np.ndarray:
+    return getattr(recording, group)[key]
 
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import rerun as rr
 
+from footwork.formats.recording import Recording
+from footwork.replay import geometry
+
 TIMELINE = "time"
 
 
@@ -19,10 +22,29 @@ class Canvas:
 
     stream: rr.RecordingStream
     time_s: np.ndarray  # of each step
+    first_chunk: bool = True
+    """False for the later chunks of a live stream, whose static data and views have been sent."""
+    live_bounds: tuple[np.ndarray, np.ndarray] | None = None
+    """Only in a live stream: the robot's bounding box, which must not change from chunk to chunk."""
+
+    @property
+    def live(self) -> bool:
+        """Whether more steps will follow these."""
+        return self.live_bounds is not None
+
+    def robot_bounds(self, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
+        """Return two corners of the robot's bounding box, in the base's frame."""
+        return self.live_bounds or geometry.robot_bounds(recording)
+
+    def robot_size_m(self, recording: Recording) -> float:
+        """Return the diagonal of the robot's bounding box."""
+        low, high = self.robot_bounds(recording)
+        return float(np.linalg.norm(high - low))
 
     def fixed(self, path: str, *archetypes: rr.AsComponents) -> None:
         """Log data that does not change over time."""
-        self.stream.log(path, *archetypes, static=True)
+        if self.first_chunk:
+            self.stream.log(path, *archetypes, static=True)
 
     def moving(self, path: str, columns: rr.ComponentColumnList, steps: np.ndarray | None = None) -> None:
         """Send a row for every step, or only for `steps`."""

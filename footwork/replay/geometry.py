@@ -55,6 +55,28 @@ def smooth_path_w(recording: Recording) -> np.ndarray:
     return np.concatenate(smooth)
 
 
+class Follower:
+    """A smooth path for a live camera, which cannot look ahead as `smooth_path_w` does.
+
+    Double exponential smoothing has no lag at a steady speed. It jumps at a reset.
+    """
+
+    def __init__(self) -> None:
+        self._means_w: np.ndarray | None = None  # the path smoothed once, and twice
+
+    def follow(self, chunk: Recording) -> np.ndarray:
+        """Return the smoothed position of the base at each of the next steps."""
+        gain, path_w = -np.expm1(-chunk.control_dt / (2 * CAMERA_SMOOTHING_S)), []
+        for pos_w, reset in zip(base_path_w(chunk), chunk.episode_start):
+            if reset or self._means_w is None:
+                self._means_w = np.array([pos_w, pos_w], float)
+            once_w, twice_w = self._means_w
+            once_w += gain * (pos_w - once_w)
+            twice_w += gain * (once_w - twice_w)
+            path_w.append(2 * once_w - twice_w)
+        return np.array(path_w)
+
+
 def robot_bounds(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
     """Return two corners of the robot's bounding box in its first pose, in the base's frame."""
     pos_w, quat_w = np.nan_to_num(recording.body_pos_w[0]), np.nan_to_num(recording.body_quat_w[0])

@@ -16,15 +16,18 @@ TRAIL_S, TRAIL_POINTS = 5.0, 50
 FOOTPRINTS = 10  # for each foot
 
 
-def draw_overlays(canvas: Canvas, recording: Recording) -> None:
-    """Draw whichever of the velocities, contact forces, tracks and height scan a recording has."""
-    size_m = geometry.robot_size_m(recording)
+def draw_overlays(canvas: Canvas, recording: Recording, recent: Recording | None = None) -> None:
+    """Draw whichever of the velocities, contact forces, tracks and height scan a recording has.
+
+    In a live stream, `recent` is `recording` with the steps before it, which the tracks reach back to.
+    """
+    size_m, recent = canvas.robot_size_m(recording), recent or recording
     if recording.velocity_commands:
         _draw_velocities(canvas, recording, size_m)
     if recording.feet:
-        _draw_forces(canvas, recording, size_m)
-        _draw_footprints(canvas, recording, size_m)
-        _draw_trail(canvas, recording, size_m)
+        _draw_forces(canvas, recording, size_m, foot_force_n(recent))
+        _draw_footprints(canvas, recent, size_m)
+        _draw_trail(canvas, recent, size_m)
     if recording.scan_points_w is not None and recording.scan_points_w.size:
         canvas.fixed(f"{WORLD}/scan", rr.Points3D.from_fields(colors=colours.SCAN, radii=0.008 * size_m))
         points = rr.Points3D.columns(positions=recording.scan_points_w.reshape(-1, 3))
@@ -39,7 +42,7 @@ def foot_force_n(recording: Recording) -> np.ndarray:
 def _draw_velocities(canvas: Canvas, recording: Recording, size_m: float) -> None:
     """Draw an arrow above the robot for its linear velocity, and an arc on the ground for its yaw rate."""
     heading = geometry.heading(recording)
-    above_m = geometry.robot_bounds(recording)[1][2] + 0.12 * size_m
+    above_m = canvas.robot_bounds(recording)[1][2] + 0.12 * size_m
     series = {"actual": recording.actuals, "commanded": recording.commands}
     names, still = recording.velocity_commands, np.zeros(recording.steps)
     for level, (name, values) in enumerate(series.items()):
@@ -59,9 +62,9 @@ def _draw_velocities(canvas: Canvas, recording: Recording, size_m: float) -> Non
         canvas.moving(path, rr.LineStrips3D.columns(strips=arc_w))
 
 
-def _draw_forces(canvas: Canvas, recording: Recording, size_m: float) -> None:
+def _draw_forces(canvas: Canvas, recording: Recording, size_m: float, recent_n: np.ndarray) -> None:
     force_n = foot_force_n(recording)
-    usual_n = np.median(force_n[force_n > TOUCH_N]) if (force_n > TOUCH_N).any() else TOUCH_N
+    usual_n = np.median(recent_n[recent_n > TOUCH_N]) if (recent_n > TOUCH_N).any() else TOUCH_N
     for i, foot in enumerate(recording.feet):
         # An impact can be tens of times the usual force; its arrow would fill the view.
         m_per_n = FORCE_ARROW * size_m / np.maximum(usual_n, force_n[:, [i]] / 2.5)
@@ -76,10 +79,13 @@ def _draw_forces(canvas: Canvas, recording: Recording, size_m: float) -> None:
 def _draw_footprints(canvas: Canvas, recording: Recording, size_m: float) -> None:
     down = foot_force_n(recording) > TOUCH_N
     lands = down & (~np.roll(down, 1, axis=0) | recording.episode_start[:, None])
-    first_step = geometry.episode_first_step(recording)
+    first_step, sent = geometry.episode_first_step(recording), recording.steps - len(canvas.time_s)
     for i, foot in enumerate(recording.feet):
         landings = np.flatnonzero(lands[:, i])
         changes = np.union1d(landings, first_step)
+        changes = changes[changes >= sent]
+        if not len(changes):
+            continue
         shown = [landings[(landings >= first_step[t]) & (landings <= t)][-FOOTPRINTS:] for t in changes]
         prints_w = onto_ground(recording.scene.ground, recording.body_pos_w[np.concatenate(shown), foot])
         counts = [len(steps) for steps in shown]
@@ -87,7 +93,7 @@ def _draw_footprints(canvas: Canvas, recording: Recording, size_m: float) -> Non
         path = entity(f"{WORLD}/footprints", i, recording.foot_names[i])
         canvas.fixed(path, rr.Ellipsoids3D.from_fields(colors=colours.series(i), fill_mode="solid"))
         discs = rr.Ellipsoids3D.columns(centers=prints_w, half_sizes=half_sizes)
-        canvas.moving(path, discs.partition(counts), changes)
+        canvas.moving(path, discs.partition(counts), changes - sent)
 
 
 def _draw_trail(canvas: Canvas, recording: Recording, size_m: float) -> None:
@@ -95,8 +101,8 @@ def _draw_trail(canvas: Canvas, recording: Recording, size_m: float) -> None:
     path_w = onto_ground(recording.scene.ground, geometry.smooth_path_w(recording))
     path_w[:, 2] += radius_m
     ago = np.linspace(0, TRAIL_S / recording.control_dt, TRAIL_POINTS).astype(int)
-    steps = np.arange(recording.steps)[:, None] - ago
-    steps = np.maximum(steps, geometry.episode_first_step(recording)[:, None])
+    new = np.arange(recording.steps)[-len(canvas.time_s) :, None]
+    steps = np.maximum(new - ago, geometry.episode_first_step(recording)[new])
     canvas.fixed(f"{WORLD}/trail", rr.LineStrips3D.from_fields(colors=colours.TRAIL, radii=radius_m))
     canvas.moving(f"{WORLD}/trail", rr.LineStrips3D.columns(strips=path_w[steps]))
 

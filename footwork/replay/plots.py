@@ -15,6 +15,7 @@ from footwork.replay.overlays import foot_force_n
 
 MOST_JOINTS = 5  # in one plot; a longer legend does not fit
 STRIDES_S = 1.6  # the width of the plots in which single strides must show
+LIVE_S = 8.0  # the width of a live stream's other plots
 
 Line = tuple[str, np.ndarray, colours.Rgb]
 
@@ -40,7 +41,9 @@ def contact_plot(canvas: Canvas, recording: Recording) -> rrb.View | None:
 def reward_plot(canvas: Canvas, recording: Recording) -> rrb.View | None:
     """Plot the reward terms."""
     # The largest come first, since a long legend has to be scrolled.
-    terms = sorted(recording.rewards.items(), key=lambda term: -np.abs(np.nan_to_num(term[1])).mean())
+    terms = list(recording.rewards.items())
+    if not canvas.live:  # whose order must be the same in every chunk
+        terms.sort(key=lambda term: -np.abs(np.nan_to_num(term[1])).mean())
     lines = _lines(dict(terms))
     return _plot(canvas, "/rewards", "Reward terms", lines) if lines else None
 
@@ -104,9 +107,16 @@ def _plot(canvas: Canvas, path: str, title: str, lines: list[Line], span_s: floa
     """A plot of the whole recording, or of `span_s` about the time cursor."""
     for i, (name, values, colour) in enumerate(lines):
         line = entity(path, i, name)
-        canvas.fixed(line, rr.SeriesLines(names=[name], colors=colour, widths=1.25, aggregation_policy="off"))
         canvas.moving(line, rr.Scalars.columns(scalars=values))
-    if span_s is None:  # with room on the right for the legend
+        if canvas.first_chunk:
+            style = rr.SeriesLines(names=[name], colors=colour, widths=1.25, aggregation_policy="off")
+            canvas.fixed(line, style)
+    if not canvas.first_chunk:
+        return rrb.TimeSeriesView(origin=path)
+    if canvas.live:
+        span_s = span_s or LIVE_S
+        start, end = (rrb.TimeRangeBoundary.cursor_relative(seconds=x * span_s) for x in (-1, 0.35))
+    elif span_s is None:  # with room on the right for the legend
         whole_s = max(float(canvas.time_s[-1]), 0.1)
         start, end = (rrb.TimeRangeBoundary.absolute(seconds=x * whole_s) for x in (0, 1.35))
     else:
@@ -115,7 +125,7 @@ def _plot(canvas: Canvas, path: str, title: str, lines: list[Line], span_s: floa
         origin=path,
         name=title,
         axis_x=rrb.TimeAxis(view_range=rr.TimeRange(start=start, end=end)),
-        axis_y=rrb.ScalarAxis(range=_range(np.array([values for _, values, _ in lines]))),
+        axis_y=None if canvas.live else rrb.ScalarAxis(range=_range(np.array([x for _, x, _ in lines]))),
         plot_legend=rrb.Corner2D.RightTop,
     )
 

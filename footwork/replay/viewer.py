@@ -64,13 +64,19 @@ def has_display() -> bool:
     return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
 
 
-def _write(recording: Recording, path: Path) -> None:
+def open_stream(title: str) -> rr.RecordingStream:
+    """Create a Rerun stream that is not yet connected to a viewer or a file."""
     # Without an id of its own, a second recording from this process would be merged into the first.
     # The viewer keeps one layout for each application, so each title is an application of its own.
-    application = "footwork-" + re.sub(r"[^A-Za-z0-9]+", "-", recording.title)[:60]
+    application = "footwork-" + re.sub(r"[^A-Za-z0-9]+", "-", title)[:60]
     stream = rr.RecordingStream(application, recording_id=uuid.uuid4())
     if not rr.is_enabled(stream):
         raise UserError("the RERUN environment variable has switched Rerun off; unset it")
+    return stream
+
+
+def _write(recording: Recording, path: Path) -> None:
+    stream = open_stream(recording.title)
     memory = rr.binary_stream(stream)
     draw(stream, recording)
     stream.disconnect()
@@ -83,20 +89,27 @@ def _write(recording: Recording, path: Path) -> None:
 def draw(stream: rr.RecordingStream, recording: Recording) -> None:
     """Send a whole recording, and the layout of its views, to a Rerun stream."""
     canvas = Canvas(stream, recording.control_dt * np.arange(recording.steps))
-    stream.send_recording_name(recording.title)
     draw_world(canvas, recording)
     draw_overlays(canvas, recording)
+    canvas.moving(FOLLOWER, rr.Transform3D.columns(translation=geometry.smooth_path_w(recording)))
+    draw_panels(canvas, recording)
 
+
+def draw_panels(canvas: Canvas, recording: Recording, banner: rrb.View | None = None) -> None:
+    """Send all that is outside the 3D view and, with the first chunk, the layout. `banner` goes on top."""
     review = recording.review
     views = _rollout_views(canvas, recording) if review is None else _clip_views(canvas, recording, review)
+    if not canvas.first_chunk:
+        return
+    canvas.stream.send_recording_name(recording.title)
     blueprint = rrb.Blueprint(
-        views or rrb.Horizontal(),
+        _column((banner, 1), (views, 8)) or rrb.Horizontal(),
         rrb.BlueprintPanel(state="collapsed"),
         rrb.SelectionPanel(state="collapsed"),
-        rrb.TimePanel(state="collapsed", timeline=TIMELINE, loop_mode="all"),
+        rrb.TimePanel(state="collapsed", timeline=TIMELINE, loop_mode=None if canvas.live else "all"),
         auto_views=False,
     )
-    stream.send_blueprint(blueprint)
+    canvas.stream.send_blueprint(blueprint)
 
 
 def _rollout_views(canvas: Canvas, recording: Recording) -> rrb.Container | None:
@@ -133,9 +146,10 @@ def _column(*parts: Part) -> rrb.Container | None:
 
 def _following_view(canvas: Canvas, recording: Recording) -> rrb.View:
     """Make the 3D view, whose camera follows the robot so that orbiting never loses it."""
-    low, high = geometry.robot_bounds(recording)
-    size_m = geometry.robot_size_m(recording)
-    canvas.moving(FOLLOWER, rr.Transform3D.columns(translation=geometry.smooth_path_w(recording)))
+    if not canvas.first_chunk:
+        return rrb.Spatial3DView()
+    low, high = canvas.robot_bounds(recording)
+    size_m = canvas.robot_size_m(recording)
     azimuth = geometry.heading(recording)[0] + EYE_AZIMUTH
     to_eye = np.array([np.cos(azimuth), np.sin(azimuth), np.tan(EYE_ELEVATION)]) * np.cos(EYE_ELEVATION)
     target = np.array([0, 0, 0.45 * low[2] + 0.55 * high[2]])  # a little high, for the arrows

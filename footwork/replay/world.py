@@ -1,5 +1,6 @@
 """The solid things of the 3D view: the robot, its shadow and the ground."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import rerun as rr
 from footwork.formats.recording import Ground, Mesh, Recording, Shape
 from footwork.replay import colours
 from footwork.replay.canvas import Canvas, entity
-from footwork.replay.geometry import base_path_w, robot_size_m, rotation_matrix, xyzw
+from footwork.replay.geometry import base_path_w, rotation_matrix, xyzw
 from footwork.replay.ground import TO_SUN, ground_mesh, onto_ground
 
 WORLD = "/world"
@@ -22,22 +23,31 @@ def draw_world(canvas: Canvas, recording: Recording) -> None:
     _draw_ghost(canvas, recording)
     if (ground := recording.scene.ground) is None:
         return
-    mesh = ground_mesh(ground, base_path_w(recording), robot_size_m(recording))
-    if len(mesh.corners_w):
-        corners_w, rgb = mesh.corners_w.reshape(-1, 3), mesh.rgb.reshape(-1, 3)
-        canvas.fixed(f"{WORLD}/ground", rr.Mesh3D(vertex_positions=corners_w, vertex_colors=rgb))
+    if not canvas.live:  # a live stream's path is not known, so its ground is drawn as the robot goes
+        draw_ground(canvas, ground, base_path_w(recording), canvas.robot_size_m(recording))
     _draw_shadow(canvas, recording, ground)
+
+
+def draw_ground(canvas: Canvas, ground: Ground, path_w: np.ndarray, robot_size_m: float) -> None:
+    """Draw the ground near a path, in place of any that was drawn before."""
+    mesh = ground_mesh(ground, path_w, robot_size_m)
+    if not len(mesh.corners_w):
+        return
+    drawn = {"vertex_positions": mesh.corners_w.reshape(-1, 3), "vertex_colors": mesh.rgb.reshape(-1, 3)}
+    if canvas.live:
+        columns = rr.Mesh3D.columns(**drawn).partition([3 * len(mesh.rgb)])
+        canvas.moving(f"{WORLD}/ground", columns, np.array([0]))
+    else:
+        canvas.fixed(f"{WORLD}/ground", rr.Mesh3D(**drawn))
 
 
 def _draw_ghost(canvas: Canvas, recording: Recording) -> None:
     if recording.ghost_pos_w is None or recording.ghost_quat_w is None:
         return
     rgba = (*np.divide(colours.COMMANDED, 255), colours.GHOST_ALPHA)
-    shapes = [
-        replace(s, rgba=rgba) for s in recording.scene.shapes if recording.body_names[s.body] != "world"
-    ]
+    shapes = [shape for shape in recording.scene.shapes if recording.body_names[shape.body] != "world"]
     ghost = replace(recording, body_pos_w=recording.ghost_pos_w, body_quat_w=recording.ghost_quat_w)
-    _draw_bodies(canvas, ghost, f"{WORLD}/ghost", tuple(shapes))
+    _draw_bodies(canvas, ghost, f"{WORLD}/ghost", shapes, rgba)
 
 
 def _draw_shadow(canvas: Canvas, recording: Recording, ground: Ground) -> None:
@@ -48,10 +58,10 @@ def _draw_shadow(canvas: Canvas, recording: Recording, ground: Ground) -> None:
         canvas.fixed(path, _flattening(ground))
         # A mat would be hidden by its own shadow.
         solid = [s for s in recording.scene.shapes if min(filter(None, s.size), default=0) > SHADOW_LIFT_M]
-        _draw_bodies(canvas, recording, path, tuple(replace(s, rgba=rgba) for s in solid), lit=False)
+        _draw_bodies(canvas, recording, path, solid, rgba, lit=False)
     elif recording.feet:  # a flat shadow would cut through a terrain, so there it is a spot under each foot
         spots_w = onto_ground(ground, recording.body_pos_w[:, recording.feet].reshape(-1, 3))
-        radius_m = 0.035 * robot_size_m(recording)
+        radius_m = 0.035 * canvas.robot_size_m(recording)
         half_sizes = np.tile([radius_m, radius_m, 0.002], (len(spots_w), 1))
         canvas.fixed(path, rr.Ellipsoids3D.from_fields(colors=colours.SHADOW, fill_mode="solid"))
         spots = rr.Ellipsoids3D.columns(centers=spots_w, half_sizes=half_sizes)
@@ -59,13 +69,20 @@ def _draw_shadow(canvas: Canvas, recording: Recording, ground: Ground) -> None:
 
 
 def _draw_bodies(
-    canvas: Canvas, recording: Recording, parent: str, shapes: tuple[Shape, ...], lit: bool = True
+    canvas: Canvas,
+    recording: Recording,
+    parent: str,
+    shapes: Sequence[Shape],
+    rgba: tuple[float, ...] | None = None,
+    lit: bool = True,
 ) -> None:
     for body in sorted({shape.body for shape in shapes}):
         path = entity(parent, body, recording.body_names[body])
         pos_w, quat_w = recording.body_pos_w[:, body], recording.body_quat_w[:, body]
         canvas.moving(path, rr.Transform3D.columns(translation=pos_w, quaternion=xyzw(quat_w)))
-        own = [shape for shape in shapes if shape.body == body]
+        if not canvas.first_chunk:
+            continue
+        own = [replace(shape, rgba=rgba or shape.rgba) for shape in shapes if shape.body == body]
         for kind in sorted({shape.kind for shape in own} - {"mesh"}):
             canvas.fixed(f"{path}/{kind}", _solids(kind, [shape for shape in own if shape.kind == kind]))
         for i, shape in enumerate(own):

@@ -57,53 +57,80 @@ def record(
     file = open_file(policy)
     chosen = task_for(file, task, env, seed, base, robot, model)
     steps = max(1, round((seconds or min(chosen.episode_s, MAX_SECONDS)) / chosen.control_dt))
-    rows: dict[str, list[np.ndarray]] = defaultdict(list)
-    images: dict[str, list[np.ndarray]] = defaultdict(list)
-    instructions: list[str] = []
-    sizes = dict.fromkeys(chosen.cameras, (IMAGE_SIDE, IMAGE_SIDE))
     with torch_threads(1):
         simulated = SimulatedRobots(file, chosen, 1, backend=backend, seed=seed)
         if command is not None:
             _hold(simulated.env, command)
-        sized = copy.copy(chosen.model)  # a scene has one size for each shape: the first episode's
-        sized.geom_size = simulated.env.sim.parameter(Parameter.GEOM_SIZE)[0].numpy(force=True)
+        recorder = Recorder(simulated)
         for _ in range(steps):
-            inputs = {"commands": simulated.env.sensors.command}
-            if chosen.base_policy and chosen.instructions:
-                inputs["base_action"] = simulated.env.sensors.others["base_action"]
-                instructions += chosen.instructions.now(simulated.env.world, _FIRST)
-                for name, image in render(simulated.env.world, chosen.cameras, sizes, _FIRST).items():
-                    images[name].append(image[0])
-            simulated.step()
-            for name, values in (inputs | _frame(simulated.env)).items():
-                rows[name].append(values[0].numpy(force=True).copy())
+            recorder.step()
             if simulated.env.ended:
                 simulated.reset()
-    arrays: dict[str, Any] = {name: np.stack(values) for name, values in rows.items()}
-    if chosen.ghost:
-        arrays |= _ghost(chosen.model, arrays.pop("ghost_qpos"))
-    named = {"commands": chosen.command_ranges, "actuals": chosen.command_ranges, "rewards": chosen.rewards}
-    arrays |= {group: dict(zip(names, arrays[group].T)) for group, names in named.items()}
-    return Recording(
-        title=chosen.name,
-        control_dt=chosen.control_dt,
-        scene=replay.scene_of(sized),
-        body_names=tuple(chosen.model.body(i).name for i in range(chosen.model.nbody)),
-        joint_names=tuple(chosen.robot.joint_names),
-        foot_names=chosen.robot.feet,
-        base_name=chosen.robot.base,
-        command_axes=chosen.command_axes,
-        instructions=tuple(instructions),
-        images={name: np.stack(frames) for name, frames in images.items()},
-        **arrays,
-    )
+    return recorder.take()
 
 
-def play(source: Recording | Path | str, save: Path | str | None = None, **options: Any) -> Recording:
+class Recorder:
+    """Steps a simulation and records its first robot, whole or in chunks for a `replay.Streamer`."""
+
+    def __init__(self, simulated: SimulatedRobots) -> None:
+        self.simulated = simulated
+        sized = copy.copy(simulated.env.task.model)  # a scene has one size for each shape: this episode's
+        sized.geom_size = simulated.env.sim.parameter(Parameter.GEOM_SIZE)[0].numpy(force=True)
+        self._scene = replay.scene_of(sized)
+        self._rows: dict[str, list[np.ndarray]] = defaultdict(list)
+        self._images: dict[str, list[np.ndarray]] = defaultdict(list)
+        self._instructions: list[str] = []
+
+    def step(self) -> None:
+        """Take one control step and record it. The caller resets a robot whose episode has ended."""
+        env = self.simulated.env
+        task, inputs = env.task, {"commands": env.sensors.command}
+        if task.base_policy and task.instructions:
+            inputs["base_action"] = env.sensors.others["base_action"]
+            self._instructions += task.instructions.now(env.world, _FIRST)
+            sizes = dict.fromkeys(task.cameras, (IMAGE_SIDE, IMAGE_SIDE))
+            for name, image in render(env.world, task.cameras, sizes, _FIRST).items():
+                self._images[name].append(image[0])
+        self.simulated.step()
+        for name, values in (inputs | _frame(env)).items():
+            self._rows[name].append(values[0].numpy(force=True).copy())
+
+    def take(self) -> Recording:
+        """Return the steps since the last call, of which there must be one or more."""
+        task = self.simulated.env.task
+        arrays: dict[str, Any] = {name: np.stack(values) for name, values in self._rows.items()}
+        if task.ghost:
+            arrays |= _ghost(task.model, arrays.pop("ghost_qpos"))
+        named = {"commands": task.command_ranges, "actuals": task.command_ranges, "rewards": task.rewards}
+        arrays |= {group: dict(zip(names, arrays[group].T)) for group, names in named.items()}
+        recording = Recording(
+            title=task.name,
+            control_dt=task.control_dt,
+            scene=self._scene,
+            body_names=tuple(task.model.body(i).name for i in range(task.model.nbody)),
+            command_axes=task.command_axes,
+            instructions=tuple(self._instructions),
+            images={name: np.stack(frames) for name, frames in self._images.items()},
+            **_described(task.robot),
+            **arrays,
+        )
+        for taken in (self._rows, self._images, self._instructions):
+            taken.clear()
+        return recording
+
+
+def play(
+    source: Recording | Path | str, save: Path | str | None = None, *, live: bool = False, **options: Any
+) -> Any:
     """Open Rerun on a recording, a log, a clip, or a policy that is recorded with `record`'s options.
 
-    Given `save`, only write that .rrd file, which needs no display.
+    Given `save`, only write that .rrd file, which needs no display. Returns the recording.
+    With `live`, run a policy in real time instead: the options and the result are `playing.play_live`'s.
     """
+    if live:
+        from footwork.workflows.playing import play_live  # which imports this module
+
+        return play_live(source, **options, **({} if save is None else {"save": save}))
     destination = None if save is None else Path(save)
     replay.check_destination(destination)
     recording = load_or_record(source, **options)
@@ -146,9 +173,7 @@ def record_motion(
         control_dt=DT,
         scene=replace(replay.scene_of(chosen.model), ground=Ground()),
         body_names=poses.body_names,
-        joint_names=tuple(chosen.joint_names),
-        foot_names=chosen.feet,
-        base_name=chosen.base,
+        **_described(chosen),
         body_pos_w=poses.body_pos_w,
         body_quat_w=poses.body_quat_w,
         contact_force_w=np.zeros_like(poses.body_pos_w),
@@ -170,6 +195,18 @@ def _opened(
     return clip, robot if isinstance(robot, robots.Robot) else robots.load(robots.located(robot))
 
 
+def _described(robot: robots.Robot) -> dict[str, Any]:
+    """The fields of a recording that describe its robot."""
+    return {
+        "joint_names": tuple(robot.joint_names),
+        "foot_names": robot.feet,
+        "base_name": robot.base,
+        "foot_height_m": robot.foot_height_m,
+        "velocity_limit": robot.velocity_limit,
+        "effort_limit": robot.effort_limit,
+    }
+
+
 def _frame(env: Env) -> dict[str, torch.Tensor]:
     world, commands = env.world, env.task.commands
     scans = [sensor.points_w(world) for sensor in env.task.sensors.values() if sensor.points_w]
@@ -180,6 +217,7 @@ def _frame(env: Env) -> dict[str, torch.Tensor]:
         "body_quat_w": env.sim.body_quat_w,
         "contact_force_w": env.sim.contact_force_w,
         "joint_pos": world.joint_pos,
+        "joint_vel": world.joint_vel,
         "joint_target": env.joint_target,
         "joint_torque": world.joint_torque,
         "episode_start": world.episode_steps == 1,

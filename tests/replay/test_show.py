@@ -10,7 +10,7 @@ import rerun as rr
 
 from footwork.errors import UserError
 from footwork.formats.recording import Recording, Scene
-from footwork.replay import geometry, show, viewer
+from footwork.replay import Streamer, geometry, open_stream, show, viewer
 from footwork.replay.plots import limbs
 
 # Rerun drops what it cannot log with only a warning.
@@ -29,8 +29,12 @@ def no_display(monkeypatch):
 def drawn(recording, folder):
     """What Rerun's reader finds in the saved file: {entity: {column: rows}}."""
     show(recording, folder / "a.rrd")
+    return read(folder / "a.rrd")
+
+
+def read(path):
     found = defaultdict(lambda: defaultdict(list))
-    for chunk in rr.chunk.RrdReader(folder / "a.rrd").stream():
+    for chunk in rr.chunk.RrdReader(path).stream():
         batch = chunk.to_record_batch()
         for name, column in zip(batch.schema.names, batch.columns):
             found[chunk.entity_path][name.rpartition(":")[2]] += column.to_pylist()
@@ -64,6 +68,29 @@ def test_the_file_holds_the_poses_and_series_that_went_in(recording, tmp_path):
     np.testing.assert_equal({c["names"][0][0]: np.squeeze(c["scalars"]) for c in rewards}, recording.rewards)
     np.testing.assert_array_equal(found["/world/scan"]["positions"], recording.scan_points_w)
     assert len(rr.chunk.RrdReader(tmp_path / "a.rrd").blueprints()) == 1
+
+
+@pytest.mark.parametrize("steps", [1, 7])
+def test_a_stream_of_chunks_draws_what_the_whole_recording_does(recording, tmp_path, steps):
+    stream = open_stream(recording.title)
+    stream.save(tmp_path / "live.rrd")
+    streamer = Streamer(stream)
+    for start in range(0, recording.steps, steps):
+        streamer.send(recording.cut(start, start + steps))
+    streamer.flush()
+    stream.disconnect()
+    live, whole = read(tmp_path / "live.rrd"), drawn(recording, tmp_path)
+    # These depend on steps that are still to come.
+    ahead = ("/follower", "/world/ground", "/world/trail", "/world/forces", "/rewards", "/__")
+    for path, columns in whole.items():
+        if path.startswith(ahead):
+            assert path in live or path.startswith("/rewards")
+            continue
+        for name in columns.keys() - {"RowId", "rerun.controls.RowId", "time"}:
+            np.testing.assert_equal(live[path][name], columns[name], f"{path} {name}")
+        times = [[time.total_seconds() for time in x.get("time", [])] for x in (live[path], columns)]
+        np.testing.assert_allclose(*times, atol=2e-6)
+    assert len(rr.chunk.RrdReader(tmp_path / "live.rrd").blueprints()) == 1
 
 
 def test_shapes_are_drawn_where_mujoco_puts_them(model, data, recording, tmp_path):
