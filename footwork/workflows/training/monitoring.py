@@ -1,4 +1,4 @@
-"""A run's contact with the outside: TensorBoard logs, the progress bar, and requests to stop."""
+"""A run's contact with the outside: its logs, the progress bar, and requests to stop."""
 
 import datetime
 import os
@@ -6,8 +6,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any, Self
@@ -18,8 +18,10 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from footwork.formats.files import naming
 from footwork.signals import handling
+from footwork.workflows.training.wandb_logs import wandb_run
 
 LINE_INTERVAL_S = 10.0
+_NOT_SHOWN = ("return", "seconds", "steps", "faulty")
 
 
 class Logs:
@@ -30,6 +32,7 @@ class Logs:
         folder.mkdir(parents=True, exist_ok=True)
         # A name of its own, since the last file may end in half a record.
         self._path = folder / f"events.out.tfevents.{time.time():.6f}.{steps:012d}"
+        self._mirror: Callable[[int, Mapping[str, float]], None] | None = None
         self._append(file_version="brain.Event:2")
         self._append(step=steps + 1, session_log=SessionLog(status=SessionLog.START))
 
@@ -37,6 +40,17 @@ class Logs:
         """Log scalars at a step count."""
         values = [Summary.Value(tag=name, simple_value=value) for name, value in metrics.items()]
         self._append(step=steps, summary=Summary(value=values))
+        if self._mirror:
+            self._mirror(steps, metrics)
+
+    @contextmanager
+    def mirrored(self, project: str | None, config: Mapping[str, Any]) -> Iterator[None]:
+        """Within the block, also log to this Weights & Biases project. With None, wandb is not imported."""
+        try:
+            with wandb_run(project, self._path.parent, config) if project else nullcontext() as self._mirror:
+                yield
+        finally:
+            self._mirror = None
 
     def _append(self, **fields: object) -> None:
         with naming(self._path), self._path.open("ab") as file:
@@ -50,12 +64,13 @@ class Progress:
         self._first, self._total, self._shown = first, total, shown
         self._began = self._printed = monotonic()
         self._bar = None
+        self._episodes: dict[str, float] = {}
         if shown and sys.stderr.isatty():
-            from rich import console, progress
+            from rich import console, progress, table
 
             self._bar = progress.Progress(
-                progress.BarColumn(),
-                progress.TextColumn("{task.description}", markup=False),
+                progress.BarColumn(bar_width=20),
+                progress.TextColumn("{task.description}", markup=False, table_column=table.Column()),  # wraps
                 console=console.Console(stderr=True),
                 auto_refresh=False,  # a drawing thread would take the interpreter from the learner
             )
@@ -70,8 +85,14 @@ class Progress:
         if self._bar:
             self._bar.stop()
 
-    def update(self, steps: int, episode_return: float | None) -> None:
-        """Show the step count, the speed, the time left and the return, if that is due."""
+    def update(
+        self, steps: int, episode_return: float | None, logged: Mapping[str, float] | None = None
+    ) -> None:
+        """Show the steps, speed, time left and return, and the newest `logged` falls and task metrics."""
+        for key, value in (logged or {}).items():
+            group, _, name = key.partition("/")
+            if group == "episode" and name not in _NOT_SHOWN:
+                self._episodes[name] = value
         now = monotonic()
         due = steps >= self._total or now - self._printed >= (0.2 if self._bar else LINE_INTERVAL_S)
         if not (self._shown and due):
@@ -82,10 +103,18 @@ class Progress:
         text = f"{min(steps / self._total, 1):4.0%}  {steps:,} steps  {speed:,.0f} steps/s  {left} left"
         if episode_return is not None:
             text += f"  return {episode_return:.2f}"
+        text += _episode_text(self._episodes)
         if self._bar:
             self._bar.update(self._row, completed=steps, description=text, refresh=True)
         else:
             print(text, file=sys.stderr, flush=True)
+
+
+def _episode_text(episodes: Mapping[str, float]) -> str:
+    """Falls are the episodes that end in one of the task's terminations."""
+    rates = {"failed": "falls", "success": "success"}
+    parts = [f"  {label} {episodes[name]:.0%}" for name, label in rates.items() if name in episodes]
+    return "".join(parts + [f"  {name} {x:.3g}" for name, x in episodes.items() if name not in rates])
 
 
 @contextmanager
