@@ -20,6 +20,7 @@ from footwork.policies.algorithms.base import (
     load_into,
     tensors_of,
 )
+from footwork.policies.algorithms.overlap import torch_threads
 from footwork.policies.networks.actor import Deployable
 from footwork.policies.networks.layers import HiddenSizes
 from footwork.tasks.interface import Environment, Spaces
@@ -130,19 +131,22 @@ class SB3Learner(Trainer[S]):
         if "noise_std" in given:
             zeros = np.zeros(env.spaces.action)
             options["action_noise"] = NormalActionNoise(zeros, zeros + given["noise_std"])
-        self.model = getattr(stable_baselines3, self.algorithm)(
-            "MlpPolicy",
-            self.normalizer,
-            policy_kwargs=_network(settings),
-            seed=seed % 2**32,
-            device=device,
-            **options,
-        )
+        with torch_threads(1):
+            self.model = getattr(stable_baselines3, self.algorithm)(
+                "MlpPolicy",
+                self.normalizer,
+                policy_kwargs=_network(settings),
+                seed=seed % 2**32,
+                device=device,
+                **options,
+            )
         self.model.set_logger(Logger(None, []))
         self._iteration_steps = env.num_envs * given.get("n_steps", -(-256 // env.num_envs))
 
     def iterate(self) -> dict[str, float]:
-        self.model.learn(self._iteration_steps, reset_num_timesteps=False, log_interval=None)
+        # OpenMP's threads spin between these small operations, and collapse beside any busy process.
+        with torch_threads(1):
+            self.model.learn(self._iteration_steps, reset_num_timesteps=False, log_interval=None)
         self.steps = self.model.num_timesteps
         return {name.removeprefix("train/"): float(x) for name, x in self.model.logger.name_to_value.items()}
 
