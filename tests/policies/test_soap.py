@@ -6,9 +6,10 @@ import torch
 
 from footwork.policies.algorithms.optimizer import Optimizer, Soap
 from footwork.policies.networks.layers import Linear
-from footwork.policies.networks.symmetry import unchanged
+from footwork.policies.networks.symmetry import Blocks, unchanged
+from footwork.tasks.interface import Mirror
 from tests.policies.toys import Match, Offset
-from tests.policies.training import digest, miss, train
+from tests.policies.training import build, digest, finish, load, miss, save, train
 
 
 def layer():
@@ -73,3 +74,28 @@ def test_keeps_the_mirror():
     action, image = (learner.actor(x, learner.memory)[0] for x in (actor_obs, mirrors.actor(actor_obs)))
     assert action.abs().max() > 0.05
     torch.testing.assert_close(image, mirrors.action(action))
+
+
+def test_the_blocks_of_a_tied_matrix_have_its_singular_values_and_give_it_back():
+    generator = torch.Generator().manual_seed(0)
+    inputs = Mirror((3, 1, 2, 0, 5, 4, 6), (-1.0, 1.0, -1.0, -1.0, 1.0, 1.0, 1.0))
+    net = Linear(inputs, Mirror((0, 2, 1, 4, 3), (-1.0, 1.0, 1.0, -1.0, -1.0)), generator)
+    blocks, tie = Blocks([net.weight, net.bias]), Optimizer(net).tie
+    untied = torch.randn(40, generator=generator)
+    tied, packed = (untied + tie(untied)) / 2, blocks.pack(untied)
+    assert blocks.shapes == [(2, 3, 4), (5,)]
+    found = torch.linalg.svdvals(packed[:24].view(2, 3, 4)).flatten().topk(5).values
+    torch.testing.assert_close(found, torch.linalg.svdvals(tied[:35].view(5, 7)))
+    torch.testing.assert_close(back := blocks.unpack(packed), tied)
+    assert torch.equal(back, tie(back))
+
+
+@pytest.mark.parametrize("split", [True, False])
+def test_resumes_bit_for_bit_from_blocks_or_from_whole_matrices(split):
+    unbroken, resumed = (build("ppo", "mlp", Match, iterations=4, optimizer="soap") for _ in range(2))
+    if not split:
+        unbroken.optimizer.lay_out_as({"axes": {"0": {"row_basis": torch.eye(32)}}})
+    unbroken.iterate()
+    load(resumed, save(unbroken))
+    assert resumed.optimizer.preconditioners[0].bases[0].shape == ((2, 16, 16) if split else (32, 32))
+    assert save(finish(resumed)) == save(finish(unbroken))

@@ -16,7 +16,7 @@ from footwork import compat
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
 from footwork.policies import distributed
-from footwork.policies.algorithms.memory import free_bytes
+from footwork.policies.algorithms.memory import free_bytes, keep_freed_memory
 from footwork.policies.algorithms.overlap import Overlap, torch_threads
 from footwork.policies.algorithms.workers import SHARD_STEPS, Workers
 from footwork.policies.networks.actor import Actor, Deployable
@@ -167,6 +167,7 @@ class Learner(Trainer[S]):
         """The actor that collects. With overlap, it is a copy from the start of the iteration."""
         self._acting_generator = Generator(self.device) if self._overlap else self.generator
         self._build()
+        keep_freed_memory()
 
     def iterate(self) -> dict[str, float]:
         # Torch's thread count says how many threads to use, but they share jobs and not operations.
@@ -307,8 +308,8 @@ class Learner(Trainer[S]):
         count = min(sequences, max(1, round(length * sequences * distributed.count() / size)))
         for _ in range(epochs):
             order = torch.randperm(sequences, generator=self.generator, device=self.device)
-            shuffled = [x.index_select(1, order).tensor_split(count, 1) for x in rollout]
-            yield from map(list, zip(*shuffled, memory[order].tensor_split(count)))
+            for chosen in order.tensor_split(count):
+                yield [*(_columns(x, chosen) for x in rollout), memory.index_select(0, chosen)]
 
     def shards(self, minibatch: Sequence[Tensor], least: int = SHARD_STEPS) -> list[Sequence[Tensor]]:
         """Split one of `minibatches` into parts like it, of `least` steps or more, for `workers` to share."""
@@ -318,6 +319,11 @@ class Learner(Trainer[S]):
         return (
             [[*(x[:, part] for x in rollout), memory[part]] for part in parts] if parts[1:] else [minibatch]
         )
+
+
+def _columns(x: Tensor, chosen: Tensor) -> Tensor:
+    """`x[:, chosen]`. Torch gathers along the first axis much faster."""
+    return x[0].index_select(0, chosen)[None] if len(x) == 1 else x.index_select(1, chosen)
 
 
 def has_bfloat16(device: torch.device) -> bool:

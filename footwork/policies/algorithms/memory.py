@@ -49,3 +49,11 @@ def _text(path: Path) -> str:
         return path.read_text()
     except OSError:
         return ""
+
+
+def keep_freed_memory() -> None:
+    """Have glibc keep the temporaries of one gradient step for the next, which else faults them in anew.
+
+    Once it has freed a block of up to 32 MB, it leaves twice as much on its heap (see `man mallopt`).
+    """
+    torch.empty(30 * 2**20, dtype=torch.uint8)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -13,7 +13,7 @@ from footwork.policies import distributed
 from footwork.policies.algorithms.base import State
 from footwork.policies.algorithms.workers import Workers
 from footwork.policies.networks.backward import Gradients, autograd
-from footwork.policies.networks.symmetry import Tie, Tied
+from footwork.policies.networks.symmetry import Blocks, Tie, Tied
 
 SHAMPOO_BETA = 0.97
 """The decay per step of SOAP's gradient covariances."""
@@ -36,7 +36,9 @@ class Optimizer:
         workers: Workers | None = None,
     ) -> None:
         self.max_norm, self.betas, self.weight_decay = max_norm, betas, weight_decay
-        arrays = [part for module in modules for part in module.modules() if isinstance(part, Tied)]
+        self._arrays = arrays = [
+            part for module in modules for part in module.modules() if isinstance(part, Tied)
+        ]
         self.parameters = [array.value for array in arrays]
         self.tie = Tie.join([array.tie for array in arrays])
         self.weights = flatten(self.parameters)
@@ -54,10 +56,13 @@ class Optimizer:
 
         `loss` is a scalar for autograd, or the gradients of its terms. The next call overwrites the result.
         """
+        return self.tie.average_(self._sum(loss))
+
+    def _sum(self, loss: Tensor | Iterable[Gradients]) -> Tensor:
         self._gradient.zero_()
         for term in [autograd(loss, self.parameters)] if isinstance(loss, Tensor) else loss:
             torch._foreach_add_([self._parts[weight] for weight in term], list(term.values()))
-        return self.tie.average_(distributed.mean_(self._gradient))
+        return distributed.mean_(self._gradient)
 
     def step(self, loss: Tensor | Iterable[Gradients], rate: float) -> None:
         """Take one gradient step. A gradient that is not finite changes nothing but `skipped`."""
@@ -65,14 +70,12 @@ class Optimizer:
         norm = torch.linalg.vector_norm(gradient)
         found_inf = (norm * 0).isnan().float()
         self.skipped += found_inf
-        self._descend(gradient, (norm / self.max_norm).clamp(min=1), found_inf, rate)
-        # The kernel's vector body and scalar tail may round tied weights differently.
-        self.tie.average_(self.weights)
-
-    def _descend(self, gradient: Tensor, grad_scale: Tensor, found_inf: Tensor, rate: float) -> None:
         # The fused kernel clips and skips by itself, so a GPU never waits for Python to decide.
+        grad_scale = (norm / self.max_norm).clamp(min=1)
         self._adam(self.weights, gradient, rate, grad_scale=grad_scale, found_inf=found_inf)
         self.count -= found_inf
+        # The kernel's vector body and scalar tail may round tied weights differently.
+        self.tie.average_(self.weights)
 
     def _adam(self, values: Tensor, gradient: Tensor, rate: float, **guards: Any) -> None:
         # torch.optim's wrapper of this kernel costs more than it does, and a second to import the compiler.
@@ -105,45 +108,53 @@ class Optimizer:
 
 
 class Preconditioner:
-    """SOAP's gradient covariances and their eigenbases, for the weight matrix at `span` of a flat vector."""
+    """SOAP's gradient covariances and their eigenbases, for the weight matrix at `span` of a flat vector.
+
+    It may also be a stack of matrices, each of which gets its own.
+    """
 
     def __init__(self, span: slice, weight: Tensor) -> None:
         self.span, self.shape = span, weight.shape
-        self.covariances = [weight.new_zeros(size, size) for size in self.shape]
-        self.bases = [torch.eye(size, device=weight.device) for size in self.shape]
+        self.covariances = [weight.new_zeros(*self.shape[:-2], size, size) for size in self.shape[-2:]]
+        self.bases = [x.new_ones(x.shape[:-1]).diag_embed() for x in self.covariances]
+        self._strides, stacked = weight.contiguous().stride(), weight.dim() == 3
+        # matmul would choose between these too, but takes as long as they do on a small block.
+        self._mm, self._addmm = (torch.bmm, Tensor.baddbmm_) if stacked else (torch.mm, Tensor.addmm_)
 
     def part(self, flat: Tensor) -> Tensor:
         """View this matrix's part of a flat vector."""
-        return flat.as_strided(self.shape, (self.shape[1], 1), flat.storage_offset() + self.span.start)
+        return flat.as_strided(self.shape, self._strides, flat.storage_offset() + self.span.start)
 
     def update_preconditioner(self, gradient: Tensor) -> None:
         """Add a gradient to the moving averages of the row and column covariances."""
         matrix, (rows, columns) = self.part(gradient), self.covariances
-        rows.addmm_(matrix, matrix.T, beta=SHAMPOO_BETA, alpha=1 - SHAMPOO_BETA)
-        columns.addmm_(matrix.T, matrix, beta=SHAMPOO_BETA, alpha=1 - SHAMPOO_BETA)
+        self._addmm(rows, matrix, matrix.mT, beta=SHAMPOO_BETA, alpha=1 - SHAMPOO_BETA)
+        self._addmm(columns, matrix.mT, matrix, beta=SHAMPOO_BETA, alpha=1 - SHAMPOO_BETA)
 
     def project(self, flat: Tensor) -> None:
         """Rotate this matrix's part of a flat vector into the eigenbasis, in place."""
-        matrix, (left, right) = self.part(flat), self.bases
-        torch.mm(left.T @ matrix, right, out=matrix)
+        self._multiply(self.bases[0].mT, flat, self.bases[1])
 
     def project_back(self, flat: Tensor) -> None:
         """Undo `project`, in place."""
-        matrix, (left, right) = self.part(flat), self.bases
-        torch.mm(left @ matrix, right.T, out=matrix)
+        self._multiply(self.bases[0], flat, self.bases[1].mT)
+
+    def _multiply(self, left: Tensor, flat: Tensor, right: Tensor) -> None:
+        matrix = self.part(flat)
+        self._mm(self._mm(left, matrix), right, out=matrix)
 
     def update_basis(self, exp_avg: Tensor, exp_avg_sq: Tensor) -> None:
         """Update the eigenbases by one power iteration, and rotate Adam's moments with them."""
         rotations = []
         for covariance, basis in zip(self.covariances, self.bases):
             stretched = covariance @ basis
-            largest_first = (basis * stretched).sum(0).argsort(descending=True, stable=True)
-            rotated = torch.linalg.qr(stretched[:, largest_first]).Q
-            rotations.append(basis.T @ rotated)
+            largest_first = (basis * stretched).sum(-2, keepdim=True).argsort(descending=True, stable=True)
+            rotated = torch.linalg.qr(stretched.gather(-1, largest_first.expand_as(stretched))).Q
+            rotations.append(basis.mT @ rotated)
             basis.copy_(rotated)
         left, right = rotations
-        torch.mm(left.T @ self.part(exp_avg), right, out=self.part(exp_avg))
-        torch.mm(left.square().T @ self.part(exp_avg_sq), right.square(), out=self.part(exp_avg_sq))
+        self._multiply(left.mT, exp_avg, right)
+        self._multiply(left.square().mT, exp_avg_sq, right.square())
 
     def tensors(self) -> State:
         """Return the live state, under the keys that checkpoints use."""
@@ -156,22 +167,36 @@ class Soap(Optimizer):
 
     Adam scales each weight by itself, but a layer's gradients are correlated. In the eigenbasis they are
     nearly independent, so Adam steps further for the same change in the output. Biases get plain Adam.
+    A tied matrix is taken as its two `Blocks`, for a quarter of the arithmetic.
     """
 
-    @cached_property
-    def preconditioners(self) -> list[Preconditioner]:
-        """The preconditioner of each weight matrix."""
-        ends = accumulate(weight.numel() for weight in self.parameters)
-        return [
-            Preconditioner(slice(end - weight.numel(), end), weight.detach())
-            for weight, end in zip(self.parameters, ends)
-            if weight.dim() == 2
-        ]
+    def __init__(self, *modules: nn.Module, **options: Any) -> None:
+        super().__init__(*modules, **options)
+        self._lay_out(split=True)
 
-    def _descend(self, gradient: Tensor, grad_scale: Tensor, found_inf: Tensor, rate: float) -> None:
-        if found_inf:
+    def _lay_out(self, split: bool) -> None:
+        self._blocks = blocks = Blocks(self._arrays, split)
+        self.exp_avg, self.exp_avg_sq = (self.weights.new_zeros(blocks.size) for _ in range(2))
+        ends = accumulate(shape.numel() for shape in blocks.shapes)
+        self.preconditioners = [
+            Preconditioner(slice(end - shape.numel(), end), self.weights.new_empty(shape))
+            for shape, end in zip(blocks.shapes, ends)
+            if len(shape) > 1
+        ]
+        """The preconditioner of each weight matrix."""
+
+    def lay_out_as(self, saved: State) -> None:
+        """Get ready to load this state. Older checkpoints have whole matrices, and go on with them."""
+        bases = [layer.get("row_basis") for layer in saved.get("axes", {}).values()]
+        self._lay_out(split=any(isinstance(basis, Tensor) and basis.dim() == 3 for basis in bases))
+
+    def step(self, loss: Tensor | Iterable[Gradients], rate: float) -> None:
+        gradient = self._blocks.pack(self._sum(loss))
+        norm = float(torch.linalg.vector_norm(gradient))
+        if not math.isfinite(norm):
+            self.skipped += 1
             return
-        gradient /= grad_scale
+        gradient /= max(1.0, norm / self.max_norm)
         steps, layers = int(self.count), self.preconditioners
         new_basis = steps < PRECONDITION_FREQUENCY or steps % PRECONDITION_FREQUENCY == 0
 
@@ -185,8 +210,10 @@ class Soap(Optimizer):
         change = torch.zeros_like(gradient)
         self._adam(change, gradient, rate)
         self.workers.run("project back", [partial(x.project_back, change) for x in layers])
+        if self.weight_decay:
+            self.weights *= 1 - rate * self.weight_decay
         # Ranks on different kinds of processor would round their eigenbases differently, and drift apart.
-        self.weights.mul_(1 - rate * self.weight_decay).add_(distributed.mean_(change))
+        self.weights += self._blocks.unpack(distributed.mean_(change))
 
     def tensors(self) -> State:
         return super().tensors() | {"axes": {str(i): x.tensors() for i, x in enumerate(self.preconditioners)}}

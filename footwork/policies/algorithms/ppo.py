@@ -24,7 +24,7 @@ from footwork.policies.algorithms.base import (
 )
 from footwork.policies.algorithms.buffer import ACTOR_OBS, CRITIC_OBS
 from footwork.policies.algorithms.optimizer import Optimizer, Soap
-from footwork.policies.networks.actor import Actor, Normalizer
+from footwork.policies.networks.actor import CHUNK_ROWS, Actor, Normalizer
 from footwork.policies.networks.backward import Gradients, through_actor, through_mlp
 from footwork.policies.networks.layers import MLP, HiddenSizes
 from footwork.policies.networks.symmetry import Layout, Tied, unchanged
@@ -159,6 +159,8 @@ class PPO(Learner[PPOSettings]):
         self.filling = self._storage()
         self.rollout = self._storage() if s.overlap else self.filling
         """The rollout to learn from. With overlap, `filling` is collected meanwhile."""
+        self._actor_obs, self._critic_obs = (self.zeros(*x.shape, dtype=self.dtype) for x in self.rollout[:2])
+        """The rollout's normalized observations."""
         self.acting_log_std = self.log_std.value.detach()
         self.unexplained_variance = self.zeros()
         """The fraction of the last returns' variance that the critic missed."""
@@ -189,6 +191,11 @@ class PPO(Learner[PPOSettings]):
             "optimizer": self.optimizer.tensors(),
             "rate": self.rate,
         }
+
+    def load_state_dict(self, state: State) -> None:
+        if isinstance(self.optimizer, Soap):
+            self.optimizer.lay_out_as(state.get("optimizer", {}))
+        super().load_state_dict(state)
 
     @torch.no_grad()
     def value(self, observations: Observations) -> Tensor:
@@ -224,37 +231,34 @@ class PPO(Learner[PPOSettings]):
         """Compute the rollout's advantages and returns."""
         s, r = self.settings, self.rollout
         ended = r.terminated | r.truncated
-        (actor_obs, log_probs, weights), (critic_obs, values, next_values) = self.workers.run(
-            "prepare", [partial(self._reweigh, ended), partial(self._values, ended)]
-        )
+        envs = self.env.num_envs
+        width = max(1, 2 * CHUNK_ROWS // s.horizon) if self.device.type == "cpu" else envs
+        jobs = [partial(self._evaluate, slice(i, i + width), ended) for i in range(0, envs, width)]
+        log_probs, values = (torch.cat(x, 1) for x in zip(*self.workers.run("prepare", jobs)))
+
+        # After a truncation the next row is a new episode's, so the value comes from the final state.
+        next_values = values[1:].masked_fill(ended, 0)
+        # In float32, since oneDNN would compile a bfloat16 kernel for each new number of rows.
+        next_values[r.truncated] = self.critic(self.critic_normalizer(r.final_critic_obs[r.truncated]))[:, 0]
+        # Where an older policy acted, ratios are clipped around the current one, and steps are weighted.
+        weights = (log_probs - r.log_probs).exp().clamp(max=MAX_IMPORTANCE_WEIGHT)
         traces = weights.clamp(max=1)
         advantages = gae(r.rewards, values[:-1], next_values, ended, s.gamma, s.gae_lambda, traces)
         returns = values[:-1] + traces * advantages
         self.unexplained_variance = advantages.var(correction=0) / (returns.var(correction=0) + 1e-8)
         advantages = weights * (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
-        return Batch(actor_obs, critic_obs[:-1], r.actions, log_probs, advantages, returns, ended)
+        return Batch(self._actor_obs, self._critic_obs[:-1], r.actions, log_probs, advantages, returns, ended)
 
-    def _reweigh(self, ended: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The actor's normalized observations, and the actions' log probabilities and importance weights."""
+    def _evaluate(self, envs: slice, ended: Tensor) -> tuple[Tensor, Tensor]:
+        """Normalize some environments' observations. Return their current log probabilities and values."""
         r, log_std = self.rollout, self.log_std.value
-        actor_obs = self.actor.normalizer(r.actor_obs).to(self.dtype)
+        self._critic_obs[:, envs] = critic_obs = self.critic_normalizer(r.critic_obs[:, envs]).to(self.dtype)
+        values = through_mlp(self.critic, critic_obs.flatten(0, 1))[0].view(critic_obs.shape[:2])
+        self._actor_obs[:, envs] = actor_obs = self.actor.normalizer(r.actor_obs[:, envs]).to(self.dtype)
         if not self.settings.overlap:
-            return actor_obs, r.log_probs, torch.ones_like(r.log_probs)
-        # An older policy acted, so ratios are clipped around the current one, and steps are weighted.
-        mean = self.actor.unroll(actor_obs, r.first_memory, ended)
-        log_probs = log_density((r.actions - mean) * (-log_std).exp(), log_std)
-        return actor_obs, log_probs, (log_probs - r.log_probs).exp().clamp(max=MAX_IMPORTANCE_WEIGHT)
-
-    def _values(self, ended: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The critic's normalized observations, their values, and those of the states that steps led to."""
-        r = self.rollout
-        critic_obs = self.critic_normalizer(r.critic_obs).to(self.dtype)
-        values = self.critic(critic_obs.flatten(0, 1)).view(critic_obs.shape[:2])
-        # After a truncation the next row is a new episode's, so the value comes from the final state.
-        next_values = values[1:].masked_fill(ended, 0)
-        # In float32, since oneDNN would compile a bfloat16 kernel for each new number of rows.
-        next_values[r.truncated] = self.critic(self.critic_normalizer(r.final_critic_obs[r.truncated]))[:, 0]
-        return critic_obs, values, next_values
+            return r.log_probs[:, envs], values
+        mean = self.actor.unroll(actor_obs, r.first_memory[envs], ended[:, envs])
+        return log_density((r.actions[:, envs] - mean) * (-log_std).exp(), log_std), values
 
     @torch.no_grad()
     def _learn(self) -> dict[str, Tensor | float]:

@@ -10,6 +10,8 @@ from footwork.tasks.interface import Mirror
 
 CLIP = 10.0
 MIN_STD = 1e-3
+CHUNK_ROWS = 1024
+"""Rows that a CPU takes at a time. Larger temporaries leave its cache, and fault in new pages of memory."""
 
 
 class Normalizer(nn.Module):
@@ -39,10 +41,13 @@ class Normalizer(nn.Module):
         """Add a batch from every rank to the statistics. Nothing else changes them."""
         rows = inputs.flatten(0, -2)
         # Offsets from one sample are small enough to sum in float32, however large the mean.
-        offsets = rows - rows[0]
-        centre = offsets.mean(0)
-        variance = offsets.sub_(centre).square_().mean(0).double()
-        change = rows[0].double() + centre - self.mean
+        first, sums = rows[0], []
+        for chunk in rows.split(CHUNK_ROWS) if rows.is_cpu else [rows]:
+            offsets = chunk - first
+            sums += [offsets.sum(0), offsets.square_().sum(0)]
+        centre, square = torch.stack(sums).double().view(-1, 2, len(first)).sum(0) / len(rows)
+        variance = (square - centre.square()).clamp_(min=0)
+        change = first + centre - self.mean
         if distributed.count() > 1:
             own, change = change, distributed.mean_(change.clone())
             variance = distributed.mean_(variance + (own - change).square())

@@ -96,8 +96,58 @@ class Tied(nn.Module):
 
     def __init__(self, initial: Tensor, *axes: Mirror) -> None:
         super().__init__()
-        self.tie = Tie.of(*axes)
+        self.axes, self.tie = axes, Tie.of(*axes)
         # One of each pair is copied to the other: averaging would halve the initial variance.
         flat = initial.flatten()
         flat = torch.where(torch.arange(len(flat)) <= self.tie.source, flat, self.tie(flat))
         self.value = nn.Parameter(self.tie.average_(flat).view_as(initial))
+
+
+class Blocks:
+    """An orthogonal change of basis in which each tied matrix is two blocks of a quarter of its size.
+
+    A vector is the sum of an even part, which the mirror keeps, and an odd part, which it negates. A tied
+    matrix maps even to even and odd to odd. The smaller of its two blocks is padded with zeros.
+    """
+
+    def __init__(self, arrays: Sequence[Tied], split: bool = True) -> None:
+        """Vectors stay as they are, and so do matrices without a tie, or all of them without `split`."""
+        self.shapes: list[torch.Size] = []
+        """Each array's shape in the new basis, where they are laid end to end too."""
+        places, factors, self.size = [], [], 0
+        for array in arrays:
+            shape, tie = array.value.shape, array.tie
+            if split and tie.binds and len(shape) == 2:
+                (row, row_factor), (column, column_factor) = map(_even_and_odd, array.axes)
+                shape = torch.Size((2, int(row.max()) + 1, int(column.max()) + 1))
+                row = row + torch.tensor([[0], [shape[1]]])
+                place = (row[:, :, None] * shape[2] + column[:, None]).flatten(1)
+                factor = (row_factor[:, :, None] * column_factor[:, None]).flatten(1)
+            else:
+                place = torch.stack([torch.arange(shape.numel()), tie.source.cpu()])
+                factor = torch.stack([torch.ones(shape.numel()), tie.sign.cpu()]) / 2
+            self.shapes.append(shape)
+            places.append(place + self.size)
+            factors.append(factor)
+            self.size += shape.numel()
+        # Each weight is a weighted sum of two numbers in the new basis.
+        self._places, self._factors = (torch.cat(x, 1).to(arrays[0].value.device) for x in (places, factors))
+
+    def pack(self, flat: Tensor) -> Tensor:
+        """Express the arrays' flat vector, averaged with its mirror image, in the new basis."""
+        terms = (self._factors * flat).view(-1)
+        return flat.new_zeros(self.size).scatter_add_(0, self._places.view(-1), terms)
+
+    def unpack(self, packed: Tensor) -> Tensor:
+        """Undo `pack`. Tied elements come out equal to the bit."""
+        first, second = packed.index_select(0, self._places.view(-1)).view(2, -1).mul_(self._factors)
+        return first.add_(second)
+
+
+def _even_and_odd(mirror: Mirror) -> tuple[Tensor, Tensor]:
+    """Each element's place in a vector's even and odd part, (2, size), and its factor there."""
+    source, own = torch.tensor(mirror.source), torch.arange(len(mirror.source))
+    sign = torch.tensor([[1.0], [-1.0]]) * torch.tensor(mirror.sign)
+    factor = torch.where(own == source, sign.clamp(min=0), 0.5**0.5 * torch.where(own < source, 1, sign))
+    place = ((own <= source) & (factor != 0)).cumsum(1).sub_(1).clamp_(min=0)
+    return place[:, torch.minimum(own, source)], factor
