@@ -21,6 +21,7 @@ from footwork.sim2real.drivers.registry import (
 from footwork.sim2real.runtime.commands import has_terminal
 from footwork.sim2real.runtime.inputs import CommandSource, Script
 from footwork.workflows.deploying import deploy
+from footwork.workflows.streaming import PORT_HELP, Viewer
 
 
 class Deploy(Options):
@@ -57,6 +58,9 @@ class Deploy(Options):
     """Share a simulated clock with `footwork emulate --lockstep`."""
     patience: PositiveFloat | None = None
     """For an emulator on a busy computer: the seconds to wait for a state, or for the policy."""
+    viewer: Viewer | None = None
+    """Watch the robot live, in Rerun's window or in a browser. A stuck viewer delays nothing."""
+    viewer_port: int | None = Field(None, description=PORT_HELP)
 
 
 def run(args: list[str]) -> int:
@@ -77,6 +81,8 @@ def run(args: list[str]) -> int:
         patience_s=options.patience,
         keys=True,
         status=True,
+        viewer=options.viewer,
+        viewer_port=options.viewer_port,
         **options.model_dump(include={"log", "dry_run", "auto", "seconds", "excite", "lockstep"}),
     )
     ending = f"Stopped by {result.fault} ({result.detail})" if result.fault else "Stopped in order"

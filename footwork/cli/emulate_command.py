@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -18,7 +18,8 @@ from footwork.errors import UserError, unknown
 from footwork.sim2real.drivers.registry import find_module, settings_of
 from footwork.sim2real.emulator.plant import Plant, PlantSettings
 from footwork.sim2real.emulator.registry import DEFAULT_PROTOCOL, PROTOCOLS
-from footwork.workflows.emulating import Emulation, deploy_line
+from footwork.workflows.emulating import Emulation, PlantStream, deploy_line
+from footwork.workflows.streaming import PORT_HELP, Viewer, destination_of
 
 
 class Emulate(Options):
@@ -44,6 +45,9 @@ class Emulate(Options):
     """Write the true motion to this .npz file, at 100 Hz."""
     lockstep: bool = False
     """Wait for each command of `footwork deploy --lockstep`, in place of keeping real time."""
+    viewer: Viewer | None = None
+    """Watch the robot live, in Rerun's window or in a browser. A stuck viewer delays nothing."""
+    viewer_port: int | None = Field(None, description=PORT_HELP)
 
 
 def run(args: list[str]) -> None:
@@ -55,7 +59,12 @@ def run(args: list[str]) -> None:
     )
     furnish = partial(modules[0].furnish, settings) if hasattr(modules[0], "furnish") else None
     plant = Plant(robots.load(options.robot), physical, furnish)
-    with closing(modules[0].create(settings, plant)) as server:
+    destination = destination_of(options.viewer, options.viewer_port)
+    # The viewer comes first, so that a driver never finds a robot that does not answer yet.
+    with (
+        PlantStream(plant, destination) if destination else nullcontext() as stream,
+        closing(modules[0].create(settings, plant)) as server,
+    ):
         emulation = Emulation(
             plant,
             server,
@@ -63,6 +72,7 @@ def run(args: list[str]) -> None:
             faults=options.fault,
             fault_at_s=options.fault_at,
             trace=options.trace,
+            stream=stream,
         )
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: emulation.tell("quit"))

@@ -8,6 +8,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from footwork.errors import UserError
 from footwork.formats.deploy_log import SUFFIX, Event
 from footwork.formats.locating import find_policy
@@ -17,9 +19,10 @@ from footwork.sim2real.runtime.control_loop import EMULATOR_ONLY
 from footwork.sim2real.runtime.driver import Driver, Signal
 from footwork.sim2real.runtime.guards import check_match
 from footwork.sim2real.runtime.inputs import CommandSource, InputSource, Script
-from footwork.sim2real.runtime.link import Job, Result
+from footwork.sim2real.runtime.link import Job, Reply, Request, Result, floats
 from footwork.sim2real.runtime.policy_runner import MAX_AMPLITUDE, PolicyRunner
 from footwork.sim2real.runtime.session import Session
+from footwork.workflows.streaming import Frame, LiveStream, RealRobot, Viewer, destination_of
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +49,8 @@ class Deployment:
         keys: bool = False,
         on_event: Callable[[Event], None] | None = None,
         status: bool = False,
+        viewer: Viewer | None = None,
+        viewer_port: int | None = None,
     ) -> None:
         """The options are those of `footwork deploy`, and:
 
@@ -60,6 +65,7 @@ class Deployment:
         self._info = file.info
         check_match(file.info, self._robot, file.inputs)
         _check_numbers(seconds, excite, patience_s)
+        self._destination = destination_of(viewer, viewer_port)
         if (lockstep or patience_s) and not self._robot.allows_lockstep:
             raise UserError(EMULATOR_ONLY)
         if isinstance(commands, Script):
@@ -76,8 +82,11 @@ class Deployment:
         if Path(file.name).is_file():
             job = job._replace(policy_path=str(Path(file.name).resolve()))
         source = commands if isinstance(commands, CommandSource) else self._keyboard if commands else None
-        runner = PolicyRunner(file, job, self._robot, source, inputs)
-        self._session = Session(driver, job, runner, self._tell, status)
+        self._job = job = job._replace(watched=viewer is not None)
+        self._runner = runner = PolicyRunner(file, job, self._robot, source, inputs)
+        self._session = Session(driver, job, runner, self._tell, status, self._watch if viewer else None)
+        self._stream: LiveStream | None = None
+        self._fault = ""
         self._used = False
         held = [command.name for command in file.info.commands if command.on_timeout is None]
         if held and (file.info.balances or self._robot.needs_support):
@@ -97,6 +106,9 @@ class Deployment:
             raise UserError("a stop latches, so a deployment runs once; make another")
         self._used = True
         with ExitStack() as stack:
+            if self._destination:
+                robot = RealRobot(self._info, self._job.policy_path)
+                self._stream = stack.enter_context(LiveStream(self._destination, robot))
             for source in self._inputs:
                 stack.callback(source.close)
                 source.open()
@@ -104,7 +116,21 @@ class Deployment:
                 stack.enter_context(self._keyboard.listening(self.signal, self._session.stop_unattended))
             return self._session.run()
 
+    def _watch(self, request: Request, reply: Reply, status: str) -> None:
+        """Pass a step on to the viewer. Whatever goes wrong there is no reason to stop a robot."""
+        try:
+            if self._stream and self._stream.closed:
+                raise UserError("it was closed")
+            if self._stream:
+                readings = _readings_of(request, reply, self._info, self._runner.command)
+                self._stream.send(Frame(request.time_s, readings, status + self._fault))
+        except Exception as error:
+            self._stream = None
+            self._session.note(f"the viewer has gone ({error}), and the run goes on")
+
     def _tell(self, event: Event) -> None:
+        if event.kind == "fault":
+            self._fault = self._fault or f" | {self._words(event)}"
         logger.log(logging.WARNING if event.kind == "fault" else logging.INFO, "%s", self._words(event))
         if self._on_event:
             self._on_event(event)
@@ -137,6 +163,22 @@ class Deployment:
 def deploy(policy: PolicyFile | Path | str, driver: Driver, **options: object) -> Result:
     """Run a policy on a robot until it has stopped. The options are those of `Deployment`."""
     return Deployment(policy, driver, **options).run()  # type: ignore[arg-type]
+
+
+def _readings_of(
+    request: Request, reply: Reply, info: PolicyInfo, command: list[float] | None
+) -> dict[str, np.ndarray]:
+    """One step for the viewer, with NaN for what is not known."""
+    flat, joints = floats(request.readings), len(info.joint_names)
+    unknown = np.full(joints, np.nan)
+    return {
+        "joint_pos": flat[:joints],
+        "joint_vel": flat[joints : 2 * joints],
+        **({"imu_quat": flat[-7:-3]} if len(flat) > 2 * joints else {}),
+        "joint_torque": floats(request.joint_torque) if request.joint_torque else unknown,
+        "joint_target": floats(reply.target) if reply.target else unknown,
+        "command": np.array(command or [np.nan] * len(info.commands)),
+    }
 
 
 def _check_numbers(seconds: float | None, excite: float, patience_s: float | None) -> None:

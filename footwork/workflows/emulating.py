@@ -6,6 +6,7 @@ import shlex
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +17,18 @@ from footwork.errors import UserError, unknown
 from footwork.formats.files import replacing
 from footwork.formats.locating import POLICY_NAME, SHIPPED
 from footwork.formats.policy_file import IsABase, PolicyFile
+from footwork.formats.recording import Recording
 from footwork.formats.settings.overrides import flag
 from footwork.robots import Robot
 from footwork.sim2real.emulator.plant import FAULTS, Plant
 from footwork.sim2real.emulator.registry import DEPLOY_SWITCHES
 from footwork.sim2real.emulator.server import ProtocolServer
+from footwork.workflows.streaming import Destination, Frame, LiveStream
 
 log = logging.getLogger(__name__)
 
 TRACE_S = 0.01
+VIEW_S = 0.02
 _MAX_TRACE_ROWS = 360_000
 _MAX_LAG_S = 0.02  # beyond it the plant's time slips, since racing to catch up would starve the controller
 _POLL_S = 0.1
@@ -50,6 +54,54 @@ def _policy_for(robot: Robot, source: Path) -> str | None:
     return None
 
 
+class PlantStream(LiveStream):
+    """A live stream of an emulated robot's true motion, which no driver sees."""
+
+    def __init__(self, plant: Plant, destination: Destination) -> None:
+        from footwork.replay import scene_of  # Rerun is slow to import
+
+        self._plant, self._frames, robot = plant, 1, plant.robot
+        bodies = tuple(plant.model.body(i).name for i in range(plant.model.nbody))
+        self._first = Recording(
+            title=f"{robot.name}: emulate",
+            control_dt=VIEW_S,
+            scene=scene_of(plant.model),
+            body_names=bodies,
+            joint_names=tuple(robot.joint_names),
+            foot_names=tuple(foot for foot in robot.feet if foot in bodies),  # another model may name its own
+            base_name=bodies[plant.base],
+            foot_height_m=robot.foot_height_m,
+            velocity_limit=robot.velocity_limit,
+            effort_limit=robot.effort_limit,
+            episode_start=np.zeros(1, bool),
+            **self._state(),
+        )
+        super().__init__(destination, self._first)
+
+    def follow(self) -> None:
+        """Send the plant's state, if a frame is due."""
+        plant = self._plant
+        while plant.time_s >= self._frames * VIEW_S - 1e-9 and not self.closed:
+            stiff = plant.applied.torque_on and plant.applied.kp.any()
+            words = [f"{plant.time_s:.0f} s", "motors stiff" if stiff else "motors slack"]
+            words += ["on the gantry"] * bool(plant.gantry and plant.gantry.holding) + sorted(plant.faults)
+            self.send(Frame(self._frames * VIEW_S, replace(self._first, **self._state()), " | ".join(words)))
+            self._frames += 1
+
+    def _state(self) -> dict[str, Any]:
+        plant, data, applied = self._plant, self._plant.data, self._plant.applied
+        values = {
+            "body_pos_w": data.xpos,
+            "body_quat_w": data.xquat,
+            "contact_force_w": data.cfrc_ext[:, 3:],  # which MuJoCo computes for the accelerometer
+            "joint_pos": data.qpos[plant.qpos_ids],
+            "joint_vel": data.qvel[plant.dof_ids],
+            "joint_target": np.where(applied.kp * applied.torque_on > 0, applied.target, np.nan),
+            "joint_torque": data.actuator_force[plant.motor_ids],
+        }
+        return {name: x[None].astype(np.float32) for name, x in values.items()}
+
+
 class Emulation:
     """An emulated robot: the loop that steps a plant and serves its protocol."""
 
@@ -62,9 +114,10 @@ class Emulation:
         faults: Sequence[str] = (),
         fault_at_s: float = 0.0,
         trace: Path | None = None,
+        stream: PlantStream | None = None,
     ) -> None:
         """`faults` begin `fault_at_s` after the motors are first given stiffness."""
-        self.plant, self.server = plant, server
+        self.plant, self.server, self._stream = plant, server, stream
         self.faults = (*FAULTS, *server.faults)
         for fault in faults:
             if fault not in self.faults:
@@ -100,6 +153,8 @@ class Emulation:
             ):
                 self._rows.append(self._truth())
             plant.advance(server.period_s)
+            if self._stream:
+                self._stream.follow()
         if self._trace and self._rows:
             columns: dict[str, Any] = {
                 key: np.array([row[key] for row in self._rows]) for key in self._rows[0]

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
+import numpy as np
+
 from footwork.errors import UserError
 from footwork.formats.deploy_log import Event
 from footwork.sim2real.runtime.console import shielded_output
@@ -217,11 +219,12 @@ class ControlLoop:
                 modes.trip(*finding)
             # The state nearest to the step's time, which may be a little before it.
             if self._request is None and modes.time_s >= self._tick_s - self._robot.period_s / 2:
-                self._ask(readings.tobytes())
+                self._ask(readings.tobytes(), state.joint_torque if self._job.watched else None)
 
-    def _ask(self, readings: bytes) -> None:
+    def _ask(self, readings: bytes, joint_torque: np.ndarray | None) -> None:
         modes, control_dt = self._modes, self._job.info.control_dt
-        self._request = Request(modes.time_s, modes.mode, modes.drives, readings, *self._operator[1:])
+        torque = None if joint_torque is None else np.asarray(joint_torque, np.float32).tobytes()
+        self._request = Request(modes.time_s, modes.mode, modes.drives, readings, *self._operator[1:], torque)
         self._link.send(self._request)
         self._operator, self._reply_due_s = OperatorInput(), time.monotonic() + self._clock.reply_wait_s()
         # After a hold-up, steps go on from now. They never come in a burst.

@@ -37,6 +37,8 @@ class Job(NamedTuple):
     patience_s: float = 0.0
     policy_path: str | None = None
     """For the log, by which a replay finds an imported robot."""
+    watched: bool = False
+    """A viewer shows the run."""
 
 
 class Request(NamedTuple):
@@ -51,6 +53,8 @@ class Request(NamedTuple):
     command: Mapping[str, float] | None = None
     """With `sticks`, the driver's last since the request before."""
     sticks: bool = False
+    joint_torque: bytes | None = None
+    """float32, for a viewer, if there is one and the robot measures it."""
 
 
 class Reply(NamedTuple):

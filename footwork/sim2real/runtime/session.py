@@ -22,7 +22,7 @@ from footwork.sim2real.runtime import control_loop
 from footwork.sim2real.runtime.console import shielded_output, show_status, status_line
 from footwork.sim2real.runtime.driver import Driver, Fault, Signal
 from footwork.sim2real.runtime.guards import JointMap
-from footwork.sim2real.runtime.link import UNATTENDED_STOP, Job, Link, Refusal, Report, Request, Result
+from footwork.sim2real.runtime.link import UNATTENDED_STOP, Job, Link, Refusal, Reply, Report, Request, Result
 from footwork.sim2real.runtime.modes import LINGER_S, Modes
 from footwork.sim2real.runtime.policy_runner import PolicyRunner
 
@@ -98,7 +98,9 @@ class Session:
         runner: PolicyRunner,
         tell: Callable[[Event], None],
         status: bool = False,
+        watch: Callable[[Request, Reply, str], None] | None = None,
     ) -> None:
+        """`watch` is shown each step and the status line, once the targets have gone. It must never wait."""
         try:
             pickle.dumps(driver)
         except (pickle.PicklingError, TypeError, AttributeError) as error:
@@ -110,6 +112,7 @@ class Session:
         # An emulator in lock step can wait for a listener, whose signals then come at a known step.
         self._courier = _Courier(tell, self.stop_unattended, min(1.0, job.patience_s / 4) * job.lockstep)
         self._link, self._far = Link.pair()
+        self._watch, self._status_line = watch, ""
         self._mode: str | None = None
         self._steps = self._interrupts = 0
         self._stepping_in = False
@@ -119,6 +122,10 @@ class Session:
     def signal(self, signal: str) -> None:
         """Send an operator's signal to the control loop, from any thread."""
         (self._signals.append if self._stepping_in else self._link.signal)(signal)
+
+    def note(self, text: str) -> None:
+        """Tell the listener of something that stops nothing."""
+        self._courier.post(Event(self._time_s, "note", text))
 
     def stop_unattended(self, *_: object) -> None:
         """Stop in order, with nobody known to be there. A robot that needs support keeps standing."""
@@ -180,6 +187,8 @@ class Session:
                 reply = self._runner.answer(message)
                 self._link.send(reply)
                 self._steps += reply.target is not None
+                if self._watch:
+                    self._watch(message, reply, self._status_line)
             elif isinstance(message, Event):
                 self._time_s, self._heard_at_s = message.time_s, time.monotonic()
                 if message.kind == "mode":
@@ -188,8 +197,9 @@ class Session:
                     lingering_s = LINGER_S[robot.control_mode]
                 self._courier.post(message)
             elif isinstance(message, Report):
+                self._status_line = status_line(message, job.info, self._runner.command)
                 if self._status:
-                    show_status(status_line(message, job.info, self._runner.command))
+                    show_status(self._status_line)
             elif isinstance(message, Refusal):
                 raise UserError(message.message)
             elif message is not None:

@@ -1,0 +1,74 @@
+"""`footwork play`."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, PositiveFloat
+
+from footwork.cli.flags import parse, report, wants_help
+from footwork.cli.task_flags import PolicyOptions, env_changes
+from footwork.errors import UserError
+from footwork.formats.recording import SUFFIX
+from footwork.workflows.streaming import PORT_HELP
+
+
+class Play(PolicyOptions):
+    """Run a policy in real time, to watch, steer and push it. The --env flags of `footwork train` work too.
+
+    Hold w, s, a, d, q or e to move, and 1 to 9 set the speed; c keeps the command, z stops, and t gives the
+    task's random commands. The arrows and p push, r resets, the space bar pauses, and x quits.
+    """
+
+    policy: str
+    """A policy file, a task's name, or a run's folder, whose newest checkpoint is followed as it trains."""
+    viewer: Literal["auto", "rerun", "web", "mujoco", "none"] = "auto"
+    """Rerun's window, Rerun in a browser, or MuJoCo's window. auto is rerun, or web with no display."""
+    viewer_port: int | None = Field(None, description=PORT_HELP)
+    gamepad: bool = False
+    """Steer with a gamepad that is plugged into this computer."""
+    command: tuple[float, ...] | None = None
+    """Hold this command while no key is down: a value for each of the task's commands, in their order."""
+    push: float = Field(0.5, gt=0, le=20)
+    """The size of a push: its impulse over the robot's mass, in m/s."""
+    speed: float = Field(1.0, ge=0.01, le=1000)
+    """The pace, as a multiple of real time; 0.25 is slow motion."""
+    seconds: PositiveFloat | None = None
+    """How long to run, in simulated seconds. By default, until you quit."""
+    save: Path | None = None
+    """Write the whole stream to this .rrd file. No viewer opens unless --viewer names one."""
+    record: Path | None = None
+    """Write the last 60 s to this .rollout file, of which `footwork replay` can make a video."""
+    backend: str = "mujoco"
+    """The simulator; `footwork list` names them."""
+
+
+def run(args: list[str]) -> None:
+    """Run `footwork play`."""
+    has_env = any(word.startswith("--env.") for word in args)
+    options, _ = parse("play", Play, args, partial=has_env and not wants_help(args))
+    if options.record and options.record.suffix != SUFFIX:
+        raise UserError(f"recordings are known by their suffix; make {options.record} end in {SUFFIX}")
+    if Path(options.policy).suffix in (SUFFIX, ".mcap", ".csv", ".npz") and Path(options.policy).is_file():
+        raise UserError(f"{options.policy} is not a policy; watch it with `footwork replay`")
+    from footwork.workflows.loading import task_settings
+    from footwork.workflows.playing import check_viewer, play_live
+    from footwork.workflows.playing_checkpoints import PolicySource
+
+    check_viewer(options.viewer, options.viewer_port, options.save)  # before any wait for a checkpoint
+    env = {} if options.instruction is None else {"instruction": options.instruction}
+    with PolicySource(options.policy, options.task) as source:
+        if has_env or env:
+            env = env_changes(
+                "play", Play, args, task_settings(source.first, options.task, options.robot), env
+            )
+        played = play_live(source, env=env, **options.model_dump(exclude={"as_json", "policy", "record"}))
+    if options.record:
+        played.recording.save(options.record)
+    values = {name: x for name, x in vars(played).items() if name != "recording"}
+    text = f"Played {played.seconds:.1f} s in {played.wall_seconds:.1f} s"
+    text += "".join(
+        f", {name}: {values[name]}" for name in ("falls", "pushes", "checkpoints") if values[name]
+    )
+    if files := " and ".join(str(path) for path in (options.save, options.record) if path):
+        text += f". Wrote {files}"
+    report(options, values | {"save": options.save, "record": options.record}, text)

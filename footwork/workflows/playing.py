@@ -1,0 +1,358 @@
+"""Running a policy in real time, to watch it, steer it and push it."""
+
+import logging
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from signal import SIGHUP, SIGINT, SIGTERM
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import numpy as np
+import torch
+
+from footwork import replay
+from footwork.errors import UserError, unknown
+from footwork.formats.policy_file import GraphFile, PolicyFile
+from footwork.formats.recording import Recording
+from footwork.physics import Parameter
+from footwork.policies.algorithms.overlap import torch_threads
+from footwork.replay.live import NO_DISPLAY
+from footwork.signals import handling
+from footwork.sim2real.runtime.commands import has_terminal
+from footwork.sim2real.runtime.console import shielded_output, show_status
+from footwork.sim2real.runtime.gamepad import Gamepad
+from footwork.sim2real.simulated import SimulatedRobots
+from footwork.tasks.randomization import Pushes
+from footwork.tasks.task import Task
+from footwork.workflows.loading import task_for
+from footwork.workflows.playing_checkpoints import PolicySource
+from footwork.workflows.playing_controls import PUSH_ANGLES, Controls
+from footwork.workflows.replaying import Recorder, _hold
+from footwork.workflows.streaming import Destination, Frame, LiveStream, destination_of, joined
+
+if TYPE_CHECKING:
+    from footwork.workflows.playing_window import MujocoWindow
+
+log = logging.getLogger(__name__)
+
+PlayViewer = Literal["auto", "rerun", "web", "mujoco", "none"]
+KEPT_S = 60.0
+"""The length of the recording that is returned."""
+PUSH_S = 0.1
+FALLEN_S = 1.0  # a failure stays in view for this long before the reset
+MAX_LAG_S = 0.25  # beyond it the simulation's time slips, in place of racing to catch up
+CHUNK_S = 0.04
+STATUS_S = 0.2
+_ENDLESS_S = 86_400.0
+
+
+@dataclass(frozen=True)
+class Played:
+    """What happened in a live run."""
+
+    seconds: float
+    """Simulated time."""
+    wall_seconds: float
+    """Without pauses."""
+    late_steps: int
+    """The control steps that ended more than a period after they were due."""
+    max_lag_s: float
+    """The most that any step was overdue."""
+    falls: int
+    """The episodes that ended in one of the task's terminations."""
+    resets: int
+    pushes: int
+    checkpoints: int
+    """The newer checkpoints that took over."""
+    dropped_frames: int
+    recording: Recording = field(repr=False)
+    """The last `KEPT_S` seconds."""
+
+
+def play_live(
+    policy: Path | str | PolicySource,
+    *,
+    viewer: PlayViewer = "auto",
+    viewer_port: int | None = None,
+    save: Path | str | None = None,
+    seconds: float | None = None,
+    speed: float = 1.0,
+    push: float = 0.5,
+    gamepad: bool = False,
+    seed: int = 0,
+    backend: str = "mujoco",
+    task: str | Task | None = None,
+    env: Mapping[str, Any] | None = None,
+    command: Sequence[float] | None = None,
+    base: Path | str | None = None,
+    robot: Path | str | None = None,
+    model: Path | str | None = None,
+) -> Played:
+    """Run a policy in real time, for `seconds` or until you quit. The options are `footwork play`'s.
+
+    Keys are read from standard input, if that is a terminal.
+    """
+    for name, value in {"seconds": 1 if seconds is None else seconds, "speed": speed, "push": push}.items():
+        if not 0 < value < math.inf:
+            raise UserError(f"{name} must be a positive number, not {value}")
+    destination = check_viewer(viewer, viewer_port, save)
+    with ExitStack() as stack:
+        stack.enter_context(torch_threads(1))
+        pad = stack.enter_context(Gamepad()) if gamepad else None
+        source = (
+            policy if isinstance(policy, PolicySource) else stack.enter_context(PolicySource(policy, task))
+        )
+        chosen = task_for(source.first, task, env, seed, base, robot, model)
+        keys = has_terminal()
+        operated = keys or gamepad or viewer == "mujoco"
+        simulation = Simulation(source.first, _for_operator(chosen) if operated else chosen, backend, seed)
+        if command is not None:
+            _hold(simulation.env, command)
+        info = source.first.info
+        if [x.name for x in info.commands] != list(chosen.command_ranges):  # it reads none of this task's
+            info = info.model_copy(update={"commands": (), "clips": ()})
+        controls = Controls(info, command, pad)
+        controls.steered |= operated and bool(chosen.command_axes)
+        player = Player(simulation, source, controls, push)
+        legend = " | ".join(f"{key}: {meaning}" for key, meaning in controls.legend())
+        if viewer == "mujoco":
+            from footwork.workflows.playing_window import MujocoWindow  # which loads GLFW
+
+            player.window = stack.enter_context(MujocoWindow(simulation.env, controls))
+        if destination:
+            hint = f"In the terminal  {legend}" if keys else ""
+            player.stream = stack.enter_context(LiveStream(destination, player.first_steps, hint))
+        stack.enter_context(handling(player.quit, SIGINT, SIGTERM, SIGHUP))
+        stack.enter_context(shielded_output())
+        if keys:
+            stack.enter_context(controls.listening(player.quit))
+            log.info("%s", legend)
+        played = player.run(seconds, speed)
+    if player.stream and player.stream.error:
+        raise player.stream.error
+    return played
+
+
+def check_viewer(viewer: str, port: int | None, save: Path | str | None) -> Destination | None:
+    """Refuse a viewer that cannot be opened, and return where the Rerun stream goes, if there is one."""
+    if viewer not in get_args(PlayViewer):
+        raise unknown("viewer", viewer, get_args(PlayViewer))
+    if viewer in ("rerun", "mujoco") and not replay.has_display():
+        raise UserError(NO_DISPLAY)
+    if viewer == "auto":
+        viewer = "web" if port else "none" if save else "rerun" if replay.has_display() else "web"
+    destination = destination_of(None if viewer in ("mujoco", "none") else viewer, port)
+    if save is None:
+        return destination
+    if Path(save).suffix != ".rrd":
+        raise UserError(f"a live run is saved for Rerun; make {save} end in .rrd, or use `footwork replay`")
+    return (destination or Destination(None))._replace(save=Path(save))
+
+
+def _for_operator(task: Task) -> Task:
+    """Leave the pushes to the operator, and never cut a walk short."""
+    randomizers = {name: x for name, x in task.randomizers.items() if not isinstance(x, Pushes)}
+    return replace(
+        task, randomizers=randomizers, episode_s=_ENDLESS_S if task.command_axes else task.episode_s
+    )
+
+
+class Simulation:
+    """One simulated robot that can be commanded, pushed, reset and given another policy as it runs."""
+
+    def __init__(self, file: GraphFile, task: Task, backend: str, seed: int) -> None:
+        self._robots = SimulatedRobots(file, task, 1, backend=backend, seed=seed)
+        self.file, self.env, self.recorder = file, self._robots.env, Recorder(self._robots)
+        self.steps = 0
+        self.counts: Counter[str] = Counter()
+        """The number of falls, resets, pushes and checkpoints."""
+        world, model = self.env.world, task.model
+        self._pushed = world.base if world.floating else int(model.jnt_bodyid[world.joint_ids[-1]])
+        self._mass_kg = float(model.body_subtreemass[model.body_rootid[self._pushed]])
+        self._random = np.random.default_rng(seed)
+        self._held: list[float] | None = None
+        self._push_w, self._push_steps = np.zeros(3), 0
+        self._reset_at: int | None = None
+
+    @property
+    def fallen(self) -> bool:
+        """Whether the episode has failed, and is about to be reset."""
+        return self._reset_at is not None
+
+    def hold(self, command: list[float] | None) -> None:
+        """Hold a command, or with None leave the commands to the task."""
+        if command != self._held:
+            self.env.hold_command(command)
+            self._held = command
+
+    def push(self, speed: float, angle: float | None) -> None:
+        """Push the base, or an arm's last link, with the impulse that gives the robot's mass this speed.
+
+        The angle is from the robot's heading, and random if it is None.
+        """
+        cos, sin = (float(x[0]) for x in self.env.world.heading)
+        angle = math.atan2(sin, cos) + (self._random.uniform(0, math.tau) if angle is None else angle)
+        self._push_steps = max(1, round(PUSH_S / self.env.task.control_dt))
+        force_n = self._mass_kg * speed / (self._push_steps * self.env.task.control_dt)
+        self._push_w = force_n * np.array([math.cos(angle), math.sin(angle), 0.0])
+        self.counts["pushes"] += 1
+
+    @property
+    def push_w(self) -> np.ndarray | None:
+        """The point of a push that is under way, and its force as a fraction of the robot's weight."""
+        if not self._push_steps:
+            return None
+        point_w = self.env.sim.body_pos_w[0, self._pushed].numpy(force=True)
+        return np.array([point_w, self._push_w / (9.81 * self._mass_kg)])
+
+    def reset(self) -> None:
+        """Start a new episode."""
+        self._robots.reset()
+        self._push_steps, self._reset_at = 0, None
+        self.counts["resets"] += 1
+
+    def switch_to(self, file: PolicyFile) -> None:
+        """Let a later checkpoint's policy take over in mid-stride, with the history and clock of this one."""
+        old, keys = self._robots.policy, {"task", "joint_names", "kp", "kd", "control_dt"}
+        fits = old and old.inputs == file.inputs
+        if not (old and fits and old.info.model_dump(include=keys) == file.info.model_dump(include=keys)):
+            log.warning("the policy stays as it is: the newest checkpoint is for another task or robot")
+            return
+        readings = {name: x.cpu() for name, x in self.env.sensors.inputs().items()}
+        if old.state is not None and file.run(readings, check_values=False)[1].shape == old.state.shape:
+            file.state = old.state
+        self.file = self._robots.policy = file
+        self.counts["checkpoints"] += 1
+
+    def step(self, wrench_w: np.ndarray | None = None) -> None:
+        """Take a control step, with a further force and torque on each body, (bodies, 6)."""
+        sim = self.env.sim
+        added = torch.zeros(sim.model.nbody, 6) if wrench_w is None else torch.tensor(wrench_w).float()
+        if self._push_steps:
+            added[self._pushed, :3] += torch.from_numpy(self._push_w)
+            self._push_steps -= 1
+        if added.any():
+            own = sim.parameter(Parameter.EXTERNAL_WRENCH).clone()  # the task may have one too
+            sim.set_parameter(Parameter.EXTERNAL_WRENCH, own + added.to(own.device))
+            self.recorder.step()
+            sim.set_parameter(Parameter.EXTERNAL_WRENCH, own)
+        else:
+            self.recorder.step()
+        self.steps += 1
+        if not self.fallen and (ended := self.env.ended):
+            failed = bool(ended.failed[0])
+            self.counts["falls"] += failed
+            self._reset_at = self.steps + failed * round(FALLEN_S / self.env.task.control_dt)
+        if self.steps == self._reset_at:
+            self.reset()
+
+
+class Player:
+    """The real-time loop, which joins a simulation to its controls and its viewers."""
+
+    def __init__(self, simulation: Simulation, source: PolicySource, controls: Controls, push: float) -> None:
+        self._simulation, self._source, self._controls, self._push = simulation, source, controls, push
+        self.stream: LiveStream | None = None
+        self.window: MujocoWindow | None = None
+        self._dt = simulation.env.task.control_dt
+        self._chunk_steps = max(1, round(CHUNK_S / self._dt))
+        self._paused = self._quitting = False
+        self._status, self._pace = "", 1.0
+        self._operate()
+        simulation.step()
+        self.first_steps = simulation.recorder.take()
+        """What a viewer is opened on."""
+        self._chunks = deque([self.first_steps], math.ceil(KEPT_S / self._dt / self._chunk_steps))
+        self._taken_steps = 1
+        self._push_w: np.ndarray | None = None
+
+    def quit(self, *_: object) -> None:
+        """End the run, from any thread or signal handler."""
+        self._quitting = True
+
+    def run(self, seconds: float | None, speed: float) -> Played:
+        """Step at `speed` times real time, until told to quit or for `seconds` of simulated time."""
+        simulation, period_s = self._simulation, self._dt / speed
+        last_step = math.inf if seconds is None else round(seconds / self._dt)
+        wall_s, late_steps, max_lag_s, status_due_s = period_s, 0, 0.0, 0.0
+        due_s = began_s = time.monotonic()
+        recent: deque[float] = deque(maxlen=max(1, round(2 / period_s)))
+        while not self._quitting and simulation.steps < last_step:
+            self._operate()
+            dragged_w = self.window.show(self._status) if self.window else None
+            if not self._paused:
+                simulation.step(dragged_w)
+                self._push_w = self._push_w if simulation.push_w is None else simulation.push_w
+                if simulation.steps - self._taken_steps >= self._chunk_steps:
+                    self._send_steps()
+            if began_s >= status_due_s:
+                status_due_s = began_s + STATUS_S
+                self._pace = self._dt * len(recent) / sum(recent) if recent else speed
+                self._tend()
+            due_s += period_s
+            lag_s = time.monotonic() - due_s
+            late_steps, max_lag_s = late_steps + (lag_s > period_s), max(max_lag_s, lag_s)
+            due_s += max(0.0, lag_s - MAX_LAG_S)
+            time.sleep(max(0.0, -lag_s))
+            took_s, began_s = -began_s + (now_s := time.monotonic()), now_s
+            if not self._paused:
+                wall_s += took_s
+                recent.append(took_s)
+        if simulation.steps > self._taken_steps:
+            self._send_steps()
+        return Played(
+            seconds=round(simulation.steps * self._dt, 6),
+            wall_seconds=round(wall_s, 3),
+            late_steps=late_steps,
+            max_lag_s=round(max_lag_s, 4),
+            **{name: simulation.counts[name] for name in ("falls", "resets", "pushes", "checkpoints")},
+            dropped_frames=self.stream.dropped if self.stream else 0,
+            recording=joined(list(self._chunks)),
+        )
+
+    def _operate(self) -> None:
+        simulation, controls = self._simulation, self._controls
+        simulation.hold(controls.command(time.monotonic(), simulation.env.world.command[0].tolist()))
+        while not controls.actions.empty():
+            match action := controls.actions.get():
+                case "quit":
+                    self.quit()
+                case "reset":
+                    simulation.reset()
+                case "pause":
+                    self._paused = not self._paused
+                case _:
+                    simulation.push(self._push, PUSH_ANGLES.get(action))
+
+    def _send_steps(self) -> None:
+        self._chunks.append(chunk := self._simulation.recorder.take())
+        if self.stream:
+            self.stream.send(Frame(self._taken_steps * self._dt, chunk, self._status, self._push_w))
+        self._taken_steps, self._push_w = self._simulation.steps, None
+
+    def _tend(self) -> None:
+        """Do what is due only a few times a second."""
+        if newer := self._source.newer():
+            self._simulation.switch_to(newer)
+        if any(viewer and viewer.closed for viewer in (self.stream, self.window)):
+            self.quit()
+        self._status = self._status_line()
+        show_status(self._status)
+        if self._paused and self.stream:
+            self.stream.send(Frame(self._taken_steps * self._dt, None, self._status))
+
+    def _status_line(self) -> str:
+        simulation, env = self._simulation, self._simulation.env
+        state = "paused" if self._paused else "fallen" if simulation.fallen else "run"
+        parts = [f"{state} {simulation.steps * self._dt:.1f} s"]
+        if values := dict(zip(env.task.command_ranges, env.world.command[0].tolist())):
+            words = [f"{name} {value:+.2f}" for name, value in values.items()]
+            parts.append(" ".join(words + ["(random)"] * (not self._controls.steered)))
+        parts += [f"{self._pace:.2f}x", f"falls {simulation.counts['falls']}"]
+        if self._source.following:
+            parts.append(f"step {simulation.file.info.training.steps or 0:,}")
+        return "".join(c if c.isprintable() else "?" for c in " | ".join(parts))
