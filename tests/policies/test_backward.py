@@ -2,7 +2,9 @@
 
 import pytest
 import torch
+from torch.nn.functional import cross_entropy
 
+from footwork.policies.algorithms.buffer import NEXT_ACTOR_OBS
 from footwork.policies.algorithms.ppo import Batch
 from footwork.policies.networks import ACTIVATIONS, MLP
 from footwork.policies.networks.backward import autograd, through_mlp
@@ -13,9 +15,19 @@ from tests.policies.training import build
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.03)])
-def test_an_mlps_backward_pass(activation, dtype, tolerance):
+@pytest.mark.parametrize("as_critic", [False, True])
+def test_an_mlps_backward_pass(activation, dtype, tolerance, as_critic):
     generator, layout = torch.Generator().manual_seed(0), Layout.of(Match.spaces, True)
-    mlp = MLP(layout.actor, layout.action, layout, (10, 7, 6), activation, generator)
+    mlp = MLP(
+        layout.actor,
+        layout.action,
+        layout,
+        (10, 7, 6),
+        activation,
+        generator,
+        layer_norm=as_critic,
+        float32_head=not as_critic,
+    )
     x = torch.randn(50, Match.spaces.actor, generator=generator).to(dtype)
     grad = torch.randn(50, Match.spaces.action, generator=generator)
     with torch.no_grad():
@@ -55,3 +67,41 @@ def test_ppos_gradient_over_shards_is_that_of_the_textbook_loss(kind):
     assert bound > 0 and clipped > 0.3
     torch.testing.assert_close(found[0], expected, atol=1e-5, rtol=1e-4)
     torch.testing.assert_close(metrics, torch.stack([policy, value, kl, clipped]), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "reduction", "smoothness"),
+    [("sac", "mlp", "mean", 0.3), ("sac", "gru", "min", 0.3), ("td3", "mlp", "min", 0.0)],
+)
+def test_off_policy_gradients_are_those_of_the_textbook_losses(name, kind, reduction, smoothness):
+    options = {"q_reduction": reduction, "smoothness": smoothness, "critic_hidden_sizes": (14, 10)}
+    learner = build(name, kind, Match, **options)
+    for _ in range(3):
+        learner.iterate()
+    batch, read, actor = learner._draw(40), learner.buffer.read, learner.actor
+    rows = batch.window[: learner.sequence]
+    flat, noise = rows.flatten(), learner.noise(rows.numel(), Match.spaces.action)
+    with torch.no_grad():  # as one of two equal shards
+        target = learner._target(batch, noise)
+        critic_term, metrics = learner._critic_term(batch, noise, 2 * len(flat))
+        actor_terms = learner._actor_term(batch, noise, 2 * len(flat))
+
+    critic_obs = learner._critic_obs(flat)
+    critic_loss = sum(cross_entropy(x, target) for x in learner.critics(critic_obs, read("action", flat)))
+    output = actor.unroll(learner._actor_obs(rows), read("memory", rows[0]), read("ended", rows)).flatten(
+        0, 1
+    )
+    action, regularizer = learner._proposal(output, noise)
+    after, _ = actor(read(NEXT_ACTOR_OBS, flat), read("memory", flat))
+    change = (after - output[:, : action.shape[1]].tanh()).square().sum(1).mean()
+    actor_loss = regularizer + smoothness * change - learner._q_value(critic_obs, action).mean()
+
+    torch.testing.assert_close(
+        2 * metrics, torch.stack([critic_loss, (target @ learner.critics.atoms).mean()])
+    )
+    for optimizer, loss, terms in [
+        (learner.critic_optimizer, critic_loss, [critic_term]),
+        (learner.actor_optimizer, actor_loss, actor_terms),
+    ]:
+        expected = optimizer.gradient(loss).clone()
+        torch.testing.assert_close(2 * optimizer.gradient(terms), expected, atol=1e-6, rtol=1e-3)

@@ -4,7 +4,8 @@ import copy
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Literal, TypeVar
+from itertools import chain
+from typing import Annotated, Literal, NamedTuple, TypeVar
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -23,7 +24,7 @@ from footwork.policies.algorithms.buffer import (
 )
 from footwork.policies.algorithms.optimizer import Optimizer, flatten
 from footwork.policies.networks.actor import Normalizer
-from footwork.policies.networks.backward import Gradients, autograd
+from footwork.policies.networks.backward import Gradients, autograd, through_actor
 from footwork.policies.networks.critics import VALUE_RANGE, Critics
 from footwork.policies.networks.layers import HiddenSizes
 from footwork.tasks.interface import Observations, Step
@@ -87,7 +88,26 @@ GPU_SETTINGS = {
     "overlap": True,
 }
 
+
+class Replay(NamedTuple):
+    """Sequences drawn from the buffer, one to a column, with their n-step returns."""
+
+    window: Tensor
+    """The buffer's rows: those of the sequence, and then those that its last return sums."""
+    returns: Tensor
+    """Scaled into the critics' value range."""
+    discount: Tensor
+    """On the value that follows each return."""
+    last: Tensor
+    """Each return's last step, as an index into the window."""
+
+    def columns(self, part: slice) -> "Replay":
+        """Select some of the sequences."""
+        return Replay(*(x[:, part] for x in self))
+
+
 S = TypeVar("S", bound=OffPolicySettings)
+T = TypeVar("T")
 
 
 class OffPolicy(Learner[S]):
@@ -134,9 +154,11 @@ class OffPolicy(Learner[S]):
         self.target_weights = flatten(list(self.targets.parameters()))
         self.critic_normalizer = Normalizer(self.layout.critic).to(self.device)
         self.critic_normalizer.update(observations.critic)
+        exploring = self._build_exploration()
+        self._exploration_parameters = [x for module in exploring for x in module.parameters()]
         self.critic_optimizer, self.actor_optimizer = (
             Optimizer(*modules, betas=(0.9, 0.95), weight_decay=s.weight_decay, workers=self.workers)
-            for modules in ([self.critics], [self.actor, *self._build_exploration()])
+            for modules in ([self.critics], [self.actor, *exploring])
         )
         self.updates = torch.zeros((), dtype=torch.long)
         self.running_return, self.peak_return = self.zeros(envs), self.zeros()
@@ -217,6 +239,7 @@ class OffPolicy(Learner[S]):
             self.running_return.masked_fill_(step["terminated"], 0)
         self.collected.clear()
 
+    @torch.no_grad()
     def _learn(self) -> dict[str, Tensor | float]:
         if self.buffer.filled < self.settings.horizon:  # with overlap, they are only being collected
             return {}
@@ -233,7 +256,10 @@ class OffPolicy(Learner[S]):
 
         rate = s.learning_rate * self.decay()
         count = max(1, round(s.replay_ratio * len(fresh) * distributed.count() / s.batch))
-        critic_loss, value = torch.stack([self._update(rate) for _ in range(count)]).mean(0)
+        size = max(1, s.batch // distributed.count() // self.sequence)
+        replay = self._draw(count * size)
+        batches = [replay.columns(slice(i * size, (i + 1) * size)) for i in range(count)]
+        critic_loss, value = torch.stack([self._update(batch, rate) for batch in batches]).mean(0)
         return metrics | {
             "critic_loss": critic_loss,
             "value": value / self.reward_scale,
@@ -242,65 +268,77 @@ class OffPolicy(Learner[S]):
             "skipped_updates": self.critic_optimizer.skipped + self.actor_optimizer.skipped,
         }
 
-    def _update(self, rate: float) -> Tensor:
+    def _draw(self, sequences: int) -> Replay:
+        s, window = self.settings, self.buffer.windows(self.span, sequences, self.generator)
+        rewards, terminated, ended = (self.buffer.read(x, window) for x in ("reward", "terminated", "ended"))
+        returns, discount, last = n_step(rewards, terminated, ended, s.gamma, s.n_step)
+        return Replay(window, self.reward_scale * returns, discount, last)
+
+    def _update(self, batch: Replay, rate: float) -> Tensor:
         """Update the critics, and at times the actor. Return the critics' loss and the mean target value."""
-        s = self.settings
-        sequences = max(1, s.batch // distributed.count() // self.sequence)
-        window = self.buffer.windows(self.span, sequences, self.generator)
-        shards = [window[:, part] for part in self.workers.shards(sequences * self.sequence, sequences)]
+        s, steps = self.settings, batch.returns.numel()
+        shards = [batch.columns(part) for part in self.workers.shards(steps, batch.returns.shape[1])]
 
-        def descend(optimizer: Optimizer, loss_of: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-            def term(shard: Tensor, noise: Tensor) -> tuple[Gradients, Tensor]:
-                means = loss_of(shard, noise) * (shard.shape[1] / sequences)
-                return autograd(means[0], optimizer.parameters), means.detach()
-
+        def over_shards(term: Callable[[Replay, Tensor, int], T]) -> list[T]:
             # Noise is drawn here, so that it does not matter which thread takes a shard, or when.
             size = self.env.spaces.action
-            jobs = [partial(term, x, self.noise(self.sequence * x.shape[1], size)) for x in shards]
-            gradients, means = zip(*self.workers.run(loss_of.__name__, jobs))
-            optimizer.step(gradients, rate)
-            return torch.stack(means).sum(0)
+            jobs = [partial(term, x, self.noise(x.returns.numel(), size), steps) for x in shards]
+            return self.workers.run(term.__name__, jobs)
 
-        metrics = descend(self.critic_optimizer, self._critic_loss)
+        gradients, metrics = zip(*over_shards(self._critic_term))
+        self.critic_optimizer.step(gradients, rate)
         self.target_weights.lerp_(self.critic_optimizer.weights, s.tau)
         updates = int(self.updates.add_(1))
         if updates % s.policy_delay == 0 and updates > s.critic_warmup:
-            descend(self.actor_optimizer, self._actor_loss)
-        return metrics
+            self.actor_optimizer.step(chain(*over_shards(self._actor_term)), rate)
+        return torch.stack(metrics).sum(0)
 
-    def _critic_loss(self, window: Tensor, noise: Tensor) -> Tensor:
-        """The critics' cross-entropy with their target, and then the target's mean value."""
-        s, read, rows = self.settings, self.buffer.read, window[: self.sequence].flatten()
-        # The target is the distribution of the n-step return plus the discounted value that follows.
-        with torch.no_grad():
-            rewards, terminated, ended = (read(name, window) for name in ("reward", "terminated", "ended"))
-            returns, discount, last = n_step(rewards, terminated, ended, s.gamma, s.n_step)
-            last_rows, discount = window.gather(0, last).flatten(), discount.flatten()
-            memory = read("memory", window[0])
-            if self.actor.gru is not None:
-                # The stored hidden state is an older actor's, so it only starts the sequence.
-                memories = self.actor.gru.unroll(self._actor_obs(window), memory, ended)
-                memory = memories.take_along_dim(last[..., None], 0).flatten(0, 1)
-            next_output, _ = self.actor.step(self._actor_obs(last_rows, NEXT_ACTOR_OBS), memory)
-            next_action, bonus = self._next_action(next_output, noise)
-            next_obs = self._critic_obs(last_rows, NEXT_CRITIC_OBS)
-            next_probs = self.targets.distribution(next_obs, next_action, s.q_reduction == "min")
-            shift = self.reward_scale * returns.flatten() + discount * bonus
-            target = self.critics.project(next_probs, shift, discount)
-        log_probs = self.critics(self._critic_obs(rows), read("action", rows)).log_softmax(2)
-        return torch.stack([(target * log_probs).sum() / -len(target), target.mean(0) @ self.critics.atoms])
+    def _target(self, b: Replay, noise: Tensor) -> Tensor:
+        """The distribution of the n-step return plus the discounted value that follows."""
+        read, last_rows, discount = (
+            self.buffer.read,
+            b.window.gather(0, b.last).flatten(),
+            b.discount.flatten(),
+        )
+        memory = read("memory", b.window[0])
+        if self.actor.gru is not None:
+            # The stored hidden state is an older actor's, so it only starts the sequence.
+            memories = self.actor.gru.unroll(self._actor_obs(b.window), memory, read("ended", b.window))
+            memory = memories.take_along_dim(b.last[..., None], 0).flatten(0, 1)
+        next_output, _ = self.actor.step(self._actor_obs(last_rows, NEXT_ACTOR_OBS), memory)
+        next_action, bonus = self._next_action(next_output, noise)
+        next_obs = self._critic_obs(last_rows, NEXT_CRITIC_OBS)
+        next_probs = self.targets.distribution(next_obs, next_action, self.settings.q_reduction == "min")
+        return self.critics.project(next_probs, b.returns.flatten() + discount * bonus, discount)
 
-    def _actor_loss(self, window: Tensor, noise: Tensor) -> Tensor:
-        """The actor's loss, (1,), which falls as the Q value of its own action rises."""
-        s, read, rows = self.settings, self.buffer.read, window[: self.sequence]
-        memory, flat = read("memory", rows[0]), rows.flatten()
-        output = self.actor.unroll(self._actor_obs(rows), memory, read("ended", rows)).flatten(0, 1)
-        action, regularizer = self._proposal(output, noise)
+    def _critic_term(self, b: Replay, noise: Tensor, steps: int) -> tuple[Gradients, Tensor]:
+        """A shard's gradient of the critics' cross-entropy, and its part of `_update`'s metrics."""
+        rows, target = b.window[: self.sequence].flatten(), self._target(b, noise)
+        action = self.buffer.read("action", rows)
+        gradients, loss = self.critics.cross_entropy(self._critic_obs(rows), action, target, 1 / steps)
+        return gradients, torch.stack([loss, target.sum(0) @ self.critics.atoms / steps])
+
+    def _actor_term(self, b: Replay, noise: Tensor, steps: int) -> list[Gradients]:
+        """A shard's gradients of the actor's loss, which falls as the Q value of its own action rises."""
+        s, read, rows = self.settings, self.buffer.read, b.window[: self.sequence]
+        flat, ended = rows.flatten(), read("ended", rows)
+        passes = [through_actor(self.actor, self._actor_obs(rows), read("memory", rows[0]), ended)]
         if s.smoothness:
-            next_output, _ = self.actor.step(self._actor_obs(flat, NEXT_ACTOR_OBS), read("memory", flat))
-            change = next_output[:, : action.shape[1]].tanh() - output[:, : action.shape[1]].tanh()
-            regularizer = regularizer + s.smoothness * change.square().sum(1).mean()
-        return regularizer - self._q_value(self._critic_obs(flat), action).mean(0, keepdim=True)
+            next_obs = self._actor_obs(flat, NEXT_ACTOR_OBS)[None]
+            passes.append(through_actor(self.actor, next_obs, read("memory", flat), ended.view(1, -1)))
+
+        # Autograd covers only the few operations between the actor's outputs and the critics' input.
+        with torch.enable_grad():
+            outputs = [output.requires_grad_() for output, _ in passes]
+            action, regularizer = self._proposal(outputs[0], noise)
+            if s.smoothness:
+                now, after = (output[:, : action.shape[1]].tanh() for output in outputs)
+                regularizer = regularizer + s.smoothness * (after - now).square().sum(1).mean()
+            slope = self.critics.action_gradient(self._critic_obs(flat), action, s.q_reduction == "min")
+            loss = (len(flat) * regularizer - (slope * action).sum()) / steps
+        gradients = autograd(loss, [*outputs, *self._exploration_parameters])
+        terms = [backward(gradients.pop(output)) for output, backward in passes]
+        return [*terms, gradients] if gradients else terms
 
     def _actor_obs(self, rows: Tensor, column: str = ACTOR_OBS) -> Tensor:
         return self.actor.normalizer(self.buffer.read(column, rows)).to(self.dtype)

@@ -66,9 +66,13 @@ class LayerNorm(nn.Module):
         self.bias = Tied(torch.zeros(self.shape), units)
 
     def forward(self, x: Tensor) -> Tensor:
+        return functional.layer_norm(x, self.shape, *self.weight_and_bias_for(x))
+
+    def weight_and_bias_for(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the parameters in the dtype that suits this input."""
         # Only the CPU kernel takes float32 weights with a bfloat16 input.
-        dtype = torch.float32 if x.device.type == "cpu" else x.dtype
-        return functional.layer_norm(x, self.shape, self.weight.value.to(dtype), self.bias.value.to(dtype))
+        dtype = torch.float32 if x.is_cpu else x.dtype
+        return self.weight.value.to(dtype), self.bias.value.to(dtype)
 
 
 class MLP(nn.Module):
@@ -108,6 +112,11 @@ class MLP(nn.Module):
     def weights_and_biases(self) -> list[tuple[Tensor, Tensor]]:
         """The parameters of each linear layer, from the input to the output."""
         return [(x.weight.value, x.bias.value) for x in self.modules() if isinstance(x, Linear)]
+
+    @cached_property
+    def norms(self) -> list[LayerNorm | None]:
+        """Each hidden layer's LayerNorm, if it has one."""
+        return [x for x in self.modules() if isinstance(x, LayerNorm)] or [None] * len(self.layers)
 
 
 class GRU(nn.Module):
