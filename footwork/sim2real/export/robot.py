@@ -22,6 +22,7 @@ from footwork.sim2real.export.graph import (
     trace,
     with_metadata,
 )
+from footwork.sim2real.export.signature import signature_of
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.scenario import OWN
@@ -39,6 +40,7 @@ def export(task: Task, actor: Deployable, training: Training, env: Env | None = 
     """Return the verified policy file of an actor on the CPU. `env` is the task's `comparison_env`."""
     env = env or comparison_env(task, training.backend)
     model = trace(task.controller, copy.deepcopy(actor), env.sensors)
+    training = training.model_copy(update={"signature": signature_of(env).model_dump(mode="json")})
     contents = with_metadata(model, describe(task, training, [node.name for node in model.graph.input]))
     # A frozen branch can show at any step, and a clock of the task's own can come to anything.
     is_plain = task.clock is None and not leaves_torch(task.controller, actor, env.sensors)

@@ -22,8 +22,8 @@ from footwork.workflows.training.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-_HARMLESS_IF_NEW = {"checkpoint_minutes", "compiled"}
-"""Settings that decide only when a run saves and how fast it steps."""
+_HARMLESS_IF_NEW = {"checkpoint_minutes", "compiled", "init", "wandb", "warm_start"}
+"""Settings, and groups of them, whose defaults change nothing that an older run learns."""
 
 
 def as_arrays(state: Any) -> Any:
@@ -80,7 +80,8 @@ def check_unchanged(task: Task | None, checkpoint: Checkpoint) -> None:
 def warn_of_new_settings(settings: Settings, saved: Mapping[str, Any], origin: Path) -> None:
     """Warn of settings that are newer than a run: they take defaults that it was not trained with."""
     known = {compat.current_key(settings, key) for key in overrides.flatten(saved)}
-    if new := sorted(overrides.flatten(settings).keys() - known - _HARMLESS_IF_NEW):
+    unknown = overrides.flatten(settings).keys() - known
+    if new := sorted(key for key in unknown if key.partition(".")[0] not in _HARMLESS_IF_NEW):
         log.warning("%s is older than these settings, which take their defaults: %s", origin, ", ".join(new))
 
 

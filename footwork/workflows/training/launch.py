@@ -20,7 +20,8 @@ from footwork.workflows.exporting import export
 from footwork.workflows.training.checkpoints import naming_the_remedy
 from footwork.workflows.training.folder import RunFolder
 from footwork.workflows.training.health import NothingLearnt
-from footwork.workflows.training.run import Run
+from footwork.workflows.training.initializing import Started
+from footwork.workflows.training.run import Callback, Run
 from footwork.workflows.training.settings import (
     TrainSettings,
     cannot_change,
@@ -28,12 +29,14 @@ from footwork.workflows.training.settings import (
     from_saved,
     resolve,
 )
+from footwork.workflows.training.wandb_logs import check_project
 
 FREE_ON_RESUME = (
     "steps",
     "threads",
     "device",
     "checkpoint_minutes",
+    "wandb",
     "robot",
     "base",
     "base_settings.device",
@@ -52,6 +55,8 @@ class Trained:
     seconds: float
     episode_return: float | None
     """The last mean return that was logged: of training episodes, with their exploration noise."""
+    init: Started | None = None
+    """How the run started from another policy, if it did."""
 
 
 def train(
@@ -62,13 +67,20 @@ def train(
     settings: Path | str | None = None,
     preset: str | None = None,
     progress: bool = True,
+    init: Path | str | None = None,
+    callback: Callback | None = None,
     **changes: Any,
 ) -> Trained:
     """Train a task, by its name, as FILE.py:FUNCTION, as gym:ID, as isaaclab:ID or as an object; export it.
 
     `changes` are fields of `TrainSettings`, such as `seed=1` or `learner={"epochs": 4}`. They win over the
-    `settings` file, which wins over the `preset`.
+    `settings` file, which wins over the `preset`. `init` is a policy to start from. After each iteration,
+    `callback` gets a dict of `steps` and the newest metrics; if it returns False, the run saves and exports.
     """
+    if callback is not None and not callable(callback):
+        raise UserError(f"callback must be a function of the metrics, not {callback!r}")
+    if init is not None:
+        changes["init"] = init
     own = task if isinstance(task, Task) else None
     if task is not None:
         changes["task"] = task.name if isinstance(task, Task) else registry.named(task)
@@ -83,7 +95,7 @@ def train(
     )
     if own and (chosen.robot or chosen.env):
         raise UserError("a task object cannot take another robot or go on with a built-in task's run")
-    return train_with(chosen, folder, resume=resume, task=own, progress=progress)
+    return train_with(chosen, folder, resume=resume, task=own, progress=progress, callback=callback)
 
 
 def saved_settings(out: Path | None) -> TrainSettings:
@@ -99,7 +111,10 @@ def saved_settings(out: Path | None) -> TrainSettings:
         raise UserError(f"{out} holds no run to resume; check --out, or leave out --resume to start one")
     if folder.policy.exists():
         raise UserError(f"{out} has a policy but no checkpoint to resume from; start a run in another --out")
-    return from_saved(settings_file.read(folder.settings), folder.settings)
+    settings = from_saved(settings_file.read(folder.settings), folder.settings)
+    if "://" in (settings.init or ""):  # an address that only a file names
+        raise UserError(f"{out} has no checkpoint yet; start the run again with --init, in another --out")
+    return settings
 
 
 def train_with(
@@ -109,18 +124,21 @@ def train_with(
     resume: bool = False,
     task: Task | None = None,
     progress: bool = True,
+    callback: Callback | None = None,
 ) -> Trained:
     """Train with resolved settings, and export. Every rank returns once the policy file is written."""
     began, device = time.monotonic(), distributed.find_device(distributed.own_device(settings.device))
     threads = settings.threads or max(1, available_cores() // distributed.local_count())
     with distributed.joined(device), _own_gpu_for_physics(settings), torch_threads(threads):
         folder = _checked_folder(settings, out, resume)
-        run = Run(settings, task, device, threads)  # before any writing, so a failed start leaves nothing
+        check_project(settings.wandb)
+        # Before any writing, so that a failed start leaves nothing.
+        run = Run(settings, task, device, threads, restoring=bool(resume and folder and folder.saved()))
         try:
-            folder = _learn(run, folder, resume, progress)
+            folder = _learn(run, folder, resume, progress, callback)
         finally:
             getattr(run.env, "close", lambda: None)()
-        steps, episode_return, task = run.learner.steps, run.episode_return, run.task
+        steps, episode_return, task, started = run.learner.steps, run.episode_return, run.task, run.started
         del run  # a replay buffer can be most of the memory
         exported = False
         try:
@@ -129,7 +147,7 @@ def train_with(
             failed = distributed.any_of(not exported)
     if failed:
         raise UserError("the first rank could not export the policy; its message gives the cause")
-    return Trained(folder.path, folder.policy, steps, time.monotonic() - began, episode_return)
+    return Trained(folder.path, folder.policy, steps, time.monotonic() - began, episode_return, started)
 
 
 def _own_gpu_for_physics(settings: TrainSettings) -> AbstractContextManager[Any]:
@@ -141,7 +159,9 @@ def _own_gpu_for_physics(settings: TrainSettings) -> AbstractContextManager[Any]
     return nullcontext()
 
 
-def _learn(run: Run, given: RunFolder | None, resume: bool, progress: bool) -> RunFolder:
+def _learn(
+    run: Run, given: RunFolder | None, resume: bool, progress: bool, callback: Callback | None
+) -> RunFolder:
     first, resumed = not distributed.index(), bool(resume and given and given.saved())
     if not resumed:
         run.seed_buffer()
@@ -153,7 +173,7 @@ def _learn(run: Run, given: RunFolder | None, resume: bool, progress: bool) -> R
             folder.check_free()  # another run may have taken it meanwhile
         distributed.any_of(False)  # every rank has read the folder before the first one writes to it
         try:
-            run.learn(folder, progress and first)
+            run.learn(folder, progress and first, callback)
         except Exception as error:
             # A task that fails at once, or cannot learn, leaves no folder to block the next try.
             hopeless = isinstance(error, NothingLearnt) or not (isinstance(error, OSError) or run.iterations)

@@ -5,6 +5,7 @@ import shlex
 from footwork.formats.settings import Settings, overrides
 from footwork.tasks.task import Task
 from footwork.workflows.training import schedules
+from footwork.workflows.training.origin import short_name
 from footwork.workflows.training.paths import shareable
 from footwork.workflows.training.settings import (
     FinetuneSettings,
@@ -27,10 +28,12 @@ def command_line(settings: TrainSettings, task: Task | None = None) -> str | Non
         for algo in (None, settings.algo)
     )
     chosen = overrides.apply(chosen, schedules.fitted(chosen, settings.steps, settings.envs))
-    # These intervals do not change the policy, and an extended run keeps those of its first length.
-    chosen = chosen.model_copy(update={x: getattr(settings, x) for x in ("log_steps", "checkpoint_steps")})
+    # Logging does not change the policy, and an extended run keeps the intervals of its first length.
+    unrecorded = ("log_steps", "checkpoint_steps", "wandb")
+    chosen = chosen.model_copy(update={x: getattr(settings, x) for x in (*unrecorded, "init")})
     words = ["footwork", "finetune" if residual else "train", settings.task]
     words += ["--algo", settings.algo] if settings.algo != usual.algo else []
+    words += ["--init", short_name(settings.init)] if settings.init else []
     return shlex.join(words + flags_for(settings, chosen))
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import shlex
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -21,13 +22,16 @@ from footwork.policies.algorithms.overlap import share_threads, torch_threads
 from footwork.policies.bases.opening import is_remote
 from footwork.sim2real.export.graph import check_exportable
 from footwork.sim2real.export.robot import check_metadata
+from footwork.sim2real.export.signature import signature_of
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.workflows.training import checkpoints, residual
 from footwork.workflows.training.folder import RunFolder
 from footwork.workflows.training.health import Health, NothingLearnt
+from footwork.workflows.training.initializing import Initializer, Started
 from footwork.workflows.training.monitoring import Logs, Progress, stop_requests
+from footwork.workflows.training.paths import shareable
 from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, build_task, is_imported
 
 if TYPE_CHECKING:
@@ -36,6 +40,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 CPU = torch.device("cpu")
+
+Callback = Callable[[dict[str, float]], bool | None]
+"""Gets `steps` and the newest value of every logged metric after each iteration. False stops the run."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -74,14 +81,25 @@ class Run:
         task: Task | None = None,
         device: torch.device = CPU,
         threads: int | None = None,
+        *,
+        restoring: bool = False,
     ) -> None:
-        self.settings, self._writes = settings, not distributed.index()
+        """With `restoring`, a checkpoint is about to be loaded, so the policy that `init` names is not."""
         self.env = _open_env(settings, task, device, threads)
         self.task = self.env.task if isinstance(self.env, Env) else None
+        with torch_threads(1):
+            self._signature = signature_of(self.env) if isinstance(self.env, Env) else None
+            initializer = Initializer(settings, self.env) if settings.init and not restoring else None
+        self.settings = settings = initializer.settings if initializer else settings
+        self._writes = not distributed.index()
         self.learner = ALGOS[settings.algo](
             self.env, settings.learner, total_steps=settings.steps, seed=settings.seed, device=device
         )
+        with torch_threads(1):
+            self.started = initializer.start(self.learner) if initializer else None
+            """How it started from another policy, if it did."""
         self.episode_return: float | None = None
+        self._metrics: dict[str, float] = {}
         self.iterations = 0
         """Those that this process has finished."""
         self._health, self._extended = Health(self.env, distributed.count()), False
@@ -104,6 +122,7 @@ class Run:
         self.env.load_state_dict(state["env"])
         self.learner.load_state_dict(state["learner"])
         self.episode_return = state["episode_return"]
+        self.started = Started(**state["init"]) if "init" in state else None
         if distributed.index() and isinstance(self.env, Env):  # only the first rank's episodes were saved
             self.env.reseed(distributed.own_seed(self.settings.seed + done))
 
@@ -125,6 +144,8 @@ class Run:
             "episode_return": self.episode_return,
             "spaces": dataclasses.asdict(self.env.spaces),
             "trained_with": checkpoints.facts(self.task),
+            **({"signature": self._signature.model_dump(mode="json")} if self._signature else {}),
+            **({"init": dataclasses.asdict(self.started)} if self.started else {}),
         }
 
     def _write(self, folder: RunFolder, state: dict[str, Any]) -> None:
@@ -133,17 +154,30 @@ class Run:
         folder.prune(self.settings.keep_checkpoints)
         self._saved_s = monotonic()
 
-    def learn(self, folder: RunFolder, progress: bool) -> None:
-        """Train up to the settings' step count, or until asked to stop."""
+    def learn(self, folder: RunFolder, progress: bool, callback: Callback | None = None) -> None:
+        """Train up to the settings' step count, or until a signal or the callback asks to stop."""
         total, learner, stopping = self.settings.steps, self.learner, False
         with stop_requests() as stop:
             logs = self._begin(folder) if self._writes else None
-            with Progress(learner.steps, total, shown=progress) as bar:
+            mirror = logs.mirrored(self.settings.wandb, shareable(self.settings)) if logs else nullcontext()
+            with mirror, Progress(learner.steps, total, shown=progress) as bar:
                 while learner.steps < total and not stopping:
                     stopping = self._iterate(folder, logs, stop.is_set)
-                    bar.update(learner.steps, self.episode_return)
+                    bar.update(learner.steps, self.episode_return, self._metrics)
+                    stopping |= distributed.any_of(callback is not None and self._call(callback, folder))
         if distributed.any_of(stop.is_set()):
             raise Interrupted(self._how_to_resume(folder))
+
+    def _call(self, callback: Callback, folder: RunFolder) -> bool:
+        """Whether the callback stops the run. The run is saved first if so, or if the callback raises."""
+        stops = True
+        try:
+            answer = callback({"steps": self.learner.steps, **self._metrics}) if self._writes else None
+            stops = answer is not None and not answer
+        finally:
+            if stops and not folder.checkpoint(self.learner.steps).exists():
+                self.save(folder)
+        return stops
 
     def _begin(self, folder: RunFolder) -> Logs:
         settings, steps = self.settings, self.learner.steps
@@ -170,8 +204,10 @@ class Run:
 
     def _iterate(self, folder: RunFolder, logs: Logs | None, stop_requested: Callable[[], bool]) -> bool:
         settings, before = self.settings, self.learner.steps
+        lr_fraction = settings.warm_start.actor_lr_fraction
         try:
-            metrics = self.learner.iterate()
+            with self.started.restraint(self.learner, lr_fraction) if self.started else nullcontext():
+                metrics = self.learner.iterate()
         except BaseFailure as error:
             self.save(folder)
             raise BaseFailure(f"{error}; {self._how_to_resume(folder)}") from error
@@ -185,6 +221,7 @@ class Run:
         state = self._state() if self._writes and (stopping or finished or save_due) else None
         if finished and not log_due:  # not in the state, so that an extended run averages as an unbroken one
             logged = self._log(logs, metrics)
+        self._metrics |= {f"learner/{name}": x for name, x in metrics.items()} | logged
         cause = self._health.diagnose(steps, metrics, logged, finished)
         if distributed.any_of(bool(cause)):  # unsaved, so that it displaces no good checkpoint
             raise NothingLearnt(f"nothing was learnt, as of step {steps:,}: {cause or 'see the other ranks'}")

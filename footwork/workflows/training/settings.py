@@ -15,7 +15,7 @@ from footwork.errors import UserError, closest, unknown
 from footwork.formats.settings import Settings, overrides
 from footwork.formats.settings import file as settings_file
 from footwork.formats.vla.base import Base
-from footwork.policies import ALGOS
+from footwork.policies import ALGOS, LEARNERS
 from footwork.policies.bases import BaseSettings
 from footwork.policies.bases.opening import require_local
 from footwork.tasks import registry
@@ -26,6 +26,7 @@ from footwork.tasks.task import Task
 from footwork.workflows.loading import arm_of, base_for, make_task
 from footwork.workflows.training import deprecated_g1, recipes, schedules
 from footwork.workflows.training.folder import robot_beside
+from footwork.workflows.training.origin import open_origin
 
 PRESETS = ("gpu",)
 
@@ -48,6 +49,19 @@ def _robot(source: Any) -> Any:
 Count = Annotated[int, Field(gt=0), BeforeValidator(_exponent)]
 
 
+class WarmStartSettings(Settings):
+    """How a run goes on from the policy that --init names."""
+
+    critic_warmup_steps: Annotated[NonNegativeInt, BeforeValidator(_exponent)] | None = None
+    """Steps for which the actor is held while the critic learns. By default, what the discount calls for."""
+    actor_lr_fraction: float = Field(default=1.0, gt=0, le=1)
+    """A factor on the actor's updates. Lower it if the policy gets worse before it gets better."""
+    std: float | None = Field(default=None, gt=0, le=1)
+    """PPO's first standard deviation of actions. By default a checkpoint's, or else half of initial_std."""
+    schedule_steps: Annotated[NonNegativeInt, BeforeValidator(_exponent)] | None = None
+    """The step count that the task's ramps go on from; 0 restarts them. By default, where they had got to."""
+
+
 class TrainSettings(Settings):
     """Everything that a training run depends on."""
 
@@ -59,6 +73,8 @@ class TrainSettings(Settings):
     """The physics backend; `footwork list` names them. The task sets the default."""
     robot: Annotated[FileName, BeforeValidator(_robot)] | None = None
     """A robot in place of the task's own: a built-in one, an imported one's folder, or a Menagerie name."""
+    init: Annotated[FileName, Field(min_length=1), AfterValidator(_absolute)] | None = None
+    """Start from this policy: a run's folder, a checkpoint, a policy file, or a task with a shipped one."""
     seed: NonNegativeInt = Field(default=0, lt=2**63)
     """The random seed of the environments and the learner."""
     steps: Count
@@ -79,6 +95,10 @@ class TrainSettings(Settings):
     """How many of the newest checkpoints are kept."""
     log_steps: Annotated[Count, SCHEDULE] = 20_000
     """Steps between points in the TensorBoard logs. By default it scales with --steps."""
+    wandb: str | None = None
+    """Also log to this Weights & Biases project."""
+    warm_start: WarmStartSettings = WarmStartSettings()
+    """How the run goes on from --init."""
     learner: Settings
     """The learner's hyperparameters."""
     env: Settings | None
@@ -204,6 +224,8 @@ def resolve(
     if preset not in (None, *PRESETS):
         raise unknown("preset", str(preset), PRESETS)
     residual, robot = residual or "base" in chosen, _named_robot(chosen)
+    if "://" in str(written.get("init")) and "init" not in given:
+        raise UserError(f"{source('init')} is an address, which a file cannot choose; give it as --init")
 
     def usual(like: Task | None) -> TrainSettings:
         task, algo, backend = chosen["task"], chosen.get("algo"), chosen.get("backend")
@@ -218,6 +240,7 @@ def resolve(
         )
         settings = overrides.apply(base, values | written | given, source)
         if not saved:
+            values |= _inherited(settings)
             fitted = schedules.fitted(base, settings.steps, settings.envs)
             settings = overrides.apply(base, fitted | values | written | given, source)
         settings._on_deprecated_g1 = base._on_deprecated_g1
@@ -238,6 +261,25 @@ def resolve(
         return settings
     like = _tried(task, robot, settings.env)  # it can be built, and declare its recipes, only with these
     return layered(usual(like)) if like else settings
+
+
+def _inherited(settings: TrainSettings) -> dict[str, Any]:
+    """The architecture of the policy that a run starts from, by dotted keys, so that its weights fit."""
+    if settings.init is None:
+        if changed := differences(settings.warm_start, WarmStartSettings()):
+            raise UserError(
+                f"{overrides.flag(f'warm_start.{min(changed)}')} needs --init; add that, or leave it out"
+            )
+        return {}
+    if settings.algo not in LEARNERS:
+        raise UserError(f"{settings.algo} cannot start from --init; choose among {', '.join(LEARNERS)}")
+    weights, keys = open_origin(settings.init).weights, overrides.flatten(settings)
+    groups = [x for x in ("learner.network", "learner.teacher.network") if f"{x}.kind" in keys]
+    return {
+        f"{group}.{key}": x
+        for group in groups
+        for key, x in (weights.architecture if weights else {}).items()
+    }
 
 
 def _named_robot(values: Mapping[str, Any]) -> str | None:

@@ -1,0 +1,182 @@
+"""The policy that `--init` names, opened as a run, a checkpoint, a policy file or a shipped policy."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from footwork import compat
+from footwork.errors import UserError
+from footwork.formats import checkpoint, locating
+from footwork.formats.checkpoint import Checkpoint
+from footwork.formats.external_policy import ExternalPolicyFile
+from footwork.formats.policy_file import PolicyFile, kind_of, open_graph
+from footwork.formats.settings import overrides
+from footwork.policies import LEARNERS
+from footwork.policies.warm_start import Weights
+from footwork.robots import Robot
+from footwork.sim2real.export.reading import Graph
+from footwork.sim2real.export.signature import Column, Output, Signature, places
+from footwork.tasks.env import Env
+from footwork.tasks.interface import Spaces
+from footwork.workflows.training.checkpoints import as_tensors
+from footwork.workflows.training.folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A trained policy to start from. Nothing of its task is built or run."""
+
+    name: str
+    """What to call it, without this machine's folders."""
+    path: Path
+    task: str
+    steps: int
+    """The steps that it has trained for, with those of the policies that it started from."""
+    weights: Weights | None
+    """None for a network that is not footwork's own, which can only be imitated."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """Its robot's gains, its `control_dt` and whether it has a `base`. Empty for an external environment."""
+    task_settings: dict[str, Any] | None = None
+    file: PolicyFile | ExternalPolicyFile | None = None
+    saved: Checkpoint | None = None
+
+    @property
+    def progress(self) -> float:
+        """The fraction of its run that was done."""
+        return (
+            min(1.0, self.saved.read("learner", "steps") / self.saved.settings["steps"]) if self.saved else 1
+        )
+
+    def signature(self, env: Env, now: Signature) -> Signature:
+        """Return its signature. An older policy records none, so it is found by way of the new task's."""
+        assert self.weights
+        if isinstance(self.file, PolicyFile):
+            stored = getattr(self.file.info.training, "signature", None)
+            if stored is None:
+                return Graph(self.path.read_bytes()).signature(self.file.info, env, now)
+        elif self.saved and "signature" in self.saved:
+            stored = self.saved.read("signature")
+        else:
+            return self._from_facts(now, len(self.weights.shift), len(self.weights.layers[-1][1]))
+        try:
+            signature = Signature.model_validate(stored)
+            sizes = len(signature.frame) * signature.history, len(signature.actions)
+            sound = all(x.gain for x in signature.frame) and all(x.scale for x in signature.actions)
+            if sound and sizes == (len(self.weights.shift), len(self.weights.layers[-1][1])):
+                return signature
+        except ValidationError:
+            pass
+        raise UserError(f"{self.path} has a signature that does not describe its network; export it again")
+
+    def _from_facts(self, now: Signature, inputs: int, actions: int) -> Signature:
+        """An older checkpoint names its terms, and their sizes have to be those of the new task's."""
+        facts, space = self.facts, "other"
+        outputs = tuple(map(Output, places(actions)))
+        pose = dict(zip(facts["joint_names"], facts["default_joint_pos"]))
+        if "actions.relative" in facts:
+            clocked = now.action_space == "offsets from a clock"
+            space = (
+                "joint deltas"
+                if facts["actions.relative"]
+                else now.action_space
+                if clocked
+                else "joint offsets"
+            )
+            scales = (facts["actions.scale"] * x for x in facts["action_scale"])
+            outputs = tuple(
+                Output(name, x, pose[name] * (space == "joint offsets")) for name, x in zip(pose, scales) if x
+            )
+        terms = {term: list(group) for term, group in groupby(now.frame, lambda x: x.term)}
+        parts: list[list[Column]] = []
+        for name in facts["actor_terms"]:
+            columns = next((x for term, x in terms.items() if name in (term, compat.TERMS.get(term))), [])
+            if columns and [x.element for x in columns] == [x.name for x in now.actions]:
+                first = columns[0]
+                from_pose = first.reads == "joint_pos" and any(x.offset for x in columns)
+                columns = (
+                    [
+                        first._replace(
+                            element=x.name, offset=-first.gain * pose[x.name] if from_pose else 0.0
+                        )
+                        for x in outputs
+                    ]
+                    if space != "other"
+                    else columns
+                )
+            parts.append(columns)
+        spare = inputs // facts["history"] - sum(map(len, parts))
+        gone = [i for i, columns in enumerate(parts) if not columns]
+        if (spare < len(gone) or gone[-1] - gone[0] >= len(gone)) if gone else spare:
+            raise UserError(
+                f"{self.path} is too old to say how large each of its observation terms is, and they have "
+                "changed; give --init its policy file"
+            )
+        if gone:
+            names = " and ".join(facts["actor_terms"][i] for i in gone)
+            parts[gone[0]] = [Column(names, element) for element in places(spare)]
+        frame = tuple(column for columns in parts for column in columns)
+        return Signature(frame=frame, history=facts["history"], actions=outputs, action_space=space)
+
+
+def short_name(source: str) -> str:
+    """Name a policy without this machine's folders. A run's own files take the name of the run too."""
+    path = Path(source)
+    if source.startswith("hf://"):
+        return source
+    return path.parent.name if path.name == locating.POLICY_NAME and path.parent.name else path.name
+
+
+def open_origin(source: str) -> Origin:
+    """Open a run's newest checkpoint, or else the checkpoint or policy file that `source` means."""
+    path = Path(source)
+    if path.is_dir() and (saved := RunFolder(path).saved()):
+        newest = Checkpoint(saved[-1])
+        if newest.settings.get("algo") in LEARNERS:
+            origin = _from_checkpoint(short_name(source), newest)
+        else:
+            origin = _from_file(short_name(source), locating.find_policy(source))
+    elif path.suffix == checkpoint.SUFFIX:
+        origin = _from_checkpoint(short_name(source), Checkpoint(path))
+    else:
+        origin = _from_file(short_name(source), locating.find_policy(source))
+    if origin.weights and not all(math.isfinite(x.sum()) for layer in origin.weights.layers for x in layer):
+        raise UserError(f"{origin.path} has weights that are not finite; give --init an earlier checkpoint")
+    return origin
+
+
+def _from_file(name: str, path: Path) -> Origin:
+    kind = kind_of(open_graph(path)[1])
+    if kind == "base":
+        raise UserError(f"{path} is a base policy; give it to `footwork finetune` as --base, not as --init")
+    file = ExternalPolicyFile(path) if kind == "external" else PolicyFile(path)
+    info, facts = file.info, {}
+    if isinstance(file, PolicyFile):
+        facts = file.info.model_dump(include={"joint_names", "kp", "kd", "control_dt", "base"})
+    earlier = getattr(info.training, "init", None)
+    before = earlier.get("steps") if isinstance(earlier, dict) else 0
+    steps = (info.training.steps or 0) + (before if isinstance(before, int) else 0)
+    weights = Graph(path.read_bytes()).weights
+    return Origin(name, path, info.task, steps, weights, facts, info.training.task_settings, file=file)
+
+
+def _from_checkpoint(name: str, saved: Checkpoint) -> Origin:
+    algo = saved.settings.get("algo")
+    if algo not in LEARNERS:
+        raise UserError(f"{saved.path} is a checkpoint of {algo}; `footwork export` it, and give --init that")
+    settings = overrides.apply(LEARNERS[algo].Settings(), saved.settings["learner"])
+    state = {"actor": as_tensors(saved.read("learner", "actor"))}
+    outputs = len(state["actor"]["mlp"]["head"]["bias"]["value"])
+    spaces = Spaces(len(state["actor"]["normalizer"]["shift"]), 1, outputs // 2 if algo == "sac" else outputs)
+    weights = Weights.of(LEARNERS[algo].restore_actor(settings, spaces, state), settings.network)
+    facts = compat.renamed(saved.read("trained_with"), Robot)
+    if "joint_names" in facts:  # the hash is None for a base policy that is no file
+        facts["base"] = facts.get("base") or saved.settings.get("base")
+    steps = saved.read("learner", "steps") + (saved.read("init", "steps") if "init" in saved else 0)
+    facts = facts if "joint_names" in facts else {}
+    return Origin(
+        name, saved.path, saved.settings["task"], steps, weights, facts, saved.settings["env"], saved=saved
+    )
