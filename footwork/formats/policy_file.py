@@ -1,6 +1,7 @@
 """The policy file: one ONNX graph from raw sensor readings to joint targets, and the facts to run it."""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import Any, ClassVar, Literal, Self, TypeVar
@@ -67,6 +68,8 @@ class Training(_Open):
     """Absent for a task that was given as an object."""
     imported_robot: bool | None = None
     """The robot is not the built-in one of its name, if there is one."""
+    stack: str | None = None
+    """The other stack that trained a policy which was imported."""
 
 
 class BaseInfo(_Open):
@@ -119,6 +122,8 @@ class PolicyInfo(_Open):
     effort_limit: tuple[NonNegativeFloat, ...]
     velocity_limit: tuple[NonNegativeFloat, ...]
     joint_limits: tuple[tuple[float, float], ...]
+    target_limits: tuple[tuple[float, float], ...] | None = None
+    """The range of each joint's target, for a policy that aims past `joint_limits` to get more torque."""
     default_joint_pos: tuple[float, ...]
     tilt_limit: PositiveFloat | None = None
     duration: PositiveFloat | None = None
@@ -152,8 +157,13 @@ class PolicyInfo(_Open):
         for key in ("kp", "kd", "effort_limit", "velocity_limit", "joint_limits", "default_joint_pos"):
             if len(getattr(self, key)) != len(self.joint_names):
                 raise ValueError(f"{key} must have a value for each of the {len(self.joint_names)} joints")
-        if any(low > high for low, high in self.joint_limits):
-            raise ValueError("joint_limits must have the lower limit first")
+        if self.target_limits is not None and len(self.target_limits) != len(self.joint_names):
+            raise ValueError(
+                f"target_limits must have a range for each of the {len(self.joint_names)} joints"
+            )
+        for key in ("joint_limits", "target_limits"):
+            if any(low > high for low, high in getattr(self, key) or ()):
+                raise ValueError(f"{key} must have the lower limit first")
         if any(clip.rows.shape[1] != ROOT + len(self.joint_names) for clip in self.clips):
             raise ValueError(f"clips must have a column for each of the {len(self.joint_names)} joints")
         chosen_by = [(command.name, command.range) for command in self.commands]
@@ -302,6 +312,8 @@ def _open(contents: bytes, name: str) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # more threads only spin, on networks this small
     options.log_severity_level = 4
+    # A graph can name other files as its weights. They are then looked for where there can be none.
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
     try:
         return onnxruntime.InferenceSession(
             contents, options, providers=["CPUExecutionProvider"], enable_fallback=False
@@ -318,7 +330,7 @@ def metadata_of(session: onnxruntime.InferenceSession, name: str, kind: type[Inf
     if METADATA_KEY not in metadata:
         raise UserError(
             f"{name} is an ONNX file but not a footwork policy (it has no {METADATA_KEY!r} metadata); "
-            "give a file that `footwork export` wrote"
+            "give a file that `footwork export` wrote, or convert it with `footwork import-policy`"
         )
     try:
         values = json.loads(metadata[METADATA_KEY])

@@ -1,17 +1,20 @@
 """Loading the policy file that a user means, and rebuilding the task to run it on."""
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import mujoco
+
 from footwork import compat, robots
 from footwork.errors import UserError
 from footwork.formats.dataset.units import Arm
 from footwork.formats.external_policy import ExternalPolicyFile
 from footwork.formats.locating import find_policy
-from footwork.formats.policy_file import GraphFile, PolicyFile, kind_of, open_graph
+from footwork.formats.policy_file import GraphFile, PolicyFile, PolicyInfo, kind_of, open_graph
 from footwork.formats.settings import Settings, overrides
 from footwork.formats.vla.base import Base, BaseFile
 from footwork.policies.bases import BaseSettings, base_of, open_base
@@ -64,6 +67,13 @@ def task_settings(policy: GraphFile, task: str | None = None, robot: Path | str 
     """
     info, training = policy.info, policy.info.training
     name = info.task if task is None else registry.named(task)
+    if training.stack:
+        registry.check_named(name)
+        defaults = registry.default_settings(name, _robot_on(policy, name, robot))
+        ranges, keys = {f"commands.{x.name}": x.range for x in info.commands}, overrides.flatten(defaults)
+        return overrides.apply(
+            defaults, {key: x for key, x in ranges.items() if key in keys and task is None}
+        )
     if task is not None and (name != info.task or ":" not in name):
         return registry.default_settings(name, _robot_on(policy, name, robot))
     registry.check_named(name)
@@ -120,11 +130,30 @@ def task_for(
         raise UserError("a task object has no settings to change; leave out `env` and `robot`")
     elif robots.find(policy.info.robot, policy.info.variant) == deprecated_g1.KEY:
         task = deprecated_g1.put_into(task)
+    if policy.info.training.stack:
+        task = _driven_as(policy.info, task)
     if model is not None:
         from footwork.sim2real.mujoco_robot import on_model  # SciPy takes half a second to import
 
         task = on_model(task, Path(model))
     return task if task.base_policy else with_its_base(task, policy, base)
+
+
+def _driven_as(info: PolicyInfo, task: Task) -> Task:
+    """Give a task the gains, default pose and control period of a policy from another stack."""
+    if list(info.joint_names) != task.robot.joint_names or isinstance(task.scene, mujoco.MjModel):
+        return task  # whatever runs the policy says what does not fit
+    scene, decimation = task.scene, math.ceil(info.control_dt / task.model.opt.timestep - 1e-6)
+
+    def at_its_rate(spec: mujoco.MjSpec) -> None:
+        scene(spec)
+        spec.option.timestep = info.control_dt / decimation
+
+    joints = {
+        name: replace(task.robot.joints[name], kp=kp, kd=kd, default_pos=pos)
+        for name, kp, kd, pos in zip(info.joint_names, info.kp, info.kd, info.default_joint_pos)
+    }
+    return replace(task, robot=replace(task.robot, joints=joints), scene=at_its_rate, decimation=decimation)
 
 
 def _robot_on(policy: GraphFile, task: str, robot: Path | str | None) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyInfo
 from footwork.sim2real.runtime.driver import Description, Fault, MotorCommand, Response, State
-from footwork.sim2real.runtime.limits import Shapes, check_limits, speed_limits
+from footwork.sim2real.runtime.limits import Shapes, check_limits, overshoots, speed_limits
 
 _OPTIONAL_FAULTS = (Fault.OVERSPEED, Fault.REMOTE_LOST, Fault.MOTOR_WARNING)
 
@@ -89,6 +89,8 @@ LIMIT_MARGIN = 0.01
 """In rad. Makers' figures for one limit differ in their last digits, and the graph rounds to float32."""
 _QUAT_LENGTH_TOLERANCE = 0.04  # inside the policy file's own, so that this guard is the one to speak
 _OVERSPEED_S, _OVERSPEED_STATES = 0.04, 3  # both must pass, since a footfall gives a short spike
+_PRESSING_S, _PRESSING_TORQUE = 1.0, 0.5  # how long, and with what fraction of its torque limit
+_AT_LIMIT = 0.03  # in rad
 
 Finding = tuple[Fault, str]
 
@@ -104,15 +106,36 @@ def tilt_of(w: float, x: float, y: float, z: float) -> float:
     return 2 * math.atan2(math.hypot(x, y), math.hypot(w, z))
 
 
+class _Stops:
+    """Watches a policy whose targets may lie past the joint limits, lest it stall a motor against a stop."""
+
+    def __init__(self, info: PolicyInfo, robot: Description) -> None:
+        self._info, (self._low, self._high) = info, limits(info, robot).T
+        self._hard = _PRESSING_TORQUE * np.divide(info.effort_limit, np.maximum(info.kp, 1e-9))
+        self._pressed_s = np.zeros(len(info.joint_names))
+        self.joint_pos = np.array(info.default_joint_pos)
+
+    def check(self, target: np.ndarray) -> Finding | None:
+        error, dt = target - self.joint_pos, self._info.control_dt
+        presses = (self.joint_pos < self._low + _AT_LIMIT) & (error < -self._hard)
+        presses |= (self.joint_pos > self._high - _AT_LIMIT) & (error > self._hard)
+        # The time only leaks away, so a joint that hammers on its stop is found too.
+        self._pressed_s = np.maximum(self._pressed_s + np.where(presses, dt, -dt / 2), 0)
+        if self._pressed_s.max() < _PRESSING_S:
+            return None
+        name = self._info.joint_names[int(self._pressed_s.argmax())]
+        return Fault.TARGET_LIMIT, f"the policy has pressed {name} against its limit for {_PRESSING_S:g} s"
+
+
 class Guards:
     """Checks readings and targets, in the policy's joint order. It finds faults, and changes no value."""
 
     def __init__(self, info: PolicyInfo, robot: Description) -> None:
         self._names = info.joint_names
         self._tilt_limit = None if info.starts_from == "anywhere" else info.tilt_limit
-        self._low, self._high = (limits(info, robot) + np.array([-LIMIT_MARGIN, LIMIT_MARGIN])).T.astype(
-            np.float32
-        )
+        allowed = limits(info, robot) + (LIMIT_MARGIN + overshoots(info)) * [-1, 1]
+        self._low, self._high = allowed.T.astype(np.float32)
+        self._stops = _Stops(info, robot) if info.target_limits else None
         self._speed_limits, self._body_rate = speed_limits(info, robot), robot.limits.body_rate
         self._fast_states, self._max_fast_states = 0.0, max(_OVERSPEED_STATES, _OVERSPEED_S / robot.period_s)
 
@@ -124,6 +147,8 @@ class Guards:
             first = int(finite.argmin())
             source = self._names[first % joints] if first < 2 * joints else "the IMU"
             return Fault.NOT_FINITE, f"{source} reads {readings[first]}"
+        if self._stops:
+            self._stops.joint_pos = readings[:joints]
         if len(readings) == 2 * joints:
             return None
         w, x, y, z = readings[2 * joints : 2 * joints + 4].tolist()
@@ -152,10 +177,10 @@ class Guards:
         return Fault.OVERSPEED, f"{what} turns at {speed:.1f} rad/s, and the limit is {limit:g}"
 
     def check_target(self, target: np.ndarray) -> Finding | None:
-        """Find a joint target that is not finite, or is past its limit."""
+        """Find a joint target that is not finite, is past its limit, or keeps a joint pressed on it."""
         inside = (self._low <= target) & (target <= self._high)
         if np.count_nonzero(inside) == len(inside):  # quicker than all()
-            return None
+            return self._stops.check(target) if self._stops else None
         first = int(inside.argmin())
         fault = Fault.TARGET_LIMIT if np.isfinite(target).all() else Fault.NOT_FINITE
         return fault, f"the policy asked {self._names[first]} for {target[first]:.3f}"

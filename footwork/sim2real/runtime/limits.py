@@ -17,6 +17,7 @@ _LONGEST_DT = {True: 0.05, False: 0.15}  # by whether the robot can fall
 _MAX_START_POS = 2 * math.pi
 _MAX_COMMAND = 1000.0
 _MAX_IDLE_VELOCITY = 0.25
+_MAX_OVERSHOOT = math.pi
 _RANGE_MARGIN = 0.1  # in rad, by which models of one robot differ
 
 
@@ -27,6 +28,7 @@ def check_limits(info: PolicyInfo, robot: Description, inputs: Shapes) -> None:
         falls = robot.needs_support or info.balances or bool({"imu_quat", "imu_gyro"} & set(inputs))
     for breach in (
         *_of_joints(info, robot),
+        *_of_targets(info),
         *_of_body(info, robot, falls),
         *_of_commands(info, robot, inputs),
     ):
@@ -36,6 +38,24 @@ def check_limits(info: PolicyInfo, robot: Description, inputs: Shapes) -> None:
 def speed_limits(info: PolicyInfo, robot: Description) -> np.ndarray:
     """The speed past which each joint is a fault, in rad/s and in the policy's order."""
     return np.array([_for_joint(robot.limits, "joint_speed", name) for name in info.joint_names], np.float32)
+
+
+def overshoots(info: PolicyInfo) -> np.ndarray:
+    """How far each joint's target may lie past its lower and its upper limit, (J, 2) in rad."""
+    return np.maximum(np.subtract(info.target_limits or info.joint_limits, info.joint_limits) * [-1, 1], 0)
+
+
+def useful_overshoot(info: PolicyInfo) -> np.ndarray:
+    """How far past a limit each target must lie for its motor to give all of its torque there, in rad."""
+    if info.control_mode != "pd":
+        return np.zeros(len(info.joint_names))
+    return np.minimum(np.divide(info.effort_limit, np.maximum(info.kp, 1e-9)), _MAX_OVERSHOOT)
+
+
+def _of_targets(info: PolicyInfo) -> Iterator[str]:
+    for name, asked, useful in zip(info.joint_names, overshoots(info).max(1), useful_overshoot(info)):
+        if asked > useful + 1e-6:
+            yield f"target_limits for {name} reach {asked:.3g} past its limit, and {useful:.3g} is the most"
 
 
 def _for_joint(limits: Limits, key: str, joint: str) -> Any:

@@ -1,0 +1,1 @@
+"""Policies from other stacks: reading their networks and configurations, and joining them into one graph."""
