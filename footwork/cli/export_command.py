@@ -1,5 +1,6 @@
 """`footwork export`."""
 
+import shlex
 from pathlib import Path
 
 from footwork.cli.flags import Options, parse, report
@@ -11,9 +12,14 @@ class Export(Options):
 
     positional = "run"
     run: Path
-    """A checkpoint, a run's folder for its newest one, or a Stable-Baselines3 model's .zip."""
+    """A checkpoint, a run's folder for its newest one, or a Stable-Baselines3 model's .zip. With --hub, also
+    a policy file, a task's name for the policy that comes with footwork, or hf://OWNER/NAME."""
     out: Path | None = None
     """The file to write; by default, the folder's policy.onnx, or the checkpoint's name with .onnx."""
+    hub: Path | None = None
+    """Write this folder instead, ready to upload to the Hugging Face Hub: the policy, with a model card."""
+    robot: Path | None = None
+    """With --hub: an imported robot's folder, for a policy file that has left its run's folder."""
     force: bool = False
     """Replace a different file that is there."""
     task: str | None = None
@@ -34,11 +40,18 @@ def run(args: list[str]) -> None:
     else:
         from footwork.workflows.exporting import export
 
-        policy = export(options.run, options.out, force=options.force, task=options.task)
-    report(options, {"policy": policy}, f"The policy is {policy}")
+        policy = export(**options.model_dump(include={"run", "out", "force", "task", "hub", "robot"}))
+    if options.hub is None:
+        report(options, {"policy": policy}, f"The policy is {policy}")
+    else:
+        upload = shlex.join(["hf", "upload", "OWNER/NAME", str(options.hub), "."])
+        text = f"The policy and its model card are in {options.hub}. To publish them: {upload}"
+        report(options, {"policy": policy, "hub": options.hub}, text)
 
 
 def _export_sb3(options: Export) -> Path:
+    if options.hub or options.robot:
+        raise UserError(f"export {options.run} first, without --hub and --robot; then give its policy file")
     if options.task is None:
         raise UserError(f"{options.run} does not say what it was trained on; name that with --task")
     from footwork.workflows.sb3_models import export_sb3

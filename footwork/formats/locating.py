@@ -5,15 +5,16 @@ from pathlib import Path
 
 from footwork.errors import UserError
 from footwork.formats import checkpoint
+from footwork.formats.hub import BASE_NAME, POLICY_NAME, download_policy, is_hub
 from footwork.formats.policy_file import PolicyInfo
 
 SHIPPED = Path(__file__).parents[1] / "assets" / "policies"
-POLICY_NAME = "policy.onnx"
-BASE_NAME = "base.onnx"
 
 
 def find_policy(source: Path | str) -> Path:
-    """Find the policy file for a path, a run's folder, or the name of a task with a shipped policy."""
+    """Find the policy file for a path, a run's folder, a task with a shipped policy, or hf://OWNER/NAME."""
+    if is_hub(source):
+        return download_policy(source)
     path = Path(source)
     if path.is_file():
         if path.suffix == checkpoint.SUFFIX:
@@ -29,7 +30,9 @@ def find_policy(source: Path | str) -> Path:
     if str(source) in shipped:
         return shipped[str(source)]
     fault = f"{path} holds no policy.onnx" if path.is_dir() else f"there is no {path}"
-    raise UserError(f"{fault}; give a policy file, a run's folder, or a task: {', '.join(shipped)}")
+    raise UserError(
+        f"{fault}; give hf://OWNER/NAME, a policy file, a run's folder, or a task: {', '.join(shipped)}"
+    )
 
 
 def find_base(policy: Path, info: PolicyInfo) -> Path:

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from footwork.errors import UserError
-from footwork.formats.checkpoint import Checkpoint
+from footwork.formats.checkpoint import SUFFIX, Checkpoint
 from footwork.formats.files import write_bytes
+from footwork.formats.hub import is_hub
+from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import Training
 from footwork.formats.vla.base import Plan, View
 from footwork.policies import ALGOS
@@ -20,6 +22,8 @@ from footwork.sim2real.export.graph import NUM_ENVS
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
+from footwork.workflows.hub_folder import write_hub_folder
+from footwork.workflows.loading import load_policy
 from footwork.workflows.training import checkpoints
 from footwork.workflows.training.folder import RunFolder
 from footwork.workflows.training.paths import shareable
@@ -34,14 +38,31 @@ from footwork.workflows.training.settings import (
 
 
 def export(
-    run: Path | str, out: Path | str | None = None, *, force: bool = False, task: str | Task | None = None
+    run: Path | str,
+    out: Path | str | None = None,
+    *,
+    force: bool = False,
+    task: str | Task | None = None,
+    hub: Path | str | None = None,
+    robot: Path | str | None = None,
 ) -> Path:
     """Write the policy file of a checkpoint, or of a run folder's newest one, and return its path.
 
     By default that is the folder's policy.onnx, or the checkpoint's own name with .onnx. A different file
     that is there already is replaced only with `force`. A run on a task of your own needs that `task` again.
+
+    With `hub`, write a folder that is ready for the Hugging Face Hub instead, of a checkpoint or of any
+    policy. `robot` is then the imported robot's folder, for a policy file that has left its run.
     """
+    if hub is not None:
+        if out is not None:
+            raise UserError("--hub writes the policy file into its own folder; leave out --out")
+        return _export_for_hub(run, Path(hub), force, task, robot)
+    if robot is not None:
+        raise UserError("--robot is only for --hub; leave it out")
     path = Path(run)
+    if is_hub(run):
+        raise UserError(f"{run} is a policy already; add --hub DIR for a copy, or give a run's folder")
     usual = path.parent / f"{path.stem}.onnx"
     if path.is_dir():
         folder = RunFolder(path)
@@ -53,9 +74,39 @@ def export(
         raise UserError(f"{out} is a folder; give --out the name of a file")
     if out.exists() and out.samefile(path):
         raise UserError(f"{out} cannot be replaced by a policy file; choose another --out")
+    return write_policy(_exported(path, task), out, force)
+
+
+def _exported(path: Path, task: str | Task | None) -> bytes:
+    saved = Checkpoint(path)
+    trained_on = str(saved.settings.get("task"))
+    if saved.settings.get("env") is not None:  # else `policy_of` asks for the task's object
+        _check_task(task, trained_on, path)
     if isinstance(task, str):
         registry.named(task)
-    return write_policy(policy_of(Checkpoint(path), task if isinstance(task, Task) else None), out, force)
+    return policy_of(saved, task if isinstance(task, Task) else None)
+
+
+def _check_task(task: str | Task | None, trained_on: str, origin: Path | str) -> None:
+    """Refuse a task that the export would not use. An object may stand for any task but an external one."""
+    if task is None or (isinstance(task, Task) and not registry.is_external(trained_on)):
+        return
+    if (name := task.name if isinstance(task, Task) else registry.name_of(task)) != trained_on:
+        remedy = "give that as --task" if ":" in trained_on.removeprefix(registry.GYM) else "leave out --task"
+        raise UserError(f"{origin} was trained on {trained_on}, not on {name}; {remedy}")
+
+
+def _export_for_hub(
+    source: Path | str, folder: Path, force: bool, task: str | Task | None, robot: Path | str | None
+) -> Path:
+    path = Path(source)
+    if saved := RunFolder(path).saved():
+        path = saved[-1]
+    if path.suffix == SUFFIX and not is_hub(source):
+        return write_hub_folder(_exported(path, task), path, folder, force, robot)
+    path = find_policy(source)
+    _check_task(task, load_policy(path).info.task, source)
+    return write_hub_folder(path.read_bytes(), path, folder, force, robot)
 
 
 def write_policy(contents: bytes, out: Path, force: bool) -> Path:
