@@ -27,8 +27,8 @@ class Sweep(RunOptions):
     """Changes nothing: a sweep always resumes."""
     over: tuple[str, ...] = ()
     """The settings to sweep: KEY=A,B for values, KEY=[64,64],[128] for lists, and KEY=LOW:HIGH for a range,
-    which has a log scale if it spans a factor of 10, or else as :log or :linear after it says. With seed=0,1,2
-    each trial is trained with every seed."""
+    on a log scale if it spans a factor of 10 (add :log or :linear to choose). With seed=0,1,2 each trial is
+    trained with every seed."""
     trials: int | None = Field(None, ge=1)
     """How many points to try. By default, the whole grid, or 20 if there is a range."""
     sampler: Literal["tpe", "random"] = "tpe"

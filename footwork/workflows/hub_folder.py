@@ -31,7 +31,9 @@ def write_hub_folder(
     assert isinstance(info, ExternalInfo | PolicyInfo)
     if robot and not info.training.imported_robot:
         raise UserError(f"{origin} is not for an imported robot; leave out --robot")
-    files = _robot_files(info, origin, robot) | _base_files(info, origin) if isinstance(info, PolicyInfo) else {}
+    files = (
+        _robot_files(info, origin, robot) | _base_files(info, origin) if isinstance(info, PolicyInfo) else {}
+    )
     name = BASE_NAME if kind == "base" else POLICY_NAME
     files[CARD_NAME] = model_card(session, info, has_base=BASE_NAME in files).encode()
     files[name] = policy  # last, so that a folder with a policy is whole

@@ -20,6 +20,8 @@ from footwork.workflows.training.settings import TrainSettings, build_task, shor
 
 Direction = Literal["maximize", "minimize"]
 EVALUATION_SEED = 0
+RESULT = "result/"
+"""The prefix of a run's name, in the study's note of its result."""
 _HIGHER_IS_BETTER = ("return", "success_rate")
 
 
@@ -76,7 +78,9 @@ class Swept:
         table = [names, *([row.get(name, "") for name in names] for row in rows)]
         widths = [max(map(len, column)) for column in zip(*table)]
         lines += ["  ".join(x.rjust(width) for x, width in zip(row, widths)).rstrip() for row in table]
-        lines += [f"{run.folder.name} failed: {run.error}" for x in self.trials for run in x.runs if run.error]
+        lines += [
+            f"{run.folder.name} failed: {run.error}" for x in self.trials for run in x.runs if run.error
+        ]
         if self.best:
             pick = max if self.direction == "maximize" else min
             run = pick(self.best.runs, key=lambda x: x.score or 0.0)
@@ -104,13 +108,13 @@ def run_name(number: int, seed: int) -> str:
 
 
 def trial_of(
-    number: int, point: Point, seeds: list[int], folder: Path, results: Mapping[str, Any], metric: str
+    number: int, point: Point, seeds: list[int], folder: Path, notes: Mapping[str, Any], metric: str
 ) -> Trial:
-    """Gather a trial from its runs' results, which are by the runs' names."""
+    """Gather a trial from the study's notes of its runs' results."""
     runs, intervals = [], []
     for seed in seeds:
         place = RunFolder(folder / run_name(number, seed))
-        result = results.get(place.path.name) or {}
+        result = notes.get(RESULT + place.path.name) or {}
         metrics = {name: x[0] for name, x in result["metrics"].items()} if "metrics" in result else None
         score, interval = result.get("metrics", {}).get(metric, (None, None))
         error = result.get("error") or (f"it has no finite {metric}" if result and score is None else None)
@@ -163,7 +167,7 @@ class Evaluator:
         settings = self._settings(point)
         if settings.is_external:
             assert settings.env is not None
-            chosen: dict[str, Any] = {"task": None, "env": overrides.flatten(settings.env)}
+            chosen: dict[str, Any] = {"env": overrides.flatten(settings.env)}
         else:
             chosen = {"task": build_task(settings, self.task), "backend": settings.backend}
         result = evaluate(policy, episodes=self.episodes, seed=EVALUATION_SEED, **chosen)
@@ -187,4 +191,4 @@ class Evaluator:
             task = build_task(self.resolve(point))
         except UserError:  # the value is valid only beside another swept one
             return None
-        return checkpoints.facts(task), {name: sensor.size for name, sensor in task.sensors.items()}
+        return checkpoints.facts(task), {name: x.description for name, x in task.sensors.items()}

@@ -96,7 +96,7 @@ def _axis(key: str, given: Any) -> list[Any] | Range:
     if isinstance(given, str) and (found := _RANGE.fullmatch(given.strip())):
         return _range(key, float(found[1]), float(found[2]), found[3])
     if isinstance(given, str):
-        values = [x.strip() for x in re.split(r",(?![^\[\]()]*[\])])", given)]  # not within brackets
+        values = _split(given)
     else:
         given = given.tolist() if hasattr(given, "tolist") else given
         values = list(given) if isinstance(given, Sequence) else [given]
@@ -105,9 +105,23 @@ def _axis(key: str, given: Any) -> list[Any] | Range:
     return [str(x) if isinstance(x, Path) else x for x in values]
 
 
+def _split(text: str) -> list[str]:
+    """Split at the commas that are not within brackets."""
+    parts, depth = [""], 0
+    for letter in text:
+        depth += (letter in "([{") - (letter in ")]}")
+        if letter == "," and depth <= 0:
+            parts.append("")
+        else:
+            parts[-1] += letter
+    return [part.strip() for part in parts]
+
+
 def _range(key: str, low: float, high: float, scale: str | None) -> Range:
     if scale not in (None, "log", "linear"):
-        raise UserError(f"the range of {key} ends in :{scale}; write :log or :linear, or list values as A,B,C")
+        raise UserError(
+            f"the range of {key} ends in :{scale}; write :log or :linear, or list values as A,B,C"
+        )
     if not low < high or math.isinf(high - low):
         raise UserError(f"the range of {key} is from {low:g} to {high:g}; give finite ends, the lower first")
     if scale == "log" and low * high <= 0:

@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 
 class _Journal(JournalFileBackend):
-    """Optuna's journal file, made to outlast a kill: its own lock would stay behind, and so would half a line."""
+    """Optuna's journal, made to outlast a kill, which would leave its own lock and half a line behind."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._guard = path, filelock.FileLock(path.with_name(f".{path.name}.lock"))

@@ -21,7 +21,7 @@ import filelock
 
 from footwork.errors import UserError
 from footwork.formats.files import write_bytes
-from footwork.workflows.sweep_results import run_name
+from footwork.workflows.sweep_results import RESULT, run_name
 from footwork.workflows.sweep_space import Point, describe
 from footwork.workflows.sweep_study import Study
 from footwork.workflows.training.folder import RunFolder
@@ -34,7 +34,7 @@ SILENT_S = 300.0
 SETTLE_S = 0.5
 """Of workers that claim a run within this time, the last to write has it."""
 POLL_S = 2.0
-RESULT, _CLAIM = "result/", "claim/"
+_CLAIM = "claim/"
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
@@ -56,9 +56,16 @@ class Worker:
     """Whether workers with other folders may share the study."""
     add_trial: Callable[[], bool]
     """Adds a trial to the study, or returns False if it has them all."""
-    run: Callable[[Point, RunFolder, bool], dict[str, Any]]
+    run: Callable[[Point, RunFolder], dict[str, Any]]
     """Trains or resumes a run, and returns its metrics."""
     on_result: Callable[[], object]
+
+    def forget_failures(self) -> None:
+        """Put the failed runs back among those to do."""
+        for key, result in self.study.notes().items():
+            if key.startswith(RESULT) and result and "error" in result:
+                self.study.note(_CLAIM + key.removeprefix(RESULT), {})
+                self.study.note(key, None)
 
     def work(self) -> None:
         """Return when every run has a result."""
@@ -77,8 +84,7 @@ class Worker:
             if any(self._take(name, runs[name]) for name in runs if name not in last):
                 continue
             with lock(self.folder, "sweep"):
-                added = self.add_trial()
-                if added or self._has_more_than(runs):
+                if self.add_trial() or self._has_more_than(runs):
                     continue
             if any(self._take(name, runs[name]) for name in last):
                 continue
@@ -146,11 +152,10 @@ class Worker:
 
     def _result(self, folder: RunFolder, point: Point) -> dict[str, Any]:
         log.info("%s: %s", folder.path.name, describe(point))
-        resume = bool(folder.saved() or folder.begun)
-        if not resume:
-            shutil.rmtree(folder.path, ignore_errors=True)  # what a kill left before the run began
+        if not folder.saved():
+            shutil.rmtree(folder.path, ignore_errors=True)  # what a kill left before the first checkpoint
         try:
-            metrics = self.run(point, folder, resume)
+            metrics = self.run(point, folder)
         except (Exception, SystemExit) as error:
             if any(isinstance(x, OSError) and x.errno in _FULL_DISK for x in (error, error.__cause__)):
                 raise  # no fault of this trial, and the next would fare the same

@@ -20,9 +20,10 @@ from footwork.workflows import sweep_space
 from footwork.workflows.sweep_results import Direction, Evaluator, Swept, Trial, direction_of, trial_of
 from footwork.workflows.sweep_space import Over, Point, Range, Resolver, Space
 from footwork.workflows.training.folder import RunFolder
-from footwork.workflows.training.launch import train_with
+from footwork.workflows.training.launch import saved_settings, train_with
 from footwork.workflows.training.paths import shareable
 from footwork.workflows.training.settings import TrainSettings, resolve
+from footwork.workflows.training.wandb_logs import check_project
 
 if TYPE_CHECKING:
     from footwork.workflows.sweep_study import Study
@@ -60,13 +61,14 @@ def sweep(
     """
     with optional("sweep"):
         from footwork.workflows.sweep_study import Study
-        from footwork.workflows.sweep_worker import RESULT, Worker, lock
+        from footwork.workflows.sweep_worker import Worker, lock
     _check_options(trials, sampler, episodes, storage, study)
     folder, own, axes = Path(out), task if isinstance(task, Task) else None, sweep_space.read(over)
     resolver = _resolver(task, changes, settings, preset, list(axes))
     space = sweep_space.checked(axes, changes, resolver)
     evaluator, first = Evaluator(resolver, space.first, episodes, own), resolver(space.first)
     evaluator.check(metric)
+    check_project(getattr(first, "wandb", None))
     direction = direction_of(metric, direction)
     definition = _definition(first, space, episodes)
 
@@ -83,7 +85,7 @@ def sweep(
         if "metric" not in shared.notes():
             shared.note("metric", metric)
     total = int(min(space.size, trials or (space.size if space.is_grid else SEARCH_TRIALS)))
-    ranking = _Ranking(shared, space, Swept(folder, first.task, metric, direction, episodes, ()), RESULT)
+    ranking = _Ranking(shared, space, Swept(folder, first.task, metric, direction, episodes, ()))
 
     def add_trial() -> bool:
         points = list(shared.points().values())
@@ -97,8 +99,12 @@ def sweep(
             shared.add(shared.suggest(scores, sampler, total, space.seeds[0]))
         return True
 
-    def run(point: Point, place: RunFolder, resume: bool) -> dict[str, Any]:
-        trained = train_with(resolver(point), place.path, resume=resume, task=own, progress=progress)
+    def run(point: Point, place: RunFolder) -> dict[str, Any]:
+        chosen, resume = resolver(point), bool(place.saved())
+        if resume:
+            mine = {key: x for key, x in chosen if key in _OWN_TO_A_WORKER}
+            chosen = saved_settings(place.path).model_copy(update=mine)
+        trained = train_with(chosen, place.path, resume=resume, task=own, progress=progress)
         return evaluator(trained.policy, point)
 
     def save() -> Swept:
@@ -107,11 +113,11 @@ def sweep(
 
     if show:
         return ranking.table()
-    for key, result in shared.notes().items() if retry else ():
-        if key.startswith(RESULT) and result and "error" in result:
-            shared.note(key, None)
+    worker = Worker(shared, folder, folder_id, space.seeds, bool(storage), add_trial, run, save)
+    if retry:
+        worker.forget_failures()
     try:
-        Worker(shared, folder, folder_id, space.seeds, bool(storage), add_trial, run, save).work()
+        worker.work()
     except KeyboardInterrupt as error:
         raise type(error)(f"the sweep in {folder} is saved; to go on, run the same command again") from None
     return save()
@@ -122,12 +128,11 @@ class _Ranking:
     study: "Study"
     space: Space
     empty: Swept
-    prefix: str
 
     def trials(self, metric: str) -> list[Trial]:
-        results = {key.removeprefix(self.prefix): x for key, x in self.study.notes().items()}
+        notes = self.study.notes()
         return [
-            trial_of(number, point, self.space.seeds, self.empty.folder, results, metric)
+            trial_of(number, point, self.space.seeds, self.empty.folder, notes, metric)
             for number, point in self.study.points().items()
         ]
 
@@ -136,7 +141,9 @@ class _Ranking:
 
     def table(self) -> Swept:
         sign = -1 if self.empty.direction == "maximize" else 1
-        ranked = sorted(self.trials(self.empty.metric), key=lambda x: (x.score is None, sign * (x.score or 0)))
+        ranked = sorted(
+            self.trials(self.empty.metric), key=lambda x: (x.score is None, sign * (x.score or 0))
+        )
         return Swept(**vars(self.empty) | {"trials": tuple(ranked)})
 
     def save(self) -> Swept:
@@ -147,7 +154,9 @@ class _Ranking:
         return swept
 
 
-def _check_options(trials: int | None, sampler: str, episodes: int, url: str | None, study: str | None) -> None:
+def _check_options(
+    trials: int | None, sampler: str, episodes: int, url: str | None, study: str | None
+) -> None:
     if sampler not in SAMPLERS:
         raise unknown("sampler", sampler, SAMPLERS)
     if episodes < 1 or (trials is not None and trials < 1):
@@ -198,7 +207,8 @@ def _study_name(definition: dict[str, Any]) -> str:
 
 def _check_same(then: dict[str, Any], now: dict[str, Any], where: str, flag: str) -> None:
     old, new = (
-        {"--over": x.get("over"), "--episodes": x.get("episodes"), **x.get("settings", {})} for x in (then, now)
+        {"--over": x.get("over"), "--episodes": x.get("episodes"), **x.get("settings", {})}
+        for x in (then, now)
     )
     for key, value in old.items():
         if value != new.get(key, value):
