@@ -28,6 +28,7 @@ _MOUSE = [
     ("Ctrl + left drag", "twist it"),
 ]
 _GROUNDS = (mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_HFIELD)
+_CLOSE_S, _CAPTION_S = 10.0, 0.2
 _ARROW_S = 0.5  # an arrow spans the motion of this long
 
 
@@ -50,8 +51,10 @@ class MujocoWindow:
         except RuntimeError as error:
             raise UserError(f"{error}; run `mjpython -m footwork play`, or use --viewer rerun") from error
         self._threads = set(threading.enumerate()) - before
-        self._status: str | None = None
         self._aim()
+        self._status, self._closing = "", threading.Event()
+        self._captions = threading.Thread(target=self._write_captions, daemon=True)
+        self._captions.start()
 
     @property
     def closed(self) -> bool:
@@ -60,14 +63,7 @@ class MujocoWindow:
 
     def show(self, status: str) -> np.ndarray:
         """Show the present state, and return the mouse's force and torque on each body, (bodies, 6)."""
-        if status != self._status:
-            self._status, font, corner = status, mujoco.mjtFontScale.mjFONTSCALE_100, mujoco.mjtGridPos
-            keys, meanings = map("\n".join, zip(*self._controls.legend(), *_MOUSE))
-            texts = [
-                (font, corner.mjGRID_TOPLEFT, status, ""),
-                (font, corner.mjGRID_BOTTOMLEFT, keys, meanings),
-            ]
-            self._handle.set_texts(texts)
+        self._status = status
         self._copy_state()
         self._draw_velocities()
         self._handle.sync()
@@ -77,9 +73,19 @@ class MujocoWindow:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._closing.set()
+        self._captions.join(_CLOSE_S)
         self._handle.close()
         for thread in self._threads:  # GLFW crashes if Python exits while the window still draws
-            thread.join(10.0)
+            thread.join(_CLOSE_S)
+
+    def _write_captions(self) -> None:
+        """In a thread of its own, since MuJoCo waits for a frame to be drawn each time."""
+        font, corner = mujoco.mjtFontScale.mjFONTSCALE_100, mujoco.mjtGridPos
+        keys, meanings = map("\n".join, zip(*self._controls.legend(), *_MOUSE))
+        while not (self._closing.wait(_CAPTION_S) or self.closed):
+            status = (font, corner.mjGRID_TOPLEFT, self._status, "")
+            self._handle.set_texts([status, (font, corner.mjGRID_BOTTOMLEFT, keys, meanings)])
 
     def _copy_state(self) -> None:
         model, data, sim = self._model, self._data, self._env.sim
@@ -187,8 +193,9 @@ def _decorate(spec: mujoco.MjSpec, tile_m: float) -> None:
         if geom.type in _GROUNDS and not geom.material:
             geom.material, geom.rgba = name, (0.5, 0.5, 0.5, 1)  # the default, which lets the material show
     if not spec.lights:  # on the robot, since shadows are cast only near their light
-        sun = {"pos": (0.9, 0.6, 3), "dir": (-0.3, -0.2, -1), "diffuse": [0.5] * 3, "specular": [0.1] * 3}
+        sun = {"pos": (0, 0, 3), "dir": (0, 0, -1), "diffuse": [0.5] * 3, "specular": [0.1] * 3}
         mode, directional = mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM, mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
         spec.worldbody.first_body().add_light(mode=mode, type=directional, **sun)
     spec.stat.extent = 4 * tile_m
+    spec.visual.map.shadowclip, spec.visual.quality.shadowsize = 1.0, 4096
     spec.visual.rgba.haze = (*(ground + night) / 2, 1)
