@@ -71,7 +71,7 @@ class Background(Peer):
         super().__init__(near)
         self._backlog: deque[memoryview] = deque()
         self._backlog_bytes = 0
-        self.send((function, args))
+        self.post((function, args))
 
     def post(self, message: Any) -> bool:
         """Send a message without ever waiting. False if it was dropped, since the process is far behind."""
@@ -80,6 +80,11 @@ class Background(Peer):
             self._backlog_bytes += len(self._backlog[-1])
         self._pass_on(socket.MSG_DONTWAIT)
         return taken
+
+    def receive(self, timeout_s: float | None = 0.0) -> Any:
+        """Return the next message, or None. With a time-out, it first waits for all that was posted to go."""
+        self._pass_on(socket.MSG_DONTWAIT if timeout_s == 0 else 0)
+        return super().receive(timeout_s)
 
     def close(self, wait_s: float) -> None:
         """Give the process this long to finish, and then kill it with all that it has started."""

@@ -120,7 +120,7 @@ class Deployment:
         """Pass a step on to the viewer. Whatever goes wrong there is no reason to stop a robot."""
         try:
             if self._stream and self._stream.closed:
-                raise UserError("it was closed")
+                raise self._stream.drawing.receive() or UserError("it was closed")
             if self._stream:
                 readings = _readings_of(request, reply, self._info, self._runner.command)
                 self._stream.send(Frame(request.time_s, readings, status + self._fault))

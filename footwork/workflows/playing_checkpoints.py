@@ -8,7 +8,9 @@ from typing import Self
 import cloudpickle
 
 from footwork.errors import UserError
+from footwork.formats.checkpoint import Checkpoint
 from footwork.formats.policy_file import GraphFile, PolicyFile
+from footwork.tasks import registry
 from footwork.tasks.task import Task
 from footwork.workflows.background import Background, Peer
 from footwork.workflows.loading import open_file
@@ -25,20 +27,18 @@ class PolicySource:
     def __init__(self, policy: Path | str, task: str | Task | None = None) -> None:
         """It waits for the first checkpoint of a run that has none. A task of your own must be given."""
         self._folder = folder = RunFolder(Path(policy))
+        self._task = task
         self._exporter: Background | None = None
-        self.following = folder.begun or bool(folder.saved())
+        self._known: Path | None = None  # the checkpoint that the run has exported itself
+        is_awaited = folder.begun and (_is_training(folder) or not folder.base.is_file())
+        self.following = is_awaited or bool(folder.saved())
         """Whether the policy is a run's, which may train on."""
-        if not self.following:
+        if not self.following or folder.policy.is_file():
             self.first: GraphFile = open_file(policy)
+            self._known = folder.checkpoint(self.first.info.training.steps or 0)
             return
-        exported = open_file(policy) if folder.policy.is_file() else None
-        known = folder.checkpoint(exported.info.training.steps or 0) if exported else None
-        self._job = (folder.path, known, cloudpickle.dumps(task))
-        if exported:
-            self.first, self._known = exported, known
-            return
-        log.info("%s the newest checkpoint of %s", "exporting" if folder.saved() else "waiting for", policy)
-        self._exporter = Background(f"{__name__}:_export_checkpoints", *self._job)
+        log.info("%s checkpoint of %s", "exporting the newest" if folder.saved() else "awaiting a", policy)
+        self._exporter = self._start()
         try:
             first = self._exporter.receive(None)
             if not isinstance(first, bytes):
@@ -53,7 +53,7 @@ class PolicySource:
         if self._exporter is None:
             # A finished run costs no second process, unless it is resumed.
             if self.following and self._folder.saved()[-1:] not in ([], [self._known]):
-                self._exporter = Background(f"{__name__}:_export_checkpoints", *self._job)
+                self._exporter = self._start()
             return None
         exported = self._exporter.receive()
         if isinstance(exported, UserError):
@@ -67,6 +67,16 @@ class PolicySource:
         if self._exporter:
             self._exporter.close(0.0)
 
+    def _start(self) -> Background:
+        try:
+            task = cloudpickle.dumps(self._task)
+        except (pickle.PicklingError, TypeError) as error:
+            raise UserError(
+                f"the task cannot be sent to the process that exports checkpoints ({error}); "
+                "give it as FILE.py:FUNCTION, or give a policy file"
+            ) from error
+        return Background(f"{__name__}:_export_checkpoints", self._folder.path, self._known, task)
+
     def _opened(self, contents: bytes) -> PolicyFile:
         file = PolicyFile(contents)
         file.name = str(self._folder.policy)  # the run's robot and base policy are found beside it
@@ -75,9 +85,7 @@ class PolicySource:
 
 def _export_checkpoints(player: Peer, path: Path, known: Path | None, pickled_task: bytes) -> None:
     """Send the policy file of each new checkpoint, or the error that says why there is none."""
-    from footwork.formats.checkpoint import Checkpoint
-    from footwork.tasks import registry
-    from footwork.workflows.exporting import policy_of
+    from footwork.workflows.exporting import policy_of  # only this process needs the exporter
 
     folder, task = RunFolder(path), pickle.loads(pickled_task)
     if isinstance(task, str):

@@ -28,6 +28,7 @@ class Controls(Keyboard):
         """`held` is the command for when no key is down."""
         self.steered = held is not None
         """Whether the operator gives the commands. Otherwise the task does."""
+        self._current: dict[str, float] = {}
         super().__init__(info)
         self.actions: queue.SimpleQueue[str] = queue.SimpleQueue()
         """The values of `ACTION_KEYS` that are still to be acted on."""
@@ -36,7 +37,8 @@ class Controls(Keyboard):
         self._commands, self._gamepad = info.commands, gamepad
         self._current, self._read_s = dict(self._idle), math.inf
         if held is not None:
-            self._idle = dict(zip(self._idle, held))
+            self._current = dict(zip(self._idle, held))
+            self._idle = dict(self._current)
             self._post({})
 
     def legend(self) -> list[tuple[str, str]]:
@@ -97,4 +99,5 @@ class Controls(Keyboard):
 
     def _post(self, held: dict[str, float]) -> None:
         self.steered |= bool(held)
+        self._current = self._current | held
         super()._post(held)
