@@ -5,10 +5,13 @@ import time
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 from footwork.policies import LEARNERS
 from footwork.policies.algorithms.overlap import Overlap
+from footwork.policies.algorithms.ppo import log_density
 from footwork.policies.algorithms.workers import Timing, Workers
+from footwork.policies.sb3.learners import SB3PPO
 from tests.policies.toys import Match
 from tests.policies.training import build, save, train
 
@@ -31,6 +34,39 @@ def test_a_run_is_the_same_on_any_number_of_threads(name):
         torch.set_num_threads(threads)
         runs.add(save(train(name, "mlp", Match, envs=800, iterations=3, **settings)))
     assert len(runs) == 1
+
+
+@pytest.mark.usefixtures("_always_helped")
+@pytest.mark.parametrize("kind", ["mlp", "gru"])
+def test_ppo_collects_and_evaluates_in_shards_as_it_would_all_at_once(kind):
+    torch.set_num_threads(2)
+    learner = build("ppo", kind, Match, envs=2100, minibatch=8400, epochs=1)
+    learner.iterate()
+    with torch.no_grad():
+        learner._collect()
+        r, b, log_std = learner.rollout, learner._prepare(), learner.log_std.value
+        mean = learner.actor.unroll(learner.actor.normalizer(r.actor_obs), r.first_memory, b.ended)
+    torch.testing.assert_close(b.log_probs, log_density((r.actions - mean) / log_std.exp(), log_std))
+    torch.testing.assert_close(b.actor_obs, learner.actor.normalizer(r.actor_obs))
+    torch.testing.assert_close(b.critic_obs, learner.critic_normalizer(r.critic_obs[:-1]))
+
+
+@pytest.mark.parametrize("name", [*LEARNERS, "sb3-ppo"])
+def test_no_arithmetic_runs_on_openmps_threads(name):
+    class Watch(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            counts.add(torch.get_num_threads())
+            return function(*args, **kwargs or {})
+
+    if name in LEARNERS:
+        learner = build(name, "mlp", Match, warmup=8) if name in ("sac", "td3") else build(name, "mlp", Match)
+    else:
+        learner = SB3PPO(Match(8), SB3PPO.Settings(n_steps=8, n_epochs=1), total_steps=64, seed=0, device=CPU)
+    counts = set()
+    torch.set_num_threads(2)
+    with Watch():
+        learner.iterate()
+    assert counts == {1} and torch.get_num_threads() == 2
 
 
 @pytest.mark.parametrize("name", ["sac", "td3"])

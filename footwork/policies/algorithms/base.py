@@ -142,6 +142,7 @@ class Trainer(ABC, Generic[T]):
 class Learner(Trainer[S]):
     """The base class of footwork's own learners, which train `actor`. All randomness comes from `seed`."""
 
+    @torch_threads(1)
     def __init__(
         self, env: Environment, settings: S, *, total_steps: int, seed: int, device: torch.device
     ) -> None:
@@ -211,6 +212,7 @@ class Learner(Trainer[S]):
         """Give what was collected to the learning side. Neither side is running."""
         self._steps_to_learn_from = self.steps
 
+    @torch_threads(1)
     def state_dict(self) -> State:
         """Return the state for a checkpoint. Save it before the next `iterate`: its replay buffer is live."""
         return {"steps": self.steps, "seed": self.seed, **copy_of(self._tensors())}

@@ -11,6 +11,7 @@ from footwork import summaries
 from footwork.errors import UserError
 from footwork.policies.algorithms.base import Fraction, GpuPreset, Learner, LearnerSettings, State
 from footwork.policies.algorithms.optimizer import Optimizer
+from footwork.policies.algorithms.overlap import torch_threads
 from footwork.policies.algorithms.ppo import NOMINAL_STD, PPO, SHARD_STEPS, PPOSettings
 from footwork.policies.networks.actor import Actor
 from footwork.policies.networks.backward import Gradients, through_actor
@@ -137,7 +138,8 @@ class Distill(Learner[DistillSettings]):
             return super().iterate()
         metrics = self.teacher.iterate()
         self.steps = self.teacher.steps
-        self.actor.normalizer.update(self.observe().actor)
+        with torch_threads(1):
+            self.actor.normalizer.update(self.observe().actor)
         return metrics
 
     def _collect(self) -> None:

@@ -215,12 +215,21 @@ class PPO(Learner[PPOSettings]):
         r.log_probs.copy_(log_density(noise, self.acting_log_std))
         noise *= self.acting_log_std.exp()
         r.first_memory.copy_(self.memory)
-        for t in range(self.settings.horizon):
-            r.actor_obs[t], r.critic_obs[t] = observations
+
+        def choose(t: int, now: Observations, envs: slice) -> Tensor:
+            r.actor_obs[t, envs], r.critic_obs[t, envs] = now.actor[envs], now.critic[envs]
             # Acting in the update's precision makes the probability ratio start at 1.
-            mean, memory = actor.step(actor.normalizer(r.actor_obs[t]).to(self.dtype), self.memory)
-            r.actions[t] = action = mean + noise[t]
-            step = self.act(action, memory)
+            normalized = actor.normalizer(r.actor_obs[t, envs]).to(self.dtype)
+            mean, memory = actor.step(normalized, self.memory[envs])
+            r.actions[t, envs] = mean + noise[t, envs]
+            return memory
+
+        # With overlap, the workers are busy learning.
+        count = self.env.num_envs
+        shards = [slice(None)] if self.settings.overlap else self.workers.shards(count, count, SHARD_STEPS)
+        for t in range(self.settings.horizon):
+            memories = self.workers.run("act", [partial(choose, t, observations, envs) for envs in shards])
+            step = self.act(r.actions[t].clone(), torch.cat(memories))
             r.rewards[t], r.final_critic_obs[t] = step.reward, step.final.critic
             r.terminated[t], r.truncated[t] = step.terminated, step.truncated
             observations = step.observations

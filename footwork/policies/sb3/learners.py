@@ -150,6 +150,7 @@ class SB3Learner(Trainer[S]):
         self.steps = self.model.num_timesteps
         return {name.removeprefix("train/"): float(x) for name, x in self.model.logger.name_to_value.items()}
 
+    @torch_threads(1)
     def state_dict(self) -> State:
         from footwork.policies.sb3 import adapters
 
