@@ -170,8 +170,15 @@ class Soap(Optimizer):
     A tied matrix is taken as its two `Blocks`, for a quarter of the arithmetic.
     """
 
-    def __init__(self, *modules: nn.Module, **options: Any) -> None:
-        super().__init__(*modules, **options)
+    def __init__(
+        self,
+        *modules: nn.Module,
+        max_norm: float = math.inf,
+        betas: tuple[float, float] = (0.9, 0.999),
+        weight_decay: float = 0.0,
+        workers: Workers | None = None,
+    ) -> None:
+        super().__init__(*modules, max_norm=max_norm, betas=betas, weight_decay=weight_decay, workers=workers)
         self._lay_out(split=True)
 
     def _lay_out(self, split: bool) -> None:
