@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 
@@ -44,7 +45,11 @@ def run(args: list[str]) -> int:
 
     out = options.out or unused(Path("identified.json"))
     result = identify(**options.model_dump(exclude={"as_json", "out", "known"}), out=out, known=known)
-    report(options, {**asdict(result), "undetermined": result.undetermined}, table(result))
+    text = table(result)
+    if result.settings:  # the table ends with the command that trains
+        text += f" --init {shlex.quote(result.policy or 'POLICY')}"
+        text += "" if result.policy else "\nPOLICY is the deployed policy's file, which was not found here."
+    report(options, {**asdict(result), "undetermined": result.undetermined}, text)
     return 1 if result.refusal else 0
 
 

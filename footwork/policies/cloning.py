@@ -1,7 +1,7 @@
 """Behaviour cloning with DAgger, for a warm start where a policy's weights cannot simply be copied."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -36,7 +36,7 @@ class Cloned(NamedTuple):
 class OldActor:
     """An expert that runs old weights on a new environment's observations, with a history of its own."""
 
-    def __init__(self, weights: Weights, learner: Learner, frame: Mapping, outputs: Mapping) -> None:
+    def __init__(self, weights: Weights, learner: Learner[Any], frame: Mapping, outputs: Mapping) -> None:
         self._actor, self._learner = weights.actor().to(learner.device), learner
         self._frame, self._outputs = frame, outputs
         self._memory = learner.zeros(learner.env.num_envs, self._actor.memory_size)
@@ -52,7 +52,9 @@ class OldActor:
         return self._outputs(action.clamp(-1, 1))
 
 
-def clone(learner: Learner, expert: Expert, known: Tensor | None, unused: Tensor | None = None) -> Cloned:
+def clone(
+    learner: Learner[Any], expert: Expert, known: Tensor | None, unused: Tensor | None = None
+) -> Cloned:
     """Fit a learner's actor to an expert, which drives the first round, after which the actor does.
 
     `known` marks the inputs whose weights and statistics were copied, and is None if nothing was. Those
@@ -105,7 +107,9 @@ class _Round(NamedTuple):
 
 
 @torch.no_grad()
-def _collect(learner: Learner, expert: Expert, begun: Tensor, horizon: int, expert_drives: bool) -> _Round:
+def _collect(
+    learner: Learner[Any], expert: Expert, begun: Tensor, horizon: int, expert_drives: bool
+) -> _Round:
     steps, env = [], learner.env
     for _ in range(horizon):
         observation, before = learner.observe().actor.clone(), learner.memory
@@ -119,7 +123,7 @@ def _collect(learner: Learner, expert: Expert, begun: Tensor, horizon: int, expe
     return _Round(*map(torch.stack, zip(*steps)))
 
 
-def _measure_inputs(learner: Learner, observations: Tensor, known: Tensor | None) -> None:
+def _measure_inputs(learner: Learner[Any], observations: Tensor, known: Tensor | None) -> None:
     measured, normalizer = Normalizer(learner.layout.actor).to(learner.device), learner.actor.normalizer
     measured.update(observations)
     kept = torch.tensor(False) if known is None else known

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Generator, Tensor, nn
@@ -21,6 +21,9 @@ from footwork.tasks.interface import Spaces
 
 Layer = tuple[Tensor, Tensor]
 """A linear layer's weight and bias."""
+PPO_CRITIC = ("critic", "critic_normalizer")
+OFF_POLICY_CRITIC = ("critics", "targets", "critic_normalizer", "peak_return")
+"""The keys of a learner's state that make up its critic."""
 
 
 class Mapping(NamedTuple):
@@ -101,8 +104,8 @@ class Weights:
         return even and all(torch.allclose(x, tie(x), 1e-3, 1e-5) for x, tie in tied)
 
     def fits(self, network: NetworkSettings) -> bool:
-        """Whether an actor with these settings has the same architecture."""
-        return all(getattr(network, key) == value for key, value in self.architecture.items())
+        """Whether an actor with these settings can take the weights. A GRU that it adds starts unused."""
+        return all(getattr(network, key) == x for key, x in self.architecture.items() if x != "mlp")
 
     @property
     def architecture(self) -> dict[str, object]:
@@ -111,19 +114,23 @@ class Weights:
 
     @torch.no_grad()
     def copy_into(self, actor: Actor) -> None:
-        """Overwrite the weights of an actor that `fits`. Its standard deviations stay the initial ones."""
+        """Overwrite the weights of an actor that `fits`. SAC's standard deviations start afresh."""
         self._write(actor)
-        for tied in actor.modules():
-            if isinstance(tied, Tied):
-                tied.tie.average_(tied.value.view(-1))
+        _tie(actor)
 
     def _write(self, actor: Actor) -> None:
         weight, bias = (x / actor.gain for x in self.layers[-1])
-        layers = [*self.gru, *self.layers[:-1], (weight, bias)]
-        for live, layer in zip(_layers(actor.gru) + _layers(actor.mlp), layers, strict=True):
-            for target, source in zip(live, layer):
-                target.zero_()[: len(source)].copy_(source)
+        live = (_layers(actor.gru) if self.gru else []) + _layers(actor.mlp)
+        for targets, layer in zip(live, [*self.gru, *self.layers[:-1], (weight, bias)], strict=True):
+            for target, source in zip(targets, layer):
+                target.zero_()[tuple(map(slice, source.shape))].copy_(source)
         set_statistics(actor.normalizer, self.shift, self.scale)
+
+
+def _tie(module: nn.Module) -> None:
+    for tied in module.modules():
+        if isinstance(tied, Tied):
+            tied.tie.average_(tied.value.detach().view(-1))
 
 
 def _layers(module: nn.Module | None) -> list[Layer]:
@@ -139,26 +146,22 @@ def set_statistics(normalizer: Normalizer, shift: Tensor, scale: Tensor) -> None
     normalizer.variance.copy_(scale.double() ** -2)
 
 
-def reinforcement_learner(learner: Learner) -> Learner:
+def reinforcement_learner(learner: Learner[Any]) -> Learner[Any]:
     """Return the learner that has the critic: for distillation, the teacher."""
     return learner.teacher if isinstance(learner, Distill) else learner
 
 
-def copy_critic(learner: Learner, saved: State) -> bool:
+def copy_critic(learner: Learner[Any], saved: State) -> bool:
     """Take the critic from another learner's state, if it is of the same kind and size."""
-    live = {key: x for key, x in learner._tensors().items() if key in CRITIC_KEYS}
-    if _shapes(live) != _shapes({key: saved.get(key) for key in live}):
+    state, keys = learner._tensors(), PPO_CRITIC if isinstance(learner, PPO) else OFF_POLICY_CRITIC
+    live = {key: state[key] for key in keys}
+    if _shapes(live) != _shapes({key: saved.get(key) for key in keys}):
         return False
     load_into(live, saved)
-    for part in (getattr(learner, key, None) for key in ("critic", "critics", "targets")):
-        for tied in part.modules() if part is not None else ():
-            if isinstance(tied, Tied):
-                tied.tie.average_(tied.value.detach().view(-1))
+    for key in keys:
+        if isinstance(part := getattr(learner, key), nn.Module):
+            _tie(part)
     return True
-
-
-CRITIC_KEYS = ("critic", "critics", "targets", "critic_normalizer", "peak_return")
-"""The parts of a learner's state that make up its critic."""
 
 
 def _shapes(state: object) -> object:
@@ -168,14 +171,14 @@ def _shapes(state: object) -> object:
 
 
 @torch.no_grad()
-def set_noise(learner: Learner, std: Tensor) -> None:
+def set_noise(learner: Learner[Any], std: Tensor) -> None:
     """Set the standard deviation of each action, for a learner that keeps it apart from the actor."""
     if isinstance(learner, PPO):
         log_std = std.to(learner.device).clamp(learner.settings.min_std, 1).log()
         learner.log_std.value.copy_(learner.log_std.tie.average_(log_std))
 
 
-def critic_warmup_steps(learner: Learner) -> int:
+def critic_warmup_steps(learner: Learner[Any]) -> int:
     """Return the environment steps in which a new critic learns the values of a fixed policy."""
     s, envs = learner.settings, learner.env.num_envs * distributed.count()
     lookahead = 3 / (1 - s.gamma)  # rewards beyond it are discounted to a twentieth
@@ -186,7 +189,7 @@ def critic_warmup_steps(learner: Learner) -> int:
 
 
 @contextmanager
-def restrained(learner: Learner, fraction: float) -> Iterator[None]:
+def restrained(learner: Learner[Any], fraction: float) -> Iterator[None]:
     """Let the actor keep only this fraction of what it learns in a block. The critic keeps all."""
     modules = [learner.actor, *([learner.log_std] if isinstance(learner, PPO) else [])]
     live = [x.detach() for module in modules for x in module.parameters()]

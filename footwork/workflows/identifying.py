@@ -3,7 +3,10 @@
 import json
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +14,9 @@ from footwork import robots
 from footwork.errors import UserError, unknown
 from footwork.formats import files
 from footwork.formats.deploy_log import DeployLog, read_log
+from footwork.formats.locating import POLICY_NAME, SHIPPED
+from footwork.formats.policy_file import PolicyFile
+from footwork.formats.settings import Settings, overrides
 from footwork.policies.algorithms.overlap import torch_threads
 from footwork.robots import Robot
 from footwork.sim2real.identification import fitting
@@ -18,6 +24,9 @@ from footwork.sim2real.identification.estimates import Estimate, Identification,
 from footwork.sim2real.identification.replay import Replay, unknowns_of
 from footwork.sim2real.identification.windows import STEP_S, Windows, cut
 from footwork.tasks import registry
+from footwork.tasks.settings import is_path
+from footwork.workflows.training import schedules
+from footwork.workflows.training.settings import defaults, differences
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +41,14 @@ ROBOTS = tuple(dict.fromkeys(str(registry.TASKS[name].robot) for name in _RANGES
 _MUCH_WORSE = 1.2
 
 
+@dataclass(frozen=True)
+class Identified(Identification):
+    """The result of system identification, with the policy that training should go on from."""
+
+    policy: str | None = None
+    """The deployed policy, as `init` takes it. None if its file is not on this machine."""
+
+
 def identify(
     log: Path | str,
     *,
@@ -43,7 +60,7 @@ def identify(
     seed: int = 0,
     backend: str = "lanes",
     threads: int | None = None,
-) -> Identification:
+) -> Identified:
     """Fit the robot's model to a log of `footwork deploy`, and write settings for training to `out`.
 
     The fit is scored on the log `validate_on`, or else on every fourth window, which is then kept out of it.
@@ -78,9 +95,10 @@ def identify(
     found = estimates(replay, fit, latency_ms)
     refusal, path = _refusal(found, ranges, before, after), None
     if out is not None and not refusal:
-        settings = {"task": task, "env": {"randomization": ranges.settings(found)}}
+        env = _deployed_settings(run, task) | {"randomization": ranges.settings(found)}
+        settings = {"task": task, "env": env}
         path = files.write_new(Path(out), (json.dumps(settings, indent=2) + "\n").encode())
-    return Identification(
+    return Identified(
         task=task,
         seconds=round(len(fitted) * fitted.steps * STEP_S, 3),
         estimates=found,
@@ -90,7 +108,44 @@ def identify(
         error_after=after,
         refusal=refusal,
         settings=path,
+        policy=_deployed_policy(run, Path(log)),
     )
+
+
+def _deployed_policy(run: DeployLog, log: Path) -> str | None:
+    """A shipped policy's name, or the file where the log says it was or beside the log, if it is the same."""
+    recorded = Path(str(run.run.get("policy_path") or POLICY_NAME))
+    places = {str(path): path for path in (recorded, log.parent / recorded.name)}
+    for name, path in ({run.info.task: SHIPPED / f"{run.info.task}.onnx"} | places).items():
+        with suppress(UserError, OSError):
+            if PolicyFile(path).info == run.info:
+                return name
+    return None
+
+
+def _deployed_settings(run: DeployLog, task: str) -> dict[str, Any]:
+    """The task settings in which the deployed policy differs from the defaults, but for its schedules."""
+    stored = run.info.training.task_settings
+    if run.info.task != task or not stored:
+        return {}
+    usual = defaults(task)
+    assert usual.env is not None
+    try:
+        changed = differences(overrides.apply(usual.env, stored), usual.env)
+    except UserError:  # a newer footwork trained it
+        return {}
+    scaled = schedules.fitted(usual, usual.steps, usual.envs)
+    return {
+        key: value
+        for key, (_, value) in changed.items()
+        if f"env.{key}" not in scaled and not key.startswith("randomization.") and _is_plain(usual.env, key)
+    }
+
+
+def _is_plain(env: Settings, key: str) -> bool:
+    """Whether a policy file has a setting whole: it cuts paths, and keeps their contents elsewhere."""
+    field = type(env).model_fields[key.partition(".")[0]]
+    return field.repr and not is_path(field)
 
 
 def _robot_of(run: DeployLog, name: Path | str) -> Robot:

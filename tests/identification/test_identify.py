@@ -1,11 +1,14 @@
 import json
+import shutil
 from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
+import footwork
 from footwork import robots
 from footwork.cli import main
+from footwork.formats.policy_file import PolicyFile
 from footwork.tasks import registry
 from footwork.workflows.identifying import identify
 from footwork.workflows.training.settings import resolve
@@ -45,6 +48,7 @@ def test_finds_what_is_hidden_in_a_walking_go2(capsys):
         assert result["estimates"][name]["value"] == pytest.approx(value, abs=getattr(tolerances, name))
     assert all(result["error_after"][name] < before / 2 for name, before in result["error_before"].items())
     assert (Path("identified.json").read_text(), result["settings"]) == ("mine", "identified-2.json")
+    assert result["policy"] == "go2-walk"
     ranges = trained_with("identified-2.json")
     assert sum(ranges.action_delay_s + ranges.sensor_delay_s) / 2 == pytest.approx(0.041, abs=0.002)
     assert sum(ranges.payload) / 2 * robots.load("go2").model.body_mass.sum() == pytest.approx(4.5, abs=0.5)
@@ -108,3 +112,17 @@ def test_a_robot_whose_task_lacks_the_ranges_is_refused(capsys):
     log = write_log(Path("hand.mcap"), "leap-spin", Truth(), seconds=0.05, excite=0)
     assert main(["identify", str(log)]) == 2
     assert "knows only the built-in go2, g1, so101" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_training_goes_on_from_the_deployed_policy_with_its_settings(capsys, monkeypatch):
+    options = {"steps": 16, "envs": 4, "backend": "mujoco", "threads": 1, "progress": False}
+    mine = footwork.train("so101-reach", init="so101-reach", out="mine", env={"episode_s": 3.0}, **options)
+    monkeypatch.setattr("tests.identification.logs.described", lambda *_: PolicyFile(mine.policy).info)
+    write_log(Path("arm.mcap"), "so101-reach", ARM, seconds=12, excite=0.4, period=20)
+    assert main(["identify", "arm.mcap", *FLAGS]) == 0
+    assert "identified.json --init POLICY\n" in capsys.readouterr().out
+    shutil.copy(mine.policy, ".")
+    result = identify("arm.mcap", out="again.json", **QUICK)
+    settings = resolve({"init": result.policy}, file=result.settings)
+    assert (Path(settings.init).read_bytes(), settings.env.episode_s) == (mine.policy.read_bytes(), 3.0)

@@ -7,24 +7,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from footwork import compat
-from footwork.errors import UserError
-from footwork.formats.external_policy import ExternalPolicyFile
 from footwork.formats.locating import sha256
-from footwork.formats.policy_file import PolicyFile
 from footwork.formats.settings import overrides
 from footwork.policies import Learner, cloning, warm_start
 from footwork.policies.algorithms.distill import Privileged
 from footwork.policies.algorithms.ppo import PPO
 from footwork.policies.networks.symmetry import Layout
 from footwork.policies.warm_start import Weights
-from footwork.sim2real.export.signature import Signature, signature_of
 from footwork.tasks.env import Env
 from footwork.workflows.training import schedules
 from footwork.workflows.training.checkpoints import as_tensors
-from footwork.workflows.training.matching import Matching
+from footwork.workflows.training.experts import file_expert
+from footwork.workflows.training.matching import match
 from footwork.workflows.training.origin import Origin, open_origin
 from footwork.workflows.training.paths import shareable
 from footwork.workflows.training.settings import TrainSettings
@@ -72,7 +68,7 @@ class Initializer:
     def __init__(self, settings: TrainSettings, env: Any) -> None:
         assert settings.init
         self._env, self._origin = env, open_origin(settings.init)
-        self._matching = _match(self._origin, env, settings.task)
+        self._matching = match(self._origin, env, settings.task)
         self.settings = settings
         """The run's settings, without symmetry if the old weights have none."""
         learner: Any = settings.learner
@@ -80,20 +76,25 @@ class Initializer:
         if hasattr(learner, "teacher"):
             views["learner.teacher"] = (learner.teacher, Privileged(env).spaces)
         for key, (own, spaces) in views.items():
-            layout = Layout.of(spaces, own.symmetry)
-            weights = self._weights_for(own, spaces.actor, key != "learner")
-            if weights and layout.symmetric and not weights.is_symmetric(layout):
-                log.info("%s is not left-right symmetric, so %s.symmetry is off", self._origin.name, key)
+            layout, weights = Layout.of(spaces, own.symmetry), self._weights(spaces.actor, key != "learner")
+            if layout.symmetric and not (weights and weights.is_symmetric(layout)):
+                log.info("%s is not tied left to right, so %s.symmetry is off", self._origin.name, key)
                 self.settings = overrides.apply(self.settings, {f"{key}.symmetry": False})
 
-    def _weights_for(self, settings: Any, size: int, privileged: bool) -> Weights | None:
-        """The old weights, arranged for an actor that can take them. A privileged one sees one frame."""
+    def _weights(self, size: int, privileged: bool) -> Weights | None:
+        """The old weights, arranged for a new actor's `size` inputs. A privileged actor sees one frame."""
         weights, matching = self._origin.weights, self._matching
-        if not (weights and matching and weights.fits(settings.network)):
+        if not (weights and matching):
             return None
-        return weights.mapped(
-            matching.inputs(1 if privileged else matching.new.history), size, matching.outputs
-        )
+        if privileged and (teacher := self._old_teacher(size)):
+            return teacher
+        history = 1 if privileged else matching.new.history
+        return weights.mapped(matching.inputs(history), size, matching.outputs)
+
+    def _old_teacher(self, size: int) -> Weights | None:
+        """An earlier distillation's teacher, if it still has the same inputs and outputs."""
+        teacher, unchanged = self._origin.teacher, self._matching and self._matching.is_identity
+        return teacher if teacher and unchanged and len(teacher.shift) == size else None
 
     def start(self, learner: Any) -> Started:
         """Give a new learner the old policy, and the environment the old run's schedules."""
@@ -101,9 +102,9 @@ class Initializer:
         self._warn_of_changes()
         self._continue_schedules()
         teacher = warm_start.reinforcement_learner(learner)
-        saved = self._saved_learner()
+        saved = origin.critic()
         actor, steps = self._adopt(learner, privileged=False)
-        if teacher is not learner and not self._adopt_teacher(teacher, saved):
+        if teacher is not learner:
             steps += self._adopt(teacher, privileged=True)[1]
         if steps:
             self._env.report()  # those episodes are no part of the run's curves
@@ -135,13 +136,14 @@ class Initializer:
         log.info("  the actor is held for %s steps, while the critic warms up", f"{warmup:,}")
         return started
 
-    def _adopt(self, learner: Learner, privileged: bool) -> tuple[str, int]:
+    def _adopt(self, learner: Learner[Any], privileged: bool) -> tuple[str, int]:
         """Copy the old weights if they fit, and clone what copying misses. Return how, and the steps."""
         origin, matching, size = self._origin, self._matching, learner.env.spaces.actor
-        weights, known = self._weights_for(learner.settings, size, privileged), None
-        if weights and matching:
+        weights, known = self._weights(size, privileged), None
+        if weights and matching and weights.fits(learner.settings.network):
             weights.copy_into(learner.actor)
-            if matching.is_identity and weights.squash == learner.actor.squash and not privileged:
+            same_inputs = self._old_teacher(size) if privileged else matching.is_identity
+            if same_inputs and weights.squash == learner.actor.squash:
                 return "copied", 0
             sources = matching.inputs(1 if privileged else matching.new.history).source
             known = torch.isin(torch.arange(size), sources)
@@ -150,7 +152,7 @@ class Initializer:
                 origin.weights, learner, matching.frame, matching.outputs
             )
         else:
-            expert = _file_expert(origin, self._env)
+            expert = file_expert(origin, self._env)
         cloned = cloning.clone(learner, expert, known, None if privileged or known is None else ~known)
         if cloned.error > POOR_CLONE:
             log.warning(
@@ -161,30 +163,7 @@ class Initializer:
             )
         return "cloned" if known is None else "copied and fitted" if cloned.fitted else "copied", cloned.steps
 
-    def _saved_learner(self) -> dict[str, Any]:
-        """The critic and the noise of a checkpoint's learner or its teacher, and a teacher's actor."""
-        if not (saved := self._origin.saved):
-            return {}
-        if saved.settings["algo"] == "distill":
-            return dict(as_tensors(saved.read("learner", "teacher")))
-        names = saved.keys("learner") if hasattr(saved, "keys") else saved._state["learner"]
-        wanted = (*warm_start.CRITIC_KEYS, "log_std")
-        return {key: as_tensors(saved.read("learner", key)) for key in wanted if key in names}
-
-    def _adopt_teacher(self, teacher: Learner, saved: dict[str, Any]) -> bool:
-        """Take an earlier distillation's teacher, if nothing about it has changed."""
-        if not ("actor" in saved and self._origin.saved and self._matching and self._matching.is_identity):
-            return False
-        before = overrides.apply(PPO.Settings(), self._origin.saved.settings["learner"]["teacher"])
-        spaces = teacher.env.spaces
-        if len(saved["actor"]["normalizer"]["shift"]) != spaces.actor:
-            return False
-        weights = Weights.of(PPO.restore_actor(before, spaces, saved), before.network)
-        if usable := weights.fits(teacher.settings.network) and weights.is_symmetric(teacher.layout):
-            weights.copy_into(teacher.actor)
-        return usable
-
-    def _set_noise(self, learner: Learner, saved: dict[str, Any]) -> None:
+    def _set_noise(self, learner: Learner[Any], saved: dict[str, Any]) -> None:
         if not isinstance(learner, PPO):
             return
         chosen = self.settings.warm_start.std
@@ -225,10 +204,12 @@ class Initializer:
         gains = dict(zip(facts["joint_names"], zip(facts["kp"], facts["kd"])))
         now = zip(task.robot.joint_names, zip(task.robot.kp, task.robot.kd))
         others = ["PD gains"] if any(not np.allclose(gains.get(name, x), x) for name, x in now) else []
-        others += [] if np.isclose(facts["control_dt"], task.control_dt) else ["control rate"]
+        others += [] if np.isclose(facts["control_dt"], task.control_dt) else ["control steps"]
         if others:
             log.warning(
-                "%s had another %s, so it will move differently at first", origin.name, " and ".join(others)
+                "%s was trained with different %s, so it will move differently at first",
+                origin.name,
+                " and ".join(others),
             )
 
 
@@ -250,101 +231,3 @@ def _changed_settings(origin: Origin, settings: TrainSettings) -> dict[str, tupl
 def _settings_agree(origin: Origin, settings: TrainSettings) -> bool:
     """Whether a curriculum's levels still mean the same: nothing but rewards and randomization changed."""
     return all(key.startswith(("rewards.", "randomization.")) for key in _changed_settings(origin, settings))
-
-
-def _match(origin: Origin, env: Any, task: str) -> Matching | None:
-    """Match the old network with the environment. None if only its file's behaviour can be imitated."""
-    name, weights, is_robot = origin.name, origin.weights, isinstance(env, Env)
-    if is_robot != bool(origin.facts):
-        raise UserError(
-            f"{name} was trained on {origin.task}, which shares no observations or joints with {task}; "
-            "give --init another policy"
-        )
-    if not is_robot:
-        file, now = origin.file, (env.spaces.actor, env.spaces.action)
-        if isinstance(file, ExternalPolicyFile):
-            sizes = file.observation_size, file.action_size
-        else:
-            assert weights
-            sizes = len(weights.shift), len(weights.layers[-1][1])
-        if sizes != now:
-            raise UserError(
-                f"{name} has {sizes[0]} observations and {sizes[1]} actions, but {task} has {now[0]} and "
-                f"{now[1]}, and names none to match them by; give --init a policy of the same sizes"
-            )
-        return weights and Matching(Signature.unnamed(*now), Signature.unnamed(*now))
-    if set(origin.facts["joint_names"]).isdisjoint(env.task.robot.joint_names):
-        raise UserError(
-            f"{name} has none of {env.task.robot.name}'s joints; give --init a policy for that robot"
-        )
-    if bool(origin.facts["base"]) != bool(env.task.base_policy):
-        which = (
-            "is a residual, and this run has no"
-            if origin.facts["base"]
-            else "is no residual, but this run has a"
-        )
-        raise UserError(f"{name} {which} base policy; give --init a policy of the same kind")
-    if weights:
-        now_ = signature_of(env)
-        matching = Matching(origin.signature(env, now_), now_)
-        alike = matching.old.action_space == now_.action_space and (matching.outputs.source >= 0).any()
-        if alike and (matching.frame.source >= 0).any():
-            return matching
-    if not origin.file:
-        raise UserError(
-            f"{name} has another action space than {task}, or none of its observation terms; "
-            "give --init its policy file, whose behaviour can be cloned"
-        )
-    return None
-
-
-def _file_expert(origin: Origin, env: Any) -> cloning.Expert:
-    """An expert that runs a policy file as it is, on the environment's readings."""
-    file = origin.file
-    assert file
-    file.reset()
-    if isinstance(file, ExternalPolicyFile):
-        low, high = (np.ravel(x) for x in (env.actions.low, env.actions.high))
-
-        def external(begun: Tensor) -> Tensor:
-            file.reset(begun.numpy(force=True))
-            action = file(env.observations.actor.numpy(force=True))
-            return torch.from_numpy(2 * (action - low) / (high - low) - 1).float()
-
-        return external
-    return _RobotFile(file, env)
-
-
-class _RobotFile:
-    """A robot's policy file as an expert. It needs every joint, command and other input that it reads."""
-
-    def __init__(self, file: PolicyFile, env: Env) -> None:
-        self._file, self._env, info = file, env, file.info
-        joints, commands, readings = (
-            env.task.robot.joint_names,
-            list(env.task.command_ranges),
-            env.sensors.inputs(),
-        )
-        lacking = [x for x in info.joint_names if x not in joints]
-        lacking += [x.name for x in info.commands if x.name not in commands]
-        lacking += [
-            key
-            for key, shape in file.inputs.items()
-            if key not in ("joint_pos", "joint_vel", "command")
-            and (key not in readings or readings[key].shape[1:] != shape)
-        ]
-        if lacking:
-            raise UserError(
-                f"{file.name} can only be cloned, and needs {lacking[0]}, which {env.task.name} does not "
-                "have; choose a task that does"
-            )
-        self._joints = [joints.index(x) for x in info.joint_names]
-        self._commands = [commands.index(x.name) for x in info.commands]
-
-    def __call__(self, begun: Tensor) -> Tensor:
-        readings = {key: x.numpy(force=True) for key, x in self._env.sensors.inputs().items()}
-        target = np.tile(self._env.task.robot.default_joint_pos, (len(begun), 1))
-        readings |= {key: readings[key][:, self._joints] for key in ("joint_pos", "joint_vel")}
-        self._file.reset(begun.numpy(force=True))
-        target[:, self._joints] = self._file(readings | {"command": readings["command"][:, self._commands]})
-        return self._env.action_towards(torch.from_numpy(target).float())

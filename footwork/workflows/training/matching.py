@@ -5,11 +5,16 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 
+from footwork.errors import UserError
+from footwork.formats.external_policy import ExternalPolicyFile
 from footwork.policies.warm_start import Mapping
-from footwork.sim2real.export.signature import Column, Signature
+from footwork.sim2real.export.signature import Column, Signature, signature_of
+from footwork.tasks.env import Env
+from footwork.workflows.training.origin import Origin
 
 _Element = tuple[int, float, float]
 _MISSING: _Element = (-1, 1.0, 0.0)
@@ -108,3 +113,49 @@ def _mapping(elements: Iterable[_Element]) -> Mapping:
     gain = [1.0 if math.isclose(x, 1, abs_tol=2e-5) else x for x in gains]
     offset = [0.0 if abs(x) < 2e-5 else x for x in offsets]
     return Mapping(torch.tensor(sources), torch.tensor(gain), torch.tensor(offset))
+
+
+def match(origin: Origin, env: Any, task: str) -> Matching | None:
+    """Match the old network with the environment. None if only its file's behaviour can be imitated."""
+    name, weights, is_robot = origin.name, origin.weights, isinstance(env, Env)
+    if is_robot != bool(origin.facts):
+        raise UserError(
+            f"{name} was trained on {origin.task}, which shares no observations or joints with {task}; "
+            "give --init another policy"
+        )
+    if not is_robot:
+        file, now = origin.file, (env.spaces.actor, env.spaces.action)
+        if isinstance(file, ExternalPolicyFile):
+            sizes = file.observation_size, file.action_size
+        else:
+            assert weights
+            sizes = len(weights.shift), len(weights.layers[-1][1])
+        if sizes != now:
+            raise UserError(
+                f"{name} has {sizes[0]} observations and {sizes[1]} actions, but {task} has {now[0]} and "
+                f"{now[1]}, and names none to match them by; give --init a policy of the same sizes"
+            )
+        return Matching(Signature.unnamed(*now), Signature.unnamed(*now)) if weights else None
+    if set(origin.facts["joint_names"]).isdisjoint(env.task.robot.joint_names):
+        raise UserError(
+            f"{name} has none of {env.task.robot.name}'s joints; give --init a policy for that robot"
+        )
+    if bool(origin.facts["base"]) != bool(env.task.base_policy):
+        which = (
+            "is a residual, and this run has no"
+            if origin.facts["base"]
+            else "is no residual, but this run has a"
+        )
+        raise UserError(f"{name} {which} base policy; give --init a policy of the same kind")
+    if weights:
+        signature = signature_of(env)
+        matching = Matching(origin.signature(env, signature), signature)
+        alike = matching.old.action_space == signature.action_space and (matching.outputs.source >= 0).any()
+        if alike and (matching.frame.source >= 0).any():
+            return matching
+    if not origin.file:
+        raise UserError(
+            f"{name} has another action space than {task}, or none of its observation terms; "
+            "give --init its policy file, whose behaviour can be cloned"
+        )
+    return None

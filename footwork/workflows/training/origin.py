@@ -1,6 +1,7 @@
 """The policy that `--init` names, opened as a run, a checkpoint, a policy file or a shipped policy."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -16,7 +17,7 @@ from footwork.formats.external_policy import ExternalPolicyFile
 from footwork.formats.policy_file import PolicyFile, kind_of, open_graph
 from footwork.formats.settings import overrides
 from footwork.policies import LEARNERS
-from footwork.policies.warm_start import Weights
+from footwork.policies.warm_start import OFF_POLICY_CRITIC, PPO_CRITIC, Weights
 from footwork.robots import Robot
 from footwork.sim2real.export.reading import Graph
 from footwork.sim2real.export.signature import Column, Output, Signature, places
@@ -43,6 +44,8 @@ class Origin:
     task_settings: dict[str, Any] | None = None
     file: PolicyFile | ExternalPolicyFile | None = None
     saved: Checkpoint | None = None
+    teacher: Weights | None = None
+    """The teacher in a distillation's checkpoint."""
 
     @property
     def progress(self) -> float:
@@ -54,72 +57,69 @@ class Origin:
     def signature(self, env: Env, now: Signature) -> Signature:
         """Return its signature. An older policy records none, so it is found by way of the new task's."""
         assert self.weights
+        sizes = len(self.weights.shift), len(self.weights.layers[-1][1])
         if isinstance(self.file, PolicyFile):
             stored = getattr(self.file.info.training, "signature", None)
-            if stored is None:
-                return Graph(self.path.read_bytes()).signature(self.file.info, env, now)
+            stored = stored or Graph(self.path.read_bytes()).signature(self.file.info, env, now)
         elif self.saved and "signature" in self.saved:
             stored = self.saved.read("signature")
-        else:
-            return self._from_facts(now, len(self.weights.shift), len(self.weights.layers[-1][1]))
-        try:
-            signature = Signature.model_validate(stored)
-            sizes = len(signature.frame) * signature.history, len(signature.actions)
-            sound = all(x.gain for x in signature.frame) and all(x.scale for x in signature.actions)
-            if sound and sizes == (len(self.weights.shift), len(self.weights.layers[-1][1])):
-                return signature
-        except ValidationError:
-            pass
-        raise UserError(f"{self.path} has a signature that does not describe its network; export it again")
-
-    def _from_facts(self, now: Signature, inputs: int, actions: int) -> Signature:
-        """An older checkpoint names its terms, and their sizes have to be those of the new task's."""
-        facts, space = self.facts, "other"
-        outputs = tuple(map(Output, places(actions)))
-        pose = dict(zip(facts["joint_names"], facts["default_joint_pos"]))
-        if "actions.relative" in facts:
-            clocked = now.action_space == "offsets from a clock"
-            space = (
-                "joint deltas"
-                if facts["actions.relative"]
-                else now.action_space
-                if clocked
-                else "joint offsets"
-            )
-            scales = (facts["actions.scale"] * x for x in facts["action_scale"])
-            outputs = tuple(
-                Output(name, x, pose[name] * (space == "joint offsets")) for name, x in zip(pose, scales) if x
-            )
-        terms = {term: list(group) for term, group in groupby(now.frame, lambda x: x.term)}
-        parts: list[list[Column]] = []
-        for name in facts["actor_terms"]:
-            columns = next((x for term, x in terms.items() if name in (term, compat.TERMS.get(term))), [])
-            if columns and [x.element for x in columns] == [x.name for x in now.actions]:
-                first = columns[0]
-                from_pose = first.reads == "joint_pos" and any(x.offset for x in columns)
-                columns = (
-                    [
-                        first._replace(
-                            element=x.name, offset=-first.gain * pose[x.name] if from_pose else 0.0
-                        )
-                        for x in outputs
-                    ]
-                    if space != "other"
-                    else columns
-                )
-            parts.append(columns)
-        spare = inputs // facts["history"] - sum(map(len, parts))
-        gone = [i for i, columns in enumerate(parts) if not columns]
-        if (spare < len(gone) or gone[-1] - gone[0] >= len(gone)) if gone else spare:
+        elif not (stored := _from_facts(self.facts, now, *sizes)):
             raise UserError(
                 f"{self.path} is too old to say how large each of its observation terms is, and they have "
-                "changed; give --init its policy file"
+                "changed; give --init the run's policy.onnx"
             )
-        if gone:
-            names = " and ".join(facts["actor_terms"][i] for i in gone)
-            parts[gone[0]] = [Column(names, element) for element in places(spare)]
-        frame = tuple(column for columns in parts for column in columns)
-        return Signature(frame=frame, history=facts["history"], actions=outputs, action_space=space)
+        with suppress(ValidationError):
+            signature = Signature.model_validate(stored)
+            sound = all(x.gain for x in signature.frame) and all(x.scale for x in signature.actions)
+            if sound and sizes == (len(signature.frame) * signature.history, len(signature.actions)):
+                return signature
+        raise UserError(f"{self.path} has a signature that does not describe its network; export it again")
+
+    def critic(self) -> dict[str, Any]:
+        """Return the parts of a checkpoint's learner that make its critic, and PPO's standard deviations."""
+        if not self.saved:
+            return {}
+        place = ("learner", "teacher") if self.teacher else ("learner",)
+        is_ppo = self.teacher or self.saved.settings["algo"] == "ppo"
+        keys = (*PPO_CRITIC, "log_std") if is_ppo else OFF_POLICY_CRITIC
+        return {key: as_tensors(self.saved.read(*place, key)) for key in keys}
+
+
+def _from_facts(facts: dict[str, Any], now: Signature, inputs: int, actions: int) -> Signature | None:
+    """An older checkpoint names its terms, whose sizes have to be the new task's. None if they are not."""
+    space: Any = "other"
+    outputs = tuple(map(Output, places(actions)))
+    pose = dict(zip(facts["joint_names"], facts["default_joint_pos"]))
+    if "actions.relative" in facts:
+        offsets = now.action_space if now.action_space == "offsets from a clock" else "joint offsets"
+        space = "joint deltas" if facts["actions.relative"] else offsets
+        scales = {name: facts["actions.scale"] * x for name, x in zip(pose, facts["action_scale"]) if x}
+        outputs = tuple(
+            Output(name, x, pose[name] * (space == "joint offsets")) for name, x in scales.items()
+        )
+    terms = {term: list(group) for term, group in groupby(now.frame, lambda x: x.term)}
+    parts: list[list[Column]] = []
+    for name in facts["actor_terms"]:
+        columns = next((x for term, x in terms.items() if name in (term, compat.TERMS.get(term))), [])
+        if space != "other" and [x.element for x in columns] == [x.name for x in now.actions]:
+            known = {x.element: x for x in columns}  # one for each joint that moves, and those may differ
+            columns = [known.get(x.name, columns[0]._replace(element=x.name)) for x in outputs]
+            if space == "joint offsets" and all(
+                x.reads == "joint_pos" and abs(x.offset + x.gain * joint.origin) < 1e-4
+                for x, joint in zip(known.values(), now.actions)
+            ):  # it is measured from the default pose, which may differ too
+                columns = [x._replace(offset=-x.gain * pose[x.element]) for x in columns]
+        parts.append(columns)
+    spare = inputs // facts["history"] - sum(map(len, parts))
+    if gone := [i for i, columns in enumerate(parts) if not columns]:
+        if spare < len(gone) or gone[-1] - gone[0] >= len(gone):
+            return None
+        names = " and ".join(facts["actor_terms"][i] for i in gone)
+        parts[gone[0]] = [Column(names, element) for element in places(spare)]
+    elif spare:
+        return None
+    frame = tuple(column for columns in parts for column in columns)
+    return Signature(frame=frame, history=facts["history"], actions=outputs, action_space=space)
 
 
 def short_name(source: str) -> str:
@@ -163,20 +163,34 @@ def _from_file(name: str, path: Path) -> Origin:
     return Origin(name, path, info.task, steps, weights, facts, info.training.task_settings, file=file)
 
 
+def _weights(algo: str, values: dict[str, Any], actor: dict[str, Any]) -> Weights:
+    """The weights in a checkpoint's `actor`, of a learner that had these settings."""
+    settings, state = overrides.apply(LEARNERS[algo].Settings(), values), as_tensors(actor)
+    outputs = len(state["mlp"]["head"]["bias"]["value"])
+    spaces = Spaces(len(state["normalizer"]["shift"]), 1, outputs // 2 if algo == "sac" else outputs)
+    return Weights.of(LEARNERS[algo].restore_actor(settings, spaces, {"actor": state}), settings.network)
+
+
 def _from_checkpoint(name: str, saved: Checkpoint) -> Origin:
-    algo = saved.settings.get("algo")
+    algo, learner, teacher = saved.settings.get("algo"), saved.settings["learner"], None
     if algo not in LEARNERS:
         raise UserError(f"{saved.path} is a checkpoint of {algo}; `footwork export` it, and give --init that")
-    settings = overrides.apply(LEARNERS[algo].Settings(), saved.settings["learner"])
-    state = {"actor": as_tensors(saved.read("learner", "actor"))}
-    outputs = len(state["actor"]["mlp"]["head"]["bias"]["value"])
-    spaces = Spaces(len(state["actor"]["normalizer"]["shift"]), 1, outputs // 2 if algo == "sac" else outputs)
-    weights = Weights.of(LEARNERS[algo].restore_actor(settings, spaces, state), settings.network)
+    weights = _weights(algo, learner, saved.read("learner", "actor"))
+    if "teacher" in learner:
+        teacher = _weights("ppo", learner["teacher"], saved.read("learner", "teacher", "actor"))
     facts = compat.renamed(saved.read("trained_with"), Robot)
     if "joint_names" in facts:  # the hash is None for a base policy that is no file
         facts["base"] = facts.get("base") or saved.settings.get("base")
     steps = saved.read("learner", "steps") + (saved.read("init", "steps") if "init" in saved else 0)
     facts = facts if "joint_names" in facts else {}
     return Origin(
-        name, saved.path, saved.settings["task"], steps, weights, facts, saved.settings["env"], saved=saved
+        name,
+        saved.path,
+        saved.settings["task"],
+        steps,
+        weights,
+        facts,
+        saved.settings["env"],
+        saved=saved,
+        teacher=teacher,
     )

@@ -273,13 +273,14 @@ def _inherited(settings: TrainSettings) -> dict[str, Any]:
         return {}
     if settings.algo not in LEARNERS:
         raise UserError(f"{settings.algo} cannot start from --init; choose among {', '.join(LEARNERS)}")
-    weights, keys = open_origin(settings.init).weights, overrides.flatten(settings)
-    groups = [x for x in ("learner.network", "learner.teacher.network") if f"{x}.kind" in keys]
-    return {
-        f"{group}.{key}": x
-        for group in groups
-        for key, x in (weights.architecture if weights else {}).items()
-    }
+    origin = open_origin(settings.init)
+    if origin.weights is None:
+        return {}
+    values: dict[str, Any] = {"network": origin.weights.architecture}
+    if hasattr(settings.learner, "teacher"):
+        values["teacher.network"] = (origin.teacher or origin.weights).architecture
+        del values["network"]["kind"]  # a student is recurrent, and can be so with feed-forward weights too
+    return overrides.flatten({"learner": values})
 
 
 def _named_robot(values: Mapping[str, Any]) -> str | None:
