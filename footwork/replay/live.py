@@ -37,6 +37,7 @@ def connect(
     """
     if viewer == "rerun" and not has_display():
         raise UserError(NO_DISPLAY)
+    stream.set_log_time_enabled(False)  # the robot's time is the only timeline
     page = _web_port(port) if viewer == "web" else None
     relay = rr.RelayServerSink(
         LOOPBACK, page + 1 if page else _free_port(), server_memory_limit=_RELAY_MEMORY

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
+import traceback
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +18,8 @@ from typing import Any
 from footwork.errors import UserError
 
 MAX_BACKLOG_BYTES = 8 << 20
-NICENESS = 10
+NICENESS = 5  # behind the real-time loop, yet not starved by a run that trains on every core
+_MAX_INBOX = 500  # messages; beyond it the socket fills, and the sender's backlog after that
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import _serve; _serve(int(sys.argv[1]))"
 
 
@@ -26,7 +28,7 @@ class Peer:
 
     def __init__(self, end: socket.socket) -> None:
         self._socket = end
-        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._inbox: queue.Queue[Any] = queue.Queue(_MAX_INBOX)
         self.gone = threading.Event()
         """Set once the other end has closed. Its last messages may still be waiting."""
         threading.Thread(target=self._collect, daemon=True).start()
@@ -128,3 +130,7 @@ def _serve(descriptor: int) -> None:
         peer.send(UserError(str(error)))
     except ModuleNotFoundError as error:
         peer.send(UserError(f"this needs the package {error.name}; in the clone, run: pip install ."))
+    except Exception as error:
+        traceback.print_exc()
+        peer.send(UserError(f"a background process failed with {type(error).__name__}; see its error above"))
+    os.killpg(os.getpid(), signal.SIGKILL)  # what it started goes too, even if its own parent was killed

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from signal import SIGHUP, SIGINT, SIGTERM
+from signal import SIG_IGN, SIGHUP, SIGINT, SIGTERM, getsignal
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
@@ -119,9 +119,10 @@ def play_live(
 
             player.window = stack.enter_context(MujocoWindow(simulation.env, controls))
         if destination:
-            hint = f"In the terminal  {legend}" if keys else ""
+            hint = f"Keys in the terminal | {legend}" if keys else ""
             player.stream = stack.enter_context(LiveStream(destination, player.first_steps, hint))
-        stack.enter_context(handling(player.quit, SIGINT, SIGTERM, SIGHUP))
+        hang_up = [SIGHUP] * (getsignal(SIGHUP) != SIG_IGN)  # it is ignored under nohup
+        stack.enter_context(handling(player.interrupt, SIGINT, SIGTERM, *hang_up))
         stack.enter_context(shielded_output())
         if keys:
             stack.enter_context(controls.listening(player.quit))
@@ -166,6 +167,7 @@ class Player:
         self._dt = simulation.env.task.control_dt
         self._chunk_steps = max(1, round(CHUNK_S / self._dt))
         self._paused = self._quitting = False
+        self._interrupted_s = math.inf
         self._status, self._pace = "", 1.0
         self._operate()
         simulation.step()
@@ -176,8 +178,15 @@ class Player:
         self._push_w: np.ndarray | None = None
 
     def quit(self, *_: object) -> None:
-        """End the run, from any thread or signal handler."""
+        """End the run, from any thread."""
         self._quitting = True
+
+    def interrupt(self, *_: object) -> None:
+        """End the run on a signal. If a step hangs, as on a base policy's server, a later one breaks out."""
+        self._interrupted_s = min(self._interrupted_s, time.monotonic())
+        if time.monotonic() > self._interrupted_s + 1.0:
+            raise KeyboardInterrupt
+        self.quit()
 
     def run(self, seconds: float | None, speed: float) -> Played:
         """Step at `speed` times real time, until told to quit or for `seconds` of simulated time."""
@@ -256,7 +265,7 @@ class Player:
         state = "paused" if self._paused else "fallen" if simulation.fallen else "run"
         parts = [f"{state} {simulation.steps * self._dt:.1f} s"]
         if values := dict(zip(env.task.command_ranges, env.world.command[0].tolist())):
-            words = [f"{name} {value:+.2f}" for name, value in values.items()]
+            words = [f"{name} {value:+z.2f}" for name, value in values.items()]
             parts.append(" ".join(words + ["(random)"] * (not self._controls.steered)))
         parts += [f"{self._pace:.2f}x", f"falls {simulation.counts['falls']}"]
         if self._source.following:

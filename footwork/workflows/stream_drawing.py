@@ -1,7 +1,5 @@
 """The background process of a live stream: it takes frames from the robot's loop, and draws them in Rerun."""
 
-import os
-import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,9 +37,6 @@ def draw(peer: Peer, destination: Destination, robot: Recording | RealRobot, hin
         stream.disconnect()
     if window and window.returncode:
         peer.send(live.crash_of(window))
-    os.killpg(
-        0, signal.SIGKILL
-    )  # this process's own group: the window goes too, even after a kill of the loop
 
 
 class _Simulated:
@@ -126,6 +121,8 @@ class _Drawing:
             chunk = self._steps.recording([frame.steps for frame in moving[start:stop]])
             self._size_m = self._size_m or geometry.robot_size_m(chunk)
             streamer.send(chunk)
+        if frames[-1].steps is None:  # a pause
+            streamer.flush()
         for frame in frames:
             self._annotate(frame, min(frame.time_s, max(0.0, streamer.time_s - self._steps.control_dt)))
 

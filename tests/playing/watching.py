@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import numpy as np
 import psutil
+import rerun as rr
 
-from tests.replay.test_show import read
 from tests.runtime.processes import WAIT_S
 
 
@@ -45,9 +45,12 @@ def has_ended(process):
 
 class Drawn:
     def __init__(self, path):
-        self.found = read(path)
+        self.chunks = list(rr.chunk.RrdReader(path).stream())
 
     def column(self, start, end, name):
         """The rows of the one entity whose path starts and ends so."""
-        (columns,) = (x for path, x in self.found.items() if path.startswith(start) and path.endswith(end))
-        return np.array(columns[name])[:, 0]
+        chosen = [x for x in self.chunks if x.entity_path.startswith(start) and x.entity_path.endswith(end)]
+        assert len({x.entity_path for x in chosen}) == 1
+        batches = [x.to_record_batch() for x in chosen]
+        columns = [x[key] for x in batches for key in x.schema.names if key.endswith(f":{name}")]
+        return np.array([row[0] for column in columns for row in column.to_pylist()])
