@@ -53,9 +53,7 @@ def run(args: list[str]) -> int:
     """Run `footwork sweep`. The exit status is 1 if every trial failed."""
     args, over = _without_over(args)
     axes = {} if wants_help(args) else sweep_space.read(over)
-    # A swept learner or robot decides which flags there are, as a fixed one does.
-    leading = {key: x[0] for key in ("algo", "robot", "backend") if isinstance(x := axes.get(key), list)}
-    words = [f"--{key}={x}" for key, x in leading.items()]
+    words = [f"--{key}={x}" for key, x in sweep_space.leading_values(axes).items()]
     rest = [word for word in args if word != "--resume"]
     _, usual = parse_run("sweep", Sweep, [*rest, *words], example=next(iter(registry.TASKS)))
     env = fields_of(usual.env) if usual.env else {}

@@ -96,7 +96,7 @@ def _axis(key: str, given: Any) -> list[Any] | Range:
     if isinstance(given, str) and (found := _RANGE.fullmatch(given.strip())):
         return _range(key, float(found[1]), float(found[2]), found[3])
     if isinstance(given, str):
-        values = _split(given)
+        values: list[Any] = [None if x == "None" else x for x in _split(given)]
     else:
         given = given.tolist() if hasattr(given, "tolist") else given
         values = list(given) if isinstance(given, Sequence) else [given]
@@ -130,10 +130,14 @@ def _range(key: str, low: float, high: float, scale: str | None) -> Range:
     return Range(low, high, scale == "log" or (scale is None and wide))
 
 
+def leading_values(axes: dict[str, list[Any] | Range]) -> Point:
+    """The first value of each swept setting that decides which others there are."""
+    return {key: _ends(axes[key])[0] for key in ("algo", "robot", "backend", "init") if key in axes}
+
+
 def checked(axes: dict[str, list[Any] | Range], fixed: Mapping[str, Any], resolve: Resolver) -> Space:
     """Validate every key and value, and give each its setting's own name and type."""
-    # These decide which other settings there are.
-    leading = {key: _ends(axes[key])[0] for key in ("algo", "robot", "backend") if key in axes}
+    leading = leading_values(axes)
     usual = resolve(leading)
     known, taken = _values(usual), {_full_key(usual, key) for key in overrides.flatten(fixed)}
     typed: dict[str, list[Any] | Range] = {}
@@ -179,9 +183,7 @@ def _typed(key: str, value: Any, usual: Any, leading: Point, resolve: Resolver) 
     """Numbers as the settings read them. Text stays as given, since the settings make paths absolute."""
     if isinstance(value, str):
         bracketed = value[0] + value[-1] in ("[]", "()") and not isinstance(usual, str)
-        if value == "None":
-            value = None
-        elif bracketed or isinstance(usual, list):
+        if bracketed or isinstance(usual, list):
             value = (value[1:-1] if bracketed else value).replace(",", " ").split()
     value = list(value) if isinstance(value, tuple) else value
     result = _values(resolve(leading | {key: value})).get(key, value)

@@ -68,7 +68,7 @@ def sweep(
     space = sweep_space.checked(axes, changes, resolver)
     evaluator, first = Evaluator(resolver, space.first, episodes, own), resolver(space.first)
     evaluator.check(metric)
-    check_project(getattr(first, "wandb", None))
+    check_project(first.wandb)
     direction = direction_of(metric, direction)
     definition = _definition(first, space, episodes)
 
@@ -181,7 +181,14 @@ def _resolver(
     def name(key: str) -> str:
         return overrides.flag(key) if key in fixed and key not in swept else key
 
+    known: dict[str, TrainSettings] = {}  # resolving reads the settings file and the policy of --init
+
     def settings_at(point: Point) -> TrainSettings:
+        if (key := repr(sorted(point.items()))) not in known:
+            known[key] = resolved(point)
+        return known[key]
+
+    def resolved(point: Point) -> TrainSettings:
         source = None if file is None else Path(file)
         chosen = resolve(fixed | point, file=source, preset=preset, built_in=not own, like=own, name=name)
         if own and chosen.robot:
