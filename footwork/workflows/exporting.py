@@ -100,13 +100,19 @@ def _export_for_hub(
     source: Path | str, folder: Path, force: bool, task: str | Task | None, robot: Path | str | None
 ) -> Path:
     path = Path(source)
-    if saved := RunFolder(path).saved():
-        path = saved[-1]
+    if (run := RunFolder(path)).saved() and not _is_up_to_date(run):
+        path = run.saved()[-1]
     if path.suffix == SUFFIX and not is_hub(source):
         return write_hub_folder(_exported(path, task), path, folder, force, robot)
     path = find_policy(source)
     _check_task(task, load_policy(path).info.task, source)
     return write_hub_folder(path.read_bytes(), path, folder, force, robot)
+
+
+def _is_up_to_date(run: RunFolder) -> bool:
+    """Whether the run's policy file, which its user may have checked, is that of its newest checkpoint."""
+    steps = load_policy(run.policy).info.training.steps if run.policy.is_file() else None
+    return steps is not None and run.checkpoint(steps) == run.saved()[-1]
 
 
 def write_policy(contents: bytes, out: Path, force: bool) -> Path:

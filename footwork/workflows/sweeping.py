@@ -14,6 +14,7 @@ from footwork.errors import UserError, optional, unknown
 from footwork.formats.files import remove_leftovers, write_bytes
 from footwork.formats.settings import file as settings_file
 from footwork.formats.settings import overrides
+from footwork.policies import distributed
 from footwork.tasks import registry
 from footwork.tasks.task import Task
 from footwork.workflows import sweep_space
@@ -68,7 +69,9 @@ def sweep(
     space = sweep_space.checked(axes, changes, resolver)
     evaluator, first = Evaluator(resolver, space.first, episodes, own), resolver(space.first)
     evaluator.check(metric)
-    check_project(first.wandb)
+    if not show:  # or this machine's fault would fail every run of a shared study
+        check_project(first.wandb)
+        distributed.find_device(first.device)
     direction = direction_of(metric, direction)
     definition = _definition(first, space, episodes)
 

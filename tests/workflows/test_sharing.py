@@ -100,8 +100,9 @@ def edited(out, **changes):
 
 
 def test_a_run_goes_to_the_hub_and_scores_the_same_from_there(capsys, monkeypatch):
-    assert main(["export", str(RUNS / "imported/policy.onnx"), "--hub", "hub/lab/dog/main"]) == 0
+    assert main(["export", str(RUNS / "imported"), "--hub", "hub/lab/dog/main"]) == 0
     assert "hf upload OWNER/NAME" in capsys.readouterr().out
+    assert Path("hub/lab/dog/main/policy.onnx").read_bytes() == (RUNS / "imported/policy.onnx").read_bytes()
     assert not Path("hub/lab/dog/main/settings.json").exists()
     put(__file__, "lab/dog/main/robot/run_me.py")
     scores = []
@@ -222,8 +223,10 @@ def test_a_policy_that_has_left_its_run_needs_its_robot():
     assert files(Path("out/robot")) == files(RUNS / "imported/robot")
 
 
-def test_a_checkpoint_is_exported_into_the_folder():
-    policy = footwork.export(RUNS / "imported", hub="out")
+@pytest.mark.slow
+def test_a_run_whose_policy_is_out_of_date_is_exported_into_the_folder():
+    shutil.copy(WALK, shutil.copytree(RUNS / "imported", "run") + "/policy.onnx")
+    policy = footwork.export("run", hub="out")
     assert policy.read_bytes() == footwork.export(RUNS / "imported", "plain.onnx").read_bytes()
     assert Path("out/robot/robot.toml").is_file()
 

@@ -135,6 +135,7 @@ def test_a_swept_learner_brings_its_own_flags(runs, capsys):
         ("--over seed=1,2 --metric level", "--direction"),
         ("--over seed=1,2 --storage me:secret", "not a database URL"),
         ("--over seed=1,2 --study mine", "add --storage"),
+        ("--over seed=1,2 --device cuda:99", "cuda"),
         ("--over seed=1,2 --show", "no sweep to show"),
     ],
 )
