@@ -91,6 +91,7 @@ def test_a_policy_keeps_the_settings_that_it_cannot_run_without(capsys):
     assert "env.history=1 seed=0" in cli(f"{line} minimize --show", capsys).out
 
 
+@pytest.mark.slow
 def test_a_gymnasium_task_is_scored_as_eval_scores_it():
     small = {"horizon": 4, "network": {"hidden_sizes": [8]}, "critic_hidden_sizes": [8]}
     fixed = {"algo": "ppo", "envs": 4, "steps": 32, "threads": 1, "learner": small, "progress": False}
@@ -196,7 +197,7 @@ def test_a_full_disk_stops_the_sweep_and_fails_no_trial(runs, capsys):
     assert cli(f"{DIAL} --over seed=1,2 --out s", capsys, 1).out.count("ZeroDivisionError") == 2
 
 
-@pytest.mark.parametrize("storage", [None, "sqlite:///study.db"])
+@pytest.mark.parametrize("storage", [None, pytest.param("sqlite:///study.db", marks=pytest.mark.slow)])
 def test_two_workers_share_the_runs(storage, runs, monkeypatch):
     monkeypatch.setattr(sweep_worker, "SETTLE_S", 0.05)
     met, first, results = threading.Barrier(2, timeout=60), threading.local(), {}
