@@ -91,7 +91,7 @@ def test_torchscript_is_translated_without_being_loaded(tmp_path, monkeypatch, m
         module = torch.jit.load(tmp_path / "policy.pt")
         return lab_code(lambda x: module(as_tensor(x))[0].numpy())
 
-    with torch.no_grad():
+    with torch.no_grad(), torch.jit.optimized_execution(False):
         assert_same_targets(policy, deploy_code)
 
 

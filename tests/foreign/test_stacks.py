@@ -10,6 +10,7 @@ from footwork import robots
 from footwork.cli import main
 from footwork.errors import UserError
 from footwork.sim2real.simulated import SimulatedRobots
+from footwork.tasks.locomotion.commands import VelocityCommands
 from footwork.workflows.loading import task_for
 from tests.foreign.samples import (
     JOINTS,
@@ -240,5 +241,9 @@ def test_simulation_takes_the_gains_pose_and_period_of_the_file(tmp_path, task):
     assert gains == {name: KP[slot] for name, slot in zip(JOINTS, SLOTS)}
     assert chosen.decimation * chosen.model.opt.timestep == pytest.approx(0.0125)
     assert tuple(chosen.robot.default_joint_pos) == policy.info.default_joint_pos
-    if task is None:
-        assert chosen.command_ranges == {x.name: x.range for x in policy.info.commands}
+
+
+@pytest.mark.skipif("vx" not in VelocityCommands.model_fields, reason="a range's two ends are no setting")
+def test_simulation_takes_the_command_ranges_of_the_file_unless_they_are_changed(tmp_path):
+    chosen = task_for(imported(tmp_path, network(45), lab_config()), None, {"commands.vy": (0, 0.1)}, 0)
+    assert chosen.command_ranges == {"vx": (-0.4, 0.7), "vy": (0, 0.1), "yaw_rate": (-0.5, 0.6)}

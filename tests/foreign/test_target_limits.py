@@ -26,7 +26,7 @@ class Stopped(Mock):
 def aiming(robot, highest=0.7):
     """The policy asks joint a for 0.6."""
     policy = toy(**LIMITS, target_limits=[[-0.6, highest], [-1, 1], [-1, 1]])
-    return Bench(robot, policy, Script([0.5, 0, 0])).until("run")
+    return Bench(robot, policy, Script([[0.5, 0, 0]])).until("run")
 
 
 def test_the_file_stops_a_target_where_the_torque_is_used_up(tmp_path):
@@ -34,7 +34,8 @@ def test_the_file_stops_a_target_where_the_torque_is_used_up(tmp_path):
     config["actions"]["JointPositionAction"]["scale"] = [1000.0] * 12
     policy = imported(tmp_path, network(45), config)
     info, random = policy.info, np.random.default_rng(0)
-    readings = {name: random.normal(0, 1, (50, *shape)) for name, shape in policy.inputs.items()}
+    readings = {name: random.normal(0, 1, (500, *shape)) for name, shape in policy.inputs.items()}
+    readings["joint_vel"] *= 100
     targets, (low, high) = policy(readings, check_values=False), np.transpose(info.joint_limits)
     assert info.kp * (targets.max(0) - high) == pytest.approx(info.effort_limit, abs=1e-3)
     assert info.kp * (low - targets.min(0)) == pytest.approx(info.effort_limit, abs=1e-3)
@@ -57,7 +58,9 @@ def test_pressing_on_a_stop_is_a_fault_only_if_it_lasts():
 
 
 def test_a_target_past_the_declared_range_is_never_sent():
-    bench = Bench(Stopped(), toy(**LIMITS, target_limits=[[-0.6, 0.4]] + [[-1, 1]] * 2), Script([0.5, 0, 0]))
+    bench = Bench(
+        Stopped(), toy(**LIMITS, target_limits=[[-0.6, 0.4]] + [[-1, 1]] * 2), Script([[0.5, 0, 0]])
+    )
     assert bench.run(3).faults == ["target_limit"] and max(x.target[0] for x in bench.robot.sent) <= 0.41
 
 

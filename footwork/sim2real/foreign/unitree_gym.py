@@ -67,6 +67,8 @@ def from_config(
     values: Mapping[str, Any], where: str, motors: Sequence[str], joints: Sequence[str]
 ) -> Layout:
     """Read either kind of configuration. `joints` are all of the robot's."""
+    if values.get("imu_type") == "torso":
+        raise UserError(f"{where}: imu_type is torso, which is not supported; give a policy for a pelvis IMU")
     is_for_mujoco = {"simulation_dt", "control_decimation", "xml_path"} & set(values)
     config = validated(_Mujoco, values, where) if is_for_mujoco else validated(_Real, values, where)
     count, notes = config.num_actions, []
