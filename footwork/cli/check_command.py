@@ -31,9 +31,11 @@ class Check(Options):
     levels: int | None = Field(None, ge=0, le=100)
     """Steps from nominal to each end of the search; by default 3 to 8, by the task. 0 skips it."""
     command: tuple[float, ...] = ()
-    """Velocity commands to follow in place of the usual six: forward, leftward and turning speed of each."""
+    """Velocity commands to follow in place of the usual ones: forward, leftward and turning speed of each."""
     each: float | None = None
     """Seconds under each velocity command, of which the last two thirds count; by default 1.8."""
+    shoves: tuple[float, ...] | None = None
+    """Sizes of shoves to give a walking policy, in m/s; by default 0.5 1 1.5, or none with --levels 0."""
     base: str | None = None
     """For a residual whose base is not beside it, as in `footwork eval`."""
     seed: int = Field(0, ge=0, lt=2**63)

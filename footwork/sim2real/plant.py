@@ -214,7 +214,7 @@ class MujocoPlant:
             steps = min(end, self.steps + stride, pending[0][0] if pending else end) - self.steps
             left = (1 + self.data.qvel[self.dof_ids, None] * self._slope) / (1 - FULL_TORQUE_FRACTION)
             model.actuator_forcerange[self.motor_ids] = at_rest * np.minimum(np.maximum(left, 0), 1)
-            mujoco.mj_step(model, self.data, steps)
+            self._step(steps)
             self.steps += steps
         self._place_bodies()
 
@@ -223,6 +223,9 @@ class MujocoPlant:
         result = np.zeros(6)
         mujoco.mj_objectVelocity(self.model, self.data, mujoco.mjtObj.mjOBJ_XBODY, body, result, local)
         return result
+
+    def _step(self, steps: int) -> None:
+        mujoco.mj_step(self.model, self.data, steps)
 
     def _after_delay(self, apply: Callable[[], None]) -> None:
         self._pending.append((self.steps + self._delay_steps, apply))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -95,6 +96,27 @@ class Tracking:
 
 
 @dataclass(frozen=True)
+class Reached:
+    """The result of holding one command of the trained range."""
+
+    command: tuple[float, ...]
+    actual: tuple[float, ...] | None
+    """The mean of what was commanded, or None if the trial broke off."""
+    failure: str | None
+
+
+@dataclass(frozen=True)
+class Shoved:
+    """The fractions of the shoves of one size that a robot recovered from. None was not trained, or tried."""
+
+    speed_m_s: float
+    standing: float | None
+    walking: float | None
+    count: int
+    """The number of shoves behind each fraction."""
+
+
+@dataclass(frozen=True)
 class Performance:
     """The motion tracking results of one clip. The errors are over the runs that finished."""
 
@@ -123,6 +145,12 @@ class Outcome:
     performances: tuple[Performance, ...] = ()
     metrics: dict[str, float] = field(default_factory=dict)
     """Means over the trials, for the report."""
+    gait: dict[str, float] = field(default_factory=dict)
+    """The gait metrics. `check` measures them in the nominal case, unless the scenario gives its own."""
+    gait_command: tuple[float, ...] | None = None
+    """The command that the scenario measured its own under."""
+    command_range: tuple[Reached, ...] = ()
+    shoves: tuple[Shoved, ...] = ()
 
 
 class TrialFailed(Exception):
@@ -139,12 +167,18 @@ class Scenario(Protocol):
     """The fields of `Conditions` to search along."""
     levels: int = 3
     """The default number of search steps along each axis."""
+    bisections: int = 2
+    """How often the step to the first failure is then halved."""
     nominal: Conditions = Conditions()
     takes_commands: bool = False
     """Whether it follows `Setup.commands`."""
 
     def __call__(self, conditions: Conditions) -> Outcome:
         """Run the same trials on every call. Several threads may call it at once."""
+
+    def examine(self, nominal: Outcome) -> Outcome:
+        """Add to the nominal case's outcome what is too slow to try under every condition. It may fail it."""
+        return nominal
 
 
 @dataclass(frozen=True)
@@ -179,6 +213,12 @@ class Plant(Protocol):
     def velocity(self, body: int, *, local: bool) -> np.ndarray:
         """A body's angular and then linear velocity."""
 
+    def branch(self) -> "Plant":
+        """A copy that goes on from the present state, and leaves this one as it is."""
+
+    def measuring(self, *, resting: bool = False) -> AbstractContextManager[dict[str, float]]:
+        """A block whose gait metrics fill the dictionary at its end. With `resting`, those at rest do too."""
+
 
 @dataclass(frozen=True)
 class PlainModel(Protocol):
@@ -194,8 +234,20 @@ class PlainModel(Protocol):
     def obstructed(self, data: mujoco.MjData) -> np.ndarray:
         """Mask of the contacts that are between the robot and something fixed."""
 
-    def plant(self, policy: PolicyFile, conditions: Conditions, carrier: int) -> Plant:
-        """Make a plant under these conditions. The body `carrier` bears the payload."""
+    def plant(
+        self,
+        policy: PolicyFile,
+        conditions: Conditions,
+        carrier: int,
+        *,
+        noise: Mapping[str, float] | None = None,
+        torque_fades: bool = True,
+    ) -> Plant:
+        """Make a plant under these conditions. The body `carrier` bears the payload.
+
+        `noise` has each sensor's half-width, in place of the conditions'. Unless `torque_fades`, the motors
+        keep their full torque at any speed.
+        """
 
 
 @dataclass(frozen=True)
@@ -212,6 +264,8 @@ class Setup:
     commands: Sequence[float] = ()
     """The numbers given as `--command`."""
     each_s: float | None = None
+    shoves: Sequence[float] = ()
+    """The sizes of the shoves to try, in m/s."""
 
 
 ScenarioFactory = Callable[[Setup], Scenario | EpisodeRules | None]

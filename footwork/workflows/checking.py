@@ -28,6 +28,7 @@ from footwork.workflows.training.folder import robot_beside
 log = logging.getLogger(__name__)
 
 PLOT_KINDS = (".png", ".svg", ".pdf")
+SHOVES_M_S = (0.5, 1.0, 1.5)
 
 
 def check(
@@ -44,20 +45,25 @@ def check(
     threads: int | None = None,
     task: str | Task | None = None,
     robot: Path | str | None = None,
+    shoves: Sequence[float] | None = None,
 ) -> Check:
     """Run a sim-to-sim check in plain MuJoCo, on `model` or on our own, and find each condition's limits.
 
     The scenario is that of `task`, or else the one that the file names. Without one that fits the policy,
     the task's own episodes are judged. With `levels` at 0 only the nominal case is run, with no plot.
     A velocity scenario follows the threes in `command`, for `each` seconds each, in place of the usual ones.
+    It also tries `shoves` of these sizes in m/s: by default three, or none with `levels` at 0.
     """
     if trials < 1 or (levels or 0) < 0:
         raise UserError(f"trials must be at least 1 and levels at least 0, not {trials} and {levels}")
     if each is not None and not 0.5 <= each <= 600:
         raise UserError(f"--each is {each:g} s; give from 0.5 to 600")
+    if shoves is not None and not all(0 < x <= 20 for x in shoves):
+        raise UserError("--shoves takes sizes in m/s; give each above 0 and up to 20")
+    sizes = (SHOVES_M_S if levels != 0 else ()) if shoves is None else tuple(shoves)
     picture = None if plot is None else _new_plot(Path(plot))
     file = open_file(policy)
-    info, margins = file.info, {}
+    info, margins, gait_log = file.info, {}, plant.GaitLog()
     if base is not None and info.base is None:
         raise UserError(f"{file.name} is not a residual, so it has no base; leave out --base")
     needs_task = task is not None or info.scenario == OWN
@@ -69,7 +75,7 @@ def check(
     def load_model(**options: Any) -> PlainModel:
         if not (path := model or (ours and ours.mjcf)):
             raise UserError(f"footwork has no model of {info.robot!r}; give one with --model or --robot")
-        return plant.load(Path(path), info, **options)
+        return plant.load(Path(path), info, robot=ours, gait_log=gait_log, **options)
 
     with without_warnings():
         scenario: Scenario | EpisodeRules | None = None
@@ -77,11 +83,15 @@ def check(
             factory := _factory(chosen.scenario if chosen else info.scenario)
         ):
             site = next((x.end_effector for x in (chosen, ours) if x and x.end_effector), None)
-            scenario = factory(Setup(file, trials, seed, load_model, ours, site, command, each))
+            scenario = factory(Setup(file, trials, seed, load_model, ours, site, command, each, sizes))
             if scenario is None:
                 log.warning("%s does not fit its scenario, so its task's own episodes are judged", file.name)
-        if (len(command) or each is not None) and not getattr(scenario, "takes_commands", False):
-            raise UserError(f"{file.name} does not walk in its scenario; leave out --command and --each")
+        if (len(command) or each is not None or (shoves is not None and sizes)) and not getattr(
+            scenario, "takes_commands", False
+        ):
+            raise UserError(
+                f"{file.name} does not walk in its scenario; leave out --command, --each and --shoves"
+            )
         if scenario is None or isinstance(scenario, EpisodeRules):
             chosen, rules = (
                 chosen or task_for(file, None, None, seed, base, robot),
@@ -96,10 +106,10 @@ def check(
                 1,
             )  # the simulator has threads
         usual = getattr(scenario, "nominal", Scenario.nominal)
-        nominal, levels = (
-            scenario(usual),
-            getattr(scenario, "levels", Scenario.levels) if levels is None else levels,
-        )
+        nominal = scenario(usual)
+        nominal = replace(nominal, gait=gait_log.close() | nominal.gait)
+        nominal = scenario.examine(nominal) if hasattr(scenario, "examine") else nominal
+        levels = getattr(scenario, "levels", Scenario.levels) if levels is None else levels
         if levels and nominal.failure is None and scenario.axes:
             log.info("The nominal case passes. Searching for the limits of %s", ", ".join(scenario.axes))
             trained, threads = trained_ranges(info, ours), threads or available_cores()

@@ -17,13 +17,19 @@ from footwork.tasks.task import Task
 log = logging.getLogger(__name__)
 
 
-def episodes_outcome(policy: GraphFile, task: Task, episodes: int, seed: int, error_limit: float) -> Outcome:
+def episodes_outcome(
+    policy: GraphFile, task: Task, episodes: int, seed: int, error_limit: float, *, gait: bool = False
+) -> Outcome:
     """Score a task's episodes in MuJoCo. The error is the percentage that fail."""
-    metrics = {name: x.mean for name, x in score(policy, task, episodes, seed, "mujoco").metrics.items()}
+    scores = score(policy, task, episodes, seed, "mujoco", gait=gait).metrics
+    own = ("return", "success_rate", "episode_seconds", *task.metrics)
+    metrics = {name: x.mean for name, x in scores.items() if name in own}
     failed = round((1 - metrics["success_rate"]) * episodes)
     error = 100 * failed / episodes
     failure = f"failed {failed} of {episodes} episodes" if error > error_limit else None
-    return Outcome(failure, error, metrics=metrics)
+    return Outcome(
+        failure, error, metrics=metrics, gait={k: x.mean for k, x in scores.items() if k not in own}
+    )
 
 
 class TaskEpisodes(Scenario):
@@ -47,7 +53,14 @@ class TaskEpisodes(Scenario):
 
     def __call__(self, conditions: Conditions) -> Outcome:
         pinned = replace(self._task, randomizers=self._randomizers(conditions))
-        return episodes_outcome(self._policy, pinned, self._episodes, self._seed, self.error_limit)
+        return episodes_outcome(
+            self._policy,
+            pinned,
+            self._episodes,
+            self._seed,
+            self.error_limit,
+            gait=conditions == self.nominal,
+        )
 
     def _axes(self) -> Mapping[str, Axis]:
         model, robot = self._task.model, self._task.robot

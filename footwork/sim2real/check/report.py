@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,7 @@ def table(check: Check) -> str:
                 f"the end {x.end_error_m:.2f} ({x.worst_end_error_m:.2f}) m and "
                 f"{x.end_error_deg:.1f} ({x.worst_end_error_deg:.1f}) degrees off"
             )
+    lines += _gait(check.nominal) + _command_range(check.nominal) + _shoves(check.nominal)
     if not check.margins:
         return "\n".join(lines)
     rows = [("", "nominal", "trained", "survives", "fails at")]
@@ -71,14 +73,50 @@ def table(check: Check) -> str:
         rows.append(
             (label(name, margin), f"{margin.nominal:g}", _span(margin.trained), survived, failures or "-")
         )
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    lines += ["", *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), ""]
+    lines += [*_aligned(rows), ""]
     lines.append("One condition changes at a time. Where no failure is given, the search went no further.")
     if any(margin.fails_within_training for margin in check.margins.values()):
         lines.append("! The policy fails inside the range that it was trained on.")
     if check.plot:
         lines.append(f"The plot is {check.plot}")
     return "\n".join(lines)
+
+
+def _gait(nominal: Outcome) -> list[str]:
+    where = f"under {_numbers(nominal.gait_command)}" if nominal.gait_command else "in the nominal case"
+    title = "gait" if "peak_foot_force_n" in nominal.gait else "joints"
+    rows = [(name, f"{x:.{3 if x < 10 else 0}f}") for name, x in nominal.gait.items()]
+    return _aligned([(f"{title}, {where}", ""), *rows]) if rows else []
+
+
+def _command_range(nominal: Outcome) -> list[str]:
+    rows = [
+        (
+            _numbers(x.command, "5.2f"),
+            _numbers(x.actual, "5.2f") if x.actual else "-",
+            f"! {x.failure}" if x.failure else "",
+        )
+        for x in nominal.command_range
+    ]
+    return _aligned([("command", "mean reached", ""), *rows]) if rows else []
+
+
+def _shoves(nominal: Outcome) -> list[str]:
+    rows = [
+        (f"{x.speed_m_s:g}", *("-" if part is None else f"{part:.0%}" for part in (x.standing, x.walking)))
+        for x in nominal.shoves
+    ]
+    return _aligned([("shove, m/s", "survived standing", "walking"), *rows]) if rows else []
+
+
+def _numbers(values: Sequence[float], style: str = "g") -> str:
+    return " ".join(f"{x:z{style}}" for x in values)
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table after an empty line."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return ["", *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
 
 
 def label(name: str, margin: Margin) -> str:

@@ -50,8 +50,9 @@ def sweep(
     threads: int,
     usual: Conditions | None = None,
 ) -> dict[str, Margin]:
-    """Search each axis both ways: `levels` even steps up to the first failure, then two bisections."""
+    """Search each axis both ways: `levels` even steps up to the first failure, then bisections."""
     axes, abandoned = scenario.axes, Event()
+    bisections = getattr(scenario, "bisections", Scenario.bisections)
 
     def search(name: str, end: float) -> list[Point]:
         axis, start = axes[name], axes[name].nominal
@@ -64,7 +65,7 @@ def sweep(
                 points[value] = Point(value, outcome.failure, outcome.error)
             return value not in points or points[value].failure is None
 
-        _narrow(passes, np.linspace(start, end, levels + 1).tolist())
+        _narrow(passes, np.linspace(start, end, levels + 1).tolist(), bisections)
         return list(points.values())
 
     def both_ways(name: str) -> Margin:
@@ -82,10 +83,10 @@ def sweep(
             abandoned.set()  # after Ctrl-C, the threads should not work through the rest
 
 
-def _narrow(passes: Callable[[float], bool], values: list[float]) -> None:
+def _narrow(passes: Callable[[float], bool], values: list[float], bisections: int) -> None:
     for good, bad in pairwise(values):
         if not passes(bad):
-            for _ in range(2):
+            for _ in range(bisections):
                 middle = (good + bad) / 2
                 good, bad = (middle, bad) if passes(middle) else (good, middle)
             return

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyFile
+from footwork.tasks.locomotion import walk_trials
+from footwork.tasks.locomotion.walk_trials import AXES, Walker
 from footwork.tasks.scenario import (
     READINGS,
     Conditions,
@@ -16,18 +19,17 @@ from footwork.tasks.scenario import (
     Scenario,
     ScenarioFactory,
     Setup,
-    Stand,
     Tracking,
     TrialFailed,
 )
 
 COMMANDS = ("vx", "vy", "yaw_rate")
-AXES = ("forward", "left", "turn")
-"""What the policy's commands must steer, under any names and in any order."""
 COMMAND_FRACTION = 0.6
-"""Of each end of a command's trained range."""
+"""Of the way from standing to each end of a command's trained range."""
 STAND_S, MOVE_S, SETTLE_S = 1.0, 1.8, 0.6
-FALLEN_HEIGHT_FRACTION = 0.45
+FALLEN_HEIGHT_FRACTION = walk_trials.FALLEN_HEIGHT_FRACTION
+LARGEST_JUMP_M_S = 1.5
+"""A larger change of the command is ramped."""
 
 Segment = tuple[np.ndarray, np.ndarray]
 """A command, and the mean motion under it."""
@@ -53,7 +55,7 @@ class VelocityScenario(Scenario):
     error_name = "worst velocity error, % of the command"
     error_limit = 50.0
     """A robot that only stands is off by 100%."""
-    levels = 6
+    levels, bisections = 4, 3
     takes_commands = True
 
     def __init__(
@@ -64,19 +66,20 @@ class VelocityScenario(Scenario):
         seed: int,
         commands: Sequence[float] = (),
         each_s: float | None = None,
+        shoves: Sequence[float] = (),
     ) -> None:
-        """`commands` are in threes, and take the place of the usual six."""
-        self._each_s = each_s or MOVE_S
+        """`commands` are in threes, and take the place of the usual six and of the trained range."""
+        self._each_s, self._shoves = each_s or MOVE_S, shoves
         self._scene, self._policy, self._trials, self._seed = scene, policy, trials, seed
-        self._stand = Stand(scene, policy.info)
-        self.axes = self._stand.axes
-        self._order = [AXES.index(command.axis) for command in policy.info.commands]
-        self._commands = [policy.info.commands[i] for i in np.argsort(self._order)]
-        ends = COMMAND_FRACTION * np.array([command.range for command in self._commands])
-        usual = [np.eye(3)[axis] * end for axis in range(3) for end in ends[axis, ::-1] if end]
-        self._moves = list(np.reshape(commands, (-1, 3)).astype(float)) or usual
+        self._walker = walker = Walker(scene, policy)
+        self.axes, idle = walker.stand.axes, walker.idle
+        spans = COMMAND_FRACTION * (walker.ranges - idle[:, None])
+        usual = [idle + np.eye(3)[axis] * span for axis in range(3) for span in spans[axis, ::-1] if span]
+        self._given = list(np.reshape(commands, (-1, 3)).astype(float))
+        self._moves = self._given or usual or [idle]
         # An axis that is not commanded may drift by the same fraction of its fastest command.
-        self._scales = np.where(ends.any(1), np.abs(ends).max(1), np.inf)
+        fastest = COMMAND_FRACTION * np.abs(walker.ranges).max(1)
+        self._scales = np.where(fastest, fastest, np.inf)
 
     def __call__(self, conditions: Conditions) -> Outcome:
         plant, segments = self._scene.plant(self._policy, conditions, self._scene.base), []
@@ -90,42 +93,54 @@ class VelocityScenario(Scenario):
                 return Outcome(fault, error, _tracking(segments))
         return Outcome(None, error, _tracking(segments))
 
+    def examine(self, nominal: Outcome) -> Outcome:
+        walker, seed = self._walker, self._seed
+        reached = walk_trials.try_commands(walker, self._given or walk_trials.range_commands(walker), seed)
+        failure = nominal.failure
+        if not failure and (missed := [x for x in reached if x.failure]):
+            command = " ".join(f"{x:g}" for x in missed[0].command)
+            failure = f"missed {len(missed)} of {len(reached)} commands; under {command}, {missed[0].failure}"
+        walk = next(
+            x
+            for x in (*self._given, walker.trained(walk_trials.WALK), *self._moves)
+            if x.any() or self._given
+        )
+        return replace(
+            nominal,
+            failure=failure,
+            command_range=reached,
+            gait=walk_trials.measure_gait(walker, walk, seed),
+            gait_command=tuple(walk.tolist()),
+            shoves=walk_trials.shove(walker, self._shoves, seed) if len(self._shoves) else (),
+        )
+
     def _trial(self, plant: Plant, push: float, random: np.random.Generator) -> list[Segment]:
-        yaw = self._stand.start(plant, random)
+        walker = self._walker
+        yaw, before = walker.stand.start(plant, random), walker.idle
         moves = [self._moves[i] for i in random.permutation(len(self._moves))]
         bearings = yaw + random.permutation(len(moves)) * 2 * math.pi / max(len(moves), 1)
-        segments = [self._follow(plant, np.zeros(3), STAND_S, SETTLE_S)]
+        walker.hold(plant, before, math.hypot(*before[:2]) / walk_trials.RAMP_M_S2)  # if it cannot stand
+        segments = [self._follow(plant, before, STAND_S, SETTLE_S)]
         for command, bearing in zip(moves, bearings):
-            self._stand.kick(plant, push, bearing)
+            if math.dist(before[:2], command[:2]) > LARGEST_JUMP_M_S:
+                walker.ramp(plant, before, command)
+            walker.stand.kick(plant, push, bearing)
             segments.append(self._follow(plant, command, self._each_s, self._each_s * SETTLE_S / MOVE_S))
+            before = command
         return segments
 
     def _follow(self, plant: Plant, command: np.ndarray, seconds: float, settle_s: float) -> Segment:
-        dt, twists = self._policy.info.control_dt, []
-        scan_shape = self._policy.inputs.get("height_scan", 0)
-        for _ in range(math.ceil(seconds / dt)):
-            height_m = plant.data.xpos[self._scene.base, 2] - self._stand.ground_m
-            level_ground = np.full(scan_shape, height_m)
-            plant.tick(command=command[self._order], height_scan=level_ground)
-            twists.append(self._twist(plant))
-        return command, np.mean(twists[int(settle_s / dt + 1e-9) :], axis=0)
+        twists = self._walker.hold(plant, command, seconds)
+        return command, twists[int(settle_s / self._policy.info.control_dt + 1e-9) :].mean(0)
 
     def _judged(self, command: np.ndarray, mean: np.ndarray) -> tuple[float, str]:
         """The worst error, and what it was in words."""
         errors = 100 * np.abs(mean - command) / np.where(command, np.abs(command), self._scales)
         axis = int(errors.argmax())
-        words = f"{self._commands[axis].name} was {mean[axis]:.2f} for a command of {command[axis]:.2f}"
+        words = (
+            f"{self._walker.commands[axis].name} was {mean[axis]:.2f} for a command of {command[axis]:.2f}"
+        )
         return float(errors[axis]), words
-
-    def _twist(self, plant: Plant) -> tuple[float, float, float]:
-        """In the heading frame, of a robot that is still up."""
-        base, stand = self._scene.base, self._stand
-        axes = plant.data.xmat[base]
-        if stand.has_fallen(plant, FALLEN_HEIGHT_FRACTION * (stand.qpos[stand.root + 2] - stand.ground_m)):
-            raise TrialFailed("fell")
-        _, _, turn, x, y, _ = plant.velocity(base, local=False)
-        yaw = math.atan2(axes[3], axes[0])
-        return x * math.cos(yaw) + y * math.sin(yaw), y * math.cos(yaw) - x * math.sin(yaw), turn
 
 
 def velocity(setup: Setup) -> Scenario | None:
@@ -137,7 +152,9 @@ def velocity(setup: Setup) -> Scenario | None:
     if len(setup.commands) % 3 or not all(map(math.isfinite, setup.commands)):
         raise UserError("--command takes finite numbers in threes; give vx, vy and the yaw rate of each")
     model = setup.load_model(floating=True)
-    return VelocityScenario(model, setup.policy, setup.trials, setup.seed, setup.commands, setup.each_s)
+    return VelocityScenario(
+        model, setup.policy, setup.trials, setup.seed, setup.commands, setup.each_s, setup.shoves
+    )
 
 
 SCENARIOS: dict[str, ScenarioFactory] = {"velocity": velocity}
