@@ -10,6 +10,7 @@ from footwork.cli import main
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import Training
 from footwork.sim2real.check.plant import load
+from footwork.tasks.locomotion import walk_trials
 from footwork.tasks.locomotion.scenarios import VelocityScenario
 from footwork.tasks.scenario import Conditions
 from footwork.workflows.checking import check
@@ -24,6 +25,15 @@ def _elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _few_trials(request, monkeypatch):
+    """Only the slow tests try the whole range and every direction."""
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr(walk_trials, "range_commands", lambda walker: [walker.idle])
+        monkeypatch.setattr(walk_trials, "measure_gait", lambda *_: {})
+        monkeypatch.setattr(walk_trials, "SHOVE_DIRECTIONS", 1)
+
+
 def nominal(policy, **options):
     return check(policy, levels=0, trials=1, **options).nominal
 
@@ -33,6 +43,7 @@ def test_reports_margins_and_keeps_an_old_plot(capsys):
     assert main(["check", "go2-walk", "--levels", "1", "--trials", "1", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert result["passed"]
+    assert [x["speed_m_s"] for x in result["nominal"]["shoves"]] == [0.5, 1.0, 1.5]
     assert list(result["margins"]) == ["friction", "payload", "delay", "gain", "noise", "push"]
     delay = result["margins"]["delay"]
     assert delay["trained"][1] <= delay["survived"][1] < delay["above"]["value"]
@@ -91,6 +102,7 @@ def test_an_arm_is_judged_in_its_bases_frame():
     assert nominal("so101-reach", model="moved.xml").error == pytest.approx(ours.error, abs=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not MAKERS.is_dir(), reason="the makers' models are absent")
 @pytest.mark.parametrize(
     ("task", "file"),
@@ -103,7 +115,10 @@ def test_an_arm_is_judged_in_its_bases_frame():
     ],
 )
 def test_shipped_policies_pass_on_the_makers_models(task, file):
-    assert nominal(task, model=MAKERS / file).failure is None
+    outcome = nominal(task, model=MAKERS / file)
+    assert outcome.failure is None
+    assert 0.1 < outcome.gait["joint_speed_fraction"] < 1.5
+    assert ("rest_ang_vel_rad_s" in outcome.gait) == (len(outcome.command_range) > 14) == ("walk" in task)
 
 
 @pytest.mark.parametrize(
@@ -117,6 +132,7 @@ def test_shipped_policies_pass_on_the_makers_models(task, file):
         ("--plot old.png", "exists already"),
         ("--plot old.png/new.png", "is not a folder"),
         ("--base old.png", "is not a residual"),
+        ("--shoves -1", "give each above 0"),
         ("--trials 0", "--trials"),
     ],
 )

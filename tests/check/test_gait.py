@@ -134,6 +134,7 @@ def test_eval_sees_a_landing_between_two_control_steps(statue):
     assert metrics["power_w"].mean == pytest.approx(7.0)  # the task's own
 
 
+@pytest.mark.slow
 def test_a_robot_that_stands_is_off_by_its_whole_command_and_at_rest_without_one(statue):
     task = replace(registry.make("go2-walk"), randomizers={}, terminations={}, episode_s=2.2)
     moving, still = (

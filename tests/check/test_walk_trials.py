@@ -44,6 +44,7 @@ def test_a_policy_that_cannot_reach_its_top_speed_fails(top_m_s, failure, monkey
     assert scenario.examine(usual).failure == (failure and f"missed 1 of 9 commands; {failure}")
 
 
+@pytest.mark.slow
 def test_a_nudge_is_survived_and_a_blow_is_not(monkeypatch):
     monkeypatch.setattr(walk_trials, "SHOVE_DIRECTIONS", 2)
     nudge, blow = walk_trials.shove(walker_with(), (0.2, 12.0), 0)

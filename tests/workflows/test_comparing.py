@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from scipy import stats
 
 import footwork
@@ -55,7 +56,7 @@ def test_episodes_stay_the_same_when_one_policy_falls_or_has_other_gains_and_ano
         walk,
         commands=walk.commands.model_copy(update={"mean_interval_s": 0.05}),
         randomizers=walk.randomizers | {"pushes": Pushes(0.1, mean_interval_s=0.05)},
-        terminations={"bent": lambda world: (world.joint_pos[:, 2] < -1.8) & (world._everyone % 2 == 0)},
+        terminations={"bent": lambda world: (world.memory.target[:, 2] < -2) & (torch.arange(4) % 2 == 0)},
         metrics={"height": watch},
         episode_s=0.2,
     )
