@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -119,7 +120,7 @@ def _described(layout: Layout, robot: Robot, source: str) -> PolicyInfo:
         *zip(layout.joint_names, layout.kp, layout.kd, layout.default_joint_pos),
         *((joint, x.kp, x.kd, x.target) for joint, x in layout.holds.items()),
     ):
-        gains = {} if kp is None else {"kp": kp, "kd": kd}
+        gains: dict[str, Any] = {} if kp is None else {"kp": kp, "kd": kd}
         joints[joint] = replace(joints[joint], default_pos=pos, **gains)
     info = describe(replace(task, robot=replace(robot, joints=joints)), Training(), ["command"])
     for joint, pos, (low, high) in zip(info.joint_names, info.default_joint_pos, info.joint_limits):
