@@ -136,9 +136,7 @@ def _read_onnx(path: Path, weights: Path | None) -> onnx.ModelProto:
     except DecodeError:
         model = onnx.ModelProto()
     if not (model.graph.node and model.graph.output):
-        raise UserError(
-            f"{path} is cut short, or is neither ONNX nor TorchScript; give the exported actor"
-        )
+        raise UserError(f"{path} is cut short, or is neither ONNX nor TorchScript; give the exported actor")
     external = [x for x in _parts(model) if isinstance(x, onnx.TensorProto) and x.data_location == x.EXTERNAL]
     if external:
         _load_weights(external, path, weights)
