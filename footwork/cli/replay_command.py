@@ -6,19 +6,23 @@ from pathlib import Path
 
 from pydantic import PositiveFloat
 
-from footwork.cli.flags import report
+from footwork.cli.flags import parse, report
 from footwork.cli.task_flags import PolicyOptions, parse_with_env
 from footwork.errors import UserError
 from footwork.formats import deploy_log
 from footwork.formats.motion import is_motion
 from footwork.formats.recording import SUFFIX
-from footwork.formats.settings.overrides import flag
+from footwork.formats.settings.overrides import apply, flag
+from footwork.formats.video import VideoSettings
 
 log = logging.getLogger(__name__)
 
 
 class Replay(PolicyOptions):
-    """Watch a policy, a recording, a log or a clip in Rerun. The --env flags of `footwork train` work too."""
+    """Watch a policy, a recording, a log or a clip in Rerun, or save it as a video.
+
+    The --env flags of `footwork train` work too.
+    """
 
     policy: str
     """A policy file, a run's folder, a task's name, a .rollout file, a .mcap log, or a .csv or .npz clip."""
@@ -27,7 +31,7 @@ class Replay(PolicyOptions):
     fps: PositiveFloat | None = None
     """A clip's frames a second. By default the file's own, or else 30."""
     save: Path | None = None
-    """Write this .rrd file, for the Rerun viewer, and open no window."""
+    """Write this .mp4 or .gif video, or .rrd file for the Rerun viewer, and open no window."""
     record: Path | None = None
     """Write this .rollout file, for `footwork replay` or your own analysis, and open no window."""
     seconds: PositiveFloat | None = None
@@ -36,23 +40,28 @@ class Replay(PolicyOptions):
     """Hold this command in place of random ones: a value for each of the task's commands, in their order."""
     backend: str = "mujoco"
     """The simulator; `footwork list` names them."""
+    video: VideoSettings = VideoSettings()
+    """For --save FILE.mp4 or FILE.gif."""
 
 
 def run(args: list[str]) -> None:
     """Run `footwork replay`."""
     options, env = parse_with_env("replay", Replay, args)
+    _, nested = parse("replay", Replay, args, partial=True)
+    changes = {key.removeprefix("video."): value for key, value in nested.items()}
+    video = apply(options.video, changes, lambda key: flag(f"video.{key}"))
     if options.record and options.record.suffix != SUFFIX:
         raise UserError(f"recordings are known by their suffix; make {options.record} end in {SUFFIX}")
     if is_motion(options.policy) and not Path(options.policy).is_dir():
-        _show_clip(options)
+        _show_clip(options, video)
         return
     if options.fps is not None:
-        raise UserError("--fps is for a motion clip; leave it out")
+        raise UserError("--fps is for a motion clip; leave it out, or give a video's as --video.fps")
     from footwork import replay
 
     drawn = options.save or not options.record
-    if drawn:
-        replay.check_destination(options.save)
+    if drawn or changes:
+        replay.check_destination(options.save, video)
     given = options.model_dump(exclude_unset=True, exclude={"as_json", "policy", "save", "record", "fps"})
     if options.policy.endswith(deploy_log.SUFFIX):
         if stray := [flag(key) for key in given if key != "robot"]:
@@ -61,34 +70,42 @@ def run(args: list[str]) -> None:
 
         recording = recording_of(options.policy, options.robot)
     else:
-        from footwork.workflows.replaying import load_or_record
+        from footwork.workflows.replaying import film_external, load_or_record
 
-        recording = load_or_record(options.policy, **given, **({"env": env} if env else {}))
+        given |= {"env": env} if env else {}
+        if not options.record and (seconds := film_external(options.policy, options.save, video, **given)):
+            _report(options, seconds)
+            return
+        recording = load_or_record(options.policy, **given)
     if options.record:
         recording.save(options.record)
     if drawn:
-        replay.show(recording, options.save)
-    seconds = round(recording.steps * recording.control_dt, 6)
+        replay.show(recording, options.save, video)
+    _report(options, recording.steps * recording.control_dt)
+
+
+def _report(options: Replay, seconds: float) -> None:
+    seconds = round(seconds, 6)
     files = " and ".join(str(path) for path in (options.save, options.record) if path)
     values = {"seconds": seconds, "save": options.save, "record": options.record}
     report(options, values, f"Wrote {seconds:g} s to {files}" if files else f"Showed {seconds:g} s")
 
 
-def _show_clip(options: Replay) -> None:
+def _show_clip(options: Replay, video: VideoSettings) -> None:
     """The report comes first, and needs no display."""
     if stray := options.model_fields_set - {"as_json", "policy", "save", "record", "robot", "fps"}:
         raise UserError(f"a clip is shown as it is; leave out {', '.join(map(flag, sorted(stray)))}")
     from footwork import replay
     from footwork.workflows.replaying import record_motion
 
-    if options.save:
-        replay.check_destination(options.save)
+    if options.save or video != options.video:
+        replay.check_destination(options.save, video)
     recording = record_motion(options.policy, robot=options.robot or "g1", fps=options.fps)
     assert recording.review is not None
     if options.record:
         recording.save(options.record)
     if options.save:
-        replay.show(recording, options.save)
+        replay.show(recording, options.save, video)
     files = " and ".join(str(path) for path in (options.save, options.record) if path)
     values = recording.review.to_dict() | {"save": options.save, "record": options.record}
     report(options, values, f"{recording.review}\nWrote {files}" if files else str(recording.review))

@@ -1,4 +1,4 @@
-"""Draws a recording in Rerun. Nothing is simulated here."""
+"""Draws a recording in Rerun, or as a video. Nothing is simulated here."""
 
 from footwork.replay.scene import scene_of
 from footwork.replay.streaming import Streamer

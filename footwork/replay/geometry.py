@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from footwork.formats.recording import Recording
+from footwork.formats.recording import Recording, Shape
 
 CAMERA_SMOOTHING_S = 0.35  # about a stride, which is what hides the bob and sway
 
@@ -75,6 +75,13 @@ class Follower:
             twice_w += gain * (once_w - twice_w)
             path_w.append(2 * once_w - twice_w)
         return np.array(path_w)
+
+
+def half_sizes(shape: Shape) -> tuple[float, ...]:
+    """Return half of each side of a shape's bounding box, in its own frame."""
+    radius, half_length, _ = shape.size
+    along = {"sphere": radius, "cylinder": half_length, "capsule": half_length + radius}
+    return (radius, radius, along[shape.kind]) if shape.kind in along else shape.size
 
 
 def robot_bounds(recording: Recording) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,7 @@ from footwork.errors import UserError
 from footwork.formats.files import write_bytes
 from footwork.formats.motion.findings import Review
 from footwork.formats.recording import Recording
+from footwork.formats.video import VideoSettings, is_video
 from footwork.replay import colours, geometry, panels, plots
 from footwork.replay.canvas import TIMELINE, Canvas
 from footwork.replay.overlays import draw_overlays
@@ -24,7 +25,7 @@ from footwork.replay.world import WORLD, draw_world
 # Through this interpreter, since `rerun` is not on the PATH unless the environment is activated.
 # -P keeps it from importing anything from the working folder.
 VIEWER = (sys.executable, "-P", "-m", "rerun_cli", "--bind", "127.0.0.1", "--port", "auto")
-_REMEDY = "pass --save FILE.rrd, and open that with `rerun` on another computer"
+_REMEDY = "pass --save FILE.mp4 for a video, or --save FILE.rrd to open with `rerun` on another computer"
 NO_DISPLAY = f"there is no display to open the viewer on; {_REMEDY}"
 FOLLOWER = "/follower"
 EYE_AZIMUTH = np.radians(-52)  # from the way the robot faces at first: ahead of it, on its right
@@ -33,9 +34,14 @@ EYE_ELEVATION = np.radians(21)
 Part = tuple[rrb.View | rrb.Container | None, float]  # None where there is nothing to plot; its relative size
 
 
-def show(recording: Recording, save: Path | None = None) -> None:
-    """Open the Rerun viewer until its window is closed or, given `save`, only write an .rrd file."""
-    check_destination(save)
+def show(recording: Recording, save: Path | None = None, video: VideoSettings | None = None) -> None:
+    """Open the Rerun viewer until its window is closed, or only write `save`: an .rrd, .mp4 or .gif file."""
+    check_destination(save, video)
+    if save is not None and is_video(save):
+        from footwork.replay.video.filming import save_video  # SciPy and PyAV are slow to import
+
+        save_video(recording, save, video)
+        return
     if save is not None:
         _write(recording, Path(save))
         return
@@ -50,11 +56,16 @@ def show(recording: Recording, save: Path | None = None) -> None:
         raise UserError(f"the Rerun viewer stopped with status {status}; {_REMEDY}")
 
 
-def check_destination(save: Path | None) -> None:
+def check_destination(save: Path | None, video: VideoSettings | None = None) -> None:
     """Refuse what `show` would refuse, for callers that have a long rollout to make first."""
-    if save is not None:
+    video = video or VideoSettings()
+    if save is not None and is_video(save):
+        video.frame_times_s(Path(save), 0)
+    elif video != VideoSettings():
+        raise UserError("the video's settings are for a video; add --save FILE.mp4, or leave them out")
+    elif save is not None:
         if Path(save).suffix != ".rrd":
-            raise UserError(f"Rerun knows its files by their suffix; make {save} end in .rrd")
+            raise UserError(f"files are known by their suffix; make {save} end in .rrd, .mp4 or .gif")
     elif not has_display():
         raise UserError(NO_DISPLAY)
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import mujoco
@@ -59,7 +60,7 @@ def recording_of(path: Path | str, robot_folder: Path | str | None = None) -> Re
     return Recording(
         title=f"{info.task}: {Path(path).name}",
         control_dt=info.control_dt,
-        scene=Scene(scene_of(robot.model).shapes if robot else (), Ground()),
+        scene=replace(scene_of(robot.model), ground=Ground()) if robot else Scene((), Ground()),
         body_names=tuple(robot.model.body(i).name for i in range(robot.model.nbody)) if robot else ("world",),
         joint_names=info.joint_names,
         foot_names=(),
@@ -68,6 +69,9 @@ def recording_of(path: Path | str, robot_folder: Path | str | None = None) -> Re
         body_quat_w=quat_w,
         contact_force_w=np.zeros_like(pos_w),
         joint_pos=joint_pos,
+        joint_vel=_held(states, "joint_vel", time_s, 0.0) if "joint_vel" in states else None,
+        velocity_limit=np.array(info.velocity_limit),
+        effort_limit=np.array(info.effort_limit),
         joint_target=target,
         joint_torque=torque,
         episode_start=np.arange(len(time_s)) == 0,

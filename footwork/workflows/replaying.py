@@ -1,4 +1,4 @@
-"""Recording a rollout of a policy file or a motion clip, and showing recordings in Rerun."""
+"""Recording a rollout of a policy file or a motion clip, and showing recordings in Rerun or as videos."""
 
 import copy
 import logging
@@ -15,8 +15,11 @@ import torch
 from footwork import replay, robots
 from footwork.errors import UserError
 from footwork.formats import deploy_log
+from footwork.formats.external_policy import ExternalPolicyFile
 from footwork.formats.motion import Motion, is_motion, read_motion
 from footwork.formats.recording import SUFFIX, Ground, Recording
+from footwork.formats.settings import overrides
+from footwork.formats.video import VideoSettings, is_video
 from footwork.physics import Parameter
 from footwork.policies.algorithms.overlap import torch_threads
 from footwork.robots.reference import posed, reference
@@ -25,7 +28,7 @@ from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
 from footwork.tasks.vision.cameras import render
-from footwork.workflows.loading import open_file, task_for
+from footwork.workflows.loading import load_policy, open_file, task_for
 from footwork.workflows.log_playback import recording_of
 
 log = logging.getLogger(__name__)
@@ -52,8 +55,7 @@ def record(
 
     `command` is held in place of the task's random ones. The other options are those of `evaluate`.
     """
-    if seconds is not None and not 0 < seconds <= MAX_SECONDS:
-        raise UserError(f"seconds must be above 0 and at most {MAX_SECONDS}, not {seconds}")
+    _check_seconds(seconds)
     file = open_file(policy)
     chosen = task_for(file, task, env, seed, base, robot, model)
     steps = max(1, round((seconds or min(chosen.episode_s, MAX_SECONDS)) / chosen.control_dt))
@@ -120,33 +122,62 @@ class Recorder:
 
 
 def play(
-    source: Recording | Path | str, save: Path | str | None = None, *, live: bool = False, **options: Any
+    source: Recording | Path | str, save: Path | str | None = None, *, live: bool = False,
+    video: VideoSettings | Mapping[str, Any] | None = None, **options: Any
 ) -> Any:
     """Open Rerun on a recording, a log, a clip, or a policy that is recorded with `record`'s options.
 
-    Given `save`, only write that .rrd file, which needs no display. Returns the recording.
+    Given `save`, only write that .rrd, .mp4 or .gif file, which needs no display. `video` has a video's
+    settings. Returns the recording, or None for a policy of a Gymnasium environment, which has only a video.
     With `live`, run a policy in real time instead: the options and the result are `playing.play_live`'s.
     """
     if live:
         from footwork.workflows.playing import play_live  # which imports this module
 
+        if video is not None:
+            raise UserError("live play makes no video; leave out `video` or `live`")
         return play_live(source, **options, **({} if save is None else {"save": save}))
+    if not isinstance(video, VideoSettings):
+        video = overrides.apply(VideoSettings(), video or {}, "video.{}".format)
     destination = None if save is None else Path(save)
-    replay.check_destination(destination)
+    replay.check_destination(destination, video)
+    if film_external(source, destination, video, **options) is not None:
+        return None
     recording = load_or_record(source, **options)
-    replay.show(recording, destination)
+    replay.show(recording, destination, video)
     return recording
+
+
+def film_external(
+    source: Recording | Path | str, save: Path | None, video: VideoSettings, **options: Any
+) -> float | None:
+    """If `save` is a video and `source` a policy of a Gymnasium environment, film it and return its seconds."""
+    if save is None or not is_video(save) or isinstance(source, Recording) or not _is_policy(source):
+        return None
+    if not isinstance(file := load_policy(source), ExternalPolicyFile):
+        return None
+    from footwork.workflows.gym_playback import save_gym_video  # SciPy and PyAV are slow to import
+
+    if stray := sorted(options.keys() - {"seconds", "seed", "task", "env"}):
+        raise UserError(f"{source} is for another library's environment; leave out {', '.join(stray)}")
+    _check_seconds(options.get("seconds"))
+    return save_gym_video(file, save, video, **options)
+
+
+def _is_policy(source: Path | str) -> bool:
+    is_clip = is_motion(source) and not Path(source).is_dir()
+    return not is_clip and Path(source).suffix not in (SUFFIX, deploy_log.SUFFIX)
 
 
 def load_or_record(source: Recording | Path | str, **options: Any) -> Recording:
     """Get a recording from a .rollout file, a robot's log, a motion clip or a policy."""
     is_log = False
     if not isinstance(source, Recording):
-        if is_motion(source) and not Path(source).is_dir():
+        if _is_policy(source):
+            return record(source, **options)
+        if is_motion(source):
             return record_motion(source, **options)
         is_log = Path(source).suffix == deploy_log.SUFFIX
-        if not is_log and Path(source).suffix != SUFFIX:
-            return record(source, **options)
     if options:
         kind = "log" if is_log else "recording"
         raise UserError(f"a {kind} is shown as it is; leave out {', '.join(options)}, or give a policy")
@@ -183,6 +214,11 @@ def record_motion(
         episode_start=np.arange(poses.steps) == 0,
         review=review(motion, chosen),
     )
+
+
+def _check_seconds(seconds: float | None) -> None:
+    if seconds is not None and not 0 < seconds <= MAX_SECONDS:
+        raise UserError(f"seconds must be above 0 and at most {MAX_SECONDS}, not {seconds}")
 
 
 def _opened(
