@@ -130,8 +130,8 @@ class Recording:
     ghost_pos_w: np.ndarray | None = None  # (steps, bodies, 3): where the bodies should have been
     ghost_quat_w: np.ndarray | None = None  # (steps, bodies, 4)
     joint_vel: np.ndarray | None = None  # (steps, joints)
-    velocity_limit: np.ndarray | None = None  # (joints,)
-    effort_limit: np.ndarray | None = None  # (joints,)
+    velocity_limit: Vector | None = None  # one for each joint
+    effort_limit: Vector | None = None
     foot_height_m: float = 0.0  # of a foot's origin above the ground that it stands on
     review: Review | None = None  # only of a motion clip, which has no targets, torques or forces to show
 
@@ -141,6 +141,8 @@ class Recording:
         if steps == 0:
             raise UserError("a recording needs at least one step")
         sizes = {"bodies": bodies, "joints": joints}
+        if self.joint_vel is not None and np.shape(self.joint_vel) != np.shape(self.joint_pos):
+            self.joint_vel = None  # a copy with other positions, whose differences then give the speeds
         has_ghost = self.ghost_pos_w is not None or self.ghost_quat_w is not None
         for name, row in (_ARRAYS | _OPTIONAL_ARRAYS).items():
             if name in _ARRAYS or getattr(self, name) is not None or (has_ghost and "ghost" in name):
@@ -149,7 +151,7 @@ class Recording:
         self.episode_start = self.episode_start.astype(bool)
         for name in _LIMITS:
             if getattr(self, name) is not None:
-                setattr(self, name, _checked(name, getattr(self, name), (joints,)))
+                setattr(self, name, tuple(_checked(name, getattr(self, name), (joints,)).tolist()))
         if len(self.instructions) not in (0, steps):
             raise UserError(f"there are {len(self.instructions)} instructions for {steps} steps")
         frames = (steps, None, None, 3)
@@ -225,8 +227,7 @@ class Recording:
 
     def save(self, path: Path) -> None:
         """Write a `.rollout` file."""
-        names = (*_ARRAYS, *_OPTIONAL_ARRAYS, *_LIMITS)
-        arrays = {name: x for name in names if (x := getattr(self, name)) is not None}
+        arrays = {name: x for name in _ARRAYS | _OPTIONAL_ARRAYS if (x := getattr(self, name)) is not None}
         info = {"format": FORMAT} | {name: getattr(self, name) for name in _DESCRIPTION}
         info |= {name: getattr(self, name) for name in _OPTIONAL_DESCRIPTION}
         for group in (*_SERIES, "images"):
@@ -273,8 +274,8 @@ class Recording:
 
 
 _DESCRIPTION = ("title", "control_dt", "body_names", "joint_names", "foot_names", "base_name", "instructions")
-_OPTIONAL_DESCRIPTION = ("command_axes", "foot_height_m")
 _LIMITS = ("velocity_limit", "effort_limit")
+_OPTIONAL_DESCRIPTION = ("command_axes", "foot_height_m", *_LIMITS)
 _SERIES = ("commands", "actuals", "rewards")
 _Rows = dict[str, tuple[str | int | None, ...]]  # each array's shape after its first axis, the steps
 _ARRAYS: _Rows = {

@@ -31,9 +31,9 @@ class VideoSettings(Settings):
     speed: Annotated[float, Field(ge=0.01, le=100)] = 1.0
     """The playback speed; 0.25 is slow motion."""
     azimuth: float = -55.0
-    """Where the camera is, in degrees from the robot's heading at the start: 0 is ahead, and -90 its right."""
+    """Where the camera is, in degrees from the robot's first heading: 0 is ahead of it, -90 on its right."""
     elevation: Annotated[float, Field(ge=0, le=90)] | None = None
-    """How far the camera looks down, in degrees: by default 16, and more on terrain or at a fixed base."""
+    """How far the camera looks down, in degrees: by default 20, and more on terrain or at a fixed base."""
     zoom: Annotated[float, Field(ge=0.1, le=10)] = 1.0
     """Above 1 the camera is nearer, and below 1 it is further away."""
 
@@ -51,7 +51,9 @@ class VideoSettings(Settings):
         if not _is_gif(path):
             return self.fps or 30.0
         if self.fps and self.fps > MOST_GIF_FPS:
-            raise UserError(f"a GIF plays at most {MOST_GIF_FPS} frames a second; lower the fps, or save an .mp4")
+            raise UserError(
+                f"a GIF plays at most {MOST_GIF_FPS} frames a second; lower the fps, or save an .mp4"
+            )
         return self.fps or 25.0
 
     def frame_times_s(self, path: Path, seconds: float) -> list[float]:

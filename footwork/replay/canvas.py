@@ -1,6 +1,8 @@
 """Whole columns of a recording, sent to Rerun at once."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import rerun as rr
@@ -14,6 +16,20 @@ TIMELINE = "time"
 def entity(parent: str, index: int, name: str) -> str:
     """Return a child's entity path. The index keeps the order, and keeps empty or equal names apart."""
     return f"{parent}/{rr.escape_entity_path_part(f'{index:02}_{name}')}"
+
+
+def scalars(values: np.ndarray) -> list[rr.ComponentColumn]:
+    """Return `rr.Scalars.columns` of one series, at a fraction of its cost, which a live stream feels."""
+    return [rr.ComponentColumn(rr.Scalars.descriptor_scalars(), rr.components.ScalarBatch(values))]
+
+
+def poses(pos: np.ndarray, quat: np.ndarray) -> list[rr.ComponentColumn]:
+    """Return `rr.Transform3D.columns` of positions and wxyz quaternions, at a fraction of its cost."""
+    parts, kind = rr.components, rr.Transform3D
+    return [
+        rr.ComponentColumn(kind.descriptor_translation(), parts.Translation3DBatch(pos)),
+        rr.ComponentColumn(kind.descriptor_quaternion(), parts.RotationQuatBatch(quat[:, [1, 2, 3, 0]])),
+    ]
 
 
 @dataclass(frozen=True)
@@ -46,7 +62,13 @@ class Canvas:
         if self.first_chunk:
             self.stream.log(path, *archetypes, static=True)
 
-    def moving(self, path: str, columns: rr.ComponentColumnList, steps: np.ndarray | None = None) -> None:
+    def moving(
+        self, path: str, columns: Iterable[rr.ComponentColumn], steps: np.ndarray | None = None
+    ) -> None:
         """Send a row for every step, or only for `steps`."""
-        time_s = self.time_s if steps is None else self.time_s[steps]
-        self.stream.send_columns(path, [rr.TimeColumn(TIMELINE, duration=time_s)], columns)
+        times = self._times if steps is None else rr.TimeColumn(TIMELINE, duration=self.time_s[steps])
+        self.stream.send_columns(path, [times], columns)
+
+    @cached_property
+    def _times(self) -> rr.TimeColumn:
+        return rr.TimeColumn(TIMELINE, duration=self.time_s)

@@ -11,6 +11,7 @@ TRAIL: Rgb = (170, 182, 204)
 SCAN: Rgb = (255, 226, 150)
 COMMANDED: Rgb = (255, 196, 61)
 ACTUAL: Rgb = (72, 202, 255)
+LIMIT: Rgb = (205, 210, 220)  # of several joints; one joint's own has its colour
 GHOST_ALPHA = 0.2  # low, since the shapes of a link overlap and add up
 FINDINGS: dict[str, Rgb] = {"error": (255, 80, 80), "warning": (255, 122, 107), "note": (110, 168, 255)}
 

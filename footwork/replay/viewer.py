@@ -124,24 +124,23 @@ def draw_panels(canvas: Canvas, recording: Recording, banner: rrb.View | None = 
 
 
 def _rollout_views(canvas: Canvas, recording: Recording) -> rrb.Container | None:
-    strides = _row((plots.contact_plot(canvas, recording), 1), (plots.limb_tabs(canvas, recording), 2.2))
-    commands = [(plot, 1) for plot in plots.command_plots(canvas, recording)]
-    scores = _column(*commands, (plots.reward_plot(canvas, recording), 2.6))
-    left = _column((_following_view(canvas, recording), 2.5), (strides, 1))
+    """Few plots show at once, and the rest are behind tabs, so that a small window stays legible."""
+    commands = _column(*((plot, 1) for plot in plots.command_plots(canvas, recording)), name="Commands")
+    pages: list[rrb.View | rrb.Container | None] = [commands, plots.reward_plot(canvas, recording)]
     if recording.images:
         cameras = _row(*((view, 1) for view in panels.camera_views(canvas, recording)))
-        instruction, actions = (
-            panels.instruction_view(canvas, recording),
-            plots.residual_plots(canvas, recording),
-        )
-        scores = _column((instruction, 0.35), (cameras, 1.5), *((plot, 1) for plot in actions))
-    return _row((left, 2.4), (scores, 1.7 if recording.images else 1))
+        seen = _column((panels.instruction_view(canvas, recording), 0.35), (cameras, 1), name="Cameras")
+        actions = _column(*((plot, 1) for plot in plots.residual_plots(canvas, recording)), name="Actions")
+        pages = [seen, actions, *pages]
+    feet = _tabs(plots.foot_height_plot(canvas, recording), plots.contact_plot(canvas, recording))
+    top = _row((_following_view(canvas, recording), 1.9), (_tabs(*pages), 1))
+    return _column((top, 2.1), (_row((feet, 1), (plots.limb_tabs(canvas, recording), 2.6)), 1))
 
 
 def _clip_views(canvas: Canvas, recording: Recording, review: Review) -> rrb.Container | None:
     lanes = panels.findings_view(canvas, recording, review)
     left = _column((_following_view(canvas, recording), 2.2), (lanes, 1))
-    right = _column((panels.report_view(canvas, review), 1.4), (plots.pose_tabs(canvas, recording), 1))
+    right = _column((panels.report_view(canvas, review), 1), (plots.pose_tabs(canvas, recording), 1.3))
     return _row((left, 1.7), (right, 1))
 
 
@@ -150,9 +149,16 @@ def _row(*parts: Part) -> rrb.Container | None:
     return rrb.Horizontal(*(p for p, _ in shown), column_shares=[s for _, s in shown]) if shown else None
 
 
-def _column(*parts: Part) -> rrb.Container | None:
+def _column(*parts: Part, name: str | None = None) -> rrb.Container | None:
     shown = [(part, share) for part, share in parts if part is not None]
-    return rrb.Vertical(*(p for p, _ in shown), row_shares=[s for _, s in shown]) if shown else None
+    return (
+        rrb.Vertical(*(p for p, _ in shown), row_shares=[s for _, s in shown], name=name) if shown else None
+    )
+
+
+def _tabs(*pages: rrb.View | rrb.Container | None) -> rrb.Container | None:
+    shown = [page for page in pages if page is not None]
+    return rrb.Tabs(*shown) if shown else None
 
 
 def _following_view(canvas: Canvas, recording: Recording) -> rrb.View:

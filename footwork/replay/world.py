@@ -8,7 +8,7 @@ import rerun as rr
 
 from footwork.formats.recording import Ground, Mesh, Recording, Shape
 from footwork.replay import colours
-from footwork.replay.canvas import Canvas, entity
+from footwork.replay.canvas import Canvas, entity, poses
 from footwork.replay.geometry import base_path_w, rotation_matrix, xyzw
 from footwork.replay.ground import TO_SUN, ground_mesh, onto_ground
 
@@ -79,7 +79,7 @@ def _draw_bodies(
     for body in sorted({shape.body for shape in shapes}):
         path = entity(parent, body, recording.body_names[body])
         pos_w, quat_w = recording.body_pos_w[:, body], recording.body_quat_w[:, body]
-        canvas.moving(path, rr.Transform3D.columns(translation=pos_w, quaternion=xyzw(quat_w)))
+        canvas.moving(path, poses(pos_w, quat_w))
         if not canvas.first_chunk:
             continue
         own = [replace(shape, rgba=rgba or shape.rgba) for shape in shapes if shape.body == body]

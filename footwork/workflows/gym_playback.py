@@ -59,7 +59,9 @@ def save_gym_video(
             return steps * dt
         if "rgb_array" not in made.metadata.get("render_modes", ()):
             raise UserError(f"{name} cannot draw itself; give it the render mode rgb_array")
-    if fixed := [x for x in ("azimuth", "elevation", "zoom") if getattr(video, x) != getattr(VideoSettings(), x)]:
+    if fixed := [
+        x for x in ("azimuth", "elevation", "zoom") if getattr(video, x) != getattr(VideoSettings(), x)
+    ]:
         raise UserError(f"{name} has its own camera; leave out the video's {', '.join(fixed)}")
     shown = [min(int(time_s / dt + 1e-6), steps - 1) for time_s in video.frame_times_s(path, steps * dt)]
     arguments = gym.parsed(options) | {"render_mode": "rgb_array"}

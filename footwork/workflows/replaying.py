@@ -122,8 +122,12 @@ class Recorder:
 
 
 def play(
-    source: Recording | Path | str, save: Path | str | None = None, *, live: bool = False,
-    video: VideoSettings | Mapping[str, Any] | None = None, **options: Any
+    source: Recording | Path | str,
+    save: Path | str | None = None,
+    *,
+    live: bool = False,
+    video: VideoSettings | Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> Any:
     """Open Rerun on a recording, a log, a clip, or a policy that is recorded with `record`'s options.
 
@@ -151,7 +155,7 @@ def play(
 def film_external(
     source: Recording | Path | str, save: Path | None, video: VideoSettings, **options: Any
 ) -> float | None:
-    """If `save` is a video and `source` a policy of a Gymnasium environment, film it and return its seconds."""
+    """Film a Gymnasium environment's policy and return the seconds; None for any other source or file."""
     if save is None or not is_video(save) or isinstance(source, Recording) or not _is_policy(source):
         return None
     if not isinstance(file := load_policy(source), ExternalPolicyFile):

@@ -59,6 +59,7 @@ def recording(model, data):
         body_quat_w=[quat for _, quat in poses],
         contact_force_w=noise(size=(20, 3, 3)) * 50 * (np.arange(20) % 5 < 3)[:, None, None],
         joint_pos=noise(size=(20, 1)),
+        joint_vel=noise(size=(20, 1)),
         joint_target=noise(size=(20, 1)),
         joint_torque=noise(size=(20, 1)),
         episode_start=np.arange(20) == 0,

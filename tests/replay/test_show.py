@@ -9,7 +9,7 @@ import pytest
 import rerun as rr
 
 from footwork.errors import UserError
-from footwork.formats.recording import Recording, Scene
+from footwork.formats.recording import Ground, Recording, Scene
 from footwork.replay import Streamer, geometry, open_stream, show, viewer
 from footwork.replay.plots import limbs
 
@@ -91,6 +91,33 @@ def test_a_stream_of_chunks_draws_what_the_whole_recording_does(recording, tmp_p
         times = [[time.total_seconds() for time in x.get("time", [])] for x in (live[path], columns)]
         np.testing.assert_allclose(*times, atol=2e-6)
     assert len(rr.chunk.RrdReader(tmp_path / "live.rrd").blueprints()) == 1
+
+
+def test_speeds_and_torques_are_plotted_between_their_limits(recording, tmp_path):
+    replace(recording, velocity_limit=[30.0], effort_limit=[45.0]).save(tmp_path / "a.rollout")
+    found = drawn(Recording.load(tmp_path / "a.rollout"), tmp_path)
+    speeds = np.squeeze(found["/speeds/00_Joints/00_knee"]["scalars"])
+    np.testing.assert_array_equal(speeds, recording.joint_vel[:, 0])
+    for plot, limit in (("speeds", 30), ("torques", 45)):
+        line = found[f"/{plot}/00_Joints/limits"]
+        assert {tuple(row) for row in line["scalars"]} == {(limit, -limit)}
+        assert [line["time"][i].total_seconds() for i in (0, -1)] == [0, 0.19]
+
+
+def test_a_recording_without_speeds_has_them_from_its_positions(recording, tmp_path):
+    ramp, starts = 0.03 * (np.arange(20)[:, None] % 10), np.arange(20) % 10 == 0
+    found = drawn(replace(recording, joint_vel=None, joint_pos=ramp, episode_start=starts), tmp_path)
+    speeds = np.squeeze(found["/speeds/00_Joints/00_knee"]["scalars"])
+    np.testing.assert_allclose(speeds, np.where(starts, np.nan, 3), rtol=1e-4)
+
+
+def test_a_foots_height_is_its_soles_above_the_terrain_under_it(recording, tmp_path):
+    slope = Ground(heights=np.array([[0, 2], [0, 2]]), half_extent=(2, 2))  # z = 1 + x / 2
+    recording.body_pos_w[:, 2] = [(x, 0, 1.1 + x / 2) for x in np.linspace(-1, 1, 20)]
+    found = drawn(
+        replace(recording, scene=replace(recording.scene, ground=slope), foot_height_m=0.03), tmp_path
+    )
+    np.testing.assert_allclose(found[f"/heights/00_{FOOT}"]["scalars"], 7, atol=1e-3)
 
 
 def test_shapes_are_drawn_where_mujoco_puts_them(model, data, recording, tmp_path):

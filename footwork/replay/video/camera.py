@@ -50,7 +50,9 @@ class Camera:
 def view_axes(azimuth: float, elevation: float) -> np.ndarray:
     """Return the right, down and forward axes, as rows, of a view from this direction."""
     right = np.array([-np.sin(azimuth), np.cos(azimuth), 0])
-    forward = -np.array([*(np.cos(elevation) * np.array([np.cos(azimuth), np.sin(azimuth)])), np.sin(elevation)])
+    forward = -np.array(
+        [*(np.cos(elevation) * np.array([np.cos(azimuth), np.sin(azimuth)])), np.sin(elevation)]
+    )
     return np.stack([right, np.cross(forward, right), forward])
 
 
@@ -63,7 +65,7 @@ class Tracking:
         ground = recording.scene.ground
         on_terrain = ground is not None and ground.heights is not None
         is_fixed = np.ptp(self.path_w, axis=0).max() < 1e-4  # an arm or a hand, with objects before it
-        usual = 32 if is_fixed else 22 if on_terrain else 16
+        usual = 32 if is_fixed else 24 if on_terrain else 20
         self._elevation = np.radians(usual if settings.elevation is None else settings.elevation)
         self._azimuth, self._zoom = heading + np.radians(settings.azimuth), settings.zoom
         steps = np.unique(np.linspace(0, recording.steps - 1, FRAMING_STEPS).astype(int))

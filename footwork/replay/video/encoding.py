@@ -26,7 +26,9 @@ def write_video(path: Path, frames: Iterable[np.ndarray], fps: float, count: int
     if path.is_dir():
         raise UserError(f"cannot write {path}, which is a folder; choose another path")
     console = Console(stderr=True)
-    shown = track(frames, "Rendering", count, console=console, transient=True, disable=not console.is_terminal)
+    shown = track(
+        frames, "Rendering", count, console=console, transient=True, disable=not console.is_terminal
+    )
     try:
         with replacing(path) as temporary:
             (_write_gif if path.suffix.lower() == ".gif" else _write_mp4)(temporary, iter(shown), fps)

@@ -35,7 +35,9 @@ class Film:
     def __init__(self, recording: Recording, settings: VideoSettings, size: tuple[int, int]) -> None:
         shapes = recording.scene.shapes
         if not shapes:
-            raise UserError(f"{recording.title} has no model of its robot to film; save it as .rrd for its plots")
+            raise UserError(
+                f"{recording.title} has no model of its robot to film; save it as .rrd for its plots"
+            )
         self._recording, self._tracking = recording, Tracking(recording, settings, size)
         poses = (recording.body_pos_w, recording.body_quat_w)
         groups: list[tuple[list[Shape], tuple[np.ndarray, np.ndarray]]] = [
@@ -48,7 +50,7 @@ class Film:
         self._layers = [(Solids(group, recording.scene.meshes), *poses) for group, poses in groups if group]
 
     def frame(self, time_s: float) -> np.ndarray:
-        """Render one image, (height, width, 3) in 8-bit RGB. Poses are interpolated, but not across a reset."""
+        """Render (height, width, 3) in 8-bit RGB. Poses are interpolated, but not across a reset."""
         recording = self._recording
         place = min(time_s / recording.control_dt + 1e-9, recording.steps - 1)
         step, fraction = int(place), place % 1

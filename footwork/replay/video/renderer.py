@@ -28,7 +28,9 @@ class Layer(NamedTuple):
     rgba: np.ndarray
 
 
-def render(camera: Camera, ground: Ground | None, opaque: Layer, translucent: Sequence[Layer] = ()) -> np.ndarray:
+def render(
+    camera: Camera, ground: Ground | None, opaque: Layer, translucent: Sequence[Layer] = ()
+) -> np.ndarray:
     """Render an image, (height, width, 3) in 8-bit RGB. Only the opaque layer casts shadows."""
     sun = _Sun(camera, opaque.corners_w)
     image = np.empty((3, camera.height, camera.width), np.float32)
@@ -112,7 +114,8 @@ def _draw_ground(image: np.ndarray, nearness: np.ndarray, camera: Camera, sun: _
         local = mapped(axes_w.T, points)
         shade = relief[band] * sun.on_ground(points)
         shade *= 1 + contrast * _stripes(local[0], eye[0], tile_m) * _stripes(local[1], eye[1], tile_m)
-        seen = (1 - ((local[0] - x) ** 2 + (local[1] - y) ** 2) / np.float32(reach_m**2)).clip(0) ** 2
+        away = ((local[0] - x) ** 2 + (local[1] - y) ** 2) / np.float32(reach_m**2)
+        seen = (1.06 * (1 - away)).clip(0, 1) ** 2  # even near the robot, where a GIF would show rings
         shade *= seen
         for channel, colour, backdrop in zip(image, GROUND, BACKDROP):
             channel[band] = colour * shade + backdrop * (1 - seen)
@@ -162,7 +165,9 @@ def _draw_layer(image: np.ndarray, nearness: np.ndarray, camera: Camera, sun: _S
         colour, cover = np.zeros((3, *on_edge.shape), np.float32), np.zeros(on_edge.shape, np.float32)
         for k, triangle in enumerate(triangles):
             at = row, column = np.nonzero((triangle >= 0) & (on_edge | (k == 0)))
-            rgb, alpha = shader(triangle[at], SAMPLES * (row + top) + k // SAMPLES, SAMPLES * column + k % SAMPLES)
+            rgb, alpha = shader(
+                triangle[at], SAMPLES * (row + top) + k // SAMPLES, SAMPLES * column + k % SAMPLES
+            )
             alpha[on_edge[at]] /= SAMPLES**2
             colour[:, row, column] += rgb * alpha
             cover[at] += alpha
@@ -177,14 +182,16 @@ class _Shader:
         self._normals, self._rgba = normals.astype(np.float32), layer.rgba.take(raster.drawn, 1)
         self._nearness, self._rays, self._sun = raster.nearness, rays, sun
 
-    def __call__(self, triangle: np.ndarray, row: np.ndarray, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(
+        self, triangle: np.ndarray, row: np.ndarray, column: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         x, y, sun = column.astype(np.float32), row.astype(np.float32), self._sun.direction[:, None]
         per_column, per_row, constant = self._normals.take(triangle, 2)
         normal, ray = _unit(per_column * x + per_row * y + constant), _rays(self._rays, x, y)
         sunlit = self._sun.reaching(ray / self._nearness[row, column], normal)
         to_eye = -_unit(ray)
         facing, rgba = (normal * to_eye).sum(0).clip(0, 1), self._rgba.take(triangle, 1)
-        light = 0.3 + 0.15 * normal[2] + 0.3 * facing + 0.62 * sunlit * (normal * sun).sum(0).clip(0)
+        light = 0.26 + 0.14 * normal[2] + 0.28 * facing + 0.6 * sunlit * (normal * sun).sum(0).clip(0)
         glint = (normal * _unit(to_eye + sun)).sum(0).clip(0.5) ** 48
         sheen = 0.13 * glint * sunlit + 0.05 * (1 - facing) ** 3 + 0.008 * light
         # Light adds up in linear units, of which a displayed value is about the square root.

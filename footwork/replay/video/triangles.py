@@ -18,7 +18,9 @@ class Solids:
     def __init__(self, shapes: Sequence[Shape], meshes: Sequence[Mesh]) -> None:
         parts = [_triangles(shape, meshes) for shape in shapes]
         counts = [len(corners) for corners, _ in parts]
-        self._corners, self._normals = (np.concatenate(x).T.astype(np.float32, order="C") for x in zip(*parts))
+        self._corners, self._normals = (
+            np.concatenate(x).T.astype(np.float32, order="C") for x in zip(*parts)
+        )
         ends = np.cumsum(counts)
         self._slices = [(s.body, slice(end - count, end)) for s, end, count in zip(shapes, ends, counts)]
         self.rgba = np.repeat(np.clip([s.rgba for s in shapes], 0, 1), counts, axis=0).T.astype(np.float32)
