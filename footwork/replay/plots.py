@@ -38,7 +38,7 @@ def command_plots(canvas: Canvas, recording: Recording) -> list[rrb.View]:
 def contact_plot(canvas: Canvas, recording: Recording) -> rrb.View | None:
     """Plot the feet's contact forces."""
     lines = _foot_lines(recording, foot_force_n(recording))
-    return _plot(canvas, "/contacts", "Foot forces (N)", lines, STRIDES_S) if lines else None
+    return _plot(canvas, "/contacts", "Forces (N)", lines, STRIDES_S) if lines else None
 
 
 def foot_height_plot(canvas: Canvas, recording: Recording) -> rrb.View | None:
@@ -80,12 +80,12 @@ def limb_tabs(canvas: Canvas, recording: Recording) -> rrb.Container | None:
             for name, x, c in _joint_lines(recording, joints, recording.joint_target)
         ]
         lines = [line for pair in zip(positions, targets) for line in pair]
-        left = _plot(canvas, entity("/joints", i, limb), "Positions, dim targets (rad)", lines, STRIDES_S)
+        left = _plot(canvas, entity("/joints", i, limb), "Positions (rad)", lines, STRIDES_S)
         torques = _joint_lines(recording, joints, recording.joint_torque)
         limits = None if recording.effort_limit is None else np.take(recording.effort_limit, joints)
         right = _plot(canvas, entity("/torques", i, limb), "Torques (N m)", torques, STRIDES_S, limits, False)
         speeds = _speed_plot(canvas, recording, entity("/speeds", i, limb), joints, STRIDES_S)
-        pages.append(rrb.Horizontal(left, speeds, right, column_shares=[1.35, 1, 1], name=limb))
+        pages.append(rrb.Horizontal(left, speeds, right, column_shares=[1.15, 1, 1], name=limb))
     return rrb.Tabs(*pages) if pages else None
 
 
@@ -189,6 +189,8 @@ def _plot(
     levels = np.zeros(0) if limits is None else _draw_limits(canvas, f"{path}/limits", lines, limits)
     if not canvas.first_chunk:
         return rrb.TimeSeriesView(origin=path)
+    if levels.size:  # a small plot has no room for the numbers on its axis
+        title = title.replace("(", f"(±{levels.max():.3g} ")
     if canvas.live:
         span_s = span_s or LIVE_S
         start, end = (rrb.TimeRangeBoundary.cursor_relative(seconds=x * span_s) for x in (-1, 0.45 * legend))

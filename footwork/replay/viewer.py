@@ -134,7 +134,7 @@ def _rollout_views(canvas: Canvas, recording: Recording) -> rrb.Container | None
         pages = [seen, actions, *pages]
     feet = _tabs(plots.foot_height_plot(canvas, recording), plots.contact_plot(canvas, recording))
     top = _row((_following_view(canvas, recording), 1.9), (_tabs(*pages), 1))
-    return _column((top, 2.1), (_row((feet, 1), (plots.limb_tabs(canvas, recording), 2.6)), 1))
+    return _column((top, 2.1), (_row((feet, 1.1), (plots.limb_tabs(canvas, recording), 2.6)), 1))
 
 
 def _clip_views(canvas: Canvas, recording: Recording, review: Review) -> rrb.Container | None:
