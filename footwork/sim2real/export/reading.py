@@ -52,7 +52,7 @@ class Graph:
             kind="gru" if gru else "mlp",
             hidden_sizes=tuple(len(bias) for _, bias in layers[:-1]),
             activation=_ACTIVATIONS[self._user(products[len(gru)].output[0]).op_type],  # type: ignore[arg-type]
-            **({"gru_size": gru[1][0].shape[1]} if gru else {}),
+            gru_size=gru[1][0].shape[1] if gru else NetworkSettings().gru_size,
         )
         gain = self._constant(named["/actor/Mul"].input[1]) if "/actor/Mul" in named else 1.0
         shift, scale = (self._constant(named[f"/actor/normalizer/{x}"].input[1]) for x in ("Sub", "Mul"))

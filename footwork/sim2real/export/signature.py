@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from pydantic import BaseModel, ConfigDict, PositiveInt
@@ -77,7 +77,7 @@ def signature_of(env: Env) -> Signature:
         for rest, slope in zip(observed[0].tolist(), slopes.permute(2, 0, 1)):
             causes = (slope.abs().amax(1) > 1e-4).nonzero()[:, 0].tolist()
             column = Column(term, nudged[causes[0]][1] if len({nudged[i][1] for i in causes}) == 1 else "")
-            if len(causes) == 1 and torch.isclose(*slope[causes[0]], rtol=1e-3):
+            if len(causes) == 1 and slope[causes[0], 0].isclose(slope[causes[0], 1], rtol=1e-3):
                 (kind, _, i), gain = nudged[causes[0]], float(f"{slope[causes[0], 1]:.5g}")
                 offset = round(rest - gain * float(values[kind][0, i]), 6)
                 column = column._replace(reads=kind, gain=gain, offset=offset)
@@ -96,7 +96,7 @@ def _distinct(columns: list[Column]) -> list[Column]:
     return columns
 
 
-def _outputs(task: Task) -> tuple[str, tuple[Output, ...]]:
+def _outputs(task: Task) -> tuple[Any, tuple[Output, ...]]:
     robot, actions = task.robot, task.actions
     if not isinstance(actions, Actions):
         return "other", tuple(map(Output, places(actions.size)))
