@@ -162,8 +162,8 @@ def _draw_limits(canvas: Canvas, path: str, lines: list[Line], limits: np.ndarra
     if canvas.first_chunk:
         names = ["limit of " + ", ".join(lines[i][0] for i in ids) for ids in owners.values()]
         paints = [lines[ids[0]][2] if len(ids) == 1 else colours.LIMIT for ids in owners.values()]
-        paints = np.repeat(np.array(paints, np.uint8), 2, axis=0)
-        canvas.fixed(path, rr.SeriesLines(names=np.repeat(names, 2).tolist(), colors=paints, widths=0.75))
+        rgb = np.repeat(np.array(paints, np.uint8), 2, axis=0)
+        canvas.fixed(path, rr.SeriesLines(names=np.repeat(names, 2).tolist(), colors=rgb, widths=0.75))
     # A plot draws only between the points near its view, so a level line needs one now and then.
     steps = np.unique(np.r_[0 : len(canvas.time_s) : LIMIT_STEPS, len(canvas.time_s) - 1])
     canvas.moving(path, rr.Scalars.columns(scalars=np.tile(levels, (len(steps), 1))), steps)

@@ -33,7 +33,10 @@ def draw_ground(canvas: Canvas, ground: Ground, path_w: np.ndarray, robot_size_m
     mesh = ground_mesh(ground, path_w, robot_size_m)
     if not len(mesh.corners_w):
         return
-    drawn = {"vertex_positions": mesh.corners_w.reshape(-1, 3), "vertex_colors": mesh.rgb.reshape(-1, 3)}
+    drawn: dict = {
+        "vertex_positions": mesh.corners_w.reshape(-1, 3),
+        "vertex_colors": mesh.rgb.reshape(-1, 3),
+    }
     if canvas.live:
         columns = rr.Mesh3D.columns(**drawn).partition([3 * len(mesh.rgb)])
         canvas.moving(f"{WORLD}/ground", columns, np.array([0]))

@@ -64,7 +64,7 @@ def save_gym_video(
     ]:
         raise UserError(f"{name} has its own camera; leave out the video's {', '.join(fixed)}")
     shown = [min(int(time_s / dt + 1e-6), steps - 1) for time_s in video.frame_times_s(path, steps * dt)]
-    arguments = gym.parsed(options) | {"render_mode": "rgb_array"}
+    arguments: dict[str, Any] = gym.parsed(options) | {"render_mode": "rgb_array"}
     try:
         with closing(gymnasium.make(name.removeprefix(gym.PREFIX), **arguments)) as made:
             size = video.size(path) if video.width or video.height else None
@@ -123,4 +123,6 @@ def _own_frames(
         if repeats:
             image = Image.fromarray(np.asarray(env.render(), np.uint8)).convert("RGB")
             size = size or (image.width + image.width % 2, image.height + image.height % 2)
-            yield from [np.asarray(ImageOps.pad(image, size, color=image.getpixel((0, 0))))] * repeats
+            yield from [
+                np.asarray(ImageOps.pad(image, size, color=tuple(np.asarray(image)[0, 0].tolist())))
+            ] * repeats

@@ -140,7 +140,9 @@ def play(
 
         if video is not None:
             raise UserError("live play makes no video; leave out `video` or `live`")
-        return play_live(source, **options, **({} if save is None else {"save": save}))
+        if isinstance(source, Recording):
+            raise UserError("a recording cannot be played live; give a policy, or leave out `live`")
+        return play_live(source, save=save, **options)
     if not isinstance(video, VideoSettings):
         video = overrides.apply(VideoSettings(), video or {}, "video.{}".format)
     destination = None if save is None else Path(save)

@@ -60,7 +60,7 @@ def _write_gif(path: Path, frames: Iterator[np.ndarray], fps: float) -> None:
     video = np.memmap(spool, np.uint8, "r").reshape(-1, *first.shape)
     sample = video[:: max(1, len(video) // PALETTE_FRAMES)].reshape(-1, 3)
     # Colours count by the root of their frequency, or a small red cube would lose to the floor's greys.
-    packed, counts = np.unique(sample.astype(np.uint32) @ np.uint32([1, 1 << 8, 1 << 16]), return_counts=True)
+    packed, counts = np.unique(sample @ np.array([1, 1 << 8, 1 << 16], np.uint32), return_counts=True)
     weighted = np.repeat(packed.astype("<u4"), np.sqrt(counts).astype(int)).view(np.uint8).reshape(1, -1, 4)
     palette = Image.fromarray(weighted[..., :3]).quantize(GIF_COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=3)
     images = (Image.fromarray(x).quantize(palette=palette, dither=Image.Dither.NONE) for x in video)

@@ -69,8 +69,8 @@ def rasterize(corners: np.ndarray, nearness: np.ndarray | None, rows: int, colum
         near = first[part][span] + slope[part][span] * along.astype(np.float32)
         keys = near.view(np.int32).astype(np.int64) << 32 | owner[part][span]
         np.maximum.at(buffer, start[part][span] + along, keys)
-    buffer = buffer.reshape(rows, columns)
-    return Raster(buffer.view("<i4")[:, ::2], buffer.view("<f4")[:, 1::2], drawn, weights)
+    grid = buffer.reshape(rows, columns)
+    return Raster(grid.view("<i4")[:, ::2], grid.view("<f4")[:, 1::2], drawn, weights)
 
 
 def _expanded(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,8 +12,8 @@ from footwork.replay.video.camera import Camera, view_axes
 from footwork.replay.video.rasterizer import Raster, rasterize
 from footwork.replay.video.triangles import mapped, terrain_near
 
-BACKDROP = np.float32([0.925, 0.94, 0.96])
-GROUND = np.float32([0.56, 0.63, 0.72])
+BACKDROP = np.array([0.925, 0.94, 0.96], np.float32)
+GROUND = np.array([0.56, 0.63, 0.72], np.float32)
 SUN_AZIMUTH, SUN_ELEVATION = np.radians(-55), np.radians(62)  # the azimuth is from the camera's
 SAMPLES = 2  # along each side of a pixel, for antialiasing
 FADE = 3.2  # how far from the target the ground has faded away, in camera distances
@@ -134,7 +134,7 @@ def _terrain(nearness: np.ndarray, camera: Camera, sun: _Sun, ground: Ground, re
     below_m = (a + b + c)[2] / 3 + camera.eye_w[2] - camera.target_w[2]
     light *= 1 + 0.25 * np.tanh(4 * below_m / camera.fitting_m + 0.5)
     light = np.append(light, 1).astype(np.float32)  # never empty
-    return sum(light.take(triangle) for triangle in _samples(raster.triangle)) / np.float32(SAMPLES**2)
+    return np.mean([light.take(triangle) for triangle in _samples(raster.triangle)], axis=0)
 
 
 def _stripes(offset_m: np.ndarray, origin_m: float, width_m: float) -> np.ndarray:
