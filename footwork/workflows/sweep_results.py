@@ -158,7 +158,9 @@ class Evaluator:
             names = [*_HIGHER_IS_BETTER, "episode_seconds", *task.metrics]
             if metric not in names:
                 short = replace(task, episode_s=5 * task.control_dt)
-                names = list(simulated.score(None, short, 1, EVALUATION_SEED, "mujoco").metrics)
+                count = min(self.episodes, 64)  # enough to draw every band of commanded speeds
+                _, scores = simulated.run_episodes(None, short, count, EVALUATION_SEED, "mujoco", gait=True)
+                names = list(scores)
         if metric not in names:
             raise unknown("metric", metric, names)
 

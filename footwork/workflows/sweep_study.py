@@ -21,6 +21,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from footwork.errors import UserError
 from footwork.formats.files import naming
+from footwork.workflows.sweep_results import Direction
 from footwork.workflows.sweep_space import Point, Range, Space, label
 
 JOURNAL_NAME = "study.journal"
@@ -93,7 +94,7 @@ def _database(url: str) -> optuna.storages.BaseStorage:
 class Study:
     """The trials of a sweep, and notes on their runs. A trial is one point of the space, over all seeds."""
 
-    def __init__(self, folder: Path, url: str | None, name: str, space: Space, direction: str) -> None:
+    def __init__(self, folder: Path, url: str | None, name: str, space: Space, direction: Direction) -> None:
         self._space = space
         self._distributions = {key: _distribution(axis) for key, axis in space.axes.items()}
         with _quiet():

@@ -6,7 +6,7 @@ import os
 import re
 import uuid
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -147,7 +147,7 @@ class _Ranking:
         ranked = sorted(
             self.trials(self.empty.metric), key=lambda x: (x.score is None, sign * (x.score or 0))
         )
-        return Swept(**vars(self.empty) | {"trials": tuple(ranked)})
+        return replace(self.empty, trials=tuple(ranked))
 
     def save(self) -> Swept:
         self.study.close_trials(self.scores(self.study.notes()["metric"]))

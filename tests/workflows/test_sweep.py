@@ -109,6 +109,13 @@ def test_every_form_of_value_reaches_the_run(runs, capsys):
     assert found == [(h, n, s, -2) for h in [(8, 4), (16,)] for n in (1000, 64) for s in (1, 2)]
 
 
+@pytest.mark.parametrize("metric", ["touchdown_speed_m_s", "cost_of_transport"])
+def test_a_gait_metric_can_rank(metric, runs, monkeypatch):
+    monkeypatch.setattr(sweep_results.Evaluator, "__call__", lambda *_: {metric: [0.5, None]})
+    swept = footwork.sweep("go2-walk", "seed=0", out="s", metric=metric, direction="minimize", episodes=2)
+    assert swept.best.score == 0.5
+
+
 def test_a_swept_learner_brings_its_own_flags(runs, capsys):
     cli(f"{DIAL} --over algo=sac,td3 --learner.buffer-size 999999 --out s", capsys)
     assert [(x.algo, x.learner.buffer_size) for x in runs.calls] == [("sac", 999999), ("td3", 999999)]
