@@ -148,6 +148,8 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
         task_settings=None if settings.env is None else shareable(settings.env),
         imported_robot=is_imported(settings.robot) or None,
     )
+    if "init" in checkpoint:
+        training = training.model_copy(update={"init": checkpoint.read("init")})
     state = {"actor": checkpoints.as_tensors(checkpoint.read("learner", "actor"))}
     restore = ALGOS[settings.algo].restore_actor
     with torch_threads(1):

@@ -15,6 +15,7 @@ from footwork.errors import UserError
 from footwork.formats import checkpoint
 from footwork.formats.checkpoint import Checkpoint
 from footwork.formats.external_policy import ExternalPolicyFile
+from footwork.formats.locating import sha256
 from footwork.formats.policy_file import PolicyFile
 from footwork.policies import cloning
 from footwork.robots import Joint
@@ -224,6 +225,8 @@ def test_the_actor_moves_only_after_the_warm_up_and_resumes_bit_for_bit_without_
     source.unlink()
     resumed = footwork.train(arm(), out=part.folder, resume=True, progress=False)
     assert resumed.init == whole.init
+    recorded = PolicyFile(whole.policy).info.training.init
+    assert (recorded["policy"], recorded["sha256"]) == ("gone.onnx", sha256(old.policy))
     assert newest(part.folder).read_bytes() == newest(whole.folder).read_bytes()
     assert part.policy.read_bytes() == whole.policy.read_bytes()
 
