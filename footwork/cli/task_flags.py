@@ -1,15 +1,14 @@
 """The flags that choose a task and change its settings, for the commands that run a policy or an expert."""
 
 import re
-from collections.abc import Callable, Container, Mapping
-from itertools import pairwise
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import Field
 from pydantic.fields import FieldInfo
 
-from footwork.cli.flags import FLAG, Options, parse, wants_help
+from footwork.cli.flags import Options, parse, wants_help
 from footwork.errors import UserError
 from footwork.formats.locating import SHIPPED
 from footwork.formats.settings import Settings, overrides
@@ -85,20 +84,3 @@ def env_changes(
     changes = {key.removeprefix("env."): value for key, value in given.items()} | dict(others)
     overrides.apply(defaults, changes, lambda key: overrides.flag(f"env.{key}"))  # to name a bad one's flag
     return changes
-
-
-def without_env(args: list[str]) -> list[str]:
-    """Drop the --env flags and their values from a command line, but keep a TASK that follows them."""
-    tasks = [word for before, word in pairwise(args) if not re.fullmatch("--[^=]*", before)]
-    return without_flags(args, lambda flag: flag.startswith("--env."), list(filter(is_task, tasks)))
-
-
-def without_flags(args: list[str], dropped: Callable[[str], bool], always: Container[str] = ()) -> list[str]:
-    """Drop some flags and their values from a command line, but keep the words in `always`."""
-    kept, keeping = [], True
-    for word in args:
-        if FLAG.match(word):
-            keeping = not dropped(word.partition("=")[0])
-        if keeping or word in always:
-            kept.append(word)
-    return kept

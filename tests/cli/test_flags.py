@@ -11,11 +11,12 @@ from footwork.cli.dispatch import COMMANDS
 from footwork.cli.eval_command import Eval
 from footwork.cli.flags import Options, fields_of, parse, parse_with, value_of
 from footwork.cli.replay_command import Replay
-from footwork.cli.task_flags import parse_with_env, without_env
+from footwork.cli.task_flags import parse_with_env
 from footwork.cli.train_command import Train, parse_run
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
 from footwork.policies import ALGOS
+from footwork.retired.flags import without_env
 from footwork.sim2real.drivers.registry import DRIVERS
 from footwork.sim2real.emulator.registry import PROTOCOLS
 from footwork.tasks.registry import TASKS
