@@ -45,8 +45,9 @@ class HeightField:
         grid = grid.clamp(min=0).minimum(last)
         cell = grid.floor().minimum(last - 1)
         (u, v), (column, row) = (grid - cell).unbind(-1), cell.long().unbind(-1)
-        near, far = heights[row, column], heights[row + 1, column + 1]
-        side = torch.where(u > v, heights[row, column + 1], heights[row + 1, column])
+        flat, columns = heights.view(-1), heights.shape[1]
+        at = row * columns + column
+        near, far, side = flat[at], flat[at + columns + 1], flat[at + torch.where(u > v, 1, columns)]
         return near + (side - near) * u.maximum(v) + (far - side) * u.minimum(v)
 
 

@@ -1,7 +1,9 @@
 """The compiled step: `Env`'s own torch code, recorded once and run as lane kernels around the physics."""
 
-import hashlib
+import gc
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -13,7 +15,7 @@ from footwork.physics.lanes.compiler import fetch
 from footwork.physics.lanes.recording.graph import Untraceable
 from footwork.physics.lanes.recording.program import Program
 from footwork.physics.lanes.tracing.memory import Storage
-from footwork.tasks.recording import Recording, Refused
+from footwork.tasks.recording import CHANGING_STATE, Recording, Refused
 
 if TYPE_CHECKING:
     from footwork.tasks.env import Env
@@ -32,16 +34,16 @@ RETURNED = (
 )
 """The variables that are contiguous, as callers expect. The others keep the environments side by side."""
 CHECK_EVERY = 512
-"""Steps between comparisons with the eager step. Nothing else would show that a term's Python has changed."""
+"""Steps between comparisons with the eager step. They show what changes where `PythonState` cannot see."""
 
 
 class CompiledStep:
     """`Env.transition` as a program of lane kernels. What cannot be compiled runs eagerly between them."""
 
-    def __init__(self, env: "Env") -> None:
+    def __init__(self, env: "Env", eager: dict[str, str]) -> None:
         assert isinstance(env.sim, LaneSimulator)
         self._env, self._sim, self._made_for = env, env.sim, self._circumstances(env)
-        self.eager: dict[str, str] = {}
+        self.eager = dict(eager)
         """The calls that run eagerly, each with the reason."""
         with env.undone():  # so that every buffer and every variable exists
             env.transition(torch.zeros(env.num_envs, env.spaces.action))
@@ -61,12 +63,14 @@ class CompiledStep:
         self._constants = [(x, version) for x, version, _ in self._recording.constants.values()]
         self._recording.clock, self._before = self._set_clock, (0, 0)
         del self._recording.recorder, self._recording.shadows
+        fetch(f"{self._program.digest} agrees", self._compare_first_step)
 
     @staticmethod
-    def of(env: "Env") -> "CompiledStep | None":
+    def of(env: "Env", eager: dict[str, str] | None = None) -> "CompiledStep | None":
         """Compile an environment's step, saying what runs eagerly and why. None if all of it does."""
         try:
-            step = CompiledStep(env)
+            with _without_collecting():
+                step = CompiledStep(env, eager or {})
         except (Refused, Untraceable) as error:
             log.warning(
                 "the step is not compiled, and so is slower: %s", getattr(error, "reason", f"it {error}")
@@ -77,6 +81,8 @@ class CompiledStep:
         return step
 
     def _record(self) -> tuple[Recording, Program]:
+        world = self._env.world
+
         def once() -> Recording:
             with self._env.undone(keeping_constants=True):
                 variables = self._fresh(self._env.variables())
@@ -85,9 +91,10 @@ class CompiledStep:
                     self.eager,
                     {k: x.zero_() if k in RETURNED else x for k, x in variables.items()},
                 )
-                known = len(self._env.world.buffers)
+                known = len(world.buffers), len(world.tables)
                 recording.record()
-            return recording if len(self._env.world.buffers) == known else once()  # a rare event made one
+            # A rare event may have made one.
+            return recording if (len(world.buffers), len(world.tables)) == known else once()
 
         def verify() -> bytes:
             for (name, digest), (_, again) in zip(first.digests, once().digests):
@@ -96,11 +103,19 @@ class CompiledStep:
                     raise Refused(None, f"{name} differs from call to call, by state or chance of its own")
             return b"repeatable"
 
-        with self._env.undone():
+        constants = dict(world.constants)
+        try:
             program = Program((first := once()).recorder, self._sim.width)
             # An earlier process that recorded the same has made the second recording already.
-            fetch(hashlib.sha256(repr(list(program.listings.values())).encode()).hexdigest(), verify)
+            fetch(program.digest, verify)
+        finally:
+            world.constants = constants
         return first, program
+
+    def _compare_first_step(self) -> bytes:
+        if self._differs(torch.zeros(self._env.num_envs, self._env.spaces.action)):
+            raise Refused(None, "it would differ from the eager step, as when a term computes with len(ids)")
+        return b"agrees"
 
     def _fresh(self, variables: dict[str, Tensor]) -> dict[str, Tensor]:
         """The arrays of the next step, with these values. Those that it returns are new each time."""
@@ -126,26 +141,30 @@ class CompiledStep:
         is_same = self._made_for == self._circumstances(self._env)
         return is_same and all(x._version == version for x, version in self._constants)
 
-    def run(self, action: Tensor) -> bool:
-        """Do what `Env.transition` does. False if only the eager step is right, and so was taken."""
-        is_due = self._env.world.ticks % CHECK_EVERY == 16
-        is_right = self._is_current() and not (is_due and self._differs(action))
-        (self._run if is_right else self._env.transition)(action)
-        return is_right
+    def checked(self, action: Tensor) -> "CompiledStep | None":
+        """What to take the next step with: this, a new recording, or None if only the eager step is right."""
+        changed, is_due = self._recording.changed(), self._env.world.ticks % CHECK_EVERY == 16
+        if changed and None not in changed and not torch.is_inference_mode_enabled():
+            return self.of(self._env, self.eager | {str(name): f"it {CHANGING_STATE}" for name in changed})
+        if changed or not self._is_current() or (is_due and self._differs(action)):
+            log.warning("the step runs eagerly from here on: the task has changed since it was compiled")
+            return None
+        return self
 
     def _differs(self, action: Tensor) -> bool:
-        env, results = self._env, []
-        for step in (self._run, env.transition):
+        env, results, buffers = self._env, [], list(self._env.world.buffers.values())
+        for step in (self.run, env.transition):
             with env.undone():
                 env.world.buffers["step_limit"][::4] = 0  # so that resets are compared too
                 step(action)
                 given = [env.variables()[name] for name in ("reward_terms", "final_critic", "critic")]
-                given += [env.world.command, env.sim.qpos, *map(env.sim.parameter, Parameter)]
-                results.append(torch.cat([x.reshape(env.num_envs, -1) for x in given], 1))
+                given += [*buffers, env.sim.qpos, *map(env.sim.parameter, Parameter)]
+                results.append(torch.cat([x.reshape(env.num_envs, x[0].numel()) for x in given], 1))
         # Rounding may tip a few contacts.
-        return bool(results[0].isclose(results[1], 0.01, 0.01).all(1).float().mean() < 0.9)
+        return bool(results[0].isclose(results[1], 0.01, 0.01, equal_nan=True).all(1).float().mean() < 0.9)
 
-    def _run(self, action: Tensor) -> None:
+    def run(self, action: Tensor) -> None:
+        """Do what `Env.transition` does."""
         env, world, scalars = self._env, self._env.world, []
         self._before = world.steps, world.ticks
         for is_counted, schedule in self._recording.schedules:
@@ -162,3 +181,15 @@ class CompiledStep:
         self._set_clock(True)
         world.refresh()
         self._sim.after_compiled_step()
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A recording makes many small objects, which would have the garbage collector search all of torch's."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -4,6 +4,7 @@ import traceback
 import zlib
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,11 +16,13 @@ from footwork.physics.lanes.backend import LaneSimulator
 from footwork.physics.lanes.recording.graph import Untraceable
 from footwork.physics.lanes.recording.recorder import Recorder
 from footwork.physics.lanes.recording.simulator import RecordedSimulator
-from footwork.tasks.world import T, World
+from footwork.tasks.python_state import PythonState, global_chance
+from footwork.tasks.world import DERIVED, T, World
 
 if TYPE_CHECKING:
     from footwork.tasks.env import Env
 
+CHANGING_STATE = "uses Python state that changes, where a buffer of the world is needed"
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1] / "physics"), __file__)
 
 
@@ -50,10 +53,15 @@ class Recording:
         self.shadows = self.recorder.shadows
         self.shadows.on_write, self.shadows.on_constant = self._on_write, self._on_constant
         self.shadows.on_nonzero = self._on_nonzero
+        self.shadows.live += env.world.tables.values()
         self.schedules: list[tuple[bool, Callable[[], float]]] = []
         """What gives each scalar, and whether the step has been counted by then."""
         self.constants: dict[int, tuple[Tensor, int, str | None]] = {}
         """The outside tensors whose values are compiled in, with their versions and their readers."""
+        self.states: dict[str | None, PythonState] = {None: PythonState(env.task.controller)}
+        """The Python state that each compiled call can reach, and with no name the controller."""
+        self.cached: dict[int, tuple[Tensor, int]] = {}
+        """The world's cached values that the present call has read, with their versions."""
         self.digests: list[tuple[str, int]] = []
         self.is_counted = self.is_for_some = self.is_paused = self.is_by_nonzero = False
         self.name: str | None = None
@@ -79,22 +87,32 @@ class Recording:
         for tensor, version, name in self.constants.values():
             if tensor._version != version:
                 raise Refused(name, "it reads a tensor that changes, and is no buffer of the world")
+        for name in self.changed():
+            raise Refused(name, f"{'it' if name else 'an actor term or the action space'} {CHANGING_STATE}")
 
-    def call(self, name: str, run: Callable[..., T], args: tuple[Any, ...]) -> T:
+    def changed(self) -> list[str | None]:
+        """The compiled calls whose Python state is not as it was when they were recorded."""
+        return [name for name, state in self.states.items() if state.has_changed()]
+
+    def call(self, name: str, function: Callable[..., T], args: tuple[Any, ...], has_effect: bool) -> T:
         """Record one of the task's calls, or add it as a stage in Python."""
+        run = partial(World.call, self.env.world, name, function)
         if self.name or self.is_paused:  # within another call, whose fate it shares
             return run(*args)
-        first, self.name, self.is_for_some, self._written = (
-            len(self.shadows.graph.nodes),
-            name,
-            len(args) > 1,
-            [],
-        )
+        first, chance = len(self.shadows.graph.nodes), global_chance()
+        self.name, self.is_for_some, self._written, self.cached = name, len(args) > 1, [], {}
+        if name not in self.eager and name not in self.states:
+            self.states[name] = PythonState(function)
         try:
             result = self._in_python(name, run, args) if name in self.eager else run(*args)
             if self.is_for_some and len(args) == 1 and result is not None:
                 raise Untraceable("chooses environments by their indices")
-            if name.startswith("the curriculum") and not (self._written or name in self.eager):
+            if name not in self.eager and chance != global_chance():
+                raise Untraceable("draws random numbers other than by `world.uniform`, for each environment")
+            if self.eager and any(x._version != version for x, version in self.cached.values()):
+                # Eager calls have caches of their own, so the two kinds would not see each other's changes.
+                raise Refused(None, f"{name} changes a value that the world caches, and some calls are eager")
+            if has_effect and not (self._written or name in self.eager):
                 raise Untraceable("changes no buffer, so any effect that it has is in Python")
             for values in (*tree_leaves(result), *self._written):
                 if isinstance(values, Tensor) and values.shape[:1] == (self.recorder.count,):
@@ -135,6 +153,17 @@ class Recording:
             self.is_paused = False
         return arrays  # type: ignore[no-any-return]
 
+    def note_cached(self, value: T) -> T:
+        """Return one of the world's cached values, after noting its version."""
+        with self.shadows.paused():
+            for x in tree_leaves(value) if self.eager else ():
+                arrays = self.recorder.arrays.values()
+                if isinstance(x, Tensor) and not any(
+                    x.untyped_storage() is y.untyped_storage() for y in arrays
+                ):
+                    self.cached.setdefault(id(x), (x, x._version))
+        return value
+
     def _on_write(self, tensor: Tensor, is_masked: bool) -> None:
         if not self.shadows.is_new(tensor):
             if self.is_for_some and not is_masked:
@@ -162,13 +191,14 @@ class _RecordedWorld(World):
     def __getattribute__(self, name: str) -> Any:
         if name in ("steps", "ticks") and not self.recording.is_paused:
             raise Untraceable(f"reads world.{name} outside `world.scheduled`")
-        return super().__getattribute__(name)
+        value = super().__getattribute__(name)
+        return self.recording.note_cached(value) if name in DERIVED else value
 
     def count_step(self, steps: int) -> None:
         self.recording.is_counted = True
 
-    def call(self, name: str, function: Callable[..., T], *args: Any) -> T:
-        return self.recording.call(name, lambda *given: World.call(self, name, function, *given), args)
+    def call(self, name: str, function: Callable[..., T], *args: Any, has_effect: bool = False) -> T:
+        return self.recording.call(name, function, args, has_effect)
 
     def scheduled(self, schedule: Callable[[], float]) -> Any:
         if self.recording.is_paused:
@@ -191,11 +221,11 @@ class _RecordedWorld(World):
 
     def derived(self, key: Hashable, make: Callable[[], T]) -> T:
         with self._without_effects():
-            return super().derived(key, make)
+            return self.recording.note_cached(super().derived(key, make))
 
     def shared(self, term: Callable[[World], Tensor]) -> Tensor:
         with self._without_effects():
-            return super().shared(term)
+            return self.recording.note_cached(super().shared(term))
 
     @contextmanager
     def _without_effects(self) -> Iterator[None]:

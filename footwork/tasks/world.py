@@ -73,6 +73,7 @@ class World:
         self.ticks = 0
         """Control steps since the generator was seeded."""
         self.buffers: dict[str, Tensor] = {}
+        self.tables: dict[str, Tensor] = {}
         self.episodic: set[str] = set()
         """The buffers that resets clear."""
         self.constants: dict[Hashable, Any] = {}
@@ -80,6 +81,8 @@ class World:
         self._shared: dict[int, tuple[object, Tensor]] | None = None
         self.command = self.buffer("command", commands)
         self.episode_steps = self.buffer("episode_steps", episodic=True)
+        self.terminated = self.buffer("last_terminated")
+        """For curricula: 1 where the last episode that ended was a failure, and 0 where it was cut short."""
 
         model = sim.model
         self.joint_ids = np.array([model.joint(name).id for name in robot.joints])
@@ -104,6 +107,15 @@ class World:
         if episodic:
             self.episodic.add(name)
         return self.buffers[name]
+
+    def table(self, name: str, *shape: int) -> Tensor:
+        """Memory that all environments share, zero at first, saved in checkpoints. Change it in place.
+
+        What changes it runs eagerly. A term that only looks each environment's index up in it is compiled.
+        """
+        if name not in self.tables:
+            self.tables[name] = torch.zeros(shape, device=self.device)
+        return self.tables[name]
 
     def restore_buffer(self, name: str, values: Tensor) -> None:
         """Fill a buffer from a checkpoint."""
@@ -146,7 +158,7 @@ class World:
     @contextmanager
     def caches_aside(self) -> Iterator[None]:
         """A block that starts with empty caches of the state, and leaves them as they were."""
-        derived, properties = self._derived, {x: self.__dict__.pop(x) for x in _DERIVED if x in self.__dict__}
+        derived, properties = self._derived, {x: self.__dict__.pop(x) for x in DERIVED if x in self.__dict__}
         self._derived = {}
         yield
         self.refresh()
@@ -157,12 +169,14 @@ class World:
     def dry_run(self) -> Iterator[None]:
         """A block in which terms leave no trace in the buffers, the caches or the random generator."""
         buffers, constants, drawn = dict(self.buffers), dict(self.constants), self.generator.get_state()
-        before = {name: x.clone() for name, x in buffers.items()}
+        tables = dict(self.tables)
+        before = [(x, x.clone()) for x in (*buffers.values(), *tables.values())]
         yield
         self.generator.set_state(drawn)
         self.buffers, self.constants, self.episodic = buffers, constants, self.episodic & buffers.keys()
-        for name, values in before.items():
-            buffers[name].copy_(values)
+        self.tables = tables
+        for array, values in before:
+            array.copy_(values)
         self.refresh()
 
     def tensor(self, values: Any) -> Tensor:
@@ -218,8 +232,11 @@ class World:
         """Count one control step, which is this many steps over all environments."""
         self.steps, self.ticks = self.steps + steps, self.ticks + 1
 
-    def call(self, name: str, function: Callable[..., T], *args: Any) -> T:
-        """Run a part of a task on `(world)` or `(world, ids)`, with its name's stream of random numbers."""
+    def call(self, name: str, function: Callable[..., T], *args: Any, has_effect: bool = False) -> T:
+        """Run a part of a task on `(world)` or `(world, ids)`, with its name's stream of random numbers.
+
+        One that `has_effect` is there to change something, so it runs eagerly unless that is a buffer.
+        """
         outer, self._stream = self._stream, _Stream(zlib.crc32(name.encode()), *args[1:])
         try:
             return function(*args)
@@ -264,7 +281,7 @@ class World:
     def refresh(self) -> None:
         """Forget the cached quantities, after the simulator's state has changed."""
         self._derived.clear()
-        for name in _DERIVED:
+        for name in DERIVED:
             self.__dict__.pop(name, None)
 
     def height_above_ground(self, pos_w: Tensor) -> Tensor:
@@ -352,4 +369,5 @@ class World:
         return self.touching[:, self.feet]
 
 
-_DERIVED = [name for name, member in vars(World).items() if isinstance(member, cached_property)]
+DERIVED = [name for name, member in vars(World).items() if isinstance(member, cached_property)]
+"""The names of the quantities that are cached until the simulator's state changes."""

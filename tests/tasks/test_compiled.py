@@ -18,7 +18,7 @@ from tests.tasks.toys import DT, actions, crawl, flat, rollout, standing
 
 COUNT = 37  # with a block of lanes that is not full
 EXAMPLES = Path(__file__).parents[2] / "examples"
-EAGER_IN = {"g1-track": {"start", "the curriculum 'failures'"}, "so101-pick": {"start"}}
+EAGER_IN = {"g1-track": {"the curriculum 'failures'"}, "so101-pick": {"start"}}
 """Tracking pools the failures of all environments, and picking chooses among too many layouts."""
 
 
@@ -127,6 +127,19 @@ def test_random_terms_agree():
     agree(fast, slow, 5)
 
 
+def test_integer_and_boolean_arithmetic_agrees():
+    def term(world):
+        whole, flag = world.episode_steps.long()[:, None] - torch.arange(5), world.episode_steps[:, None] > 2
+        odd = whole % 2 == 1
+        parts = [whole * 7 // 3, whole.fmod(3), whole % -3, whole / 4, (whole / 2).round(), (whole / 2).int()]
+        parts += [odd ^ flag, odd + flag, odd * flag, odd.cumsum(1), whole.bool(), whole.sign(), whole**2]
+        parts += [odd.sum(1, True), odd.any(1, True), odd.long().argmax(1, True), whole.clamp(-1, 1)]
+        return torch.cat([x.float() for x in parts], 1)
+
+    fast, slow = pair(lively(critic={"whole": Privileged(term)}))
+    assert not fast.compiled_step.eager and agree(fast, slow, 6)
+
+
 def remembering():
     kept = {}
 
@@ -183,14 +196,7 @@ def test_an_effect_that_depends_on_other_environments_runs_eagerly():
     assert agree(fast, slow)
 
 
-def test_a_term_with_a_counter_of_its_own_keeps_the_whole_step_eager(caplog):
-    calls = itertools.count()
-    env, _ = pair(lively(rewards={"counted": Reward(1.0, lambda w: w.base_height * next(calls))}))
-    assert env.compiled_step is None and "the reward 'counted' differs from call to call" in caplog.text
-
-
-def test_a_curriculum_in_python_still_reaches_the_resets(monkeypatch):
-    monkeypatch.setattr(compiled, "CHECK_EVERY", 20)
+def test_a_curriculum_in_python_still_reaches_the_resets():
     seen = {"episodes": 0}
 
     def count(world, ids):
@@ -199,25 +205,107 @@ def test_a_curriculum_in_python_still_reaches_the_resets(monkeypatch):
 
     def start(world, ids):
         qpos, qvel = standing(world, ids)
-        qpos[:, 0] = 50.0 * (seen["episodes"] > 400)
+        qpos[:, 0] = 50.0 * (seen["episodes"] > 600)
         return qpos, qvel
 
     env, _ = pair(lively(start=start, curricula={"count": count}))
-    assert env.compiled_step and not env.sim.qpos[:, 0].any()
-    rollout(env, 100)
+    assert set(env.compiled_step.eager) == {"start", "the curriculum 'count'"}
+    assert not env.sim.qpos[:, 0].any()
+    rollout(env, 110)
     assert (env.sim.qpos[:, 0] > 40).all()
 
 
-def test_python_that_changes_later_is_noticed(monkeypatch, caplog):
-    monkeypatch.setattr(compiled, "CHECK_EVERY", 20)
+def test_python_that_changes_later_is_noticed_at_the_next_step(caplog):
     scale = [1.0]
     env, _ = pair(lively(rewards={"height": Reward(1.0, lambda w: scale[0] * w.base_height.sign())}))
     rollout(env, 18)
-    assert env.compiled_step and not caplog.records
+    assert not env.compiled_step.eager and not caplog.records
     scale[0] = 5.0
+    rollout(env, 1)
+    assert "the reward 'height' runs eagerly" in caplog.text and (env.reward_terms == 5).all()
+
+
+def test_a_change_outside_python_is_noticed_by_comparison(monkeypatch, caplog, tmp_path):
+    monkeypatch.setattr(compiled, "CHECK_EVERY", 20)
+    (file := tmp_path / "scale").write_text("1")
+    height = Reward(1.0, lambda w: float(file.read_text()) * w.base_height.sign())
+    env, _ = pair(lively(rewards={"height": height}))
+    rollout(env, 18)
+    assert env.compiled_step and not caplog.records
+    file.write_text("5")
     rollout(env, 20)
     assert env.compiled_step is None and "runs eagerly from here on" in caplog.text
     assert (env.reward_terms == 5).all()
+
+
+class Timetable(VelocityCommands):
+    """Draws new commands at every 40th call, so two recordings in a row look the same."""
+
+    _calls: int = 0
+
+    def step(self, world):
+        self._calls += 1
+        if self._calls % 40 == 0:
+            world.command.fill_(7)
+
+
+class Lottery(randomization.Randomizer):
+    def step(self, world):
+        if np.random.random() < 1e-9:
+            world.sim.push(torch.ones(world.sim.model.nv))
+
+
+def hashed(world):
+    return (world.episode_steps.long() * 4_000_037 % 7 == 0).float()
+
+
+def test_hidden_state_and_chance_and_large_integers_run_eagerly():
+    calls = itertools.count()
+    rewards = {
+        "late": Reward(1.0, lambda w: w.base_height.sign() * (next(calls) > 30)),
+        "hashed": Reward(1.0, hashed),
+    }
+    task = lively(rewards=rewards, commands=Timetable(), randomizers={"lottery": Lottery()})
+    env = Env(task, COUNT, backend="lanes", threads=1, compiled=True)
+    eager = {"the reward 'late'", "the reward 'hashed'", "the commands' step", "the randomizer 'lottery'"}
+    assert set(env.compiled_step.eager) >= eager
+    seen = [env.step(x) and bool((env.world.command == 7).any()) for x in actions(env, 45)]
+    assert any(seen) and (env.reward_terms[0] == 1).all()
+
+
+def test_a_write_to_a_cached_value_is_seen_by_later_terms(caplog):
+    rewards = {"doubling": Reward(1.0, lambda w: w.gravity_b.mul_(2)[:, 2])}
+    fast, slow = pair(lively(rewards=rewards | {"after": Reward(1.0, lambda w: w.gravity_b.sum(1))}))
+    assert not fast.compiled_step.eager and agree(fast, slow, 6)
+    fast, _ = pair(lively(rewards=rewards | {"after": Reward(1.0, lambda w: w.gravity_b.median(1).values)}))
+    assert fast.compiled_step is None and "'doubling' changes a value that the world caches" in caplog.text
+
+
+def test_a_reset_that_counts_its_environments_is_not_compiled(caplog):
+    def start(world, ids):
+        world.buffer("together")[ids] = len(ids)
+        return standing(world, ids)
+
+    env, _ = pair(lively(start=start))
+    assert env.compiled_step is None and "len(ids)" in caplog.text
+
+
+def test_a_shared_table_is_looked_up_as_it_is_now():
+    def count(world, ids):
+        return world.table("ends", 2).add_(world.tensor([0, len(ids)]))[1]
+
+    rewards = {
+        "own": Reward(1.0, lambda w: w.table("ends", 2)[(w.episode_steps > 2).long()]),
+        "whole": Reward(1.0, lambda w: w.table("ends", 2).sum() * w.base_height),
+        "fixed": Reward(1.0, lambda w: w.table("ends", 2)[1].item() * w.base_height),
+    }
+    fast, slow = pair(lively(rewards=rewards, curricula={"count": count}))
+    assert set(fast.compiled_step.eager) == {
+        "the curriculum 'count'",
+        "the reward 'whole'",
+        "the reward 'fixed'",
+    }
+    assert agree(fast, slow) == fast.world.tables["ends"][1] > 0
 
 
 def test_faults_are_contained_and_counted():

@@ -83,6 +83,8 @@ class Waits(torch.overrides.TorchFunctionMode):
         "__index__",
         "nonzero",
         "unique",
+        "bincount",
+        "masked_select",
         "cpu",
         "numpy",
     )
@@ -112,7 +114,7 @@ class Waits(torch.overrides.TorchFunctionMode):
         return result
 
 
-@pytest.mark.parametrize("name", ["go2-walk", "go2-rough", "g1-walk", "so101-reach", "leap-spin"])
+@pytest.mark.parametrize("name", registry.TASKS)
 def test_a_step_with_resets_waits_for_the_device_at_most_twice(monkeypatch, name):
     monkeypatch.setitem(backends._CPU_SIMULATORS, "mujoco", elsewhere.Simulator)
     monkeypatch.setattr(torch, "Generator", elsewhere.Generator)

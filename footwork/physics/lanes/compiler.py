@@ -19,7 +19,7 @@ from llvmlite import ir
 from footwork.errors import UserError
 from footwork.formats.files import cache_folder, write_bytes
 from footwork.physics.fields import Shapes
-from footwork.physics.lanes.tracing.control import Index, Int, each
+from footwork.physics.lanes.tracing.control import Index, Int, each, least
 from footwork.physics.lanes.tracing.memory import Block, Storage
 from footwork.physics.lanes.tracing.tracer import F32, I64, Trace, current
 from footwork.version import VERSION
@@ -29,7 +29,9 @@ Body = Callable[[Block, Index, ir.Value], None]
 
 WIDTH_VARIABLE = "FOOTWORK_LANES"
 CLAIM = 32
-"""Environments that a thread takes at a time: whole cache lines, yet few enough to even out the load."""
+"""The fewest environments that a thread takes at a time: whole cache lines, to even out the load."""
+MOST_CLAIMS = 8
+"""While much is left, it takes up to this many times more, since neighbours share prefetched cache lines."""
 SPARE_STACK_BYTES = 2**20
 """What any thread can be trusted to have. With `ulimit -s unlimited`, a new one gets only twice this."""
 
@@ -72,7 +74,7 @@ def _machine() -> llvm.TargetMachine:
 
 
 def _trace(body: Body, shapes: Shapes, width: int) -> str:
-    """A function that claims blocks from a shared counter until none is left."""
+    """A function that claims blocks from a shared counter, which the number of threads follows in memory."""
     function = ir.Function(module := ir.Module(), KERNEL_TYPE, "kernel")
     claimed, blocks, total, matrix, stride, count, shared = function.args
     builder, start = ir.IRBuilder(function.append_basic_block()), function.append_basic_block()
@@ -80,8 +82,9 @@ def _trace(body: Body, shapes: Shapes, width: int) -> str:
     builder.position_at_end(start)
     token = current.set(Trace(builder, width))
     try:
-        first = builder.atomic_rmw("add", claimed, I64(CLAIM // width), "monotonic")
-        end = builder.add(first, I64(CLAIM // width))
+        size = _claim_size(claimed, total, CLAIM // width).value
+        first = builder.atomic_rmw("add", claimed, size, "monotonic")
+        end = builder.add(first, size)
         more = builder.icmp_signed("<", end, total)
         for i in each(Int(builder.select(more, end, total)), Int(first)):
             column = builder.mul(builder.load(builder.gep(blocks, [i.value])), I64(width))
@@ -98,6 +101,15 @@ def _trace(body: Body, shapes: Shapes, width: int) -> str:
     scratch = ir.GlobalVariable(module, I64, "scratch_bytes")
     scratch.initializer = I64(4 * width * sum(int(table.operands[0].constant) for table in tables))
     return str(module)
+
+
+def _claim_size(claimed: ir.Value, total: ir.Value, fewest: int) -> Int:
+    """Guided self-scheduling: half of a thread's share of the blocks that are left."""
+    builder = current.get().builder
+    left = Int(total) - least(Int(builder.load_atomic(claimed, "monotonic", 8)), Int(total))
+    threads = Int(builder.load(builder.gep(claimed, [I64(1)])))
+    claims = Int(builder.sdiv(left.value, (threads * (2 * fewest)).value))
+    return least(claims + 1, MOST_CLAIMS) * fewest
 
 
 def _compile(source: str) -> bytes:
@@ -136,7 +148,7 @@ class Kernel:
         self, storage: Storage, blocks: np.ndarray, count: int = 0, shared: int = 0, threads: int = 1
     ) -> None:
         """Run on these blocks (int64), with `shared` an address. Calls into the kernel release the GIL."""
-        claimed, matrix = ctypes.c_int64(0), storage.matrix
+        claimed, matrix = (ctypes.c_int64 * 2)(0, max(threads, 1)), storage.matrix
         queue = ctypes.addressof(claimed), blocks.ctypes.data, len(blocks)
         arguments = (*queue, matrix.data_ptr(), matrix.stride(0), count, shared)
         work, busy = partial(self._function, *arguments), min(threads, len(blocks) * self.width // CLAIM)

@@ -32,6 +32,9 @@ LEAD_S = 1.2
 """A failure's cause lies up to this long before it."""
 REMEMBERED = 2000
 """About how many of the latest failures count."""
+QUANTILES = 1024
+"""Starts are drawn from this many quantiles of the failures, since a look-up can be compiled."""
+_FRACTIONS = Constant((np.arange(QUANTILES) + 0.5) / QUANTILES)
 _CONJUGATE = Constant([1.0, -1, -1, -1])
 
 
@@ -193,6 +196,7 @@ class Starts:
         self._reference, self._settings, self._failed = reference, settings, failed
         tables = reference.player.tables
         self._frames, self._bin_steps, self._lead_steps = len(tables.qpos), round(BIN_S / dt), LEAD_S / dt
+        self._bins = -(-self._frames // self._bin_steps)
         self._sunk_m = Constant((-tables.clearance.min(1)).clip(min=0))
 
     def __call__(self, world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
@@ -216,19 +220,25 @@ class Starts:
 
     def failures(self, world: World) -> Tensor:
         """A decaying count of failures for each bin of the clips, in a buffer that checkpoints keep."""
-        bins = -(-self._frames // self._bin_steps)
-        return world.buffer("failures", -(-bins // world.num_envs)).view(-1)[:bins]
+        return world.buffer("failures", -(-self._bins // world.num_envs)).view(-1)[: self._bins]
 
     def count_failures(self, world: World, ids: Tensor) -> Tensor:
         """The curriculum: count failures, and return the fraction of them that is in the worst bin."""
-        failures, frames = self.failures(world), world.previous.phase[ids, FRAME][self._failed(world)[ids]]
-        failures.mul_((1 - 1 / REMEMBERED) ** len(frames))
-        failures += torch.bincount(frames.long() // self._bin_steps, minlength=len(failures))
+        failures, failed = self.failures(world), self._failed(world)[ids].float()
+        failures.mul_(torch.pow(1 - 1 / REMEMBERED, failed.sum()))
+        failures.index_add_(0, world.previous.phase[ids, FRAME].long() // self._bin_steps, failed)
+        totals = (failures + 0.01).cumsum(0)
+        self._quantiles(world).copy_(torch.searchsorted(totals, _FRACTIONS.like(totals) * totals[-1]) + 1)
         return failures.max() / failures.sum().clamp(min=1)
 
+    def _quantiles(self, world: World) -> Tensor:
+        """The bin at each quantile of the failures, counted from 1. It is 0 until an episode has ended."""
+        return world.table("failure_quantiles", QUANTILES)
+
     def _draw(self, world: World, count: int) -> Tensor:
-        kind, place, lead = world.uniform(0, 1, 3, count)
-        bins = torch.multinomial(self.failures(world) + 0.01, count, True, generator=world.generator)
+        kind, place, lead, quantile = world.uniform(0, 1, count, 4).unbind(1)
+        found = self._quantiles(world)[(quantile * QUANTILES).long().clamp(max=QUANTILES - 1)]
+        bins = torch.where(found > 0, found - 1, (quantile * self._bins).floor())
         failing = ((bins + place) * self._bin_steps).clamp(max=self._frames - 1).floor()[:, None]
         number = look_up(self._reference.numbers, failing).long()
         first = self._reference.player.first_frames.like(place)[number]

@@ -46,7 +46,7 @@ def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
     most_tilt = 2 * np.arcsin(np.linalg.norm(tables.qpos[:, 4:6], axis=1).max().clip(max=1))
     tilt_limit = round(min(max(most_tilt + settings.tilt_margin, LEAST_TILT_LIMIT), math.pi), 3)
     lost = rewards.lost(robot, reference, settings.lost_m, tilt_limit)
-    starts = Starts(reference, settings.sampling, lost, CONTROL_DT)
+    starts = Starts(reference, settings.sampling, lambda world: world.terminated, CONTROL_DT)
 
     def over(world: World) -> Tensor:
         stood = reference.standing_steps(world) >= STAND_S / CONTROL_DT

@@ -5,10 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from footwork.tasks.env import pays_to_compile
 from footwork.tasks.recipe import OFTEN, SCHEDULE
-
-COMPILED_FROM_CONTROL_STEPS = 200
-"""Recording the step takes about as long as this many eager steps, whatever the number of environments."""
 
 
 def fitted(recipe: Any, steps: int, envs: int) -> dict[str, Any]:
@@ -16,7 +14,7 @@ def fitted(recipe: Any, steps: int, envs: int) -> dict[str, Any]:
     values = dict(_scaled(recipe, steps / recipe.steps))
     # A brief trial that turns out hopeless then has no checkpoint, and so leaves its folder free.
     values["checkpoint_steps"] = max(values["checkpoint_steps"], min(recipe.checkpoint_steps, OFTEN))
-    return values | {"compiled": steps >= COMPILED_FROM_CONTROL_STEPS * envs}
+    return values | {"compiled": pays_to_compile(envs, steps)}
 
 
 def _scaled(settings: BaseModel, factor: float, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -11,15 +11,15 @@ from footwork.physics.fields import Shapes
 from footwork.physics.lanes.recording.graph import Node
 from footwork.physics.lanes.recording.recorder import Place
 from footwork.physics.lanes.tracing import tracer as t
-from footwork.physics.lanes.tracing.control import Index, Int, each
-from footwork.physics.lanes.tracing.memory import Block, Column
+from footwork.physics.lanes.tracing.control import Index, Int
+from footwork.physics.lanes.tracing.memory import LINE, Block, Column
 from footwork.physics.lanes.tracing.tracer import F32, I32, I64, Lanes, Mask, current, emit, raw
+from footwork.physics.lanes.tracing.transposing import BYTE, Rows
 
 COUNT, KEY, SCALARS, FIRST_ARRAY = range(4)
 """The words that a kernel is given: the number of environments, the random key, and then addresses."""
 ENVIRONMENTS: Shapes = {"environment": ()}
 """The shapes of a kernel's own storage, which only numbers its lanes."""
-_BYTE = ir.IntType(8)
 
 
 class Layout(NamedTuple):
@@ -60,54 +60,33 @@ class _Memory:
     """A block's part of each array. One that is not in a `Storage` is transposed to the stack and back."""
 
     def __init__(self, block: Block, shared: ir.Value, layouts: Mapping[str, Layout]) -> None:
-        self._shared, self._layouts, self._stride = shared, layouts, block.stride
-        self._first, self._columns = first_environment(block), dict[str, Column]()
+        self._layouts, self._stride, self._first = layouts, block.stride, first_environment(block)
         self._addresses = {name: word(shared, x.word) for name, x in layouts.items()}
-        present = Int(word(shared, COUNT)) - Int(self._first)
-        width = current.get().width
-        self._present = Int(
-            emit().select(emit().icmp_signed("<", present.value, I64(width)), present.value, I64(width))
-        )
+        self._rows, self._columns = Rows(Int(self._first), Int(word(shared, COUNT))), dict[str, Column]()
 
     def stage(self, name: str, is_read: bool) -> None:
         if self._layouts[name].kind != "lanes":
             self._columns[name] = Column(self._layouts[name].size)
             if is_read:
-                self._copy(name, inwards=True)
+                self._rows.read(self._pointer(name), self._columns[name])
 
     def put_back(self, name: str) -> None:
         if name in self._columns:
-            self._copy(name, inwards=False)
+            self._rows.write(self._pointer(name), self._columns[name])
 
     def address(self, name: str, i: int) -> ir.Value:
         if name in self._columns:
             return self._columns[name].address(i)
-        return lanes_at(self._addresses[name], emit().add(self._first, emit().mul(self._stride, I64(i))))
+        here = lanes_at(self._addresses[name], emit().add(self._first, emit().mul(self._stride, I64(i))))
+        # Rows are too far apart for the CPU to foresee them, so ask for the next block's part now.
+        prefetch = t.declare("llvm.prefetch.p0", ir.VoidType(), [here.type, I32, I32, I32])
+        ahead, to_read, into_level_2, as_data = I64(LINE // current.get().width), I32(0), I32(2), I32(1)
+        emit().call(prefetch, [emit().gep(here, [ahead]), to_read, into_level_2, as_data])
+        return here
 
-    def _copy(self, name: str, inwards: bool) -> None:
-        builder, width, (_, size, kind) = emit(), current.get().width, self._layouts[name]
-        outer = builder.inttoptr(self._addresses[name], (_BYTE if kind == "bool" else F32).as_pointer())
-        inner, last = builder.bitcast(self._columns[name].address(0), F32.as_pointer()), self._present - 1
-        for lane in each(width if inwards else self._present):
-            # Spare lanes repeat the last environment, so that they compute on sound numbers.
-            row = Int(self._first) + Int(
-                builder.select(builder.icmp_signed("<", lane.value, last.value), lane.value, last.value)
-            )
-            rows, lanes = builder.gep(outer, [(row * size).value]), builder.gep(inner, [lane.value])
-            for part in each(size // 4):
-                for k in range(4):
-                    self._move(rows, lanes, part * 4 + k, kind, inwards)
-            for k in range(size - size % 4, size):
-                self._move(rows, lanes, Int(I64(k)), kind, inwards)
-
-    @staticmethod
-    def _move(rows: ir.Value, lanes: ir.Value, i: Int, kind: str, inwards: bool) -> None:
-        builder = emit()
-        there, here = builder.gep(rows, [i.value]), builder.gep(lanes, [(i * current.get().width).value])
-        value = builder.load(there if inwards else here)
-        if kind == "bool":
-            value = builder.uitofp(value, F32) if inwards else builder.fptoui(value, _BYTE)
-        builder.store(value, here if inwards else there)
+    def _pointer(self, name: str) -> ir.Value:
+        kind = BYTE if self._layouts[name].kind == "bool" else F32
+        return emit().inttoptr(self._addresses[name], kind.as_pointer())
 
 
 def _number(x: Any) -> ir.Value:

@@ -1,5 +1,6 @@
 """The scalar expressions that a recording builds, and arrays of them that stand for tensors' values."""
 
+import ctypes
 import functools
 import math
 from collections.abc import Callable
@@ -50,8 +51,7 @@ class Graph:
 
     def constant(self, value: float) -> int:
         """Return the node of a number."""
-        with np.errstate(over="ignore"):
-            number = float(np.float32(value))
+        number = ctypes.c_float(value).value
         self.constants[index := self.add("constant", (), repr(number))] = number
         return index
 
@@ -116,6 +116,8 @@ class Symbols:
         """Take numbers as constants."""
         if isinstance(values, Symbols):
             return values
+        if isinstance(values, float) or (isinstance(values, int) and abs(values) <= SHARED):
+            return Symbols(graph, np.int64(graph.constant(values) << 24 | SHARED))
         array = np.asarray(values)
         distinct = array[tuple(slice(None) if step else slice(1) for step in array.strides)]
         if distinct.size > 1 and (distinct == distinct[:1]).all():
@@ -152,6 +154,8 @@ class Symbols:
         """Apply an operation to each element of the operands."""
         arrays = [Symbols.of(self.graph, x).packed for x in operands]
         arrays, offsets = _one_environment(arrays)
+        if offsets is not None:  # every element is the first environment's, or shared
+            return self._apply_to_first(name, arrays, data).shifted(offsets)
         homes = [x & SHARED for x in arrays]
         home = functools.reduce(np.minimum, homes)
         if len(homes) > 1 and any(((x != home) & (x != SHARED)).any() for x in homes):
@@ -165,11 +169,16 @@ class Symbols:
         made = [
             self.graph.add(name, tuple(k >> s & 2**20 - 1 for s in shifts), data) for k in distinct.tolist()
         ]
-        return Symbols(self.graph, np.array(made, np.int64)[places] << 24 | home).shifted(offsets)
+        return Symbols(self.graph, np.array(made, np.int64)[places] << 24 | home)
 
-    def shifted(self, offsets: np.ndarray | None) -> "Symbols":
+    def _apply_to_first(self, name: str, arrays: list[np.ndarray], data: Any) -> "Symbols":
+        together = np.broadcast(*(x >> 24 for x in arrays))
+        made = [self.graph.add(name, tuple(map(int, operands)), data) for operands in together]
+        return Symbols(self.graph, np.array(made, np.int64).reshape(together.shape) << 24)
+
+    def shifted(self, offsets: np.ndarray) -> "Symbols":
         """Spread the first environment's expressions over all, given their numbers along some axis."""
-        return self if offsets is None else Symbols(self.graph, self.packed + offsets)
+        return Symbols(self.graph, self.packed + offsets)
 
     def nodes(self) -> list[int]:
         """The nodes of one environment, from an array with the environments along its first axis."""

@@ -1,5 +1,6 @@
 """Compiling recorded stages, and running them block by block with no Python in between."""
 
+import hashlib
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import groupby
@@ -42,6 +43,9 @@ class Program:
         addresses = [x.data_ptr() for x in (*self._arrays.values(), *self._tables)]
         self._words = np.array([recorder.count, 0, self._scalars.ctypes.data, *addresses], np.int64)
         self.listings = {id(x): self._listing(recorder, x) for x in self._stages if x.stores}
+        self._texts = {key: repr(x) for key, x in self.listings.items()}
+        self.digest = hashlib.sha256(" ".join(self._texts.values()).encode()).hexdigest()
+        """It is the same for programs that compute the same."""
         self._steps: list[Callable[[int], None]] = []
 
     def compile(self) -> None:
@@ -103,7 +107,9 @@ class Program:
         if isinstance(stage.call, Call):
             return stage.call
         listing = self.listings[id(stage)]
-        kernel = Kernel(partial(emitting.emit_stage, listing), ENVIRONMENTS, self._width, repr(listing))
+        kernel = Kernel(
+            partial(emitting.emit_stage, listing), ENVIRONMENTS, self._width, self._texts[id(stage)]
+        )
         return Call(kernel, self._lanes, 0, self._words.ctypes.data)
 
     def _chain(self, stages: list[Stage]) -> Callable[[int], None]:
@@ -127,7 +133,8 @@ class Program:
 def _in_turn(block: Block, count: Index, shared: ir.Value) -> None:
     """Trace the kernel that takes one block through a table of kernels, while its data is in the cache."""
     builder, first, floats = emit(), emitting.first_environment(block), F32.as_pointer()
-    claimed, blocks, wanted = allocate(I64), allocate(I64), allocate(I64)
+    claimed, blocks, wanted = allocate(I64, 2), allocate(I64), allocate(I64)
+    builder.store(I64(1), builder.gep(claimed, [I64(1)]))  # one thread
     builder.store(builder.udiv(first, I64(current.get().width)), blocks)
     for i in each(count):
         code, matrix, number, address, flags = (word(shared, i * _ROW + k) for k in range(_ROW))

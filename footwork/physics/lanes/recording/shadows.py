@@ -18,8 +18,10 @@ from footwork.physics.lanes.recording.operations import ARITHMETIC, MAKERS, MOVE
 
 MOST_CHOICES = 64
 """An index that differs between environments may choose among this many computed values."""
+_LARGEST_FACTOR = 4096
 _LEAVING = {"numpy", "tolist", "__array__", "__dlpack__", "data_ptr", "apply_", "map_"}
 _FROM_PYTHON = {"tensor", "as_tensor", "asarray", "new_tensor"}
+_LOOK_UPS = ("index", "index_select", "gather")
 _DTYPES = (torch.float32, torch.float64, torch.bool, torch.int64, torch.int32)
 
 
@@ -34,6 +36,8 @@ class Shadows:
         self.count, self.graph = count, Graph()
         self.tables: list[Tensor] = []
         """The constants that are read by an index that differs between environments."""
+        self.live: list[Tensor] = []
+        """Tables whose values change between runs, and so must not be compiled in."""
         self.written: list[int] = []
         """The addresses of the tensors that have been written to."""
         self.on_write: Callable[[Tensor, bool], None] = lambda tensor, is_masked: None
@@ -58,6 +62,12 @@ class Shadows:
     def has(self, value: Any) -> bool:
         """Whether this is a tensor whose values are not constant."""
         return isinstance(value, Tensor) and value.untyped_storage() in self._packed
+
+    def is_live(self, value: Any) -> bool:
+        """Whether this is one of the `live` tables, or a view of one."""
+        return isinstance(value, Tensor) and any(
+            value.untyped_storage() is x.untyped_storage() for x in self.live
+        )
 
     def is_new(self, tensor: Tensor) -> bool:
         """Whether the followed code made this tensor."""
@@ -90,7 +100,8 @@ class Shadows:
     def run(self, operation: Any, args: Sequence[Any], options: dict[str, Any]) -> Any:
         """Run an ATen operation, and give its results their expressions."""
         name, tags = operation.overloadpacket.__name__, operation.tags
-        tensors = [x for x in tree_leaves((args, options)) if isinstance(x, Tensor)]
+        given = (x if isinstance(x, list | tuple) else (x,) for x in (*args, *options.values()))
+        tensors = [x for group in given for x in group if isinstance(x, Tensor)]
         in_place = operation._schema.is_mutable and torch.Tag.inplace_view not in tags
         if torch.Tag.nondeterministic_seeded in tags:
             raise Untraceable("draws random numbers other than by `world.uniform`, for each environment")
@@ -98,7 +109,11 @@ class Shadows:
             raise Untraceable("writes to a tensor that is no buffer of the world")
         is_view = operation.is_view or torch.Tag.inplace_view in tags or name == "_unsafe_view"
         for tensor in () if is_view or name in MAKERS else tensors:
-            if not (self.has(tensor) or self.is_new(tensor)):
+            if self.is_live(tensor):
+                is_source = name in _LOOK_UPS and tensor is args[0] and tensor.is_contiguous()
+                if not (is_source and self._split(_indices(name, *args))[1]):
+                    raise Untraceable("reads a shared table other than by each environment's own index")
+            elif not (self.has(tensor) or self.is_new(tensor)):
                 self.on_constant(tensor)
         if is_view or name in MAKERS or not any(map(self.has, tensors)):
             if operation is torch.ops.aten.view.dtype and self.has(args[0]):
@@ -125,7 +140,7 @@ class Shadows:
         if name in MOVES:
             packed = tree_map_only(Tensor, self._as_packed, (args, options))
             return Symbols(self.graph, operation(*packed[0], **packed[1]).numpy()), False
-        if name in ("index", "index_select", "gather"):
+        if name in _LOOK_UPS:
             return self._index(args[0], _indices(name, *args)), False
         if name == "index_fill":
             return self._put(args[0], _indices(name, *args[:3]), args[3])
@@ -136,7 +151,10 @@ class Shadows:
         is_bits = name.startswith("bitwise") and args[0].dtype != torch.bool
         if name not in ARITHMETIC or is_bits or operation._overloadname in ("decimals", "other"):
             raise Untraceable(f"uses the operation {name}")
-        given, keywords = tree_map_only(Tensor, self.read, (args, options))
+        if name in ("mul", "pow") and _may_outgrow_float32(name, args):
+            raise Untraceable("computes with integers that may be too large for float32")
+        given = [self.read(x) if isinstance(x, Tensor) else x for x in args]
+        keywords = {k: self.read(x) if isinstance(x, Tensor) else x for k, x in options.items()}
         return ARITHMETIC[name](*given, **keywords), False
 
     def _as_packed(self, tensor: Tensor) -> Tensor:
@@ -246,6 +264,13 @@ def _indices(name: str, source: Tensor, *args: Any) -> Sequence[Tensor | None]:
     return [*ranges[:axis], index, *ranges[axis + 1 :]]
 
 
+def _may_outgrow_float32(name: str, args: Sequence[Any]) -> bool:
+    """As a hash's integers do. A product that outgrows it all the same becomes a NaN."""
+    numbers = [abs(x) for x in args if isinstance(x, int)]
+    is_integer = not torch.result_type(*args[:2]).is_floating_point
+    return is_integer and max(numbers, default=0) > (_LARGEST_FACTOR if name == "mul" else 2)
+
+
 def _cast(symbols: Symbols, dtype: torch.dtype, name: str, is_whole: bool) -> Symbols:
     if dtype == torch.bool and name.rstrip("_") in (
         "_to_copy",
@@ -289,6 +314,6 @@ class _Functions(TorchFunctionMode):
             given = tree_leaves((args[1:] if name == "new_tensor" else args, options))
             if name == "as_tensor" and isinstance(args[0], Tensor):
                 return args[0].to(options.get("dtype") or (*args[1:], args[0].dtype)[0])
-            if any(map(self._shadows.has, given)):
+            if any(self._shadows.has(x) or self._shadows.is_live(x) for x in given):
                 raise Untraceable(f"leaves torch, by {name}")
         return function(*args, **options)

@@ -63,6 +63,11 @@ def index(i: Index) -> ir.Value:
     return i.value if isinstance(i, Int) else I64(int(i))
 
 
+def least(a: Index, b: Index) -> Int:
+    """Return the smaller of two integers."""
+    return Int(emit().select(emit().icmp_signed("<", index(a), index(b)), index(a), index(b)))
+
+
 def allocate(kind: ir.Type, count: int = 1) -> ir.Value:
     """Reserve stack memory in the kernel's entry block."""
     with emit().goto_entry_block():
