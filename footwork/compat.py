@@ -186,7 +186,8 @@ MODULES: dict[str, str] = {
 """A module that moved, and where its names are now."""
 
 NAMES: dict[str, dict[str, str]] = {
-    "cli.flags": {"without_flags": "cli.task_flags:without_flags"},
+    "cli.flags": {"without_flags": "retired.flags:without_flags"},
+    "cli.task_flags": {"without_env": "retired.flags:without_env"},
     "formats.cache": {"FOLDER_VARIABLE": "CACHE_VARIABLE", "folder": "cache_folder"},
     "formats.foreign_policy": {"ForeignInfo": "ExternalInfo", "ForeignPolicyFile": "ExternalPolicyFile"},
     "formats.motion.archive": {"ROOT_COLUMNS": "formats.motion.clip:ROOT"},
@@ -323,7 +324,10 @@ NAMES: dict[str, dict[str, str]] = {
         "EPISODES_PER_TRIAL": "retired.check:TASK_EPISODES",
         "InTask": "TaskEpisodes",
     },
-    "workflows.evaluation": {"MOST_AT_ONCE": "sim2real.simulated:MAX_ENVS"},
+    "workflows.evaluation": {
+        "MOST_AT_ONCE": "sim2real.simulated:MAX_ENVS",
+        "score": "sim2real.simulated:score",
+    },
     "workflows.foreign_evaluation": {
         "LONGEST_STEPS": "MAX_EPISODE_STEPS",
         "MOST_AT_ONCE": "MAX_EXTERNAL_ENVS",
@@ -418,7 +422,7 @@ MEMBERS: dict[str, dict[str, str]] = {
     "tasks.locomotion.commands:VelocityCommands": {"standing": "standing_fraction"},
     "tasks.locomotion.rewards:swing_arcs": {"swing_share": "swing_fraction"},
     "tasks.locomotion.rough:TerrainCurriculum": {"promote": "update_levels"},
-    "tasks.locomotion.settings:Gait": {"swing_share": "swing_fraction"},
+    "tasks.locomotion.gait:Gait": {"swing_share": "swing_fraction"},
     "tasks.locomotion.settings:WalkSettings": {
         "speed_width": "lin_vel_std",
         "turn_width": "ang_vel_std",

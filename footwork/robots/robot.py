@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -77,6 +77,10 @@ class Robot:
     """The name of the model's site at an arm's tool centre point."""
     other_gearings: tuple[Gearing, ...] = ()
     """Gearings that are sold beside the model's. `legged_randomizers` draws among them."""
+    more_colliders: Callable[[mujoco.MjSpec], None] | None = None
+    """Adds the colliders and self-collision that only lying and rolling need, since each costs time."""
+    has_all_colliders: bool = False
+    """Whether `spec` applies `more_colliders`."""
 
     def __post_init__(self) -> None:
         bodies = [self.model.body(i).name for i in range(self.model.nbody)]
@@ -116,7 +120,13 @@ class Robot:
                 motor.gainprm[0], motor.biasprm[1] = joint.kp, -joint.kp
             if joint and joint.kd is not None:
                 motor.biasprm[2] = -joint.kd
+        if self.more_colliders and self.has_all_colliders:
+            self.more_colliders(spec)
         return spec
+
+    def fully_colliding(self) -> "Robot":
+        """Return this robot with its `more_colliders`, for a task in which any part may touch."""
+        return replace(self, has_all_colliders=True) if self.more_colliders else self
 
     @cached_property
     def model(self) -> mujoco.MjModel:

@@ -54,7 +54,20 @@ class Memory(NamedTuple):
     target: Tensor
     """The last joint targets; before the first, the joint positions."""
     history: Tensor
-    """Earlier frames of the observation, the newest first."""
+    """Earlier frames of the observation, the newest first; and then the state of the task's `Filter`."""
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A state of the task's own in the deployed function, such as a low-pass filter or an estimator."""
+
+    size: int
+    update: Callable[[Sensors, Tensor], Tensor]
+    """From this step's readings and the last state (B, size), zero at first, to the state that terms see."""
+
+    def state(self, memory: Memory) -> Tensor:
+        """The filter's state, (B, size)."""
+        return memory.history[:, -self.size :]
 
 
 @dataclass(frozen=True)
@@ -145,9 +158,12 @@ class Controller:
         gait_hz: float,
         control_dt: float,
         clock: Clock | None = None,
+        gait_tempo: Callable[[Tensor], Tensor] | None = None,
+        filter: Filter | None = None,
     ) -> None:
+        self.filter_size, self._filter = filter.size if filter else 0, filter
         self.terms, self.actions, self.history, self.clock = terms, actions, history, clock
-        self._phase_step = gait_hz * control_dt
+        self._phase_step, self._tempo = gait_hz * control_dt, gait_tempo
         self._max_change = None if actions.max_speed is None else actions.max_speed * control_dt
         self.space = actions.space(robot, clock) if isinstance(actions, Actions) else actions
         limits = torch.tensor(robot.joint_limits, dtype=torch.float32)
@@ -161,10 +177,11 @@ class Controller:
     def start(self, sensors: Sensors) -> Memory:
         """The memory at the start of an episode."""
         count, joints = sensors.joint_pos.shape
-        sizes = (1, self.clock.size if self.clock else 1, self.action_size, joints, 0)
+        sizes = (1, self.clock.size if self.clock else 1, self.action_size, joints, self.filter_size)
         memory = Memory(*(sensors.joint_pos.new_zeros(count, size) for size in sizes))
         frame_size = self._frame(sensors, memory).shape[1]
-        return memory._replace(history=sensors.joint_pos.new_zeros(count, frame_size * (self.history - 1)))
+        size = frame_size * (self.history - 1) + self.filter_size
+        return memory._replace(history=sensors.joint_pos.new_zeros(count, size))
 
     def observe(self, sensors: Sensors, memory: Memory) -> tuple[Tensor, Memory]:
         """The observation: whole frames, the newest first. At the start, the first frame fills them all."""
@@ -174,12 +191,21 @@ class Controller:
             memory = memory._replace(target=sensors.others[self.actions.origin])
         if self.clock:
             memory = memory._replace(phase=self.clock.read(sensors, memory.phase))
+        elif self._tempo:  # `act` sees no command, and adds only the plain step
+            memory = memory._replace(
+                phase=memory.phase + self._phase_step * (self._tempo(sensors.command) - 1)
+            )
+        kept = int(memory.history.shape[1]) - self.filter_size
+        frames, state = memory.history[:, :kept], memory.history[:, kept:]
+        if self._filter:
+            state = self._filter.update(sensors, state)
+            memory = memory._replace(history=torch.cat([frames, state], 1))
         observation = self._frame(sensors, memory)
         if self.history > 1:
-            earlier = torch.where(begun, memory.history, observation.repeat(1, self.history - 1))
+            earlier = torch.where(begun, frames, observation.repeat(1, self.history - 1))
             observation = torch.cat([observation, earlier], 1)
             # A copy, since the caller may change the observation in place.
-            memory = memory._replace(history=observation[:, : int(memory.history.shape[1])].clone())
+            memory = memory._replace(history=torch.cat([observation[:, :kept], state], 1))
         return observation, memory
 
     def act(self, action: Tensor, memory: Memory) -> tuple[Tensor, Memory]:

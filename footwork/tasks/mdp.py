@@ -64,7 +64,8 @@ class MDP:
             randomizer.setup(self.world, self.sensing)
         validation.check_controller(task, sensors := self._read())
         self.world.memory = task.controller.start(sensors)
-        self._frame_size = self.world.memory.history.shape[1] // max(task.history - 1, 1) or None
+        frames = self.world.memory.history.shape[1] - task.controller.filter_size
+        self._frame_size = frames // max(task.history - 1, 1) or None
 
     def variables(self) -> dict[str, Tensor]:
         """The tensors that each step replaces, by name, each with the environment as its first axis."""

@@ -48,6 +48,13 @@ def last_target(robot: Robot) -> Observation:
     return Observation(lambda _, memory: memory.target, mirrors.joints(robot, robot.joint_names))
 
 
+def target_lead(robot: Robot) -> Observation:
+    """How far the last targets are ahead of the joints, which tells the motors' torques."""
+    return Observation(
+        lambda sensors, memory: memory.target - sensors.joint_pos, mirrors.joints(robot, robot.joint_names)
+    )
+
+
 def gravity() -> Observation:
     """Projected gravity, from the IMU's orientation."""
     return Observation(lambda sensors, _: gravity_direction(sensors.imu_quat), mirrors.VECTOR)

@@ -67,6 +67,20 @@ def joint_pos_limits(robot: Robot, margin_rad: float = 0.05) -> Term:
     return lambda world: (world.joint_pos - world.joint_pos.clamp(*bounds.like(world.joint_pos))).abs().sum(1)
 
 
+def joint_vel_limits(robot: Robot, fraction: float = 0.55) -> Term:
+    """How far joint speeds pass a fraction of their motors' no-load speeds, as fractions of those."""
+    limits = Constant(robot.velocity_limit)
+    return lambda world: (world.joint_vel.abs() / limits.like(world.joint_vel) - fraction).clamp(min=0).sum(1)
+
+
+def torque_limits(robot: Robot, fraction: float = 0.8) -> Term:
+    """How far torques pass a fraction of their motors' limits, as fractions of those."""
+    limits = Constant(robot.effort_limit)
+    return lambda world: (
+        (world.joint_torque.abs() / limits.like(world.joint_vel) - fraction).clamp(min=0).sum(1)
+    )
+
+
 def joint_pos_error(robot: Robot) -> Term:
     """Squared joint angles from the default pose, in rad²."""
     default = Constant(robot.default_joint_pos)
@@ -119,8 +133,26 @@ def swing_load(arcs: Term) -> Term:
 
 
 def contact_forces(world: World) -> Tensor:
-    """Foot forces beyond 1.3 times the robot's weight, since hard landings wear the gears."""
-    return (world.shared(feet_load) - 1.3).clamp(0, 2).sum(1)
+    """Foot forces beyond 1.3 times their share of the weight, when half of the feet carry it."""
+    return (world.shared(feet_load) * (len(world.robot.feet) / 2) - 1.3).clamp(0, 2).sum(1)
+
+
+def foot_descent(world: World) -> Tensor:
+    """The downward speed of each foot in the air as `touchdown` last saw it, (N, feet), for a critic."""
+    return world.buffer("foot_descent", len(world.robot.feet), episodic=True)
+
+
+def touchdown(robot: Robot) -> Term:
+    """Squared speed at which feet land, over g times the base's height, so that it suits any size."""
+    per_speed_squared = 1 / (9.81 * max(float(robot.default_qpos[2]), 0.01))
+
+    def term(world: World) -> Tensor:
+        descent = foot_descent(world)
+        landed = (descent.square() * world.foot_contact).sum(1) * per_speed_squared
+        descent.copy_(world.foot_vel_w[..., 2].neg().clamp(min=0) * (1 - world.foot_contact))
+        return landed
+
+    return term
 
 
 def feet_slip(world: World) -> Tensor:

@@ -13,7 +13,7 @@ from footwork.formats.motion.clip import Clip
 from footwork.formats.policy_file import Axis, BaseInfo, Start
 from footwork.physics import Motors
 from footwork.robots import Robot
-from footwork.tasks.controller import Actions, ActionSpace, Clock, Controller, Observation, Sensors
+from footwork.tasks.controller import Actions, ActionSpace, Clock, Controller, Filter, Observation, Sensors
 from footwork.tasks.interface import Mirror, Symmetry
 from footwork.tasks.objects import Objects
 from footwork.tasks.randomization import Ramp, Randomizer
@@ -164,6 +164,10 @@ class Task:
     """The name of the site that does the work, on an arm."""
     objects: Objects | None = None
     """The things that the robot handles."""
+    gait_tempo: Callable[[Tensor], Tensor] | None = None
+    """From the command to a factor on `gait_hz`, (B, 1), for a step rate that follows the speed."""
+    filter: Filter | None = None
+    """A state that the actor's terms may read, which is updated from the sensors and exported with them."""
     _compiled: dict[tuple[int, int], Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -208,9 +212,16 @@ class Task:
     @cached_property
     def controller(self) -> Controller:
         """The task's part of the deployed function."""
-        timing = {"gait_hz": self.gait_hz, "control_dt": self.control_dt}
         return Controller(
-            self.robot, self.actor, self.actions, history=self.history, clock=self.clock, **timing
+            self.robot,
+            self.actor,
+            self.actions,
+            history=self.history,
+            gait_hz=self.gait_hz,
+            control_dt=self.control_dt,
+            clock=self.clock,
+            gait_tempo=self.gait_tempo,
+            filter=self.filter,
         )
 
     @property

@@ -66,7 +66,13 @@ def check_start(task: Task, state: Any, count: int, values_too: bool = True) -> 
 def check_controller(task: Task, sensors: Sensors) -> None:
     """Check the actor's terms and the action space."""
     count, joints = sensors.joint_pos.shape
-    sizes = (1, task.clock.size if task.clock else 1, task.controller.action_size, joints, 0)
+    sizes = (
+        1,
+        task.clock.size if task.clock else 1,
+        task.controller.action_size,
+        joints,
+        task.controller.filter_size,
+    )
     memory = Memory(*(sensors.joint_pos.new_zeros(count, size) for size in sizes))
     for name, observation in task.actor.items():
         check_value(task, f"the actor's term {name!r}", observation.term(sensors, memory), count, None)

@@ -131,7 +131,7 @@ def _deployed_settings(run: DeployLog, task: str) -> dict[str, Any]:
     usual = defaults(task)
     assert usual.env is not None
     try:
-        changed = differences(overrides.apply(usual.env, stored), usual.env)
+        changed = differences(overrides.restore(usual.env, stored), usual.env)
     except UserError:  # a newer footwork trained it
         return {}
     scaled = schedules.fitted(usual, usual.steps, usual.envs)

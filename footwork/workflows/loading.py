@@ -84,7 +84,7 @@ def task_settings(policy: GraphFile, task: str | None = None, robot: Path | str 
         )
     try:
         usual = registry.entry(name).settings
-        stored = overrides.apply(usual, with_folders(policy, usual))
+        stored = overrides.restore(usual, with_folders(policy, usual))
     except UserError as error:
         raise UserError(
             f"{policy.name} has task settings that this footwork cannot use ({error}); "

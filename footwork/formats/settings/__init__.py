@@ -1,6 +1,7 @@
 """The base of every group of settings, and the kinds of range in them."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -26,6 +27,16 @@ ORDERED = AfterValidator(_ordered)
 Amounts = Annotated[tuple[float, float], ORDERED]
 Factors = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], ORDERED]
 Delays = Annotated[tuple[NonNegativeFloat, Annotated[float, Field(le=1)]], ORDERED]
+
+
+@dataclass(frozen=True)
+class Formerly:
+    """Marks a setting with the value that held before it existed, as `Annotated[float, Formerly(0.0)]`.
+
+    A run or a policy file that is older than the setting gets this value, and not today's default.
+    """
+
+    value: Any
 
 
 class Settings(BaseModel):

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from footwork import compat
 from footwork.errors import UserError, closest
+from footwork.formats.settings import Formerly
 
 S = TypeVar("S", bound=BaseModel)
 
@@ -40,11 +41,31 @@ def nearest(key: str, known: Iterable[str]) -> str | None:
 def apply(defaults: S, changes: Mapping[str, Any], name: Callable[[str], str] = str) -> S:
     """Copy settings with changes, and validate them. For errors, `name` spells a key as the user did."""
     values = flatten(defaults)
-    changes = {compat.current_key(defaults, key): value for key, value in flatten(changes).items()}
+    changes = _by_current_keys(defaults, changes)
     for key in changes:
         if key not in values:
             raise _unknown(key, list(values), name)
     return validate(type(defaults), values | changes, name)
+
+
+def restore(defaults: S, stored: Mapping[str, Any]) -> S:
+    """Apply stored settings. Those that are newer than the file take their `Formerly` values."""
+    return apply(defaults, former_values(defaults) | _by_current_keys(defaults, stored))
+
+
+def former_values(settings: BaseModel, prefix: str = "") -> dict[str, Any]:
+    """Return the `Formerly` value of each setting that has one, by dotted keys."""
+    values: dict[str, Any] = {}
+    for name, field in type(settings).model_fields.items():
+        if isinstance(group := getattr(settings, name), BaseModel):
+            values |= former_values(group, f"{prefix}{name}.")
+        if marker := next((x for x in field.metadata if isinstance(x, Formerly)), None):
+            values[prefix + name] = marker.value
+    return values
+
+
+def _by_current_keys(settings: BaseModel, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {compat.current_key(settings, key): value for key, value in flatten(values).items()}
 
 
 def validate(cls: type[S], values: Mapping[str, Any], name: Callable[[str], str] = str) -> S:

@@ -2,14 +2,17 @@
 
 from footwork.tasks.entry import Entry
 from footwork.tasks.locomotion import SUMMARIES
-from footwork.tasks.locomotion.presets import G1, QUADRUPED_ON_TERRAIN, humanoid, scaled_to
+from footwork.tasks.locomotion.getup import GetupSettings, getup
+from footwork.tasks.locomotion.presets import G1, QUADRUPED_ON_TERRAIN, RUNNING, humanoid, scaled_to
 from footwork.tasks.locomotion.rough import rough
 from footwork.tasks.locomotion.settings import WalkSettings
-from footwork.tasks.locomotion.walk import walk
+from footwork.tasks.locomotion.walk import run, walk
 
 TASKS = {
     "go2-walk": Entry(SUMMARIES["go2-walk"], walk, "go2", WalkSettings()),
     "go2-rough": Entry(SUMMARIES["go2-rough"], rough, "go2", QUADRUPED_ON_TERRAIN),
+    "go2-run": Entry(SUMMARIES["go2-run"], run, "go2", RUNNING),
+    "go2-getup": Entry(SUMMARIES["go2-getup"], getup, "go2", GetupSettings()),
     "g1-walk": Entry(SUMMARIES["g1-walk"], walk, "g1", G1, humanoid),
     "walk": Entry(SUMMARIES["walk"], walk, None, WalkSettings(), scaled_to),
 }

@@ -6,14 +6,23 @@ from footwork.formats.settings import overrides
 from footwork.robots import Robot
 from footwork.tasks.legged import LeggedRandomization
 from footwork.tasks.locomotion.commands import VelocityCommands
+from footwork.tasks.locomotion.gait import Gait
 from footwork.tasks.locomotion.rough import RoughSettings
-from footwork.tasks.locomotion.settings import Gait, WalkSettings, Weights
+from footwork.tasks.locomotion.settings import WalkSettings, Weights
 
 HUMANOID = WalkSettings(
     commands=VelocityCommands(forward=1.0, backward=0.7, sideways=0.45, turn=0.9, standing_fraction=0.22),
-    gait=Gait(hz=1.6, lift_m=0.09, swing_fraction=0.45, recovery_speed=0.3),
+    gait=Gait(
+        hz=1.5,
+        hz_per_speed=0.3,
+        lift_m=0.08,
+        lift_per_speed=0.02,
+        swing_fraction=0.45,
+        recovery_speed=0.4,
+        recovery="learned",
+    ),
     rewards=Weights(
-        alive=3.0,
+        alive=4.5,
         track_lin_vel_xy=2.0,
         track_ang_vel_z=1.5,
         feet_swing_height=-30.0,
@@ -31,6 +40,11 @@ HUMANOID = WalkSettings(
         action_jerk=-0.06,
         stand_still=-0.5,
         torques=-0.1,
+        touchdown=-100.0,
+        motion_at_rest=-1.0,
+        track_mean_vel=0.7,
+        capture_point=-4.0,
+        arm_swing=-3.0,
     ),
     randomization=LeggedRandomization(
         spin_friction_m=0.0,  # a sole with four corners resists turning by itself
@@ -53,14 +67,31 @@ HUMANOID = WalkSettings(
     tilt_limit=0.8,
 )
 
-G1 = overrides.apply(HUMANOID, {"rewards.stand_still": -1.2})
-"""The G1's recipe needs the higher weight to learn to stand without jitter."""
+G1 = overrides.apply(
+    HUMANOID,
+    {
+        "whole_body": True,
+        "commands": {"forward": 1.8, "standing_fraction": 0.25},
+        "gait": {"hz_per_speed": 0.4, "lift_m": 0.07},
+        "lin_vel_std": 0.5,
+        "rewards": {
+            "alive": 5.0,
+            "track_lin_vel_xy": 3.0,
+            "track_ang_vel_z": 2.2,
+            "track_mean_vel": 2.5,
+            "feet_swing_height": -45.0,
+            "motion_at_rest": -2.0,
+            "touchdown": -170.0,
+        },
+        "randomization": {"push_speed": 1.45, "push_interval_s": 4.0},
+    },
+)
 
 QUADRUPED_ON_TERRAIN = RoughSettings(
     commands=VelocityCommands(
         forward=1.1, backward=0.7, sideways=0.5, turn=1.1, standing_fraction=0.05, mean_interval_s=8.0
     ),
-    gait=Gait(hz=2.0, lift_m=0.15),
+    gait=Gait(hz=2.0, lift_m=0.13, lift_per_speed=0.02, swing_fraction=0.48, recovery_speed=0.0),
     rewards=Weights(
         alive=2.5,
         track_lin_vel_xy=2.5,
@@ -72,15 +103,37 @@ QUADRUPED_ON_TERRAIN = RoughSettings(
         pose=-0.06,
         action_jerk=-0.12,
         collisions=-0.5,
+        touchdown=-2.0,
+        joint_vel_limits=-1.5,
+        torque_limits=-0.5,
     ),
     randomization=LeggedRandomization(
-        friction=(0.5, 1.7), push_speed=0.7, push_interval_s=5.0, push_ramp_steps=(0, 1_500_000)
+        friction=(0.42, 1.5), push_speed=0.7, push_interval_s=5.0, push_ramp_steps=(0, 1_500_000)
     ),
     jerk_ramp_steps=2_500_000,
     height_fraction=0.97,
     history=3,
     episode_s=9.0,
     tilt_limit=1.1,
+)
+
+RUNNING = WalkSettings(
+    commands=VelocityCommands(forward=3.4, backward=1.0, sideways=0.6, turn=1.2, mean_interval_s=5.0),
+    gait=Gait(hz=2.0, hz_per_speed=0.45, lift_per_speed=0.008, swing_fraction=0.5, swing_per_speed=0.035),
+    rewards=Weights(
+        alive=5.0,
+        track_lin_vel_xy=4.5,
+        track_mean_vel=1.5,
+        action_rate=-0.06,
+        action_jerk=-0.1,
+        touchdown=-8.0,
+        joint_vel_limits=-1.0,
+        torque_limits=-3.0,
+    ),
+    randomization=LeggedRandomization(friction=(0.5, 1.7), push_speed=0.9, push_interval_s=5.0),
+    jerk_ramp_steps=2_250_000,
+    lin_vel_std=0.7,
+    height_fraction=0.92,
 )
 
 _HEIGHTS_M = {"biped": 0.78, "other": 0.32}

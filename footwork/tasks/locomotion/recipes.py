@@ -21,16 +21,17 @@ _QUICK_PPO = {
 }
 _QUICK_G1_PPO = _QUICK_PPO | {
     "overlap": False,
-    "network.hidden_sizes": (128, 128),
-    "critic_hidden_sizes": (128, 128),
+    "network.hidden_sizes": (192, 128),
+    "critic_hidden_sizes": (192, 128),
     "horizon": 8,
-    "gamma": 0.98,  # a biped takes over a second to topple, and must see in time that it needs a step
+    "precision": "auto",
+    "gamma": 0.975,  # a biped takes over a second to topple, and must see in time that it needs a step
     "gae_lambda": 0.85,
     "learning_rate": 2e-3,
     "clip": 0.3,
-    "entropy": 0.007,
+    "entropy": 0.003,
 }
-_EARLY_RAMPS = {"jerk_ramp_steps": 2_000_000, "randomization.push_ramp_steps": (700_000, 2_200_000)}
+_EARLY_RAMPS = {"jerk_ramp_steps": 3_000_000, "randomization.push_ramp_steps": (700_000, 5_000_000)}
 _TEACHER = {
     "critic_hidden_sizes": (128, 64),
     "learning_rate": 1.3e-3,
@@ -43,7 +44,7 @@ _WIDER = {"network.hidden_sizes": (192, 128), "critic_hidden_sizes": (192, 128)}
 
 QUADRUPED = Recipes(
     {
-        "ppo": Recipe(2_000_000, 2048, _QUICK_PPO | {"precision": "auto"}),
+        "ppo": Recipe(1_700_000, 2048, _QUICK_PPO | {"precision": "auto"}),
         "sac": Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.015}),
         "td3": Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.003}),
         "distill": Recipe(4_800_000, 1024, {"teacher": _TEACHER, "teacher_fraction": 0.75}),
@@ -51,8 +52,18 @@ QUADRUPED = Recipes(
 )
 """For more than two feet, on flat ground."""
 BIPED = Recipes({"ppo": Recipe(14_000_000, 1024, _LONG_PPO | {"learning_rate": 1e-3})})
-G1 = Recipes({"ppo": Recipe(12_000_000, 2048, _QUICK_G1_PPO, _EARLY_RAMPS)})
+G1 = Recipes({"ppo": Recipe(16_000_000, 2048, _QUICK_G1_PPO, _EARLY_RAMPS)})
 """Quicker than `BIPED`, but tuned only on the G1."""
+_STEADY_PPO = _QUICK_PPO | {
+    "precision": "auto",
+    "horizon": 8,
+    "gamma": 0.97,
+    "gae_lambda": 0.8,
+    "entropy": 0.008,
+}
+RUNNING = Recipes({"ppo": Recipe(6_000_000, 2048, _STEADY_PPO | {"learning_rate": 2.5e-3})})
+_EXPLORING = {"horizon": 16, "gamma": 0.98, "gae_lambda": 0.9, "initial_std": 0.6, "entropy": 0.004}
+GETUP = Recipes({"ppo": Recipe(6_000_000, 1024, _STEADY_PPO | _EXPLORING | {"learning_rate": 2e-3})})
 ROUGH = Recipes({"ppo": Recipe(14_000_000, 1024, _LONG_PPO | _WIDER | {"learning_rate": 9e-4})})
 
 

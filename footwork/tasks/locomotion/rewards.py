@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from footwork.robots import Robot
 from footwork.tasks.constant import Constant
+from footwork.tasks.locomotion.gait import MAX_SWING_FRACTION, com_b, commanded_speed
 from footwork.tasks.observations import is_moving
 from footwork.tasks.randomization import last_push
 from footwork.tasks.rewards import action_rate
@@ -13,6 +15,8 @@ from footwork.tasks.task import Term
 from footwork.tasks.world import World
 
 RECOVERY_S = 1.2
+MEAN_S = 0.25
+"""The time constant of `mean_velocity_error`."""
 
 
 def speed_error(world: World) -> Tensor:
@@ -24,6 +28,43 @@ def speed_error(world: World) -> Tensor:
 def turn_error(world: World) -> Tensor:
     """Error of the yaw rate from the command, in rad/s."""
     return (world.base_twist_h[:, 2] - world.command[:, 2]).abs()
+
+
+def mean_velocity_error(world: World) -> Tensor:
+    """The low-passed error of vx, vy and the yaw rate that `track_mean_vel` saw, (N, 3), for a critic."""
+    return world.buffer("mean_velocity_error", 3, episodic=True)
+
+
+def track_mean_vel(std: float, turn_std: float) -> Term:
+    """exp(-|mean velocity error| / std), and half of that for the yaw rate.
+
+    Averaging takes out the sway of each step, which would hide a steady error.
+    """
+
+    def term(world: World) -> Tensor:
+        mean = mean_velocity_error(world)
+        mean += (world.base_twist_h - world.command - mean) * min(world.control_dt / MEAN_S, 1)
+        return (-mean[:, :2].norm(dim=1) / std).exp() + 0.5 * (-mean[:, 2].abs() / turn_std).exp()
+
+    return term
+
+
+def capture_point(robot: Robot, upset: Term) -> Term:
+    """Metres from the middle of the feet to the capture point, where a step would bring the commanded speed.
+
+    A biped topples too slowly for its fall to teach it; this tells it at once, and shows where to step.
+    It counts at rest and while `upset`, and not in a steady walk, which it would slow down.
+    """
+    lead_s = math.sqrt(max(float(robot.default_qpos[2]), 0.01) / 9.81)
+    ahead_m = float(com_b(robot)[0])
+
+    def term(world: World) -> Tensor:
+        (cos, sin), (x, y, _) = world.heading, (world.base_pos_w - world.foot_pos_w.mean(1)).unbind(1)
+        forward, left, _ = (lead_s * (world.base_twist_h - world.command)).unbind(1)
+        counts = (1 - is_moving(world.command) + world.shared(upset)).clamp(max=1)[:, 0]
+        return counts * (cos * x + sin * y + ahead_m + forward).hypot(cos * y - sin * x + left)
+
+    return term
 
 
 def recovering(recovery_speed: float) -> Term:
@@ -40,6 +81,17 @@ def recovering(recovery_speed: float) -> Term:
     return term
 
 
+def upset(recovery_speed: float) -> Term:
+    """The latest push's speed over `recovery_speed`, fading to 0 as `recovering` does, (N, 1)."""
+    left = recovering(recovery_speed)
+    return lambda world: left(world) * last_push(world)[:, 1:] / (recovery_speed or math.inf)
+
+
+def unless_upset(term: Term, upset: Term) -> Term:
+    """A term that is waived while the robot catches itself, since style must not stand in the way of that."""
+    return lambda world: term(world) * (1 - world.shared(upset)[:, 0]).clamp(min=0)
+
+
 def should_step(recovery_speed: float) -> Term:
     """Stepping mask, (N, 1): 1 when told to move or, unless `recovery_speed` is 0, when recovering."""
     if not recovery_speed:
@@ -48,22 +100,36 @@ def should_step(recovery_speed: float) -> Term:
     return lambda world: is_moving(world.command).maximum(pushed(world) > 0)
 
 
-def swing_arcs(offsets: Sequence[float], swing_fraction: float, stepping: Term) -> Term:
+def swing_arcs(
+    offsets: Sequence[float],
+    swing_fraction: float,
+    stepping: Term,
+    *,
+    per_speed: float = 0.0,
+    is_soft: bool = False,
+) -> Term:
     """Target height of each foot by the gait clock, (N, feet), from 0 to 1. All are 0 when standing."""
     starts = Constant([[offset] for offset in offsets])
 
     def term(world: World) -> Tensor:
-        swing = ((world.memory.phase.T + starts.like(world.command)).frac() / swing_fraction).clamp(max=1)
-        return (swing.mul_(math.pi).sin_() * world.shared(stepping).T).T
+        fraction = (swing_fraction + per_speed * commanded_speed(world.command).T).clamp(
+            max=MAX_SWING_FRACTION
+        )
+        swing = ((world.memory.phase.T + starts.like(world.command)).frac() / fraction).clamp(max=1)
+        arcs = swing.mul_(math.pi).sin_()
+        return ((arcs.square() if is_soft else arcs) * world.shared(stepping).T).T
 
     return term
 
 
-def feet_swing_height(arcs: Term, lift_m: float) -> Term:
+def feet_swing_height(arcs: Term, lift_m: float, *, per_speed: float = 0.0) -> Term:
     """Distance of the soles from their arcs. It is linear, since a narrow kernel teaches a shuffle."""
-    return lambda world: (
-        world.foot_clearance.clamp(min=0).sub_(world.shared(arcs), alpha=lift_m).abs_().sum(1)
-    )
+
+    def term(world: World) -> Tensor:
+        wanted_m = world.shared(arcs) * (lift_m + per_speed * commanded_speed(world.command))
+        return (world.foot_clearance.clamp(min=0) - wanted_m).abs().sum(1)
+
+    return term
 
 
 def feet_too_close(least_m: float) -> Term:
@@ -79,3 +145,8 @@ def feet_too_close(least_m: float) -> Term:
 def stand_still(stepping: Term) -> Term:
     """Action rate while the robot should stand, since motors that hunt wear and get hot."""
     return lambda world: action_rate(world) * (1 - world.shared(stepping)[:, 0])
+
+
+def motion_at_rest(stepping: Term) -> Term:
+    """Angular speed of the base while the robot should stand. It is linear, so that a slight sway counts."""
+    return lambda world: world.base_ang_vel_b.norm(dim=1) * (1 - world.shared(stepping)[:, 0])

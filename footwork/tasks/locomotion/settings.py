@@ -2,33 +2,23 @@
 
 from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from footwork.formats.settings import Settings
+from footwork.formats.settings import Formerly, Settings
+from footwork.tasks.actuation import Control
 from footwork.tasks.legged import LeggedRandomization
 from footwork.tasks.locomotion.commands import VelocityCommands
+from footwork.tasks.locomotion.gait import Gait
 from footwork.tasks.recipe import SCHEDULE
 from footwork.tasks.rewards import Width
 
-
-class Gait(Settings):
-    """The gait clock, which times each foot's swing."""
-
-    hz: float = Field(default=2.0, gt=0, le=25)
-    """Strides per second."""
-    lift_m: NonNegativeFloat = 0.09
-    """How high a foot swings."""
-    swing_fraction: float = Field(default=0.5, gt=0, le=0.5)
-    """The fraction of a stride that a foot is in the air."""
-    recovery_speed: NonNegativeFloat = 0.0
-    """After a push faster than this, in m/s, a standing robot is rewarded for stepping to the clock for a
-    moment. At 0 it is not, and the clock is silent at rest."""
+_Newer = Annotated[float, Formerly(0.0)]
 
 
 class Weights(Settings):
     """Reward weights, per second. A term whose weight is 0 is left out."""
 
-    alive: float = 3.5
+    alive: float = 4.0
     """Survival bonus. If it is too small, the penalties of exploration sink early rewards to zero."""
     track_lin_vel_xy: float = 3.0
     """Tracking of the commanded linear velocity."""
@@ -39,7 +29,7 @@ class Weights(Settings):
     swing_load: float = -2.0
     """Load on feet that should be in the air."""
     contact_forces: float = 0.0
-    """Foot forces beyond 1.3 times the robot's weight."""
+    """Foot forces beyond 1.3 times their share of the robot's weight."""
     feet_slip: float = 0.0
     """Squared horizontal velocity of feet in contact."""
     feet_orientation: float = 0.0
@@ -68,6 +58,20 @@ class Weights(Settings):
     """Radians by which joints come within 0.05 rad of their limits."""
     collisions: float = -2.0
     """Number of bodies in contact, other than the feet."""
+    touchdown: _Newer = -10.0
+    """Squared speed at which feet land, over g times the base's height."""
+    joint_vel_limits: _Newer = -3.0
+    """How far joint speeds pass 55% of their motors' limits."""
+    torque_limits: _Newer = -2.0
+    """How far torques pass 80% of their motors' limits."""
+    motion_at_rest: _Newer = 0.0
+    """Angular speed of the base while the robot should stand."""
+    track_mean_vel: _Newer = 0.0
+    """Close tracking of the whole command, averaged over about a step."""
+    capture_point: _Newer = 0.0
+    """Metres from the middle of the feet to the capture point, which keeps a biped balanced."""
+    arm_swing: _Newer = 0.0
+    """Metres by which the hands miss swinging against the legs. It needs whole_body."""
 
 
 class WalkSettings(Settings):
@@ -76,8 +80,11 @@ class WalkSettings(Settings):
     commands: VelocityCommands = VelocityCommands()
     gait: Gait = Gait()
     rewards: Weights = Weights()
-    randomization: LeggedRandomization = LeggedRandomization()
-    jerk_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 1_000_000
+    randomization: LeggedRandomization = LeggedRandomization(push_speed=1.2, push_ramp_steps=(0, 600_000))
+    control: Control = Control()
+    whole_body: Annotated[bool, Formerly(False)] = False
+    """Actions also move the joints that the robot otherwise holds still, such as its waist and arms."""
+    jerk_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 850_000
     """The action_jerk penalty grows from a fifth to its full weight over these steps, to allow exploring."""
     lin_vel_std: Width = 0.4
     """The velocity error at which track_lin_vel_xy has fallen to 1/e, in m/s."""

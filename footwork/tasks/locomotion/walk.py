@@ -1,6 +1,7 @@
 """Follow velocity commands, with any robot that has feet."""
 
-import mujoco
+from dataclasses import replace
+
 import numpy as np
 
 from footwork.errors import UserError
@@ -8,46 +9,36 @@ from footwork.physics import Parameter
 from footwork.robots import Robot
 from footwork.tasks import legged, mirrors, observations, rewards
 from footwork.tasks.interface import Mirror
-from footwork.tasks.locomotion import commands, recipes
+from footwork.tasks.locomotion import commands, recipes, upper_body
 from footwork.tasks.locomotion import rewards as walking
+from footwork.tasks.locomotion.gait import feet_b, gait_offsets
+from footwork.tasks.locomotion.reflex import Reflex
 from footwork.tasks.locomotion.settings import WalkSettings
 from footwork.tasks.randomization import Ramp
-from footwork.tasks.task import Privileged, Reward, Task
+from footwork.tasks.task import Privileged, Reward, Task, Term
+
+_STYLE = (
+    "feet_swing_height",
+    "swing_load",
+    "stand_still",
+    "motion_at_rest",
+    "arm_swing",
+    "pose",
+    "touchdown",
+)
+"""The rewards that are waived while the robot catches itself."""
 
 
 def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
     """The velocity-tracking task on flat ground, with a biped's or a quadruped's recipes."""
     if len(robot.feet) < 2:
         raise UserError(f"{robot.name} needs two feet or more to walk")
-    gait, weights = settings.gait, dict(settings.rewards)
-    height_m = settings.height_fraction * float(robot.default_qpos[2])
-    least_apart_m = min(0.2, 0.85 * float(np.ptp(feet_b(robot)[:2, 1])))
-    stepping = walking.should_step(gait.recovery_speed)
-    arcs = walking.swing_arcs(gait_offsets(robot), gait.swing_fraction, stepping)
-    recovering = Privileged(walking.recovering(gait.recovery_speed), mirrors.SCALAR)
-    terms = {
-        "alive": rewards.alive,
-        "track_lin_vel_xy": rewards.exp_kernel(walking.speed_error, settings.lin_vel_std),
-        "track_ang_vel_z": rewards.exp_kernel(walking.turn_error, settings.ang_vel_std),
-        "feet_swing_height": walking.feet_swing_height(arcs, gait.lift_m),
-        "swing_load": rewards.swing_load(arcs),
-        "contact_forces": rewards.contact_forces,
-        "feet_slip": rewards.feet_slip,
-        "feet_orientation": rewards.feet_orientation,
-        "feet_too_close": walking.feet_too_close(least_apart_m),
-        "flat_orientation": rewards.flat_orientation,
-        "lin_vel_z": rewards.lin_vel_z,
-        "ang_vel_xy": rewards.ang_vel_xy,
-        "base_height": rewards.base_height(height_m),
-        "pose": rewards.pose_error(robot),
-        "action_rate": rewards.action_rate,
-        "action_jerk": rewards.action_jerk,
-        "stand_still": walking.stand_still(stepping),
-        "torques": rewards.torques(robot),
-        "joint_pos_limits": rewards.joint_pos_limits(robot),
-        "collisions": rewards.collisions,
-    }
-    ramps = {"action_jerk": Ramp(0, settings.jerk_ramp_steps, 0.2)}
+    robot = settings.control.on(upper_body.unlocked(robot) if settings.whole_body else robot)
+    gait, height_m = settings.gait, settings.height_fraction * float(robot.default_qpos[2])
+    decimation = settings.control.decimation or 4
+    reflex = None
+    if gait.recovery == "reflex" and gait.recovery_speed:
+        reflex = Reflex(robot, gait.recovery_speed, 1 / gait.hz, decimation * robot.model.opt.timestep)
     return Task(
         name=f"{robot.name}-walk",
         robot=robot,
@@ -60,25 +51,95 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
             "gyro": observations.gyro(),
             "command": observations.command(commands.MIRROR),
             "last_action": observations.last_action(robot),
-            "clock": observations.gait_clock(runs_at_rest=gait.recovery_speed > 0),
+            "clock": reflex.clock() if reflex else observations.gait_clock(gait.runs_at_rest),
         },
-        critic=privileged_terms(robot) | ({"recovering": recovering} if gait.recovery_speed else {}),
-        rewards={
-            name: Reward(weights[name], x, ramps.get(name)) for name, x in terms.items() if weights[name]
-        },
+        critic=privileged_terms(robot) | _reward_states(robot, settings),
+        rewards=_rewards(robot, settings, height_m, reflex),
         min_reward=0.0,
         terminations={"fell": rewards.fallen(settings.tilt_limit, settings.fall_fraction * height_m)},
         commands=settings.commands,
         randomizers=legged.legged_randomizers(robot, settings.randomization),
         metrics={"speed_error": walking.speed_error, "turn_error": walking.turn_error},
+        decimation=decimation,
         episode_s=settings.episode_s,
         history=settings.history,
         gait_hz=gait.hz,
+        gait_tempo=gait.tempo if gait.hz_per_speed else None,
+        filter=reflex and reflex.filter,
         tilt_limit=settings.tilt_limit,
         recipes=recipes.for_flat_ground(robot),
         scenario="velocity",
         balances=True,
     )
+
+
+def run(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
+    """The velocity-tracking task, with the longer recipe that running needs."""
+    return replace(walk(robot, settings), name=f"{robot.name}-run", recipes=recipes.RUNNING)
+
+
+def _rewards(
+    robot: Robot, settings: WalkSettings, height_m: float, reflex: Reflex | None
+) -> dict[str, Reward]:
+    gait, weights = settings.gait, dict(settings.rewards)
+    least_apart_m = min(0.2, 0.85 * float(np.ptp(feet_b(robot)[:2, 1])))
+    # A robot that sets off its own reflex is to step well, but still pays for not standing.
+    moving = walking.should_step(gait.recovery_speed if gait.runs_at_rest else 0.0)
+    stepping: Term = (lambda world: reflex.stepping(world.command, world.memory)) if reflex else moving
+    offsets = gait_offsets(robot, gait.pattern)
+    arcs = walking.swing_arcs(
+        offsets, gait.swing_fraction, stepping, per_speed=gait.swing_per_speed, is_soft=gait.soft_landing
+    )
+    upset = walking.upset(gait.recovery_speed)
+    terms = {
+        "alive": rewards.alive,
+        "track_lin_vel_xy": rewards.exp_kernel(walking.speed_error, settings.lin_vel_std),
+        "track_ang_vel_z": rewards.exp_kernel(walking.turn_error, settings.ang_vel_std),
+        "feet_swing_height": walking.feet_swing_height(arcs, gait.lift_m, per_speed=gait.lift_per_speed),
+        "swing_load": rewards.swing_load(arcs),
+        "contact_forces": rewards.contact_forces,
+        "feet_slip": rewards.feet_slip,
+        "feet_orientation": rewards.feet_orientation,
+        "feet_too_close": walking.feet_too_close(least_apart_m),
+        "flat_orientation": rewards.flat_orientation,
+        "lin_vel_z": rewards.lin_vel_z,
+        "ang_vel_xy": rewards.ang_vel_xy,
+        "base_height": rewards.base_height(height_m),
+        "pose": rewards.pose_error(robot),
+        "action_rate": rewards.action_rate,
+        "action_jerk": rewards.action_jerk,
+        "stand_still": walking.stand_still(moving),
+        "torques": rewards.torques(robot),
+        "joint_pos_limits": rewards.joint_pos_limits(robot),
+        "collisions": rewards.collisions,
+        "touchdown": rewards.touchdown(robot),
+        "joint_vel_limits": rewards.joint_vel_limits(robot),
+        "torque_limits": rewards.torque_limits(robot),
+        "capture_point": walking.capture_point(robot, upset),
+        "motion_at_rest": walking.motion_at_rest(moving),
+        "track_mean_vel": walking.track_mean_vel(0.4 * settings.lin_vel_std, 0.4 * settings.ang_vel_std),
+    }
+    if settings.whole_body and weights["arm_swing"]:
+        terms["arm_swing"] = upper_body.arm_swing(robot)
+    if gait.recovery_speed and not gait.runs_at_rest:
+        terms |= {name: walking.unless_upset(x, upset) for name, x in terms.items() if name in _STYLE}
+    ramps = dict.fromkeys(
+        ("action_jerk", "touchdown", "joint_vel_limits"), Ramp(0, settings.jerk_ramp_steps, 0.2)
+    )
+    return {name: Reward(weights[name], x, ramps.get(name)) for name, x in terms.items() if weights[name]}
+
+
+def _reward_states(robot: Robot, settings: WalkSettings) -> dict[str, Privileged]:
+    """What the rewards remember. Without it, the critic could not foresee them."""
+    gait, terms = settings.gait, {}
+    if gait.recovery_speed:
+        timer = walking.recovering if gait.runs_at_rest else walking.upset
+        terms["recovering"] = Privileged(timer(gait.recovery_speed), mirrors.SCALAR)
+    if settings.rewards.touchdown:
+        terms["descent"] = Privileged(rewards.foot_descent, mirrors.feet(robot))
+    if settings.rewards.track_mean_vel:
+        terms["mean_velocity_error"] = Privileged(walking.mean_velocity_error, commands.MIRROR)
+    return terms
 
 
 def privileged_terms(robot: Robot) -> dict[str, Privileged]:
@@ -99,17 +160,3 @@ def privileged_terms(robot: Robot) -> dict[str, Privileged]:
             lambda world: world.sim.parameter(Parameter.BODY_MASS)[:, world.base, None], mirrors.SCALAR
         ),
     }
-
-
-def feet_b(robot: Robot) -> np.ndarray:
-    """Positions of the feet from the base in the default pose, (feet, 3)."""
-    data = mujoco.MjData(robot.model)
-    data.qpos = robot.default_qpos
-    mujoco.mj_kinematics(robot.model, data)
-    return np.array([data.body(foot).xpos - data.body(robot.base).xpos for foot in robot.feet])
-
-
-def gait_offsets(robot: Robot) -> list[float]:
-    """Each foot's phase offset, half a stride from its neighbours: a walk on two legs, a trot on four."""
-    x, y, _ = feet_b(robot).T
-    return [0.5 * (int(y[i] < 0) + int(((x > x[i]) & (y * y[i] > 0)).sum())) % 1 for i in range(len(x))]

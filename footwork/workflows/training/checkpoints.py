@@ -80,7 +80,7 @@ def check_unchanged(task: Task | None, checkpoint: Checkpoint) -> None:
 def warn_of_new_settings(settings: Settings, saved: Mapping[str, Any], origin: Path) -> None:
     """Warn of settings that are newer than a run: they take defaults that it was not trained with."""
     known = {compat.current_key(settings, key) for key in overrides.flatten(saved)}
-    unknown = overrides.flatten(settings).keys() - known
+    unknown = overrides.flatten(settings).keys() - known - overrides.former_values(settings).keys()
     if new := sorted(key for key in unknown if key.partition(".")[0] not in _HARMLESS_IF_NEW):
         log.warning("%s is older than these settings, which take their defaults: %s", origin, ", ".join(new))
 

@@ -319,7 +319,7 @@ def from_saved(values: Mapping[str, Any], origin: Path) -> TrainSettings:
         task = str(values.get("task"))
         algo = recipes.choose(task, Recipes(), str(values.get("algo", "ppo")))[0]
         env = None if values.get("env") is None else _task_settings(task, _named_robot(values))
-        settings = overrides.apply(
+        settings = overrides.restore(
             _with_recipe(task, algo, recipes.FALLBACK, env, "base" in values, "auto"), values
         )
     except UserError as error:

@@ -1,0 +1,83 @@
+"""The gait: which feet swing together, how often and how high."""
+
+from typing import Annotated, Literal
+
+import mujoco
+import numpy as np
+from pydantic import Field, NonNegativeFloat
+from torch import Tensor
+
+from footwork.formats.settings import Formerly, Settings
+from footwork.robots import Robot
+
+Pattern = Literal["trot", "pace", "bound", "pronk"]
+MAX_SWING_FRACTION = 0.75
+
+
+class Gait(Settings):
+    """The gait clock, which times each foot's swing."""
+
+    pattern: Annotated[Pattern, Formerly("trot")] = "trot"
+    """Which feet swing together: diagonal ones in a trot (a biped's walk), each side's in a pace, each row's
+    in a bound, and all in a pronk."""
+    hz: float = Field(default=1.8, gt=0, le=25)
+    """Strides per second, when stepping on the spot."""
+    hz_per_speed: Annotated[NonNegativeFloat, Formerly(0.0)] = 0.3
+    """Further strides per second for each m/s of the command."""
+    lift_m: NonNegativeFloat = 0.072
+    """How high a foot swings, when stepping on the spot."""
+    lift_per_speed: Annotated[NonNegativeFloat, Formerly(0.0)] = 0.012
+    """Further metres of lift for each m/s of the command."""
+    swing_fraction: float = Field(default=0.44, gt=0, le=MAX_SWING_FRACTION)
+    """The fraction of a stride that a foot is in the air. Above 0.5 there is a flight phase."""
+    swing_per_speed: Annotated[NonNegativeFloat, Formerly(0.0)] = 0.0
+    """What that fraction grows by for each m/s of the command."""
+    soft_landing: Annotated[bool, Formerly(False)] = True
+    """A foot's arc meets the ground with no vertical speed. Otherwise it is half a sine wave."""
+    recovery_speed: NonNegativeFloat = 0.5
+    """After a push faster than this, in m/s, a standing robot steps to catch itself. At 0 it does not."""
+    recovery: Annotated[Literal["reflex", "learned", "clock"], Formerly("clock")] = "reflex"
+    """How it comes to step: by a reflex that starts the clock when leg odometry senses the push, which is
+    quick to train; by what it learns, with no clock; or to a clock that runs at rest too, and makes it sway."""
+
+    @property
+    def runs_at_rest(self) -> bool:
+        """Whether the actor sees the clock while it is told to stand."""
+        return self.recovery == "clock" and self.recovery_speed > 0
+
+    def tempo(self, command: Tensor) -> Tensor:
+        """The factor on `hz` under a velocity command, (B, 1)."""
+        return 1 + commanded_speed(command) * (self.hz_per_speed / self.hz)
+
+
+def commanded_speed(command: Tensor) -> Tensor:
+    """The horizontal speed that a velocity command asks for, (B, 1), in m/s."""
+    return command[:, :2].square().sum(1, keepdim=True).sqrt()
+
+
+def _standing(robot: Robot) -> mujoco.MjData:
+    data = mujoco.MjData(robot.model)
+    data.qpos = robot.default_qpos
+    mujoco.mj_kinematics(robot.model, data)
+    mujoco.mj_comPos(robot.model, data)
+    return data
+
+
+def com_b(robot: Robot) -> np.ndarray:
+    """The centre of mass from the base in the default pose, (3,)."""
+    base = _standing(robot).body(robot.base)
+    return np.array(base.subtree_com - base.xpos)
+
+
+def feet_b(robot: Robot) -> np.ndarray:
+    """Positions of the feet from the base in the default pose, (feet, 3)."""
+    data = _standing(robot)
+    return np.array([data.body(foot).xpos - data.body(robot.base).xpos for foot in robot.feet])
+
+
+def gait_offsets(robot: Robot, pattern: Pattern = "trot") -> list[float]:
+    """Each foot's phase offset, in strides. A trot on two legs is a walk, and on six a tripod gait."""
+    x, y, _ = feet_b(robot).T
+    by_side, by_row = pattern in ("trot", "pace"), pattern in ("trot", "bound")
+    rows = [int(((x > x[i]) & (y * y[i] > 0)).sum()) for i in range(len(x))]
+    return [0.5 * (by_side * int(side < 0) + by_row * row) % 1 for side, row in zip(y, rows)]
