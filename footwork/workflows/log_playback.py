@@ -48,14 +48,14 @@ def recording_of(path: Path | str, robot_folder: Path | str | None = None) -> Re
     if "joint_torque" in states:
         torque = _held(states, "joint_torque", time_s, 0.0)
 
-    robot = _robot_of(log, Path(path), robot_folder)
+    robot = logged_robot(log, Path(path), robot_folder)
     pos_w, quat_w = np.zeros((len(time_s), 1, 3)), np.tile([1.0, 0, 0, 0], (len(time_s), 1, 1))
     velocities = {}
     if robot:
         imu_quat = _held(states, "imu_quat", time_s, 0.0) if "imu_quat" in states else None
-        pos_w, quat_w = _poses(robot, info.joint_names, joint_pos, imu_quat)
+        pos_w, quat_w = body_poses(robot, info.joint_names, joint_pos, imu_quat)
         base = robot.model.body(robot.base).id
-        velocities = _twist(pos_w[:, base], quat_w[:, base], info.control_dt) if robot.feet else {}
+        velocities = base_velocities(pos_w[:, base], quat_w[:, base], info.control_dt) if robot.feet else {}
     unknown = np.full(len(time_s), np.nan)
     return Recording(
         title=f"{info.task}: {Path(path).name}",
@@ -81,8 +81,8 @@ def recording_of(path: Path | str, robot_folder: Path | str | None = None) -> Re
     )
 
 
-def _robot_of(log: DeployLog, path: Path, given: Path | str | None) -> Robot | None:
-    """The one that is given, or built in, or kept by the policy's run. Without one, there are only plots."""
+def logged_robot(log: DeployLog, path: Path, given: Path | str | None) -> Robot | None:
+    """Return the robot that is given, built in, or kept by the policy's run. Without one, warn."""
     info, policy_path = log.info, log.run.get("policy_path")
     if given is not None:
         sources: list[Path | str | None] = [given]
@@ -107,10 +107,10 @@ def _held(table: Mapping[str, np.ndarray], name: str, time_s: np.ndarray, before
     return np.asarray(rows[np.searchsorted(table["time_s"], time_s + 1e-9)])
 
 
-def _poses(
+def body_poses(
     robot: Robot, names: tuple[str, ...], joint_pos: np.ndarray, imu_quat: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Of every body. The lowest foot is on the ground, and does not slip."""
+    """Infer every body's position and orientation: the lowest foot is on the ground, and does not slip."""
     model, data = robot.model, mujoco.MjData(robot.model)
     places = [model.joint(name).qposadr[0] for name in names]
     pos_w, quat_w = np.zeros((len(joint_pos), model.nbody, 3)), np.zeros((len(joint_pos), model.nbody, 4))
@@ -131,7 +131,8 @@ def _poses(
     return pos_w, quat_w
 
 
-def _twist(pos_w: np.ndarray, quat_w: np.ndarray, dt: float) -> dict[str, np.ndarray]:
+def base_velocities(pos_w: np.ndarray, quat_w: np.ndarray, dt: float) -> dict[str, np.ndarray]:
+    """Differentiate a base's path into its forward, left and turning velocities, in the heading frame."""
     w, x, y, z = quat_w.T
     yaw = np.unwrap(np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)))
     path = pos_w[:, 0] + 1j * pos_w[:, 1]

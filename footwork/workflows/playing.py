@@ -28,7 +28,7 @@ from footwork.workflows.loading import task_for
 from footwork.workflows.playing_checkpoints import PolicySource
 from footwork.workflows.playing_controls import PUSH_ANGLES, Controls
 from footwork.workflows.playing_simulation import Simulation
-from footwork.workflows.replaying import _hold
+from footwork.workflows.replaying import hold_command
 from footwork.workflows.streaming import Destination, Frame, LiveStream, destination_of, joined
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ def play_live(
         operated = keys or gamepad or viewer == "mujoco"
         simulation = Simulation(source.first, _for_operator(chosen) if operated else chosen, backend, seed)
         if command is not None:
-            _hold(simulation.env, command)
+            hold_command(simulation.env, command)
         info = source.first.info
         if [x.name for x in info.commands] != list(chosen.command_ranges):  # it reads none of this task's
             info = info.model_copy(update={"commands": (), "clips": ()})

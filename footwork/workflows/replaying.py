@@ -62,7 +62,7 @@ def record(
     with torch_threads(1):
         simulated = SimulatedRobots(file, chosen, 1, backend=backend, seed=seed)
         if command is not None:
-            _hold(simulated.env, command)
+            hold_command(simulated.env, command)
         recorder = Recorder(simulated)
         for _ in range(steps):
             recorder.step()
@@ -273,7 +273,8 @@ def _ghost(model: mujoco.MjModel, qpos: np.ndarray) -> dict[str, np.ndarray]:
     return {"ghost_pos_w": poses[..., :3], "ghost_quat_w": poses[..., 3:]}
 
 
-def _hold(env: Env, command: Sequence[float]) -> None:
+def hold_command(env: Env, command: Sequence[float]) -> None:
+    """Hold a command in place of the random ones, and warn of values outside the trained ranges."""
     ranges = env.task.command_ranges
     if not ranges:
         raise UserError(f"{env.task.name} has no commands; leave out the command")

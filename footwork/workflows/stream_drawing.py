@@ -9,7 +9,7 @@ from footwork.formats.deploy_log import DeployLog
 from footwork.formats.recording import Ground, Recording, Scene
 from footwork.replay import Streamer, geometry, live, open_stream, scene_of
 from footwork.workflows.background import Peer
-from footwork.workflows.log_playback import _poses, _robot_of, _twist
+from footwork.workflows.log_playback import base_velocities, body_poses, logged_robot
 from footwork.workflows.streaming import Destination, Frame, RealRobot, joined
 
 GAP_S = 0.25  # frames that are further apart than this had others between them, which were lost
@@ -56,7 +56,7 @@ class _Sensed:
         self._info = info = source.info
         self.title, self.control_dt = f"{info.task}: deploy", info.control_dt
         log = DeployLog(info, {"policy_path": source.policy_path}, {}, {}, {}, (), complete=False)
-        self._robot = robot = _robot_of(log, Path(source.policy_path or "policy.onnx"), None)
+        self._robot = robot = logged_robot(log, Path(source.policy_path or "policy.onnx"), None)
         self._scene = Scene((), Ground())
         if robot:
             self._scene = replace(scene_of(robot.model), ground=Ground())
@@ -70,11 +70,13 @@ class _Sensed:
         pos_w, quat_w = np.zeros((len(readings), 1, 3)), np.tile([1.0, 0, 0, 0], (len(readings), 1, 1))
         velocities = {}
         if robot:
-            pos_w, quat_w = _poses(robot, info.joint_names, rows["joint_pos"], rows.get("imu_quat"))
+            pos_w, quat_w = body_poses(robot, info.joint_names, rows["joint_pos"], rows.get("imu_quat"))
             base = robot.model.body(robot.base).id
             if self._last_pos_w is not None:
                 pos_w[:, 1:, :2] += (self._last_pos_w - pos_w[0, base])[:2]
-            velocities = _twist(pos_w[:, base], quat_w[:, base], info.control_dt) if robot.feet else {}
+            velocities = (
+                base_velocities(pos_w[:, base], quat_w[:, base], info.control_dt) if robot.feet else {}
+            )
             self._last_pos_w = pos_w[-1, base]
         self._last, unknown = readings[-1], np.full(len(readings), np.nan)
         bodies = tuple(robot.model.body(i).name for i in range(robot.model.nbody)) if robot else ("world",)

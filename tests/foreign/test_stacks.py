@@ -10,7 +10,6 @@ from footwork import robots
 from footwork.cli import main
 from footwork.errors import UserError
 from footwork.sim2real.simulated import SimulatedRobots
-from footwork.tasks.locomotion.commands import VelocityCommands
 from footwork.workflows.loading import task_for
 from tests.foreign.samples import (
     JOINTS,
@@ -243,7 +242,6 @@ def test_simulation_takes_the_gains_pose_and_period_of_the_file(tmp_path, task):
     assert tuple(chosen.robot.default_joint_pos) == policy.info.default_joint_pos
 
 
-@pytest.mark.skipif("vx" not in VelocityCommands.model_fields, reason="a range's two ends are no setting")
 def test_simulation_takes_the_command_ranges_of_the_file_unless_they_are_changed(tmp_path):
     chosen = task_for(imported(tmp_path, network(45), lab_config()), None, {"commands.vy": (0, 0.1)}, 0)
     assert chosen.command_ranges == {"vx": (-0.4, 0.7), "vy": (0, 0.1), "yaw_rate": (-0.5, 0.6)}
