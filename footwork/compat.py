@@ -294,6 +294,10 @@ NAMES: dict[str, dict[str, str]] = {
         "foot_timing": "feet_swing_height",
         "fidgeting": "stand_still",
     },
+    "tasks.locomotion.rough": {
+        "rough": "tasks.locomotion.walk:rough",
+        "RoughSettings": "tasks.locomotion.settings:RoughSettings",
+    },
     "tasks.locomotion.scene": {"scene": "retired.scenes:ground_model"},
     "tasks.locomotion.settings": {"Randomization": "tasks.legged:LeggedRandomization"},
     "tasks.manipulation.arm": {"Hand": "tasks.end_effector:EndEffector"},

@@ -13,7 +13,11 @@ SLOW = [x for x in Path(__file__).with_name("slow.txt").read_text("utf-8").split
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow, or that tests/slow.txt lists")
+    parser.addoption(
+        "--slow",
+        action="store_true",
+        help="also run the tests that are marked slow, or that tests/slow.txt lists",
+    )
 
 
 @pytest.hookimpl(tryfirst=True)

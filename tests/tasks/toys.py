@@ -13,8 +13,7 @@ from footwork.errors import UserError
 from footwork.robots import Joint, Robot
 from footwork.tasks import observations, registry
 from footwork.tasks.env import Env
-from footwork.tasks.locomotion.rough import rough
-from footwork.tasks.locomotion.walk import walk
+from footwork.tasks.locomotion.walk import rough, walk
 from footwork.tasks.task import Privileged, Reward, Task
 from footwork.tasks.vision import opengl
 

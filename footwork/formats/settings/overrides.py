@@ -60,7 +60,7 @@ def former_values(settings: BaseModel, prefix: str = "") -> dict[str, Any]:
         if isinstance(group := getattr(settings, name), BaseModel):
             values |= former_values(group, f"{prefix}{name}.")
         if marker := next((x for x in field.metadata if isinstance(x, Formerly)), None):
-            values[prefix + name] = marker.value
+            values |= flatten({prefix + name: marker.value})
     return values
 
 

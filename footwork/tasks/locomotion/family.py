@@ -4,9 +4,8 @@ from footwork.tasks.entry import Entry
 from footwork.tasks.locomotion import SUMMARIES
 from footwork.tasks.locomotion.getup import GetupSettings, getup
 from footwork.tasks.locomotion.presets import G1, QUADRUPED_ON_TERRAIN, RUNNING, humanoid, scaled_to
-from footwork.tasks.locomotion.rough import rough
 from footwork.tasks.locomotion.settings import WalkSettings
-from footwork.tasks.locomotion.walk import run, walk
+from footwork.tasks.locomotion.walk import rough, run, walk
 
 TASKS = {
     "go2-walk": Entry(SUMMARIES["go2-walk"], walk, "go2", WalkSettings()),

@@ -7,8 +7,8 @@ from footwork.robots import Robot
 from footwork.tasks.legged import LeggedRandomization
 from footwork.tasks.locomotion.commands import VelocityCommands
 from footwork.tasks.locomotion.gait import Gait
-from footwork.tasks.locomotion.rough import RoughSettings
-from footwork.tasks.locomotion.settings import WalkSettings, Weights
+from footwork.tasks.locomotion.settings import RoughSettings, WalkSettings, Weights
+from footwork.tasks.locomotion.terrain import TerrainSettings
 
 HUMANOID = WalkSettings(
     commands=VelocityCommands(forward=1.0, backward=0.7, sideways=0.45, turn=0.9, standing_fraction=0.22),
@@ -59,6 +59,13 @@ HUMANOID = WalkSettings(
         push_spin=0.3,
         push_interval_s=3.5,
         push_ramp_steps=(2_500_000, 7_000_000),
+    ),
+    terrain=TerrainSettings(
+        kinds=("stairs_up", "stairs_down", "slope_up", "slope_down", "steps", "rough", "rough", "flat"),
+        stair_m=0.06,
+        slope_deg=15.0,
+        step_m=0.06,
+        rough_m=0.05,
     ),
     jerk_ramp_steps=6_000_000,
     ang_vel_std=0.7,
@@ -144,7 +151,10 @@ _POWERS_OF_SIZE = {
     **dict.fromkeys(("randomization.push_speed", "gait.recovery_speed"), 0.5),
     **dict.fromkeys(("gait.lift_m", "randomization.base_com_m", "randomization.spin_friction_m"), 1.0),
     **dict.fromkeys(("rewards.feet_swing_height", "rewards.feet_too_close"), -1.0),
-    "rewards.lin_vel_z": -1.0,
+    **dict.fromkeys(("terrain.stair_m", "terrain.step_m", "terrain.rough_m"), 1.0),
+    **dict.fromkeys(("rewards.lin_vel_z", "rewards.capture_point", "rewards.arm_swing"), -1.0),
+    "gait.hz_per_speed": -1.0,
+    "gait.lift_per_speed": 0.5,
     "rewards.base_height": -2.0,
     "gait.hz": -0.5,
 }

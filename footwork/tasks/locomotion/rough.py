@@ -1,44 +1,35 @@
-"""The walking task on generated terrain, with a terrain curriculum and a height scan."""
+"""Walking on generated terrain: the terrain curriculum and the height scan."""
 
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from footwork.robots import Robot
 from footwork.tasks import observations
 from footwork.tasks.constant import Constant
 from footwork.tasks.interface import Mirror
 from footwork.tasks.legged import standing_start
 from footwork.tasks.locomotion import recipes
 from footwork.tasks.locomotion.settings import WalkSettings
-from footwork.tasks.locomotion.terrain import Terrain, TerrainSettings, generate
-from footwork.tasks.locomotion.walk import walk
+from footwork.tasks.locomotion.terrain import Terrain, generate
 from footwork.tasks.randomization import SensorError
 from footwork.tasks.sensing import Sensor
 from footwork.tasks.task import Privileged, Task, Term
 from footwork.tasks.world import World
 
 
-class RoughSettings(WalkSettings):
-    """Settings of velocity tracking on generated terrain."""
-
-    terrain: TerrainSettings = TerrainSettings()
-
-
-def rough(robot: Robot, settings: RoughSettings, seed: int = 0) -> Task:
-    """The velocity-tracking task on terrain that is generated from `seed`."""
-    flat, terrain = walk(robot, settings), generate(settings.terrain, seed)
+def on_terrain(flat: Task, settings: WalkSettings, seed: int) -> Task:
+    """Move a walking task onto terrain that is generated from `seed`."""
+    terrain = generate(settings.terrain, seed)
     curriculum, nearby = TerrainCurriculum(terrain, flat.terminations["fell"]), HeightScan(7, 5, 0.15)
     task = replace(
         flat,
-        name=f"{robot.name}-rough",
         scene=terrain.add_to,
         start=curriculum.start,
         critic={**flat.critic, "ground": Privileged(nearby.heights, nearby.mirror)},
         truncations={"crossed": curriculum.crossed},
         curricula={"terrain_level": curriculum.update_levels},
-        recipes=recipes.ROUGH,
+        recipes=recipes.for_terrain(flat.robot),
     )
     if not settings.terrain.scan:
         return task

@@ -9,6 +9,7 @@ from footwork.tasks.actuation import Control
 from footwork.tasks.legged import LeggedRandomization
 from footwork.tasks.locomotion.commands import VelocityCommands
 from footwork.tasks.locomotion.gait import Gait
+from footwork.tasks.locomotion.terrain import TerrainSettings
 from footwork.tasks.recipe import SCHEDULE
 from footwork.tasks.rewards import Width
 
@@ -58,7 +59,7 @@ class Weights(Settings):
     """Radians by which joints come within 0.05 rad of their limits."""
     collisions: float = -2.0
     """Number of bodies in contact, other than the feet."""
-    touchdown: _Newer = -10.0
+    touchdown: _Newer = -14.0
     """Squared speed at which feet land, over g times the base's height."""
     joint_vel_limits: _Newer = -3.0
     """How far joint speeds pass 55% of their motors' limits."""
@@ -75,17 +76,21 @@ class Weights(Settings):
 
 
 class WalkSettings(Settings):
-    """Settings of velocity tracking on flat ground."""
+    """Settings of velocity tracking."""
 
-    commands: VelocityCommands = VelocityCommands()
+    commands: VelocityCommands = VelocityCommands(standing_fraction=0.2)
     gait: Gait = Gait()
     rewards: Weights = Weights()
-    randomization: LeggedRandomization = LeggedRandomization(push_speed=1.2, push_ramp_steps=(0, 600_000))
+    randomization: LeggedRandomization = LeggedRandomization(push_speed=1.35, push_ramp_steps=(0, 700_000))
     control: Control = Control()
     whole_body: Annotated[bool, Formerly(False)] = False
     """Actions also move the joints that the robot otherwise holds still, such as its waist and arms."""
-    jerk_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 850_000
-    """The action_jerk penalty grows from a fifth to its full weight over these steps, to allow exploring."""
+    on_terrain: Annotated[bool, Formerly(False)] = False
+    """Train on generated terrain in place of flat ground. go2-rough always does."""
+    terrain: Annotated[TerrainSettings, Formerly(TerrainSettings())] = TerrainSettings()
+    jerk_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 1_000_000
+    """The action_jerk, touchdown and joint_vel_limits penalties grow from a fifth to their full weights over
+    these steps, to allow exploring."""
     lin_vel_std: Width = 0.4
     """The velocity error at which track_lin_vel_xy has fallen to 1/e, in m/s."""
     ang_vel_std: Width = 0.55
@@ -100,3 +105,7 @@ class WalkSettings(Settings):
     """The length of an episode."""
     tilt_limit: float = Field(default=0.9, gt=0, le=3.14)
     """The tilt that terminates an episode, in rad."""
+
+
+class RoughSettings(WalkSettings):
+    """Settings of velocity tracking on generated terrain."""

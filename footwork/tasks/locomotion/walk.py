@@ -13,6 +13,7 @@ from footwork.tasks.locomotion import commands, recipes, upper_body
 from footwork.tasks.locomotion import rewards as walking
 from footwork.tasks.locomotion.gait import feet_b, gait_offsets
 from footwork.tasks.locomotion.reflex import Reflex
+from footwork.tasks.locomotion.rough import on_terrain
 from footwork.tasks.locomotion.settings import WalkSettings
 from footwork.tasks.randomization import Ramp
 from footwork.tasks.task import Privileged, Reward, Task, Term
@@ -30,7 +31,7 @@ _STYLE = (
 
 
 def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
-    """The velocity-tracking task on flat ground, with a biped's or a quadruped's recipes."""
+    """The velocity-tracking task, with a biped's or a quadruped's recipes."""
     if len(robot.feet) < 2:
         raise UserError(f"{robot.name} needs two feet or more to walk")
     robot = settings.control.on(upper_body.unlocked(robot) if settings.whole_body else robot)
@@ -39,7 +40,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
     reflex = None
     if gait.recovery == "reflex" and gait.recovery_speed:
         reflex = Reflex(robot, gait.recovery_speed, 1 / gait.hz, decimation * robot.model.opt.timestep)
-    return Task(
+    flat = Task(
         name=f"{robot.name}-walk",
         robot=robot,
         scene=legged.flat_ground,
@@ -67,15 +68,22 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         gait_tempo=gait.tempo if gait.hz_per_speed else None,
         filter=reflex and reflex.filter,
         tilt_limit=settings.tilt_limit,
-        recipes=recipes.for_flat_ground(robot),
+        recipes=recipes.for_flat_ground(robot, whole_body=settings.whole_body),
         scenario="velocity",
         balances=True,
     )
+    return on_terrain(flat, settings, seed) if settings.on_terrain else flat
+
+
+def rough(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
+    """The velocity-tracking task on terrain that is generated from `seed`."""
+    task = walk(robot, settings.model_copy(update={"on_terrain": True}), seed)
+    return replace(task, name=f"{robot.name}-rough")
 
 
 def run(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
     """The velocity-tracking task, with the longer recipe that running needs."""
-    return replace(walk(robot, settings), name=f"{robot.name}-run", recipes=recipes.RUNNING)
+    return replace(walk(robot, settings, seed), name=f"{robot.name}-run", recipes=recipes.RUNNING)
 
 
 def _rewards(

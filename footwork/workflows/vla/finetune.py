@@ -10,11 +10,10 @@ from typing import Any
 from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyFile
 from footwork.policies import distributed
-from footwork.sim2real.simulated import Estimate
+from footwork.sim2real.simulated import Estimate, score
 from footwork.tasks import registry
 from footwork.tasks.residual import require, with_base
 from footwork.tasks.task import Task
-from footwork.sim2real.simulated import score
 from footwork.workflows.loading import arm_of, base_for
 from footwork.workflows.training import saved_settings, train_with
 from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, plain_task, resolve
