@@ -17,7 +17,7 @@ class Check(Options):
 
     positional = "policy"
     policy: str
-    """A policy file, a run's folder, or a task's name for the policy that comes with footwork."""
+    """A policy file, a run's folder, a task's name for its shipped policy, or hf://OWNER/NAME."""
     task: str | None = None
     """The task to check it on: a built-in name, or FILE.py:FUNCTION. By default, that of its training."""
     robot: str | None = None

@@ -25,7 +25,8 @@ class Replay(PolicyOptions):
     """
 
     policy: str
-    """A policy file, a run's folder, a task's name, a .rollout file, a .mcap log, or a .csv or .npz clip."""
+    """A policy file, a run's folder, a task's name or hf://OWNER/NAME; or a .rollout file, a .mcap log, or a
+    .csv or .npz clip."""
     robot: str | None = None
     """For a clip, its robot: g1 by default. For a log or a policy file outside its run, an imported robot."""
     fps: PositiveFloat | None = None

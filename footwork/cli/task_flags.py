@@ -22,7 +22,7 @@ class PolicyOptions(Options):
 
     positional = "policy"
     policy: str
-    """A policy file, a run's folder, or a task's name for the policy that comes with footwork."""
+    """A policy file, a run's folder, a task's name for its shipped policy, or hf://OWNER/NAME."""
     task: str | None = None
     """Another task with its default settings, or FILE.py:FUNCTION, MODULE:FUNCTION, gym:ID or isaaclab:ID."""
     robot: str | None = None

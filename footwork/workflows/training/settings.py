@@ -74,7 +74,8 @@ class TrainSettings(Settings):
     robot: Annotated[FileName, BeforeValidator(_robot)] | None = None
     """A robot in place of the task's own: a built-in one, an imported one's folder, or a Menagerie name."""
     init: Annotated[FileName, Field(min_length=1), AfterValidator(_absolute)] | None = None
-    """Start from this policy: a run's folder, a checkpoint, a policy file, or a task with a shipped one."""
+    """Start from this policy: a run's folder, a checkpoint, a policy file, a task's name for its shipped
+    policy, or hf://OWNER/NAME."""
     seed: NonNegativeInt = Field(default=0, lt=2**63)
     """The random seed of the environments and the learner."""
     steps: Count
