@@ -39,7 +39,10 @@ PerJoint = Annotated[tuple[str, ...], BeforeValidator(_as_words), AfterValidator
 
 
 class Control(Settings):
-    """The PD gains, action scale and control rate. By default they are the robot's and the task's own."""
+    """The PD gains, action scale and control rate. By default they are the robot's and the task's own.
+
+    A servo, such as the SO-101's, keeps its own gains on the real robot, so there they only describe it.
+    """
 
     kp: PerJoint = ()
     """Stiffness in N m/rad: a number for all joints that actions move, or as '*knee*=150' '*ankle*=40'."""
@@ -50,23 +53,26 @@ class Control(Settings):
     decimation: Annotated[int | None, Formerly(None)] = Field(default=None, ge=1, le=1000)
     """Physics steps in one control step."""
 
-    def on(self, robot: Robot) -> Robot:
-        """Return the robot with these gains and action scales."""
+    def on(self, robot: Robot, factor: float = 1.0) -> Robot:
+        """Return the robot with these gains and action scales. `factor` is the task's `Actions.scale`."""
         joints = dict(robot.joints)
         for key in ("action_scale", "kp", "kd"):
             for pattern, value in _rules(getattr(self, key)):
                 names = [
                     k for k, x in joints.items() if (fnmatchcase(k, pattern) if pattern else x.action_scale)
                 ]
-                if not names:
+                if pattern and not names:
                     raise UserError(
                         f"no joint fits {pattern!r} in control.{key}; there are: {', '.join(joints)}"
                     )
                 if key == "kp" and not value:
                     raise UserError("control.kp must be above 0, since a policy gives position targets")
+                value /= factor if key == "action_scale" else 1
                 joints |= {name: replace(joints[name], **{key: value}) for name in names}
         if joints == robot.joints:
             return robot
+        if not any(x.action_scale for x in joints.values()):
+            raise UserError("control.action_scale leaves no joint for actions to move; give one above 0")
         # A mirrored policy would be wrong on a robot whose two sides are driven differently.
         drives = {name: (x.kp, x.kd, x.action_scale) for name, x in joints.items()}
         is_symmetric = all(drive == drives[robot.opposite(name)] for name, drive in drives.items())

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from footwork.formats.settings import ORDERED, Delays, Factors, Settings
+from footwork.tasks.actuation import Control
 from footwork.tasks.randomization import MotorRandomization
 from footwork.tasks.recipe import SCHEDULE
 
@@ -86,5 +87,6 @@ class SpinSettings(Settings):
     tumble_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 300_000
     """The object_ang_vel_xy penalty grows over these steps; at first it would keep the fingers away."""
     randomization: SpinRandomization = SpinRandomization()
+    control: Control = Control()
     episode_s: float = Field(default=20.0, gt=0, le=86_400)
     """The length of an episode."""

@@ -29,6 +29,7 @@ FREE_M = 0.025
 
 def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
     """The in-hand rotation task."""
+    robot = settings.control.on(robot)
     weights, sign = dict(settings.rewards), -1.0 if settings.clockwise else 1.0
     scene, fingers = held.object_scene(robot, settings.object), Fingers(robot)
 
@@ -73,7 +74,7 @@ def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
         metrics={"turn_rad_s": speed},
         randomizers=randomizers(settings.randomization) if settings.randomization.enabled else {},
         actions=Actions(max_speed=TARGET_RAD_S),
-        decimation=DECIMATION,
+        decimation=settings.control.decimation or DECIMATION,
         episode_s=settings.episode_s,
         history=settings.history,
         gait_hz=settings.stroke_hz,

@@ -21,6 +21,7 @@ from footwork.tasks.task import Instructions, Privileged, Reward, Task, Term
 from footwork.tasks.vision.cameras import Appearance
 from footwork.tasks.world import World
 
+ACTIONS = Actions(relative=True, scale=0.5)
 PLACEHOLDER = "{colour}"
 STOCK = (
     "put the {colour} cube on the target",
@@ -34,6 +35,7 @@ STOCK = (
 
 def pick(robot: Robot, settings: PickSettings, seed: int = 0) -> Task:
     """The pick-and-place task, for an arm with a gripper."""
+    robot = settings.control.on(robot, ACTIONS.scale)
     arm = table.Arm(robot)
 
     def of(measure: Callable[[Progress], Tensor]) -> Term:
@@ -73,8 +75,8 @@ def pick(robot: Robot, settings: PickSettings, seed: int = 0) -> Task:
         instructions=instructions(settings),
         expert=lambda world: pick_expert(world, arm),
         randomizers=_randomizers(robot, settings.randomization) if settings.randomization.enabled else {},
-        actions=Actions(relative=True, scale=0.5),
-        decimation=table.DECIMATION,
+        actions=ACTIONS,
+        decimation=settings.control.decimation or table.DECIMATION,
         episode_s=settings.episode_s,
         recipes=recipes.PICK,
     )

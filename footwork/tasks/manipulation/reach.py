@@ -19,6 +19,7 @@ from footwork.tasks.world import World
 
 REACHED_M = 0.02
 GOAL_S = 3.0
+ACTIONS = Actions(relative=True, scale=0.4)
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Goals:
 
 def reach(robot: Robot, settings: ReachSettings, seed: int = 0) -> Task:
     """The reaching task, for an arm."""
+    robot = settings.control.on(robot, ACTIONS.scale)
     arm = Arm(robot)
     goals, default = Goals(arm), Constant(robot.default_joint_pos)
 
@@ -88,8 +90,8 @@ def reach(robot: Robot, settings: ReachSettings, seed: int = 0) -> Task:
         commands=goals,
         randomizers=table.arm_randomizers(robot, randomization) if randomization.enabled else {},
         metrics={"distance": distance_m},
-        actions=Actions(relative=True, scale=0.4),
-        decimation=table.DECIMATION,
+        actions=ACTIONS,
+        decimation=settings.control.decimation or table.DECIMATION,
         episode_s=settings.episode_s,
         end_effector=table.GRASP_SITE,
         recipes=recipes.REACH,

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, NonNegativeFloat
 
 from footwork.formats.settings import Amounts, Delays, Factors, Settings
+from footwork.tasks.actuation import Control
 from footwork.tasks.randomization import MotorRandomization
 
 
@@ -57,6 +58,7 @@ class ReachSettings(Settings):
 
     randomization: ArmRandomization = ArmRandomization()
     """Domain randomization."""
+    control: Control = Control()
     reward: Literal["shaped", "sparse"] = "shaped"
     """The sparse reward is given only while the end effector is within 2 cm of the goal."""
     episode_s: float = Field(default=6.0, gt=0, le=86_400)
@@ -68,6 +70,7 @@ class PickSettings(Settings):
 
     randomization: PickRandomization = PickRandomization()
     """Domain randomization."""
+    control: Control = Control()
     reward: Literal["shaped", "sparse"] = "shaped"
     """The sparse reward is given only while the named cube lies on the target, alone and let go."""
     episode_s: float = Field(default=7.0, gt=0, le=86_400)

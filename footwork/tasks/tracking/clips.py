@@ -18,6 +18,7 @@ from footwork.tasks.tracking.posing import Footsteps, eased, heading_of, stance_
 log = logging.getLogger(__name__)
 
 CONTROL_DT = 0.02
+"""The control period, unless the settings give a decimation."""
 LONGEST_S = 1800
 """The limit on all clips together. A policy file grows by about 45 kB for each second."""
 STAND_S = 0.5
@@ -44,7 +45,9 @@ _PATH = ((0.17, 0.0, 0.0), (0.36, 0.02, 0.2), (0.53, 0.09, 0.5), (0.66, 0.19, 0.
 """Each step sets a foot where it would be if the robot stood at this x, y and yaw. The right one begins."""
 
 
-def read_clips(robot: Robot, files: Sequence[str], fps: float | None = None) -> tuple[Clip, ...]:
+def read_clips(
+    robot: Robot, files: Sequence[str], fps: float | None = None, dt: float = CONTROL_DT
+) -> tuple[Clip, ...]:
     """Read motion files as clips, and log what the robot cannot do. With no files, give the default clip."""
     if len(robot.feet) != 2 or robot.imu_body not in (None, robot.base):
         raise UserError(
@@ -53,7 +56,7 @@ def read_clips(robot: Robot, files: Sequence[str], fps: float | None = None) -> 
     if not files:
         if not suits_routine(robot):
             raise UserError(f"the default clip is for the G1; give one for {robot.name} with --motion")
-        return (blended(robot, ROUTINE_NAME, routine(robot, CONTROL_DT), CONTROL_DT),)
+        return (blended(robot, ROUTINE_NAME, routine(robot, dt), dt),)
     motions, total_s = [], 0.0
     for file in files:
         motions.append(read_motion(Path(file), fps))
@@ -63,7 +66,7 @@ def read_clips(robot: Robot, files: Sequence[str], fps: float | None = None) -> 
         found = review(motion, robot)
         found.require_usable()
         log.info("%s", found)
-    return tuple(blended(robot, x.name, reference(x, robot, CONTROL_DT).qpos, CONTROL_DT) for x in motions)
+    return tuple(blended(robot, x.name, reference(x, robot, dt).qpos, dt) for x in motions)
 
 
 def blended(robot: Robot, name: str, qpos: np.ndarray, dt: float) -> Clip:

@@ -11,13 +11,16 @@ from footwork import robots
 from footwork.errors import UserError
 from footwork.formats.motion.clip import Clip
 from footwork.formats.policy_file import PolicyInfo
-from footwork.formats.settings import Settings
+from footwork.formats.settings import Formerly, Settings
+from footwork.tasks.actuation import Control
 from footwork.tasks.legged import LeggedRandomization
 from footwork.tasks.recipe import SCHEDULE
 from footwork.tasks.rewards import Width
 from footwork.tasks.settings import FileName, TaskSettings
-from footwork.tasks.tracking.clips import read_clips
+from footwork.tasks.tracking.clips import CONTROL_DT, read_clips
 
+LONGEST_CONTROL_DT = 0.1
+"""A clip's blends take steps, which need several rows each."""
 _LIMBS = ("hip_roll", "knee", "ankle_roll", "shoulder_roll", "elbow", "wrist_yaw")
 
 
@@ -107,10 +110,13 @@ class TrackSettings(TaskSettings):
     """In place of the motion files' own frame rate. A CSV file that states none counts as 30."""
     clips: tuple[Clip, ...] = Field(default=(), repr=False)
     """What was read from those files, so that a run needs them only once."""
+    clips_dt: Annotated[PositiveFloat, Formerly(CONTROL_DT)] = Field(default=CONTROL_DT, repr=False)
+    """The seconds between their rows."""
     joints: tuple[str, ...] = ("*hip*", "*knee*", "*ankle*", "waist*")
     """Shell patterns of the joints that the network corrects; '*' for all. The others follow the clip."""
     torque_fraction: PositiveFloat = 0.6
-    """A full action moves a target by as much as gives this fraction of the motor's torque."""
+    """A full action moves a target by as much as gives this fraction of the motor's torque, unless
+    control.action_scale says otherwise."""
     bodies: tuple[str, ...] = Field(
         default=("torso_link", *(f"{side}_{limb}_link" for side in ("left", "right") for limb in _LIMBS)),
         min_length=1,
@@ -135,6 +141,7 @@ class TrackSettings(TaskSettings):
         push_interval_s=3.0,
         push_ramp_steps=(1_500_000, 5_000_000),
     )
+    control: Control = Control()
     jerk_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 5_000_000
     """The action_jerk penalty grows from a fifth to its full weight over these steps, to allow exploring."""
     lost_m: PositiveFloat = 0.4
@@ -150,23 +157,38 @@ class TrackSettings(TaskSettings):
     def _one_or_several(cls, files: Any) -> Any:
         return (files,) if isinstance(files, Path | str) else files
 
+    def control_dt(self, robot: robots.Robot) -> float:
+        """Return the control period, at which the clips are sampled too."""
+        if self.control.decimation is None:
+            return CONTROL_DT
+        dt = round(self.control.decimation * float(robot.model.opt.timestep), 9)
+        if dt > LONGEST_CONTROL_DT:
+            raise UserError(
+                f"tracking needs a control step of at most {LONGEST_CONTROL_DT} s, not {dt:g} s; "
+                "lower control.decimation"
+            )
+        return dt
+
     def with_files_read(self, robot: robots.Robot | None, given: Collection[str]) -> Self:
         # The clips in an earlier run's settings file stand in only for files that have gone.
         gone = self.clips and "motion" not in given and not all(map(os.path.exists, self.motion))
         if "clips" in given or gone:
             return self
-        clips = read_clips(robot or robots.load("g1"), self.motion, self.fps) if self.motion else ()
-        return self.model_copy(update={"clips": clips})
+        if not self.motion:
+            return self.model_copy(update={"clips": (), "clips_dt": CONTROL_DT})
+        robot = robot or robots.load("g1")
+        dt = self.control_dt(robot)
+        return self.model_copy(update={"clips": read_clips(robot, self.motion, self.fps, dt), "clips_dt": dt})
 
     def for_policy_file(self) -> Self:
-        return self.model_copy(update={"clips": ()})
+        return self.model_copy(update={"clips": (), "clips_dt": CONTROL_DT})
 
     def from_policy_file(self, info: PolicyInfo, changed: Collection[str], name: str) -> Self:
         if not info.clips:
             return self
         if {"motion", "fps", "clips"} & set(changed):
             raise UserError(f"{name} plays the clips that are inside it; train again for others")
-        return self.model_copy(update={"clips": info.clips})
+        return self.model_copy(update={"clips": info.clips, "clips_dt": info.control_dt})
 
 
 def settings_for(robot: robots.Robot) -> TrackSettings:

@@ -17,7 +17,7 @@ from footwork.robots import Robot
 from footwork.tasks import legged, observations
 from footwork.tasks.task import Privileged, Task
 from footwork.tasks.tracking import player, rewards
-from footwork.tasks.tracking.clips import CONTROL_DT, read_clips
+from footwork.tasks.tracking.clips import read_clips
 from footwork.tasks.tracking.recipes import RECIPES
 from footwork.tasks.tracking.reference import Reference, Starts
 from footwork.tasks.tracking.settings import TrackSettings
@@ -36,23 +36,29 @@ _G1_ARM = {
 
 def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
     """The motion-tracking task."""
-    clips = settings.clips or read_clips(robot, settings.motion, settings.fps)
+    dt = settings.control_dt(robot)
+    if settings.clips and not math.isclose(settings.clips_dt, dt, rel_tol=1e-6):
+        raise UserError(
+            f"the stored clips have a row every {settings.clips_dt:g} s, but the control step is {dt:g} s; "
+            "keep the control.decimation that they were read with, or train with --motion again"
+        )
+    clips = settings.clips or read_clips(robot, settings.motion, settings.fps, dt)
     if any(clip.rows.shape[1] != ROOT + len(robot.joints) for clip in clips):
         raise UserError(f"the clips are for another robot than {robot.name}; leave out --robot")
     robot = for_tracking(robot, settings)
-    tables = tabulate(robot, clips, settings.bodies, CONTROL_DT)
+    tables = tabulate(robot, clips, settings.bodies, dt)
     clock = player.Player(clips, tables)
     reference = Reference(clock, settings.bodies)
     most_tilt = 2 * np.arcsin(np.linalg.norm(tables.qpos[:, 4:6], axis=1).max().clip(max=1))
     tilt_limit = round(min(max(most_tilt + settings.tilt_margin, LEAST_TILT_LIMIT), math.pi), 3)
     lost = rewards.lost(robot, reference, settings.lost_m, tilt_limit)
-    starts = Starts(reference, settings.sampling, lambda world: world.terminated, CONTROL_DT)
+    starts = Starts(reference, settings.sampling, lambda world: world.terminated, dt)
 
     def over(world: World) -> Tensor:
-        stood = reference.standing_steps(world) >= STAND_S / CONTROL_DT
+        stood = reference.standing_steps(world) >= STAND_S / dt
         if not world.training:
             return stood
-        long_enough = world.episode_steps >= settings.sampling.episode_s / CONTROL_DT
+        long_enough = world.episode_steps >= settings.sampling.episode_s / dt
         return stood | long_enough
 
     return Task(
@@ -74,8 +80,8 @@ def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
         randomizers=legged.legged_randomizers(robot, settings.randomization),
         curricula={"failures": starts.count_failures},
         metrics=rewards.metrics(reference, len(robot.feet)),
-        decimation=round(CONTROL_DT / robot.model.opt.timestep),
-        episode_s=max(clip.steps for clip in clips) * CONTROL_DT + STAND_S,
+        decimation=round(dt / robot.model.opt.timestep),
+        episode_s=max(clip.steps for clip in clips) * dt + STAND_S,
         history=settings.history,
         tilt_limit=float(tilt_limit),
         clock=clock,
@@ -118,7 +124,7 @@ class _G1WithArms(Robot):
 
 
 def for_tracking(robot: Robot, settings: TrackSettings) -> Robot:
-    """The robot with action scales for correcting a clip and, for the G1, arm-thigh collisions."""
+    """The robot with the gains and action scales that correct a clip. The G1 gets arm-thigh collisions."""
     model = robot.model
     links = [model.body(i).name for i in range(1, model.nbody)]
     for name in settings.bodies:
@@ -127,6 +133,15 @@ def for_tracking(robot: Robot, settings: TrackSettings) -> Robot:
     for pattern in settings.joints:
         if not any(fnmatchcase(name, pattern) for name in robot.joints):
             raise unknown(f"joint of {robot.name} in env.joints", pattern, robot.joints)
+    robot = settings.control.on(_with_scales(robot, settings))
+    if settings.control.kp:  # the scales follow from kp, and a lone kp is for the joints that have one
+        robot = settings.control.on(_with_scales(robot, settings))
+    values = {field.name: getattr(robot, field.name) for field in fields(robot)}
+    key = robots.find("g1", robot.variant)
+    return (_G1WithArms if key and robot.mjcf == robots.load(key).mjcf else Robot)(**values)
+
+
+def _with_scales(robot: Robot, settings: TrackSettings) -> Robot:
     spans = np.ptp(robot.joint_limits, axis=1)
     scales = settings.torque_fraction * robot.effort_limit / robot.kp
     scales = np.minimum(scales, np.where(spans, 0.75 * spans, 1))
@@ -134,7 +149,4 @@ def for_tracking(robot: Robot, settings: TrackSettings) -> Robot:
         name: replace(joint, action_scale=float(size) * any(fnmatchcase(name, x) for x in settings.joints))
         for (name, joint), size in zip(robot.joints.items(), scales)
     }
-    values = {field.name: getattr(robot, field.name) for field in fields(robot)}
-    values["joints"] = joints
-    key = robots.find("g1", robot.variant)
-    return (_G1WithArms if key and robot.mjcf == robots.load(key).mjcf else Robot)(**values)
+    return replace(robot, joints=joints)
