@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -75,10 +75,13 @@ def identify(
         held_out = np.arange(len(every)) % 4 == 2
         fitted, scored = every[~held_out], every[held_out]
     else:
-        if _robot_of(second := read_log(validate_on), validate_on).name != robot.name:
+        other = _robot_of(second := read_log(validate_on), validate_on)
+        if other.name != robot.name:
             raise UserError(
                 f"{validate_on} is not of the {robot.name}, as {log} is; give two logs of one robot"
             )
+        if other.joint_names == robot.joint_names and not _has_gains(robot, other.kp, other.kd):
+            raise UserError(f"{validate_on} has other gains than {log}; give two logs with the same gains")
         fitted, scored = _windows(run, log, robot, windows), _windows(second, validate_on, robot, windows)
     task = _task_of(run)
     ranges = TaskRanges(robot, _RANGES[task])
@@ -155,12 +158,20 @@ def _robot_of(run: DeployLog, name: Path | str) -> Robot:
         raise UserError(f"{name} is of the robot {info.robot!r}; identify knows only the built-in {known}")
     robot = robots.load(robots.find(info.robot, info.variant) or info.robot)
     same = list(info.joint_names) == robot.joint_names
-    if not (same and np.allclose([info.kp, info.kd], [robot.kp, robot.kd])):
+    control = (info.training.task_settings or {}).get("control", {})
+    if same and (control.get("kp") or control.get("kd")):  # the settings that are written repeat these
+        gains = zip(robot.joints.items(), info.kp, info.kd)
+        robot = replace(robot, joints={key: replace(x, kp=kp, kd=kd) for (key, x), kp, kd in gains})
+    if not (same and _has_gains(robot, info.kp, info.kd)):
         raise UserError(
             f"{name} has other joints or gains than footwork's {robot.name}; "
             "record a policy that this version trained"
         )
     return robot
+
+
+def _has_gains(robot: Robot, kp: Any, kd: Any) -> bool:
+    return bool(np.allclose([kp, kd], [robot.kp, robot.kd]))
 
 
 def _task_of(run: DeployLog) -> str:

@@ -1,8 +1,9 @@
 import json
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import footwork
@@ -126,3 +127,20 @@ def test_training_goes_on_from_the_deployed_policy_with_its_settings(capsys, mon
     result = identify("arm.mcap", out="again.json", **QUICK)
     settings = resolve({"init": result.policy}, file=result.settings)
     assert (Path(settings.init).read_bytes(), settings.env.episode_s) == (mine.policy.read_bytes(), 3.0)
+
+
+@pytest.mark.slow
+def test_a_policy_with_gains_of_its_own_is_fitted_with_those(arm_log, monkeypatch):
+    options = {"steps": 16, "envs": 4, "backend": "mujoco", "threads": 1, "progress": False}
+    mine = footwork.train("so101-reach", out="mine", env={"control": {"kp": 40}}, **options)
+    arm = robots.load("so101")
+    stiff = replace(arm, joints={name: replace(x, kp=40.0) for name, x in arm.joints.items()})
+    with monkeypatch.context() as patch:
+        patch.setattr("tests.identification.logs.described", lambda *_: PolicyFile(mine.policy).info)
+        patch.setattr(robots, "load", lambda _: stiff)
+        write_log(Path("arm.mcap"), "so101-reach", ARM, seconds=12, excite=0.4, period=20)
+    result = identify("arm.mcap", known={"payload": 0.1}, out="out.json", **QUICK)
+    assert not np.allclose(arm.kp, 40, rtol=0.3) and result.estimates["kp"].value == pytest.approx(1, abs=0.1)
+    assert registry.make("so101-reach", resolve({}, file=result.settings).env).robot.kp.tolist() == [40] * 6
+    with pytest.raises(footwork.UserError, match="two logs with the same gains"):
+        identify("arm.mcap", validate_on=arm_log, **QUICK)
