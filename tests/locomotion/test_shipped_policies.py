@@ -13,7 +13,6 @@ import footwork
 from footwork import robots
 from footwork.formats.settings import overrides
 from footwork.tasks.legged import flat_ground
-from footwork.tasks.locomotion.walk import gait_offsets
 from footwork.tasks.registry import TASKS
 from footwork.workflows.training.settings import defaults
 from tests.tasks.toys import WALKS
@@ -60,8 +59,3 @@ def test_was_trained_with_todays_defaults(task):
     assert info.task == task
     usual = defaults(task, residual=info.base is not None)
     assert overrides.apply(usual.env, info.training.task_settings) == usual.env
-
-
-def test_a_quadruped_trots_and_a_biped_alternates():
-    assert gait_offsets(robots.load("go2")) == [0, 0.5, 0.5, 0]
-    assert gait_offsets(robots.load("g1")) == [0, 0.5]

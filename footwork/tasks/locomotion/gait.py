@@ -1,5 +1,6 @@
 """The gait: which feet swing together, how often and how high."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import mujoco
@@ -34,11 +35,11 @@ class Gait(Settings):
     """What that fraction grows by for each m/s of the command."""
     soft_landing: Annotated[bool, Formerly(False)] = True
     """A foot's arc meets the ground with no vertical speed. Otherwise it is half a sine wave."""
-    recovery_speed: NonNegativeFloat = 0.5
+    recovery_speed: NonNegativeFloat = 0.33
     """After a push faster than this, in m/s, a standing robot steps to catch itself. At 0 it does not."""
     recovery: Annotated[Literal["reflex", "learned", "clock"], Formerly("clock")] = "reflex"
     """How it comes to step: by a reflex that starts the clock when leg odometry senses the push, which is
-    quick to train; by what it learns, with no clock; or to a clock that runs at rest too, and makes it sway."""
+    quick to train; by what it learns, with no clock; or to a clock that also runs at rest, and sways it."""
 
     @property
     def runs_at_rest(self) -> bool:
@@ -69,10 +70,15 @@ def com_b(robot: Robot) -> np.ndarray:
     return np.array(base.subtree_com - base.xpos)
 
 
+def bodies_b(robot: Robot, names: Sequence[str]) -> np.ndarray:
+    """Positions of bodies from the base in the default pose, (bodies, 3)."""
+    data = _standing(robot)
+    return np.reshape([data.body(name).xpos - data.body(robot.base).xpos for name in names], (-1, 3))
+
+
 def feet_b(robot: Robot) -> np.ndarray:
     """Positions of the feet from the base in the default pose, (feet, 3)."""
-    data = _standing(robot)
-    return np.array([data.body(foot).xpos - data.body(robot.base).xpos for foot in robot.feet])
+    return bodies_b(robot, robot.feet)
 
 
 def gait_offsets(robot: Robot, pattern: Pattern = "trot") -> list[float]:

@@ -150,7 +150,7 @@ def _start(world: World, ids: Tensor, standing_fraction: float, seed: int) -> tu
 
 
 def fallen_poses(model: mujoco.MjModel, robot: Robot, seed: int | tuple[int, ...]) -> np.ndarray:
-    """The qpos of a robot after each of `FALLS` drops in a random attitude and pose, with its motors damping."""
+    """The qpos after each of `FALLS` drops in a random attitude and pose, with the motors damping."""
     rng, model = np.random.default_rng(seed), copy.copy(model)
     joints = [model.joint(name).id for name in robot.joints]
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ACTUATION | mujoco.mjtDisableBit.mjDSBL_SENSOR)

@@ -14,7 +14,7 @@ from footwork.tasks.interface import Mirror
 from footwork.tasks.observations import is_moving
 from footwork.tasks.rotations import gravity_direction
 
-SMOOTHING_S = 0.05
+SMOOTHING_S = 0.035
 
 
 class Reflex:
@@ -57,7 +57,7 @@ class Reflex:
         left_s, point = state[:, :1], state[:, 1:]
         point = point + (self.capture_point(sensors) - point) * min(self._dt / SMOOTHING_S, 1)
         # Stepping itself sways the point, and must not keep the reflex going for ever.
-        reach_m = self._reach_m * (1 + (left_s > 0).float())
+        reach_m = self._reach_m * (1 + 2 * (left_s > 0).float())
         is_upset = (point.square().sum(1, keepdim=True) > reach_m.square()).float()
         wanted_s = (1.5 * is_upset).maximum(0.5 * is_moving(sensors.command)) * self._stride_s
         return torch.cat([(left_s - self._dt).maximum(wanted_s), point], 1)

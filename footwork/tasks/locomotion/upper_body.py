@@ -6,6 +6,7 @@ from torch import Tensor
 
 from footwork.errors import UserError
 from footwork.robots import Robot
+from footwork.tasks.locomotion.gait import bodies_b, feet_b
 from footwork.tasks.task import Term
 from footwork.tasks.world import World
 
@@ -37,11 +38,11 @@ def hands(robot: Robot) -> list[str]:
             legs.add(body)
             body = model.body_parentid[body]
     arms = [model.body(i).name for i in model.jnt_bodyid[robot.joint_ids] if i not in legs]
-    side = next((x for pair in robot.sides for x in pair if robot.feet[0].startswith(x)), None)
-    last = next((name for name in reversed(arms) if side and name.startswith(side)), None)
-    if last is None or len(robot.feet) != 2:
+    sideways_m = bodies_b(robot, arms)[:, 1]
+    sides = [[x for x, y in zip(arms, sideways_m) if y / foot_y > 0.5] for foot_y in feet_b(robot)[:, 1]]
+    if len(sides) != 2 or not all(sides):
         raise UserError(f"{robot.name} has no two arms and two feet; set rewards.arm_swing to 0")
-    return [last, robot.opposite(last)]
+    return [side[-1] for side in sides]
 
 
 def arm_swing(robot: Robot) -> Term:
