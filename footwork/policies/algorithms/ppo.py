@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from footwork import summaries
 from footwork.errors import UserError
+from footwork.formats.settings import Formerly
 from footwork.policies import distributed
 from footwork.policies.algorithms.base import (
     Discount,
@@ -64,6 +65,9 @@ class PPOSettings(OverlapSettings):
     """The learning rate falls to final_lr_fraction, or adapts to hold target_kl."""
     target_kl: PositiveFloat = 0.01
     """The KL divergence from the rollout's policy that the adaptive schedule aims for."""
+    max_kl: Annotated[PositiveFloat | None, Formerly(None)] = None
+    """The linear schedule's rate is held back while the KL divergence is above this, which falls as the rate
+    does. As the actions' noise shrinks, the same rate would otherwise change the policy more and more."""
     clip: PositiveFloat = 0.2
     """The clip range of the surrogate loss: how far a probability ratio may leave 1 and still gain."""
     entropy: NonNegativeFloat = 0.003
@@ -275,13 +279,16 @@ class PPO(Learner[PPOSettings]):
         if not self._steps_to_learn_from:  # with overlap, the first rollout is only being collected
             return {}
         if s.schedule == "linear":
-            self.rate.fill_(s.learning_rate * self.decay())
+            highest = s.learning_rate * self.decay()
+            self.rate.fill_(min(highest, float(self.rate)) if s.max_kl else highest)
         batches = self.minibatches(list(self._prepare()), r.first_memory, s.minibatch, s.epochs)
         means = torch.stack([self._update(*batch) for batch in batches]).mean(0)
         policy_loss, value_loss, kl, clip_fraction = distributed.mean_(means)
         if s.schedule == "adaptive":
             factor = 1 / 1.5 if kl > 2 * s.target_kl else 1.5 if kl < s.target_kl / 2 else 1
             self.rate.mul_(factor).clamp_(*ADAPTIVE_RATES)
+        elif s.max_kl and kl > 0:
+            self.rate.mul_(min(max(s.max_kl * self.decay() / float(kl), 0.5), 2) ** 0.1)
 
         # The normalizers change last, since the epochs must see the inputs as the rollout's policy did.
         self.actor.normalizer.update(r.actor_obs)

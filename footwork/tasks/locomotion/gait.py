@@ -25,7 +25,7 @@ class Gait(Settings):
     """Strides per second, when stepping on the spot."""
     hz_per_speed: Annotated[NonNegativeFloat, Formerly(0.0)] = 0.3
     """Further strides per second for each m/s of the command."""
-    lift_m: NonNegativeFloat = 0.07
+    lift_m: NonNegativeFloat = 0.064
     """How high a foot swings, when stepping on the spot."""
     lift_per_speed: Annotated[NonNegativeFloat, Formerly(0.0)] = 0.012
     """Further metres of lift for each m/s of the command."""

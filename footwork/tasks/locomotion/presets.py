@@ -88,7 +88,7 @@ G1 = overrides.apply(
             "track_mean_vel": 2.5,
             "feet_swing_height": -45.0,
             "motion_at_rest": -2.0,
-            "touchdown": -170.0,
+            "touchdown": -140.0,
         },
         "randomization": {"push_speed": 1.45, "push_interval_s": 4.0},
     },

@@ -27,9 +27,10 @@ _QUICK_G1_PPO = _QUICK_PPO | {
     "precision": "auto",
     "gamma": 0.975,  # a biped takes over a second to topple, and must see in time that it needs a step
     "gae_lambda": 0.85,
-    "learning_rate": 2e-3,
+    "learning_rate": 3e-3,
+    "max_kl": 0.06,
     "clip": 0.3,
-    "entropy": 0.003,
+    "entropy": 0.004,
 }
 _EARLY_RAMPS = {"jerk_ramp_steps": 3_000_000, "randomization.push_ramp_steps": (700_000, 5_000_000)}
 _TEACHER = {

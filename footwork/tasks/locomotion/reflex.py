@@ -15,6 +15,8 @@ from footwork.tasks.observations import is_moving
 from footwork.tasks.rotations import gravity_direction
 
 SMOOTHING_S = 0.035
+SETTLE_S = 0.5
+"""After the last step, the reflex takes this long to become fully sensitive again."""
 
 
 class Reflex:
@@ -30,7 +32,8 @@ class Reflex:
         self._lead_s = math.sqrt(float(np.linalg.norm(feet_imu)) / 9.81)
         self._reach_m, self._stride_s, self._dt = recovery_speed * self._lead_s, stride_s, control_dt
         self.filter = Filter(4, self._update)
-        """Its state is the seconds of stepping that are left, and the capture point in the IMU's axes."""
+        """Its state is the seconds of stepping that are left, negative once it has ended, and the capture
+        point in the IMU's axes."""
 
     def capture_point(self, sensors: Sensors) -> Tensor:
         """The level offset of the capture point from the middle of the feet, (B, 3), in the IMU's axes."""
@@ -57,10 +60,11 @@ class Reflex:
         left_s, point = state[:, :1], state[:, 1:]
         point = point + (self.capture_point(sensors) - point) * min(self._dt / SMOOTHING_S, 1)
         # Stepping itself sways the point, and must not keep the reflex going for ever.
-        reach_m = self._reach_m * (1 + 2 * (left_s > 0).float())
+        reach_m = self._reach_m * (3 + 2 * (left_s / SETTLE_S).clamp(max=0))
         is_upset = (point.square().sum(1, keepdim=True) > reach_m.square()).float()
         wanted_s = (1.5 * is_upset).maximum(0.5 * is_moving(sensors.command)) * self._stride_s
-        return torch.cat([(left_s - self._dt).maximum(wanted_s), point], 1)
+        least_s = wanted_s - SETTLE_S * (wanted_s <= 0).float()
+        return torch.cat([(left_s - self._dt).maximum(least_s), point], 1)
 
 
 def _feet_from_com(robot: Robot) -> tuple[np.ndarray, np.ndarray]:

@@ -59,7 +59,7 @@ class Weights(Settings):
     """Radians by which joints come within 0.05 rad of their limits."""
     collisions: float = -2.0
     """Number of bodies in contact, other than the feet."""
-    touchdown: _Newer = -14.0
+    touchdown: _Newer = -18.0
     """Squared speed at which feet land, over g times the base's height."""
     joint_vel_limits: _Newer = -3.0
     """How far joint speeds pass 55% of their motors' limits."""
