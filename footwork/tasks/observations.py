@@ -1,7 +1,7 @@
 """Terms for the actor. They see sensor readings and the controller's memory, as the real robot does."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -22,10 +22,10 @@ STILL = 0.05
 def joint_pos(robot: Robot, names: Sequence[str] | None = None) -> Observation:
     """Joint positions relative to the default pose; by default, of the joints that actions move."""
     names = names or mirrors.moved_joints(robot)
-    chosen = _columns(robot, names)
-    default = Constant(torch.tensor(robot.default_joint_pos)[chosen])
+    choose = _chooser(robot, names)
+    default = Constant(choose(torch.tensor(robot.default_joint_pos)[None])[0])
     return Observation(
-        lambda sensors, _: sensors.joint_pos[:, chosen] - default.like(sensors.joint_pos),
+        lambda sensors, _: choose(sensors.joint_pos) - default.like(sensors.joint_pos),
         mirrors.joints(robot, names),
     )
 
@@ -33,8 +33,8 @@ def joint_pos(robot: Robot, names: Sequence[str] | None = None) -> Observation:
 def joint_vel(robot: Robot, names: Sequence[str] | None = None) -> Observation:
     """Joint velocities; by default, of the joints that actions move."""
     names = names or mirrors.moved_joints(robot)
-    chosen = _columns(robot, names)
-    return Observation(lambda sensors, _: sensors.joint_vel[:, chosen], mirrors.joints(robot, names))
+    choose = _chooser(robot, names)
+    return Observation(lambda sensors, _: choose(sensors.joint_vel), mirrors.joints(robot, names))
 
 
 def last_action(robot: Robot, mirror: Mirror | None = None) -> Observation:
@@ -97,8 +97,11 @@ def gait_clock(runs_at_rest: bool = False) -> Observation:
     return Observation(term, Mirror.signs(-1, -1, 1))
 
 
-def _columns(robot: Robot, names: Sequence[str]) -> slice | Tensor:
+def _chooser(robot: Robot, names: Sequence[str]) -> Callable[[Tensor], Tensor]:
     for name in names:
         if name not in robot.joints:
             raise unknown(f"joint of {robot.name}", name, robot.joints)
-    return selection([robot.joint_names.index(name) for name in names])
+    if isinstance(chosen := selection([robot.joint_names.index(name) for name in names]), slice):
+        return lambda values: values[:, chosen]
+    columns = Constant(chosen, torch.long)  # indices on the host would be copied to a GPU in every step
+    return lambda values: values[:, columns.like(values)]
