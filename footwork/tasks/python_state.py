@@ -5,7 +5,7 @@ import itertools
 import random
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -31,12 +31,17 @@ class PythonState:
 
     def __init__(self, function: Any) -> None:
         self._watched: list[tuple[Callable[[], list[Any]], list[Any]]] = []
+        self._places: set[Hashable] = set()
         seen, waiting = dict[int, Any](), [(function, False)]
         while waiting:
             value, is_users = waiting.pop()
             if not (isinstance(value, (*_VALUES, World, Simulator, MDP, Sensing)) or id(value) in seen):
                 seen[id(value)] = value
                 waiting += self._parts(value, is_users)
+
+    def overlaps(self, other: "PythonState") -> bool:
+        """Whether both reach the same object, closure variable or global of a user's."""
+        return not self._places.isdisjoint(other._places)
 
     def has_changed(self) -> bool:
         """Whether any of them has another value than at first."""
@@ -65,9 +70,14 @@ class PythonState:
             if (package := _package(owner.__module__)) in _LIBRARIES:
                 return []
             is_users = package != "footwork"
-            readers = [partial(_variables, value, list(_names(value)) if is_users else [])]
+            names = list(_names(value)) if is_users else []
+            globals_ = {} if isinstance(value, type) else {(id(x), k): x[k] for x, k in names}
+            self._places |= {k for k, x in globals_.items() if not isinstance(x, ModuleType)}
+            readers = [partial(_variables, value, names)]
         found = [(read, read()) for read in readers]
-        self._watched += found if is_users and not isinstance(value, tuple) else []
+        if is_users and found and not isinstance(value, tuple):
+            self._watched += found
+            self._places |= {id(value), *map(id, getattr(value, "__closure__", None) or ())}
         return [(x, is_users) for _, values in found for x in values]
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from footwork.tasks.env import Env
 
 CHANGING_STATE = "uses Python state that changes, where a buffer of the world is needed"
+_EFFECT_IN_PYTHON = "changes no buffer, so any effect that it has is in Python"
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1] / "physics"), __file__)
 
 
@@ -67,6 +68,8 @@ class Recording:
         self.name: str | None = None
         self.clock: Callable[[bool], None] = lambda is_counted: None
         self._written: list[Tensor] = []
+        self._effects: dict[str, PythonState] = {}
+        """What this step's earlier calls can reach, of those whose effect is in Python."""
 
     def record(self) -> None:
         """Take one step with every environment, and keep what it did as stages."""
@@ -103,6 +106,11 @@ class Recording:
         self.name, self.is_for_some, self._written, self.cached = name, len(args) > 1, [], {}
         if name not in self.eager and name not in self.states:
             self.states[name] = PythonState(function)
+        for other, state in self._effects.items() if name not in self.eager else ():
+            if state.overlaps(self.states[name]):  # the check before the next step would come too late
+                raise Refused(name, f"it shares Python state with {other}")
+        if has_effect and any(x in self.eager.get(name, "") for x in (_EFFECT_IN_PYTHON, CHANGING_STATE)):
+            self._effects[name] = PythonState(function)
         try:
             result = self._in_python(name, run, args) if name in self.eager else run(*args)
             if self.is_for_some and len(args) == 1 and result is not None:
@@ -113,7 +121,7 @@ class Recording:
                 # Eager calls have caches of their own, so the two kinds would not see each other's changes.
                 raise Refused(None, f"{name} changes a value that the world caches, and some calls are eager")
             if has_effect and not (self._written or name in self.eager):
-                raise Untraceable("changes no buffer, so any effect that it has is in Python")
+                raise Untraceable(_EFFECT_IN_PYTHON)
             for values in (*tree_leaves(result), *self._written):
                 if isinstance(values, Tensor) and values.shape[:1] == (self.recorder.count,):
                     self.recorder.check(values)
