@@ -145,6 +145,9 @@ def _start(world: World, ids: Tensor, standing_fraction: float, seed: int) -> tu
     )
     standing, qvel = legged.standing_start(world, ids)
     fallen = falls[world.uniform(0, FALLS, len(ids)).long().clamp(max=FALLS - 1)]
+    (cos, _, _, sin), (w, x, y, z) = standing[:, 3:7].unbind(1), fallen[:, 3:7].unbind(1)
+    turned = [cos * w - sin * z, cos * x - sin * y, cos * y + sin * x, cos * z + sin * w]  # to a new heading
+    fallen = torch.cat([fallen[:, :3], torch.stack(turned, 1), fallen[:, 7:]], 1)
     is_standing = world.uniform(0, 1, len(ids), 1) < standing_fraction * world.training
     return torch.where(is_standing, standing, fallen), qvel
 
