@@ -241,6 +241,9 @@ class Env(MDP):
     def _finish_step(self) -> Step:
         last = self._results
         self.__dict__.pop("ended", None)
+        for control_steps, update in self.world.periodic.values():
+            if self.world.ticks % control_steps == 0:
+                update(self.world)
         if self.sim.is_on_host and last["cause"].max() >= 0:  # elsewhere, they wait for the next report
             self.statistics.collect_faults()
         final = Observations(last["final_actor"], last["final_critic"])

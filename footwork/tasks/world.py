@@ -74,6 +74,7 @@ class World:
         """Control steps since the generator was seeded."""
         self.buffers: dict[str, Tensor] = {}
         self.tables: dict[str, Tensor] = {}
+        self.periodic: dict[str, tuple[int, Callable[[World], None]]] = {}
         self.episodic: set[str] = set()
         """The buffers that resets clear."""
         self.constants: dict[Hashable, Any] = {}
@@ -116,6 +117,13 @@ class World:
         if name not in self.tables:
             self.tables[name] = torch.zeros(shape, device=self.device)
         return self.tables[name]
+
+    def every(self, name: str, control_steps: int, update: Callable[["World"], None]) -> None:
+        """From now on, call `update` between two steps at this interval, as to pool buffers into a table.
+
+        It is no part of the step, which stays compiled. Ask in a reset, so that a resumed run has it at once.
+        """
+        self.periodic[name] = control_steps, update
 
     def restore_buffer(self, name: str, values: Tensor) -> None:
         """Fill a buffer from a checkpoint."""

@@ -15,20 +15,22 @@ from footwork.tasks.locomotion.terrain import Terrain, generate
 from footwork.tasks.randomization import SensorError
 from footwork.tasks.sensing import Sensor
 from footwork.tasks.task import Privileged, Task, Term
+from footwork.tasks.teacher import Teacher
 from footwork.tasks.world import World
 
 
 def on_terrain(flat: Task, settings: WalkSettings, seed: int) -> Task:
     """Move a walking task onto terrain that is generated from `seed`."""
     terrain = generate(settings.terrain, seed)
-    curriculum, nearby = TerrainCurriculum(terrain, flat.terminations["fell"]), HeightScan(7, 5, 0.15)
+    kind = TerrainTeacher if settings.terrain.curriculum == "progress" else TerrainCurriculum
+    curriculum, nearby = kind(terrain, flat.terminations["fell"]), HeightScan(7, 5, 0.15)
     task = replace(
         flat,
         scene=terrain.add_to,
         start=curriculum.start,
         critic={**flat.critic, "ground": Privileged(nearby.heights, nearby.mirror)},
         truncations={"crossed": curriculum.crossed},
-        curricula={"terrain_level": curriculum.update_levels},
+        curricula={**flat.curricula, "terrain_level": curriculum.update_levels},
         recipes=recipes.for_terrain(flat.robot),
     )
     if not settings.terrain.scan:
@@ -52,12 +54,9 @@ class TerrainCurriculum:
 
     def start(self, world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
         """An initial state in the middle of a tile. Outside training, the tile is a random one."""
-        levels = world.buffer("terrain_level")
-        if world.training:  # each sees few episodes, so not all start at the bottom
-            is_first = world.scheduled(lambda: float(not world.steps))
-            levels[ids] += is_first * (_draw(world, (self._levels + 1) // 2, len(ids)) - levels[ids])
-        level, kind = levels[ids].long(), ids % self._kinds
-        if not world.training:
+        if world.training:
+            level, kind = self._tiles(world, ids)
+        else:
             level, kind = (_draw(world, count, len(ids)) for count in (self._levels, self._kinds))
         world.buffer("tile_center_w", 3)[ids] = center_w = self._centers_w.like(ids)[level, kind]
         qpos, qvel = standing_start(world, ids)
@@ -71,19 +70,49 @@ class TerrainCurriculum:
 
     def update_levels(self, world: World, ids: Tensor) -> Tensor:
         """Move a level down after a fall or for being stuck, or else up for getting halfway out."""
-        levels, wanted = world.buffer("terrain_level"), world.command[ids, :2]
-        speed_squared, progress = wanted.square().sum(1), (wanted * world.base_twist_h[ids, :2]).sum(1)
-        stuck = (speed_squared > 0.3**2) & (progress < 0.3 * speed_squared)
-        change = torch.where(stuck | self._failed(world)[ids], -1.0, (self._reach(world)[ids] > 0.5).float())
-        level = (levels[ids] + change).clamp(min=0)
+        levels = world.buffer("terrain_level")
+        level = (levels[ids] + self._outcome(world, ids)).clamp(min=0)
         # Past the top it goes anywhere, so that easy ground is not forgotten.
         levels[ids] = torch.where(level < self._levels, level, _draw(world, self._levels, len(ids)))
         return levels[ids]
+
+    def _tiles(self, world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """The level and the kind of these environments' next tiles in training."""
+        levels = world.buffer("terrain_level")
+        # Each sees few episodes, so not all start at the bottom.
+        is_first = world.scheduled(lambda: float(not world.steps))
+        levels[ids] += is_first * (_draw(world, (self._levels + 1) // 2, len(ids)) - levels[ids])
+        return levels[ids].long(), ids % self._kinds
+
+    def _outcome(self, world: World, ids: Tensor) -> Tensor:
+        """-1 after a fall or for being stuck, or else 1 for getting halfway out, or else 0."""
+        wanted = world.command[ids, :2]
+        speed_squared, progress = wanted.square().sum(1), (wanted * world.base_twist_h[ids, :2]).sum(1)
+        stuck = (speed_squared > 0.3**2) & (progress < 0.3 * speed_squared)
+        return torch.where(stuck | self._failed(world)[ids], -1.0, (self._reach(world)[ids] > 0.5).float())
 
     def _reach(self, world: World) -> Tensor:
         """0 in the middle of the tile, and 1 on its edge."""
         offset = world.base_pos_w - world.buffer("tile_center_w", 3)
         return offset[:, :2].abs().amax(1) / self._half_tile_m
+
+
+class TerrainTeacher(TerrainCurriculum):
+    """The terrain curriculum by learning progress. In training, a teacher draws each episode's tile."""
+
+    def __init__(self, terrain: Terrain, failed: Term) -> None:
+        super().__init__(terrain, failed)
+        self.teacher = Teacher("terrain", [(0, self._levels), (0, self._kinds)], [self._levels, self._kinds])
+
+    def update_levels(self, world: World, ids: Tensor) -> Tensor:
+        """Score these episodes' tiles by success or failure, and return their levels."""
+        outcome, drawn = self._outcome(world, ids), self.teacher.parameters(world)[ids]
+        self.teacher.observe(world, ids, drawn, outcome.clamp(min=0), weights=outcome.abs())
+        return drawn[:, 0].floor()
+
+    def _tiles(self, world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
+        level, kind = self.teacher.draw(world, ids).long().unbind(1)
+        return level.clamp(max=self._levels - 1), kind.clamp(max=self._kinds - 1)
 
 
 def _draw(world: World, choices: int, count: int) -> Tensor:

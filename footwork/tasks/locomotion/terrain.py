@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
-from footwork.formats.settings import Settings
+from footwork.formats.settings import Formerly, Settings
 from footwork.tasks.legged import flat_ground
 
 Kind = Literal["stairs_up", "stairs_down", "slope_up", "slope_down", "steps", "rough", "flat"]
@@ -41,6 +41,9 @@ class TerrainSettings(Settings):
     """The largest difference in height between bumps."""
     scan: bool = False
     """Give the actor a height scan, which the real robot must then supply."""
+    curriculum: Annotated[Literal["levels", "progress"], Formerly("levels")] = "levels"
+    """With levels, each environment earns its level on one kind of tile. With progress, a teacher chooses
+    each episode's tile, most often where the rate of success changes most."""
 
 
 @dataclass(frozen=True)

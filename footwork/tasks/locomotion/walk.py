@@ -59,6 +59,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         min_reward=0.0,
         terminations={"fell": rewards.fallen(settings.tilt_limit, settings.fall_fraction * height_m)},
         commands=settings.commands,
+        curricula=settings.commands.curricula,
         randomizers=legged.legged_randomizers(robot, settings.randomization),
         metrics={"speed_error": walking.speed_error, "turn_error": walking.turn_error},
         decimation=decimation,
