@@ -1,14 +1,14 @@
 import importlib
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from types import ModuleType
+from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat
 
 from footwork.cli.dispatch import drop_unwritable_output
 from footwork.cli.flags import Options, parse_with, report, value_of, wants_help
 from footwork.errors import UserError
-from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import PolicyFile, PolicyInfo
 from footwork.sim2real.drivers.registry import (
     DRIVERS,
@@ -19,8 +19,10 @@ from footwork.sim2real.drivers.registry import (
     settings_of,
 )
 from footwork.sim2real.runtime.commands import has_terminal
-from footwork.sim2real.runtime.inputs import CommandSource, Script
-from footwork.workflows.deploying import deploy
+from footwork.sim2real.runtime.inputs import CommandSource, InputSource, Script
+from footwork.sim2real.runtime.link import BLEND_S, RECOVER_S
+from footwork.sim2real.runtime.policy_runner import STANDARD_INPUTS
+from footwork.workflows.deploying import deploy, open_policies, with_all_commands
 from footwork.workflows.streaming import PORT_HELP, Viewer
 
 
@@ -30,11 +32,22 @@ class Deploy(Options):
     Enter ramps to the start pose, and Enter again starts the policy. x or Ctrl-C stops in order. The space
     bar or a second Ctrl-C is the emergency stop. Hold w, s, a, d, q or e to move; 1 to 9 set the speed,
     or play one of several clips.
+
+    Of several POLICYs, the first starts. n switches to the next, and g and then a number to that one.
+    With --recover, u gets the robot up after a fall.
     """
 
-    positional = "policy"
+    positional, more_positional = "policy", "others"
     policy: str
     """A policy file, a run's folder, or a task's name for the policy that comes with footwork."""
+    others: tuple[str, ...] = ()
+    """Further policies, which can take over from the first."""
+    recover: str | None = None
+    """A get-up policy. A fall then only damps the robot, and this runs when you ask for it."""
+    recover_seconds: float = RECOVER_S
+    """Damp the robot again if it does not stand after this long."""
+    blend: float = BLEND_S
+    """The seconds over which gains and targets are blended at a switch."""
     driver: str | None = Field(
         None, description=f"How to reach the robot: {', '.join(DRIVERS)}, FILE.py or MODULE."
     )
@@ -72,12 +85,15 @@ def run(args: list[str]) -> int:
     modules = [] if name is None else [find_module("driver", name, DRIVERS)]
     modules += map(importlib.import_module, INPUTS)
     options, settings = parse_with("deploy", Deploy, [settings_of(module) for module in modules], args)
-    policy = PolicyFile(find_policy(options.policy))
+    files = open_policies([options.policy, *options.others], options.recover)
     result = deploy(
-        policy,
-        create_driver(modules[0], settings[0], policy.info),
-        commands=_commands(options, policy.info),
-        inputs=[x for module, own in zip(modules[1:], settings[1:]) for x in module.create(own, policy)],
+        files[: 1 + len(options.others)],
+        create_driver(modules[0], settings[0], files[0].info),
+        recover=None if options.recover is None else files[-1],
+        recover_s=options.recover_seconds,
+        blend_s=options.blend,
+        commands=_commands(options, with_all_commands(files)),
+        inputs=[x for module, own in zip(modules[1:], settings[1:]) for x in _inputs(module, own, files)],
         patience_s=options.patience,
         keys=True,
         status=True,
@@ -86,13 +102,26 @@ def run(args: list[str]) -> int:
         **options.model_dump(include={"log", "dry_run", "auto", "seconds", "excite", "lockstep"}),
     )
     ending = f"Stopped by {result.fault} ({result.detail})" if result.fault else "Stopped in order"
-    lines = [f"{ending}, after {result.steps} steps, {result.late_steps} of them late. Log: {result.log}"]
+    counts = f"{result.steps} steps, {result.late_steps} of them late"
+    counts += f". Recoveries: {result.recoveries}" * bool(result.recoveries)
+    lines = [f"{ending}, after {counts}. Log: {result.log}"]
     if options.excite and not options.dry_run:
         lines.append(f"To fit the simulation to it: footwork identify {result.log}")
     with suppress(OSError):  # the exit status must say how the robot stopped, even if the output is gone
         report(options, result._asdict(), "\n".join(lines))
     drop_unwritable_output()
     return 1 if result.fault else 0
+
+
+def _inputs(module: ModuleType, settings: Any, files: list[PolicyFile]) -> list[InputSource]:
+    """A module's sources, for the one policy that needs more than the robot's own sensors."""
+    needy = [file for file in files if set(file.inputs) - set(STANDARD_INPUTS)]
+    if len(needy) > 1:
+        raise UserError(
+            f"{needy[0].name} and {needy[1].name} both need inputs that the driver does not read; "
+            "run each alone, or give their sources from Python"
+        )
+    return list(module.create(settings, (needy or files)[0]))
 
 
 def _commands(options: Deploy, info: PolicyInfo) -> CommandSource | Literal["keyboard"] | None:

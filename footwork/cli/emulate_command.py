@@ -25,7 +25,7 @@ from footwork.workflows.streaming import PORT_HELP, Viewer, destination_of
 class Emulate(Options):
     """Play a robot in MuJoCo, over its real protocol. With ROBOT, --help shows that protocol's flags too.
 
-    While it runs, type a fault, a button of the remote, or quit, and then Enter.
+    While it runs, type a fault, a button of the remote, push, push=SIZE or quit, and then Enter.
     """
 
     positional = "robot"
@@ -78,7 +78,7 @@ def run(args: list[str]) -> None:
             signal.signal(number, lambda *_: emulation.tell("quit"))
         threading.Thread(target=_read_words, args=(emulation.tell,), daemon=True).start()
         hint = deploy_line(plant.robot, options.robot, server.deploy_flags, options.lockstep)
-        words = ", ".join((*emulation.faults, *server.buttons, "quit"))
+        words = ", ".join(emulation.words)
         ready = f"Playing the {options.robot}. In another terminal: {hint}\nHere you can type: {words}"
         # With --json there are two lines: one now, and one at the end.
         print(json.dumps({"deploy": dict(server.deploy_flags)}) if options.as_json else ready, flush=True)

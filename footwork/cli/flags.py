@@ -31,6 +31,8 @@ class Options(Settings):
 
     positional: ClassVar[str | None] = None
     """The field that is given without a flag."""
+    more_positional: ClassVar[str | None] = None
+    """The field that takes any further such words, if the command has a use for several."""
     as_json: bool = False
     """Print only JSON on standard output."""
 
@@ -141,7 +143,8 @@ def read(
     command: str, options: type[Options], args: list[str], fields: Fields, partial: bool = False
 ) -> dict[str, Any]:
     """Give each word of a command line to its setting, by dotted keys."""
-    known = {key: field for key, (field, _) in fields.leaves() if key != options.positional}
+    unflagged = (options.positional, options.more_positional)
+    known = {key: field for key, (field, _) in fields.leaves() if key not in unflagged}
     listed = f"`footwork {command} --help` lists the options"
     given: dict[str, Any] = {}
     free: list[str] = []
@@ -167,7 +170,11 @@ def read(
             raise UserError(f"{word} needs a value; `footwork {command} --help` shows what it takes")
     if options.positional and (free := free or _reclaim(options, open_ended)):
         given[options.positional] = free.pop(0)
-    if free:
+    if free and options.more_positional:
+        if "" in free:
+            raise UserError(f"{str(options.positional).upper()} is empty; give a value")
+        given[options.more_positional] = free
+    elif free:
         raise UserError(f"unexpected argument {free[0]!r}; {listed}")
     return {key: tuple(x) if isinstance(x, list) else x for key, x in given.items()}
 
@@ -214,8 +221,9 @@ def metavar(annotation: Any) -> tuple[str, bool]:
 
 def show_help(command: str, options: type[Options], fields: Fields) -> None:
     """Print a command's help, with a section for each group of settings, and exit."""
+    positional = (options.positional or "").upper() + "..." * bool(options.more_positional)
     page = argparse.ArgumentParser(
-        usage=f"footwork {command} {(options.positional or '').upper()}".rstrip() + " [OPTIONS]",
+        usage=f"footwork {command} {positional}".rstrip() + " [OPTIONS]",
         description=inspect.getdoc(options),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -228,6 +236,8 @@ def show_help(command: str, options: type[Options], fields: Fields) -> None:
                 add(inner, fields_of(default), f"{key}.")
             elif key == options.positional:
                 section.add_argument(key.upper(), help=about)
+            elif key == options.more_positional:
+                section.add_argument("...", help=about)
             elif _is_switch(options, key):
                 section.add_argument(flag(key), action="store_true", help=about)
             else:

@@ -9,6 +9,7 @@ from footwork.cli.flags import parse, report, wants_help
 from footwork.cli.task_flags import PolicyOptions, env_changes
 from footwork.errors import UserError
 from footwork.formats.recording import SUFFIX
+from footwork.sim2real.runtime.link import BLEND_S
 from footwork.workflows.streaming import PORT_HELP
 
 
@@ -17,10 +18,20 @@ class Play(PolicyOptions):
 
     Hold w, s, a, d, q or e to move, and 1 to 9 set the speed; c keeps the command, z stops, and t gives the
     task's random commands. The arrows and p push, r resets, the space bar pauses, and x quits.
+
+    Several POLICYs take turns in the first one's task: n switches to the next, and g and then a number to
+    that one. With --recover, u gets the robot up after a fall.
     """
 
+    more_positional = "others"
     policy: str
     """A policy file, a task's name, or a run's folder, whose newest checkpoint is followed as it trains."""
+    others: tuple[str, ...] = ()
+    """Further policies, which can take over from the first."""
+    recover: str | None = None
+    """A get-up policy. A robot that falls then lies there until you ask for it."""
+    blend: float = BLEND_S
+    """The seconds over which gains and targets are blended at a switch."""
     viewer: Literal["auto", "rerun", "web", "mujoco", "none"] = "auto"
     """Rerun's window, Rerun in a browser, or MuJoCo's window. auto is rerun, or web with no display."""
     viewer_port: int | None = Field(None, description=PORT_HELP)
@@ -61,13 +72,16 @@ def run(args: list[str]) -> None:
             env = env_changes(
                 "play", Play, args, task_settings(source.first, options.task, options.robot), env
             )
-        played = play_live(source, env=env, **options.model_dump(exclude={"as_json", "policy", "record"}))
+        flags = options.model_dump(exclude={"as_json", "policy", "others", "record"})
+        played = play_live([source, *options.others], env=env, **flags)
     if options.record:
         played.recording.save(options.record)
     values = {name: x for name, x in vars(played).items() if name != "recording"}
     text = f"Played {played.seconds:.1f} s in {played.wall_seconds:.1f} s"
     text += "".join(
-        f", {name}: {values[name]}" for name in ("falls", "pushes", "checkpoints") if values[name]
+        f", {name}: {values[name]}"
+        for name in ("falls", "pushes", "checkpoints", "switches", "recoveries")
+        if values[name]
     )
     if files := " and ".join(str(path) for path in (options.save, options.record) if path):
         text += f". Wrote {files}"

@@ -1,7 +1,7 @@
 """The log of a run on a robot: an MCAP file that grows as the run goes, and can be read after a kill.
 
 Times are seconds since the run began, on one monotonic clock; in the file they are added to the Unix time of
-that moment. Joints are in the policy's order. It has MCAP's ros2 profile, so that other tools can plot it.
+that moment. Joints are in the first policy's order. It has MCAP's ros2 profile, so other tools can plot it.
 """
 
 import json
@@ -21,11 +21,14 @@ from mcap.stream_reader import StreamReader
 from mcap.writer import MCAP0_MAGIC, CompressionType, Writer
 
 from footwork.errors import UserError
-from footwork.formats.policy_file import PolicyInfo
+from footwork.formats.policy_file import Command, PolicyInfo
+from footwork.formats.policy_set import Member, merged_commands
 
 SUFFIX = ".mcap"
 FORMAT = 2
 """Format 1 counted time from 0, and had its events as JSON."""
+SEVERAL_POLICIES_FORMAT = 3
+"""Format 2 with a list of policies, which an older reader would take for the first one's run."""
 METADATA_KEY = "footwork.log"
 MAX_BYTES = 4 << 30
 MAX_INPUT_SIZE = 4096
@@ -42,11 +45,11 @@ Layout = dict[str, dict[str, int]]
 
 
 class Event(NamedTuple):
-    """A change of mode, a fault or a note."""
+    """A change of mode or, where there are several, of policy; a fault; or a note."""
 
     time_s: float
     kind: str
-    """mode, fault or note."""
+    """mode, policy, fault or note."""
     name: str
     detail: str = ""
 
@@ -56,8 +59,10 @@ class DeployLog:
     """A run's log. Each table maps `time_s` to (rows,) float64, and its other fields to (rows, length)."""
 
     info: PolicyInfo
+    """The first policy's."""
     run: Mapping[str, Any]
-    """driver, period_s, started, dry_run, lockstep, policy_path, and excite: the amplitude, in rad."""
+    """driver, period_s, started, dry_run, lockstep, policy_path, and excite: the amplitude, in rad. With
+    several policies also blend_s, and recover: the name of the recovery policy, or None."""
     states: Mapping[str, np.ndarray]
     """Every state, by its arrival: joint_pos, joint_vel and, where the robot has them, joint_torque,
     imu_quat, imu_gyro, imu_accel and robot_time_s (rows,)."""
@@ -65,13 +70,33 @@ class DeployLog:
     """target, kp, kd and torque_on (rows,), by when each was first sent. Each holds until the next."""
     ticks: Mapping[str, np.ndarray]
     """The policy's steps, by the arrival of the state that each used: joint_target, latency_s (rows,) from
-    then until the target was sent, any command as clamped, and other inputs, flattened."""
+    then until the target was sent, any command as clamped, and other inputs, flattened. With several
+    policies also policy (rows,), its index; an input or command that it does not take is NaN."""
     events: tuple[Event, ...]
     complete: bool
     """False if the run was killed before it closed the file."""
+    others: tuple[Member, ...] = ()
+    """The policies after the first."""
+
+    @property
+    def policies(self) -> tuple[Member, ...]:
+        """All of the run's policies, with any recovery policy last."""
+        name = self.run.get("name") or self.info.task
+        return Member(name, self.info, path=self.run.get("policy_path")), *self.others
+
+    @property
+    def commands(self) -> tuple[Command, ...]:
+        """What the columns of the ticks' command are."""
+        return merged_commands([member.info for member in self.policies])
+
+    def policy_at(self, time_s: np.ndarray) -> np.ndarray:
+        """The index of the policy that was the last to start by each time. Before any has, it is 0."""
+        names, starts = [x.name for x in self.policies], [x for x in self.events if x.kind == "policy"]
+        indices = np.array([0, *(names.index(event.name) for event in starts)])
+        return np.asarray(indices[np.searchsorted([event.time_s for event in starts], time_s, "right")])
 
     def mode_at(self, time_s: np.ndarray) -> np.ndarray:
-        """The mode at each time: passive, ramp, ready, run, settle, rest, hold, damp or limp."""
+        """The mode at each time, by the names of the runtime's modes, such as ramp, run, fallen or damp."""
         changes = [event for event in self.events if event.kind == "mode"]
         names = np.array(["passive", *(event.name for event in changes)])
         return np.asarray(names[np.searchsorted([event.time_s for event in changes], time_s, "right")])
@@ -91,12 +116,24 @@ def layout_of(info: PolicyInfo, readings: Mapping[str, int], inputs: Mapping[str
 class LogWriter:
     """Writes records to `stream` in short chunks, and keeps only their index. Time 0 is its creation."""
 
-    def __init__(self, stream: IO[bytes], info: PolicyInfo, run: Mapping[str, Any], layout: Layout) -> None:
+    def __init__(
+        self,
+        stream: IO[bytes],
+        info: PolicyInfo,
+        run: Mapping[str, Any],
+        layout: Layout,
+        policies: Sequence[Member] = (),
+    ) -> None:
+        """`policies` are all of a run's, if it has several. `info` is the first one's."""
         self._writer = Writer(stream, compression=CompressionType.NONE, enable_data_crcs=True)
         self._writer.start(profile="ros2", library="footwork")
         self._start_ns, self._flushed_s = time.time_ns(), 0.0
         header = {"format": FORMAT, "policy": info.model_dump(mode="json"), "run": run, "layout": layout}
         header["start_ns"] = self._start_ns
+        if len(policies) > 1:
+            others = [[x.name, x.info.model_dump(mode="json"), x.path] for x in policies[1:]]
+            header |= {"format": SEVERAL_POLICIES_FORMAT, "run": {**run, "name": policies[0].name}}
+            header["others"] = others
         self._writer.add_metadata(METADATA_KEY, {key: json.dumps(value) for key, value in header.items()})
         self._rows = {name: np.zeros((), _dtype(fields)) for name, fields in layout.items()}
         schemas = {
@@ -238,7 +275,7 @@ def _parse(stream: Iterator[Any], path: Path) -> DeployLog:
             topics[record.id] = record.topic.removeprefix("/") if header else ""
         elif isinstance(record, records.Metadata) and record.name == METADATA_KEY:
             header = {key: json.loads(text) for key, text in record.metadata.items()}
-            if header["format"] not in (1, FORMAT):
+            if header["format"] not in (1, FORMAT, SEVERAL_POLICIES_FORMAT):
                 raise UserError(f"{path} has a format that this footwork does not read; upgrade footwork")
         complete |= isinstance(record, records.Footer)
     if not header:
@@ -248,7 +285,15 @@ def _parse(stream: Iterator[Any], path: Path) -> DeployLog:
     if {layout["states"]["joint_pos"], layout["states"]["joint_vel"], layout["sent"]["target"]} != {joints}:
         raise ValueError("the layout is not the policy's")
     tables = {name: _table(times[name], bodies[name], layout[name]) for name in times}
-    return DeployLog(info, dict(header["run"]), **tables, events=tuple(events), complete=complete)
+    others = tuple(
+        Member(str(name), PolicyInfo.model_validate(other), path=file)
+        for name, other, file in header.get("others", ())
+    )
+    log = DeployLog(
+        info, dict(header["run"]), **tables, events=tuple(events), complete=complete, others=others
+    )
+    log.policy_at(np.zeros(0))  # which fails if an event names a policy that is not there
+    return log
 
 
 def _table(times_ns: list[int], body: bytearray, fields: Mapping[str, int]) -> dict[str, np.ndarray]:
@@ -258,7 +303,7 @@ def _table(times_ns: list[int], body: bytearray, fields: Mapping[str, int]) -> d
     return {"time_s": np.array(times_ns, np.float64) / 1e9} | {name: rows[name].copy() for name in fields}
 
 
-_SCALARS = {"robot_time_s": "<f8", "torque_on": "<f4", "latency_s": "<f4"}
+_SCALARS = {"robot_time_s": "<f8", "torque_on": "<f4", "latency_s": "<f4", "policy": "<f4"}
 
 
 def _dtype(fields: Mapping[str, int]) -> np.dtype:

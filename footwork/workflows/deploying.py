@@ -1,5 +1,6 @@
-"""Running a policy file on a robot. This imports neither torch nor MuJoCo."""
+"""Running policy files on a robot. This imports neither torch nor MuJoCo."""
 
+import copy
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -10,31 +11,33 @@ from typing import Literal
 
 import numpy as np
 
-from footwork.errors import UserError
+from footwork.errors import UserError, unknown
 from footwork.formats.deploy_log import SUFFIX, Event
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import PolicyFile, PolicyInfo
-from footwork.sim2real.runtime.commands import CommandFilter, Keyboard, has_terminal
+from footwork.formats.policy_set import listed, members_of, merged_commands
+from footwork.sim2real.runtime.commands import SWITCH_KEY, CommandFilter, Keyboard, has_terminal
 from footwork.sim2real.runtime.control_loop import EMULATOR_ONLY
-from footwork.sim2real.runtime.driver import Driver, Signal
-from footwork.sim2real.runtime.guards import check_match
+from footwork.sim2real.runtime.driver import Driver, Signal, Switch
 from footwork.sim2real.runtime.inputs import CommandSource, InputSource, Script
-from footwork.sim2real.runtime.link import Job, Reply, Request, Result, floats
+from footwork.sim2real.runtime.link import BLEND_S, RECOVER_S, Job, Reply, Request, Result, floats
 from footwork.sim2real.runtime.policy_runner import MAX_AMPLITUDE, PolicyRunner
 from footwork.sim2real.runtime.session import Session
+from footwork.sim2real.runtime.switching import check_policies
 from footwork.workflows.streaming import Frame, LiveStream, RealRobot, Viewer, destination_of
 
 logger = logging.getLogger(__name__)
 
 LOCKSTEP_PATIENCE_S = 30.0
+Policy = PolicyFile | Path | str
 
 
 class Deployment:
-    """One run of a policy on a robot. Construction checks all that can be checked without the robot."""
+    """One run of a policy, or of several in turn. Construction checks all that it can without the robot."""
 
     def __init__(
         self,
-        policy: PolicyFile | Path | str,
+        policy: Policy | Sequence[Policy],
         driver: Driver,
         *,
         commands: CommandSource | Literal["keyboard"] | None = None,
@@ -51,45 +54,49 @@ class Deployment:
         status: bool = False,
         viewer: Viewer | None = None,
         viewer_port: int | None = None,
+        recover: Policy | None = None,
+        recover_s: float = RECOVER_S,
+        blend_s: float = BLEND_S,
     ) -> None:
         """The options are those of `footwork deploy`, and:
 
+        policy: one, or a list of which the first starts.
         commands: by default the driver's, from the robot's remote or a topic.
         keys: take the operator's keys from the terminal, if there is one.
-        on_event: called for each change of mode, fault and note, in order, in a thread of its own. If it
-            raises, the robot stops in order, and then `run` raises the same.
+        on_event: called for each change of mode or policy, fault and note, in order, in a thread of its own.
+            If it raises, the robot stops in order, and then `run` raises the same.
         status: show the status line on standard error.
         """
-        file = policy if isinstance(policy, PolicyFile) else PolicyFile(find_policy(policy))
+        file, *others = files = open_policies(policy, recover)
         self._robot, self._inputs, self._on_event = driver.description, inputs, on_event
-        self._info = file.info
-        check_match(file.info, self._robot, file.inputs)
+        job = job_of(files, recover is not None)._replace(blend_s=blend_s, recover_s=recover_s)
+        check_policies(job, self._robot)
+        self._info = with_all_commands(files)
+        self._running = file.info
         _check_numbers(seconds, excite, patience_s)
         self._destination = destination_of(viewer, viewer_port)
         if (lockstep or patience_s) and not self._robot.allows_lockstep:
             raise UserError(EMULATOR_ONLY)
         if isinstance(commands, Script):
-            _check_script(commands, file.info)
+            _check_script(commands, self._info)
         wants_keys = keys or commands == "keyboard"
         self._keyboard = Keyboard(file.info) if wants_keys and has_terminal() else None
         if commands == "keyboard" and self._keyboard is None:
             raise UserError("there is no terminal to read keys from; give --command, or --commands driver")
         patience_s = patience_s or (LOCKSTEP_PATIENCE_S if lockstep else 0.0)
-        if auto and seconds is None and not file.info.commands:
+        if auto and seconds is None and not file.info.commands and len(job.choices) == 1:
             seconds = file.info.duration
-        path = _log_path(log, file.info)
-        job = Job(file.info, file.inputs, path, dry_run, auto, seconds, excite, lockstep, patience_s)
-        if Path(file.name).is_file():
-            job = job._replace(policy_path=str(Path(file.name).resolve()))
+        job = job._replace(log=_log_path(log, file.info), dry_run=dry_run, auto=auto, seconds=seconds)
+        job = job._replace(excite=excite, lockstep=lockstep, patience_s=patience_s)
         source = commands if isinstance(commands, CommandSource) else self._keyboard if commands else None
         self._job = job = job._replace(watched=viewer is not None)
-        self._runner = runner = PolicyRunner(file, job, self._robot, source, inputs)
+        self._runner = runner = PolicyRunner(file, job, self._robot, source, inputs, others)
         self._session = Session(driver, job, runner, self._tell, status, self._watch if viewer else None)
         self._stream: LiveStream | None = None
         self._fault = ""
         self._used = False
-        held = [command.name for command in file.info.commands if command.on_timeout is None]
-        if held and (file.info.balances or self._robot.needs_support):
+        balancing = [x.info for x in files if x.info.balances or self._robot.needs_support]
+        if held := [x.name for info in balancing for x in info.commands if x.on_timeout is None]:
             logger.warning("with no on_timeout, %s will stay as last set, even in a stop", ", ".join(held))
         if keys and not (self._keyboard or auto):
             logger.warning(
@@ -97,8 +104,15 @@ class Deployment:
             )
 
     def signal(self, signal: Signal | str) -> None:
-        """Send stand, run, stop or emergency, from any thread."""
+        """Send stand, run, stop, emergency, next or recover, from any thread."""
         self._session.signal(Signal(signal))
+
+    def switch(self, policy: int | str) -> None:
+        """Ask for another policy, by its name or its number from 1, from any thread."""
+        names = [member.name for member in self._job.choices]
+        if policy not in (*names, *range(1, len(names) + 1)):
+            raise unknown("policy", str(policy), names)
+        self._session.signal(Switch(names.index(policy) + 1 if isinstance(policy, str) else policy))
 
     def run(self) -> Result:
         """Run until the robot has stopped. A fault is in the result; only a refusal to start is raised."""
@@ -112,9 +126,10 @@ class Deployment:
             for source in self._inputs:
                 stack.callback(source.close)
                 source.open()
+            session = self._session
             if self._keyboard:
-                stack.enter_context(self._keyboard.listening(self.signal, self._session.stop_unattended))
-            return self._session.run()
+                stack.enter_context(self._keyboard.listening(session.signal, session.stop_unattended))
+            return session.run()
 
     def _watch(self, request: Request, reply: Reply, status: str) -> None:
         """Pass a step on to the viewer. Whatever goes wrong there is no reason to stop a robot."""
@@ -122,7 +137,8 @@ class Deployment:
             if self._stream and self._stream.closed:
                 raise self._stream.drawing.receive() or UserError("it was closed")
             if self._stream:
-                readings = _readings_of(request, reply, self._info, self._runner.command)
+                command = self._runner.steering.merged(self._runner.command)
+                readings = _readings_of(request, reply, self._info, command)
                 self._stream.send(Frame(request.time_s, readings, status + self._fault))
         except Exception as error:
             self._stream = None
@@ -131,6 +147,10 @@ class Deployment:
     def _tell(self, event: Event) -> None:
         if event.kind == "fault":
             self._fault = self._fault or f" | {self._words(event)}"
+        elif event.kind == "policy":
+            self._running = next(x.info for x in self._job.policies if x.name == event.name)
+        elif (event.kind, event.name) == ("mode", "run"):  # it has recovered from any fall
+            self._fault = ""
         logger.log(logging.WARNING if event.kind == "fault" else logging.INFO, "%s", self._words(event))
         if self._on_event:
             self._on_event(event)
@@ -138,11 +158,13 @@ class Deployment:
     def _words(self, event: Event) -> str:
         if event.kind == "fault":
             return f"FAULT {event.name}: {event.detail}"
+        if event.kind == "policy":
+            return "; ".join([f"policy {event.name}", *_clips_of(self._running)])
         hints = "; ".join(self._hints(event.name)) if event.kind == "mode" else ""
         return f"{event.name}: {hints}" if hints else event.name
 
     def _hints(self, mode: str) -> Iterator[str]:
-        clips = self._info.clips
+        clips, choices = self._running.clips, self._job.choices
         if mode == "passive" and self._keyboard:
             first = (
                 "gets ready, with no ramp"
@@ -152,21 +174,54 @@ class Deployment:
             yield f"Enter {first}, x stops in order, and the space bar is the emergency stop"
         if mode == "ready" and self._keyboard:
             yield "Enter starts the policy"
-        if mode == "run" and len(clips) > 1:
-            yield "the clips are " + ", ".join(f"{i} {x.name}" for i, x in enumerate(clips, 1))
+        if mode == "run" and not self._job.others:
+            yield from _clips_of(self._running)
+        if mode == "run" and len(choices) > 1:
+            yield f"the policies are {listed(choices)}"
+            if self._keyboard:
+                yield f"n switches to the next, and {SWITCH_KEY} and a number to that one"
+        if mode == "fallen":
+            yield f"stand clear, and {'press u' if self._keyboard else 'ask for the recovery'} to get it up"
         if mode == "settle" and clips:
             yield "any clip is played to its end"
         if mode == "settle" and self._robot.needs_support:
             yield "it stands until you hold it up and ask for the stop again, and then goes slack"
 
 
-def deploy(policy: PolicyFile | Path | str, driver: Driver, **options: object) -> Result:
-    """Run a policy on a robot until it has stopped. The options are those of `Deployment`."""
+def deploy(policy: Policy | Sequence[Policy], driver: Driver, **options: object) -> Result:
+    """Run policies on a robot until it has stopped. The options are those of `Deployment`."""
     return Deployment(policy, driver, **options).run()  # type: ignore[arg-type]
 
 
+def open_policies(policy: Policy | Sequence[Policy], recover: Policy | None = None) -> list[PolicyFile]:
+    """Open a run's policies, with any recovery policy last. Each has a state of its own."""
+    given = [policy] if isinstance(policy, PolicyFile | Path | str) else list(policy)
+    if not given:
+        raise UserError("the list of policies is empty; give one or more")
+    given += [] if recover is None else [recover]
+    files = [x if isinstance(x, PolicyFile) else PolicyFile(find_policy(x)) for x in given]
+    return [copy.copy(file) if file in files[:i] else file for i, file in enumerate(files)]
+
+
+def job_of(files: Sequence[PolicyFile], recovers: bool) -> Job:
+    """A run of these policies, with default options. If it `recovers`, the last is the recovery policy."""
+    first, *others = members_of(files)
+    job = Job(first.info, first.inputs, policy_path=first.path, name=first.name)
+    return job._replace(others=tuple(others), recovers=recovers)
+
+
+def with_all_commands(files: Sequence[PolicyFile]) -> PolicyInfo:
+    """The first policy's metadata, with the commands of all, as a script or a viewer has them."""
+    return files[0].info.model_copy(update={"commands": merged_commands([file.info for file in files])})
+
+
+def _clips_of(info: PolicyInfo) -> Iterator[str]:
+    if len(info.clips) > 1:
+        yield "the clips are " + ", ".join(f"{i} {x.name}" for i, x in enumerate(info.clips, 1))
+
+
 def _readings_of(
-    request: Request, reply: Reply, info: PolicyInfo, command: list[float] | None
+    request: Request, reply: Reply, info: PolicyInfo, command: np.ndarray
 ) -> dict[str, np.ndarray]:
     """One step for the viewer, with NaN for what is not known."""
     flat, joints = floats(request.readings), len(info.joint_names)
@@ -177,7 +232,7 @@ def _readings_of(
         **({"imu_quat": flat[-7:-3]} if len(flat) > 2 * joints else {}),
         "joint_torque": floats(request.joint_torque) if request.joint_torque else unknown,
         "joint_target": floats(reply.target) if reply.target else unknown,
-        "command": np.array(command or [np.nan] * len(info.commands)),
+        "command": command,
     }
 
 

@@ -71,8 +71,8 @@ class PlantStream(LiveStream):
             foot_names=tuple(foot for foot in robot.feet if foot in bodies),  # another model may name its own
             base_name=bodies[plant.base],
             foot_height_m=robot.foot_height_m,
-            velocity_limit=robot.velocity_limit,
-            effort_limit=robot.effort_limit,
+            velocity_limit=tuple(robot.velocity_limit),
+            effort_limit=tuple(robot.effort_limit),
             episode_start=np.zeros(1, bool),
             **self._state(),
         )
@@ -130,10 +130,13 @@ class Emulation:
         self._words: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._rows: list[dict[str, Any]] = []
         self._locked = self._stopping = False
-        self._cycles = 0
+        self._cycles = self._pushes = 0
+        self._pushes_s = sorted(plant.settings.push_at)
+        self.words = (*self.faults, *server.buttons, *["push"] * bool(plant.robot.feet), "quit")
+        """What `tell` takes. A push of another size than the plant's setting is written as push=2.5."""
 
     def tell(self, word: str) -> None:
-        """Queue a fault, a button of the remote, or quit, from any thread or signal handler."""
+        """Queue a fault, a button of the remote, push or quit, from any thread or signal handler."""
         self._words.put(word)
 
     def run(self, seconds: float | None = None) -> dict[str, Any]:
@@ -167,6 +170,7 @@ class Emulation:
             "wall_seconds": round(time.monotonic() - began_s, 3),
             "commands": self._cycles,
             "faults": sorted(plant.faults),
+            "pushes": self._pushes,
             "torque_on": bool(plant.applied.torque_on),
             **{name: np.asarray(x).tolist() for name, x in self._truth().items() if name != "time_s"},
             "qpos": plant.data.qpos.tolist(),
@@ -198,6 +202,13 @@ class Emulation:
         ):
             while self._planned:
                 self.tell(self._planned.pop())
+        while (
+            self._pushes_s
+            and plant.powered_s is not None
+            and plant.time_s >= plant.powered_s + self._pushes_s[0]
+        ):
+            del self._pushes_s[0]
+            self.tell("push")
         while not self._words.empty():
             word = self._words.get()
             if word == "quit":
@@ -207,8 +218,21 @@ class Emulation:
                 plant.inject(word)
             elif word in self.server.buttons:
                 self.server.press(word)
+            elif word.partition("=")[0] == "push":
+                self._push(word.partition("=")[2])
             else:
-                log.warning("%s", unknown("word", word, (*self.faults, *self.server.buttons, "quit")))
+                log.warning("%s", unknown("word", word, self.words))
+
+    def _push(self, size: str) -> None:
+        try:
+            self.plant.push(float(size) if size else None)
+        except UserError as error:
+            log.warning("%s", error)
+        except ValueError:
+            log.warning("write a push as push, or with its size in m/s as push=2.5")
+        else:
+            log.info("%.3f s: push", self.plant.time_s)
+            self._pushes += 1
 
     def _truth(self) -> dict[str, Any]:
         plant, data = self.plant, self.plant.data

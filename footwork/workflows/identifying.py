@@ -15,14 +15,15 @@ from footwork.errors import UserError, unknown
 from footwork.formats import files
 from footwork.formats.deploy_log import DeployLog, read_log
 from footwork.formats.locating import POLICY_NAME, SHIPPED
-from footwork.formats.policy_file import PolicyFile
+from footwork.formats.policy_file import PolicyFile, PolicyInfo
+from footwork.formats.policy_set import Member, in_joint_order
 from footwork.formats.settings import Settings, overrides
 from footwork.policies.algorithms.overlap import torch_threads
 from footwork.robots import Robot
 from footwork.sim2real.identification import fitting
 from footwork.sim2real.identification.estimates import Estimate, Identification, TaskRanges, estimates
 from footwork.sim2real.identification.replay import Replay, unknowns_of
-from footwork.sim2real.identification.windows import STEP_S, Windows, cut
+from footwork.sim2real.identification.windows import DRIVEN, STEP_S, Windows, cut
 from footwork.tasks import registry
 from footwork.tasks.settings import is_path
 from footwork.workflows.training import schedules
@@ -39,6 +40,7 @@ _RANGES = {
 """The default domain randomization of each built-in task that randomizes all that is fitted."""
 ROBOTS = tuple(dict.fromkeys(str(registry.TASKS[name].robot) for name in _RANGES))
 _MUCH_WORSE = 1.2
+_PER_JOINT = ("joint_pos", "joint_vel", "joint_torque", "target", "kp", "kd")
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ def identify(
 
     The fit is scored on the log `validate_on`, or else on every fourth window, which is then kept out of it.
     `known` holds values that are not to be fitted, by the names and in the units of the estimates.
+    Of a log's several policies, all count for the fit, and the settings are for the one that ran longest.
     """
     if out is not None:
         files.check_free(Path(out))
@@ -80,10 +83,11 @@ def identify(
             raise UserError(
                 f"{validate_on} is not of the {robot.name}, as {log} is; give two logs of one robot"
             )
-        if other.joint_names == robot.joint_names and not _has_gains(robot, other.kp, other.kd):
+        if robot.servo and not _has_gains(robot, other.kp, other.kd):
             raise UserError(f"{validate_on} has other gains than {log}; give two logs with the same gains")
         fitted, scored = _windows(run, log, robot, windows), _windows(second, validate_on, robot, windows)
-    task = _task_of(run)
+    deployed = _longest_running(run)
+    task = _task_of(deployed.info)
     ranges = TaskRanges(robot, _RANGES[task])
     replay = Replay(robot, _checked(known or {}, robot, latency_ms), backend, threads)
     usual = {name: x.nominal for name, x in unknowns_of(robot).items()}
@@ -98,7 +102,7 @@ def identify(
     found = estimates(replay, fit, latency_ms)
     refusal, path = _refusal(found, ranges, before, after), None
     if out is not None and not refusal:
-        env = _deployed_settings(run, task) | {"randomization": ranges.settings(found)}
+        env = _deployed_settings(deployed.info, task) | {"randomization": ranges.settings(found)}
         settings = {"task": task, "env": env}
         path = files.write_new(Path(out), (json.dumps(settings, indent=2) + "\n").encode())
     return Identified(
@@ -111,25 +115,34 @@ def identify(
         error_after=after,
         refusal=refusal,
         settings=path,
-        policy=_deployed_policy(run, Path(log)),
+        policy=_deployed_policy(deployed, Path(log)),
     )
 
 
-def _deployed_policy(run: DeployLog, log: Path) -> str | None:
+def _longest_running(run: DeployLog) -> Member:
+    """Of the policies that the operator could choose."""
+    choices = run.policies[:-1] if run.run.get("recover") else run.policies
+    time_s = run.states["time_s"]
+    states = np.bincount(run.policy_at(time_s[run.mode_at(time_s) == DRIVEN]), minlength=len(choices))
+    return choices[int(states[: len(choices)].argmax())]
+
+
+def _deployed_policy(deployed: Member, log: Path) -> str | None:
     """A shipped policy's name, or the file where the log says it was or beside the log, if it is the same."""
-    recorded = Path(str(run.run.get("policy_path") or POLICY_NAME))
+    recorded = Path(str(deployed.path or POLICY_NAME))
     places = {str(path): path for path in (recorded, log.parent / recorded.name)}
-    for name, path in ({run.info.task: SHIPPED / f"{run.info.task}.onnx"} | places).items():
+    task = deployed.info.task
+    for name, path in ({task: SHIPPED / f"{task}.onnx"} | places).items():
         with suppress(UserError, OSError):
-            if PolicyFile(path).info == run.info:
+            if PolicyFile(path).info == deployed.info:
                 return name
     return None
 
 
-def _deployed_settings(run: DeployLog, task: str) -> dict[str, Any]:
+def _deployed_settings(info: PolicyInfo, task: str) -> dict[str, Any]:
     """The task settings in which the deployed policy differs from the defaults, but for its schedules."""
-    stored = run.info.training.task_settings
-    if run.info.task != task or not stored:
+    stored = info.training.task_settings
+    if info.task != task or not stored:
         return {}
     usual = defaults(task)
     assert usual.env is not None
@@ -152,20 +165,26 @@ def _is_plain(env: Settings, key: str) -> bool:
 
 
 def _robot_of(run: DeployLog, name: Path | str) -> Robot:
-    info = run.info
+    """PD motors are replayed with the gains that they were sent, but a servo has those of its task."""
+    info = _longest_running(run).info
     if info.robot not in ROBOTS or info.training.imported_robot:
         known = ", ".join(ROBOTS)
         raise UserError(f"{name} is of the robot {info.robot!r}; identify knows only the built-in {known}")
     robot = robots.load(robots.find(info.robot, info.variant) or info.robot)
-    same = list(info.joint_names) == robot.joint_names
-    control = (info.training.task_settings or {}).get("control", {})
-    if same and (control.get("kp") or control.get("kd")):  # the settings that are written repeat these
+    if set(info.joint_names) != set(robot.joint_names):
+        raise UserError(
+            f"{name} has other joints than footwork's {robot.name}; record a policy that this version trained"
+        )
+    info, control = (
+        in_joint_order(info, robot.joint_names),
+        (info.training.task_settings or {}).get("control", {}),
+    )
+    if control.get("kp") or control.get("kd"):  # the settings that are written repeat these
         gains = zip(robot.joints.items(), info.kp, info.kd)
         robot = replace(robot, joints={key: replace(x, kp=kp, kd=kd) for (key, x), kp, kd in gains})
-    if not (same and _has_gains(robot, info.kp, info.kd)):
+    if robot.servo and not _has_gains(robot, info.kp, info.kd):
         raise UserError(
-            f"{name} has other joints or gains than footwork's {robot.name}; "
-            "record a policy that this version trained"
+            f"{name} has other gains than footwork's {robot.name}; record a policy that this version trained"
         )
     return robot
 
@@ -174,10 +193,10 @@ def _has_gains(robot: Robot, kp: Any, kd: Any) -> bool:
     return bool(np.allclose([kp, kd], [robot.kp, robot.kd]))
 
 
-def _task_of(run: DeployLog) -> str:
+def _task_of(info: PolicyInfo) -> str:
     """That of the log's policy or, if it is not a built-in one, the robot's first."""
-    tasks = [name for name in _RANGES if registry.TASKS[name].robot == run.info.robot]
-    return run.info.task if run.info.task in tasks else tasks[0]
+    tasks = [name for name in _RANGES if registry.TASKS[name].robot == info.robot]
+    return info.task if info.task in tasks else tasks[0]
 
 
 def _latency_ms(run: DeployLog) -> float:
@@ -192,6 +211,12 @@ def _windows(run: DeployLog, name: Path | str, robot: Robot, most: int) -> Windo
     # A servo's load is its PWM duty, and some drivers fill in zeros or NaN for a torque that they lack.
     if not robot.servo and np.nan_to_num(run.states.get("joint_torque", 0.0)).any():
         sensors.append("joint_torque")
+    order = [run.info.joint_names.index(joint) for joint in robot.joint_names]
+    states, sent = (
+        {k: x[:, order] if k in _PER_JOINT else x for k, x in table.items()}
+        for table in (run.states, run.sent)
+    )
+    run = replace(run, states=states, sent=sent)
     return cut(run, str(name), sensors, LEGGED_WINDOW_S if robot.feet else ARM_WINDOW_S, most)
 
 

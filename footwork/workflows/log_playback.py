@@ -11,6 +11,7 @@ import numpy as np
 from footwork import robots
 from footwork.errors import UserError
 from footwork.formats.deploy_log import DeployLog, read_log
+from footwork.formats.policy_set import listed
 from footwork.formats.recording import Ground, Recording, Scene
 from footwork.replay import scene_of
 from footwork.robots import Robot
@@ -19,6 +20,7 @@ from footwork.workflows.training.folder import robot_beside
 logger = logging.getLogger(__name__)
 
 MAX_STEPS = 200_000
+POLICY_SERIES = "running policy"
 
 
 def recording_of(path: Path | str, robot_folder: Path | str | None = None) -> Recording:
@@ -38,8 +40,13 @@ def recording_of(path: Path | str, robot_folder: Path | str | None = None) -> Re
         raise UserError(f"{path} spans over {MAX_STEPS} control steps; record a shorter run")
     time_s = np.arange(states["time_s"][0], states["time_s"][-1] + 1e-9, info.control_dt)
     joint_pos = _held(states, "joint_pos", time_s, 0.0)
-    names = [command.name for command in info.commands] if "command" in log.ticks else []
-    commands = dict(zip(names, _held(log.ticks, "command", time_s, 0.0).T)) if names else {}
+    declared = log.commands if "command" in log.ticks else ()
+    given = np.nan_to_num(_held(log.ticks, "command", time_s, 0.0).T) if declared else ()
+    commands = {command.name: values for command, values in zip(declared, given)}
+    title, axes = info.task, {x.name: x.axis for x in log.commands if x.axis}
+    if log.others:  # a plot shows the number of the policy that drives, and 0 while none does
+        drives = np.isin(log.mode_at(time_s), ("run", "recover", "settle"))
+        commands[POLICY_SERIES], title = drives * (log.policy_at(time_s) + 1.0), listed(log.policies)
     stiff = _held(log.sent, "kp", time_s, 0.0) > 0
     target = np.where(stiff, _held(log.sent, "target", time_s, 0.0), np.nan)
     if log.run.get("dry_run"):
@@ -58,7 +65,7 @@ def recording_of(path: Path | str, robot_folder: Path | str | None = None) -> Re
         velocities = base_velocities(pos_w[:, base], quat_w[:, base], info.control_dt) if robot.feet else {}
     unknown = np.full(len(time_s), np.nan)
     return Recording(
-        title=f"{info.task}: {Path(path).name}",
+        title=f"{title}: {Path(path).name}",
         control_dt=info.control_dt,
         scene=replace(scene_of(robot.model), ground=Ground()) if robot else Scene((), Ground()),
         body_names=tuple(robot.model.body(i).name for i in range(robot.model.nbody)) if robot else ("world",),
@@ -76,8 +83,8 @@ def recording_of(path: Path | str, robot_folder: Path | str | None = None) -> Re
         joint_torque=torque,
         episode_start=np.arange(len(time_s)) == 0,
         commands=commands,
-        command_axes={x.name: x.axis for x in info.commands if x.axis},
-        actuals={x.name: velocities.get(x.axis or "", unknown) for x in info.commands if x.name in commands},
+        command_axes=axes,
+        actuals={name: velocities.get(axes.get(name, ""), unknown) for name in commands},
     )
 
 

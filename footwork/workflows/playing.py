@@ -15,6 +15,7 @@ import numpy as np
 
 from footwork import replay
 from footwork.errors import UserError, unknown
+from footwork.formats.policy_file import PolicyFile
 from footwork.formats.recording import Recording
 from footwork.policies.algorithms.overlap import torch_threads
 from footwork.replay.live import NO_DISPLAY
@@ -22,8 +23,10 @@ from footwork.signals import handling
 from footwork.sim2real.runtime.commands import has_terminal
 from footwork.sim2real.runtime.console import shielded_output, show_status
 from footwork.sim2real.runtime.gamepad import Gamepad
+from footwork.sim2real.runtime.link import BLEND_S
 from footwork.tasks.randomization import Pushes
 from footwork.tasks.task import Task
+from footwork.workflows.deploying import job_of, open_policies, with_all_commands
 from footwork.workflows.loading import task_for
 from footwork.workflows.playing_checkpoints import PolicySource
 from footwork.workflows.playing_controls import PUSH_ANGLES, Controls
@@ -66,10 +69,13 @@ class Played:
     dropped_frames: int
     recording: Recording = field(repr=False)
     """The last `KEPT_S` seconds."""
+    switches: int = 0
+    """The times that one of several policies took over from another."""
+    recoveries: int = 0
 
 
 def play_live(
-    policy: Path | str | PolicySource,
+    policy: Path | str | PolicySource | Sequence[Path | str | PolicySource],
     *,
     viewer: PlayViewer = "auto",
     viewer_port: int | None = None,
@@ -86,15 +92,21 @@ def play_live(
     base: Path | str | None = None,
     robot: Path | str | None = None,
     model: Path | str | None = None,
+    recover: Path | str | None = None,
+    blend: float = BLEND_S,
 ) -> Played:
     """Run a policy in real time, for `seconds` or until you quit. The options are `footwork play`'s.
 
-    Keys are read from standard input, if that is a terminal.
+    Several policies take turns in the first one's task. Keys are read from standard input, if that
+    is a terminal.
     """
     for name, value in {"seconds": 1 if seconds is None else seconds, "speed": speed, "push": push}.items():
         if not 0 < value < math.inf:
             raise UserError(f"{name} must be a positive number, not {value}")
     destination = check_viewer(viewer, viewer_port, save)
+    if not (given := [policy] if isinstance(policy, Path | str | PolicySource) else list(policy)):
+        raise UserError("the list of policies is empty; give one or more")
+    policy = given[0]
     with ExitStack() as stack:
         stack.enter_context(torch_threads(1))
         pad = stack.enter_context(Gamepad()) if gamepad else None
@@ -104,13 +116,20 @@ def play_live(
         chosen = task_for(source.first, task, env, seed, base, robot, model)
         keys = has_terminal()
         operated = keys or gamepad or viewer == "mujoco"
-        simulation = Simulation(source.first, _for_operator(chosen) if operated else chosen, backend, seed)
+        info, several = source.first.info, None
+        if given[1:] or recover is not None:
+            files = open_policies([_file_of(x) for x in (source, *given[1:])], recover)
+            several = files, job_of(files, recover is not None)._replace(blend_s=blend)
+        played_task = _for_operator(chosen, bool(several)) if operated else chosen
+        simulation = Simulation(source.first, played_task, backend, seed, several)
         if command is not None:
             hold_command(simulation.env, command)
-        info = source.first.info
-        if [x.name for x in info.commands] != list(chosen.command_ranges):  # it reads none of this task's
+        if several:
+            info = with_all_commands(several[0])
+        elif [x.name for x in info.commands] != list(chosen.command_ranges):  # it reads none of this task's
             info = info.model_copy(update={"commands": (), "clips": ()})
         controls = Controls(info, command, pad)
+        controls.job = several[1] if several else None
         controls.steered |= operated and bool(chosen.command_axes)
         player = Player(simulation, source, controls, push)
         legend = " | ".join(f"{key}: {meaning}" for key, meaning in controls.legend())
@@ -149,11 +168,19 @@ def check_viewer(viewer: str, port: int | None, save: Path | str | None) -> Dest
     return (destination or Destination(None))._replace(save=Path(save))
 
 
-def _for_operator(task: Task) -> Task:
-    """Leave the pushes to the operator, and never cut a walk short."""
+def _file_of(policy: Path | str | PolicySource) -> PolicyFile | Path | str:
+    if not isinstance(policy, PolicySource):
+        return policy
+    return policy.first if isinstance(policy.first, PolicyFile) else policy.first.name
+
+
+def _for_operator(task: Task, several: bool = False) -> Task:
+    """Leave the pushes to the operator, and never cut a walk short, or a run of several policies."""
     randomizers = {name: x for name, x in task.randomizers.items() if not isinstance(x, Pushes)}
     return replace(
-        task, randomizers=randomizers, episode_s=_ENDLESS_S if task.command_axes else task.episode_s
+        task,
+        randomizers=randomizers,
+        episode_s=_ENDLESS_S if task.command_axes or several else task.episode_s,
     )
 
 
@@ -227,11 +254,20 @@ class Player:
             **{name: simulation.counts[name] for name in ("falls", "resets", "pushes", "checkpoints")},
             dropped_frames=self.stream.dropped if self.stream else 0,
             recording=joined(list(self._chunks)),
+            switches=simulation.counts["switches"],
+            recoveries=simulation.counts["recoveries"],
         )
 
     def _operate(self) -> None:
         simulation, controls = self._simulation, self._controls
-        simulation.hold(controls.command(time.monotonic(), simulation.env.world.command[0].tolist()))
+        robot, current = simulation.switched, simulation.env.world.command[0].tolist()
+        command = controls.command(time.monotonic(), current + (robot.added_commands if robot else []))
+        simulation.hold(command)
+        if robot:
+            controls.running(robot.job.policies[robot.modes.switching.active].info)
+            robot.added_commands = command[len(current) :] if command else robot.added_commands
+            while not controls.orders.empty():
+                robot.modes.signal(controls.orders.get())
         while not controls.actions.empty():
             match action := controls.actions.get():
                 case "quit":
@@ -251,7 +287,7 @@ class Player:
 
     def _tend(self) -> None:
         """Do what is due only a few times a second."""
-        if newer := self._source.newer():
+        if not self._simulation.switched and (newer := self._source.newer()):
             self._simulation.switch_to(newer)
         if any(viewer and viewer.closed for viewer in (self.stream, self.window)):
             self.quit()
@@ -263,6 +299,9 @@ class Player:
     def _status_line(self) -> str:
         simulation, env = self._simulation, self._simulation.env
         state = "paused" if self._paused else "fallen" if simulation.fallen else "run"
+        if robot := simulation.switched:
+            state = robot.modes.mode if state == "run" else state
+            state += f" {robot.job.policies[robot.modes.switching.active].name}"
         parts = [f"{state} {simulation.steps * self._dt:.1f} s"]
         if values := dict(zip(env.task.command_ranges, env.world.command[0].tolist())):
             words = [f"{name} {value:+z.2f}" for name, value in values.items()]

@@ -6,16 +6,18 @@ import re
 from collections.abc import Sequence
 
 from footwork.formats.policy_file import PolicyInfo
-from footwork.sim2real.runtime.commands import COMMAND_KEYS, Keyboard, stick_to_command
-from footwork.sim2real.runtime.driver import Signal
+from footwork.sim2real.runtime.commands import COMMAND_KEYS, SWITCH_KEY, Keyboard, stick_to_command
+from footwork.sim2real.runtime.driver import Signal, Switch
 from footwork.sim2real.runtime.gamepad import Gamepad
 from footwork.sim2real.runtime.inputs import Tick
+from footwork.sim2real.runtime.link import Job
 
 ARROWS = {"up": "\x1b[A", "down": "\x1b[B", "right": "\x1b[C", "left": "\x1b[D"}
 PUSH_ANGLES = {"up": 0.0, "left": math.pi / 2, "down": math.pi, "right": -math.pi / 2}
 """The direction of each arrow's push, from the robot's heading."""
 ACTION_KEYS = {"p": "push", "r": "reset", " ": "pause", "x": "quit"} | {k: x for x, k in ARROWS.items()}
 BUTTON_KEYS = {"a": "p", "b": "r", "x": "c", "y": "t", "leftshoulder": "z", "start": " ", "back": "x"}
+BUTTON_KEYS |= {"rightshoulder": "n", "rightstick": "u"}
 BUTTON_KEYS |= {f"dp{name}": key for name, key in ARROWS.items()}
 _KEY = re.compile(r"\x1b(?:\[[\d;]*|O)?.?|.", re.DOTALL)
 _SWEEP_S = 2.0  # a stick takes this long to move a command with no time-out value over its whole range
@@ -32,14 +34,22 @@ class Controls(Keyboard):
         super().__init__(info)
         self.actions: queue.SimpleQueue[str] = queue.SimpleQueue()
         """The values of `ACTION_KEYS` that are still to be acted on."""
+        self.orders: queue.SimpleQueue[Signal | Switch] = queue.SimpleQueue()
+        """The switches and recoveries that are still to be passed on."""
+        self.job: Job | None = None
+        """Where several policies take turns, their job. `info` then has the commands of all."""
         self.keys_down: frozenset[str] = frozenset()
         """The steering keys that are down in a window, which unlike a terminal knows of several at once."""
         self._commands, self._gamepad = info.commands, gamepad
         self._current, self._read_s = dict(self._idle), math.inf
         if held is not None:
-            self._current = dict(zip(self._idle, held))
+            self._current |= zip(self._idle, held)
             self._idle = dict(self._current)
             self._post({})
+
+    def running(self, info: PolicyInfo) -> None:
+        """Of several policies, say which runs, since the digits play its clips if it has any."""
+        self._clips = len(info.clips)
 
     def legend(self) -> list[tuple[str, str]]:
         """List the keys that do something for this policy, each with its meaning."""
@@ -49,6 +59,9 @@ class Controls(Keyboard):
         elif rows and any(x.on_timeout is not None for x in self._commands):
             rows += [("1-9", "speed"), ("c", "cruise"), ("z", "stop")]
         rows += [("t", "random commands")] * bool(self._commands)
+        if self.job and len(self.job.choices) > 1:
+            rows += [("n", "next policy"), (f"{SWITCH_KEY} 1-{len(self.job.choices)}", "that policy")]
+        rows += [("u", "get up")] * bool(self.job and self.job.recovers)
         return [*rows, ("arrows p", "push"), ("r", "reset"), ("space", "pause"), ("x", "quit")]
 
     def type(self, text: str) -> Sequence[Signal]:
@@ -63,7 +76,9 @@ class Controls(Keyboard):
                 self._idle = self._current | (stopped if key == "z" else {})
                 self._post(self._idle)
             else:
-                super().type(key)
+                for order in super().type(key):
+                    if order not in (Signal.RUN, Signal.STAND):
+                        self.orders.put(order)
         return ()
 
     def command(self, now_s: float, current: Sequence[float]) -> list[float] | None:

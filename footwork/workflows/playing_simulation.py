@@ -3,14 +3,17 @@
 import logging
 import math
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 
 from footwork.formats.policy_file import GraphFile, PolicyFile
 from footwork.physics import Parameter
+from footwork.sim2real.runtime.link import Job
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.task import Task
+from footwork.workflows.playing_switching import SwitchedRobot
 from footwork.workflows.replaying import Recorder
 
 log = logging.getLogger(__name__)
@@ -22,13 +25,22 @@ FALLEN_S = 1.0  # a failure stays in view for this long before the reset
 class Simulation:
     """One simulated robot that can be commanded, pushed, reset and given another policy as it runs."""
 
-    def __init__(self, file: GraphFile, task: Task, backend: str, seed: int) -> None:
-        self._robots = SimulatedRobots(file, task, 1, backend=backend, seed=seed)
+    def __init__(
+        self,
+        file: GraphFile,
+        task: Task,
+        backend: str,
+        seed: int,
+        several: tuple[Sequence[PolicyFile], Job] | None = None,
+    ) -> None:
+        """With `several` policies, of which `file` is the first, they take turns as their job says."""
+        self.switched = SwitchedRobot(*several, task, backend, seed) if several else None
+        self._robots = self.switched or SimulatedRobots(file, task, 1, backend=backend, seed=seed)
         self.file, self.env, self.recorder = file, self._robots.env, Recorder(self._robots)
         self.steps = 0
         self.counts: Counter[str] = Counter()
-        """The number of falls, resets, pushes and checkpoints."""
-        world, model = self.env.world, task.model
+        """The number of falls, resets, pushes, checkpoints, switches and recoveries."""
+        world, model = self.env.world, self.env.task.model
         self._pushed = world.base if world.floating else int(model.jnt_bodyid[world.joint_ids[-1]])
         self._mass_kg = float(model.body_subtreemass[model.body_rootid[self._pushed]])
         self._random = np.random.default_rng(seed)
@@ -43,6 +55,8 @@ class Simulation:
 
     def hold(self, command: list[float] | None) -> None:
         """Hold a command, or with None leave the commands to the task."""
+        if self.switched and command is not None:
+            command = command[: len(self.env.task.command_ranges)] or None
         if command != self._held:
             self.env.hold_command(command)
             self._held = command
@@ -101,9 +115,17 @@ class Simulation:
         else:
             self.recorder.step()
         self.steps += 1
+        if self.switched:
+            self._count_turns(self.switched)
         if not self.fallen and (ended := self.env.ended):
             failed = bool(ended.failed[0])
             self.counts["falls"] += failed
             self._reset_at = self.steps + failed * round(FALLEN_S / self.env.task.control_dt)
         if self.steps == self._reset_at:
             self.reset()
+
+    def _count_turns(self, robot: SwitchedRobot) -> None:
+        self.counts.update(robot.counts)
+        robot.counts.clear()
+        if robot.modes.latched and not self.fallen:  # with no recovery policy, a fall ends the episode
+            self._reset_at = self.steps + round(FALLEN_S / self.env.task.control_dt)

@@ -20,7 +20,7 @@ from footwork.tasks.task import Task
 from footwork.workflows.playing_controls import ARROWS, Controls
 
 _STEERING = "".join(COMMAND_KEYS)
-_KEYS = {ord(key.upper()): key for key in _STEERING + "123456789cztprx "}
+_KEYS = {ord(key.upper()): key for key in _STEERING + "123456789cztprxngu "}
 _KEYS |= {getattr(glfw, f"KEY_{name.upper()}"): key for name, key in ARROWS.items()}
 _MOUSE = [
     ("double-click", "choose a body"),

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -122,7 +123,7 @@ class Recorder:
 
 
 def play(
-    source: Recording | Path | str,
+    source: Recording | Path | str | Sequence[Path | str],
     save: Path | str | None = None,
     *,
     live: bool = False,
@@ -143,6 +144,8 @@ def play(
         if isinstance(source, Recording):
             raise UserError("a recording cannot be played live; give a policy, or leave out `live`")
         return play_live(source, save=save, **options)
+    if not isinstance(source, Recording | os.PathLike | str):
+        raise UserError("several policies take turns only in live play; add live=True, or give one")
     if not isinstance(video, VideoSettings):
         video = overrides.apply(VideoSettings(), video or {}, "video.{}".format)
     destination = None if save is None else Path(save)

@@ -149,7 +149,5 @@ LINES = [
 def test_every_flag_has_help(line, capfd):
     _, options, fields = parser_of(f"footwork {line}")
     assert not [key for key, (field, _) in fields.leaves() if not field.description]
-    shown = help_of(line, capfd)
-    assert all(
-        f"--{key.replace('_', '-')} " in shown for key, _ in fields.leaves() if key != options.positional
-    )
+    shown, unflagged = help_of(line, capfd), (options.positional, options.more_positional)
+    assert all(f"--{key.replace('_', '-')} " in shown for key, _ in fields.leaves() if key not in unflagged)

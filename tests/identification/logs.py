@@ -10,6 +10,7 @@ from footwork import PolicyFile, robots
 from footwork.formats.deploy_log import Event, LogWriter, layout_of
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import PolicyInfo
+from footwork.formats.policy_set import Member
 
 STEP_S = 0.001
 NOISE = {"joint_pos": 0.001, "joint_vel": 0.05, "joint_torque": 0.1, "imu_gyro": 0.01, "imu_quat": 0.001}
@@ -61,9 +62,24 @@ def described(robot, task):
 
 
 def write_log(
-    path, task, truth, *, seconds, excite, walk=True, file=None, seed=0, noise=1.0, period=2, without=()
+    path,
+    task,
+    truth,
+    *,
+    seconds,
+    excite,
+    walk=True,
+    file=None,
+    seed=0,
+    noise=1.0,
+    period=2,
+    without=(),
+    second=None,
 ):
-    """The shipped policy walks, or the robot holds its default pose; sines of `excite` rad are added."""
+    """The shipped policy walks, or the robot holds its default pose; sines of `excite` rad are added.
+
+    `second` is the metadata of a policy that takes over, with its gains, after a third of the time.
+    """
     robot, random = robots.load(task.split("-")[0]), np.random.default_rng(seed)
     policy = PolicyFile(find_policy(task)) if walk and robot.feet else None
     info, model = policy.info if policy else described(robot, task), build(robot, truth, file)
@@ -73,6 +89,7 @@ def write_log(
     phases, under_way = random.uniform(0, 7, hz.shape), deque()
     torque_range, no_load_speed = model.actuator_forcerange.copy(), robot.velocity_limit[:, None]
     absent = {*without, *(() if robot.feet else ("imu_quat", "imu_gyro"))}
+    members, gains = [Member("first", info), Member("second", second)] if second else [], info
     with path.open("wb") as stream:
         log = None
         for step in range(0, round(seconds / STEP_S)):
@@ -87,17 +104,22 @@ def write_log(
                 state = {k: x + random.normal(0, noise * NOISE[k], len(x)) for k, x in state.items()}
                 if log is None:
                     sizes = {name: len(x) for name, x in state.items() if name not in absent}
-                    log = LogWriter(stream, info, {"dry_run": False}, layout_of(info, sizes, {}))
+                    log = LogWriter(stream, info, {"dry_run": False}, layout_of(info, sizes, {}), members)
                     log.event(Event(0.0, "mode", "run"))
                 log.add("states", now_s, state)
             if step % round(info.control_dt / STEP_S) == 0:
+                if second and gains is info and now_s >= seconds / 3:
+                    gains = second
+                    log.event(Event(now_s, "policy", "second"))
+                    model.actuator_gainprm[:, 0] = truth.strength * np.array(gains.kp)
+                    model.actuator_biasprm[:, 1:3] = -truth.strength * np.stack([gains.kp, gains.kd], 1)
                 if step % 2000 == 0:
                     command = random.uniform(-1, 1, 3) * [0.6, 0.3, 0.6]
                 target = robot.default_joint_pos
                 if policy:
                     target = policy({name: x[None] for name, x in (state | {"command": command}).items()})[0]
                 target = target + excite * np.sin(2 * np.pi * hz * now_s + phases).mean(0)
-                log.add("sent", now_s, {"target": target, "kp": info.kp, "kd": info.kd, "torque_on": 1})
+                log.add("sent", now_s, {"target": target, "kp": gains.kp, "kd": gains.kd, "torque_on": 1})
                 log.add("ticks", now_s, {"joint_target": target, "latency_s": 0.0})
                 under_way.append((step + truth.delay, target))
             if under_way and under_way[0][0] <= step:

@@ -9,6 +9,7 @@ import pytest
 import footwork
 from footwork import robots
 from footwork.cli import main
+from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import PolicyFile
 from footwork.tasks import registry
 from footwork.workflows.identifying import identify
@@ -144,3 +145,14 @@ def test_a_policy_with_gains_of_its_own_is_fitted_with_those(arm_log, monkeypatc
     assert registry.make("so101-reach", resolve({}, file=result.settings).env).robot.kp.tolist() == [40] * 6
     with pytest.raises(footwork.UserError, match="two logs with the same gains"):
         identify("arm.mcap", validate_on=arm_log, **QUICK)
+
+
+@pytest.mark.slow
+def test_a_log_of_two_policies_is_fitted_with_the_gains_that_each_sent():
+    truth, info = Truth(delay=12, strength=0.85), PolicyFile(find_policy("go2-walk")).info
+    stiff = info.model_copy(update={"task": "go2-rough", "kp": (55.0,) * 12, "kd": (1.6,) * 12})
+    write_log(Path("two.mcap"), "go2-walk", truth, seconds=6, excite=0.1, second=stiff)
+    result = identify("two.mcap", **QUICK)
+    assert result.task == "go2-rough"  # which ran for longer
+    for name, tolerance in (("delay", 2), ("strength", 0.03), ("damping", 0.6)):
+        assert result.estimates[name].value == pytest.approx(getattr(truth, name), abs=tolerance)

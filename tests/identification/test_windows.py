@@ -18,7 +18,8 @@ def clock_log(time_s, events=((0, "run"),), **states):
         info=described(robots.load("so101"), "so101-reach"),
         run={},
         states={"time_s": time_s, "joint_pos": time_s[:, None].copy()} | states,
-        sent={"time_s": sent_s, "target": sent_s[:, None]},
+        sent={"time_s": sent_s, "target": sent_s[:, None]}
+        | dict.fromkeys(("kp", "kd"), np.ones((len(sent_s), 1))),
         ticks={},
         events=tuple(Event(at, "mode", name) for at, name in events),
         complete=True,
@@ -72,3 +73,15 @@ def test_logs_with_nothing_to_replay_are_refused():
     ):
         with pytest.raises(UserError, match=words):
             cut(replace(log, **changes), "log", SENSORS, 0.2, 20)
+
+
+def test_each_window_has_the_gains_of_its_time_and_none_spans_a_blend_or_leads_into_a_fall():
+    log = clock_log(
+        np.arange(0, 20, 0.002), events=((0, "run"), (12, "fallen"), (13, "recover"), (15, "run"))
+    )
+    kp = np.interp(log.sent["time_s"], [6, 6.5], [10, 30])[:, None]
+    events = (log.events[0], Event(12, "fault", "tilt"), *log.events[1:])
+    windows = cut(replace(log, sent=log.sent | {"kp": kp}, events=events), "log", SENSORS, 0.2, 1000)
+    time_s = windows.time_s
+    assert not ((time_s > 6.02) & (time_s < 6.58) | (time_s > 10) & (time_s < 15)).any() and time_s.max() > 19
+    assert np.array_equal(windows.gains[:, 0, 0], np.where(time_s[:, 0] < 6, 10, 30))

@@ -13,7 +13,7 @@ from footwork.formats.policy_file import PolicyFile
 from footwork.sim2real.drivers.ros2 import checks, driver, messages
 from footwork.sim2real.emulator import ros2
 from footwork.sim2real.runtime.control_loop import ControlLoop
-from footwork.sim2real.runtime.driver import Fault, MotorCommand, Response, Signal
+from footwork.sim2real.runtime.driver import Fault, MotorCommand, Response, Signal, Switch
 from footwork.sim2real.runtime.guards import check_match
 from footwork.sim2real.runtime.link import Job, Link
 from tests.feetech import arms
@@ -170,13 +170,14 @@ def test_each_word_arrives_once_though_a_fifth_of_the_packets_are_lost():
                 operator.stdin.flush()
 
             eventually(lambda: say(["stand"]) or time.sleep(0.1) or robot.orders().signals)
-            say(["stop"] * 40 + ["halt", "emergency"])
+            say(["stop"] * 40 + ["halt", "switch", "Switch go2-run", "recover", "emergency"])
             eventually(lambda: heard.extend(robot.orders().signals) or heard.count(Signal.STOP) >= 40)
             eventually(lambda: heard.extend(robot.orders().signals) or Signal.EMERGENCY in heard)
             time.sleep(0.2)
             heard += robot.orders().signals
             operator.kill()
         assert (heard.count(Signal.STOP), heard.count(Signal.EMERGENCY)) == (40, 1)
+        assert (heard.count(Switch("go2-run")), heard.count(Signal.RECOVER)) == (1, 1)
         assert any("was ignored; send one of: stand, run" in x for x in robot.warnings())
 
 

@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from footwork.formats.deploy_log import Event
 from footwork.formats.policy_file import PolicyFile
+from footwork.formats.policy_set import members_of
 from footwork.sim2real.runtime.control_loop import ControlLoop
 from footwork.sim2real.runtime.driver import Description, Driver, OperatorInput, Response, State, responses
 from footwork.sim2real.runtime.link import Job, Report, Request
@@ -128,10 +129,12 @@ class Mock(Driver):
 class Bench:
     """It is the sender's link too, and answers at once unless the policy is `hung` or `dead`."""
 
-    def __init__(self, robot=None, policy=None, commands=None, sources=(), **options):
+    def __init__(self, robot=None, policy=None, commands=None, sources=(), others=(), **options):
         self.robot, policy = robot or Mock(), policy or toy()
         job = Job(policy.info, policy.inputs, **{"auto": True, "lockstep": True, "patience_s": 30} | options)
-        self.runner = PolicyRunner(policy, job, self.robot.description, commands, sources)
+        first, *members = members_of([policy, *others])
+        job = job._replace(name=first.name, others=tuple(members))
+        self.runner = PolicyRunner(policy, job, self.robot.description, commands, sources, others)
         self.events, self.requests, self.pressed, self._replies = [], [], [], deque()
         self.hung = self.dead = False
         self.reports = []

@@ -76,8 +76,7 @@ def test_a_fault_damps_in_time_and_latches(fault, inject, within_s):
 
 def test_a_nan_from_the_policy_is_not_sent():
     bench = walking()
-    bench.runner._policy = lambda *_, **__: np.full((1, 3), np.nan, np.float32)
-    bench.runner._policy.info = toy().info
+    bench.runner._loaded[0].target = lambda _: np.full(3, np.nan, np.float32)
     assert bench.run(CONTROL_DT).faults == ["not_finite"] and is_damping(bench.last)
 
 
@@ -144,7 +143,7 @@ def test_a_robot_with_a_fault_is_refused_untouched(broken, tmp_path):
 def test_no_order_of_signals_and_faults_leaves_damping_or_makes_a_target_jump(seed):
     random, bench = np.random.default_rng(seed), Bench(auto=False)
     for _ in range(12):
-        bench.pressed.append(Signal(random.choice(list(Signal), p=[0.4, 0.4, 0.15, 0.05])))
+        bench.pressed.append(Signal(random.choice(list(Signal), p=[0.35, 0.35, 0.15, 0.05, 0.05, 0.05])))
         bench.robot.trouble = {Fault.LOW_BATTERY: ""} if random.random() < 0.05 else {}
         bench.run(random.uniform(0, 0.6))
     stiff = np.array([command.kp.any() for command in bench.robot.sent])

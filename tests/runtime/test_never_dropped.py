@@ -39,7 +39,7 @@ def play(seed):
             signal = KEYS[key]
             bench.pressed += keyboard.type(key)
         elif kind == "remote":
-            signal = rng.choices(list(Signal), [4, 4, 3, 0.2])[0]
+            signal = rng.choices(list(Signal), [4, 4, 3, 0.2, 0.5, 0.5])[0]
             bench.robot.next_orders = OperatorInput((signal,))
         elif kind == "signal":  # a hang-up, Ctrl-Z or SIGTERM
             bench.pressed.append(UNATTENDED_STOP)

@@ -1,5 +1,6 @@
 """The emulator's plant, against closed forms."""
 
+import mujoco
 import numpy as np
 import pytest
 
@@ -79,3 +80,23 @@ def test_a_fixed_base_is_set_free(tmp_path):
     plant = Plant(GO2, PlantSettings(model=tmp_path / "fixed.xml"))
     plant.advance(1.5)
     assert plant.data.qfrc_constraint[2] == pytest.approx(9.81 * GO2.model.body_mass.sum(), rel=0.01)
+
+
+def test_a_push_gives_the_robot_its_momentum_and_then_ends():
+    plant = Plant(GO2, PlantSettings(push=2.0))
+    plant.data.qpos[2:7] = 5.0, 0.5**0.5, 0, 0, 0.5**0.5  # in the air, and facing along y
+    plant.advance(0.001)
+    plant.push()
+    plant.advance(0.3)
+    mujoco.mj_subtreeVel(plant.model, plant.data)
+    assert plant.data.subtree_linvel[plant.base, :2] == pytest.approx([-2, 0], abs=0.02)
+    with pytest.raises(UserError, match="at most 20"):
+        plant.push(np.nan)
+
+
+@pytest.mark.parametrize(("robot", "up_b"), [(GO2, [0, 0, -1]), (G1, [1, 0, 0])], ids=["go2", "g1"])
+def test_a_robot_that_starts_fallen_lies_still_on_its_back(robot, up_b):
+    plant = Plant(robot, PlantSettings(fallen=True))
+    plant.advance(0.2)
+    assert plant.data.xmat[plant.base, 6:] @ up_b > 0.95 and np.abs(plant.data.qvel[:6]).max() < 0.05
+    assert 0.04 < plant.data.xpos[plant.base, 2] < 0.2

@@ -1,5 +1,6 @@
 """The emulated robot's body: MuJoCo, with the delay, noise and faults that a user asks for."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, Literal
 
 import mujoco
 import numpy as np
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat
 
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
@@ -29,6 +30,8 @@ _NOISE = {
     "imu_accel": 0.1,
 }
 _STILL_S = 0.3
+PUSH_S, MAX_PUSH = 0.1, 20.0
+_DROP_S = 1.5
 
 AddScene = Callable[[mujoco.MjSpec], mujoco.MjSpec]
 
@@ -50,6 +53,14 @@ class PlantSettings(Settings):
     """auto holds a biped until the policy runs, and catches it when it is damped."""
     seed: int = Field(default=0, ge=0, lt=2**63)
     """Random seed of the noise, the losses and the objects' layout."""
+    fallen: bool = False
+    """Start a legged robot lying on its back, with no gantry."""
+    push: float = Field(default=0.5, gt=0, le=MAX_PUSH)
+    """The size of a push on the base: its impulse over the robot's mass, in m/s. It lasts 0.1 s."""
+    push_angle: float = Field(default=90.0, ge=-360, le=360)
+    """Its direction from the robot's heading, in degrees: 0 is forward, and 90 to the left."""
+    push_at: tuple[NonNegativeFloat, ...] = ()
+    """When to push, in seconds from the start of the ramp. Typing push does it at once."""
 
 
 class Plant(plant.MujocoPlant):
@@ -61,6 +72,10 @@ class Plant(plant.MujocoPlant):
         if robot.imu_body == robot.base:  # policy files, and so drivers, leave the root link unnamed
             robot = replace(robot, imu_body=None)
         self.robot, self.settings = robot, settings or PlantSettings()
+        if not robot.feet and (self.settings.fallen or self.settings.push_at):
+            raise UserError(f"the {robot.name} has a fixed base; leave out --fallen and --push-at")
+        if self.settings.fallen and self.settings.gantry == "always":
+            raise UserError("a robot cannot both lie and hang; give --fallen or --gantry always")
         built = _load(robot, self.settings.model, self.settings.payload_kg, add_scene)
         imu = built.model.site(ACCELEROMETER).bodyid[0]
         super().__init__(built, robot.velocity_limit, imu, self.settings.delay_ms / 1000)
@@ -72,10 +87,11 @@ class Plant(plant.MujocoPlant):
         self.applied = MotorCommand(zeros, zeros, zeros, torque_on=False)
         """The command that the motors obey now."""
         self._random = np.random.default_rng(self.settings.seed)
+        self._push_steps = 0
         self._place()
         held = self.settings.gantry == "always" or (self.settings.gantry == "auto" and len(robot.feet) == 2)
         self.gantry = None
-        if held and robot.feet:
+        if held and robot.feet and not self.settings.fallen:
             self.gantry = Gantry(self.model, self.data, self._root, lets_go=self.settings.gantry == "auto")
         self._apply(self.applied)
         mujoco.mj_forward(self.model, self.data)
@@ -97,6 +113,20 @@ class Plant(plant.MujocoPlant):
             self._root[2] += 0.2
             mujoco.mju_quatIntegrate(self._root[3:], np.array([1.0, 0.0, 0.0]), 1.5)
 
+    def push(self, speed: float | None = None, angle_deg: float | None = None) -> None:
+        """Push the base, by default as the settings `push` and `push_angle` say."""
+        speed = self.settings.push if speed is None else speed
+        angle_deg = self.settings.push_angle if angle_deg is None else angle_deg
+        if not self.robot.feet:
+            raise UserError(f"the {self.robot.name} has a fixed base, which cannot be pushed")
+        if not (0 < speed <= MAX_PUSH and math.isfinite(angle_deg)):
+            raise UserError(f"a push must be above 0 and at most {MAX_PUSH:g} m/s, at a finite angle")
+        rotation = self.data.xmat[self.base]
+        angle = math.atan2(rotation[3], rotation[0]) + math.radians(angle_deg)
+        force_n = self.model.body_subtreemass[self.base] * speed / PUSH_S
+        self.data.xfrc_applied[self.base, :2] = force_n * math.cos(angle), force_n * math.sin(angle)
+        self._push_steps = round(PUSH_S / STEP_S)
+
     def sense(self) -> State:
         """Read the sensors, with noise. Call it once for each packet."""
         values: dict[str, Any] = self._read(
@@ -107,6 +137,12 @@ class Plant(plant.MujocoPlant):
         if "not_finite" in self.faults:
             values["joint_pos"][0] = np.nan
         return State(robot_time_s=self.time_s, **values)
+
+    def _step(self, steps: int) -> None:
+        super()._step(steps)
+        if self._push_steps:
+            self._push_steps = max(self._push_steps - steps, 0)
+            self.data.xfrc_applied[self.base] *= bool(self._push_steps)
 
     def _draw_noise(self, sensor: str, size: int) -> np.ndarray | None:
         scale = self.settings.noise
@@ -134,10 +170,25 @@ class Plant(plant.MujocoPlant):
         self.data.qpos[self.qpos_ids] = lying or self.robot.default_joint_pos
         if not self.robot.feet:
             return
-        if self.settings.gantry == "always":
+        if self.settings.fallen:
+            self._drop()
+        elif self.settings.gantry == "always":
             self._root[2] = self.robot.default_qpos[2] + 0.2  # with its feet in the air
         else:
             self._root[2] = self.robot.lying_height_m if lying else self.robot.default_qpos[2]
+
+    def _drop(self) -> None:
+        """Let the limp robot down onto its back in its start pose, and leave it until it lies still."""
+        self.data.qpos[self.qpos_ids] = self.robot.default_joint_pos
+        self._root[2:] = self.robot.default_qpos[2], 0.0, 1.0, 0.0, 0.0
+        if len(self.robot.feet) == 2:  # a biped's back is behind it, not on top
+            self._root[3:] = math.sqrt(0.5), 0.0, -math.sqrt(0.5), 0.0
+        mujoco.mj_forward(self.model, self.data)
+        while self._root[2] > 0 and not (self.model.geom_bodyid[self.data.contact.geom] == 0).any():
+            self._root[2] -= 0.005
+            mujoco.mj_forward(self.model, self.data)
+        mujoco.mj_step(self.model, self.data, round(_DROP_S / STEP_S))
+        self.data.time = 0.0
 
 
 class Gantry:
@@ -181,7 +232,7 @@ class Gantry:
 
 def _load(robot: Robot, file: Path | None, payload_kg: float, add_scene: AddScene | None) -> plant.RobotModel:
     path, joints = file or robot.mjcf, robot.joint_names
-    spec = plant.read_spec(file, joints, robot.name) if file else robot.spec()
+    spec = plant.read_spec(file, joints, robot.name) if file else robot.fully_colliding().spec()
     with plant.loading(path):
         effort_limit = _effort_limits(robot, spec.compile())
         base = plant.root_body(spec, joints[0])

@@ -61,6 +61,8 @@ def create(settings: Settings, plant: Plant) -> ProtocolServer:
         raise UserError(f"the {plant.robot.name} does not speak Unitree's protocol; leave out --protocol")
     if settings.standing and settings.released:
         raise UserError("only the built-in controller can hold the robot; give --standing or --released")
+    if settings.standing and plant.settings.fallen:
+        raise UserError("a robot cannot both stand and lie; give --standing or --fallen")
     with optional("unitree"):
         return UnitreeServer(settings, plant)
 
@@ -98,7 +100,7 @@ class UnitreeServer(ProtocolServer):
     """Unitree's protocol, with a built-in controller that shuts out motor commands until it is released."""
 
     period_s = PERIOD_S
-    buttons = (*codec.SIGNALS, *CHORDS)
+    buttons = (*codec.SIGNALS, *codec.SWITCHES, *CHORDS)
 
     def __init__(self, settings: Settings, plant: Plant) -> None:
         from footwork.sim2real.drivers import dds

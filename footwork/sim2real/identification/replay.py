@@ -59,8 +59,13 @@ def carrier(robot: Robot) -> int:
     return int(model.body_parentid[model.jnt_bodyid[robot.joint_ids[-1]]])
 
 
-def set_parameters(sim: Simulator, robot: Robot, values: dict[str, np.ndarray]) -> None:
-    """Give each environment its candidate's parameters. Delay and backlash act on the targets instead."""
+def set_parameters(
+    sim: Simulator, robot: Robot, values: dict[str, np.ndarray], gains: np.ndarray | None = None
+) -> None:
+    """Give each environment its candidate's parameters, and its kp and kd from `gains`, (envs, 2, joints).
+
+    Delay and backlash act on the targets instead.
+    """
 
     def nominal(parameter: Parameter) -> np.ndarray:
         return np.repeat(sim.nominal(parameter).numpy()[None], sim.num_envs, axis=0)
@@ -78,8 +83,14 @@ def set_parameters(sim: Simulator, robot: Robot, values: dict[str, np.ndarray]) 
             # As in training, twisting feet brake the base's yaw, by this lever on the model's weight.
             scaled[:, _BASE_YAW] = values["spin_friction"] * 9.81 * robot.model.body_mass.sum()
         sim.set_parameter(parameter, scaled)
-    if robot.servo:
+    if robot.servo:  # it ignores the gains that it is sent
         sim.set_parameter(Parameter.KP, nominal(Parameter.KP) * values["kp"][:, None])
+    else:
+        for row, parameter in enumerate((Parameter.KP, Parameter.KD)):
+            by_motor = nominal(parameter)
+            if gains is not None:
+                by_motor[:, robot.actuator_ids] = gains[:, row]
+            sim.set_parameter(parameter, by_motor)
     mass = nominal(Parameter.BODY_MASS)
     mass[:, body] += values["payload"]
     sim.set_parameter(Parameter.BODY_MASS, mass)
@@ -159,7 +170,8 @@ class Replay:
         count, values = len(candidates), dict(zip(self.unknowns, candidates.T))
         values |= {name: np.full(count, value) for name, value in self.known.items()}
         sim = self._simulator(count * len(windows))
-        set_parameters(sim, self.robot, {name: x.repeat(len(windows)) for name, x in values.items()})
+        gains = None if windows.gains is None else np.tile(windows.gains, (count, 1, 1))
+        set_parameters(sim, self.robot, {name: x.repeat(len(windows)) for name, x in values.items()}, gains)
         qpos, qvel = (np.tile(x, (count, 1)) for x in start_states(self.model, self.robot, windows))
         if nudges is not None and self.robot.feet:
             qpos[:, 2] += nudges[..., 0].ravel()

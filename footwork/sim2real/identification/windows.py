@@ -14,7 +14,9 @@ from footwork.formats.deploy_log import DeployLog
 
 STEP_S = 0.002
 DRIVEN = "run"
-"""The mode in which the robot has the policy's gains, and stands on its own feet."""
+"""The mode in which the robot has a policy's gains, and stands on its own feet."""
+FALL_S, NEW_GAINS_S = 2.0, 0.1
+"""Left out: the time before a fall, when something else acts on the robot, and that after gains change."""
 FEWEST_WINDOWS = 12
 _LONGEST_GAP = 0.3
 """Between states, as a fraction of a window."""
@@ -45,6 +47,8 @@ class Windows:
     seen: np.ndarray
     """Whether a state came at that step. Other readings are interpolated."""
     targets: Targets
+    gains: np.ndarray | None = None
+    """The kp and kd that were sent in each window, (windows, 2, joints). By default they are the robot's."""
 
     @property
     def steps(self) -> int:
@@ -56,7 +60,8 @@ class Windows:
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         readings = {name: values[rows] for name, values in self.readings.items()}
-        return replace(self, time_s=self.time_s[rows], readings=readings, seen=self.seen[rows])
+        gains = None if self.gains is None else self.gains[rows]
+        return replace(self, time_s=self.time_s[rows], readings=readings, seen=self.seen[rows], gains=gains)
 
     def spread(self, most: int) -> Self:
         """Choose at most this many windows, from all over the log."""
@@ -70,7 +75,8 @@ def cut(log: DeployLog, name: str, sensors: list[str], length_s: float, most: in
         raise UserError(f"{name} is of a run that sent no targets; record one without --dry-run")
     states = _valid_states(log, sensors)
     time_s = _robot_clock(states)
-    starts = _starts(time_s, log.mode_at(states["time_s"]) == DRIVEN, length_s)
+    gains = np.stack([log.sent["kp"], log.sent["kd"]], 1)
+    starts = _starts(time_s, _driven(log, states["time_s"], gains), length_s)
     if len(starts) < FEWEST_WINDOWS:
         raise UserError(
             f"{name} has {len(starts) * length_s:.1f} s of unbroken readings while the policy ran, and "
@@ -90,7 +96,17 @@ def cut(log: DeployLog, name: str, sensors: list[str], length_s: float, most: in
     if "imu_quat" in readings:
         readings["imu_quat"] /= np.linalg.norm(readings["imu_quat"], axis=-1, keepdims=True)
     targets = Targets(np.interp(log.sent["time_s"][sent], states["time_s"], time_s), log.sent["target"][sent])
-    return Windows(grid_s, readings, np.minimum(early_s, late_s) <= STEP_S / 2, targets)
+    in_force = np.maximum(np.searchsorted(log.sent["time_s"], states["time_s"][starts], "right") - 1, 0)
+    return Windows(grid_s, readings, np.minimum(early_s, late_s) <= STEP_S / 2, targets, gains[in_force])
+
+
+def _driven(log: DeployLog, time_s: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """Whether a policy ran at each time, with steady gains, and with no fall to come."""
+    changes_s = np.r_[-np.inf, log.sent["time_s"][1:][(gains[1:] != gains[:-1]).any((1, 2))]]
+    falls_s = np.r_[[x.time_s for x in log.events if (x.kind, x.name) == ("fault", "tilt")], np.inf]
+    steady = time_s - changes_s[np.searchsorted(changes_s, time_s, "right") - 1] > NEW_GAINS_S
+    upright = falls_s[np.searchsorted(falls_s, time_s)] - time_s > FALL_S
+    return np.asarray((log.mode_at(time_s) == DRIVEN) & steady & upright)
 
 
 def _valid_states(log: DeployLog, sensors: list[str]) -> dict[str, np.ndarray]:

@@ -53,9 +53,9 @@ def show_status(line: str) -> None:
         outlet.show(line)
 
 
-def status_line(report: Report, info: PolicyInfo, command: list[float] | None) -> str:
-    """Put the mode, command, loop rate, tilt, hottest motor and battery in words, where they are known."""
-    status, parts = report.status, [report.mode]
+def status_line(report: Report, info: PolicyInfo, command: list[float] | None, policy: str = "") -> str:
+    """Put the mode, policy, command, loop rate, tilt, hottest motor and battery in words, where known."""
+    status, parts = report.status, [f"{report.mode} {policy}".strip()]
     if command:
         parts.append(" ".join(f"{x.name} {value:+.2f}" for x, value in zip(info.commands, command)))
     parts.append(f"{report.loop_hz:.0f} Hz")

@@ -16,12 +16,21 @@ import numpy as np
 from footwork.errors import UserError
 from footwork.formats.deploy_log import Event
 from footwork.sim2real.runtime.console import shielded_output
-from footwork.sim2real.runtime.driver import Driver, Fault, MotorCommand, OperatorInput, Signal, State, Status
-from footwork.sim2real.runtime.guards import Guards, JointMap, check_match, readings_of, tilt_of
+from footwork.sim2real.runtime.driver import (
+    Driver,
+    Fault,
+    MotorCommand,
+    OperatorInput,
+    Signal,
+    State,
+    Status,
+)
+from footwork.sim2real.runtime.guards import JointMap, readings_of, tilt_of
 from footwork.sim2real.runtime.link import (
     UNATTENDED_STOP,
     Job,
     Link,
+    Order,
     Refusal,
     Reply,
     Report,
@@ -31,6 +40,7 @@ from footwork.sim2real.runtime.link import (
 )
 from footwork.sim2real.runtime.modes import Modes
 from footwork.sim2real.runtime.recorder import Recorder
+from footwork.sim2real.runtime.switching import blaming, check_policies, guards_of
 
 
 class WallClock:
@@ -122,18 +132,22 @@ class ControlLoop:
     def __init__(self, driver: Driver, job: Job, link: Link) -> None:
         """Connects, and takes control unless there is a reason to refuse."""
         self._driver, self._job, self._link = driver, job, link
-        self.signals: list[str] = []
+        self.signals: list[Order] = []
         hoped_for_emulator = driver.description.allows_lockstep
         driver.open()
         self._robot = driver.description
-        check_match(job.info, self._robot, job.inputs)
-        self._map, self._guards = JointMap(job.info, self._robot), Guards(job.info, self._robot)
+        check_policies(job, self._robot)
+        self._map, self._guards = JointMap(job.info, self._robot), guards_of(job, self._robot)
+        self._control_dts = [member.info.control_dt for member in job.policies]
         first = self._valid_state()
         emulated = self._robot.allows_lockstep and driver.is_emulator()
         if (job.lockstep or job.patience_s) and hoped_for_emulator and not emulated:
             raise UserError(EMULATOR_ONLY)
         self._robot = replace(self._robot, allows_lockstep=emulated)
-        warnings = list(driver.check_policy(job.info))
+        warnings: list[str] = []
+        for member in job.policies:
+            with blaming(member, job):
+                warnings += driver.check_policy(member.info)
         self._recorder = Recorder(job, driver, first)
         try:
             if not job.dry_run:
@@ -146,10 +160,10 @@ class ControlLoop:
         self._modes = Modes(job, self._robot, first.joint_pos, self._tell)
         slack_s = 0.0 if job.lockstep else job.patience_s
         self._stale_s = max(self._robot.stale_s, slack_s)
-        self._watchdog_s = max(POLICY_WATCHDOG_S, 3 * job.info.control_dt, slack_s)
+        self._watchdog_s = max(POLICY_WATCHDOG_S, 3 * max(self._control_dts), slack_s)
         self._state_s = self._tick_s = self._reply_due_s = 0.0
         self._request: Request | None = None
-        self._step: tuple[float, Reply] | None = None
+        self._step: tuple[Request, Reply] | None = None
         self._unlogged: State | None = None
         self._operator = OperatorInput()
         self._sent: MotorCommand | None = None
@@ -160,13 +174,16 @@ class ControlLoop:
         self._tell(Event(0.0, "mode", "passive"))
         for text in warnings:
             self._note(text)
+        if finding := self._guards[0].check_readings(readings_of(first)):  # it lies there, and can recover
+            self._modes.trip(*finding)
 
     def run(self) -> Result:
         """Cycle until a stop has latched, and report how the run ended."""
         while not self._modes.over:
             self.cycle()
         fault, detail = next(iter(self._modes.faults.items()), (None, ""))
-        result = Result(self._modes.mode, fault, detail, self._steps, self._late_steps, self._job.log)
+        counts = self._steps, self._late_steps
+        result = Result(self._modes.mode, fault, detail, *counts, self._job.log, self._modes.recoveries)
         self._link.send(result)
         self._recorder.close()
         return result
@@ -187,9 +204,11 @@ class ControlLoop:
     def _valid_state(self) -> State:
         state = self._map.for_policy(first_state(self._driver, max(FIRST_STATE_S, self._job.patience_s)))
         lacks_imu = state.imu_quat is None or state.imu_gyro is None
-        if lacks_imu and {"imu_quat", "imu_gyro"} & set(self._job.inputs):
+        if lacks_imu and {"imu_quat", "imu_gyro"} & set(self._job.all_inputs):
             raise UserError("the policy needs an IMU, and the driver reads none; use another policy")
-        finding = self._guards.check_readings(readings_of(state))
+        finding = self._guards[0].check_readings(readings_of(state))
+        if finding and finding[0] is Fault.TILT and self._job.recovers:
+            finding = None
         for fault, detail in (*([finding] if finding else []), *self._driver.faults().items()):
             raise UserError(f"the robot is not fit to start ({fault}: {detail}); put that right first")
         try:  # a start that was asked for before there was a robot to see is dropped
@@ -211,20 +230,29 @@ class ControlLoop:
         self._unlogged = state = self._map.for_policy(state)
         self._state_s = modes.time_s
         readings = readings_of(state)
-        if finding := self._guards.check_readings(readings):
+        if finding := self._guards[modes.switching.active].check_readings(readings):
             modes.trip(*finding)
         if finding is None or finding[0] is not Fault.NOT_FINITE:
             modes.joint_pos = state.joint_pos
-            if modes.powered and not modes.latched and (finding := self._guards.check_speed(state)):
+            if self._job.recovers and state.imu_quat is not None:
+                modes.tilt = tilt_of(*state.imu_quat)
+            driven = modes.powered and not modes.latched and modes.mode != "fallen"
+            if driven and (finding := self._guards[0].check_speed(state)):
                 modes.trip(*finding)
             # The state nearest to the step's time, which may be a little before it.
             if self._request is None and modes.time_s >= self._tick_s - self._robot.period_s / 2:
                 self._ask(readings.tobytes(), state.joint_torque if self._job.watched else None)
 
     def _ask(self, readings: bytes, joint_torque: np.ndarray | None) -> None:
-        modes, control_dt = self._modes, self._job.info.control_dt
+        modes, incoming = self._modes, self._modes.incoming
+        policy = modes.switching.active if incoming is None else incoming
+        starts, idle = incoming is not None, modes.switching.idles(modes.time_s)
+        control_dt = self._control_dts[policy]
         torque = None if joint_torque is None else np.asarray(joint_torque, np.float32).tobytes()
-        self._request = Request(modes.time_s, modes.mode, modes.drives, readings, *self._operator[1:], torque)
+        _, command, sticks = self._operator
+        self._request = Request(
+            modes.time_s, modes.mode, modes.drives, readings, command, sticks, torque, policy, starts, idle
+        )
         self._link.send(self._request)
         self._operator, self._reply_due_s = OperatorInput(), time.monotonic() + self._clock.reply_wait_s()
         # After a hold-up, steps go on from now. They never come in a burst.
@@ -265,15 +293,20 @@ class ControlLoop:
             modes.trip(Fault.EXCEPTION, reply.error)
         elif not (request.drive and modes.drives):
             return
+        elif request.policy != (modes.incoming if request.starts else modes.switching.active):
+            return  # a stop or another order has overtaken this step
         elif reply.target is None and modes.mode == "ready":
             self._note(f"waiting for {reply.lacking}")
+        elif reply.target is None and request.starts:
+            modes.call_off(f"{self._job.policies[request.policy].name} cannot start without {reply.lacking}")
         elif reply.target is None:
             modes.trip(Fault.INPUT_LOST, f"there is no fresh {reply.lacking}")
-        elif finding := self._guards.check_target(floats(reply.target)):
+        elif finding := self._guards[request.policy].check_target(floats(reply.target)):
             modes.trip(*finding)
         else:
-            modes.follow(floats(reply.target), reply.playing)
-            self._step = request.time_s, reply
+            command = floats(reply.inputs.get("command", b"")).tolist()
+            modes.follow(floats(reply.target), reply.playing, command, request.starts)
+            self._step = request, reply
 
     def _send(self) -> None:
         command, step, self._step = self._modes.command(), self._step, None
@@ -286,12 +319,12 @@ class ControlLoop:
         if fresh and self._sent is not None:
             self._recorder.add("sent", sent_s, self._sent._asdict())
         if step is not None:
-            time_s, reply = step
+            request, reply = step
             self._steps += 1
-            self._late_steps += sent_s - time_s > self._job.info.control_dt / 2
+            self._late_steps += sent_s - request.time_s > self._control_dts[request.policy] / 2
             values = {name: floats(x) for name, x in reply.inputs.items()}
-            row = {"joint_target": floats(reply.target or b""), "latency_s": sent_s - time_s}
-            self._recorder.add("ticks", time_s, values | row)
+            row = {"joint_target": floats(reply.target or b""), "latency_s": sent_s - request.time_s}
+            self._recorder.tick(request.time_s, request.policy, values | row)
 
     def _log(self) -> None:
         state, self._unlogged = self._unlogged, None

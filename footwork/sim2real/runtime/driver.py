@@ -71,6 +71,17 @@ class Signal(StrEnum):
     RUN = "run"
     STOP = "stop"
     EMERGENCY = "emergency"
+    NEXT = "next"
+    """Switch to the next of several policies."""
+    RECOVER = "recover"
+    """Get up after a fall, with the recovery policy."""
+
+
+class Switch(NamedTuple):
+    """The operator's request for one of several policies."""
+
+    policy: int | str
+    """Its number, counted from 1, or its name."""
 
 
 class State(NamedTuple):
@@ -101,7 +112,7 @@ class MotorCommand(NamedTuple):
 class OperatorInput(NamedTuple):
     """The operator's signals and command, from the robot's remote or a topic."""
 
-    signals: tuple[Signal, ...] = ()
+    signals: tuple[Signal | Switch, ...] = ()
     command: Mapping[str, float] | None = None
     """By the policy's names, or from `steering`. None if nothing came, which lets the command time out."""
     sticks: bool = False
@@ -207,6 +218,8 @@ class Description:
     """It falls without any policy, so an orderly stop keeps that running until it is asked for again."""
     allows_lockstep: bool = False
     """The other end may be an emulator. `Driver.is_emulator` has the last word, once it is connected."""
+    takes_gains: bool = True
+    """Its PD motors obey each command's gains. If not, policies with different gains cannot share a run."""
 
     def response(self, fault: Fault) -> Response:
         """The response to a fault. A table from before the fault existed gets one of its kind."""
@@ -231,7 +244,7 @@ class Driver(ABC):
         return self.description.allows_lockstep
 
     def check_policy(self, info: PolicyInfo) -> Iterable[str]:
-        """Look at the policy's metadata after the first state. Give warnings, or raise `UserError`."""
+        """Look at each policy's metadata after the first state. Give warnings, or raise `UserError`."""
         return ()
 
     def take_control(self) -> None:  # noqa: B027

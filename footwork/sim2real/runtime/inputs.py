@@ -19,13 +19,15 @@ class Tick(NamedTuple):
     time_s: float
     """Since the run began, on the runtime's clock. Use no other: in lock step it is not the wall's."""
     mode: str
-    """passive, ramp, ready, run, settle, rest, or a latched hold, damp or limp."""
+    """passive, ramp, ready, run, fallen, recover, settle, rest, or a latched hold, damp or limp."""
     episode_s: float | None
-    """Since the policy's first step, which has 0. None while the policy does not drive."""
+    """Since the first policy's first step, which has 0. None while no policy drives."""
     readings: Mapping[str, np.ndarray]
     """joint_pos, joint_vel and any imu_quat and imu_gyro, in the policy's order and with no batch axis."""
     lockstep: bool = False
     """The robot is an emulator that waits for the loop, so a source may wait for its own work too."""
+    policy: int = 0
+    """Of several policies, the index of the one that this step is for."""
 
 
 class InputSource(ABC):
@@ -54,6 +56,7 @@ class CommandSource(ABC):
 
     When the source is quiet, and in an orderly stop, each command falls to its declared `on_timeout`.
     One with none, such as an arm's goal, keeps its last value, and the policy waits until it has one.
+    With several policies, it gives the commands of all: the first one's, and then those that each other adds.
     """
 
     @abstractmethod

@@ -14,11 +14,15 @@ import numpy as np
 
 from footwork.formats.deploy_log import Event
 from footwork.formats.policy_file import PolicyInfo
-from footwork.sim2real.runtime.driver import Fault, Signal, Status
+from footwork.formats.policy_set import MAX_POLICIES, Member
+from footwork.sim2real.runtime.driver import Fault, Signal, Status, Switch
 
 UNATTENDED_STOP = "unattended_stop"
 """The orderly stop when no operator chose it, as after a hang-up. It never counts as the second stop."""
-_SIGNALS: list[str] = [*Signal, UNATTENDED_STOP]
+Order = str | Switch
+"""A `Signal`, a `Switch` or the unattended stop. On a link, a switch goes by number."""
+BLEND_S, RECOVER_S = 0.2, 8.0
+_SIGNALS: list[Order] = [*Signal, UNATTENDED_STOP, *map(Switch, range(MAX_POLICIES + 1))]
 _LENGTH = struct.Struct("<I")
 
 
@@ -39,6 +43,29 @@ class Job(NamedTuple):
     """For the log, by which a replay finds an imported robot."""
     watched: bool = False
     """A viewer shows the run."""
+    name: str = ""
+    """Of the policy above, which is the first, and whose joint order the control loop uses."""
+    others: tuple[Member, ...] = ()
+    """The policies that can take over from it."""
+    recovers: bool = False
+    """The last of those is the recovery policy."""
+    blend_s: float = BLEND_S
+    recover_s: float = RECOVER_S
+
+    @property
+    def policies(self) -> tuple[Member, ...]:
+        """All of the run's policies. Messages and modes name one by its index here."""
+        return Member(self.name or self.info.task, self.info, self.inputs, self.policy_path), *self.others
+
+    @property
+    def choices(self) -> tuple[Member, ...]:
+        """Those that the operator can switch to."""
+        return self.policies[:-1] if self.recovers else self.policies
+
+    @property
+    def all_inputs(self) -> dict[str, tuple[int, ...]]:
+        """The inputs that any policy takes."""
+        return {name: shape for member in self.policies for name, shape in member.inputs.items()}
 
 
 class Request(NamedTuple):
@@ -55,6 +82,11 @@ class Request(NamedTuple):
     sticks: bool = False
     joint_torque: bytes | None = None
     """float32, for a viewer, if there is one and the robot measures it."""
+    policy: int = 0
+    starts: bool = False
+    """That policy takes over with this step, from a reset state."""
+    idle: bool = False
+    """The commands are to have their time-out values, as they always do in `settle`."""
 
 
 class Reply(NamedTuple):
@@ -63,7 +95,7 @@ class Reply(NamedTuple):
     target: bytes | None = None
     """float32. None unless the policy drives."""
     inputs: Mapping[str, bytes] = {}
-    """The command and other inputs that it used, as float32, for the log."""
+    """The command and other inputs that it used, as float32, for the log. The command is the policy's own."""
     lacking: str | None = None
     """The input without which it could not drive."""
     error: str | None = None
@@ -100,6 +132,8 @@ class Result(NamedTuple):
     late_steps: int
     """Those whose target came over half a control period after their state."""
     log: Path | None
+    recoveries: int = 0
+    """The falls from which the robot got up. Their `tilt` does not count as `fault`."""
 
 
 _KINDS = (Request, Reply, Event, Refusal, Result, Report)
@@ -160,12 +194,12 @@ class Link:
                 return None
             self._buffer += _read(self._messages)
 
-    def signal(self, signal: str) -> None:
+    def signal(self, signal: Order) -> None:
         """Send an operator's signal, on a socket of its own, from any thread or signal handler."""
         with suppress(OSError):
             self._signals.send(bytes([_SIGNALS.index(signal)]), socket.MSG_DONTWAIT)
 
-    def signals(self) -> list[str]:
+    def signals(self) -> list[Order]:
         """Take the operator's signals that have arrived, without waiting."""
         if not select.select([self._signals], [], [], 0)[0]:
             return []

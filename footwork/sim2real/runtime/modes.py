@@ -3,6 +3,7 @@
 passive -> ramp -> ready -> run -> settle -> rest -> damp, hold or limp; and to the last from any mode.
 A policy that starts from anywhere skips `ramp`, and one that does not balance skips `settle`.
 A robot that needs support comes to `settle` from any mode in which it is stiff, and waits for a second stop.
+With a recovery policy, too much tilt does not latch: it leads to fallen -> recover -> run.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -10,14 +11,23 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from footwork.formats.deploy_log import Event
-from footwork.sim2real.runtime.driver import Description, Fault, MotorCommand, Response, Signal
-from footwork.sim2real.runtime.link import UNATTENDED_STOP, Job
+from footwork.formats.policy_set import in_joint_order
+from footwork.sim2real.runtime.driver import Description, Fault, MotorCommand, Response, Signal, Switch
+from footwork.sim2real.runtime.link import UNATTENDED_STOP, Job, Order
+from footwork.sim2real.runtime.switching import SETTLE_S, Switching
+from footwork.sim2real.runtime.transitions import PEAK_SPEED, Blend, Ramp
 
 READY_S = 0.5
 """The start pose is held for at least this long."""
-SETTLE_S = 1.5
 REPEAT_S = 1.2
-"""A stop that follows another within this is no second stop: a held key or a topic repeats itself."""
+"""A stop that follows another within this is no second stop: a held key or a topic repeats itself.
+The same goes for a switch and a recovery."""
+FALLEN_S = 1.0
+"""A robot that has fallen is left to come to rest for at least this long."""
+STANDING_S, STANDING_TILT, STANDING_POSE = 0.5, 0.3, 0.6
+"""It stands again once it has been this level, and each joint this near its start pose, in rad, so long."""
+DOWN = ("fallen", "recover")
+"""The modes in which no tilt is a fault."""
 LINGER_S = {"pd": 2.0, "servo": 0.3}
 """How long the last command is repeated. A legged robot has sunk to the floor by then."""
 _POLICY_STILL_WORKS = (
@@ -28,65 +38,63 @@ _POLICY_STILL_WORKS = (
     Fault.MOTOR_WARNING,
     Fault.MOTOR_FAULT,
 )
-_PEAK_SPEED = 1.5  # of a smoothstep, over its mean
-
-
-class Ramp:
-    """A smooth joint trajectory through poses, which comes to rest at each."""
-
-    def __init__(self, poses: Sequence[np.ndarray], robot: Description) -> None:
-        self._poses = np.array(poses)
-        distances = np.abs(np.diff(self._poses, axis=0)).max(1, initial=0)
-        spans_s = np.maximum(robot.ramp_s, _PEAK_SPEED * distances / robot.ramp_speed)
-        self._ends_s = np.concatenate([[0.0], np.cumsum(spans_s)])
-        self.duration_s = float(self._ends_s[-1])
-
-    def at(self, time_s: float) -> np.ndarray:
-        """The joint targets at a time since the ramp began."""
-        if time_s >= self.duration_s:
-            return np.asarray(self._poses[-1])
-        i = int(np.searchsorted(self._ends_s, time_s, "right")) - 1
-        share = (time_s - self._ends_s[i]) / (self._ends_s[i + 1] - self._ends_s[i])
-        return np.asarray(self._poses[i] + share**2 * (3 - 2 * share) * (self._poses[i + 1] - self._poses[i]))
 
 
 class Modes:
-    """The mode state machine, in the policy's joint order. Set `time_s` and `joint_pos` before each call."""
+    """The mode state machine, in the first policy's joint order.
+
+    Set `time_s` and `joint_pos` before each call and, with a recovery policy, `tilt`.
+    """
 
     def __init__(self, job: Job, robot: Description, joint_pos: np.ndarray, tell: Callable[[Event], None]):
         self._job, self._robot, self._tell = job, robot, tell
         self.time_s = self._since_s = 0.0
         self.joint_pos = self._found = joint_pos
         """The last valid reading."""
+        self.tilt = 0.0
         self.mode = "passive"
         self.faults: dict[Fault, str] = {}
         """In the order in which they tripped."""
         self.latched: Response | None = None
         self.powered = False
         joints = len(joint_pos)
-        self._gains = self._ramp_gains = np.array(job.info.kp), np.array(job.info.kd)
-        if robot.ramp_gains:
-            self._ramp_gains = np.full(joints, robot.ramp_gains[0]), np.full(joints, robot.ramp_gains[1])
+        self.recoveries = 0
+        self.switching = Switching(job)
+        self._infos = [in_joint_order(member.info, job.info.joint_names) for member in job.policies]
+        self._use(0)
         self._zeros, self._damping = np.zeros(joints), np.full(joints, robot.damping_kd)
-        self._balances = job.info.balances or robot.needs_support
         self._run_asked = job.auto
-        self._supported = self._holds_pose = False
-        self._stop_asked_s = -np.inf
+        self._supported = self._holds_pose = self._recovery_asked = False
+        self._stop_asked_s = self._unsteady_s = -np.inf
+        self._asked_s: dict[Order, float] = {}
+        self._time_up_s = np.inf
+        self._blend: Blend | None = None
         self._ramp = Ramp([joint_pos], robot)
         self._command = self._passive(Response.DAMP) if robot.control_mode == "pd" else None
 
     @property
+    def incoming(self) -> int | None:
+        """The policy that is to start with the next step, if one is."""
+        elapsed_s = self.time_s - self._since_s
+        if self.mode == "ready" and self._run_asked and elapsed_s >= READY_S:
+            return self.switching.active
+        if self.mode == "fallen" and self._recovery_asked and elapsed_s >= FALLEN_S:
+            return len(self._infos) - 1
+        due = self.switching.due(self.time_s) if self.mode == "run" else None
+        return None if due is None or self._ramps_to(due) else due
+
+    @property
     def drives(self) -> bool:
-        """Whether the policy's targets are wanted."""
-        starts = self.mode == "ready" and self._run_asked and self.time_s - self._since_s >= READY_S
-        return starts or (self.mode in ("run", "settle") and not self._holds_pose)
+        """Whether a policy's targets are wanted."""
+        running = self.mode in ("run", "recover", "settle") and not self._holds_pose
+        return running or self.incoming is not None
 
     @property
     def over(self) -> bool:
         """Whether a stop has latched, and its last command has been repeated for long enough."""
         return bool(self.latched) and self.time_s - self._since_s >= LINGER_S[self._robot.control_mode]
 
-    def signal(self, signal: str) -> None:
+    def signal(self, signal: Order) -> None:
         """Act on an operator's signal, if it fits the present mode."""
         if signal is Signal.EMERGENCY:
             self.trip(Fault.EMERGENCY_STOP, "the operator asked for it")
@@ -101,6 +109,10 @@ class Modes:
             self._stand()
         elif signal is Signal.RUN and self.mode == "ready":
             self._run_asked = True
+        elif signal in (Signal.NEXT, Signal.RECOVER) or isinstance(signal, Switch):
+            before_s, self._asked_s = self._asked_s.get(signal, -np.inf), {signal: self.time_s}
+            if self.time_s - before_s >= REPEAT_S and (reason := self._request(signal)):
+                self._tell(Event(self.time_s, "note", reason))
 
     def trip(self, fault: Fault, detail: str) -> None:
         """Record a fault, and start the robot's response to it."""
@@ -108,27 +120,50 @@ class Modes:
             return
         self.faults[fault] = detail
         self._tell(Event(self.time_s, "fault", str(fault), detail))
-        if (response := self._robot.response(fault)) is Response.STOP:
+        recoverable = self._job.recovers and self.mode in ("passive", "ramp", "ready", "run")
+        if fault is Fault.TILT and recoverable and not self.latched:
+            self._fall()
+        elif (response := self._robot.response(fault)) is Response.STOP:
             self._stop(fault)
         else:
             self._latch(response)
 
-    def follow(self, target: np.ndarray, playing: bool = False) -> None:
-        """Take the policy's target, while `drives`."""
-        if self.mode == "ready":
-            self._enter("run")
-            self.powered = True
+    def follow(
+        self, target: np.ndarray, playing: bool = False, command: Sequence[float] = (), starts: bool = False
+    ) -> None:
+        """Take a policy's target, while `drives`, and its command. `starts` says that it is `incoming`."""
+        if (starts or self.mode == "ready") and (policy := self.incoming) is not None:
+            self._start(policy, target)
         elif self.mode == "settle" and playing:  # settling begins when the clip has ended
             self._since_s = self.time_s
+        self.switching.step(self.time_s, command, playing)
         self._command = MotorCommand(target, *self._gains)
+
+    def call_off(self, reason: str) -> None:
+        """Give up the switch or the recovery that is due, and go on as before."""
+        self.switching.wanted, self._recovery_asked = None, False
+        self._tell(Event(self.time_s, "note", reason))
+
+    def start_at_once(self) -> None:
+        """Skip the ramp, for a simulated robot that is put into its start pose."""
+        self.mode, self._since_s, self._run_asked = "ready", -np.inf, True
 
     def command(self) -> MotorCommand | None:
         """The motor command to send now, if any. While nothing changes, it is the same object."""
         job, elapsed_s = self._job, self.time_s - self._since_s
         if self.mode == "passive" and job.auto:
             self.signal(Signal.STAND)
-        elif self.mode == "run" and job.seconds is not None and elapsed_s >= job.seconds:
+        elif self.mode in ("run", *DOWN) and self.time_s >= self._time_up_s:
             self._stop(None)
+        elif self.mode == "recover":
+            self._watch_recovery(elapsed_s)
+        elif (
+            self.mode == "run"
+            and (due := self.switching.due(self.time_s)) is not None
+            and self._ramps_to(due)
+        ):
+            self._take_over(due, self.joint_pos)
+            self._start_ramp("ramp", [np.array(self._info.default_joint_pos)])
         elif self.mode == "settle" and elapsed_s >= SETTLE_S:
             # Nobody is there to catch an emulated robot, and a dry run holds nothing up.
             unattended = job.dry_run or (job.auto and self._robot.allows_lockstep)
@@ -142,7 +177,75 @@ class Modes:
                 self._enter("ready")
             elif elapsed_s >= self._ramp.duration_s:
                 self._latch(self._robot.at_rest)
+        return self._blended()
+
+    def _blended(self) -> MotorCommand | None:
+        if self._blend and self._command and self.time_s < self._blend.ends_s:
+            return self._blend.at(self.time_s, self._command)
         return self._command
+
+    def _request(self, order: Order) -> str | None:
+        """Take a request for a switch or a recovery, or give the reason why not. None is kept for later."""
+        if order is Signal.RECOVER:
+            if not self._job.recovers:
+                return "there is no recovery policy; give one with --recover"
+            self._recovery_asked = self.mode == "fallen"
+            return None if self.mode in DOWN else "the recovery policy starts only after a fall"
+        if not self._job.others:
+            return "there is no other policy to switch to"
+        if self.mode != "run":
+            return "policies are switched only while one runs"
+        return self.switching.ask(order if isinstance(order, Switch) else Signal.NEXT)
+
+    def _ramps_to(self, policy: int) -> bool:
+        """A robot that does not balance, such as an arm, can be brought to the incoming policy's pose."""
+        return not self._balances and self._infos[policy].starts_from != "anywhere"
+
+    def _use(self, policy: int) -> None:
+        self._info = info = self._infos[policy]
+        self._gains = self._ramp_gains = np.array(info.kp), np.array(info.kd)
+        if gains := self._robot.ramp_gains:
+            self._ramp_gains = np.full(len(info.kp), gains[0]), np.full(len(info.kp), gains[1])
+        self._balances = info.balances or self._robot.needs_support
+
+    def _start(self, policy: int, target: np.ndarray) -> None:
+        if self.mode == "ready":
+            self.switching.begin(policy, self.time_s)
+        else:
+            if self.mode == "fallen":  # it may have rolled since it was damped
+                self._command, self._unsteady_s = self._passive(Response.DAMP), self.time_s
+            self._take_over(policy, target)
+        if self._job.others:
+            self._tell(Event(self.time_s, "policy", self._job.policies[policy].name))
+        self._time_up_s = min(self._time_up_s, self.time_s + (self._job.seconds or np.inf))
+        self.powered = True
+        self._enter("recover" if self.mode == "fallen" else "run")
+
+    def _take_over(self, policy: int, target: np.ndarray) -> None:
+        before, blend_s = self._blended(), self._job.blend_s
+        # A joint whose start poses lie far apart, as a humanoid's elbows may, moves no faster than on a ramp.
+        apart = np.abs(np.subtract(self._infos[policy].default_joint_pos, self._info.default_joint_pos))
+        targets_s = np.maximum(blend_s, PEAK_SPEED * apart / self._robot.ramp_speed)
+        self._blend = Blend(before, target, self.time_s, blend_s, targets_s) if before and blend_s else None
+        self._use(policy)
+        self.switching.begin(policy, self.time_s)
+
+    def _fall(self) -> None:
+        self._command, self._recovery_asked = self._passive(self._robot.response(Fault.TILT)), False
+        self._enter("fallen")
+
+    def _watch_recovery(self, elapsed_s: float) -> None:
+        off_pose = np.abs(self.joint_pos - self._info.default_joint_pos).max()
+        if self.tilt > min(STANDING_TILT, self._job.info.tilt_limit or np.inf) or off_pose > STANDING_POSE:
+            self._unsteady_s = self.time_s
+        if self.time_s - self._unsteady_s >= STANDING_S:
+            self.recoveries += 1
+            del self.faults[Fault.TILT]  # which arms its guard again
+            self.switching.hand_back(self.time_s)
+            self._enter("run")
+        elif elapsed_s >= self._job.recover_s:
+            self._tell(Event(self.time_s, "note", f"it did not stand within {self._job.recover_s:g} s"))
+            self._fall()
 
     def _confirm(self) -> None:
         if self.time_s - self._since_s >= SETTLE_S and self.time_s - self._stop_asked_s >= REPEAT_S:
@@ -154,13 +257,15 @@ class Modes:
         if self.latched or self.mode == "rest":
             return
         policy_balances = self.mode in ("run", "settle") and self._balances and fault in _POLICY_STILL_WORKS
-        if not self.powered:
+        if self.mode in DOWN:  # no ramp suits a robot that may be on its back
+            self._latch(self._robot.response(Fault.TILT))
+        elif not self.powered:
             self._latch(self._robot.at_rest)
         elif not (policy_balances or self._robot.needs_support):
             self._rest()
         else:
             if not policy_balances:
-                self._holds_pose = True
+                self._holds_pose, self._blend = True, None
                 if self.mode not in ("ramp", "ready"):  # a policy's last target is no pose to stand in
                     self._command = MotorCommand(self.joint_pos, *self._ramp_gains)
             if self.mode != "settle":
@@ -176,7 +281,7 @@ class Modes:
         self._enter("ready")
 
     def _rest(self) -> None:
-        info, robot = self._job.info, self._robot
+        info, robot = self._info, self._robot
         poses = [self._pose(pose, self.joint_pos) for pose in robot.rest_poses]
         # If nothing could tell the policy to stand, a foot may be in the air. The start pose puts it down.
         was_told_to_stand = info.clips or any(x.on_timeout is not None for x in info.commands)
@@ -192,6 +297,8 @@ class Modes:
     def _latch(self, response: Response) -> None:
         if self.latched and response <= self.latched:
             return
+        if self.mode in DOWN:
+            response = max(response, Response.DAMP)
         self.latched = response
         if not self.powered and (self._command is None or response is Response.HOLD):
             self._enter("passive")  # motors that this run never stiffened are left as they are
@@ -208,6 +315,8 @@ class Modes:
         return np.array([pose.get(name, other) for name, other in zip(self._job.info.joint_names, others)])
 
     def _enter(self, mode: str) -> None:
+        if mode not in ("ramp", "ready", "run", "recover", "settle"):
+            self._blend, self.switching.wanted = None, None
         if mode != self.mode:
             self._tell(Event(self.time_s, "mode", mode))
         self.mode, self._since_s = mode, self.time_s

@@ -9,11 +9,13 @@ import numpy as np
 from footwork.errors import UserError
 from footwork.formats.deploy_log import MAX_INPUT_SIZE
 from footwork.formats.policy_file import PolicyFile, PolicyInfo
-from footwork.sim2real.runtime.commands import CommandFilter, DriverCommands
+from footwork.formats.policy_set import in_joint_order
+from footwork.sim2real.runtime.commands import Steering
 from footwork.sim2real.runtime.driver import Description
 from footwork.sim2real.runtime.guards import limits
 from footwork.sim2real.runtime.inputs import CommandSource, InputSource, Tick
 from footwork.sim2real.runtime.link import Job, Reply, Request, floats
+from footwork.sim2real.runtime.modes import DOWN
 
 
 class Playlist:
@@ -58,11 +60,41 @@ class Excitation:
         return np.where(inside, excited.clip(self._low, self._high), target).astype(np.float32)
 
 
-_STANDARD = ("joint_pos", "joint_vel", "imu_quat", "imu_gyro", "command")
+STANDARD_INPUTS = ("joint_pos", "joint_vel", "imu_quat", "imu_gyro", "command")
+
+
+class _Loaded:
+    """One policy file, which takes readings and gives targets in the run's joint order."""
+
+    def __init__(self, file: PolicyFile, joint_names: Sequence[str], excitation: Excitation) -> None:
+        self.file, self.excitation, self.playlist = file, excitation, Playlist(file.info)
+        self.others = [name for name in file.inputs if name not in STANDARD_INPUTS]
+        small = [name for name in self.others if math.prod(file.inputs[name]) <= MAX_INPUT_SIZE]
+        self.logged = [*small, *(["command"] if file.info.commands else [])]
+        order = np.array([joint_names.index(name) for name in file.info.joint_names])
+        self._orders = None if (np.diff(order) == 1).all() else (order, order.argsort())
+        self._blanks = {name: np.zeros((1, *shape), np.float32) for name, shape in file.inputs.items()}
+        self.reset()
+
+    def reset(self) -> None:
+        self.file.reset()
+        self.playlist = Playlist(self.file.info)
+
+    def warm_up(self) -> None:
+        state = self.file.state
+        self.file(self._blanks, check_values=False)
+        self.file.state = state
+
+    def target(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        if self._orders:
+            inputs = inputs | {name: inputs[name][self._orders[0]] for name in ("joint_pos", "joint_vel")}
+        # The control loop has checked its own readings.
+        target = self.file({k: np.asarray(x)[None] for k, x in inputs.items()}, check_values=False)[0]
+        return np.asarray(target[self._orders[1]] if self._orders else target)
 
 
 class PolicyRunner:
-    """Runs the policy file for the control loop, with its commands and other inputs."""
+    """Runs the policy files for the control loop, one at a time, with their commands and other inputs."""
 
     def __init__(
         self,
@@ -71,35 +103,32 @@ class PolicyRunner:
         robot: Description,
         commands: CommandSource | None = None,
         sources: Sequence[InputSource] = (),
+        others: Sequence[PolicyFile] = (),
     ) -> None:
-        """With no source of `commands`, they are the driver's."""
-        self._policy, self._job, self._sources = policy, job, sources
-        self._others = [name for name in policy.inputs if name not in _STANDARD]
-        given = {name for source in sources for name in source.names}
-        if missing := [name for name in self._others if name not in given]:
-            raise UserError(
-                f"the policy needs {missing[0]!r}, which the driver does not read; "
-                "give a source for it, or use a policy that needs none"
-            )
-        self._from_driver = DriverCommands()
-        self._commands, self._filter = commands or self._from_driver, CommandFilter(policy.info)
-        self._playlist = Playlist(policy.info)
-        self._excitation = Excitation(policy.info, job.excite, limits(policy.info, robot))
-        small = [name for name in self._others if math.prod(policy.inputs[name]) <= MAX_INPUT_SIZE]
-        self._logged = [*small, *(["command"] if "command" in policy.inputs else [])]
+        """With no source of `commands`, they are the driver's. `others` are the files of the job's others."""
+        self._job, self._sources = job, sources
+        self._loaded: list[_Loaded] = []
+        given, names = {name for source in sources for name in source.names}, policy.info.joint_names
+        for file, member in zip((policy, *others), job.policies, strict=True):
+            info = in_joint_order(file.info, names)
+            self._loaded.append(_Loaded(file, names, Excitation(info, job.excite, limits(info, robot))))
+            if missing := [name for name in self._loaded[-1].others if name not in given]:
+                raise UserError(
+                    f"{member.name if others else 'the policy'} needs {missing[0]!r}, which the driver does "
+                    "not read; give a source for it, or use a policy that needs none"
+                )
+        self.steering = Steering([x.file.info for x in self._loaded], commands)
         self._began_s: float | None = None
+        self.policy = 0
+        """The index of the policy that the last step was for."""
         self.command: list[float] | None = None
-        """The last command, as clamped."""
-        self._blanks = {name: np.zeros((1, *shape), np.float32) for name, shape in policy.inputs.items()}
-        policy.reset()
-        self.call_s = min(timeit.repeat(self.warm_up, number=1, repeat=5))
-        """How long the graph takes at best."""
+        """Its last command, as clamped."""
+        self.call_s = max(min(timeit.repeat(x.warm_up, number=1, repeat=5)) for x in self._loaded)
+        """How long the slowest graph takes at best."""
 
     def warm_up(self) -> None:
         """Run the graph on zeros, so that it is in the processor's caches for the next real call."""
-        state = self._policy.state
-        self._policy(self._blanks, check_values=False)
-        self._policy.state = state
+        self._loaded[self.policy].warm_up()
 
     def answer(self, request: Request) -> Reply:
         """Run one control step. An exception becomes the reply's `error`."""
@@ -111,20 +140,17 @@ class PolicyRunner:
             )
 
     def _step(self, request: Request) -> Reply:
-        info, flat = self._policy.info, floats(request.readings)
-        joints = len(info.joint_names)
+        self.policy, loaded, flat = request.policy, self._loaded[request.policy], floats(request.readings)
+        joints = len(self._job.info.joint_names)
         readings = {"joint_pos": flat[:joints], "joint_vel": flat[joints : 2 * joints]}
         if len(flat) > 2 * joints:
             readings |= {"imu_quat": flat[-7:-3], "imu_gyro": flat[-3:]}
         began_s = request.time_s if self._began_s is None else self._began_s
         episode_s = request.time_s - began_s
-        tick = Tick(
-            request.time_s, request.mode, episode_s if request.drive else None, readings, self._job.lockstep
-        )
-        if request.command is not None:
-            self._from_driver.take(request.command, request.sticks, info)
-        asked = self._commands.read(tick) if info.commands else None
-        self.command = command = self._filter(None if request.mode == "settle" else asked)
+        driven_s = episode_s if request.drive else None
+        tick = Tick(request.time_s, request.mode, driven_s, readings, self._job.lockstep, request.policy)
+        idle = request.idle or request.mode in ("settle", *DOWN)
+        self.command = command = self.steering.command(tick, request.command, request.sticks, idle)
         inputs = dict(readings)
         for source in self._sources:
             inputs |= source.read(tick) or {}
@@ -133,13 +159,14 @@ class PolicyRunner:
         if command is None:
             return Reply(lacking="a command")
         inputs["command"] = np.array(command, np.float32)
-        for name in self._others:
+        for name in loaded.others:
             if name not in inputs or not np.isfinite(inputs[name]).all():
                 return Reply(lacking=name)
         self._began_s = began_s
-        # The control loop has checked its own readings.
-        target = self._policy({k: np.asarray(x)[None] for k, x in inputs.items()}, check_values=False)[0]
+        if request.starts:
+            loaded.reset()
+        target = loaded.target(inputs)
         if self._job.excite and request.mode == "run":
-            target = self._excitation.added_to(target, episode_s)
-        logged = {name: np.asarray(inputs[name], np.float32).tobytes() for name in self._logged}
-        return Reply(target.tobytes(), logged, playing=self._playlist.step(inputs["command"].tolist()))
+            target = loaded.excitation.added_to(target, episode_s)
+        logged = {name: np.asarray(inputs[name], np.float32).tobytes() for name in loaded.logged}
+        return Reply(target.tobytes(), logged, playing=loaded.playlist.step(command))

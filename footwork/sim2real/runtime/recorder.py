@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from footwork.errors import UserError
-from footwork.formats.deploy_log import Event, LogWriter, layout_of
+from footwork.formats.deploy_log import MAX_INPUT_SIZE, Event, LogWriter, layout_of
+from footwork.formats.policy_set import columns_of, merged_commands
 from footwork.sim2real.runtime.driver import Driver, State
 from footwork.sim2real.runtime.link import Job
 
@@ -75,15 +76,26 @@ class Recorder:
         if job.log is None:
             return
         readings = {k: np.size(x) for k, x in first._asdict().items() if x is not None and k != "arrived_s"}
-        others = {name: math.prod(shape) for name, shape in job.inputs.items() if name not in State._fields}
+        others = {
+            name: math.prod(shape) for name, shape in job.all_inputs.items() if name not in State._fields
+        }
+        commands = merged_commands([member.info for member in job.policies])
+        self._columns = [columns_of(member.info, commands) for member in job.policies]
+        if job.others:
+            others |= {"policy": 1, "command": len(commands)}
+        self._absent = {
+            name: np.full(size, np.nan) for name, size in others.items() if size <= MAX_INPUT_SIZE
+        }
         run = {
             "driver": type(driver).__name__,
             "period_s": driver.description.period_s,
             "started": datetime.now().astimezone().isoformat(timespec="seconds"),
             **{name: getattr(job, name) for name in ("dry_run", "lockstep", "excite", "policy_path")},
         }
+        if job.others:
+            run |= {"blend_s": job.blend_s, "recover": job.policies[-1].name if job.recovers else None}
         self._spool = _Spool(job.log)
-        self._header = job.info, run, layout_of(job.info, readings, others)
+        self._header = job.info, run, layout_of(job.info, readings, others), job.policies
 
     @cached_property
     def _writer(self) -> LogWriter:
@@ -100,8 +112,16 @@ class Recorder:
         if self._path:
             self._writer.add(channel, time_s, values)
 
+    def tick(self, time_s: float, policy: int, values: Mapping[str, Any]) -> None:
+        """Log a policy's step. Of several, with NaN for the commands and inputs that only others take."""
+        if self._path and len(self._columns) > 1:
+            command = self._absent["command"].copy()
+            command[self._columns[policy]] = values.get("command", np.nan)
+            values = {**self._absent, **values, "command": command, "policy": policy}
+        self.add("ticks", time_s, values)
+
     def event(self, event: Event) -> None:
-        """Log a change of mode, a fault or a note."""
+        """Log a change of mode or policy, a fault or a note."""
         if self._path:
             self._writer.event(event)
 

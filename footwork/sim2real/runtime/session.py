@@ -22,8 +22,18 @@ from footwork.sim2real.runtime import control_loop
 from footwork.sim2real.runtime.console import shielded_output, show_status, status_line
 from footwork.sim2real.runtime.driver import Driver, Fault, Signal
 from footwork.sim2real.runtime.guards import JointMap
-from footwork.sim2real.runtime.link import UNATTENDED_STOP, Job, Link, Refusal, Reply, Report, Request, Result
-from footwork.sim2real.runtime.modes import LINGER_S, Modes
+from footwork.sim2real.runtime.link import (
+    UNATTENDED_STOP,
+    Job,
+    Link,
+    Order,
+    Refusal,
+    Reply,
+    Report,
+    Request,
+    Result,
+)
+from footwork.sim2real.runtime.modes import DOWN, LINGER_S, Modes
 from footwork.sim2real.runtime.policy_runner import PolicyRunner
 
 LOOP_WATCHDOG_S = 0.5
@@ -116,10 +126,10 @@ class Session:
         self._mode: str | None = None
         self._steps = self._interrupts = 0
         self._stepping_in = False
-        self._signals: deque[str] = deque(maxlen=100)  # for when this process has stepped in
+        self._signals: deque[Order] = deque(maxlen=100)  # for when this process has stepped in
         self._interrupted_at_s = self._heard_at_s = self._time_s = 0.0
 
-    def signal(self, signal: str) -> None:
+    def signal(self, signal: Order) -> None:
         """Send an operator's signal to the control loop, from any thread."""
         (self._signals.append if self._stepping_in else self._link.signal)(signal)
 
@@ -168,7 +178,10 @@ class Session:
     def _converse(self) -> Result | None:
         """None if the control loop dies or hangs."""
         job, robot = self._job, self._driver.description
-        limit_s = LOOP_WATCHDOG_S + job.info.control_dt + robot.stale_s + 2 * job.patience_s
+        members = job.policies
+        limit_s = (
+            LOOP_WATCHDOG_S + max(x.info.control_dt for x in members) + robot.stale_s + 2 * job.patience_s
+        )
         lingering_s, warm_up_s = 0.0, None
         warms_up = not job.lockstep and self._runner.call_s < _WARM_UP_LEAD_S / 3
         while True:
@@ -182,7 +195,7 @@ class Session:
                 return None
             if isinstance(message, Request):
                 if warms_up:
-                    warm_up_s = time.monotonic() + job.info.control_dt - _WARM_UP_LEAD_S
+                    warm_up_s = time.monotonic() + members[message.policy].info.control_dt - _WARM_UP_LEAD_S
                 self._time_s, self._heard_at_s = message.time_s, time.monotonic()
                 reply = self._runner.answer(message)
                 self._link.send(reply)
@@ -193,11 +206,15 @@ class Session:
                 self._time_s, self._heard_at_s = message.time_s, time.monotonic()
                 if message.kind == "mode":
                     self._mode = message.name
+                    if self._mode == "recover":  # the fall is over, so this watchdog is as quick as before
+                        lingering_s = 0.0
                 elif message.kind == "fault":  # with no valid state, it asks nothing more
                     lingering_s = LINGER_S[robot.control_mode]
                 self._courier.post(message)
             elif isinstance(message, Report):
-                self._status_line = status_line(message, job.info, self._runner.command)
+                member = members[self._runner.policy]
+                name = member.name if job.others else ""
+                self._status_line = status_line(message, member.info, self._runner.command, name)
                 if self._status:
                     show_status(self._status_line)
             elif isinstance(message, Refusal):
@@ -246,6 +263,8 @@ class Session:
                 raise UserError("its joints read NaN")
             modes = Modes(self._job._replace(auto=False), robot, pose, lambda _: None)
             modes.powered = self._mode not in ("passive", "limp")
+            if self._mode in DOWN:
+                modes.mode = self._mode
             modes.trip(Fault.SENDER_LOST, "")
             while not modes.over:
                 if modes.mode == "settle":  # it is held up until the second stop

@@ -64,6 +64,7 @@ def describe(settings: Settings, info: PolicyInfo) -> Description:
         imu_body=settings.imu_body,
         period_s=1 / settings.rate,
         streams=True,
+        takes_gains=settings.takes_gains,
         stale_s=max(robot.stale_s, 5 / settings.rate),
         limits=_with_flags(robot, settings),
     )
@@ -191,7 +192,7 @@ class Ros2Driver(Driver):
     def warnings(self) -> Iterator[str]:
         node, settings = self._node, self._settings
         if node.heard_unknown_word:
-            yield f"a word on {settings.signal_topic} was ignored; send one of: {', '.join(Signal)}"
+            yield f"a word on {settings.signal_topic} was ignored; send one of: {', '.join(Signal)}, switch N"
         if settings.takes_gains and node.advertised and not node.gains_heard():
             yield f"nothing subscribes to {settings.gains_topic}, so set the policy's kp and kd on the robot"
 

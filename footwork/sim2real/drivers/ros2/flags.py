@@ -57,7 +57,7 @@ class Topics(settings.Settings):
     twist_type: Literal["Twist", "TwistStamped"] = "Twist"
     """Which of the two the emulator publishes. The driver listens for both."""
     signal_topic: _Name = "footwork/signal"
-    """String from the operator: stand, run, stop or emergency."""
+    """String from the operator: stand, run, stop, emergency, next, recover, or switch and a policy."""
     description_topic: _Name | None = "robot_description"
     """The URDF, for the joint limits of a robot that is not built in. None leaves it unread."""
     rate: int = Field(200, ge=10, le=1000)

@@ -12,13 +12,19 @@ from footwork.sim2real.drivers.ros2 import messages
 from footwork.sim2real.drivers.ros2.flags import Topics
 from footwork.sim2real.drivers.ros2.graph import Participant, poll
 from footwork.sim2real.drivers.ros2.messages import Imu, JointState, String, Twist, TwistStamped
-from footwork.sim2real.runtime.driver import MotorCommand, OperatorInput, Signal, State, steering
+from footwork.sim2real.runtime.driver import MotorCommand, OperatorInput, Signal, State, Switch, steering
 
 IMU_AGE_S = 0.03
 """A state is whole only with a reading of the IMU as recent as this, or with the joints' own stamp."""
 _DEPTH = 8  # other nodes may publish other joints on the same topic
 _WORDS = 64
 _SIGNALS = {str(signal): signal for signal in Signal}
+
+
+def signal_of(text: str) -> Signal | Switch | None:
+    """What a message on the signals' topic asks for: a signal by its name, or `switch` and a policy."""
+    word, _, policy = text.partition(" ")
+    return Switch(policy.strip()) if word == "switch" and policy else _SIGNALS.get(text)
 
 
 class Node:
@@ -114,9 +120,9 @@ class Node:
 
     def orders(self) -> OperatorInput:
         """Take the signals and the Twist that have come since the last call."""
-        words = self._take_words()
-        self.heard_unknown_word |= any(word not in _SIGNALS for word in words)
-        signals, command = tuple(_SIGNALS[word] for word in words if word in _SIGNALS), None
+        heard = [signal_of(word) for word in self._take_words()]
+        self.heard_unknown_word |= None in heard
+        signals, command = tuple(signal for signal in heard if signal is not None), None
         for message in (x for reader in self._twists for x in dds.take(reader)):
             twist = message if isinstance(message, Twist) else message.twist
             command = steering(twist.linear.x, twist.linear.y, twist.angular.z)

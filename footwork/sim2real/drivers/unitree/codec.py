@@ -9,7 +9,15 @@ import numpy as np
 from footwork.sim2real.drivers.unitree.health import Health
 from footwork.sim2real.drivers.unitree.layouts import HG_BATTERY
 from footwork.sim2real.drivers.unitree.robots import CRC_STREAK, EMULATOR_MARK, HEADER, LOW_LEVEL, Model
-from footwork.sim2real.runtime.driver import Fault, MotorCommand, OperatorInput, Signal, State, steering
+from footwork.sim2real.runtime.driver import (
+    Fault,
+    MotorCommand,
+    OperatorInput,
+    Signal,
+    State,
+    Switch,
+    steering,
+)
 
 BUTTONS = (
     *("R1", "L1", "start", "select", "R2", "L2", "F1", "F2"),
@@ -23,12 +31,17 @@ SIGNALS = {
     # Unitree's own programs damp on select or on L2 + B, so either habit works.
     "B": Signal.EMERGENCY,
     "select": Signal.EMERGENCY,
+    "Y": Signal.NEXT,
+    "F1": Signal.RECOVER,
 }
+SWITCHES = {button: Switch(number) for number, button in enumerate(("up", "right", "down", "left"), 1)}
+"""These are also parts of chords, so each counts only when it is let go, and was pressed alone."""
 MODIFIERS = ("L1", "L2", "R1", "R2", "up", "right", "down", "left")
 """With one of these held, a button is a chord for Unitree's software. Only the emergency stop counts."""
 _DEAD_ZONE = 0.05
 _FIELDS = struct.Struct("<2xH5f16x")  # buttons, left x, right x, right y, L2, left y
 _MASKS = {1 << BUTTONS.index(button): signal for button, signal in SIGNALS.items()}
+_TAPS = {1 << BUTTONS.index(button): switch for button, switch in SWITCHES.items()}
 _MODIFIER_MASK = sum(1 << BUTTONS.index(button) for button in MODIFIERS)
 _REMOTE_HEADER = b"\x55\x51"  # a remote that is on never sends only zeros
 
@@ -38,6 +51,7 @@ class Remote:
 
     def __init__(self) -> None:
         self._held = 0xFFFF  # a button that is down from the start was not pressed for us
+        self._chord = 0xFFFF  # all that have been down since none was
 
     def read(self, data: bytes) -> OperatorInput:
         """Decode the sticks, and the buttons that were pressed since the last call."""
@@ -45,11 +59,13 @@ class Remote:
         pressed, self._held = buttons & ~self._held, buttons
         if buttons & _MODIFIER_MASK:
             pressed = 0
-        signals = tuple(
+        tap, self._chord = None if buttons else _TAPS.get(self._chord), buttons and self._chord | buttons
+        signals: tuple[Signal | Switch, ...] = tuple(
             signal
             for mask, signal in _MASKS.items()
             if mask & (buttons if signal is Signal.EMERGENCY else pressed)
         )
+        signals += (tap,) if tap else ()
         sticks = steering(left_y, -left_x, -right_x)
         if not all(math.isfinite(x) and abs(x) <= 1.1 for x in sticks.values()):
             return OperatorInput(signals)

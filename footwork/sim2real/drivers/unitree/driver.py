@@ -23,10 +23,13 @@ from footwork.sim2real.drivers.unitree.robots import (
     g1_model,
 )
 from footwork.sim2real.runtime.driver import Driver, Fault, MotorCommand, OperatorInput, State, Status
+from footwork.sim2real.runtime.guards import tilt_of
 
 _LISTEN_S = 0.3
 _FOLDED = {"hip": (-0.7, 0.7), "thigh": (0.8, 1.8), "calf": (-3.0, -2.4)}
 """A real Go2 that lies reads hips up to 0.33, thighs 1.27 and calves -2.8. Standing, calves are -1.5."""
+_FALLEN_TILT = 1.2
+"""In rad. A Go2 that stays past this lies on its side or its back, however its legs are."""
 _SLACK_NM = 2.0
 """A motor that is damped and at rest gives less. The knees of a standing G1 give several times this."""
 
@@ -255,11 +258,15 @@ class Unitree(Driver):
             if elapsed_s > self._settings.timeout + _LISTEN_S:
                 raise UserError("the robot has stopped sending its state; check the cable")
             states += [state] if (state := self.read(0.05)) else []
+        tilts = [0.0 if state.imu_quat is None else tilt_of(*state.imu_quat) for state in states]
+        lies = min(tilts) > _FALLEN_TILT
         torques_nm = np.abs(np.array([state.joint_torque for state in states]).mean(0))
         for i, name in enumerate(self.description.joint_names):
             if self.description.needs_support:  # its pose is the same whether it stands or hangs
                 resting = torques_nm[i] < _SLACK_NM or name in (*self._model.arms, *self._model.absent)
                 sign = f"gives {torques_nm[i]:.1f} N m"
+            elif lies:  # and not, with its legs loaded, in a handstand
+                resting, sign = torques_nm[i] < _SLACK_NM, f"gives {torques_nm[i]:.1f} N m"
             else:
                 (low, high), angle = _FOLDED[name.split("_")[1]], states[-1].joint_pos[i]
                 resting, sign = low < angle < high, f"is at {angle:.2f} rad"
