@@ -5,12 +5,10 @@
 Both train go2-run on vx from -1 to 4.5 m/s and yaw rates up to 3 rad/s, much of which is out of reach. Then
 4 randomized robots, with no pushes, try the middle of each cell of 0.5 m/s by 0.5 rad/s: 2 s to speed up, and
 3 s that count. A robot tracks its command if it does not fall, and its mean velocity and yaw rate are both
-within a tolerance, in m/s and rad/s. Times are of the CPU, on one thread. Results in FOLDER already are kept.
+within a tolerance, in m/s and rad/s. Policies in FOLDER already are kept.
 """
 
 import argparse
-import json
-import time
 from pathlib import Path
 
 import torch
@@ -30,7 +28,7 @@ def errors(path: Path) -> torch.Tensor:
     vx, yaw_rate = (torch.arange(low + CELL / 2, high, CELL) for low, high in ends)
     command = torch.cartesian_prod(vx, torch.zeros(1), yaw_rate).repeat_interleave(TRIES, 0)
     policy = open_policy(path)
-    task = task_for(policy, "go2-run", {"randomization.push_speed": 0.0, "randomization.push_spin": 0.0})
+    task = task_for(policy, "go2-run", {"randomization.push_speed": 0.0, "randomization.push_spin": 0.0}, 0)
     robots = SimulatedRobots(policy, task, len(command), backend="lanes", seed=1000)
     env, fell, twists = robots.env, torch.zeros(len(command), dtype=torch.bool), []
     ramp_steps, counted_steps = (round(x / task.control_dt) for x in (RAMP_S, COUNTED_S))
@@ -46,16 +44,13 @@ def errors(path: Path) -> torch.Tensor:
     return worst.masked_fill(fell, torch.inf).view(len(vx), len(yaw_rate), TRIES)
 
 
-def result(folder: Path, curriculum: bool, seed: int, steps: int) -> tuple[torch.Tensor, float]:
-    """The errors of one run, and the seconds that training took."""
+def trained(folder: Path, curriculum: bool, seed: int, steps: int) -> Path:
+    """The policy file of one run, which is trained unless it is there."""
     out = folder / f"{'curriculum' if curriculum else 'uniform'}-{steps}-{seed}"
-    if not (kept := out.with_suffix(".json")).exists():
-        began_s, env = time.process_time(), {"commands": COMMANDS | {"curriculum": curriculum}}
-        run = footwork.train("go2-run", out=out, seed=seed, steps=steps, env=env, threads=1, progress=False)
-        taken_s = time.process_time() - began_s
-        kept.write_text(json.dumps([errors(run.policy).tolist(), taken_s]))
-    found, taken_s = json.loads(kept.read_text())
-    return torch.tensor(found), taken_s
+    if not (policy := out / "policy.onnx").exists():
+        env = {"commands": COMMANDS | {"curriculum": curriculum}}
+        footwork.train("go2-run", out=out, seed=seed, steps=steps, env=env, threads=1, progress=False)
+    return policy
 
 
 def main() -> None:
@@ -66,14 +61,14 @@ def main() -> None:
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(1)
-    columns = ["Seed", "Sampling", *(f"Area within {x}" for x in TOLERANCES), "Falls", "Training, s"]
+    columns = ["Seed", "Sampling", *(f"Area within {x}" for x in TOLERANCES), "Falls"]
     print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     for seed in args.seeds:
         for name, curriculum in (("Curriculum", True), ("Uniform", False)):
-            found, taken_s = result(args.folder, curriculum, seed, args.steps)
+            found = errors(trained(args.folder, curriculum, seed, args.steps))
             areas = " | ".join(f"{(found < x).sum() / TRIES * CELL**2:.1f}" for x in TOLERANCES)
             falls = found.isinf().float().mean()
-            print(f"| {seed} | {name} | {areas} | {falls:.1%} | {taken_s:.0f} |", flush=True)
+            print(f"| {seed} | {name} | {areas} | {falls:.1%} |", flush=True)
 
 
 if __name__ == "__main__":
