@@ -39,7 +39,7 @@ class Deploy(Options):
 
     positional, more_positional = "policy", "others"
     policy: str
-    """A policy file, a run's folder, or a task's name for the policy that comes with footwork."""
+    """A policy file, a run's folder, a task's name for its shipped policy, or hf://OWNER/NAME@COMMIT."""
     others: tuple[str, ...] = ()
     """Further policies, which can take over from the first."""
     recover: str | None = None

@@ -25,7 +25,8 @@ class Play(PolicyOptions):
 
     more_positional = "others"
     policy: str
-    """A policy file, a task's name, or a run's folder, whose newest checkpoint is followed as it trains."""
+    """A policy file, a task's name, hf://OWNER/NAME, or a run's folder, whose newest checkpoint is followed
+    as it trains."""
     others: tuple[str, ...] = ()
     """Further policies, which can take over from the first."""
     recover: str | None = None
