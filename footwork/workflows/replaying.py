@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import mujoco
 import numpy as np
@@ -31,6 +31,9 @@ from footwork.tasks.task import Task
 from footwork.tasks.vision.cameras import render
 from footwork.workflows.loading import load_policy, open_file, task_for
 from footwork.workflows.log_playback import recording_of
+
+if TYPE_CHECKING:
+    from footwork.workflows.playing import Played
 
 log = logging.getLogger(__name__)
 
@@ -122,6 +125,23 @@ class Recorder:
         return recording
 
 
+@overload
+def play(
+    source: Recording | Path | str,
+    save: Path | str | None = None,
+    *,
+    live: Literal[False] = False,
+    video: VideoSettings | Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Recording | None: ...
+@overload
+def play(
+    source: Path | str | Sequence[Path | str],
+    save: Path | str | None = None,
+    *,
+    live: Literal[True],
+    **options: Any,
+) -> "Played": ...
 def play(
     source: Recording | Path | str | Sequence[Path | str],
     save: Path | str | None = None,

@@ -4,6 +4,7 @@ import importlib
 import inspect
 import re
 import textwrap
+import typing
 from contextlib import suppress
 from enum import Enum
 from pathlib import Path
@@ -122,7 +123,8 @@ def _renamed(word, thing):
 def _members(thing):
     if _is_function(thing):
         result = _result(thing)
-        fields = inspect.get_annotations(result) if isinstance(result, type) else ()
+        classes = reversed(result.__mro__) if isinstance(result, type) else ()
+        fields = [name for x in classes for name in inspect.get_annotations(x)]
         return [*_arguments("", thing), *(f"().{name}" for name in fields if not name.startswith("_"))]
     if not isinstance(thing, type):
         return []
@@ -137,7 +139,10 @@ def _members(thing):
 
 
 def _result(function):
-    annotation = inspect.signature(function).return_annotation
+    """What it returns. With overloads, that is the first one's result, which may be optional."""
+    overloads = typing.get_overloads(function) if inspect.isfunction(function) else ()
+    annotation = inspect.signature(overloads[0] if overloads else function).return_annotation
+    annotation = (typing.get_args(annotation) or [annotation])[0] if overloads else annotation
     return Task if annotation == "Task" else annotation  # the registry imports it only for type checking
 
 
