@@ -220,7 +220,7 @@ class Plant(Protocol):
         """A block whose gait metrics fill the dictionary at its end. With `resting`, those at rest do too."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, match_args=False)
 class PlainModel(Protocol):
     """A model file with the policy's motors. Index arrays are in the order of the policy's joints."""
 

@@ -1,7 +1,7 @@
 """Adam and SOAP, over one flat buffer of tied weights."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -119,7 +119,8 @@ class Preconditioner:
         self.bases = [x.new_ones(x.shape[:-1]).diag_embed() for x in self.covariances]
         self._strides, stacked = weight.contiguous().stride(), weight.dim() == 3
         # matmul would choose between these too, but takes as long as they do on a small block.
-        self._mm, self._addmm = (torch.bmm, Tensor.baddbmm_) if stacked else (torch.mm, Tensor.addmm_)
+        self._mm = torch.bmm if stacked else torch.mm
+        self._addmm: Callable[..., Tensor] = Tensor.baddbmm_ if stacked else Tensor.addmm_
 
     def part(self, flat: Tensor) -> Tensor:
         """View this matrix's part of a flat vector."""

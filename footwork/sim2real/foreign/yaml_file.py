@@ -23,6 +23,10 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
+    def tuple_as_list(self, node: Any) -> list[Any]:
+        """A Python tuple is read as a plain sequence."""
+        return self.construct_sequence(node)
+
     def whole_slice(self, node: Any) -> None:
         """`slice(None)` stands for all joints, as null does."""
         if any(x is not None for x in self.construct_sequence(node)):
@@ -37,7 +41,7 @@ def _fault(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
-_Loader.add_constructor(f"{_PYTHON}tuple", _Loader.construct_sequence)
+_Loader.add_constructor(f"{_PYTHON}tuple", _Loader.tuple_as_list)
 _Loader.add_constructor(f"{_PYTHON}object/apply:builtins.slice", _Loader.whole_slice)
 _Loader.add_constructor(None, _Loader.other_tag)  # type: ignore[arg-type]
 

@@ -67,7 +67,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         history=settings.history,
         gait_hz=gait.hz,
         gait_tempo=gait.tempo if gait.hz_per_speed else None,
-        filter=reflex and reflex.filter,
+        filter=reflex.filter if reflex else None,
         tilt_limit=settings.tilt_limit,
         recipes=recipes.for_flat_ground(robot, whole_body=settings.whole_body),
         scenario="velocity",

@@ -73,7 +73,8 @@ def range_commands(walker: Walker) -> list[np.ndarray]:
         for axis, values in enumerate([speeds, *walker.ranges[1:]])
         for value in values
     ]
-    commands = dict.fromkeys(tuple(np.add(x, 0.0)) for x in (*along, *itertools.product(*walker.ranges)))
+    corners = [np.array(x) for x in itertools.product(*walker.ranges)]
+    commands = dict.fromkeys(tuple(x + 0.0) for x in (*along, *corners))
     return [np.array(x) for x in commands]
 
 
@@ -141,7 +142,7 @@ def shove(walker: Walker, speeds: Sequence[float], seed: int) -> tuple[Shoved, .
     walk = walker.trained(WALK)
     standing = [None] * len(speeds) if walker.idle.any() else _recoveries(walker, walker.idle, speeds, seed)
     walking = _recoveries(walker, walk, speeds, seed) if walk.any() else [None] * len(speeds)
-    return tuple(Shoved(float(x), *pair, SHOVE_DIRECTIONS) for x, *pair in zip(speeds, standing, walking))
+    return tuple(Shoved(float(x), a, b, SHOVE_DIRECTIONS) for x, a, b in zip(speeds, standing, walking))
 
 
 def _recoveries(
