@@ -245,7 +245,7 @@ def test_a_fall_damps_and_only_the_operator_starts_the_recovery():
 def test_a_request_that_is_repeated_from_before_the_fall_does_not_count():
     bench = Bench(others=[getup()], recovers=True).until("run")
     for second in range(5):
-        press(bench, Signal.RECOVER, then_s=1.0).robot.quat = ON_ITS_SIDE if second else LEVEL
+        press(bench, Signal.RECOVER, Signal.NEXT, then_s=1.0).robot.quat = ON_ITS_SIDE if second else LEVEL
     assert bench.modes[-1] == "fallen"
 
 

@@ -110,8 +110,9 @@ class Modes:
         elif signal is Signal.RUN and self.mode == "ready":
             self._run_asked = True
         elif signal in (Signal.NEXT, Signal.RECOVER) or isinstance(signal, Switch):
-            before_s, self._asked_s = self._asked_s.get(signal, -np.inf), {signal: self.time_s}
-            if self.time_s - before_s >= REPEAT_S and (reason := self._request(signal)):
+            recent = {order: at_s for order, at_s in self._asked_s.items() if self.time_s - at_s < REPEAT_S}
+            self._asked_s = recent | {signal: self.time_s}
+            if signal not in recent and (reason := self._request(signal)):
                 self._tell(Event(self.time_s, "note", reason))
 
     def trip(self, fault: Fault, detail: str) -> None:
