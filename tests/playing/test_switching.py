@@ -44,7 +44,7 @@ def test_keys_switch_the_policy_and_its_gains_and_a_reset_goes_back_to_the_first
 def test_a_robot_that_is_knocked_over_lies_until_it_is_asked_and_then_walks_on(monkeypatch):
     keys = {1.0: "\x1b[D", 5.0: "u"}
     played, status, _ = play(
-        monkeypatch, keys, "go2-walk", recover="go2-getup", push=5, command=[0.5, 0, 0], seconds=12
+        monkeypatch, keys, "go2-walk", recover="go2-getup", push=6, command=[0.5, 0, 0], seconds=12
     )
     assert (played.falls, played.recoveries, played.resets) == (1, 1, 0)
     assert status[245].startswith("fallen") and status[255].startswith("recover go2-getup")

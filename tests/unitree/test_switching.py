@@ -31,7 +31,7 @@ def rehearse(folder, robot, emulate, deploy, presses):
     usual = ("--lockstep", "--release", "--auto", "--json", "--timeout", WAIT_S, "--log", log)
     with (
         emulator(robot, "--domain", 34, "--lockstep", "--noise", 1, "--trace", trace, *emulate) as emulated,
-        footwork("deploy", *deploy, *emulated.flags, *usual) as run,
+        footwork("deploy", *deploy, *emulated.flags, *usual, "--seconds", 40) as run,
     ):
         for name, count, after_s, button in presses:
 
@@ -63,7 +63,7 @@ def model_flags(robot, makers):
 @pytest.mark.slow
 @pytest.mark.parametrize("makers", [False, True], ids=["our model", "the maker's"])
 def test_a_go2_walks_is_knocked_over_gets_up_when_asked_and_walks_on(makers, tmp_path):
-    emulate = ["--push", 4, "--push-at", 7, *model_flags("go2", makers)]
+    emulate = ["--push", 6, "--push-at", 7, *model_flags("go2", makers)]
     deploy = ["go2-walk", "--recover", "go2-getup", "--command", 0.5, 0, 0]
     presses = [("fallen", 1, 2.5, "F1"), ("go2-walk", 2, 5, "X")]
     result, log, truth = rehearse(tmp_path, "go2", emulate, deploy, presses)
