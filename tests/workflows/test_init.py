@@ -25,7 +25,7 @@ from footwork.tasks import observations, registry
 from footwork.tasks.controller import Actions, Observation
 from footwork.tasks.randomization import Ramp
 from footwork.tasks.task import Reward
-from footwork.workflows.loading import open_policy
+from footwork.workflows.loading import open_policy, task_settings
 from tests.sim2real.arm import JOINTS, SMALL, reach, small_env
 from tests.workflows import aim
 from tests.workflows.runs import QUICK, newest
@@ -252,7 +252,8 @@ def test_a_shipped_policy_by_its_name_and_the_command_that_the_file_records(tmp_
 def test_released_runs_and_files(tmp_path, source):
     run = source.partition("/")[0]
     options = QUICK | HELD | {"algo": run.removeprefix("go2-")}
-    new = footwork.train("go2-walk", init=RELEASED / source, out=tmp_path, **options)
+    gait = task_settings(open_policy(RELEASED / run)).gait.model_dump()  # today's clock runs differently
+    new = footwork.train("go2-walk", init=RELEASED / source, out=tmp_path, env={"gait": gait}, **options)
     assert gap_rad(RELEASED / run, new.policy, registry.make("go2-walk")) < 1e-5
     assert str(RELEASED).encode() not in new.policy.read_bytes()
 
