@@ -48,6 +48,17 @@ def test_the_adaptive_rate_moves_towards_the_target(target_kl, factor):
     assert learner.iterate()["learning_rate"] == pytest.approx(1e-3 * factor**2)
 
 
+def test_max_kl_holds_the_rate_back_and_never_raises_it():
+    def last(max_kl):
+        learner = build("ppo", "mlp", Match, iterations=100, learning_rate=5e-3, max_kl=max_kl)
+        return [{k: float(x) for k, x in learner.iterate().items()} for _ in range(25)][-1]
+
+    free, held = last(None), last(1e-5)
+    assert last(1e9) == free
+    assert held["learning_rate"] < 0.4 * free["learning_rate"]
+    assert held["kl"] < 0.5 * free["kl"]
+
+
 def test_the_bound_penalty_brings_back_a_mean_that_clipping_hides():
     def mean_after(penalty):
         learner = build("ppo", "mlp", Match, iterations=15, bound_penalty=penalty, symmetry=False)

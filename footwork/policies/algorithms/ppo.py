@@ -278,8 +278,8 @@ class PPO(Learner[PPOSettings]):
         s, r = self.settings, self.rollout
         if not self._steps_to_learn_from:  # with overlap, the first rollout is only being collected
             return {}
+        highest = s.learning_rate * self.decay()
         if s.schedule == "linear":
-            highest = s.learning_rate * self.decay()
             self.rate.fill_(min(highest, float(self.rate)) if s.max_kl else highest)
         batches = self.minibatches(list(self._prepare()), r.first_memory, s.minibatch, s.epochs)
         means = torch.stack([self._update(*batch) for batch in batches]).mean(0)
@@ -288,7 +288,7 @@ class PPO(Learner[PPOSettings]):
             factor = 1 / 1.5 if kl > 2 * s.target_kl else 1.5 if kl < s.target_kl / 2 else 1
             self.rate.mul_(factor).clamp_(*ADAPTIVE_RATES)
         elif s.max_kl and kl > 0:
-            self.rate.mul_(min(max(s.max_kl * self.decay() / float(kl), 0.5), 2) ** 0.1)
+            self.rate.mul_(min(max(s.max_kl * self.decay() / float(kl), 0.5), 2) ** 0.1).clamp_(max=highest)
 
         # The normalizers change last, since the epochs must see the inputs as the rollout's policy did.
         self.actor.normalizer.update(r.actor_obs)

@@ -25,16 +25,18 @@ class Gait(Settings):
     """Strides per second, when stepping on the spot."""
     hz_per_speed: Annotated[NonNegativeFloat, Formerly(0.0)] = 0.3
     """Further strides per second for each m/s of the command."""
-    lift_m: NonNegativeFloat = 0.064
+    lift_m: NonNegativeFloat = 0.058
     """How high a foot swings, when stepping on the spot."""
     lift_per_speed: Annotated[NonNegativeFloat, Formerly(0.0)] = 0.012
     """Further metres of lift for each m/s of the command."""
-    swing_fraction: float = Field(default=0.44, gt=0, le=MAX_SWING_FRACTION)
+    swing_fraction: float = Field(default=0.42, gt=0, le=MAX_SWING_FRACTION)
     """The fraction of a stride that a foot is in the air. Above 0.5 there is a flight phase."""
     swing_per_speed: Annotated[NonNegativeFloat, Formerly(0.0)] = 0.0
     """What that fraction grows by for each m/s of the command."""
     soft_landing: Annotated[bool, Formerly(False)] = True
     """A foot's arc meets the ground with no vertical speed. Otherwise it is half a sine wave."""
+    peak_fraction: Annotated[float, Formerly(0.5)] = Field(default=0.38, gt=0, lt=1)
+    """How far into its swing a foot is highest. An early peak leaves it longer to come down."""
     recovery_speed: NonNegativeFloat = 0.33
     """After a push faster than this, in m/s, a standing robot steps to catch itself. At 0 it does not."""
     recovery: Annotated[Literal["reflex", "learned", "clock"], Formerly("clock")] = "reflex"

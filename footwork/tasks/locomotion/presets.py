@@ -18,6 +18,7 @@ HUMANOID = WalkSettings(
         lift_m=0.08,
         lift_per_speed=0.02,
         swing_fraction=0.45,
+        peak_fraction=0.5,
         recovery_speed=0.4,
         recovery="learned",
     ),
@@ -41,6 +42,7 @@ HUMANOID = WalkSettings(
         stand_still=-0.5,
         torques=-0.1,
         touchdown=-100.0,
+        feet_clearance=0.0,
         motion_at_rest=-1.0,
         track_mean_vel=0.7,
         capture_point=-4.0,
@@ -152,7 +154,9 @@ _POWERS_OF_SIZE = {
     **dict.fromkeys(("gait.lift_m", "randomization.base_com_m", "randomization.spin_friction_m"), 1.0),
     **dict.fromkeys(("rewards.feet_swing_height", "rewards.feet_too_close"), -1.0),
     **dict.fromkeys(("terrain.stair_m", "terrain.step_m", "terrain.rough_m"), 1.0),
-    **dict.fromkeys(("rewards.lin_vel_z", "rewards.capture_point", "rewards.arm_swing"), -1.0),
+    **dict.fromkeys(
+        ("rewards.lin_vel_z", "rewards.feet_clearance", "rewards.capture_point", "rewards.arm_swing"), -1.0
+    ),
     "gait.hz_per_speed": -1.0,
     "gait.lift_per_speed": 0.5,
     "rewards.base_height": -2.0,

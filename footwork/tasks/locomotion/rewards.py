@@ -107,6 +107,7 @@ def swing_arcs(
     *,
     per_speed: float = 0.0,
     is_soft: bool = False,
+    peak_fraction: float = 0.5,
 ) -> Term:
     """Target height of each foot by the gait clock, (N, feet), from 0 to 1. All are 0 when standing."""
     starts = Constant([[offset] for offset in offsets])
@@ -116,6 +117,8 @@ def swing_arcs(
             max=MAX_SWING_FRACTION
         )
         swing = ((world.memory.phase.T + starts.like(world.command)).frac() / fraction).clamp(max=1)
+        if peak_fraction != 0.5:
+            swing = swing / (swing + (1 - swing) * (peak_fraction / (1 - peak_fraction)))
         arcs = swing.mul_(math.pi).sin_()
         return ((arcs.square() if is_soft else arcs) * world.shared(stepping).T).T
 
@@ -128,6 +131,16 @@ def feet_swing_height(arcs: Term, lift_m: float, *, per_speed: float = 0.0) -> T
     def term(world: World) -> Tensor:
         wanted_m = world.shared(arcs) * (lift_m + per_speed * commanded_speed(world.command))
         return (world.foot_clearance.clamp(min=0) - wanted_m).abs().sum(1)
+
+    return term
+
+
+def feet_clearance(arcs: Term, lift_m: float, *, per_speed: float = 0.0) -> Term:
+    """Metres by which soles stay below three quarters of their arcs, lest soft landings be had by shuffling."""
+
+    def term(world: World) -> Tensor:
+        least_m = 0.75 * world.shared(arcs) * (lift_m + per_speed * commanded_speed(world.command))
+        return (least_m - world.foot_clearance.clamp(min=0)).clamp(min=0).sum(1)
 
     return term
 

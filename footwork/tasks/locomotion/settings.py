@@ -59,8 +59,10 @@ class Weights(Settings):
     """Radians by which joints come within 0.05 rad of their limits."""
     collisions: float = -2.0
     """Number of bodies in contact, other than the feet."""
-    touchdown: _Newer = -18.0
+    touchdown: _Newer = -16.0
     """Squared speed at which feet land, over g times the base's height."""
+    feet_clearance: _Newer = -25.0
+    """Metres by which each sole stays below three quarters of the height that the gait clock asks for."""
     joint_vel_limits: _Newer = -3.0
     """How far joint speeds pass 55% of their motors' limits."""
     torque_limits: _Newer = -2.0
@@ -95,7 +97,7 @@ class WalkSettings(Settings):
     """The velocity error at which track_lin_vel_xy has fallen to 1/e, in m/s."""
     ang_vel_std: Width = 0.55
     """The yaw rate error at which track_ang_vel_z has fallen to 1/e, in rad/s."""
-    height_fraction: PositiveFloat = 0.94
+    height_fraction: PositiveFloat = 0.9
     """The base's target height, as a fraction of that in the default pose; legs give a little under load."""
     fall_fraction: float = Field(default=0.45, ge=0, lt=1)
     """An episode terminates when the base sinks below this fraction of its target height."""

@@ -20,6 +20,7 @@ from footwork.tasks.task import Privileged, Reward, Task, Term
 
 _STYLE = (
     "feet_swing_height",
+    "feet_clearance",
     "swing_load",
     "stand_still",
     "motion_at_rest",
@@ -97,7 +98,12 @@ def _rewards(
     stepping: Term = (lambda world: reflex.stepping(world.command, world.memory)) if reflex else moving
     offsets = gait_offsets(robot, gait.pattern)
     arcs = walking.swing_arcs(
-        offsets, gait.swing_fraction, stepping, per_speed=gait.swing_per_speed, is_soft=gait.soft_landing
+        offsets,
+        gait.swing_fraction,
+        stepping,
+        per_speed=gait.swing_per_speed,
+        is_soft=gait.soft_landing,
+        peak_fraction=gait.peak_fraction,
     )
     upset = walking.upset(gait.recovery_speed)
     terms = {
@@ -105,6 +111,7 @@ def _rewards(
         "track_lin_vel_xy": rewards.exp_kernel(walking.speed_error, settings.lin_vel_std),
         "track_ang_vel_z": rewards.exp_kernel(walking.turn_error, settings.ang_vel_std),
         "feet_swing_height": walking.feet_swing_height(arcs, gait.lift_m, per_speed=gait.lift_per_speed),
+        "feet_clearance": walking.feet_clearance(arcs, gait.lift_m, per_speed=gait.lift_per_speed),
         "swing_load": rewards.swing_load(arcs),
         "contact_forces": rewards.contact_forces,
         "feet_slip": rewards.feet_slip,
