@@ -16,6 +16,7 @@ from footwork.tasks.env import Env
 from footwork.tasks.locomotion import upper_body
 from footwork.tasks.locomotion.gait import gait_offsets
 from footwork.tasks.locomotion.reflex import Reflex
+from footwork.workflows.training.settings import resolve
 
 
 def made(name, robot=None, **changes):
@@ -168,3 +169,11 @@ def test_settings_that_are_newer_than_a_file_take_their_former_values():
     old = overrides.restore(registry.entry("g1-walk").settings, {"gait": {"hz": 1.6}, "rewards.alive": 3})
     assert (old.gait.hz, old.gait.hz_per_speed, old.gait.recovery) == (1.6, 0, "clock")
     assert (old.whole_body, old.rewards.touchdown, old.rewards.alive) == (False, 0, 3)
+
+
+def test_the_recipe_follows_the_settings():
+    def steps(task, **env):
+        return resolve({"task": task, "env": env}).steps
+
+    assert steps("g1-walk", whole_body=False) < steps("g1-walk", history=3) == steps("g1-walk")
+    assert steps("go2-walk", on_terrain=True) == steps("go2-rough") > steps("go2-walk")

@@ -258,9 +258,11 @@ def resolve(
     settings, task = layered(base), base.task
     if isinstance(settings, FinetuneSettings) and "base" not in given:
         require_local(settings.base)
-    if saved or like or not built_in or registry.is_external(task) or _default_task(task, robot):
+    if saved or like or not built_in or registry.is_external(task):
         return settings
-    like = _tried(task, robot, settings.env)  # it can be built, and declare its recipes, only with these
+    if _default_task(task, robot) and not any(key.startswith("env.") for key in written | given):
+        return settings
+    like = _tried(task, robot, settings.env)  # its recipes may depend on its settings
     return layered(usual(like)) if like else settings
 
 
