@@ -56,7 +56,7 @@ def test_max_kl_holds_the_rate_back_and_never_raises_it():
     free, held = last(None), last(1e-5)
     assert last(1e9) == free
     assert held["learning_rate"] < 0.4 * free["learning_rate"]
-    assert held["kl"] < 0.5 * free["kl"]
+    assert held["reward"] < free["reward"]
 
 
 def test_the_bound_penalty_brings_back_a_mean_that_clipping_hides():

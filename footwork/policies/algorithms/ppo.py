@@ -57,6 +57,9 @@ class PPOSettings(OverlapSettings):
     """The discount factor."""
     gae_lambda: Fraction = 0.9
     """The lambda of GAE: advantages trust the critic at 0, and the sampled rewards at 1."""
+    td_clip: Annotated[PositiveFloat | None, Formerly(None)] = None
+    """The actor's advantages take TD errors only up to this many times their mean size. The large ones are
+    mostly luck, such as a push, and would drown the rest. The critic still learns from them whole."""
     optimizer: Literal["adam", "soap"] = "adam"
     """soap learns more from each sample than adam, for a little more time per gradient step."""
     learning_rate: PositiveFloat = 2e-3
@@ -259,6 +262,11 @@ class PPO(Learner[PPOSettings]):
         advantages = gae(r.rewards, values[:-1], next_values, ended, s.gamma, s.gae_lambda, traces)
         returns = values[:-1] + traces * advantages
         self.unexplained_variance = advantages.var(correction=0) / (returns.var(correction=0) + 1e-8)
+        if s.td_clip:
+            errors = r.rewards + s.gamma * next_values - values[:-1]
+            bound = s.td_clip * errors.abs().mean()
+            rewards = r.rewards + errors.clamp(-bound, bound) - errors
+            advantages = gae(rewards, values[:-1], next_values, ended, s.gamma, s.gae_lambda, traces)
         advantages = weights * (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
         return Batch(self._actor_obs, self._critic_obs[:-1], r.actions, log_probs, advantages, returns, ended)
 
