@@ -12,8 +12,9 @@ _QUICK_PPO = {
     "horizon": 4,
     "epochs": 1,
     "minibatch": 1024,
-    "gamma": 0.95,
-    "gae_lambda": 0.65,
+    "gamma": 0.96,
+    "gae_lambda": 0.7,
+    "td_clip": 2.5,
     "learning_rate": 3e-3,
     "clip": 0.35,
     "initial_std": 0.3,
@@ -45,7 +46,7 @@ _WIDER = {"network.hidden_sizes": (192, 128), "critic_hidden_sizes": (192, 128)}
 
 QUADRUPED = Recipes(
     {
-        "ppo": Recipe(2_000_000, 2048, _QUICK_PPO | {"precision": "auto"}),
+        "ppo": Recipe(1_700_000, 2048, _QUICK_PPO | {"precision": "auto"}),
         "sac": Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.015}),
         "td3": Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.003}),
         "distill": Recipe(4_800_000, 1024, {"teacher": _TEACHER, "teacher_fraction": 0.75}),
@@ -62,12 +63,12 @@ _STEADY_PPO = _QUICK_PPO | {
     "gae_lambda": 0.8,
     "entropy": 0.008,
 }
-_LEG_RAMPS = {"jerk_ramp_steps": 2_000_000, "randomization.push_ramp_steps": (700_000, 5_000_000)}
-G1_LEGS = Recipes({"ppo": Recipe(5_000_000, 2048, _STEADY_PPO | {"entropy": 0.01}, _LEG_RAMPS)})
+_LEG_RAMPS = {"jerk_ramp_steps": 2_000_000, "randomization.push_ramp_steps": (1_000_000, 10_000_000)}
+G1_LEGS = Recipes({"ppo": Recipe(5_000_000, 2048, _STEADY_PPO | {"max_kl": 0.1}, _LEG_RAMPS)})
 RUNNING = Recipes({"ppo": Recipe(6_000_000, 2048, _STEADY_PPO | {"learning_rate": 2.5e-3})})
 _EXPLORING = {"horizon": 16, "gamma": 0.98, "gae_lambda": 0.9, "initial_std": 0.6, "entropy": 0.004}
 GETUP = Recipes({"ppo": Recipe(6_000_000, 1024, _STEADY_PPO | _EXPLORING | {"learning_rate": 2e-3})})
-ROUGH = Recipes({"ppo": Recipe(14_000_000, 1024, _LONG_PPO | _WIDER | {"learning_rate": 9e-4})})
+ROUGH = Recipes({"ppo": Recipe(8_000_000, 2048, _STEADY_PPO | _WIDER | {"max_kl": 0.05, "gamma": 0.975})})
 
 
 def for_flat_ground(robot: Robot, *, whole_body: bool = False) -> Recipes:
