@@ -80,14 +80,14 @@ G1 = overrides.apply(
     HUMANOID,
     {
         "whole_body": True,
-        "commands": {"forward": 1.8, "standing_fraction": 0.25},
+        "commands": {"forward": 1.7, "standing_fraction": 0.25},
         "gait": {"hz_per_speed": 0.4, "lift_m": 0.07},
         "lin_vel_std": 0.5,
         "rewards": {
             "alive": 5.0,
             "track_lin_vel_xy": 3.0,
             "track_ang_vel_z": 2.2,
-            "track_mean_vel": 2.5,
+            "track_mean_vel": 3.0,
             "feet_swing_height": -45.0,
             "motion_at_rest": -2.0,
             "touchdown": -140.0,

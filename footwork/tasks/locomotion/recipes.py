@@ -29,11 +29,12 @@ _QUICK_G1_PPO = _QUICK_PPO | {
     "gamma": 0.975,  # a biped takes over a second to topple, and must see in time that it needs a step
     "gae_lambda": 0.85,
     "learning_rate": 3e-3,
-    "max_kl": 0.06,
+    "max_kl": 0.07,
+    "td_clip": 5.0,
     "clip": 0.3,
-    "entropy": 0.004,
+    "entropy": 0.005,
 }
-_EARLY_RAMPS = {"jerk_ramp_steps": 3_000_000, "randomization.push_ramp_steps": (700_000, 5_000_000)}
+_EARLY_RAMPS = {"jerk_ramp_steps": 4_000_000, "randomization.push_ramp_steps": (1_500_000, 6_000_000)}
 _TEACHER = {
     "critic_hidden_sizes": (128, 64),
     "learning_rate": 1.3e-3,
@@ -54,7 +55,7 @@ QUADRUPED = Recipes(
 )
 """For more than two feet, on flat ground."""
 BIPED = Recipes({"ppo": Recipe(14_000_000, 1024, _LONG_PPO | {"learning_rate": 1e-3})})
-G1 = Recipes({"ppo": Recipe(16_000_000, 2048, _QUICK_G1_PPO, _EARLY_RAMPS)})
+G1 = Recipes({"ppo": Recipe(20_000_000, 2048, _QUICK_G1_PPO, _EARLY_RAMPS)})
 """Quicker than `BIPED`, but tuned only on the G1."""
 _STEADY_PPO = _QUICK_PPO | {
     "precision": "auto",

@@ -1,4 +1,4 @@
-"""The stepping reflex: a standing robot steps when its own sensors say that it is losing its balance."""
+"""When a robot that is told to stand still steps: to come to a stop, and by reflex to keep its balance."""
 
 import math
 
@@ -19,18 +19,44 @@ SETTLE_S = 0.5
 """After the last step, the reflex takes this long to become fully sensitive again."""
 
 
-class Reflex:
+class Stepping:
+    """Runs the gait clock for one more stride after a command to stand, since stopping takes steps too."""
+
+    def __init__(self, stride_s: float, control_dt: float) -> None:
+        self._stride_s, self._dt = stride_s, control_dt
+        self.filter = Filter(1, self._update)
+        """Its state is the seconds of stepping that are left."""
+
+    def stepping(self, command: Tensor, memory: Memory) -> Tensor:
+        """1 while the robot is told to move, or has time left to step, (B, 1)."""
+        return is_moving(command).maximum((self.filter.state(memory)[:, :1] > 0).float())
+
+    def clock(self) -> Observation:
+        """The gait clock, as `observations.gait_clock` gives it, which runs while the robot is `stepping`."""
+
+        def term(sensors: Sensors, memory: Memory) -> Tensor:
+            stepping, angle = self.stepping(sensors.command, memory), 2 * math.pi * memory.phase
+            return torch.cat([stepping * angle.sin(), stepping * angle.cos(), stepping], 1)
+
+        return Observation(term, Mirror.signs(-1, -1, 1))
+
+    def _update(self, sensors: Sensors, state: Tensor) -> Tensor:
+        return (state - self._dt).maximum(is_moving(sensors.command) * self._stride_s)
+
+
+class Reflex(Stepping):
     """Estimates the capture point by leg odometry, and runs the gait clock while it is far from the feet.
 
     A walking policy catches itself far better than a standing one, so a push borrows the walk.
     """
 
     def __init__(self, robot: Robot, recovery_speed: float, stride_s: float, control_dt: float) -> None:
+        super().__init__(stride_s, control_dt)
         feet_imu, slopes = _feet_from_com(robot)
         self._feet_imu, self._slopes = Constant(feet_imu), Constant(slopes)
         self._default = Constant(robot.default_joint_pos)
         self._lead_s = math.sqrt(float(np.linalg.norm(feet_imu)) / 9.81)
-        self._reach_m, self._stride_s, self._dt = recovery_speed * self._lead_s, stride_s, control_dt
+        self._reach_m = recovery_speed * self._lead_s
         self.filter = Filter(4, self._update)
         """Its state is the seconds of stepping that are left, negative once it has ended, and the capture
         point in the IMU's axes."""
@@ -42,19 +68,6 @@ class Reflex:
         feet_vel = sensors.joint_vel @ self._slopes.like(q) + torch.cross(sensors.imu_gyro, feet, dim=1)
         point = -feet - self._lead_s * feet_vel
         return point - down * (point * down).sum(1, keepdim=True)
-
-    def stepping(self, command: Tensor, memory: Memory) -> Tensor:
-        """1 while the robot is told to move or is catching itself, (B, 1)."""
-        return is_moving(command).maximum((self.filter.state(memory)[:, :1] > 0).float())
-
-    def clock(self) -> Observation:
-        """The gait clock, as `observations.gait_clock` gives it, which also runs during the reflex."""
-
-        def term(sensors: Sensors, memory: Memory) -> Tensor:
-            stepping, angle = self.stepping(sensors.command, memory), 2 * math.pi * memory.phase
-            return torch.cat([stepping * angle.sin(), stepping * angle.cos(), stepping], 1)
-
-        return Observation(term, Mirror.signs(-1, -1, 1))
 
     def _update(self, sensors: Sensors, state: Tensor) -> Tensor:
         left_s, point = state[:, :1], state[:, 1:]

@@ -136,7 +136,7 @@ def feet_swing_height(arcs: Term, lift_m: float, *, per_speed: float = 0.0) -> T
 
 
 def feet_clearance(arcs: Term, lift_m: float, *, per_speed: float = 0.0) -> Term:
-    """Metres by which soles stay below three quarters of their arcs, lest soft landings be had by shuffling."""
+    """Metres by which soles stay below three quarters of their arcs. It bars a soft shuffle."""
 
     def term(world: World) -> Tensor:
         least_m = 0.75 * world.shared(arcs) * (lift_m + per_speed * commanded_speed(world.command))

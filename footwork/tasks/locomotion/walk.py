@@ -11,8 +11,8 @@ from footwork.tasks import legged, mirrors, observations, rewards
 from footwork.tasks.interface import Mirror
 from footwork.tasks.locomotion import commands, recipes, upper_body
 from footwork.tasks.locomotion import rewards as walking
-from footwork.tasks.locomotion.gait import feet_b, gait_offsets
-from footwork.tasks.locomotion.reflex import Reflex
+from footwork.tasks.locomotion.gait import Gait, feet_b, gait_offsets
+from footwork.tasks.locomotion.reflex import Reflex, Stepping
 from footwork.tasks.locomotion.rough import on_terrain
 from footwork.tasks.locomotion.settings import WalkSettings
 from footwork.tasks.randomization import Ramp
@@ -38,9 +38,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
     robot = settings.control.on(upper_body.unlocked(robot) if settings.whole_body else robot)
     gait, height_m = settings.gait, settings.height_fraction * float(robot.default_qpos[2])
     decimation = settings.control.decimation or 4
-    reflex = None
-    if gait.recovery == "reflex" and gait.recovery_speed:
-        reflex = Reflex(robot, gait.recovery_speed, 1 / gait.hz, decimation * robot.model.opt.timestep)
+    stepper = _stepper(robot, gait, decimation * robot.model.opt.timestep)
     flat = Task(
         name=f"{robot.name}-walk",
         robot=robot,
@@ -53,10 +51,10 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
             "gyro": observations.gyro(),
             "command": observations.command(commands.MIRROR),
             "last_action": observations.last_action(robot),
-            "clock": reflex.clock() if reflex else observations.gait_clock(gait.runs_at_rest),
+            "clock": stepper.clock() if stepper else observations.gait_clock(gait.runs_at_rest),
         },
         critic=privileged_terms(robot) | _reward_states(robot, settings),
-        rewards=_rewards(robot, settings, height_m, reflex),
+        rewards=_rewards(robot, settings, height_m, stepper),
         min_reward=0.0,
         terminations={"fell": rewards.fallen(settings.tilt_limit, settings.fall_fraction * height_m)},
         commands=settings.commands,
@@ -68,7 +66,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         history=settings.history,
         gait_hz=gait.hz,
         gait_tempo=gait.tempo if gait.hz_per_speed else None,
-        filter=reflex.filter if reflex else None,
+        filter=stepper.filter if stepper else None,
         tilt_limit=settings.tilt_limit,
         recipes=recipes.for_flat_ground(robot, whole_body=settings.whole_body),
         scenario="velocity",
@@ -88,14 +86,23 @@ def run(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
     return replace(walk(robot, settings, seed), name=f"{robot.name}-run", recipes=recipes.RUNNING)
 
 
+def _stepper(robot: Robot, gait: Gait, control_dt: float) -> Stepping | None:
+    if not gait.recovery_speed or gait.runs_at_rest:
+        return None
+    if gait.recovery == "reflex":
+        return Reflex(robot, gait.recovery_speed, 1 / gait.hz, control_dt)
+    return Stepping(1 / gait.hz, control_dt)
+
+
 def _rewards(
-    robot: Robot, settings: WalkSettings, height_m: float, reflex: Reflex | None
+    robot: Robot, settings: WalkSettings, height_m: float, stepper: Stepping | None
 ) -> dict[str, Reward]:
     gait, weights = settings.gait, dict(settings.rewards)
     least_apart_m = min(0.2, 0.85 * float(np.ptp(feet_b(robot)[:2, 1])))
-    # A robot that sets off its own reflex is to step well, but still pays for not standing.
     moving = walking.should_step(gait.recovery_speed if gait.runs_at_rest else 0.0)
-    stepping: Term = (lambda world: reflex.stepping(world.command, world.memory)) if reflex else moving
+    stepping: Term = (lambda world: stepper.stepping(world.command, world.memory)) if stepper else moving
+    if not isinstance(stepper, Reflex):  # a robot that sets off its own reflex still pays for not standing
+        moving = stepping
     offsets = gait_offsets(robot, gait.pattern)
     arcs = walking.swing_arcs(
         offsets,
