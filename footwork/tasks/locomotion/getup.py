@@ -63,7 +63,7 @@ class GetupSettings(Settings):
     """The fastest that a joint's target moves, in rad/s."""
     standing_fraction: float = Field(default=0.1, ge=0, le=1)
     """The fraction of training episodes that start on the feet."""
-    penalty_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 3_000_000
+    penalty_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 2_400_000
     """The penalties grow from a fifth to their full weights over these steps, to allow exploring."""
     height_fraction: PositiveFloat = 0.92
     """The base's target height, as a fraction of that in the default pose."""

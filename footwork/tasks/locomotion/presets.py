@@ -101,7 +101,7 @@ QUADRUPED_ON_TERRAIN = RoughSettings(
         forward=1.1, backward=0.7, sideways=0.5, turn=1.1, standing_fraction=0.05, mean_interval_s=8.0
     ),
     gait=Gait(
-        hz=2.0, lift_m=0.13, lift_per_speed=0.02, swing_fraction=0.48, peak_fraction=0.45, recovery_speed=0.0
+        hz=2.0, lift_m=0.14, lift_per_speed=0.02, swing_fraction=0.48, peak_fraction=0.45, recovery_speed=0.0
     ),
     rewards=Weights(
         alive=2.5,
@@ -114,7 +114,7 @@ QUADRUPED_ON_TERRAIN = RoughSettings(
         pose=-0.06,
         action_jerk=-0.12,
         collisions=-0.5,
-        touchdown=-3.0,
+        touchdown=-2.5,
         feet_clearance=0.0,
         joint_vel_limits=-1.5,
         torque_limits=-0.5,
