@@ -120,8 +120,9 @@ QUADRUPED_ON_TERRAIN = RoughSettings(
         torque_limits=-0.5,
     ),
     randomization=LeggedRandomization(
-        friction=(0.42, 1.5), push_speed=0.7, push_interval_s=5.0, push_ramp_steps=(0, 1_500_000)
+        friction=(0.45, 1.25), push_speed=0.7, push_interval_s=5.0, push_ramp_steps=(0, 1_500_000)
     ),
+    terrain=TerrainSettings(kinds=(*TerrainSettings().kinds, "slope_up", "slope_up"), slope_deg=24.0),
     jerk_ramp_steps=2_500_000,
     height_fraction=0.97,
     history=3,

@@ -12,9 +12,9 @@ _QUICK_PPO = {
     "horizon": 4,
     "epochs": 1,
     "minibatch": 1024,
-    "gamma": 0.96,
-    "gae_lambda": 0.7,
-    "td_clip": 2.5,
+    "gamma": 0.95,
+    "gae_lambda": 0.65,
+    "td_clip": 5.0,
     "learning_rate": 3e-3,
     "clip": 0.35,
     "initial_std": 0.3,
@@ -30,7 +30,6 @@ _QUICK_G1_PPO = _QUICK_PPO | {
     "gae_lambda": 0.85,
     "learning_rate": 3e-3,
     "max_kl": 0.07,
-    "td_clip": 5.0,
     "clip": 0.3,
     "entropy": 0.005,
 }
@@ -47,7 +46,7 @@ _WIDER = {"network.hidden_sizes": (192, 128), "critic_hidden_sizes": (192, 128)}
 
 QUADRUPED = Recipes(
     {
-        "ppo": Recipe(1_700_000, 2048, _QUICK_PPO | {"precision": "auto"}),
+        "ppo": Recipe(2_000_000, 2048, _QUICK_PPO | {"precision": "auto"}),
         "sac": Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.015}),
         "td3": Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.003}),
         "distill": Recipe(4_800_000, 1024, {"teacher": _TEACHER, "teacher_fraction": 0.75}),
@@ -62,6 +61,7 @@ _STEADY_PPO = _QUICK_PPO | {
     "horizon": 8,
     "gamma": 0.97,
     "gae_lambda": 0.8,
+    "td_clip": 2.5,
     "entropy": 0.008,
 }
 _LEG_RAMPS = {"jerk_ramp_steps": 2_000_000, "randomization.push_ramp_steps": (1_000_000, 10_000_000)}

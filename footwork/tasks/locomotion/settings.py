@@ -59,7 +59,7 @@ class Weights(Settings):
     """Radians by which joints come within 0.05 rad of their limits."""
     collisions: float = -2.0
     """Number of bodies in contact, other than the feet."""
-    touchdown: _Newer = -13.0
+    touchdown: _Newer = -16.0
     """Squared speed at which feet land, over g times the base's height."""
     feet_clearance: _Newer = -25.0
     """Metres by which each sole stays below three quarters of the height that the gait clock asks for."""
@@ -83,14 +83,14 @@ class WalkSettings(Settings):
     commands: VelocityCommands = VelocityCommands(standing_fraction=0.2)
     gait: Gait = Gait()
     rewards: Weights = Weights()
-    randomization: LeggedRandomization = LeggedRandomization(push_speed=1.55, push_ramp_steps=(0, 600_000))
+    randomization: LeggedRandomization = LeggedRandomization(push_speed=1.5, push_ramp_steps=(0, 700_000))
     control: Control = Control()
     whole_body: Annotated[bool, Formerly(False)] = False
     """Actions also move the joints that the robot otherwise holds still, such as its waist and arms."""
     on_terrain: Annotated[bool, Formerly(False)] = False
     """Train on generated terrain in place of flat ground. go2-rough always does."""
     terrain: Annotated[TerrainSettings, Formerly(TerrainSettings())] = TerrainSettings()
-    jerk_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 850_000
+    jerk_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 1_000_000
     """The action_jerk, touchdown and joint_vel_limits penalties grow from a fifth to their full weights over
     these steps, to allow exploring."""
     lin_vel_std: Width = 0.4
