@@ -36,6 +36,7 @@ BUSY_RUNS = (
     "go2-walk --algo distill --steps 300000",
     "gym:InvertedDoublePendulum-v5 --algo ppo --steps 6000",
     "gym:InvertedDoublePendulum-v5 --algo sac --steps 2000",
+    "gym:InvertedDoublePendulum-v5 --algo sb3-ppo --steps 6000",
 )
 EDITED_TASK = """
 from dataclasses import replace
@@ -197,7 +198,7 @@ class Bench:
         return judge
 
     def g1(self) -> None:
-        self.whole(["g1-walk"], 2.7, seeds=3)
+        self.whole(["g1-walk", "--env.whole-body", "False"], 2.7, seeds=3)
 
     def sac(self) -> None:
         self.whole(args := ("go2-walk", "--algo", "sac"), 0.5, over=args)

@@ -76,3 +76,16 @@ def test_a_floor_above_the_first_noise_is_refused():
 def test_a_rollout_too_large_for_the_machine_is_refused():
     with pytest.raises(UserError, match=r"needs another .* GB"):
         build("ppo", "mlp", Recall, horizon=10**12)
+
+
+def test_td_clip_bounds_a_windfall_for_the_actor_and_not_for_the_critic():
+    def prepared(td_clip):
+        learner = build("ppo", "mlp", Match, td_clip=td_clip, gae_lambda=0.0)
+        learner.iterate()
+        learner.rollout.rewards[0, 0] += 100
+        return learner._prepare()
+
+    whole, clipped = prepared(None), prepared(3.0)
+    assert whole.returns[0, 0] > 90 and clipped.returns[0, 0] > 90
+    assert clipped.advantages[0, 0] < 0.5 * whole.advantages[0, 0]
+    assert clipped.advantages.flatten()[1:].std() > 3 * whole.advantages.flatten()[1:].std()
