@@ -81,7 +81,7 @@ G1 = overrides.apply(
     {
         "whole_body": True,
         "commands": {"forward": 1.7, "standing_fraction": 0.25},
-        "gait": {"hz_per_speed": 0.4, "lift_m": 0.07},
+        "gait": {"hz_per_speed": 0.4, "lift_m": 0.07, "peak_fraction": 0.42},
         "lin_vel_std": 0.5,
         "rewards": {
             "alive": 5.0,
@@ -90,7 +90,8 @@ G1 = overrides.apply(
             "track_mean_vel": 3.0,
             "feet_swing_height": -45.0,
             "motion_at_rest": -2.0,
-            "touchdown": -140.0,
+            "touchdown": -175.0,
+            "feet_clearance": -25.0,
         },
         "randomization": {"push_speed": 1.45, "push_interval_s": 4.0},
     },

@@ -64,11 +64,14 @@ _STEADY_PPO = _QUICK_PPO | {
     "td_clip": 2.5,
     "entropy": 0.008,
 }
-_LEG_RAMPS = {"jerk_ramp_steps": 2_000_000, "randomization.push_ramp_steps": (1_000_000, 10_000_000)}
+_LEG_RAMPS = {"jerk_ramp_steps": 2_000_000, "randomization.push_ramp_steps": (700_000, 7_000_000)}
 G1_LEGS = Recipes({"ppo": Recipe(5_000_000, 2048, _STEADY_PPO | {"max_kl": 0.1}, _LEG_RAMPS)})
 RUNNING = Recipes({"ppo": Recipe(5_000_000, 2048, _STEADY_PPO | {"learning_rate": 2.5e-3})})
 _EXPLORING = {"horizon": 16, "gamma": 0.98, "gae_lambda": 0.9, "initial_std": 0.6, "entropy": 0.004}
-GETUP = Recipes({"ppo": Recipe(4_000_000, 1024, _STEADY_PPO | _EXPLORING | {"learning_rate": 2e-3})})
+# The rare step that turns the robot over is what there is to learn, so its TD error is not clipped.
+GETUP = Recipes(
+    {"ppo": Recipe(6_000_000, 1024, _STEADY_PPO | _EXPLORING | {"learning_rate": 2e-3, "td_clip": None})}
+)
 _CLIMBING = {"max_kl": 0.06, "gamma": 0.975, "td_clip": 4.0, "entropy": 0.016}
 ROUGH = Recipes({"ppo": Recipe(12_000_000, 1024, _STEADY_PPO | _WIDER | _CLIMBING)})
 
