@@ -113,7 +113,7 @@ for line in ("list", "train crawl --steps 64 --envs 4 --out run", "eval run", "c
 def undocumented(path, tree):
     for node in tree.body:
         if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name[0] != "_":
-            if not ast.get_docstring(node):
+            if not ast.get_docstring(node) and "overload" not in map(ast.unparse, node.decorator_list):
                 yield node.name
             methods = [
                 x for x in node.body if isinstance(x, ast.FunctionDef) and isinstance(node, ast.ClassDef)

@@ -72,7 +72,7 @@ def _flags(line):
     words = [
         x
         for k, (field, _) in fields.leaves()
-        if k != options.positional
+        if k not in (options.positional, options.more_positional)
         for x in _spellings(k, options, field)
     ]
     # A task's line stands for its own settings, and a learner's for the learner's.

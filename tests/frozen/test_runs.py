@@ -44,9 +44,8 @@ def test_a_released_run_is_scored_exported_and_resumed(name, tmp_path, caplog):
     assert main([*verb, "--out", str(run), "--resume", "--steps", str(2 * saved["steps"])]) == 0
     before, after = (Checkpoint(x) for x in sorted((run / "checkpoints").iterdir()))
     assert after.read("learner", "steps") == 2 * before.read("learner", "steps")
-    assert sorted(after.settings["env"].get("rewards", {}).values()) == sorted(
-        saved["env"].get("rewards", {}).values()
-    )
+    now, then = (sorted(filter(None, x["env"].get("rewards", {}).values())) for x in (after.settings, saved))
+    assert now == then  # newer terms have no weight
     assert "learner." not in caplog.text and "env." not in caplog.text  # no renamed setting counts as new
 
 

@@ -53,7 +53,7 @@ def test_velocities_are_tracked_in_the_heading_frame():
 
 
 def test_a_humanoids_feet_terms():
-    env = standing("g1-walk", gait={"lift_m": 0.08, "lift_per_speed": 0.02})
+    env = standing("g1-walk", gait={"lift_m": 0.08, "lift_per_speed": 0.02, "peak_fraction": 0.5})
     robot, world = env.task.robot, env.world
     env.hold_command([0.5, 0, 0])
     world.memory = world.memory._replace(phase=torch.tensor([[0.225]]))  # the top of the left foot's arc

@@ -118,7 +118,7 @@ def test_a_trained_file_keeps_its_bound(ramp, tmp_path, algo, sees):
     )
     readings = random_readings(policy, 100.0)
     added = np.abs(policy(readings) - readings["base_action"])
-    assert added.max() == pytest.approx(0.3 * 0.35, abs=1e-5)
+    assert 0.95 * 0.3 * 0.35 < added.max() < 0.3 * 0.35 + 1e-5  # a tanh only nears its bound
     assert policy.info.base.bound == pytest.approx([0.3 * 0.35] * 6)
     assert ("base_features" in policy.inputs, "object_pos" in policy.inputs) == (
         sees == "features",

@@ -40,7 +40,8 @@ def test_it_never_runs_ahead_of_the_clock(tmp_path, capsys):
     began_s = time.monotonic()
     assert main([*line.split(), "--env.episode-s", "0.1"]) == 0
     report = json.loads(capsys.readouterr().out)
-    assert time.monotonic() - began_s > 0.65 and report["wall_seconds"] >= 0.79
+    # The first of its two steps is taken before the clock starts.
+    assert time.monotonic() - began_s >= 0.4 and report["wall_seconds"] >= 0.79
     assert Recording.load(tmp_path / "a.rollout").episode_start.sum() == 2
 
 

@@ -214,7 +214,7 @@ def test_a_flag_bounds_the_gains(key, name):
 def test_a_g1_has_the_joints_of_its_stated_variant(name):
     full, model = PolicyFile(find_policy("g1-walk")).info, load(name)
     kept = [full.joint_names.index(joint) for joint in model.joint_names]
-    per_joint = ("joint_names", "kp", "kd", "joint_limits", "default_joint_pos")
+    per_joint = ("joint_names", "kp", "kd", "joint_limits", "default_joint_pos", "effort_limit")
     fewer = {key: tuple(getattr(full, key)[i] for i in kept) for key in per_joint}
     info = full.model_copy(update=fewer | {"variant": model.variant})
 

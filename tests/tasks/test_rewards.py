@@ -82,7 +82,7 @@ def test_the_feet_of_a_robot_at_rest_carry_its_weight_and_nothing_else_touches()
 
 def test_only_feet_in_contact_slip_and_only_hard_landings_cost():
     world = posed(qvel=(0.3, -0.4, 2.0))
-    forces = torch.tensor([1.5, 1.0, 0, 9.0], dtype=torch.float32) * 9.81 * MASS_KG
+    forces = torch.tensor([0.75, 0.5, 0, 9.0], dtype=torch.float32) * 9.81 * MASS_KG
     world.sim.contact_force_w[0, world.feet, 2] = forces
     world.sim.contact_force_w[0, world.base, 0] = 5.0
     assert rewards.feet_slip(world).item() == pytest.approx(3 * 0.25)

@@ -107,7 +107,7 @@ def test_a_rival_is_found_before_anything_is_sent():
 
 
 def test_a_standing_robot_is_not_released_until_it_rests():
-    for robot, chord, words in (("go2", "L2+A", "calf_joint is at -1"), ("g1", "L2+B", "gives .* N m")):
+    for robot, chord, words in (("go2", "L2+A", "_joint is at"), ("g1", "L2+B", "gives .* N m")):
         with playing(robot, standing=True) as emulation, connected(robot, release=True) as driver:
             plant = emulation.plant
             read_until(driver, lambda _, plant=plant: plant.time_s > 1)

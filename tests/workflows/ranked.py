@@ -26,8 +26,8 @@ def keep(folder, tensors):
 def main(out):
     learn = Run.learn
 
-    def learn_and_keep(run, folder, progress):
-        learn(run, folder, progress)
+    def learn_and_keep(run, folder, *options):
+        learn(run, folder, *options)
         networks = {name: x for name, x in vars(run.learner).items() if isinstance(x, torch.nn.Module)}
         weights = torch.nn.ModuleDict(networks).state_dict()
         keep(folder.path, weights | {"seen": run.env.observations.actor})

@@ -112,6 +112,8 @@ def at_rest(env: Env, count: int) -> dict[str, Tensor]:
     pose = torch.tensor(env.task.robot.default_joint_pos, dtype=torch.float32)[None]
     first |= {name: torch.zeros_like(first[name]) for name in ("joint_vel", "imu_gyro", "command", "action")}
     first |= {"joint_pos": pose, "target": pose, "imu_quat": torch.eye(1, 4), "begun": torch.ones(1, 1)}
+    if base := env.task.base_policy:  # what a base policy said is no part of the residual's own file
+        first |= {name: torch.zeros_like(first[name]) for name in base.descriptions if name in first}
     first["phase"] = torch.zeros_like(first["phase"])
     return {name: x.repeat_interleave(count, 0) for name, x in first.items()}
 
