@@ -198,7 +198,7 @@ class Bench:
         return judge
 
     def g1(self) -> None:
-        self.whole(["g1-walk", "--env.whole-body", "False"], 2.7, seeds=3)
+        self.whole(["walk", "--robot", "g1"], 2.7, seeds=3)
 
     def sac(self) -> None:
         self.whole(args := ("go2-walk", "--algo", "sac"), 0.5, over=args)

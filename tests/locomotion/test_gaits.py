@@ -175,5 +175,6 @@ def test_the_recipe_follows_the_settings():
     def steps(task, **env):
         return resolve({"task": task, "env": env}).steps
 
-    assert steps("g1-walk", whole_body=False) < steps("g1-walk", history=3) == steps("g1-walk")
+    gentle = steps("g1-walk", whole_body=False, randomization={"push_speed": 0.7})
+    assert gentle < steps("g1-walk", whole_body=False) == steps("g1-walk")
     assert steps("go2-walk", on_terrain=True) == steps("go2-rough") > steps("go2-walk")

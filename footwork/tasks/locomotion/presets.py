@@ -170,15 +170,15 @@ _POWERS_OF_SIZE = {
 
 
 def humanoid(robot: Robot) -> WalkSettings:
-    """A biped's walking settings. The deprecated G1 keeps the weights that its policies trained with."""
+    """The settings of g1-walk: a whole body for revision 1.0, and a plain walk for any other biped."""
     return G1 if robot.name == "g1" and "rev_1_0" in robot.variant else HUMANOID
 
 
 def scaled_to(robot: Robot) -> WalkSettings:
-    """Walking settings scaled to a robot's size: the G1's for two feet, and the Go2's for more."""
+    """Walking settings scaled to a robot's size: a biped's for two feet, and the Go2's for more."""
     if len(robot.feet) < 2:
         return WalkSettings()  # the task says what is wrong
-    kind, settings = ("biped", humanoid(robot)) if len(robot.feet) == 2 else ("other", WalkSettings())
+    kind, settings = ("biped", HUMANOID) if len(robot.feet) == 2 else ("other", WalkSettings())
     size, values = max(float(robot.default_qpos[2]), 0.01) / _HEIGHTS_M[kind], overrides.flatten(settings)
     scaled = {
         key: float(f"{values[key] * math.pow(size, power):.3g}") for key, power in _POWERS_OF_SIZE.items()

@@ -55,7 +55,7 @@ QUADRUPED = Recipes(
 """For more than two feet, on flat ground."""
 BIPED = Recipes({"ppo": Recipe(14_000_000, 1024, _LONG_PPO | {"learning_rate": 1e-3})})
 G1 = Recipes({"ppo": Recipe(20_000_000, 2048, _QUICK_G1_PPO, _EARLY_RAMPS)})
-"""Quicker than `BIPED`, but tuned only on the G1."""
+"""For an agile biped. It was tuned only on the G1."""
 _STEADY_PPO = _QUICK_PPO | {
     "precision": "auto",
     "horizon": 8,
@@ -64,8 +64,9 @@ _STEADY_PPO = _QUICK_PPO | {
     "td_clip": 2.5,
     "entropy": 0.008,
 }
-_LEG_RAMPS = {"jerk_ramp_steps": 2_000_000, "randomization.push_ramp_steps": (700_000, 7_000_000)}
-G1_LEGS = Recipes({"ppo": Recipe(5_000_000, 2048, _STEADY_PPO | {"max_kl": 0.1}, _LEG_RAMPS)})
+_LEG_PPO = {"max_kl": 0.1, "td_clip": 5.0, "entropy": 0.01}
+_LEG_RAMPS = {"jerk_ramp_steps": 2_000_000, "randomization.push_ramp_steps": (700_000, 2_200_000)}
+G1_LEGS = Recipes({"ppo": Recipe(5_000_000, 2048, _STEADY_PPO | _LEG_PPO, _LEG_RAMPS)})
 RUNNING = Recipes({"ppo": Recipe(5_000_000, 2048, _STEADY_PPO | {"learning_rate": 2.5e-3})})
 _EXPLORING = {"horizon": 16, "gamma": 0.98, "gae_lambda": 0.9, "initial_std": 0.6, "entropy": 0.004}
 # The rare step that turns the robot over is what there is to learn, so its TD error is not clipped.
@@ -76,11 +77,11 @@ _CLIMBING = {"max_kl": 0.06, "gamma": 0.975, "td_clip": 4.0, "entropy": 0.016}
 ROUGH = Recipes({"ppo": Recipe(12_000_000, 1024, _STEADY_PPO | _WIDER | _CLIMBING)})
 
 
-def for_flat_ground(robot: Robot, *, whole_body: bool = False) -> Recipes:
-    """Choose the recipes for a robot that walks on flat ground."""
+def for_flat_ground(robot: Robot, *, is_agile: bool = False) -> Recipes:
+    """Choose the recipes for flat ground. An agile biped moves its whole body, or takes hard pushes."""
     if len(robot.feet) != 2:
         return QUADRUPED
-    return G1 if whole_body else G1_LEGS if robot.name == "g1" else BIPED
+    return G1 if is_agile else G1_LEGS if robot.name == "g1" else BIPED
 
 
 def for_terrain(robot: Robot) -> Recipes:

@@ -1,5 +1,6 @@
 """Follow velocity commands, with any robot that has feet."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -39,6 +40,8 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
     gait, height_m = settings.gait, settings.height_fraction * float(robot.default_qpos[2])
     decimation = settings.control.decimation or 4
     stepper = _stepper(robot, gait, decimation * robot.model.opt.timestep)
+    # In proportion to the speed at which a robot of this height topples.
+    is_agile = settings.whole_body or settings.randomization.push_speed > 0.4 * math.sqrt(9.81 * height_m)
     flat = Task(
         name=f"{robot.name}-walk",
         robot=robot,
@@ -68,7 +71,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
         gait_tempo=gait.tempo if gait.hz_per_speed else None,
         filter=stepper.filter if stepper else None,
         tilt_limit=settings.tilt_limit,
-        recipes=recipes.for_flat_ground(robot, whole_body=settings.whole_body),
+        recipes=recipes.for_flat_ground(robot, is_agile=is_agile),
         scenario="velocity",
         balances=True,
     )
