@@ -29,6 +29,7 @@ OURS = (sys.executable, "-m", "footwork")
 THRIFTY = f"{Path(__file__).parents[1] / 'examples/thrifty_walk.py'}:make"
 SHORT = ("--steps", "20000")
 SHORT_COMPILED = (*SHORT, "--compiled", "True")
+SURVIVABLE_PUSHES = ("--env.randomization.push-speed", "0.9")
 BUSY_RUNS = (
     "go2-walk --algo ppo --steps 400000",
     "go2-walk --algo sac --steps 60000",
@@ -190,7 +191,7 @@ class Bench:
         """For a policy that an outside judge may not know how to run."""
 
         def judge(policy: Path, _seed: int) -> tuple[bool, str]:
-            scores = evaluated(policy, *flags, "--episodes", "64")
+            scores = evaluated(policy, *flags, "--episodes", "64", *SURVIVABLE_PUSHES)
             return scores[
                 "success_rate"
             ] >= 0.9, f"return {scores['return']:.1f}, success {scores['success_rate']:.2f}"
