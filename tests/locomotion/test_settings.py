@@ -30,7 +30,7 @@ def test_the_go2s_walk_is_one_task_whose_ramps_end_well_within_each_learners_run
     assert max(usual.env.randomization.push_ramp_steps[1], usual.env.jerk_ramp_steps) <= 0.6 * usual.steps
 
 
-@pytest.mark.parametrize(("robot", "expected"), [("go2", recipes.QUADRUPED), ("g1", recipes.G1)])
+@pytest.mark.parametrize(("robot", "expected"), [("go2", recipes.QUADRUPED), ("g1", recipes.G1_LEGS)])
 def test_a_walk_takes_its_recipes_by_the_robots_legs_and_declares_how_to_stop(robot, expected):
     task = registry.make("walk", robot=robot)
     assert task.recipes is expected and task.balances
