@@ -89,7 +89,7 @@ def test_a_derived_task_inherits_its_recipes_and_sets_the_backend(tmp_path):
     for settings in (defaults(task), as_object):
         assert (settings.learner, settings.steps, settings.backend) == (usual.learner, usual.steps, "mujoco")
     assert usual.steps != recipes.FALLBACK.steps and usual.backend == registry.make("go2-walk").backend
-    assert defaults("walk", robot="g1").learner == defaults("g1-walk").learner != usual.learner
+    assert defaults("walk", robot="go2").learner == usual.learner != defaults("walk", robot="g1").learner
 
 
 def test_a_task_that_needs_a_setting_still_gets_its_recipe_and_its_own_schedules(tmp_path):
