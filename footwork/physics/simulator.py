@@ -1,5 +1,6 @@
 """The interface of every physics backend, and the part of it that they share."""
 
+import gc
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -302,3 +303,15 @@ def _parameter(name: Parameter | str) -> Parameter:
         return Parameter(name)
     except ValueError:
         raise unknown("parameter", name, [p.value for p in Parameter]) from None
+
+
+@contextmanager
+def no_garbage_collection() -> Iterator[None]:
+    """Pause the garbage collector while a step is recorded or captured."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

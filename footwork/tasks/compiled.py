@@ -1,9 +1,6 @@
 """The compiled step: `Env`'s own torch code, recorded once and run as lane kernels around the physics."""
 
-import gc
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -15,6 +12,7 @@ from footwork.physics.lanes.compiler import fetch
 from footwork.physics.lanes.recording.graph import Untraceable
 from footwork.physics.lanes.recording.program import Program
 from footwork.physics.lanes.tracing.memory import Storage
+from footwork.physics.simulator import no_garbage_collection
 from footwork.tasks.recording import CHANGING_STATE, Recording, Refused
 
 if TYPE_CHECKING:
@@ -69,7 +67,8 @@ class CompiledStep:
     def of(env: "Env", eager: dict[str, str] | None = None) -> "CompiledStep | None":
         """Compile an environment's step, saying what runs eagerly and why. None if all of it does."""
         try:
-            with _without_collecting():
+            # A recording makes many small objects, which would have the collector search all of torch's.
+            with no_garbage_collection():
                 step = CompiledStep(env, eager or {})
         except (Refused, Untraceable) as error:
             log.warning(
@@ -181,15 +180,3 @@ class CompiledStep:
         self._set_clock(True)
         world.refresh()
         self._sim.after_compiled_step()
-
-
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """A recording makes many small objects, which would have the garbage collector search all of torch's."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

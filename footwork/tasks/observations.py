@@ -86,11 +86,17 @@ def is_moving(velocity_command: Tensor) -> Tensor:
     return (velocity_command.abs().sum(1, keepdim=True) > STILL).float()
 
 
-def gait_clock(runs_at_rest: bool = False) -> Observation:
-    """The gait phase's sine and cosine, and whether to move. Its mirror is half a cycle later."""
+def gait_clock(
+    runs_at_rest: bool = False, stepping: Callable[[Tensor, Memory], Tensor] | None = None
+) -> Observation:
+    """The gait phase's sine and cosine, and whether to move. Its mirror is half a cycle later.
+
+    `stepping` says whether to move, from the command and the memory. By default the command alone does.
+    """
 
     def term(sensors: Sensors, memory: Memory) -> Tensor:
-        moving, angle = is_moving(sensors.command), 2 * math.pi * memory.phase
+        moving = stepping(sensors.command, memory) if stepping else is_moving(sensors.command)
+        angle = 2 * math.pi * memory.phase
         wave = torch.cat([angle.sin(), angle.cos()], 1)
         return torch.cat([wave if runs_at_rest else moving * wave, moving], 1)
 

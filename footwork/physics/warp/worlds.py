@@ -1,9 +1,7 @@
 """A MuJoCo Warp model and its data, with a value of each parameter for every world."""
 
-import gc
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import mujoco
@@ -15,7 +13,7 @@ from torch import Tensor
 
 from footwork.errors import UserError
 from footwork.physics.lanes.constraints.softness import MAX_HARDNESS
-from footwork.physics.simulator import UnsupportedModel
+from footwork.physics.simulator import UnsupportedModel, no_garbage_collection
 from footwork.physics.warp import kernels
 
 PER_WORLD = (
@@ -84,18 +82,6 @@ def _mend_contacts(model: Any, data: Any) -> None:
         wp.launch(kernels.disarm_false_contacts, data.naconmax, inputs, [data.efc.D])
 
 
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """An unrelated array that the collector freed during a capture would be freed inside the graph."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 class Worlds:
     """A MuJoCo Warp model and its data, with the CUDA graphs that were captured on them."""
 
@@ -117,7 +103,8 @@ class Worlds:
             # The solver's loop is a conditional graph node, which drivers before CUDA 12.4 lack.
             device = self.device
             if device.is_cpu or (wp.is_mempool_enabled(device) and wp.is_conditional_graph_supported()):
-                with _no_garbage_collection(), wp.ScopedCapture() as capture:
+                # An unrelated array that the collector freed now would be freed inside the graph.
+                with no_garbage_collection(), wp.ScopedCapture() as capture:
                     launches()
                 self._graphs[name] = capture.graph
 

@@ -9,8 +9,7 @@ from torch import Tensor
 
 from footwork.robots import Robot
 from footwork.tasks.constant import Constant
-from footwork.tasks.controller import Filter, Memory, Observation, Sensors
-from footwork.tasks.interface import Mirror
+from footwork.tasks.controller import Filter, Memory, Sensors
 from footwork.tasks.observations import is_moving
 from footwork.tasks.rotations import gravity_direction
 
@@ -30,15 +29,6 @@ class Stepping:
     def stepping(self, command: Tensor, memory: Memory) -> Tensor:
         """1 while the robot is told to move, or has time left to step, (B, 1)."""
         return is_moving(command).maximum((self.filter.state(memory)[:, :1] > 0).float())
-
-    def clock(self) -> Observation:
-        """The gait clock, as `observations.gait_clock` gives it, which runs while the robot is `stepping`."""
-
-        def term(sensors: Sensors, memory: Memory) -> Tensor:
-            stepping, angle = self.stepping(sensors.command, memory), 2 * math.pi * memory.phase
-            return torch.cat([stepping * angle.sin(), stepping * angle.cos(), stepping], 1)
-
-        return Observation(term, Mirror.signs(-1, -1, 1))
 
     def _update(self, sensors: Sensors, state: Tensor) -> Tensor:
         return (state - self._dt).maximum(is_moving(sensors.command) * self._stride_s)

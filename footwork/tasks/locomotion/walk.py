@@ -54,7 +54,7 @@ def walk(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
             "gyro": observations.gyro(),
             "command": observations.command(commands.MIRROR),
             "last_action": observations.last_action(robot),
-            "clock": stepper.clock() if stepper else observations.gait_clock(gait.runs_at_rest),
+            "clock": observations.gait_clock(gait.runs_at_rest, stepper.stepping if stepper else None),
         },
         critic=privileged_terms(robot) | _reward_states(robot, settings),
         rewards=_rewards(robot, settings, height_m, stepper),
