@@ -117,6 +117,8 @@ class PolicyInfo(_Open):
     control_dt: PositiveFloat
     joint_names: tuple[str, ...]
     control_mode: Literal["pd", "servo"]
+    joint_modes: tuple[Literal["position", "velocity"], ...] | None = None
+    """A "velocity" joint's target is a speed, and its torque is kd (target - velocity). Absent if none is."""
     kp: tuple[NonNegativeFloat, ...]
     kd: tuple[NonNegativeFloat, ...]
     effort_limit: tuple[NonNegativeFloat, ...]
@@ -145,6 +147,11 @@ class PolicyInfo(_Open):
     language: Language | None = None
     training: Training = Training()
 
+    @property
+    def is_velocity(self) -> np.ndarray:
+        """Mask of the joints whose targets are speeds, as a wheel's are."""
+        return np.array([x == "velocity" for x in self.joint_modes or ["position"] * len(self.joint_names)])
+
     @model_validator(mode="before")
     @classmethod
     def _with_every_declaration(cls, given: Any) -> Any:
@@ -161,6 +168,14 @@ class PolicyInfo(_Open):
             raise ValueError(
                 f"target_limits must have a range for each of the {len(self.joint_names)} joints"
             )
+        if len(wheels := self.is_velocity) != len(self.joint_names):
+            raise ValueError(f"joint_modes must have a mode for each of the {len(self.joint_names)} joints")
+        if wheels.any() and "joint_modes" not in self.requires:
+            raise ValueError(
+                "requires must list joint_modes, or an older runtime would take speeds for angles"
+            )
+        if np.array([self.kp, self.default_joint_pos])[:, wheels].any():
+            raise ValueError("kp and default_joint_pos must be 0 for a joint whose mode is velocity")
         for key in ("joint_limits", "target_limits"):
             if any(low > high for low, high in getattr(self, key) or ()):
                 raise ValueError(f"{key} must have the lower limit first")

@@ -13,13 +13,15 @@ from footwork.robots import description, menagerie
 from footwork.robots.g1 import g1, g1_23dof, g1_deprecated, g1_locked_waist
 from footwork.robots.go2 import go2
 from footwork.robots.leap import leap
-from footwork.robots.robot import STAND_IN, Gearing, Joint, Robot, Servo
+from footwork.robots.robot import STAND_IN, Gearing, Gripper, Joint, Robot, Servo
 from footwork.robots.so101 import so101
+from footwork.robots.t1 import t1
 from footwork.version import VERSION
 
 __all__ = [
     "ROBOTS",
     "Gearing",
+    "Gripper",
     "Joint",
     "Robot",
     "Servo",
@@ -31,6 +33,7 @@ __all__ = [
     "located",
     "so101",
     "standing_in",
+    "t1",
 ]
 
 log = logging.getLogger(__name__)
@@ -41,6 +44,7 @@ ROBOTS: dict[str, Callable[[], Robot]] = {
     "g1-23dof": g1_23dof,
     "g1-locked-waist": g1_locked_waist,
     "g1-deprecated": g1_deprecated,
+    "t1": t1,
     "so101": so101,
     "leap": leap,
 }

@@ -4,17 +4,17 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import mujoco
-from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError
+from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
 
 from footwork import compat
 from footwork.errors import UserError, unknown
 from footwork.formats.settings import Settings
 from footwork.formats.settings.file import fault_of, read
 from footwork.robots.importing import xml_text
-from footwork.robots.robot import Joint, Robot, without_warnings
+from footwork.robots.robot import Gripper, Joint, Robot, without_warnings
 
 FORMAT = 1
 NAME, MJCF_NAME = "robot.toml", "robot.xml"
@@ -23,6 +23,8 @@ _COMMENTS = {
     "imu_body": "The link in whose axes the IMU reads.",
     "feet": "Bodies of robot.xml that carry the soles, and the height of their origins above the ground.",
     "sides": "Left and right parts. With none, learners make no use of symmetry.",
+    "end_effector": "The site of robot.xml between the fingers. Its z axis lies along them.",
+    "gripper": "The joint that closes the fingers, its two ends, and the geoms that grip.",
 }
 _Spelling = dict[tuple[str, str], str]
 """By joint and today's key: the key as the file has it, so that errors name what the user wrote."""
@@ -32,10 +34,26 @@ class JointDescription(Settings):
     """One joint's entry in robot.toml. The fields are those of `Joint`."""
 
     default_pos: float
-    kp: PositiveFloat
+    kp: NonNegativeFloat
     kd: NonNegativeFloat
     action_scale: NonNegativeFloat
     velocity_limit: PositiveFloat
+    mode: Literal["position", "velocity"] = "position"
+
+    @model_validator(mode="after")
+    def _stiff_unless_a_wheel(self) -> "JointDescription":
+        if (self.mode == "position") != (self.kp > 0):
+            raise ValueError('kp should be greater than 0, and 0 for a joint with mode = "velocity"')
+        return self
+
+
+class GripperDescription(Settings):
+    """The gripper's entry in robot.toml. The fields are those of `Gripper`."""
+
+    joint: str
+    open_pos: float
+    closed_pos: float
+    pads: tuple[str, str]
 
 
 class Description(Settings):
@@ -49,14 +67,18 @@ class Description(Settings):
     feet: tuple[str, ...] = ()
     foot_height_m: NonNegativeFloat = 0.0
     sides: tuple[tuple[str, str], ...] = ()
+    end_effector: str | None = None
+    gripper: GripperDescription | None = None
     joints: dict[str, JointDescription]
 
     def toml(self) -> str:
         """Format the description as the text of robot.toml, with comments."""
-        values: dict[str, Any] = self.model_dump() | {"imu_body": self.imu_body or self.base}
+        values: dict[str, Any] = self.model_dump(exclude={"joints"}) | {
+            "imu_body": self.imu_body or self.base
+        }
+        joints = {name: joint.model_dump(exclude_defaults=True) for name, joint in self.joints.items()}
         lines = []
-        joints = values.pop("joints")
-        for key, value in values.items():
+        for key, value in ((key, value) for key, value in values.items() if value is not None):
             lines += ["", f"# {_COMMENTS[key]}"] if key in _COMMENTS else []
             rows = "".join(f"    {_toml(pair)},\n" for pair in self.sides)
             lines.append(f"{key} = [\n{rows}]" if key == "sides" and rows else f"{key} = {_toml(value)}")
@@ -100,10 +122,11 @@ def load(folder: Path) -> Robot:
         raise UserError(f"MuJoCo cannot open {mjcf.absolute()}, as that path is not UTF-8; choose another")
     if json.detect_encoding(mjcf.read_bytes()[:4]) not in ("utf-8", "utf-8-sig"):
         raise UserError(f"{mjcf} is UTF-16 or UTF-32 text, which MuJoCo cannot read; save it as UTF-8")
-    facts = described.model_dump(exclude={"format", "joints"})
+    facts = described.model_dump(exclude={"format", "joints", "gripper"})
+    gripper = Gripper(**described.gripper.model_dump()) if described.gripper else None
     joints = {name: Joint(**joint.model_dump()) for name, joint in described.joints.items()}
     try:
-        robot = Robot(mjcf=mjcf.absolute(), joints=joints, **facts)
+        robot = Robot(mjcf=mjcf.absolute(), joints=joints, gripper=gripper, **facts)
         _check(robot, spelling)
     except UserError as error:
         raise UserError(f"{folder / NAME}: {error}") from error

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import mujoco
 import numpy as np
@@ -25,6 +26,20 @@ class Joint:
     kp: float | None = None
     kd: float | None = None
     """PD gains that replace the MJCF's."""
+    mode: Literal["position", "velocity"] = "position"
+    """A wheel's target is a speed: torque = kd (target - velocity), and `action_scale` is in rad/s."""
+
+
+@dataclass(frozen=True)
+class Gripper:
+    """A gripper with two fingers and one motor."""
+
+    joint: str
+    open_pos: float
+    closed_pos: float
+    """The joint's position with the fingers wide open, and with them together."""
+    pads: tuple[str, str]
+    """The geoms with which the two fingers grip."""
 
 
 @dataclass(frozen=True)
@@ -57,11 +72,11 @@ class Robot:
     name: str
     variant: str
     mjcf: Path
-    """The robot alone, with a position actuator on each of `joints`."""
+    """The robot alone, with a position or velocity actuator on each of `joints`."""
     base: str
     joints: Mapping[str, Joint]
     feet: tuple[str, ...] = ()
-    """Bodies that carry the soles and no other collider."""
+    """Bodies that carry the soles, or that are wheels, and have no other collider."""
     foot_height_m: float = 0.0
     """The height of a foot's origin above the ground that it stands on."""
     imu_body: str | None = None
@@ -74,13 +89,14 @@ class Robot:
     lying_height_m: float = 0.0
     """The height of its base in that pose."""
     end_effector: str | None = None
-    """The name of the model's site at an arm's tool centre point."""
+    """The site at an arm's tool centre point. Its z axis lies along the fingers."""
     other_gearings: tuple[Gearing, ...] = ()
     """Gearings that are sold beside the model's. `legged_randomizers` draws among them."""
     more_colliders: Callable[[mujoco.MjSpec], None] | None = None
     """Adds the colliders and self-collision that only lying and rolling need, since each costs time."""
     has_all_colliders: bool = False
     """Whether `spec` applies `more_colliders`."""
+    gripper: Gripper | None = None
 
     def __post_init__(self) -> None:
         bodies = [self.model.body(i).name for i in range(self.model.nbody)]
@@ -93,11 +109,35 @@ class Robot:
                 raise unknown(f"actuated joint of {self.name}", joint, driven)
         if len(driven) != len(self.joints):
             raise UserError(f"{self.name} has {len(driven)} actuators but lists {len(self.joints)} joints")
-        if not np.array_equal(self.model.actuator_biasprm[:, 1], -self.model.actuator_gainprm[:, 0]):
-            raise UserError(f"{self.name} needs position actuators, since policies give joint targets")
+        self._check_modes()
         if (self.model.actuator_gear[:, 0] != 1).any():
             raise UserError(f"{self.name} needs gear=1 on its actuators, since targets are joint angles")
         self._check_limits()
+        self._check_hand()
+
+    def _check_modes(self) -> None:
+        gains = self.model.actuator_gainprm[self.actuator_ids, 0]
+        for (name, joint), gain, kp, kd, (low, high) in zip(
+            self.joints.items(), gains, self.kp, self.kd, self.joint_limits
+        ):
+            if joint.mode == "position" and gain != kp:
+                raise UserError(f"{self.name} needs position actuators, since policies give joint targets")
+            if joint.mode == "velocity" and (kp or gain != kd or not kd > 0):
+                raise UserError(f"{name} takes speed targets, so give it a <velocity> actuator with a kv")
+            if joint.mode == "velocity" and (low < high or joint.default_pos):
+                raise UserError(f"{name} takes speed targets, so give it no range and a default_pos of 0")
+
+    def _check_hand(self) -> None:
+        model, gripper = self.model, self.gripper
+        sites = [model.site(i).name for i in range(model.nsite)]
+        if self.end_effector and self.end_effector not in sites:
+            raise unknown(f"site of {self.name}", self.end_effector, sites)
+        if gripper and gripper.joint not in self.joints:
+            raise unknown(f"actuated joint of {self.name}", gripper.joint, self.joints)
+        geoms = [name for i in range(model.ngeom) if (name := model.geom(i).name)]
+        for pad in gripper.pads if gripper else ():
+            if pad not in geoms:
+                raise unknown(f"geom of {self.name}", pad, geoms)
 
     def _check_limits(self) -> None:
         """A limit that the policy file does not state would hold in training, but not on the robot."""
@@ -116,7 +156,9 @@ class Robot:
         spec = mujoco.MjSpec.from_file(str(self.mjcf))
         for motor in spec.actuators:
             joint = self.joints.get(motor.target)
-            if joint and joint.kp is not None:
+            if joint and joint.mode == "velocity":
+                motor.gainprm[0] = motor.gainprm[0] if joint.kd is None else joint.kd
+            elif joint and joint.kp is not None:
                 motor.gainprm[0], motor.biasprm[1] = joint.kp, -joint.kp
             if joint and joint.kd is not None:
                 motor.biasprm[2] = -joint.kd
@@ -166,8 +208,13 @@ class Robot:
 
     @property
     def kp(self) -> np.ndarray:
-        """The PD controllers' position gains."""
-        return self.model.actuator_gainprm[self.actuator_ids, 0]
+        """The PD controllers' position gains, which are 0 for a wheel."""
+        return 0.0 - self.model.actuator_biasprm[self.actuator_ids, 1]
+
+    @property
+    def is_velocity(self) -> np.ndarray:
+        """Mask of the joints whose targets are speeds, as a wheel's are."""
+        return np.array([joint.mode == "velocity" for joint in self.joints.values()])
 
     @property
     def kd(self) -> np.ndarray:

@@ -168,9 +168,9 @@ def _replace_motors(spec: mujoco.MjSpec, joint_names: Sequence[str], effort_limi
         motor.forcelimited, motor.forcerange = mujoco.mjtLimited.mjLIMITED_TRUE, (-limit, limit)
 
 
-def set_gains(model: mujoco.MjModel, motors: np.ndarray, kp: Any, kd: Any) -> None:
-    """Give PD motors their stiffness and damping."""
-    model.actuator_gainprm[motors, 0] = kp
+def set_gains(model: mujoco.MjModel, motors: np.ndarray, kp: Any, kd: Any, is_velocity: Any = False) -> None:
+    """Give PD motors their stiffness and damping. Where `is_velocity`, a motor's control is a speed."""
+    model.actuator_gainprm[motors, 0] = np.where(is_velocity, kd, kp)
     model.actuator_biasprm[motors, 1:3] = -np.column_stack([kp, kd])
 
 

@@ -58,9 +58,11 @@ class Control(Settings):
         joints = dict(robot.joints)
         for key in ("action_scale", "kp", "kd"):
             for pattern, value in _rules(getattr(self, key)):
-                names = [
-                    k for k, x in joints.items() if (fnmatchcase(k, pattern) if pattern else x.action_scale)
-                ]
+                # A wheel's numbers are in other units, and it has no kp, so only a pattern reaches it.
+                names = [k for k, x in joints.items() if x.action_scale and x.mode == "position"]
+                if pattern:
+                    names = [k for k in joints if fnmatchcase(k, pattern)]
+                    names = [k for k in names if key != "kp" or joints[k].mode == "position"]
                 if pattern and not names:
                     raise UserError(
                         f"no joint fits {pattern!r} in control.{key}; there are: {', '.join(joints)}"

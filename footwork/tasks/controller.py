@@ -52,7 +52,7 @@ class Memory(NamedTuple):
     action: Tensor
     """The last action, clipped."""
     target: Tensor
-    """The last joint targets; before the first, the joint positions."""
+    """The last joint targets; before the first, the joint positions, and the speeds of wheels."""
     history: Tensor
     """Earlier frames of the observation, the newest first; and then the state of the task's `Filter`."""
 
@@ -167,6 +167,9 @@ class Controller:
         self._max_change = None if actions.max_speed is None else actions.max_speed * control_dt
         self.space = actions.space(robot, clock) if isinstance(actions, Actions) else actions
         limits = torch.tensor(robot.joint_limits, dtype=torch.float32)
+        wheels = torch.tensor(robot.is_velocity)
+        self._wheels = Constant(wheels, torch.bool) if wheels.any() else None
+        limits[wheels] = (torch.tensor(robot.velocity_limit).float()[:, None] * torch.tensor([-1, 1]))[wheels]
         unlimited = limits[:, 0] >= limits[:, 1]
         self._low = Constant(limits[:, 0].masked_fill(unlimited, -torch.inf))
         self._high = Constant(limits[:, 1].masked_fill(unlimited, torch.inf))
@@ -185,8 +188,10 @@ class Controller:
 
     def observe(self, sensors: Sensors, memory: Memory) -> tuple[Tensor, Memory]:
         """The observation: whole frames, the newest first. At the start, the first frame fills them all."""
-        begun = memory.begun > 0.5
-        memory = memory._replace(target=torch.where(begun, memory.target, sensors.joint_pos))
+        begun, first = memory.begun > 0.5, sensors.joint_pos
+        if self._wheels:
+            first = torch.where(self._wheels.like(first), sensors.joint_vel, first)
+        memory = memory._replace(target=torch.where(begun, memory.target, first))
         if self.actions.origin:
             memory = memory._replace(target=sensors.others[self.actions.origin])
         if self.clock:

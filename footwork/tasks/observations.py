@@ -20,8 +20,8 @@ STILL = 0.05
 
 
 def joint_pos(robot: Robot, names: Sequence[str] | None = None) -> Observation:
-    """Joint positions relative to the default pose; by default, of the joints that actions move."""
-    names = names or mirrors.moved_joints(robot)
+    """Joint positions from the default pose; by default, of the joints that actions move, but for wheels."""
+    names = names or [name for name in mirrors.moved_joints(robot) if robot.joints[name].mode == "position"]
     choose = _chooser(robot, names)
     default = Constant(choose(torch.tensor(robot.default_joint_pos)[None])[0])
     return Observation(
@@ -50,9 +50,13 @@ def last_target(robot: Robot) -> Observation:
 
 def target_lead(robot: Robot) -> Observation:
     """How far the last targets are ahead of the joints, which tells the motors' torques."""
-    return Observation(
-        lambda sensors, memory: memory.target - sensors.joint_pos, mirrors.joints(robot, robot.joint_names)
-    )
+    wheels = Constant(robot.is_velocity, torch.bool) if robot.is_velocity.any() else None
+
+    def term(sensors: Sensors, memory: Memory) -> Tensor:
+        now = sensors.joint_pos
+        return memory.target - (torch.where(wheels.like(now), sensors.joint_vel, now) if wheels else now)
+
+    return Observation(term, mirrors.joints(robot, robot.joint_names))
 
 
 def gravity() -> Observation:

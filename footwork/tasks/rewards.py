@@ -82,15 +82,18 @@ def torque_limits(robot: Robot, fraction: float = 0.8) -> Term:
 
 
 def joint_pos_error(robot: Robot) -> Term:
-    """Squared joint angles from the default pose, in rad²."""
-    default = Constant(robot.default_joint_pos)
-    return lambda world: (world.joint_pos - default.like(world.joint_pos)).square().sum(1)
+    """Squared joint angles from the default pose, in rad². Wheels do not count."""
+    return _weighted_pose_error(robot, np.ones(len(robot.joints)))
 
 
 def pose_error(robot: Robot) -> Term:
     """Squared joint angles from the default pose, each over its action scale. Unmoved joints do not count."""
-    default, action_scale = Constant(robot.default_joint_pos), robot.action_scale
-    weights = Constant(np.divide(1, action_scale**2, out=0 * action_scale, where=action_scale > 0))
+    scale = robot.action_scale
+    return _weighted_pose_error(robot, np.divide(1, scale**2, out=0 * scale, where=scale > 0))
+
+
+def _weighted_pose_error(robot: Robot, each: np.ndarray) -> Term:
+    default, weights = Constant(robot.default_joint_pos), Constant(each * ~robot.is_velocity)
     return lambda world: (
         (world.joint_pos - default.like(world.joint_pos)).square() @ weights.like(world.joint_pos)
     )

@@ -166,7 +166,7 @@ def _with_gains(task: Task, file: GraphFile) -> Task:
     joints = {
         name: replace(x, kp=kp, kd=kd) for (name, x), kp, kd in zip(robot.joints.items(), info.kp, info.kd)
     }
-    set_gains(model := copy.copy(task.model), robot.actuator_ids, info.kp, info.kd)
+    set_gains(model := copy.copy(task.model), robot.actuator_ids, info.kp, info.kd, info.is_velocity)
     return replace(task, robot=replace(robot, joints=joints), scene=model)
 
 

@@ -74,7 +74,7 @@ def load(
             spec, path, info.joint_names, info.effort_limit, floating=floating, floor=floating
         )
     plant.set_time_step(built.model.opt, info.control_dt, path)
-    plant.set_gains(built.model, built.motor_ids, info.kp, info.kd)
+    plant.set_gains(built.model, built.motor_ids, info.kp, info.kd, info.is_velocity)
     soles = find_soles(built, info, robot) if floating else None
     return PolicyModel(**vars(built), soles=soles, gait_log=gait_log)
 
@@ -112,7 +112,7 @@ class PolicyPlant(plant.MujocoPlant):
         """Begin a trial at rest in this state. `random` draws the sensor noise."""
         mujoco.mj_resetData(self.model, self.data)
         self.data.qpos = qpos
-        self.data.ctrl[self.motor_ids] = qpos[self.qpos_ids]
+        self.data.ctrl[self.motor_ids] = np.where(self._policy.info.is_velocity, 0.0, qpos[self.qpos_ids])
         self._random, self.steps = random, 0
         self._pending.clear()
         self._policy.reset()

@@ -65,14 +65,16 @@ def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
     described = {name: sensor.description for name, sensor in task.sensors.items()}
     described |= task.base_policy.descriptions if task.base_policy else {}
     floats = bool(robot.model.body(robot.base).dofnum[0] == 6)
+    has_wheels = bool(robot.is_velocity.any())
     return PolicyInfo(
-        requires=("base",) if task.base_policy else (),
+        requires=("base",) * bool(task.base_policy) + ("joint_modes",) * has_wheels,
         robot=robot.name,
         variant=robot.variant,
         task=task.name,
         control_dt=task.control_dt,
         joint_names=tuple(robot.joint_names),
         control_mode="servo" if robot.servo else "pd",
+        joint_modes=tuple(joint.mode for joint in robot.joints.values()) if has_wheels else None,
         kp=robot.kp.tolist(),
         kd=robot.kd.tolist(),
         effort_limit=robot.effort_limit.clip(max=NO_LIMIT).tolist(),

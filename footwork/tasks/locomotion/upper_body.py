@@ -20,7 +20,7 @@ def unlocked(robot: Robot) -> Robot:
 
     A full action asks for a joint's whole torque, so that a stiff waist moves little and an arm far.
     """
-    scales = (robot.effort_limit / robot.kp).clip(max=MAX_SCALE_RAD).round(2)
+    scales = (robot.effort_limit / robot.kp.clip(min=1e-9)).clip(max=MAX_SCALE_RAD).round(2)
     joints = {
         name: joint
         if joint.action_scale or "wrist" in name.lower()
