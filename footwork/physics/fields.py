@@ -37,9 +37,9 @@ class Parameter(StrEnum):
     JOINT_FRICTION = "dof_frictionloss"
     """(nv,)"""
     KP = "motor_kp"
-    """(nu,); for a plain motor, its gain."""
+    """(nu,); for a plain motor, its gain. A velocity actuator ignores it."""
     KD = "motor_kd"
-    """(nu,); a plain motor ignores it."""
+    """(nu,); for a velocity actuator, its kv. A plain motor ignores it."""
     STRENGTH = "motor_strength"
     """(nu,), a factor on the torque and on its limit."""
     DELAY = "motor_delay"
@@ -57,6 +57,17 @@ WITH_CONSTANTS = INERTIAL | {Parameter.GEOM_SIZE}
 
 KINEMATIC = ("body_pos_w", "body_quat_w", "body_lin_vel_w", "body_ang_vel_w")
 FORCES = ("contact_force_w", "motor_torque")
+REMAINDER = "qpos_remainder"
+"""What float32 has rounded off the unbounded positions, without which small steps far out would be lost."""
+FAR = 16.0
+"""In radians or metres: from where on that is kept. Nearer to zero, a step loses less than a millionth."""
+
+
+def unbounded_positions(model: mujoco.MjModel) -> list[int]:
+    """Return the addresses in qpos that can grow without end, such as a wheel's angle or a base's place."""
+    counts = {int(mujoco.mjtJoint.mjJNT_FREE): 3, int(mujoco.mjtJoint.mjJNT_BALL): 0}
+    joints = zip(model.jnt_type.tolist(), model.jnt_qposadr.tolist(), model.jnt_limited)
+    return [at + i for kind, at, limited in joints if not limited for i in range(counts.get(kind, 1))]
 
 
 def nominal_parameters(model: mujoco.MjModel) -> dict[Parameter, np.ndarray]:
@@ -71,7 +82,7 @@ def nominal_parameters(model: mujoco.MjModel) -> dict[Parameter, np.ndarray]:
         Parameter.ARMATURE: model.dof_armature,
         Parameter.DAMPING: model.dof_damping,
         Parameter.JOINT_FRICTION: model.dof_frictionloss,
-        Parameter.KP: model.actuator_gainprm[:, 0],
+        Parameter.KP: np.where(tracks_speed(model), 0.0, model.actuator_gainprm[:, 0]),
         Parameter.KD: np.where(biased, -model.actuator_biasprm[:, 2], 0.0),
         Parameter.STRENGTH: np.ones(len(model.actuator_gainprm)),
         Parameter.DELAY: np.zeros(()),
@@ -83,6 +94,7 @@ def shapes(model: mujoco.MjModel, motors: Motors) -> Shapes:
     """Return the shape, for one environment, of each array that a backend keeps."""
     return {
         "qpos": (model.nq,),
+        REMAINDER: (len(unbounded_positions(model)),),
         "qvel": (model.nv,),
         "act": (model.na,),
         "qacc_warmstart": (model.nv,),
@@ -146,3 +158,20 @@ def spring_per_gain(model: mujoco.MjModel) -> np.ndarray:
     """Return each actuator's position bias over its gain, (nu,). It is -1 for a position actuator."""
     gain, spring = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1]
     return np.divide(spring, gain, out=-np.ones(len(gain)), where=gain != 0)
+
+
+def tracks_speed(model: mujoco.MjModel) -> np.ndarray:
+    """Return which actuators are velocity actuators, (nu,): their force is kv times the error in speed."""
+    gain, (_, spring, damper) = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, :3].T
+    affine = model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE
+    fixed = model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED
+    return np.asarray(affine & fixed & (gain != 0) & (spring == 0) & (damper == -gain))
+
+
+def holding_gears(model: mujoco.MjModel) -> np.ndarray:
+    """Return the control at which each actuator's spring is slack, over its joint's position, (nu,).
+
+    It is the gear for a position actuator, and zero for one that has no spring.
+    """
+    affine = model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE
+    return np.asarray(-spring_per_gain(model) * affine * model.actuator_gear[:, 0])

@@ -41,6 +41,7 @@ class MujocoSimulator(Simulator):
         )
         self._before_last_step: dict[str, np.ndarray] = {}
         self._forces_due = np.zeros(num_envs, bool)
+        self._unbounded = fields.unbounded_positions(model)
         self._changed: set[Parameter] = set()
         self._varied: set[Parameter] = set()
         shapes = fields.shapes(model, motors)
@@ -66,6 +67,7 @@ class MujocoSimulator(Simulator):
         batch, ours = self._batch, self._numpy
         self._write_parameters()
         ids = self._load(np.arange(self.num_envs), (*STATE, "ctrl", "xfrc_applied"))
+        batch.bind("qpos")[:, self._unbounded] += ours[fields.REMAINDER]
         batch.warning[:] = 0  # a restart sets the count to one, so a second would not show
         if self.motors == Motors() and substeps > 1:
             batch.step(ids, substeps - 1)
@@ -80,6 +82,9 @@ class MujocoSimulator(Simulator):
 
         for name in STATE:
             ours[name][:] = batch.bind(name)
+        exact, rounded = batch.bind("qpos")[:, self._unbounded], ours["qpos"][:, self._unbounded]
+        with np.errstate(invalid="ignore"):  # of an environment that has diverged
+            ours[fields.REMAINDER][:] = np.where(np.abs(rounded) < fields.FAR, 0.0, exact - rounded)
         ours["motor_torque"][:] = batch.bind("actuator_force")
         if self._senses_forces:
             external = batch.bind("cfrc_ext")[ids, 1:, 3:]
@@ -104,7 +109,7 @@ class MujocoSimulator(Simulator):
                 wanted - batch.bind("qpos")[:, addresses.numpy()] * gears.numpy(),
                 self.motors.backlash / 2,
             )
-            batch.bind("ctrl")[:] = wanted - error.clip(-half, half)
+            batch.bind("ctrl")[:] = wanted - error.clip(-half, half) * (gears.numpy() != 0)
         if self.motors.no_load_speed is not None:
             dofs = model.jnt_dofadr[model.actuator_trnid[:, 0]]
             speed = batch.bind("qvel")[:, dofs] * model.actuator_gear[:, 0] / self.motors.no_load_speed
@@ -147,6 +152,7 @@ class MujocoSimulator(Simulator):
         batch, model = self._batch, self.model
         kp, kd, strength = map(self._exact, (Parameter.KP, Parameter.KD, Parameter.STRENGTH))
         gain, (offset, spring, _) = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, :3].T
+        kp = np.where(fields.tracks_speed(model), kd, kp)
         bias = np.broadcast_arrays(offset, spring + (kp - gain) * spring_per_gain(model), -kd)
         linear = model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED
         affine = linear & (model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE)

@@ -161,7 +161,7 @@ class Simulator(ABC):
         qpos, qvel = self._fit("qpos", qpos, len(ids)), self._fit("qvel", qvel, len(ids))
         qpos, qvel = qpos.clone(), qvel.clone()  # they may be views of the very rows that are written
         self.qpos[ids], self.qvel[ids], self.diverged[ids] = qpos, qvel, False
-        for name in ("act", "qacc_warmstart", "ctrl", *fields.FORCES):
+        for name in ("act", "qacc_warmstart", "ctrl", fields.REMAINDER, *fields.FORCES):
             self._arrays[name][ids] = 0.0
         if self._arrays["past_ctrl"].numel():
             addresses, gears = self._holding_ctrl
@@ -221,7 +221,12 @@ class Simulator(ABC):
         arrays = {**self._arrays, "diverged": self.diverged}
         names = [name for name in arrays if name not in fields.KINEMATIC]
         sizes = self.nominal(Parameter.GEOM_SIZE).expand(self.num_envs, -1, -1)
-        snapshot = {Parameter.GEOM_SIZE: sizes, **snapshot}  # older checkpoints have none
+        remainder = torch.zeros_like(arrays[fields.REMAINDER])
+        snapshot = {
+            Parameter.GEOM_SIZE: sizes,
+            fields.REMAINDER: remainder,
+            **snapshot,
+        }  # older ones lack these
         for name in names:
             if name not in snapshot or snapshot[name].shape != arrays[name].shape:
                 raise UserError(f"the snapshot is of another model or batch size: {name} does not fit")
@@ -271,10 +276,8 @@ class Simulator(ABC):
         """Addresses in qpos and factors that give the control at which each motor pulls with no torque."""
         model = self.model
         assert drives_joints(model)
-        positioned = model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE
-        positioned &= model.actuator_biasprm[:, 1] != 0
         addresses = model.jnt_qposadr[model.actuator_trnid[:, 0]]
-        return self._tensor(addresses).long(), self._tensor(model.actuator_gear[:, 0] * positioned)
+        return self._tensor(addresses).long(), self._tensor(fields.holding_gears(model))
 
     def _tensor(self, values: Array) -> Tensor:
         if isinstance(values, Tensor):

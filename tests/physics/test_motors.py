@@ -106,3 +106,60 @@ def test_a_servo_rounds_its_goal_and_does_not_pull_within_its_play(create):
     sim.set_state([1.0], [0.0])
     sim.step([[0.47], [0.87], [1.0], [1.14], [1.26]])
     np.testing.assert_allclose(sim.motor_torque[:, 0], 4 * np.array([-0.35, 0, 0, 0, 0.15]), atol=1e-5)
+
+
+MIXED = mujoco.MjModel.from_xml_string(f"""
+<mujoco>
+  <option timestep="{STEP_S}" integrator="implicitfast"/>
+  <worldbody>{WHEEL.format("a")}{WHEEL.format("b")}</worldbody>
+  <actuator>
+    <velocity joint="a" gear="2" kv="0.5" forcerange="-6 10"/>
+    <position joint="b" kp="4" kv="0.5" forcerange="-6 10"/>
+  </actuator>
+</mujoco>
+""")
+GEARED = Motors(no_load_speed=(20.0, 20.0), knee=0.25, max_delay_s=0.02, backlash=0.2)
+
+
+def test_kd_is_the_gain_of_a_velocity_actuator_which_has_no_kp_and_no_play(create):
+    sim = create(MIXED, 4, 1, GEARED)
+    assert sim.nominal(Parameter.KP).tolist() == [0, 4]
+    sim.set_parameter(Parameter.KD, [1.5, 1.5], [1])
+    sim.set_parameter(Parameter.KP, [9, 9], [2])
+    sim.set_parameter(Parameter.STRENGTH, [0.5, 0.5], [3])
+    sim.set_state([7, 0], [1, 1])
+    sim.step([5, 1])
+    expected = [[0.5 * 3, 4 * 0.9 - 0.5], [1.5 * 3, 4 * 0.9 - 1.5], [0.5 * 3, 9 * 0.9 - 0.5], [0.75, 1.55]]
+    np.testing.assert_allclose(sim.motor_torque, expected, rtol=1e-5)
+
+
+def test_a_speed_target_is_delayed_and_held_to_the_torque_speed_curve(create):
+    sim = create(MIXED, 1, 1, GEARED)
+    sim.set_parameter(Parameter.DELAY, 0.01)
+    sim.set_state([7, 0], [0, 0])
+    sim.step([1e3, 0], 2)
+    assert not sim.qvel.any()
+    sim.set_parameter(Parameter.DELAY, 0.0)
+    sim.set_state([7, 0], [6.25, 0])
+    sim.step([1e3, 0])
+    assert sim.motor_torque[0, 0] == pytest.approx(10 * (20 - 12.5) / 15)
+
+
+@pytest.mark.parametrize("integrator", ["implicitfast", "RK4"])
+def test_a_wheel_that_has_made_many_turns_and_a_ball_that_is_far_away_keep_moving(create, integrator):
+    ball = '<body><freejoint/><geom size="0.1"/></body>'
+    model = mujoco.MjModel.from_xml_string(
+        f'<mujoco><option gravity="0 0 0" integrator="{integrator}"/>'
+        f"<worldbody>{WHEEL.format('a')}{ball}</worldbody></mujoco>"
+    )
+    sim, start = create(model, 1, 1), ([5000, 1000, 0, 0, 1, 0, 0, 0], [0.1, 0.01, 0, 0, 0, 0, 0])
+    sim.set_state(*start)
+    for _ in range(101):
+        sim.step([])
+    snapshot = sim.snapshot()
+    sim.step([], 399)
+    end = sim.qpos.clone()
+    assert abs(end[0, 0].item() - 5000.1) < 5e-4 and abs(end[0, 1].item() - 1000.01) < 6e-5  # one last bit
+    sim.restore(snapshot)
+    sim.step([], 399)
+    assert sim.qpos.equal(end)

@@ -160,7 +160,7 @@ def pendulum(actuator):
 @pytest.mark.parametrize("kind", ACTUATORS)
 def test_a_scale_of_one_changes_nothing_and_strength_scales_the_torque(create, kind):
     model, states = pendulum(ACTUATORS[kind])
-    if create.args == ("lanes",) and kind not in ("motor", "position"):
+    if create.args == ("lanes",) and kind in ("intvelocity", "filtered"):
         with pytest.raises(physics.UnsupportedModel):
             create(model, 3)
         return
@@ -169,7 +169,7 @@ def test_a_scale_of_one_changes_nothing_and_strength_scales_the_torque(create, k
     assert worst(before, stepped(model, states, 50)[1]).max() < 1e-4
     for parameter in Parameter:
         sim.set_parameter(parameter, sim.nominal(parameter) * 1.0)
-    if kind == "damper":
+    if kind == "damper" and create.args != ("lanes",):
         with pytest.raises(UserError, match="fixed gain"):
             sim.set_parameter(Parameter.STRENGTH, [0.5])
     else:

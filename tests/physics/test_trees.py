@@ -87,6 +87,14 @@ CHOSEN = {
         5,
         ("tendons",),
     ),
+    "affine actuators": Plan(
+        (Body(-1, FREE, "box"), Body(0, HINGE + SLIDE, "cylinder"), Body(1, HINGE + HINGE, "sphere")),
+        "implicitfast",
+        False,
+        "none",
+        6,
+        ("affine", "tendons"),
+    ),
     "elliptic": Plan(
         (
             Body(-1, SLIDE + BALL, "box"),

@@ -12,7 +12,7 @@ from tests.physics.models import States
 SHAPES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3, "mesh": 3}
 """And how many sizes each has."""
 COLLIDING = ("sphere", "capsule", "box")
-EXTRAS = ("elliptic", "condim", "margins", "mixing", "tendons", "equalities", "fluid")
+EXTRAS = ("elliptic", "condim", "margins", "mixing", "tendons", "equalities", "fluid", "affine")
 
 
 class Body(NamedTuple):
@@ -124,7 +124,12 @@ class Writer:
 
     def drive(self, **target):
         gains = {"kp": self.between(5, 30), "kv": self.maybe(self.between(0.1, 1))}
-        for actuator, own in (("motor", {}), ("position", gains)):
+        kinds = [("motor", {}), ("position", gains)]
+        if "affine" in self.plan.extras:
+            general = {"gainprm": self.between([-3, -1, -0.2], [3, 1, 0.2]), "gaintype": self.maybe("affine")}
+            general |= {"biasprm": self.between([-1, -5, -0.5], [1, 1, 0]), "biastype": self.maybe("affine")}
+            kinds += [("velocity", {"kv": self.between(0.1, 2)}), ("general", general)]
+        for actuator, own in kinds:
             if self.rng.random() < 0.6:
                 limits = {"ctrlrange": self.maybe([-0.5, 0.7]), "forcerange": self.maybe([-0.6, 3])}
                 gear = self.maybe(self.rng.choice([-1.5, 0.5, 2]))

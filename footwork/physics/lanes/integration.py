@@ -8,6 +8,7 @@ from collections.abc import Callable
 import mujoco
 import numpy as np
 
+from footwork.physics import fields
 from footwork.physics.lanes.bodies import coordinates
 from footwork.physics.lanes.bodies.dynamics import Articulated, Inertia, momentum
 from footwork.physics.lanes.bodies.tree import BALL, FREE, Parameters, chain, enabled
@@ -16,7 +17,7 @@ from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import AXES, Matrix, Vector
 from footwork.physics.lanes.tracing.control import Cell, Index, each, when_any
 from footwork.physics.lanes.tracing.memory import Column, Table, rolled
-from footwork.physics.lanes.tracing.tracer import Scalar, sincos
+from footwork.physics.lanes.tracing.tracer import Scalar, sincos, where
 
 # Before 4.0, MuJoCo still damped the pairs of such a tendon's joints that are on one branch.
 BRANCHED_TENDONS_ARE_EXPLICIT = int(mujoco.__version__.split(".")[0]) >= 4
@@ -35,13 +36,17 @@ def is_runge_kutta(model: mujoco.MjModel) -> bool:
 
 
 def runge_kutta(
-    model: mujoco.MjModel, qpos: Column, qvel: Column, accelerate: Callable[[Index], Column]
+    model: mujoco.MjModel,
+    qpos: Column,
+    remainder: Column,
+    qvel: Column,
+    accelerate: Callable[[Index], Column],
 ) -> None:
     """Advance `qvel` and `qpos` by one time step in place, as mj_RungeKutta does.
 
     `accelerate` is given the stage's number, and returns `qacc` for the state that is then in them.
     """
-    first_qpos, first_qvel = copy_of(qpos), copy_of(qvel)
+    first_qpos, first_remainder, first_qvel = copy_of(qpos), copy_of(remainder), copy_of(qvel)
     mean_qvel, mean_qacc, velocity = (Column(model.nv) for _ in range(3))
     mean_qvel.clear()
     mean_qacc.clear()
@@ -54,7 +59,8 @@ def runge_kutta(
             acceleration = of_stage * qacc[dof] + of_mean * mean_qacc[dof]
             qvel[dof] = first_qvel[dof] + model.opt.timestep * acceleration
         copy_of(first_qpos, into=qpos)
-        _next_position(model, qpos, velocity)
+        copy_of(first_remainder, into=remainder)
+        _next_position(model, qpos, remainder, velocity)
 
 
 def copy_of(column: Column, into: Column | None = None) -> Column:
@@ -75,7 +81,9 @@ class Integrator:
         self._articulated, self._inertias = articulated, inertias
         self._diagonal, self._resisted, self._correction = (Column(model.nv) for _ in range(3))
 
-    def advance(self, qpos: Column, qvel: Column, qacc: Column, actuator_damping: Column) -> None:
+    def advance(
+        self, qpos: Column, remainder: Column, qvel: Column, qacc: Column, actuator_damping: Column
+    ) -> None:
         """Advance `qvel` and `qpos` by one time step, in place."""
         model, h, implicit = self._model, self._model.opt.timestep, is_implicit(self._model)
         total = Cell(0.0)
@@ -96,7 +104,7 @@ class Integrator:
             self._spin_implicitly(first, qvel, qacc)
         for dof in each(model.nv):
             qvel[dof] += h * (qacc[dof] - self._correction[dof])
-        _next_position(model, qpos, qvel)
+        _next_position(model, qpos, remainder, qvel)
 
     def _damp_with_tendons(
         self, terms: list[tuple[int, float, int, int, float]], qacc: Column, actuators: Column
@@ -141,14 +149,20 @@ def _damped_tendon_terms(model: mujoco.MjModel) -> list[tuple[int, float, int, i
     return found
 
 
-def _next_position(model: mujoco.MjModel, qpos: Column, qvel: Column) -> None:
+def _next_position(model: mujoco.MjModel, qpos: Column, remainder: Column, qvel: Column) -> None:
     h, straight, turning = model.opt.timestep, [], []
     for kind, at, dof in zip(model.jnt_type, model.jnt_qposadr, model.jnt_dofadr):
         count = {FREE: 3, BALL: 0}.get(kind, 1)
         straight += [(at + i, dof + i) for i in range(count)]
         turning += [(at + count, dof + count)] if count != 1 else []
-    for at, dof in rolled(straight):
+    unbounded = fields.unbounded_positions(model)
+    for at, dof in rolled([row for row in straight if row[0] not in unbounded]):
         qpos[at] += h * qvel[dof]
+    for i, (at, dof) in rolled(list(enumerate(row for row in straight if row[0] in unbounded))):
+        # Kahan's compensated sum.
+        before, speed = qpos[at], qvel[dof] + remainder[i] / h
+        qpos[at] = after = before + h * speed
+        remainder[i] = where(abs(after) < fields.FAR, 0.0, h * speed - (after - before))
     for at, dof in rolled(turning):
         axis, speed = la.unit([qvel[dof + i] for i in range(3)], AXES[0])
         sin, cos = sincos(speed * (h / 2))

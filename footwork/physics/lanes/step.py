@@ -33,6 +33,7 @@ class State:
     def __init__(self, model: mujoco.MjModel, block: Block) -> None:
         self.model, self.block, self.pose = model, block, Pose(model)
         self.qpos, self.qvel = block.column("qpos", model.ntendon), block.column("qvel", model.ntendon)
+        self.remainder = block.column(fields.REMAINDER)
 
     def update_pose(self) -> None:
         """Run forward kinematics."""
@@ -76,7 +77,7 @@ class Stepper:
             return
         self.forward()
         integrator = Integrator(state.model, self.parameters, self.articulated, self.links.inertias)
-        integrator.advance(state.qpos, state.qvel, self.solver.qacc, self.actuators.damping)
+        integrator.advance(state.qpos, state.remainder, state.qvel, self.solver.qacc, self.actuators.damping)
 
     def _step_in_stages(self) -> None:
         state, past_ctrl = self.state, copy_of(self.actuators.past_ctrl)
@@ -89,7 +90,7 @@ class Stepper:
             self.forward()
             return self.solver.qacc
 
-        runge_kutta(state.model, state.qpos, state.qvel, accelerate)
+        runge_kutta(state.model, state.qpos, state.remainder, state.qvel, accelerate)
 
     def forward(self) -> None:
         """Solve for the acceleration, as mj_forward does after its kinematics."""
@@ -130,6 +131,7 @@ class Stepper:
             forces.clear_row(0)
         for name, column in {
             "qpos": state.qpos,
+            fields.REMAINDER: state.remainder,
             "qvel": state.qvel,
             "qacc_warmstart": self.solver.qacc,
             "past_ctrl": self.actuators.past_ctrl,

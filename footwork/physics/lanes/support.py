@@ -131,11 +131,10 @@ def _actuators(model: mujoco.MjModel) -> Iterator[str]:
         for kind, i in targets
     ):
         yield "actuators on anything but a hinge, a slide or a tendon (such as sites or ball joints)"
-    gain, bias, bias_type = model.actuator_gainprm, model.actuator_biasprm, model.actuator_biastype
-    position = (bias_type == mujoco.mjtBias.mjBIAS_AFFINE) & (bias[:, 0] == 0) & (bias[:, 1] == -gain[:, 0])
-    motor = bias_type == mujoco.mjtBias.mjBIAS_NONE
-    if not ((model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED) & (position | motor)).all():
-        yield "actuators other than motor and position (such as velocity, general or muscle)"
+    gains = [int(mujoco.mjtGain.mjGAIN_FIXED), int(mujoco.mjtGain.mjGAIN_AFFINE)]
+    biases = [int(mujoco.mjtBias.mjBIAS_NONE), int(mujoco.mjtBias.mjBIAS_AFFINE)]
+    if not (np.isin(model.actuator_gaintype, gains) & np.isin(model.actuator_biastype, biases)).all():
+        yield "actuators whose gain or bias is not affine (such as muscles)"
 
 
 def _contacts(model: mujoco.MjModel, pairs: list[Pair]) -> Iterator[str]:

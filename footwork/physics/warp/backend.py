@@ -155,6 +155,7 @@ class WarpSimulator(Simulator):
     def _write_motors(self) -> None:
         put, motor = self.worlds.model, {name: self._view(x) for name, x in self._motor_arrays.items()}
         kp, kd, strength = map(self.parameter, (Parameter.KP, Parameter.KD, Parameter.STRENGTH))
+        kp = kd.where(motor["tracks_speed"] > 0, kp)
         offset, spring, _ = motor["bias"].unbind(1)
         spring = spring + (kp - self.nominal(Parameter.KP)) * motor["spring_per_gain"]
         bias = strength[..., None] * torch.stack([offset.expand_as(kp), spring, -kd], 2)
@@ -169,7 +170,8 @@ def _motor_arrays(model: mujoco.MjModel, motors: Motors) -> dict[str, Any]:
     numbers = {
         "thresholds_s": (np.arange(motors.delay_steps(model)) + 0.5) * model.opt.timestep,
         "gears": model.actuator_gear[:, 0],
-        "position_gears": model.actuator_gear[:, 0] * (biased & (model.actuator_biasprm[:, 1] != 0)),
+        "position_gears": fields.holding_gears(model),
+        "tracks_speed": fields.tracks_speed(model),
         "no_load_speed": motors.no_load_speed or (),
         "affine": biased & (model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED),
         "bias": model.actuator_biasprm[:, :3],

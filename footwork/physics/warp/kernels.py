@@ -66,8 +66,9 @@ def backlash(
 ) -> None:
     """Remove the dead band of backlash from each position target."""
     world, motor = wp.tid()
-    error = ctrl[world, motor] - qpos[world, addresses[motor]] * gears[motor]
-    ctrl[world, motor] = ctrl[world, motor] - wp.clamp(error, -half, half)
+    if gears[motor] != 0.0:
+        error = ctrl[world, motor] - qpos[world, addresses[motor]] * gears[motor]
+        ctrl[world, motor] = ctrl[world, motor] - wp.clamp(error, -half, half)
 
 
 @wp.kernel

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from footwork.physics import fields
 from footwork.physics.lanes.bodies.tree import BALL, Parameters, enabled
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import Vector
@@ -111,15 +112,23 @@ class _Actuator(NamedTuple):
     id: int
     drives: Coordinate
     gear: float
-    positioned: float
-    """1 for a position actuator, 0 for a motor."""
+    biased: float
+    """0 for a plain motor, else 1."""
+    tracks_speed: float
+    """1 for a velocity actuator, whose gain is its KD."""
+    holding: float
+    """The control at which its spring is slack, over its length: 1 for a position actuator."""
+    bias: Vector
+    """What KP and KD leave of the bias: a constant, and a factor on the length."""
+    gain_slopes: Vector
+    """How the gain grows with the length and with the speed."""
     ctrl_range: Vector
     force_range: Vector
     per_no_load_speed: float
 
 
 class Actuators:
-    """Motor and position actuators, with the delay, backlash and torque-speed curve of `Motors`."""
+    """Actuators with an affine gain and bias, with the delay, backlash and torque-speed curve of `Motors`."""
 
     def __init__(self, model: mujoco.MjModel, motors: Motors, parameters: Parameters, block: Block) -> None:
         self._model, self._motors, self._parameters = model, motors, parameters
@@ -157,10 +166,15 @@ class Actuators:
             first_position = actuator.gear * self.sampled[0][actuator.drives.at]
             first_speed = actuator.gear * self.sampled[1][actuator.drives.index]
         if motors.backlash:
-            control = control - clip(control - first_position, -motors.backlash / 2, motors.backlash / 2)
-        error = clip(control, *actuator.ctrl_range) - actuator.positioned * position
-        kd = actuator.positioned * self._parameters.kd[actuator.id]
-        torque, (low, high) = self._parameters.kp[actuator.id] * error - kd * speed, actuator.force_range
+            play = where(abs(actuator.holding) > 0, motors.backlash / 2, 0.0)
+            control = control - clip(control - actuator.holding * first_position, -play, play)
+        control = clip(control, *actuator.ctrl_range)
+        kd = actuator.biased * self._parameters.kd[actuator.id]
+        gain = where(actuator.tracks_speed > 0, kd, self._parameters.kp[actuator.id])
+        kd -= actuator.gain_slopes[1] * control
+        torque = gain * (control - actuator.holding * position) - kd * speed
+        torque += actuator.bias[0] + (actuator.bias[1] + actuator.gain_slopes[0] * control) * position
+        low, high = actuator.force_range
         if motors.no_load_speed is not None:
             share = first_speed * actuator.per_no_load_speed
             low *= clip((1 + share) / (1 - motors.knee), 0.0, 1.0)
@@ -182,11 +196,18 @@ class Actuators:
         model, speeds, anything = self._model, self._motors.no_load_speed, [-UNBOUNDED, UNBOUNDED]
         on_tendon = model.actuator_trntype[i] == mujoco.mjtTrn.mjTRN_TENDON
         clamped = model.actuator_ctrllimited[i] and enabled(model, "CLAMPCTRL")
+        biased = float(model.actuator_biastype[i] == mujoco.mjtBias.mjBIAS_AFFINE)
+        sloped = model.actuator_gaintype[i] == mujoco.mjtGain.mjGAIN_AFFINE
+        holding, (offset, spring) = -fields.spring_per_gain(model)[i], model.actuator_biasprm[i, :2]
         return _Actuator(
             i,
             (of_tendon if on_tendon else of_joint)(model, model.actuator_trnid[i, 0]),
             model.actuator_gear[i, 0],
-            float(model.actuator_biastype[i] == mujoco.mjtBias.mjBIAS_AFFINE),
+            biased,
+            float(fields.tracks_speed(model)[i]),
+            biased * holding,
+            [biased * offset, biased * (spring + holding * model.actuator_gainprm[i, 0])],
+            (model.actuator_gainprm[i, 1:3] * sloped).tolist(),
             model.actuator_ctrlrange[i].tolist() if clamped else anything,
             model.actuator_forcerange[i].tolist() if model.actuator_forcelimited[i] else anything,
             1 / speeds[i] if speeds else 0.0,
