@@ -82,7 +82,12 @@ class Integrator:
         self._diagonal, self._resisted, self._correction = (Column(model.nv) for _ in range(3))
 
     def advance(
-        self, qpos: Column, remainder: Column, qvel: Column, qacc: Column, actuator_damping: Column
+        self,
+        qpos: Column,
+        qvel: Column,
+        qacc: Column,
+        actuator_damping: Column,
+        remainder: Column | None = None,
     ) -> None:
         """Advance `qvel` and `qpos` by one time step, in place."""
         model, h, implicit = self._model, self._model.opt.timestep, is_implicit(self._model)
@@ -149,17 +154,17 @@ def _damped_tendon_terms(model: mujoco.MjModel) -> list[tuple[int, float, int, i
     return found
 
 
-def _next_position(model: mujoco.MjModel, qpos: Column, remainder: Column, qvel: Column) -> None:
+def _next_position(model: mujoco.MjModel, qpos: Column, remainder: Column | None, qvel: Column) -> None:
     h, straight, turning = model.opt.timestep, [], []
     for kind, at, dof in zip(model.jnt_type, model.jnt_qposadr, model.jnt_dofadr):
         count = {FREE: 3, BALL: 0}.get(kind, 1)
         straight += [(at + i, dof + i) for i in range(count)]
         turning += [(at + count, dof + count)] if count != 1 else []
-    unbounded = fields.unbounded_positions(model)
+    unbounded = fields.unbounded_positions(model) if remainder else []
     for at, dof in rolled([row for row in straight if row[0] not in unbounded]):
         qpos[at] += h * qvel[dof]
     for i, (at, dof) in rolled(list(enumerate(row for row in straight if row[0] in unbounded))):
-        # Kahan's compensated sum.
+        assert remainder  # of Kahan's compensated sum
         before, speed = qpos[at], qvel[dof] + remainder[i] / h
         qpos[at] = after = before + h * speed
         remainder[i] = where(abs(after) < fields.FAR, 0.0, h * speed - (after - before))

@@ -77,7 +77,7 @@ class Stepper:
             return
         self.forward()
         integrator = Integrator(state.model, self.parameters, self.articulated, self.links.inertias)
-        integrator.advance(state.qpos, state.remainder, state.qvel, self.solver.qacc, self.actuators.damping)
+        integrator.advance(state.qpos, state.qvel, self.solver.qacc, self.actuators.damping, state.remainder)
 
     def _step_in_stages(self) -> None:
         state, past_ctrl = self.state, copy_of(self.actuators.past_ctrl)
