@@ -90,6 +90,14 @@ def nominal_parameters(model: mujoco.MjModel) -> dict[Parameter, np.ndarray]:
     }
 
 
+def mocap_poses(model: mujoco.MjModel) -> dict[str, np.ndarray]:
+    """Return where the model has its mocap bodies, by the names of their arrays, if it has any."""
+    bodies = np.flatnonzero(model.body_mocapid >= 0)
+    return (
+        {"mocap_pos": model.body_pos[bodies], "mocap_quat": model.body_quat[bodies]} if model.nmocap else {}
+    )
+
+
 def shapes(model: mujoco.MjModel, motors: Motors) -> Shapes:
     """Return the shape, for one environment, of each array that a backend keeps."""
     return {
@@ -101,6 +109,7 @@ def shapes(model: mujoco.MjModel, motors: Motors) -> Shapes:
         "ctrl": (model.nu,),
         "past_ctrl": (motors.delay_steps(model), model.nu),  # one row a physics step, the newest first
         **{parameter.value: values.shape for parameter, values in nominal_parameters(model).items()},
+        **{name: values.shape for name, values in mocap_poses(model).items()},
         "body_pos_w": (model.nbody, 3),
         "body_quat_w": (model.nbody, 4),
         "body_lin_vel_w": (model.nbody, 3),

@@ -41,7 +41,7 @@ class MujocoSimulator(Simulator):
         )
         self._before_last_step: dict[str, np.ndarray] = {}
         self._forces_due = np.zeros(num_envs, bool)
-        self._unbounded = fields.unbounded_positions(model)
+        self._unbounded, self._mocap = fields.unbounded_positions(model), tuple(fields.mocap_poses(model))
         self._changed: set[Parameter] = set()
         self._varied: set[Parameter] = set()
         shapes = fields.shapes(model, motors)
@@ -66,7 +66,7 @@ class MujocoSimulator(Simulator):
     def _advance(self, substeps: int) -> None:
         batch, ours = self._batch, self._numpy
         self._write_parameters()
-        ids = self._load(np.arange(self.num_envs), (*STATE, "ctrl", "xfrc_applied"))
+        ids = self._load(np.arange(self.num_envs), (*STATE, "ctrl", "xfrc_applied", *self._mocap))
         batch.bind("qpos")[:, self._unbounded] += ours[fields.REMAINDER]
         batch.warning[:] = 0  # a restart sets the count to one, so a second would not show
         if self.motors == Motors() and substeps > 1:
@@ -75,7 +75,7 @@ class MujocoSimulator(Simulator):
         for left in reversed(range(substeps)):
             self._apply_motors()
             if not left and not self._senses_forces:
-                names = (*STATE, "ctrl", "xfrc_applied")
+                names = (*STATE, "ctrl", "xfrc_applied", *self._mocap)
                 self._before_last_step = {name: batch.bind(name).copy() for name in names}
                 self._forces_due[ids] = True
             batch.step(ids, 1)
@@ -118,7 +118,7 @@ class MujocoSimulator(Simulator):
             batch.expand("actuator_forcerange")[:] = at_rest * left
 
     def _update_kinematics(self, ids: Tensor) -> None:
-        chosen = self._load(np.unique(ids.numpy()), ("qpos", "qvel"))
+        chosen = self._load(np.unique(ids.numpy()), ("qpos", "qvel", *self._mocap))
         self._batch.forward(chosen, FRESH_KINEMATICS)
         self._read_kinematics(chosen)
 

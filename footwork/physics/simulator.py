@@ -61,6 +61,8 @@ class Simulator(ABC):
         self._any_stale = True
         for parameter, values in self._nominal.items():
             arrays[parameter][:] = values
+        for name, poses in fields.mocap_poses(model).items():
+            arrays[name][:] = self._tensor(poses)
         self.reset()
 
     @abstractmethod
@@ -178,6 +180,15 @@ class Simulator(ABC):
         self.qvel[ids] += self._fit("qvel", delta_qvel, len(ids))
         self._update_kinematics(ids)
 
+    def set_mocap(self, pos_w: Array, quat_w: Array, envs: Envs = None) -> None:
+        """Move the mocap bodies of `envs`, (nmocap, 3) and (nmocap, 4). A reset leaves them there."""
+        if not self.model.nmocap:
+            raise UserError("the model has no mocap bodies")
+        ids = self._ids(envs)
+        pos_w, quat_w = self._fit("mocap_pos", pos_w, len(ids)), self._fit("mocap_quat", quat_w, len(ids))
+        self._arrays["mocap_pos"][ids], self._arrays["mocap_quat"][ids] = pos_w.clone(), quat_w.clone()
+        self._update_kinematics(ids)
+
     def nominal(self, parameter: Parameter | str) -> Tensor:
         """Return the model's own value of a parameter, without the environment axis."""
         return self._nominal[_parameter(parameter)]
@@ -220,13 +231,12 @@ class Simulator(ABC):
         """Go back to a snapshot of the same model and batch size."""
         arrays = {**self._arrays, "diverged": self.diverged}
         names = [name for name in arrays if name not in fields.KINEMATIC]
-        sizes = self.nominal(Parameter.GEOM_SIZE).expand(self.num_envs, -1, -1)
-        remainder = torch.zeros_like(arrays[fields.REMAINDER])
-        snapshot = {
-            Parameter.GEOM_SIZE: sizes,
-            fields.REMAINDER: remainder,
-            **snapshot,
-        }  # older ones lack these
+        lacking: dict[str, Array] = {  # in older checkpoints
+            Parameter.GEOM_SIZE: self.model.geom_size,
+            fields.REMAINDER: np.zeros(arrays[fields.REMAINDER].shape[1:]),
+            **fields.mocap_poses(self.model),
+        }
+        snapshot = {**{name: self._fit(name, x, self.num_envs) for name, x in lacking.items()}, **snapshot}
         for name in names:
             if name not in snapshot or snapshot[name].shape != arrays[name].shape:
                 raise UserError(f"the snapshot is of another model or batch size: {name} does not fit")

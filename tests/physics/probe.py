@@ -31,7 +31,7 @@ def probe(model, states, solve=True):
     capacity = sum(colliders.most_contacts(model, pair, program.field) for pair in program.pairs)
     nv, most_rows = model.nv, model.njnt + 2 * model.ntendon + model.neq
     shapes = program.shapes | {"contacts": (capacity, COLUMNS), "M": (nv * (nv + 1) // 2,)}
-    shapes |= {"rows": (most_rows, 2), "friction": (nv, 3)}
+    shapes |= {"rows": (most_rows, 2), "friction": (nv, 3), "loops": (6 * model.neq, 2)}
     forces = ("qfrc_actuator", "qfrc_passive", "links", "qacc", "qfrc_constraint")
     shapes |= dict.fromkeys(forces, (nv,))
 
@@ -39,7 +39,7 @@ def probe(model, states, solve=True):
         state = State(model, block)
         stepper, force = program.stepper(state, shared), Column(nv + model.ntendon)
         state.update_pose()
-        coordinates.measure_tendons(model, state.qpos, state.qvel)
+        coordinates.measure_tendons(model, state.qpos, state.qvel, stepper.jacobian)
         stepper.find_constraints()
         _write_contacts(block, schedule(model, program.pairs), stepper)
         if not solve:
@@ -50,10 +50,15 @@ def probe(model, states, solve=True):
         block.put_back("qacc", stepper.solver.qacc)
         block.put_back("qfrc_constraint", stepper.solver.constraint_force)
 
-        stepper.actuators.drive(state.qpos, state.qvel, force)
+        compensation = stepper.links.gravity_compensation()
+        stepper.actuators.drive(state.qpos, state.qvel, force, compensation)
         block.put_back("qfrc_actuator", force)
         force.clear()
-        coordinates.add_passive_forces(model, stepper.parameters, state.qpos, state.qvel, force)
+        coordinates.add_passive_forces(
+            model, stepper.parameters, state.qpos, state.qvel, force, stepper.jacobian
+        )
+        for dof in range(nv if compensation else 0):
+            force[dof] += compensation[dof]
         block.put_back("qfrc_passive", force)
         force.clear()
         stepper.links.add_forces(force)
@@ -63,13 +68,19 @@ def probe(model, states, solve=True):
         ranks = [sorted(system.rank_of[dof] for dof in both) for both in zip(*np.tril_indices(nv))]
         for i, entry in rolled(list(enumerate(system.row(high) + low for low, high in ranks))):
             block.write("M", i, [system.entries[entry]])
+        if stepper.loops:
+            stepper.loops.build()
+            for i in each(stepper.loops.errors.flat.rows):
+                block.write("loops", i, [stepper.loops.errors.flat[i], stepper.loops.stiffnesses.flat[i]])
         stepper.joints.build(state.qpos, state.qvel)
         block.put_back("friction", stepper.joints.friction.flat)
         for row in each(rows.count.get()):
             block.write("rows", row, [rows.errors[row], rows.laws[row][0]])
 
     storage = Storage(shapes, count)
-    for name, values in (fields.nominal_parameters(model) | states._asdict()).items():
+    for name, values in (
+        fields.nominal_parameters(model) | fields.mocap_poses(model) | states._asdict()
+    ).items():
         storage.arrays[name][:] = torch.tensor(values)
     shared, blocks = program.shared_floats(), np.arange(-(-count // width))
     source = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()

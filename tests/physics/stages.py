@@ -125,20 +125,43 @@ def joint_rows(case):
             data.efc_type == int(ROW.mjCNSTR_FRICTION_DOF),
         )
         np.testing.assert_allclose(friction[data.efc_id[rubbing], :2], theirs[rubbing], 1e-4, 1e-6)
-        ours, theirs = rows[rows[:, 1] > 0], theirs[np.isin(data.efc_type, list(map(int, listed)))]
+        scalar = np.isin(data.efc_type, list(map(int, listed))) & ~_closes_a_loop(case.model, data)
+        ours, theirs = rows[rows[:, 1] > 0], theirs[scalar]
         ours, theirs = ours[ours[:, 0].argsort()], theirs[theirs[:, 0].argsort()]
         np.testing.assert_allclose(ours[:, 0], theirs[:, 0], 1e-4, 1e-2)
         np.testing.assert_allclose(ours[:, 1], theirs[:, 1], 2e-3)
 
 
+def _closes_a_loop(model, data):
+    equal = data.efc_type == int(ROW.mjCNSTR_EQUALITY)
+    between_bodies = np.isin(model.eq_type, [int(mujoco.mjtEq.mjEQ_CONNECT), int(mujoco.mjtEq.mjEQ_WELD)])
+    return equal & np.isin(data.efc_id, np.flatnonzero(between_bodies))
+
+
+def body_rows(case):
+    for data, rows in zip(case.theirs, case.ours["loops"]):
+        theirs = np.stack([-data.efc_aref, data.efc_D], 1)[_closes_a_loop(case.model, data)]
+        ours, theirs = rows[rows[:, 0] != 0], theirs[theirs[:, 0] != 0]  # a connect has no rows for turning
+        np.testing.assert_allclose(ours[:, 0], theirs[:, 0], 1e-4, 1e-3)
+        np.testing.assert_allclose(ours[:, 1], theirs[:, 1], 2e-3)
+
+
 def solution(case):
-    for data in case.theirs:
-        mujoco.mj_rnePostConstraint(case.model, data)
     theirs = {name: case.field(name) for name in ("qacc", "qfrc_constraint")}
-    theirs["contact_force_w"] = case.field("cfrc_ext")[..., 3:] * (np.arange(case.model.nbody) > 0)[:, None]
+    theirs["contact_force_w"] = np.array([_contact_forces(case.model, data) for data in case.theirs])
     for name, values in theirs.items():
         errors = relative(case.ours[name], values)
         assert np.median(errors) < 1e-4 and errors.max() < 1e-2, name
+
+
+def _contact_forces(model, data):
+    """Not from cfrc_ext, which also has the forces of equalities and tendons."""
+    totals, force = np.zeros((model.nbody, 3)), np.zeros(6)
+    for i, contact in enumerate(data.contact):
+        mujoco.mj_contactForce(model, data, i, force)
+        totals[model.geom_bodyid[contact.geom]] += np.outer([-1, 1], force[:3] @ contact.frame.reshape(3, 3))
+    totals[0] = 0
+    return totals
 
 
 def whole_step(case):
@@ -159,6 +182,7 @@ STAGES = [
     contact_geometry,
     contact_rows,
     joint_rows,
+    body_rows,
     solution,
     whole_step,
 ]

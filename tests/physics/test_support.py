@@ -17,7 +17,8 @@ MESH = {
     "top": '<asset><mesh name="m" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/></asset>',
     "geom": 'type="mesh" mesh="m"',
 }
-SPATIAL = '<tendon><spatial><site site="s"/><site site="w"/></spatial></tendon>'
+SPATIAL = '<tendon><spatial {}><site site="s"/>{}<site site="w"/></spatial></tendon>'
+SITE, IMPLICIT = '<site name="w"/>', '<option integrator="implicitfast"/>'
 
 
 def scene(top="", world="", joint="", geom="", body="", inside="", floor='type="plane" size="0 0 1"'):
@@ -56,22 +57,22 @@ FEATURES = [
     ("polynomial springs", {"joint": 'stiffness="1 2"'}),
     ("polynomial damping", {"joint": 'damping="1 2"'}),
     ("solref with mixed signs", {"geom": 'solref="0.02 -1"'}),
-    ("weld equalities", {"top": '<equality><weld body1="b"/></equality>'}),
-    ("connect equalities", {"top": '<equality><connect body1="b" anchor="0 0 0"/></equality>'}),
-    ("spatial tendons", {"top": SPATIAL, "world": '<site name="w"/>'}),
+    ("wrap around geoms", {"top": SPATIAL.format("", '<geom geom="g"/>'), "world": SITE}),
+    (
+        "spatial tendon under implicitfast",
+        {"top": IMPLICIT + SPATIAL.format('damping="1"', ""), "world": SITE},
+    ),
     ("armature on a tendon", tendon('armature="1"')),
     ("force limit on a tendon", tendon('actuatorfrcrange="-1 1" actuatorfrclimited="true"')),
     ("tendon margin", tendon('range="0 1" margin="1"')),
     ("fluid forces under implicitfast", {"top": '<option density="1" integrator="implicitfast"/>'}),
     ("ellipsoid model of fluid", {"geom": 'fluidshape="ellipsoid"'}),
-    ("anything but a hinge", actuator('<motor site="s"/>')),
+    ("anything but a hinge", actuator('<position site="s"/>')),
     ("anything but a hinge", actuator('<adhesion body="b" ctrlrange="0 1"/>')),
     ("anything but a hinge", actuator('<motor joint="j"/>') | {"joint": 'type="ball"'}),
     ("solreffriction", pair('solreffriction="0.02 1"')),
     ("margins on a height field", {"top": FIELD, "floor": 'type="hfield" hfield="h" margin="0.01"'}),
-    ("mocap bodies", {"world": '<body mocap="true"/>'}),
     ("flexes", {"world": '<flexcomp name="f" dim="2" count="2 2 1"><edge equality="true"/></flexcomp>'}),
-    ("gravity compensation", {"body": 'gravcomp="1"'}),
     ("implicit integrator", {"top": '<option integrator="implicit"/>'}),
     ("noslip", {"top": '<option noslip_iterations="2"/>'}),
     ("disabled actuator groups", {"top": '<option actuatorgroupdisable="1"/>'}),
@@ -143,13 +144,13 @@ def test_a_capsule_on_a_cylinder_is_reported():
 
 
 def test_names_all_features_in_one_line():
-    model = scene('<option integrator="implicit" noslip_iterations="1"/>', body='gravcomp="1"')
+    model = scene('<option integrator="implicit" noslip_iterations="1"/>', joint='damping="1 2"')
     with pytest.raises(physics.UnsupportedModel) as caught:
         physics.create("lanes", model, 1)
     assert set(caught.value.features) == {
         "the implicit integrator",
         "the noslip solver",
-        "gravity compensation",
+        "polynomial damping",
     }
     assert all(feature in str(caught.value) for feature in caught.value.features)
     assert "\n" not in str(caught.value)
@@ -158,12 +159,12 @@ def test_names_all_features_in_one_line():
 def test_auto_says_which_and_why(caplog):
     caplog.set_level(logging.INFO)
     assert physics.create("auto", hopper(), 1).name == "lanes"
-    sim = physics.create("auto", scene(body='gravcomp="1"'), 1)
+    sim = physics.create("auto", scene('<option noslip_iterations="1"/>'), 1)
     sim.step([])
     assert sim.name == "mujoco" and not sim.diverged.any()
     assert caplog.messages == [
         "backend: lanes",
-        "backend: mujoco, because lanes does not cover: gravity compensation",
+        "backend: mujoco, because lanes does not cover: the noslip solver",
     ]
 
 

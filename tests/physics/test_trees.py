@@ -95,6 +95,19 @@ CHOSEN = {
         6,
         ("affine", "tendons"),
     ),
+    "loops": Plan(
+        (
+            Body(-1, FREE, "box"),
+            Body(0, BALL, "capsule"),
+            Body(0, HINGE + SLIDE, "sphere"),
+            Body(-1, SLIDE + BALL, "sphere"),
+        ),
+        "implicitfast",
+        False,
+        "none",
+        8,
+        ("loops", "gravcomp", "mocap", "sites"),
+    ),
     "elliptic": Plan(
         (
             Body(-1, SLIDE + BALL, "box"),

@@ -12,7 +12,8 @@ from tests.physics.models import States
 SHAPES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3, "mesh": 3}
 """And how many sizes each has."""
 COLLIDING = ("sphere", "capsule", "box")
-EXTRAS = ("elliptic", "condim", "margins", "mixing", "tendons", "equalities", "fluid", "affine")
+EXTRAS = ("elliptic", "condim", "margins", "mixing", "tendons", "equalities", "fluid")
+EXTRAS += ("affine", "loops", "gravcomp", "mocap", "sites")
 
 
 class Body(NamedTuple):
@@ -107,6 +108,7 @@ class Writer:
             springref=self.maybe(0.2 * reach),
             range=self.maybe([-0.8 * reach, 0.7 * reach]),
             actuatorfrcrange=self.maybe([-2, 1]),
+            actuatorgravcomp=self.maybe("true") if "gravcomp" in self.plan.extras else None,
             **self.passive(reach),
         )
 
@@ -183,7 +185,46 @@ class Writer:
         )
         joints = [self.joint(f"j{i}_{k}", kind) for k, kind in enumerate(body.joints)]
         place = {"pos": self.rng.uniform(-0.12, 0.12, 3), "quat": self.maybe(self.rng.normal(size=4))}
-        return tag("body", *joints, geom, *self.children(i), **place)
+        if "gravcomp" in self.plan.extras:
+            place["gravcomp"] = self.maybe(self.between(0.5, 1.5))
+        inside = tag("body", *joints, geom, self.site(f"s{i}"), *self.children(i), name=f"b{i}", **place)
+        if "mocap" in self.plan.extras and body.parent < 0 and body.joints != ("free",):
+            return tag("body", tag("body", inside, **self.place()), mocap="true", **self.place())
+        return inside
+
+    def place(self):
+        return {"pos": self.rng.uniform(-0.05, 0.05, 3), "quat": self.rng.normal(size=4)}
+
+    def site(self, name):
+        return tag("site", name=name, **self.place()) if {"loops", "sites"} & set(self.plan.extras) else ""
+
+    def ends(self, count):
+        """Of bodies, in which the world's is the last."""
+        return self.rng.permutation(len(self.plan.bodies) + 1)[:count].tolist()
+
+    def loops(self):
+        soft = {"solref": [0.2, 1], "solimp": [0.7, 0.9, 0.5]}
+        for kind in ("connect", "weld", "connect") if "loops" in self.plan.extras else ():
+            a, b = sorted(self.ends(2))
+            own = {"torquescale": self.maybe(self.between(0.02, 0.2))} if kind == "weld" else {}
+            if self.maybe(True):
+                yield tag(kind, site1=f"s{a}", site2=f"s{b}", **own, **soft)
+            else:
+                bodies = {"body1": f"b{a}", "body2": f"b{b}" if b < len(self.plan.bodies) else None}
+                yield tag(kind, **bodies, anchor=self.rng.uniform(-0.1, 0.1, 3), **own, **soft)
+
+    def on_sites(self):
+        """Spatial tendons. Motors on them and on sites go to the actuators."""
+        for name in ("p0", "p1") if "sites" in self.plan.extras else ():
+            path = [tag("site", site=f"s{i}") for i in self.ends(3)]
+            if self.maybe(True):
+                path += [tag("pulley", divisor=2), *(tag("site", site=f"s{i}") for i in self.ends(2))]
+            passive = self.passive(0.2, joint=False) | {"solreflimit": [0.2, 1]}
+            if self.plan.integrator == "implicitfast":
+                passive["damping"] = None
+            self.actuators.append(tag("motor", tendon=name))
+            self.actuators.append(tag("motor", site=f"s{self.ends(1)[0]}", gear=self.between([-1] * 6, 1)))
+            yield tag("spatial", *path, name=name, range=self.maybe([0, 0.3]), **passive)
 
     def children(self, parent):
         return [self.body(i) for i, body in enumerate(self.plan.bodies) if body.parent == parent]
@@ -199,7 +240,7 @@ class Writer:
     def xml(self):
         normal = [*self.rng.uniform(-0.4, 0.4, 2), 1] if self.plan.tilted else None
         floor = self.geom(type="plane", size=[0, 0, 1], zaxis=normal, contype=0, conaffinity=1)
-        world = tag("worldbody", floor, *self.children(-1))
+        world = tag("worldbody", floor, *self.children(-1), self.site(f"s{len(self.plan.bodies)}"))
         options = {"integrator": self.plan.integrator, "impratio": self.maybe(self.between(1, 10))}
         options |= self.extra("elliptic", cone="elliptic")
         if hasattr(mujoco, "mjtFricMix"):
@@ -213,8 +254,8 @@ class Writer:
             tag("asset", *self.meshes),
             world,
             tag("contact", *self.pairs()),
-            tag("tendon", *self.tendons()),
-            tag("equality", *self.equalities()),
+            tag("tendon", *self.tendons(), *self.on_sites()),
+            tag("equality", *self.equalities(), *self.loops()),
             tag("actuator", *self.actuators),
         )
 

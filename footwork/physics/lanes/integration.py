@@ -142,6 +142,8 @@ def _damped_tendon_terms(model: mujoco.MjModel) -> list[tuple[int, float, int, i
     driven = model.actuator_trnid[model.actuator_trntype == mujoco.mjtTrn.mjTRN_TENDON, 0]
     terms, found = coordinates.terms(model), []
     for i in np.union1d(np.flatnonzero(model.tendon_damping), driven).tolist():
+        if coordinates.is_spatial(model, i):  # one with damping is refused
+            continue
         tendon = coordinates.of_tendon(model, i)
         own = terms[tendon.first_term : tendon.stop_term]
         pairs = [(a.dof, b.dof, a.share * b.share) for a in own for b in own]

@@ -7,14 +7,22 @@ from llvmlite import ir
 from footwork.physics import fields
 from footwork.physics.ground import HeightField
 from footwork.physics.lanes.bodies import coordinates
-from footwork.physics.lanes.bodies.coordinates import Actuators
-from footwork.physics.lanes.bodies.dynamics import Articulated, Links, write_inverse_weights
+from footwork.physics.lanes.bodies.coordinates import Actuators, Jacobian
+from footwork.physics.lanes.bodies.dynamics import Articulated, Links, has_welds, write_inverse_weights
 from footwork.physics.lanes.bodies.kinematics import Pose
-from footwork.physics.lanes.bodies.tree import BODY_WEIGHT, COORDINATE_WEIGHT, Parameters, link_of, tree_of
+from footwork.physics.lanes.bodies.tree import (
+    BODY_WEIGHT,
+    COORDINATE_WEIGHT,
+    TURNING_WEIGHT,
+    Parameters,
+    link_of,
+    tree_of,
+)
 from footwork.physics.lanes.collision import height_field
 from footwork.physics.lanes.collision.colliders import Colliders
 from footwork.physics.lanes.collision.height_field import Surface
 from footwork.physics.lanes.collision.pairs import Schedule, collision_pairs, schedule
+from footwork.physics.lanes.constraints.body_rows import BodyRows, anchors
 from footwork.physics.lanes.constraints.contacts import Contacts
 from footwork.physics.lanes.constraints.joint_rows import JointRows
 from footwork.physics.lanes.constraints.solver import Solver
@@ -34,6 +42,7 @@ class State:
         self.model, self.block, self.pose = model, block, Pose(model)
         self.qpos, self.qvel = block.column("qpos", model.ntendon), block.column("qvel", model.ntendon)
         self.remainder = block.column(fields.REMAINDER)
+        self.pose.place_mocap_bodies(block)
 
     def update_pose(self) -> None:
         """Run forward kinematics."""
@@ -57,13 +66,17 @@ class Stepper:
     def __init__(self, state: State, motors: Motors, schedule: Schedule, surface: Surface | None) -> None:
         model, block, pose = state.model, state.block, state.pose
         self.state, self.parameters = state, Parameters(block)
-        self.actuators = Actuators(model, motors, self.parameters, block)
-        self.links, self.joints = Links(model, self.parameters, pose), JointRows(model, self.parameters)
+        self.jacobian = Jacobian(model, pose)
+        self.actuators = Actuators(model, motors, self.parameters, block, pose, self.jacobian)
+        self.links = Links(model, self.parameters, pose)
+        self.joints = JointRows(model, self.parameters, self.jacobian)
+        self.loops = BodyRows(model, pose, block) if anchors(model) else None
         self.colliders = Colliders(model, schedule, pose, block, surface)
         touches = self.colliders.touches
         self.contacts = Contacts(model, schedule, pose, block, touches) if schedule.entries else None
         self.articulated = Articulated(pose.tree, self.links.inertias)
-        self.solver = Solver(model, self.articulated, self.parameters.armature, self.joints, self.contacts)
+        constraints = self.joints, self.contacts, self.loops
+        self.solver = Solver(model, self.articulated, self.parameters.armature, *constraints)
         self.smooth_force = Column(model.nv + model.ntendon)
 
     def step(self) -> None:
@@ -101,15 +114,21 @@ class Stepper:
     def find_smooth_force(self) -> None:
         """Compute qfrc_smooth: the actuator, passive, applied and bias forces."""
         model, qpos, qvel = self.state.model, self.state.qpos, self.state.qvel
-        coordinates.measure_tendons(model, qpos, qvel)
-        self.actuators.drive(qpos, qvel, self.smooth_force)
-        coordinates.add_passive_forces(model, self.parameters, qpos, qvel, self.smooth_force)
+        coordinates.measure_tendons(model, qpos, qvel, self.jacobian)
+        compensation = self.links.gravity_compensation()
+        self.actuators.drive(qpos, qvel, self.smooth_force, compensation)
+        coordinates.add_passive_forces(model, self.parameters, qpos, qvel, self.smooth_force, self.jacobian)
+        if compensation:
+            for dof in each(model.nv):
+                self.smooth_force[dof] += compensation[dof]
         self.links.update()
         self.links.add_forces(self.smooth_force)
 
     def find_constraints(self) -> None:
         """Detect collisions, and make the constraint rows."""
         self.joints.build(self.state.qpos, self.state.qvel)
+        if self.loops:
+            self.loops.build()
         if self.contacts:
             self.colliders.find()
             self.contacts.build()
@@ -149,6 +168,7 @@ class Program:
         grounds = (model.geom_type == mujoco.mjtGeom.mjGEOM_HFIELD).nonzero()[0]
         self.field = HeightField.of(model, grounds[0]) if len(grounds) else None
         derived = {BODY_WEIGHT: (model.nbody,), COORDINATE_WEIGHT: (model.nv + model.ntendon,)}
+        derived |= {TURNING_WEIGHT: (model.nbody,)} if has_welds(model) else {}
         self.shapes = fields.shapes(model, motors) | derived
 
     def shared_floats(self) -> np.ndarray:

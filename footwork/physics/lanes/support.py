@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from footwork.physics.ground import is_level
+from footwork.physics.lanes.bodies.coordinates import is_spatial
 from footwork.physics.lanes.bodies.tree import BALL, FREE, HINGE, SLIDE
 from footwork.physics.lanes.collision import colliders, height_field, meshes
 from footwork.physics.lanes.collision.pairs import Pair
@@ -19,9 +20,7 @@ MAX_HULL_VERTICES = 100_000
 # Fields that must be zero throughout. A MuJoCo release that lacks one lacks the feature.
 UNSUPPORTED = {
     "nflex": "flexes",
-    "nmocap": "mocap bodies",
     "nplugin": "plugins",
-    "body_gravcomp": "gravity compensation",
     "jnt_stiffnesspoly": "polynomial springs",
     "jnt_springyield": "springs that yield",
     "dof_dampingpoly": "polynomial damping",
@@ -35,6 +34,7 @@ UNSUPPORTED = {
     "tendon_dampingpoly": "polynomial damping",
     "tendon_armature": "armature on a tendon",
     "tendon_actfrclimited": "a force limit on a tendon",
+    "wrap_capstan": "capstan friction on a tendon",
     "geom_fluid": "the ellipsoid model of fluid forces",
     "pair_solreffriction": "solreffriction",
     "pair_adhesion": "adhesion",
@@ -113,10 +113,18 @@ def _joints(model: mujoco.MjModel) -> Iterator[str]:
         yield "a joint margin of more than half its range"
     if (2 * model.tendon_margin > np.ptp(model.tendon_range, axis=1))[model.tendon_limited != 0].any():
         yield "a tendon margin of more than half its range"
-    if (model.wrap_type != mujoco.mjtWrap.mjWRAP_JOINT).any():
-        yield "spatial tendons"
+    if np.isin(
+        model.wrap_type, [int(mujoco.mjtWrap.mjWRAP_SPHERE), int(mujoco.mjtWrap.mjWRAP_CYLINDER)]
+    ).any():
+        yield "spatial tendons that wrap around geoms"
+    biased = model.actuator_biastype.astype(bool) | model.actuator_gaintype.astype(bool)
+    servoed = model.actuator_trnid[biased & (model.actuator_trntype == mujoco.mjtTrn.mjTRN_TENDON), 0]
+    if is_implicit(model) and any(
+        is_spatial(model, i) for i in [*np.flatnonzero(model.tendon_damping), *servoed]
+    ):
+        yield "damping or a servo on a spatial tendon under implicitfast"
     for kind in map(mujoco.mjtEq, model.eq_type[model.eq_active0.astype(bool)]):
-        if kind not in (mujoco.mjtEq.mjEQ_JOINT, mujoco.mjtEq.mjEQ_TENDON):
+        if kind.name not in ("mjEQ_JOINT", "mjEQ_TENDON", "mjEQ_CONNECT", "mjEQ_WELD"):
             yield f"{kind.name.removeprefix('mjEQ_').lower()} equalities"
     for name in SOLREFS:
         if ((getattr(model, name) > 0).sum(1) == 1).any():
@@ -124,13 +132,15 @@ def _joints(model: mujoco.MjModel) -> Iterator[str]:
 
 
 def _actuators(model: mujoco.MjModel) -> Iterator[str]:
-    targets = zip(map(mujoco.mjtTrn, model.actuator_trntype), model.actuator_trnid[:, 0])
+    plain = ~model.actuator_biastype.astype(bool) & ~model.actuator_gaintype.astype(bool)
+    targets = zip(map(mujoco.mjtTrn, model.actuator_trntype), model.actuator_trnid, plain)
     if len(model.actuator_trntype) != model.nu or not all(
         kind == mujoco.mjtTrn.mjTRN_TENDON
         or (kind == mujoco.mjtTrn.mjTRN_JOINT and model.jnt_type[i] in (HINGE, SLIDE))
-        for kind, i in targets
+        or (kind == mujoco.mjtTrn.mjTRN_SITE and reference < 0 and is_motor)
+        for kind, (i, reference), is_motor in targets
     ):
-        yield "actuators on anything but a hinge, a slide or a tendon (such as sites or ball joints)"
+        yield "actuators on anything but a hinge, a slide or a tendon, other than motors on sites"
     gains = [int(mujoco.mjtGain.mjGAIN_FIXED), int(mujoco.mjtGain.mjGAIN_AFFINE)]
     biases = [int(mujoco.mjtBias.mjBIAS_NONE), int(mujoco.mjtBias.mjBIAS_AFFINE)]
     if not (np.isin(model.actuator_gaintype, gains) & np.isin(model.actuator_biastype, biases)).all():

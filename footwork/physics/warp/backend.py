@@ -49,6 +49,7 @@ class WarpSimulator(Simulator):
             self.worlds = worlds.Worlds(put, data)
             self._failed = wp.zeros(num_envs, dtype=bool)
             shared = {name: getattr(data, theirs) for name, theirs in IN_DATA.items()}
+            shared |= {name: getattr(data, name) for name in fields.mocap_poses(model)}
             shared |= {name: getattr(put, name) for name in IN_MODEL}
             shared |= {name: wp.zeros((num_envs, model.nbody), dtype=wp.vec3) for name in VECTORS}
             shapes = fields.shapes(model, motors)

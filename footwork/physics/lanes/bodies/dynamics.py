@@ -3,6 +3,7 @@
 import math
 
 import mujoco
+import numpy as np
 
 from footwork.physics.lanes.bodies import coordinates
 from footwork.physics.lanes.bodies.kinematics import Pose
@@ -11,16 +12,18 @@ from footwork.physics.lanes.bodies.tree import (
     BODY_WEIGHT,
     COORDINATE_WEIGHT,
     FREE,
+    TURNING_WEIGHT,
     Node,
     Parameters,
     Tree,
+    enabled,
     link_of,
     moves,
 )
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import AXES, ZERO, Frame, Vector
 from footwork.physics.lanes.tracing.control import Cell, Cells, each, when
-from footwork.physics.lanes.tracing.memory import Block, Column, Listing, Sums, Table, rolled
+from footwork.physics.lanes.tracing.memory import Block, Column, Sums, Table, rolled
 from footwork.physics.lanes.tracing.tracer import Scalar, maximum, sqrt, where
 
 Inertia = Vector
@@ -57,14 +60,23 @@ class Links:
 
     def add_forces(self, force: Column) -> None:
         """Add the links' wrenches to the joint forces: the backward pass of recursive Newton-Euler."""
+        self._pose.tree.add_forces(self._wrenches, force)
 
-        def visit(node: Node, wrench: Vector) -> Vector:
-            if node.is_link:
-                wrench = la.add(wrench, self._wrenches[node.dof])
-            force[node.dof] += la.dot(node.axis, wrench)
-            return wrench
-
-        self._pose.tree.inward(6, visit)
+    def gravity_compensation(self) -> Column | None:
+        """Return the joint forces that hold up the bodies with `gravcomp`, unless there are none."""
+        model, parameters, pose = self._model, self._parameters, self._pose
+        bodies = [b for b in np.flatnonzero(model.body_gravcomp).tolist() if moves(model, b)]
+        if not bodies or not enabled(model, "GRAVITY"):
+            return None
+        wrenches, force = Table(model.nv, 6), Column(model.nv)
+        wrenches.clear()
+        force.clear()
+        rows = [(b, link_of(model, b), -model.body_gravcomp[b] * model.opt.gravity) for b in bodies]
+        for body, link, lift in rolled(rows):
+            com = pose.frame(body).point(parameters.body_com[body])
+            wrenches.add(link, la.force_at(com, la.scale(lift, parameters.body_mass[body])))
+        pose.tree.add_forces(wrenches, force)
+        return force
 
 
 def momentum(inertia: Inertia, motion: Vector) -> Vector:
@@ -173,6 +185,11 @@ def _moved(node: Node, motion: Vector, rate: Scalar, motions: Table | None) -> V
     return motion
 
 
+def has_welds(model: mujoco.MjModel) -> bool:
+    """Return whether any equality is a weld, which alone needs the bodies' inverse weights in turning."""
+    return bool((model.eq_type == mujoco.mjtEq.mjEQ_WELD).any())
+
+
 def write_inverse_weights(model: mujoco.MjModel, block: Block) -> None:
     """Compute the inverse weights of bodies, joints and tendons at qpos0, as mj_setConst does."""
     parameters, pose, qpos, zeros = Parameters(block), Pose(model), Column(model.nq), Column(model.nv)
@@ -190,6 +207,9 @@ def write_inverse_weights(model: mujoco.MjModel, block: Block) -> None:
         forces = [la.force_at(pose.frame(body).point(parameters.body_com[body]), axis) for axis in AXES]
         mean = sum(la.dot(f, la.packed_times(mobilities[link], f)) for f in forces) / 3
         block.write(BODY_WEIGHT, body, [mean])
+        if has_welds(model):
+            mean = sum(la.packed_times(mobilities[link], axis + ZERO)[i] for i, axis in enumerate(AXES)) / 3
+            block.write(TURNING_WEIGHT, body, [mean])
     free, ball = (model.jnt_dofadr[model.jnt_type == kind] for kind in (FREE, BALL))
     for first in rolled([*free, *(free + 3), *ball]):
         mean = sum(weights[first + i] for i in range(3)) / 3
@@ -201,7 +221,7 @@ def write_inverse_weights(model: mujoco.MjModel, block: Block) -> None:
         moved = la.dot(offset, offset) > 1e-12  # then its compiler would not have taken it
         block.write(BODY_WEIGHT, body, [where(moved, block.read(BODY_WEIGHT, body)[0], shortcut)])
         weights[dof] = where(moved, weights[dof], shortcut)
-    _weigh_tendons(model, articulated, parameters.armature, weights)
+    _weigh_tendons(model, pose, articulated, parameters.armature, weights)
     block.put_back(COORDINATE_WEIGHT, weights)
 
 
@@ -223,9 +243,10 @@ def _mobilities(articulated: Articulated, weights: Column) -> Table:
 
 
 def _weigh_tendons(
-    model: mujoco.MjModel, articulated: Articulated, armature: Column, weights: Column
+    model: mujoco.MjModel, pose: Pose, articulated: Articulated, armature: Column, weights: Column
 ) -> None:
-    terms, force, acceleration = Listing(coordinates.terms(model)), Column(model.nv), Column(model.nv)
+    terms, force, acceleration = coordinates.Jacobian(model, pose), Column(model.nv), Column(model.nv)
+    terms.measure(Column(model.nq + model.ntendon), Column(model.nv + model.ntendon))
     for tendon in rolled([coordinates.of_tendon(model, i) for i in range(model.ntendon)]):
         force.clear()
         for i in each(tendon.stop_term, tendon.first_term):

@@ -18,12 +18,13 @@ from footwork.physics.lanes.bodies.tree import (
     enabled,
     link_of,
     moves,
+    on_mocap,
     tree_of,
 )
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import AXES, UNTURNED, ZERO, Frame, Vector
 from footwork.physics.lanes.tracing.control import Cells, Index, Int, when
-from footwork.physics.lanes.tracing.memory import Column, Table, rolled
+from footwork.physics.lanes.tracing.memory import Block, Column, Table, rolled
 from footwork.physics.lanes.tracing.tracer import sincos
 
 
@@ -52,9 +53,13 @@ class _Move(NamedTuple):
 
 def fixed_place(model: mujoco.MjModel, body: int) -> tuple[Vector, Vector]:
     """Return a body's world position and quaternion, with all joints at their reference."""
-    if body == 0:
+    return _place_in(model, body, 0)
+
+
+def _place_in(model: mujoco.MjModel, body: int, ancestor: int) -> tuple[Vector, Vector]:
+    if body == ancestor:
         return ZERO, UNTURNED
-    pos, quat = fixed_place(model, model.body_parentid[body])
+    pos, quat = _place_in(model, model.body_parentid[body], ancestor)
     offset = la.apply(la.rotation_matrix(quat), model.body_pos[body].tolist())
     return la.add(pos, offset), la.quat_product(quat, model.body_quat[body].tolist())
 
@@ -78,6 +83,16 @@ class Pose:
         for body, pos, quat in rolled(fixed):
             self._frames[body] = pos + quat
 
+    def place_mocap_bodies(self, block: Block) -> None:
+        """Move the mocap bodies, and all that is fixed to them, to where a block's arrays have them."""
+        model, roots = self._model, self._model.body_rootid
+        bodies = [b for b in range(model.nbody) if on_mocap(model, b) and not moves(model, b)]
+        rows = [(b, model.body_mocapid[roots[b]], *_place_in(model, b, roots[b])) for b in bodies]
+        for body, mocap, pos, quat in rolled(rows):
+            turn = la.unit_quat(block.read("mocap_quat", mocap))
+            frame = Frame(block.read("mocap_pos", mocap), la.rotation_matrix(turn))
+            self._frames[body] = frame.point(pos) + la.quat_product(turn, quat)
+
     def frame(self, body: Index) -> Frame:
         """Return a body's frame, about the origin of its tree."""
         if not isinstance(body, Int) and body == 0:
@@ -98,7 +113,8 @@ class Pose:
         model, free = self._model, self._model.jnt_type == FREE
         roots = model.dof_bodyid[model.dof_parentid < 0]
         rooted = roots[~free[model.body_jntadr[roots]]]
-        for tree, origin_w in rolled([(tree_of(model, b), fixed_place(model, b)[0]) for b in rooted]):
+        origins_w = [ZERO if on_mocap(model, b) else fixed_place(model, b)[0] for b in rooted]
+        for tree, origin_w in rolled([(tree_of(model, b), x) for b, x in zip(rooted, origins_w)]):
             self.origins_w[tree] = origin_w
         loose = zip(model.jnt_bodyid[free], model.jnt_qposadr[free], model.jnt_dofadr[free])
         for body, at, dof, tree in rolled([(*row, tree_of(model, row[0])) for row in loose]):
@@ -160,7 +176,8 @@ def _moves(model: mujoco.MjModel, body: int) -> list[_Move]:
     parent = int(model.body_parentid[body])
     pos = model.body_pos[body].tolist()
     quat = model.body_quat[body].tolist()
-    sliding_root, link, tree = not moves(model, parent), link_of(model, parent), tree_of(model, body)
+    link, tree = link_of(model, parent), tree_of(model, body)
+    sliding_root = not moves(model, parent) and not on_mocap(model, parent)
     if sliding_root:
         parent, pos, quat = 0, ZERO, fixed_place(model, body)[1]
     found = []

@@ -11,25 +11,31 @@ import mujoco
 import numpy as np
 
 from footwork.physics.fields import Parameter
-from footwork.physics.lanes.tracing.algebra import AXES, ZERO, Vector
+from footwork.physics.lanes.tracing.algebra import AXES, ZERO, Vector, add, dot
 from footwork.physics.lanes.tracing.control import Cells, Index, each, when
-from footwork.physics.lanes.tracing.memory import Block, Table, rolled
+from footwork.physics.lanes.tracing.memory import Block, Column, Table, rolled
 
 FREE, BALL, SLIDE, HINGE = (
     int(getattr(mujoco.mjtJoint, f"mjJNT_{name}")) for name in ("FREE", "BALL", "SLIDE", "HINGE")
 )
 BODY_WEIGHT, COORDINATE_WEIGHT = "body_inverse_weight", "coordinate_inverse_weight"
+TURNING_WEIGHT = "body_inverse_turning_weight"
 
 
 def moves(model: mujoco.MjModel, body: int) -> bool:
     """Return whether any joint moves this body."""
-    return bool(model.body_weldid[body])
+    return bool(model.body_dofnum[model.body_weldid[body]])
+
+
+def on_mocap(model: mujoco.MjModel, body: int) -> bool:
+    """Return whether this body is a mocap body, or hangs from one."""
+    return bool(model.body_mocapid[model.body_rootid[body]] >= 0)
 
 
 def link_of(model: mujoco.MjModel, body: int) -> int:
     """Return the link that a body is part of."""
     weld = model.body_weldid[body]
-    return int(model.body_dofadr[weld] + model.body_dofnum[weld] - 1) if weld else int(model.nv)
+    return int(model.body_dofadr[weld] + model.body_dofnum[weld] - 1) if moves(model, body) else int(model.nv)
 
 
 def chain(model: mujoco.MjModel, link: int) -> list[int]:
@@ -127,6 +133,17 @@ class Tree:
                 carried.set(visit(Node(dof, self.axes[dof], True), carried.get()))
             with when(stretch.is_fork):
                 forks[stretch.fork] = carried.get()
+
+    def add_forces(self, wrenches: Table, force: Column) -> None:
+        """Add the joint forces that a wrench on each link gives."""
+
+        def visit(node: Node, wrench: Vector) -> Vector:
+            if node.is_link:
+                wrench = add(wrench, wrenches[node.dof])
+            force[node.dof] += dot(node.axis, wrench)
+            return wrench
+
+        self.inward(6, visit)
 
     def free_node(self, first: Index, i: int) -> Node:
         """Return one of a free joint's six nodes. Its axes are mostly zeros, which fold away."""

@@ -10,7 +10,7 @@ import mujoco
 from footwork.physics.fields import Parameter
 from footwork.physics.ground import HeightField
 from footwork.physics.lanes.bodies.kinematics import Pose, fixed_place
-from footwork.physics.lanes.bodies.tree import enabled, moves, tree_of
+from footwork.physics.lanes.bodies.tree import enabled, moves, on_mocap, tree_of
 from footwork.physics.lanes.collision import boxes, height_field, meshes, primitives
 from footwork.physics.lanes.collision.pairs import Pair, Schedule
 from footwork.physics.lanes.collision.primitives import Geom, Report, Touches
@@ -166,7 +166,7 @@ def _extent(model: mujoco.MjModel, geom: int) -> tuple[float, float, Vector]:
 def _mount(model: mujoco.MjModel, geom: int, slot: int) -> _Mount:
     body = int(model.geom_bodyid[geom])
     pos, mat = model.geom_pos[geom].tolist(), la.rotation_matrix(model.geom_quat[geom].tolist())
-    if moves(model, body):
+    if moves(model, body) or on_mocap(model, body):
         return _Mount(slot, body, tree_of(model, body), pos, mat)
     pos_w, quat_w = fixed_place(model, body)
     frame = Frame(pos_w, la.rotation_matrix(quat_w))

@@ -27,13 +27,18 @@ class Member(NamedTuple):
     """1 for the home link's, -1 for the other's."""
 
 
+def ranks(model: mujoco.MjModel) -> list[int]:
+    """Return each degree of freedom's row in the matrix."""
+    dofs = np.concatenate([np.flatnonzero(model.dof_treeid == tree) for tree in trees_in_order(model)])
+    return list(dofs.argsort().tolist())
+
+
 class CoupledSystem:
     """The Hessian as a sparse matrix, indexed by rank: the trees in order, each with its dofs in order."""
 
     def __init__(self, model: mujoco.MjModel, articulated: Articulated) -> None:
         self._model, self._nv, self._articulated = model, model.nv, articulated
-        dofs = np.concatenate([np.flatnonzero(model.dof_treeid == tree) for tree in trees_in_order(model)])
-        self.rank_of = dofs.argsort().tolist()
+        self.rank_of = ranks(model)
         self._ranks = Listing(self.rank_of)
         self.entries = Column(self.row(model.nv))
         """The lower triangle, row after row."""

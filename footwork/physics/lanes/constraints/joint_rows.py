@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from footwork.physics.lanes.bodies import coordinates
-from footwork.physics.lanes.bodies.coordinates import Coordinate
+from footwork.physics.lanes.bodies.coordinates import Coordinate, Jacobian
 from footwork.physics.lanes.bodies.tree import BALL, Parameters, enabled
 from footwork.physics.lanes.constraints.coupled import CoupledSystem
 from footwork.physics.lanes.constraints.softness import Softness
@@ -124,14 +124,16 @@ class _Equality(NamedTuple):
 class JointRows:
     """The limit, equality and friction-loss constraints of joints and tendons."""
 
-    def __init__(self, model: mujoco.MjModel, parameters: Parameters) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, parameters: Parameters, jacobian: Jacobian | None = None
+    ) -> None:
         self._weights = parameters.coordinate_weight
-        self._terms = Listing(coordinates.terms(model))
+        self._terms = jacobian or Listing(coordinates.terms(model))
         self._limits, self._ball_limits = _limits(model)
         self._equalities, self._tendon_frictions = _equalities(model), _tendon_frictions(model)
         owners = [[limit.of] for limit in self._limits] + [[row[0]] for row in self._tendon_frictions]
         owners += [[row.first, row.second][: 1 + row.has_second] for row in self._equalities]
-        terms = sum(own.stop_term - own.first_term for row in owners for own in row)
+        terms = sum(max(own.stop_term - own.first_term, 1) for row in owners for own in row)
         self.rows = Rows(len(owners) + len(self._ball_limits), terms + 3 * len(self._ball_limits))
 
         self.friction = Table(model.nv, 3)
@@ -221,7 +223,8 @@ def _tendon_frictions(model: mujoco.MjModel) -> list[tuple[Coordinate, float, So
 
 def _equalities(model: mujoco.MjModel) -> list[_Equality]:
     found = []
-    for i in np.flatnonzero(model.eq_active0) if enabled(model, "EQUALITY") else ():
+    scalar = np.isin(model.eq_type, [int(mujoco.mjtEq.mjEQ_JOINT), int(mujoco.mjtEq.mjEQ_TENDON)])
+    for i in np.flatnonzero(model.eq_active0 * scalar) if enabled(model, "EQUALITY") else ():
         has_second = bool(model.eq_obj2id[i] >= 0)
         ids = [int(model.eq_obj1id[i]), int(model.eq_obj2id[i] if has_second else model.eq_obj1id[i])]
         if model.eq_type[i] == mujoco.mjtEq.mjEQ_JOINT:

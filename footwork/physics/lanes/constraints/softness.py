@@ -43,11 +43,12 @@ class Softness(NamedTuple):
         self, distance: Scalar, inverse_weight: Scalar, regularity: Scalar = 1.0
     ) -> tuple[Scalar, Scalar]:
         """Return -aref at rest, to which `damper` times the speed adds, and D = 1 / (R * regularity)."""
-        impedance = self._impedance(distance)
+        impedance = self.impedance(distance)
         give = maximum((1 - impedance) * regularity, impedance / MAX_HARDNESS)
         return self.spring * impedance * distance, impedance / (give * maximum(inverse_weight, 1e-9))
 
-    def _impedance(self, distance: Scalar) -> Scalar:
+    def impedance(self, distance: Scalar) -> Scalar:
+        """Return how firmly the constraint holds at this distance, from 0 to 1."""
         x = minimum(abs(distance) * self.per_width, 1.0)
         rising = x <= self.middle
         from_end, stretch = where(rising, x, 1 - x), where(rising, 1 / self.middle, 1 / (1 - self.middle))

@@ -12,6 +12,7 @@ import mujoco
 
 from footwork.physics.lanes.bodies.dynamics import Articulated
 from footwork.physics.lanes.bodies.tree import Node
+from footwork.physics.lanes.constraints.body_rows import BodyRows
 from footwork.physics.lanes.constraints.contacts import Contacts
 from footwork.physics.lanes.constraints.coupled import CoupledSystem
 from footwork.physics.lanes.constraints.joint_rows import JointRows, Rows, pull_and_curvature
@@ -42,10 +43,12 @@ class Solver:
         armature: Column,
         joints: JointRows,
         contacts: Contacts | None,
+        loops: BodyRows | None = None,
     ) -> None:
         self._model, self._articulated, self._armature = model, articulated, armature
-        self._friction, self._rows, self._contacts = joints.friction, joints.rows, contacts
-        self._lists: list[Rows | Contacts] = [joints.rows, *filter(None, [contacts])]
+        self._friction, self._contacts = joints.friction, contacts
+        self._rows: list[Rows | BodyRows] = [joints.rows, *filter(None, [loops])]
+        self._lists: list[Rows | BodyRows | Contacts] = [*self._rows, *filter(None, [contacts])]
         self.qacc, self.constraint_force = Column(model.nv), Column(model.nv)
         """The second is what the constraints must supply for the first."""
         self._residual, self._diagonal = Column(model.nv), Column(model.nv)
@@ -63,7 +66,9 @@ class Solver:
             first, guessing = everywhere(i < 1), everywhere(i < GUESSES)
             # The first guess is that every contact sticks.
             pushes_below = where(first, UNBOUNDED, 0.0)
-            coupled = self._rows.push(self._residual, self._diagonal)
+            coupled: Truth = False
+            for rows in self._rows:
+                coupled |= rows.push(self._residual, self._diagonal)
             residual, force = self._find_residual(pushes_below, guessing)
             active = first | ((unfinished.get() > 0) & (residual > tolerance**2))
             go_on_while(active)
@@ -116,7 +121,7 @@ class Solver:
             articulated.solve(self._diagonal, self._residual, direction, self._grounded, self._motions)
         else:
             # Each lane goes by its own contacts, so that its neighbours never change its last bits.
-            with when_any(active & ~coupled):
+            with when_any(coupled is not True and active & ~coupled):
                 articulated.solve(self._diagonal, self._residual, direction, self._grounded)
             with when_any(active & coupled):
                 system = CoupledSystem(self._model, articulated)
@@ -128,7 +133,8 @@ class Solver:
                 direction[dof] = where(active, direction[dof], 0.0)
             articulated.spread(direction, self._motions)
         articulated.times(self._armature, direction, self._motions, self._force_rate)
-        self._rows.aim(direction)
+        for rows in self._rows:
+            rows.aim(direction)
         if self._contacts:
             self._contacts.aim(self._motions)
 
