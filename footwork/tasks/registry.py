@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from footwork.tasks.task import Task
 
 FAMILIES = {
-    "locomotion": ("go2-walk", "go2-rough", "go2-run", "go2-getup", "g1-walk"),
+    "locomotion": ("go2-walk", "go2-rough", "go2-run", "go2-getup", "g1-walk", "t1-walk"),
     "tracking": ("g1-track",),
     "manipulation": ("so101-reach", "so101-pick"),
     "hand": ("leap-spin",),

@@ -3,7 +3,7 @@
 from footwork.tasks.entry import Entry
 from footwork.tasks.locomotion import SUMMARIES
 from footwork.tasks.locomotion.getup import GetupSettings, getup
-from footwork.tasks.locomotion.presets import G1, QUADRUPED_ON_TERRAIN, RUNNING, humanoid, scaled_to
+from footwork.tasks.locomotion.presets import G1, QUADRUPED_ON_TERRAIN, RUNNING, T1, humanoid, scaled_to
 from footwork.tasks.locomotion.settings import WalkSettings
 from footwork.tasks.locomotion.walk import rough, run, walk
 
@@ -13,5 +13,6 @@ TASKS = {
     "go2-run": Entry(SUMMARIES["go2-run"], run, "go2", RUNNING),
     "go2-getup": Entry(SUMMARIES["go2-getup"], getup, "go2", GetupSettings()),
     "g1-walk": Entry(SUMMARIES["g1-walk"], walk, "g1", G1, humanoid),
+    "t1-walk": Entry(SUMMARIES["t1-walk"], walk, "t1", T1),
     "walk": Entry(SUMMARIES["walk"], walk, None, WalkSettings(), scaled_to),
 }

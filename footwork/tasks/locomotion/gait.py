@@ -83,6 +83,13 @@ def feet_b(robot: Robot) -> np.ndarray:
     return bodies_b(robot, robot.feet)
 
 
+def has_wheels(robot: Robot) -> bool:
+    """Whether every foot is a wheel: a body that a joint with speed targets turns."""
+    model = robot.model
+    wheels = model.jnt_bodyid[robot.joint_ids[robot.is_velocity]]
+    return bool(robot.feet) and all(model.body(foot).weldid[0] in wheels for foot in robot.feet)
+
+
 def gait_offsets(robot: Robot, pattern: Pattern = "trot") -> list[float]:
     """Each foot's phase offset, in strides. A trot on two legs is a walk, and on six a tripod gait."""
     x, y, _ = feet_b(robot).T

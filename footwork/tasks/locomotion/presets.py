@@ -6,7 +6,7 @@ from footwork.formats.settings import overrides
 from footwork.robots import Robot
 from footwork.tasks.legged import LeggedRandomization
 from footwork.tasks.locomotion.commands import VelocityCommands
-from footwork.tasks.locomotion.gait import Gait
+from footwork.tasks.locomotion.gait import Gait, has_wheels
 from footwork.tasks.locomotion.settings import RoughSettings, WalkSettings, Weights
 from footwork.tasks.locomotion.terrain import TerrainSettings
 
@@ -97,6 +97,13 @@ G1 = overrides.apply(
     },
 )
 
+T1 = overrides.apply(
+    HUMANOID,
+    {
+        "gait": {"hz": 1.6, "lift_m": 0.07},
+    },
+)
+
 QUADRUPED_ON_TERRAIN = RoughSettings(
     commands=VelocityCommands(
         forward=1.1, backward=0.7, sideways=0.5, turn=1.1, standing_fraction=0.05, mean_interval_s=8.0
@@ -150,6 +157,13 @@ RUNNING = WalkSettings(
     height_fraction=0.92,
 )
 
+_ON_WHEELS = {
+    "gait": {"recovery": "learned", "hz_per_speed": 0.0, "lift_per_speed": 0.0},
+    # A wheel turns, so it has no sole to keep level; and it creeps unless a small steady error counts.
+    "rewards": {"feet_orientation": 0.0, "feet_slip": 0.0, "track_mean_vel": 1.0},
+    "randomization": {"spin_friction_m": 0.0},
+}
+
 _HEIGHTS_M = {"biped": 0.78, "other": 0.32}
 """Base heights of the robots that these settings were tuned on."""
 # Gaits are alike at equal Froude numbers, so each quantity goes with a power of the size.
@@ -179,6 +193,7 @@ def scaled_to(robot: Robot) -> WalkSettings:
     if len(robot.feet) < 2:
         return WalkSettings()  # the task says what is wrong
     kind, settings = ("biped", HUMANOID) if len(robot.feet) == 2 else ("other", WalkSettings())
+    settings = overrides.apply(settings, _ON_WHEELS) if has_wheels(robot) else settings
     size, values = max(float(robot.default_qpos[2]), 0.01) / _HEIGHTS_M[kind], overrides.flatten(settings)
     scaled = {
         key: float(f"{values[key] * math.pow(size, power):.3g}") for key, power in _POWERS_OF_SIZE.items()

@@ -81,7 +81,7 @@ def for_flat_ground(robot: Robot, *, is_agile: bool = False) -> Recipes:
     """Choose the recipes for flat ground. An agile biped moves its whole body, or takes hard pushes."""
     if len(robot.feet) != 2:
         return QUADRUPED
-    return G1 if is_agile else G1_LEGS if robot.name == "g1" else BIPED
+    return G1 if is_agile else G1_LEGS
 
 
 def for_terrain(robot: Robot) -> Recipes:

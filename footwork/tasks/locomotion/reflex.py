@@ -21,17 +21,18 @@ SETTLE_S = 0.5
 class Stepping:
     """Runs the gait clock for one more stride after a command to stand, since stopping takes steps too."""
 
-    def __init__(self, stride_s: float, control_dt: float) -> None:
-        self._stride_s, self._dt = stride_s, control_dt
+    def __init__(self, stride_s: float, control_dt: float, *, rolls: bool = False) -> None:
+        """A robot that `rolls` on wheels steps only to go sideways or to turn."""
+        self._stride_s, self._dt, self._first = stride_s, control_dt, int(rolls)
         self.filter = Filter(1, self._update)
         """Its state is the seconds of stepping that are left."""
 
     def stepping(self, command: Tensor, memory: Memory) -> Tensor:
         """1 while the robot is told to move, or has time left to step, (B, 1)."""
-        return is_moving(command).maximum((self.filter.state(memory)[:, :1] > 0).float())
+        return is_moving(command[:, self._first :]).maximum((self.filter.state(memory)[:, :1] > 0).float())
 
     def _update(self, sensors: Sensors, state: Tensor) -> Tensor:
-        return (state - self._dt).maximum(is_moving(sensors.command) * self._stride_s)
+        return (state - self._dt).maximum(is_moving(sensors.command[:, self._first :]) * self._stride_s)
 
 
 class Reflex(Stepping):

@@ -12,7 +12,7 @@ from footwork.tasks import legged, mirrors, observations, rewards
 from footwork.tasks.interface import Mirror
 from footwork.tasks.locomotion import commands, recipes, upper_body
 from footwork.tasks.locomotion import rewards as walking
-from footwork.tasks.locomotion.gait import Gait, feet_b, gait_offsets
+from footwork.tasks.locomotion.gait import Gait, feet_b, gait_offsets, has_wheels
 from footwork.tasks.locomotion.reflex import Reflex, Stepping
 from footwork.tasks.locomotion.rough import on_terrain
 from footwork.tasks.locomotion.settings import WalkSettings
@@ -90,6 +90,8 @@ def run(robot: Robot, settings: WalkSettings, seed: int = 0) -> Task:
 
 
 def _stepper(robot: Robot, gait: Gait, control_dt: float) -> Stepping | None:
+    if has_wheels(robot):  # leg odometry, and so the reflex, cannot tell a push from rolling
+        return Stepping(1 / gait.hz, control_dt, rolls=True)
     if not gait.recovery_speed or gait.runs_at_rest:
         return None
     if gait.recovery == "reflex":
