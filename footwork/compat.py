@@ -139,9 +139,10 @@ MODULES: dict[str, str] = {
     "tasks.locomotion.randomizers": "tasks.legged",
     "tasks.locomotion.scan": "tasks.locomotion.rough",
     "tasks.locomotion.scene": "tasks.legged",
-    "tasks.manipulation.arm": "tasks.manipulation.table",
+    "tasks.manipulation.arm": "tasks.tabletop.table",
     "tasks.manipulation.objects": "tasks.objects",
     "tasks.manipulation.residual": "tasks.residual",
+    "tasks.manipulation.table": "tasks.tabletop.table",
     "tasks.manipulation.wordings": "tasks.manipulation.pick",
     "tasks.own": "tasks.entry",
     "tasks.tracking.blends": "tasks.tracking.clips",
@@ -300,11 +301,14 @@ NAMES: dict[str, dict[str, str]] = {
     },
     "tasks.locomotion.scene": {"scene": "retired.scenes:ground_model"},
     "tasks.locomotion.settings": {"Randomization": "tasks.legged:LeggedRandomization"},
-    "tasks.manipulation.arm": {"Hand": "tasks.end_effector:EndEffector"},
+    "tasks.manipulation.arm": {"Hand": "tasks.end_effector:EndEffector", "Arm": "retired.arm:Arm"},
     "tasks.manipulation.cubes": {
         "scene": "retired.arm:scene",
         "object_pos": "retired.arm:object_pos",
-        "cube_yaw": "retired.arm:cube_yaw",
+        **{
+            x: f"retired.arm:{x}"
+            for x in ("cube_yaw", "add_objects", "add_scene", "scattered", "AREA_M", "APART_M")
+        },
     },
     "tasks.manipulation.objects": {
         "TRACKER": "retired.arm:TRACKER",
@@ -312,11 +316,14 @@ NAMES: dict[str, dict[str, str]] = {
         "twist": "relative_yaw",
     },
     "tasks.manipulation.residual": {"Following": "ActionChunking"},
+    "tasks.manipulation.pick": {"ACTIONS": "tasks.tabletop.tabletop:JOINT_DELTAS"},
+    "tasks.manipulation.settings": {"PickRandomization": "tasks.tabletop.settings:TabletopRandomization"},
     "tasks.manipulation.table": {
-        "SUBSTEPS": "DECIMATION",
-        "on_table": "retired.arm:on_table",
+        "SUBSTEPS": "retired.arm:DECIMATION",
+        **{x: f"retired.arm:{x}" for x in ("on_table", "Arm", "GRASP_SITE", "DECIMATION", "arm_randomizers")},
         "pull": "tasks.residual:target_error",
     },
+    "tasks.end_effector": {"end_effector_deltas": "tasks.end_effector_actions:end_effector_deltas"},
     "tasks.registry": {"is_foreign": "is_external"},
     "tasks.task": {"Planner": "BasePolicy"},
     "tasks.tracking.rewards": {"fidgeting": "stand_still"},
@@ -449,6 +456,7 @@ MEMBERS: dict[str, dict[str, str]] = {
         "near_limits": "joint_pos_limits",
     },
     "tasks.manipulation.cubes:Progress": {"hand": "end_effector"},
+    "tasks.tabletop.settings:TabletopRandomization": {"cube_mass": "object_mass"},
     "tasks.objects:relative_yaw": {"hand": "end_effector"},
     "tasks.rewards:exp_kernel": {"width": "std"},
     "tasks.task:Task": {

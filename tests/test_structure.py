@@ -33,7 +33,7 @@ def words_of(family):
         names = [*task.command_ranges, task.end_effector, *(task.objects.bodies if task.objects else ())]
         # Single letters and the words of a motion clip or of any object mean other things too.
         words |= {x for x in names if x and len(x) > 1 and x not in ("clip", "object")}
-    return words
+    return words - {"lift", "stack", "push", "grasp"}  # and so do these verbs
 
 
 def mentions(tree, words):
@@ -63,7 +63,6 @@ def test_no_module_outside_a_family_names_it(family):
         f"{path.relative_to(SOURCE)}:{line} {word}"
         for path, tree in outside.items()
         for line, word in mentions(tree, words)
-        if not (path.parent == SOURCE / "robots" and word == "grasp")  # a site of the robot's own model
     ]
     assert not found
 

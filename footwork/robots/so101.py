@@ -24,5 +24,5 @@ def so101() -> Robot:
         joints={name: Joint(angle, velocity_limit=4.4, action_scale=0.35) for name, angle in pose.items()},
         servo=Servo(tick_rad=2 * math.pi / 4096, backlash_rad=math.radians(0.5)),
         end_effector="grasp",
-        gripper=Gripper("gripper", open_pos=0.7, closed_pos=-0.1, pads=("fixed_finger", "moving_finger")),
+        gripper=Gripper("gripper", open_pos=0.9, closed_pos=-0.1, pads=("fixed_finger", "moving_finger")),
     )

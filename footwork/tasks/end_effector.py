@@ -1,6 +1,5 @@
-"""A serial arm's kinematics, and the action space of end-effector deltas. Both can be exported."""
+"""A serial arm's kinematics, in torch operations that can be compiled and exported."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import mujoco
@@ -11,7 +10,6 @@ from torch import Tensor
 from footwork.errors import UserError, unknown
 from footwork.robots import Robot
 from footwork.tasks.constant import Constant
-from footwork.tasks.controller import ActionSpace, Memory
 
 # A joint's transform is linear in (1, cos q, sin q) for a hinge about z, and in (1, q) for a slide along z.
 _HINGE = (
@@ -20,7 +18,6 @@ _HINGE = (
     np.array([[0.0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]]),
 )
 _SLIDE = (np.eye(4), np.outer([0.0, 0, 1, 0], [0, 0, 0, 1]))
-_IDENTITY = Constant(np.eye(3))
 
 
 class EndEffector(NamedTuple):
@@ -72,7 +69,10 @@ class Kinematics:
                 at_zero = fixed @ frame @ np.tensordot(factors, parts, 1)
                 self._links.append([Constant(at_zero @ part) for part in parts])
                 fixed = np.linalg.inv(frame)
-        self._tip = Constant(fixed @ _transform(model.site(site).pos, model.site(site).quat))
+        tip = fixed @ _transform(model.site(site).pos, model.site(site).quat)
+        self._tip = Constant(tip)
+        self.z_sign = -1.0 if tip[:3, 3] @ tip[:3, 2] < -1e-6 else 1.0
+        """1 if the site's z axis points away from the last joint, which is out of the hand, and else -1."""
         self._slides = Constant([[len(parts) == len(_SLIDE)] for parts in self._links])
 
     def end_effector(self, joint_pos: Tensor) -> EndEffector:
@@ -100,57 +100,6 @@ class Kinematics:
                 local = local + factor[:, joint] * part.like(pos)
             frames.append(frames[-1] @ local if frames else local)
         return frames
-
-
-def end_effector_deltas(
-    robot: Robot, site: str, gripper: str | Sequence[str] = (), step_m: float = 0.02, damping_m: float = 0.05
-) -> ActionSpace:
-    """The action space of end-effector deltas, by damped least-squares differential inverse kinematics.
-
-    The first three elements move the site's target by up to `step_m` along the base's axes; its orientation
-    is left free. One more for each `gripper` joint moves that joint's target by up to its `action_scale`.
-    Less damping follows more closely, but with `damping_m` under about twice `step_m` a stretched arm shakes.
-    """
-    arm, names = Kinematics(robot, site), [gripper] if isinstance(gripper, str) else list(gripper)
-    spare = [name for i, name in enumerate(robot.joints) if i not in arm.joints and robot.action_scale[i]]
-    if strays := [name for name in names if name not in spare]:
-        raise unknown(f"movable joint of {robot.name} that does not move {site!r}", strays[0], spare)
-    if not (step_m > 0 and damping_m > 0):
-        raise UserError(f"step_m and damping_m must be above 0, not {step_m} and {damping_m}")
-    scale, limits, rows = robot.action_scale, robot.joint_limits, np.eye(len(robot.joints))
-    fingers = [robot.joint_names.index(name) for name in names]
-    is_moved = np.isin(np.arange(len(scale)), [*arm.joints, *fingers]) & (scale != 0)
-    default, moved = Constant(robot.default_joint_pos), Constant(is_moved, torch.bool)
-    from_chain, from_fingers = Constant((rows * is_moved)[arm.joints]), Constant((rows * scale)[fingers])
-    bounds = Constant(np.where(limits[:, :1] < limits[:, 1:], limits, [-np.inf, np.inf]).T)
-    per_scale = Constant(is_moved / np.where(is_moved, scale, 1))
-
-    def targets(action: Tensor, memory: Memory) -> Tensor:
-        last = torch.where(moved.like(action), memory.target, default.like(action))
-        jacobian, (low, high) = arm.jacobian(last)[:, :3] @ from_chain.like(action), bounds.like(action)
-        wanted = _damped_least_squares(jacobian, step_m * action[:, :3], damping_m)
-        change = torch.minimum(torch.maximum(wanted, low - last), high - last)
-        # The other joints make up for those that stop at a limit.
-        lost = (jacobian @ (wanted - change)[..., None])[..., 0]
-        change = change + _damped_least_squares(jacobian * (change == wanted)[:, None], lost, damping_m)
-        # Shortened as a whole, which keeps its direction, so that no joint moves by more than its scale.
-        change = change / (change * per_scale.like(action)).abs().amax(1, keepdim=True).clamp(min=1)
-        return last + change + action[:, 3:] @ from_fingers.like(action) if fingers else last + change
-
-    def action_for(target: Tensor, memory: Memory) -> Tensor:
-        move = arm.end_effector(target).pos - arm.end_effector(memory.target).pos
-        return torch.cat([move / step_m, ((target - memory.target) * per_scale.like(target))[:, fingers]], 1)
-
-    return ActionSpace(3 + len(fingers), targets, action_for)
-
-
-def _damped_least_squares(jacobian: Tensor, move: Tensor, damping: float) -> Tensor:
-    """Jᵀ (J Jᵀ + damping² I)⁻¹ move, with the 3 x 3 inverse in closed form, since ONNX has no solver."""
-    gram = jacobian @ jacobian.transpose(1, 2) + damping**2 * _IDENTITY.like(move)
-    a, b, c = gram.unbind(1)
-    adjugate = torch.stack([torch.linalg.cross(*pair) for pair in ((b, c), (c, a), (a, b))], 1)
-    determinant = (a * adjugate[:, 0]).sum(1, keepdim=True)
-    return (move[:, None] @ adjugate @ jacobian)[:, 0] / determinant
 
 
 def _transform(pos: np.ndarray, quat: np.ndarray) -> np.ndarray:

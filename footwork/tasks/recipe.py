@@ -20,7 +20,7 @@ class Recipe:
     learner: dict[str, Any] = field(default_factory=dict)
     """Changes to the learner's default settings, nested or by dotted keys."""
     env: dict[str, Any] = field(default_factory=dict)
-    """Changes to the task's schedules. Never its rewards, so that returns compare across learners."""
+    """Changes to the task's schedules or actions. Never its rewards, so that returns compare."""
     checkpoint_steps: int = 1_000_000
 
 

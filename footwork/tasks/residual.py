@@ -151,6 +151,7 @@ def with_base(
         task,
         actor=_actor_terms(task, settings.sees),
         critic={**task.critic, "chunk_steps_left": Privileged(steps_left)},
+        filter=None if task.objects or settings.sees == "features" else task.filter,
         sensors={**task.sensors, **{name: x for name, x in tracker.items() if name not in task.sensors}},
         actions=Actions(relative=True, scale=settings.bound, origin="base_action"),
         base_policy=ActionChunking(base, task, info, settings.sees == "features"),

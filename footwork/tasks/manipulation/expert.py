@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from footwork.tasks.manipulation import cubes
-from footwork.tasks.manipulation.table import Arm
+from footwork.tasks.tabletop import Arm
 from footwork.tasks.world import World
 
 OPEN_RAD, SHUT_RAD = 0.5, -0.1

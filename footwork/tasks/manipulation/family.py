@@ -2,11 +2,17 @@
 
 from footwork.tasks.entry import Entry
 from footwork.tasks.manipulation import SUMMARIES
+from footwork.tasks.manipulation.lift import lift, stack
 from footwork.tasks.manipulation.pick import pick
+from footwork.tasks.manipulation.push import push
 from footwork.tasks.manipulation.reach import reach
 from footwork.tasks.manipulation.settings import PickSettings, ReachSettings
+from footwork.tasks.tabletop import TabletopSettings
 
 TASKS = {
     "so101-reach": Entry(SUMMARIES["so101-reach"], reach, "so101", ReachSettings()),
     "so101-pick": Entry(SUMMARIES["so101-pick"], pick, "so101", PickSettings()),
+    "lift": Entry(SUMMARIES["lift"], lift, "so101", TabletopSettings(episode_s=4.0)),
+    "stack": Entry(SUMMARIES["stack"], stack, "so101", TabletopSettings()),
+    "push": Entry(SUMMARIES["push"], push, "so101", TabletopSettings(episode_s=15.0)),
 }

@@ -9,17 +9,21 @@ from footwork.robots import Robot
 from footwork.tasks import observations
 from footwork.tasks.constant import Constant
 from footwork.tasks.controller import Actions, Memory, Observation, Sensors
-from footwork.tasks.manipulation import recipes, table
 from footwork.tasks.manipulation.settings import ReachSettings
-from footwork.tasks.manipulation.table import Arm
 from footwork.tasks.objects import near_and_far
+from footwork.tasks.recipe import Recipe, Recipes
 from footwork.tasks.residual import target_error
+from footwork.tasks.tabletop import Area, Arm, table
+from footwork.tasks.tabletop.tabletop import arm_randomizers
 from footwork.tasks.task import Privileged, Reward, Task, redraw
 from footwork.tasks.world import World
 
 REACHED_M = 0.02
 GOAL_S = 3.0
 ACTIONS = Actions(relative=True, scale=0.4)
+GRASP_SITE = "grasp"
+"""The end effector of a robot that names none."""
+RECIPES = Recipes({"ppo": Recipe(1_500_000, 512, {"gamma": 0.9, "minibatch": 1024, "initial_std": 0.3})})
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,9 @@ class Goals:
     @property
     def ranges(self) -> Mapping[str, tuple[float, float]]:
         """The box that goals are drawn from."""
-        return {"x": (0.14, 0.32), "y": (-0.18, 0.18), "z": (0.03, 0.2)}
+        size = self.arm.size
+        area = Area((0.14 * size, 0.32 * size), (-0.18 * size, 0.18 * size)).turned(self.arm.bearing)
+        return {"x": area.x_m, "y": area.y_m, "z": (0.03 * size, 0.2 * size)}
 
     def reset(self, world: World, ids: Tensor) -> None:
         """Draw new goals."""
@@ -44,13 +50,13 @@ class Goals:
 
     def achieved(self, world: World) -> Tensor:
         """The end effector's position."""
-        return world.derived("end_effector", lambda: self.arm.end_effector(world.joint_pos)).pos
+        return self.arm.tip(world).pos
 
 
 def reach(robot: Robot, settings: ReachSettings, seed: int = 0) -> Task:
     """The reaching task, for an arm."""
     robot = settings.control.on(robot, ACTIONS.scale)
-    arm = Arm(robot)
+    arm = Arm(robot, robot.end_effector or GRASP_SITE)
     goals, default = Goals(arm), Constant(robot.default_joint_pos)
 
     def to_goal(sensors: Sensors, _: Memory) -> Tensor:
@@ -88,12 +94,12 @@ def reach(robot: Robot, settings: ReachSettings, seed: int = 0) -> Task:
         rewards=shaped if settings.reward == "shaped" else sparse,
         success=reached,
         commands=goals,
-        randomizers=table.arm_randomizers(robot, randomization) if randomization.enabled else {},
+        randomizers=arm_randomizers(arm, randomization) if randomization.enabled else {},
         metrics={"distance": distance_m},
         actions=ACTIONS,
-        decimation=settings.control.decimation or table.DECIMATION,
+        decimation=settings.control.decimation or table.decimation(robot),
         episode_s=settings.episode_s,
-        end_effector=table.GRASP_SITE,
-        recipes=recipes.REACH,
+        end_effector=arm.site,
+        recipes=RECIPES,
         scenario="reach",
     )

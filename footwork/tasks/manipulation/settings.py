@@ -1,56 +1,12 @@
 """The settings of the arm's tasks."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field
 
-from footwork.formats.settings import Amounts, Delays, Factors, Settings
+from footwork.formats.settings import Formerly, Settings
 from footwork.tasks.actuation import Control
-from footwork.tasks.randomization import MotorRandomization
-
-
-class ArmRandomization(MotorRandomization):
-    """Domain randomization of an arm. Ranges are uniform, and drawn for each episode."""
-
-    link_mass: Factors = (0.85, 1.15)
-    """Factor on each body's mass."""
-    payload_kg: Amounts = (0.0, 0.04)
-    """Mass added to the gripper, such as a camera's."""
-    kp: Factors = (0.7, 2.0)
-    """One factor on the servos' stiffness. Wide, since its physical value is not published."""
-    kd: Factors = (0.8, 1.4)
-    strength: Factors = (0.9, 1.3)
-    armature: Factors = (0.7, 1.3)
-    damping: Factors = (0.5, 3.0)
-    joint_friction: Factors = (0.5, 1.5)
-    action_delay_s: Delays = (0.0, 0.04)
-    encoder_offset_rad: NonNegativeFloat = 0.01
-    joint_pos_noise: NonNegativeFloat = 0.001
-
-
-class PickRandomization(ArmRandomization):
-    """Domain randomization of the arm, the cubes, the tracker and the cameras."""
-
-    cube_mass: Factors = (0.5, 2.0)
-    """Factor on a cube's 15 g."""
-    friction: Factors = (0.6, 1.4)
-    """Factor on the friction coefficient of 0.8, for the fingers, the cubes and the table."""
-    object_pos_noise: NonNegativeFloat = 0.003
-    """Half-width of the tracker's position noise, in metres."""
-    object_pos_bias: NonNegativeFloat = 0.002
-    """Half-width of the tracker's position bias, in metres."""
-    object_yaw_noise: NonNegativeFloat = 0.1
-    """Half-width of the tracker's yaw noise, in radians."""
-    object_dropout: float = Field(default=0.1, ge=0, le=1)
-    """The fraction of the time for which the tracker has lost an object."""
-    camera_m: NonNegativeFloat = 0.004
-    """The largest error of a camera's position, along each axis."""
-    camera_rad: NonNegativeFloat = 0.015
-    """The largest error of a camera's orientation, about each axis."""
-    light: NonNegativeFloat = 0.1
-    """The largest change of brightness, which runs from 0 to 1."""
-    colour: NonNegativeFloat = 0.05
-    """The largest change of a body's red, green or blue, which run from 0 to 1."""
+from footwork.tasks.tabletop.settings import ActionKind, ArmRandomization, TabletopSettings
 
 
 class ReachSettings(Settings):
@@ -65,16 +21,11 @@ class ReachSettings(Settings):
     """The length of an episode, in seconds."""
 
 
-class PickSettings(Settings):
+class PickSettings(TabletopSettings):
     """The settings of the pick-and-place task."""
 
-    randomization: PickRandomization = PickRandomization()
-    """Domain randomization."""
-    control: Control = Control()
-    reward: Literal["shaped", "sparse"] = "shaped"
-    """The sparse reward is given only while the named cube lies on the target, alone and let go."""
-    episode_s: float = Field(default=7.0, gt=0, le=86_400)
-    """The length of an episode, in seconds."""
+    actions: Annotated[ActionKind, Formerly("joint")] = "joint"
+    """What the policy moves: the position and yaw of a hand that points down, its pose, or each joint."""
     instruction: str | None = Field(default=None, min_length=1, max_length=1000)
     """An instruction in place of the stock ones. It names one colour, or has {colour} for a random one."""
     cube: Literal["red", "green", "blue"] | None = None

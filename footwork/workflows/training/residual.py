@@ -1,4 +1,4 @@
-"""What a residual's run adds: a copy of its base, and demonstrations to start its replay buffer."""
+"""What a run may start with: a copy of a residual's base, and demonstrations in its replay buffer."""
 
 import logging
 from pathlib import Path
@@ -10,7 +10,6 @@ from footwork.errors import UserError
 from footwork.formats.dataset.layout import COMMAND, QPOS
 from footwork.formats.files import write_bytes
 from footwork.formats.vla.base import BaseFile
-from footwork.policies import Learner
 from footwork.policies.algorithms.off_policy import OffPolicy
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
@@ -25,10 +24,10 @@ def keep_base(task: Task, path: Path) -> None:
         write_bytes(path, base.path.read_bytes())
 
 
-def seed_buffer(learner: Learner, env: Env, folder: Path) -> None:
-    """Fill the replay buffer by playing each demonstration with the residual that comes nearest to it.
+def seed_buffer(learner: object, env: Env, folder: Path) -> None:
+    """Fill the replay buffer by playing each demonstration with the actions that come nearest to it.
 
-    What the buffer gets is then true of this base, this bound and this reward.
+    What the buffer gets is then true of this action space, this reward, and any base.
     """
     from footwork.formats.dataset import Dataset
 
@@ -36,10 +35,9 @@ def seed_buffer(learner: Learner, env: Env, folder: Path) -> None:
         raise UserError("only a learner with a replay buffer takes demonstrations; use --algo td3 or sac")
     task, dataset = env.task, Dataset(folder, arm_of(env.task.robot))
     episodes = list(dataset.episodes(images=False))
-    fitting = (
-        QPOS in x.extras and COMMAND in x.extras and x.extras[QPOS].shape[1] == task.model.nq
-        for x in episodes
-    )
+    sizes = {QPOS: task.model.nq, COMMAND: len(task.command_ranges)}
+    starts = [{key: x.extras.get(key, np.zeros((1, 0), np.float32))[0] for key in sizes} for x in episodes]
+    fitting = (len(start[key]) == size for start in starts for key, size in sizes.items())
     if not (episodes and all(fitting) and dataset.fps == round(1 / task.control_dt)):
         raise UserError(
             f"{folder} does not say how {task.name}'s scene began; record it with `footwork demos`"
@@ -49,10 +47,9 @@ def seed_buffer(learner: Learner, env: Env, folder: Path) -> None:
         raise UserError(f"playing the demonstrations takes {needed:,} steps; give --steps more than that")
     steps = np.arange(task.episode_steps)
     for first in range(0, len(episodes), env.num_envs):
-        batch = [episodes[(first + i) % len(episodes)] for i in range(env.num_envs)]
-        env.start_from(
-            *(torch.tensor(np.stack([x.extras[key][0] for x in batch])) for key in (QPOS, COMMAND))
-        )
+        chosen = (first + np.arange(env.num_envs)) % len(episodes)
+        batch = [episodes[i] for i in chosen]
+        env.start_from(*(torch.tensor(np.stack([starts[i][key] for i in chosen])) for key in sizes))
         targets = np.stack([x.joint_target[steps.clip(max=len(x.joint_target) - 1)] for x in batch], 1)
         for target in torch.tensor(targets, device=env.device):
             learner.watch(env.action_towards(target))

@@ -16,7 +16,7 @@ from footwork.formats import checkpoint
 from footwork.formats.checkpoint import Checkpoint
 from footwork.formats.files import remove_leftovers
 from footwork.formats.vla.base import BaseFailure
-from footwork.policies import ALGOS, Learner, distributed
+from footwork.policies import ALGOS, distributed
 from footwork.policies.algorithms.base import overlaps
 from footwork.policies.algorithms.overlap import share_threads, torch_threads
 from footwork.policies.bases.opening import is_remote
@@ -128,8 +128,9 @@ class Run:
 
     def seed_buffer(self) -> None:
         """Fill the replay buffer from the demonstrations that the settings name, if any."""
-        if demos := getattr(self.settings, "demos", None):
-            assert isinstance(self.env, Env) and isinstance(self.learner, Learner)
+        if demos := self.settings.demos:
+            if not isinstance(self.env, Env):
+                raise UserError(f"{self.settings.task} cannot play demonstrations again; leave out --demos")
             residual.seed_buffer(self.learner, self.env, Path(demos))
 
     def save(self, folder: RunFolder) -> None:

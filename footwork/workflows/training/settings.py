@@ -76,6 +76,8 @@ class TrainSettings(Settings):
     init: Annotated[FileName, Field(min_length=1), AfterValidator(_absolute)] | None = None
     """Start from this policy: a run's folder, a checkpoint, a policy file, a task's name for its shipped
     policy, or hf://OWNER/NAME."""
+    demos: Annotated[FileName, AfterValidator(_absolute)] | None = None
+    """A dataset from `footwork demos`, to seed the replay buffer of sac or td3 with."""
     seed: NonNegativeInt = Field(default=0, lt=2**63)
     """The random seed of the environments and the learner."""
     steps: Count
@@ -118,8 +120,6 @@ class FinetuneSettings(TrainSettings):
 
     base: Annotated[FileName, AfterValidator(_absolute)] = ""
     """A base file or its folder, a LeRobot policy's folder or hub name, ws://HOST:PORT, or shipped."""
-    demos: Annotated[FileName, AfterValidator(_absolute)] | None = None
-    """A dataset from `footwork demos`, to seed the replay buffer with."""
     residual: ResidualSettings = ResidualSettings()
     """The residual's observations and bounds."""
     base_settings: BaseSettings = BaseSettings()

@@ -1,0 +1,108 @@
+"""The stages of grasping a thing and taking it somewhere, and the shaped reward that leads through them."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import torch
+from torch import Tensor
+
+from footwork.tasks.objects import near_and_far
+from footwork.tasks.tabletop.items import Item
+from footwork.tasks.task import Privileged, Reward
+from footwork.tasks.world import World
+
+if TYPE_CHECKING:
+    from footwork.tasks.tabletop.tabletop import Tabletop
+
+LET_GO_M = 0.03
+"""A small arm has let go of an item when its end effector is this far away."""
+
+
+class Stages(NamedTuple):
+    """How far a task has come. Distances are divided by the arm's `size`, and each field is (N,)."""
+
+    to_item: Tensor
+    """The distance from the end effector to where it grasps."""
+    pointing_down: Tensor
+    held: Tensor
+    to_goal: Tensor
+    """The distance that the item has yet to be carried."""
+    placed: Tensor
+    """The item is where it belongs."""
+    solved: Tensor
+    """It is placed and, if the task asks for that, let go."""
+
+
+Progress = Callable[[World], Stages]
+
+
+def lifting(table: "Tabletop", item: Item, height_m: float) -> Progress:
+    """The stages of holding an item at least this far above the table."""
+    arm = table.arm
+
+    def stages(world: World) -> Stages:
+        held, rise_m = table.grasped(world, item), table.height(world, item)
+        # It aims a little higher, so that the best place is not on the edge of failing.
+        to_goal = (1.3 * height_m - rise_m).abs() / arm.size
+        solved, down = held & (rise_m > height_m), arm.pointing_down(arm.tip(world))
+        return Stages(
+            table.distance(world, item) / arm.size, down, held, to_goal, solved & (to_goal < 0.02), solved
+        )
+
+    return lambda world: world.derived(stages, lambda: stages(world))
+
+
+def placing(table: "Tabletop", item: Item, onto: Item) -> Progress:
+    """The stages of putting an item on another, or into a container, and letting go of it."""
+    arm = table.arm
+    seat_m = onto.size_m[2] if onto.seat_m is None else onto.seat_m
+    over_m = onto.size_m[2] - seat_m + 0.015 * arm.size * onto.is_solid
+
+    def stages(world: World) -> Stages:
+        aside_m = (table.pos(world, item) - table.pos(world, onto))[:, :2].norm(dim=1)
+        # The way leads over the goal's rim, and comes down only above it.
+        wanted_m = seat_m + (1.5 * (aside_m - 0.5 * table.tolerance_m(item, onto))).clamp(0, over_m)
+        to_goal = (aside_m + (table.height(world, item) - wanted_m).abs()) / arm.size
+        to_item, held = table.distance(world, item) / arm.size, table.grasped(world, item)
+        placed, down = table.rests_on(world, item, onto), arm.pointing_down(arm.tip(world))
+        return Stages(to_item, down, held, to_goal, placed, placed & table.let_go(world, item))
+
+    return lambda world: world.derived(stages, lambda: stages(world))
+
+
+def closeness(distance_m: Tensor) -> Tensor:
+    """1 at no distance. It falls quickly within 3 cm, and slowly to 0 beyond."""
+    return 1 - ((distance_m / 0.15).tanh() + (distance_m / 0.03).tanh()) / 2
+
+
+def staged_rewards(progress: Progress) -> dict[str, Reward]:
+    """The shaped reward. Each stage keeps the rewards of those before it, so that moving on never costs."""
+    stages: dict[str, tuple[float, Callable[[Stages], Tensor]]] = {
+        "approach": (
+            0.5,
+            lambda now: torch.where(now.placed, 1.0, now.pointing_down.clamp(min=0) * closeness(now.to_item)),
+        ),
+        "grasp": (0.5, lambda now: (now.held | now.placed).float()),
+        "carry": (1.0, lambda now: torch.where(now.placed, 1.0, now.held * closeness(now.to_goal))),
+        "place": (
+            0.5,
+            lambda now: now.placed * (1 + ~now.held * (0.5 + 1.5 * (now.to_item / LET_GO_M).clamp(max=1))),
+        ),
+    }
+    return {
+        name: Reward(weight, lambda world, x=x: x(progress(world))) for name, (weight, x) in stages.items()
+    }  # type: ignore[misc]
+
+
+def privileged(table: "Tabletop", progress: Progress | None) -> dict[str, Privileged]:
+    """What the critic sees: the true offsets of the items from the end effector, and the stages."""
+
+    def offsets(world: World) -> Tensor:
+        away = table.arm.tip(world).offset_to(table.objects.pos(world))
+        between = [away[:, 1:] - away[:, :1]] if away.shape[1] > 1 else []
+        return near_and_far(torch.cat([away, *between], 1)).flatten(1)
+
+    terms = {"offsets": Privileged(offsets), "joint_vel": Privileged(lambda world: world.joint_vel)}
+    if progress:
+        terms["stages"] = Privileged(lambda world: torch.stack([x.float() for x in progress(world)], 1))
+    return terms
