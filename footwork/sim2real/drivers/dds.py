@@ -38,6 +38,13 @@ def loopback() -> str:
     return next(name for _, name in socket.if_nameindex() if name in LOOPBACKS)
 
 
+def check_interface(interface: str) -> None:
+    """Raise `UserError` unless this computer has a network interface of this name."""
+    interfaces = [name for _, name in socket.if_nameindex()]
+    if interface not in interfaces:
+        raise unknown("network interface", interface, interfaces)
+
+
 def configuration(interface: str) -> str:
     """Cyclone's XML configuration for one interface. On loopback, nothing leaves the machine."""
     body = (_LOOPBACK if interface in LOOPBACKS else _NETWORK).format(name=quoteattr(interface))
@@ -48,9 +55,7 @@ class Participant:
     """A DDS participant. Readers are best-effort and writers reliable, which matches either kind of peer."""
 
     def __init__(self, interface: str, domain: int) -> None:
-        interfaces = [name for _, name in socket.if_nameindex()]
-        if interface not in interfaces:
-            raise unknown("network interface", interface, interfaces)
+        check_interface(interface)
         try:
             if domain not in _domains:
                 _domains[domain] = interface, _LastingDomain(domain, configuration(interface))

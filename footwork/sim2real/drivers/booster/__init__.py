@@ -1,0 +1,1 @@
+"""The Booster T1, over the DDS topics of its SDK."""
