@@ -14,11 +14,11 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from footwork import robots
 from footwork.cli.flags import Options, parse_with, value_of, wants_help
-from footwork.errors import UserError, unknown
+from footwork.errors import UserError
 from footwork.sim2real.drivers.registry import find_module, settings_of
 from footwork.sim2real.emulator.plant import Plant, PlantSettings
-from footwork.sim2real.emulator.registry import DEFAULT_PROTOCOL, PROTOCOLS
-from footwork.workflows.emulating import Emulation, PlantStream, deploy_line
+from footwork.sim2real.emulator.registry import DEFAULT_PROTOCOL, GENERIC_PROTOCOL, PROTOCOLS
+from footwork.workflows.emulating import Emulation, PlantStream, deploy_line, robot_source
 from footwork.workflows.streaming import PORT_HELP, Viewer, destination_of
 
 
@@ -30,10 +30,12 @@ class Emulate(Options):
 
     positional = "robot"
     robot: str = Field(
-        description=f"{', '.join(DEFAULT_PROTOCOL)}; with --protocol, any other that it suits."
+        description=f"{', '.join(robots.ROBOTS)}, an imported robot's folder, or that of a run which has one."
     )
     protocol: str | None = Field(
-        None, description=f"{', '.join(PROTOCOLS)}, FILE.py or MODULE. By default the robot's own."
+        None,
+        description=f"{', '.join(PROTOCOLS)}, FILE.py or MODULE. "
+        f"By default the robot's own, or else {GENERIC_PROTOCOL}.",
     )
     seconds: PositiveFloat | None = None
     """How long to run, in simulated seconds. By default, until Ctrl-C."""
@@ -58,7 +60,8 @@ def run(args: list[str]) -> None:
         "emulate", Emulate, [PlantSettings, *map(settings_of, modules)], args
     )
     furnish = partial(modules[0].furnish, settings) if hasattr(modules[0], "furnish") else None
-    plant = Plant(robots.load(options.robot), physical, furnish)
+    source = robot_source(options.robot)
+    plant = Plant(robots.load(source), physical, furnish)
     destination = destination_of(options.viewer, options.viewer_port)
     # The viewer comes first, so that a driver never finds a robot that does not answer yet.
     with (
@@ -77,7 +80,7 @@ def run(args: list[str]) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: emulation.tell("quit"))
         threading.Thread(target=_read_words, args=(emulation.tell,), daemon=True).start()
-        hint = deploy_line(plant.robot, options.robot, server.deploy_flags, options.lockstep)
+        hint = deploy_line(plant.robot, source, server, options.lockstep)
         words = ", ".join(emulation.words)
         ready = f"Playing the {options.robot}. In another terminal: {hint}\nHere you can type: {words}"
         # With --json there are two lines: one now, and one at the end.
@@ -88,19 +91,19 @@ def run(args: list[str]) -> None:
 
 
 def _protocol_module(args: list[str]) -> list[ModuleType]:
-    """The one that is named, or else the robot's own. Only --help can do without one."""
+    """The one that is named, or else the robot's. Only --help can do without one."""
     default = next((DEFAULT_PROTOCOL[word] for word in args if word in DEFAULT_PROTOCOL), None)
     if name := value_of("--protocol", args) or default:
         if not hasattr(module := find_module("protocol", name, PROTOCOLS), "create"):
             raise UserError(f"{name} offers no protocol server; give it `create(settings, plant)`")
         return [module]
-    if wants_help(args):
+    if wants_help(args) and args[0].startswith("-"):
         return []
-    if args and (args[0] in robots.ROBOTS or Path(args[0]).is_dir()):
-        raise UserError(f"the emulator does not speak the {args[0]}'s own protocol; add --protocol ros2")
-    if args and not args[0].startswith("-"):
-        raise unknown("robot", args[0], DEFAULT_PROTOCOL)
-    raise UserError(f"`footwork emulate` needs a robot; choose from: {', '.join(DEFAULT_PROTOCOL)}")
+    if not args:
+        raise UserError(
+            f"`footwork emulate` needs a robot; choose from: {', '.join(robots.ROBOTS)}, or a folder"
+        )
+    return [find_module("protocol", GENERIC_PROTOCOL, PROTOCOLS)]
 
 
 def _read_words(tell: Callable[[str], None]) -> None:

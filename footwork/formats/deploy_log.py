@@ -67,7 +67,8 @@ class DeployLog:
     """Every state, by its arrival: joint_pos, joint_vel and, where the robot has them, joint_torque,
     imu_quat, imu_gyro, imu_accel and robot_time_s (rows,)."""
     sent: Mapping[str, np.ndarray]
-    """target, kp, kd and torque_on (rows,), by when each was first sent. Each holds until the next."""
+    """target, kp, kd and torque_on (rows,), by when each was first sent. Each holds until the next.
+    With wheels also velocity, the speed targets."""
     ticks: Mapping[str, np.ndarray]
     """The policy's steps, by the arrival of the state that each used: joint_target, latency_s (rows,) from
     then until the target was sent, any command as clamped, and other inputs, flattened. With several
@@ -89,6 +90,11 @@ class DeployLog:
         """What the columns of the ticks' command are."""
         return merged_commands([member.info for member in self.policies])
 
+    @property
+    def targets(self) -> np.ndarray:
+        """The targets of `sent` as a policy gives them: angles, and speeds for wheels."""
+        return np.where(self.info.is_velocity, self.sent.get("velocity", 0), self.sent["target"])
+
     def policy_at(self, time_s: np.ndarray) -> np.ndarray:
         """The index of the policy that was the last to start by each time. Before any has, it is 0."""
         names, starts = [x.name for x in self.policies], [x for x in self.events if x.kind == "policy"]
@@ -105,9 +111,10 @@ class DeployLog:
 def layout_of(info: PolicyInfo, readings: Mapping[str, int], inputs: Mapping[str, int]) -> Layout:
     """Lay out a log's channels, from the lengths of a state's fields and of the policy's other inputs."""
     joints = len(info.joint_names)
+    speeds = {"velocity": joints} if info.is_velocity.any() else {}
     return {
         "states": dict(sorted(readings.items(), key=lambda item: item[0] != "robot_time_s")),
-        "sent": {"target": joints, "kp": joints, "kd": joints, "torque_on": 1},
+        "sent": {"target": joints, "kp": joints, "kd": joints, "torque_on": 1} | speeds,
         "ticks": {"joint_target": joints, "latency_s": 1}
         | {name: size for name, size in inputs.items() if 0 < size <= MAX_INPUT_SIZE},
     }

@@ -11,7 +11,7 @@ MAX_POLICIES = 9
 """One for each digit's key."""
 _PER_JOINT = (
     *("joint_names", "kp", "kd", "effort_limit", "velocity_limit"),
-    *("joint_limits", "target_limits", "default_joint_pos"),
+    *("joint_limits", "target_limits", "default_joint_pos", "joint_modes"),
 )
 
 

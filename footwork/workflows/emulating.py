@@ -1,10 +1,12 @@
 """Playing a robot: the loop that joins a simulated plant to a protocol server."""
 
+import filecmp
 import logging
+import os
 import queue
 import shlex
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,11 +21,11 @@ from footwork.formats.locating import POLICY_NAME, SHIPPED
 from footwork.formats.policy_file import IsABase, PolicyFile
 from footwork.formats.recording import Recording
 from footwork.formats.settings.overrides import flag
-from footwork.robots import Robot
+from footwork.robots import ROBOTS, Robot, description
 from footwork.sim2real.emulator.plant import FAULTS, Plant
-from footwork.sim2real.emulator.registry import DEPLOY_SWITCHES
 from footwork.sim2real.emulator.server import ProtocolServer
 from footwork.workflows.streaming import Destination, Frame, LiveStream
+from footwork.workflows.training.folder import ROBOT_NAME
 
 log = logging.getLogger(__name__)
 
@@ -34,23 +36,41 @@ _MAX_LAG_S = 0.02  # beyond it the plant's time slips, since racing to catch up 
 _POLL_S = 0.1
 
 
-def deploy_line(robot: Robot, source: str, flags: Mapping[str, str], lockstep: bool) -> str:
+def robot_source(name: str) -> str:
+    """What `robots.load` takes for a robot's name or folder, or for the folder of a run that has one."""
+    kept = Path(name, ROBOT_NAME)
+    is_run = name not in ROBOTS and not description.is_described(name) and description.is_described(kept)
+    return str(kept) if is_run else name
+
+
+def deploy_line(robot: Robot, source: str, server: ProtocolServer, lockstep: bool) -> str:
     """The `footwork deploy` command that reaches an emulator. It says POLICY if the robot has none."""
-    words = [word for key, value in flags.items() for word in (flag(key), str(value))]
-    words += [*DEPLOY_SWITCHES.get(flags.get("driver", ""), ()), *["--lockstep"] * lockstep]
+    words = [word for key, value in server.deploy_flags.items() for word in (flag(key), str(value))]
+    words += [*server.deploy_switches, *["--lockstep"] * lockstep]
     return shlex.join(["footwork", "deploy", _policy_for(robot, Path(source)) or "POLICY", *words])
 
 
 def _policy_for(robot: Robot, source: Path) -> str | None:
-    """That of the run which holds the robot's folder, or a shipped one that needs no other inputs."""
-    if source.is_dir():
-        run = source.resolve().parent
-        return str(run) if (run / POLICY_NAME).is_file() else None
+    """That of a run which holds the robot's folder or a copy, or a shipped one that needs no other inputs."""
+    if str(source) not in ROBOTS and source.is_dir():
+        return _run_of(source.resolve())
     for path in sorted(SHIPPED.glob(f"{robot.name}-*.onnx"), reverse=True):
         with suppress(IsABase):
             info = PolicyFile(path).info
             if set(info.joint_names) == set(robot.joint_names) and not info.inputs:
                 return path.stem
+    return None
+
+
+def _run_of(folder: Path) -> str | None:
+    """The run that the folder is in, or else the newest with a copy of it: beside it, here or in runs/."""
+    if (folder.parent / POLICY_NAME).is_file():
+        return str(folder.parent)
+    found = [x for place in (folder.parent, Path(), Path("runs")) for x in place.glob(f"*/{POLICY_NAME}")]
+    names = description.NAME, description.MJCF_NAME
+    for policy in sorted(found, key=os.path.getmtime, reverse=True):
+        if len(filecmp.cmpfiles(folder, policy.parent / ROBOT_NAME, names, shallow=False)[0]) == len(names):
+            return str(policy.parent)
     return None
 
 
@@ -90,13 +110,14 @@ class PlantStream(LiveStream):
 
     def _state(self) -> dict[str, Any]:
         plant, data, applied = self._plant, self._plant.data, self._plant.applied
+        angles = np.where(applied.kp * applied.torque_on > 0, applied.target, np.nan)
         values = {
             "body_pos_w": data.xpos,
             "body_quat_w": data.xquat,
             "contact_force_w": data.cfrc_ext[:, 3:],  # which MuJoCo computes for the accelerometer
             "joint_pos": data.qpos[plant.qpos_ids],
             "joint_vel": data.qvel[plant.dof_ids],
-            "joint_target": np.where(applied.kp * applied.torque_on > 0, applied.target, np.nan),
+            "joint_target": np.where(plant.robot.is_velocity, applied.speeds, angles),
             "joint_torque": data.actuator_force[plant.motor_ids],
         }
         return {name: x[None].astype(np.float32) for name, x in values.items()}
@@ -244,6 +265,7 @@ class Emulation:
         return {
             "time_s": plant.time_s,
             "joint_pos": data.qpos[plant.qpos_ids],
+            "joint_vel": data.qvel[plant.dof_ids],
             "kp": plant.applied.kp,
             "kd": plant.applied.kd,
             "base_pos_w": data.xpos[plant.base].copy(),

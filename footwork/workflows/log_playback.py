@@ -7,6 +7,7 @@ from pathlib import Path
 
 import mujoco
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from footwork import robots
 from footwork.errors import UserError
@@ -47,8 +48,8 @@ def recording_of(path: Path | str, robot_folder: Path | str | None = None) -> Re
     if log.others:  # a plot shows the number of the policy that drives, and 0 while none does
         drives = np.isin(log.mode_at(time_s), ("run", "recover", "settle"))
         commands[POLICY_SERIES], title = drives * (log.policy_at(time_s) + 1.0), listed(log.policies)
-    stiff = _held(log.sent, "kp", time_s, 0.0) > 0
-    target = np.where(stiff, _held(log.sent, "target", time_s, 0.0), np.nan)
+    driven = (_held(log.sent, "kp", time_s, 0.0) > 0) | info.is_velocity
+    target = np.where(driven, _held({**log.sent, "target": log.targets}, "target", time_s, 0.0), np.nan)
     if log.run.get("dry_run"):
         target = _held(log.ticks, "joint_target", time_s, np.nan)
     torque = np.full_like(joint_pos, np.nan)
@@ -117,7 +118,7 @@ def _held(table: Mapping[str, np.ndarray], name: str, time_s: np.ndarray, before
 def body_poses(
     robot: Robot, names: tuple[str, ...], joint_pos: np.ndarray, imu_quat: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Infer every body's position and orientation: the lowest foot is on the ground, and does not slip."""
+    """Infer every body's position and orientation: the lowest foot or wheel stands, with no slip."""
     model, data = robot.model, mujoco.MjData(robot.model)
     places = [model.joint(name).qposadr[0] for name in names]
     pos_w, quat_w = np.zeros((len(joint_pos), model.nbody, 3)), np.zeros((len(joint_pos), model.nbody, 4))
@@ -128,10 +129,16 @@ def body_poses(
         mujoco.mj_kinematics(model, data)
         pos_w[step], quat_w[step] = data.xpos, data.xquat
     if robot.feet:
-        feet = pos_w[:, [model.body(foot).id for foot in robot.feet]]
+        ids = [model.body(foot).id for foot in robot.feet]
+        feet = pos_w[:, ids]
         heights = feet[..., 2]
         stance = (heights[1:] + heights[:-1]).argmin(1)
-        slips = np.diff(feet, axis=0)[np.arange(len(stance)), stance]
+        moves = np.diff(feet, axis=0)
+        wheels = model.body_weldid[model.jnt_bodyid[robot.joint_ids[robot.is_velocity]]]
+        for i in np.flatnonzero(np.isin(model.body_weldid[ids], wheels)) if len(moves) else ():
+            turns = Rotation.from_quat(np.roll(quat_w[:, ids[i]], -1, 1))  # its rim stands, not its hub
+            moves[:, i] -= np.cross((turns[1:] * turns[:-1].inv()).as_rotvec(), [0, 0, robot.foot_height_m])
+        slips = moves[np.arange(len(stance)), stance]
         shift = np.concatenate([np.zeros((1, 3)), -slips.cumsum(0)])
         shift[:, 2] = robot.foot_height_m - heights.min(1)
         pos_w[:, 1:] += shift[:, None]

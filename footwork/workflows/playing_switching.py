@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import torch
@@ -64,6 +65,7 @@ class SwitchedRobot(SimulatedRobots):
             period_s=task.control_dt,
             imu_body=first.imu_body,
             at_rest=safe,
+            wheels=tuple(compress(first.joint_names, first.is_velocity)),
         )
         check_policies(job, self._robot)
         self._periods = [self._period_of(job, i) for i in range(len(files))]
@@ -144,7 +146,7 @@ class SwitchedRobot(SimulatedRobots):
                 nominal = sim.nominal(parameter)  # the episode's randomization stays, as a factor
                 factor = torch.where(nominal > 0, drawn / nominal, 1.0)
                 sim.set_parameter(parameter, factor * torch.tensor(values[by_motor]).to(factor))
-        self.env.drive(torch.tensor(command.target, dtype=torch.float32)[None])
+        self.env.drive(torch.tensor(command.target + command.speeds, dtype=torch.float32)[None])
 
     def _hear(self, event: Event) -> None:
         if event.kind == "note":

@@ -19,7 +19,8 @@ ROOT = Path(__file__).parents[2]
 def python(*args, **options):
     """The process is killed at the end, if it still runs."""
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    env = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    env = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": path}
     command = [sys.executable, *map(str, args)]
     with subprocess.Popen(command, text=True, env=env, **streams | options) as process:
         try:
@@ -62,7 +63,7 @@ def await_log(path, is_there, process=None):
 class Emulator:
     def __init__(self, process):
         self.process = process
-        line = process.stdout.readline()
+        line = next((x for x in process.stdout if x.startswith("{")), "")  # a plug-in's library may print too
         assert line, process.stderr.read()
         self.address = json.loads(line)["deploy"]
         self.flags = [word for key, x in self.address.items() for word in (f"--{key.replace('_', '-')}", x)]
@@ -75,7 +76,7 @@ class Emulator:
         """Ends it."""
         out, err = self.process.communicate("quit\n", timeout=WAIT_S)
         assert self.process.returncode == 0, err
-        return json.loads(out)
+        return json.loads(out.splitlines()[-1])
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def emulated(robot, protocol):
         thread = threading.Thread(target=emulation.run)
         thread.start()
         try:
-            yield plant, shlex.split(deploy_line(plant.robot, robot, server.deploy_flags, True))[1:]
+            yield plant, shlex.split(deploy_line(plant.robot, robot, server, True))[1:]
         finally:
             emulation.tell("quit")
             thread.join()
@@ -147,8 +147,8 @@ def with_metadata(policy, path, **changes):
 @pytest.mark.usefixtures("connecting_only")
 @pytest.mark.parametrize(
     ("robot", "protocol"),
-    [(x, DEFAULT_PROTOCOL[x]) for x in ("go2", "g1", "so101")]
-    + [(x, "ros2") for x in ("g1", "so101", "leap")],
+    [(x, DEFAULT_PROTOCOL[x]) for x in ("go2", "g1", "t1", "so101")]
+    + [(x, "ros2") for x in ("g1", "t1", "so101", "leap")],
 )
 def test_the_printed_line_runs_but_not_with_a_spoilt_policy(robot, protocol, capsys):
     with emulated(robot, protocol) as (plant, line):
@@ -170,7 +170,8 @@ def test_the_printed_line_runs_for_an_imported_robot(capsys):
     Path("run").mkdir()
     imported(walker(), out="run/robot")
     robot = robots.load("run/robot")
-    assert deploy_line(robot, "run/robot", {}, False) == "footwork deploy POLICY"
+    with emulated("run/robot", "ros2") as (_, line):
+        assert line[1] == "POLICY"
     joints = len(robot.joint_names)
     graph = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["": 17]>
         stay (float[B, {joints}] joint_pos, float[B, 1] state)

@@ -10,6 +10,7 @@ from xml.sax.saxutils import quoteattr
 
 from cyclonedds.core import DDSException, InstanceState, ReadCondition, SampleState, ViewState, WaitSet
 from cyclonedds.domain import Domain, DomainParticipant
+from cyclonedds.idl import annotations, make_idl_struct
 from cyclonedds.pub import DataWriter
 from cyclonedds.qos import Policy, Qos
 from cyclonedds.sub import DataReader
@@ -105,6 +106,25 @@ class Participant:
         if name not in self._topics:
             self._topics[name] = Topic(self._participant, name, kind)
         return self._topics[name]
+
+
+def struct(package: str, name: str, fields: dict[str, Any]) -> Any:
+    """Declare a message type under the name that ROS 2 gives it."""
+    declared = make_idl_struct(name, f"{package}.msg.dds_.{name}", fields)
+    return annotations.final(annotations.autoid("sequential")(declared))
+
+
+def as_packets(declared: Any) -> Any:
+    """Make a type's samples carry only their bytes, as `data`. NumPy reads them faster than the binding."""
+
+    def wrap(data: bytes) -> Any:
+        packet = declared.__new__(declared)
+        packet.data = data
+        return packet
+
+    declared.deserialize = staticmethod(wrap)
+    declared.serialize = lambda packet, **_: packet.data
+    return declared
 
 
 def take(reader: DataReader, most: int = 1) -> list[Any]:

@@ -3,6 +3,9 @@
 A driver's module offers `create(settings, info: PolicyInfo) -> Driver`, which touches no hardware, and
 a class `Settings`, whose fields all have defaults and become flags. It must import without the `hardware`
 extra, so that --help works. A user's may leave out `Settings`, and `create` too if it defines one `Driver`.
+
+A built-in one may offer `known_robot(generic: Description, info) -> Description | None`. A driver for any
+robot, such as that for ROS 2, then keeps to the limits and poses of the robots that it knows.
 """
 
 import importlib
@@ -17,10 +20,11 @@ from typing import Any
 from footwork.errors import UserError, unknown
 from footwork.formats.policy_file import PolicyInfo
 from footwork.formats.settings import Settings
-from footwork.sim2real.runtime.driver import Driver
+from footwork.sim2real.runtime.driver import Description, Driver
 
 DRIVERS = {
     "unitree": "footwork.sim2real.drivers.unitree.driver",
+    "booster": "footwork.sim2real.drivers.booster.driver",
     "feetech": "footwork.sim2real.drivers.feetech.driver",
     "ros2": "footwork.sim2real.drivers.ros2.driver",
 }
@@ -77,6 +81,13 @@ def create_driver(module: ModuleType, settings: Any, info: PolicyInfo) -> Driver
             "with a description, read and write"
         )
     return driver
+
+
+def known_robot(generic: Description, info: PolicyInfo) -> Description | None:
+    """Describe the robot and variant that `generic` names as its own driver does, if one is built in."""
+    modules = map(importlib.import_module, DRIVERS.values())
+    found = (x.known_robot(generic, info) for x in modules if hasattr(x, "known_robot"))
+    return next(filter(None, found), None)
 
 
 def _import_file(path: Path) -> ModuleType:

@@ -14,11 +14,11 @@ from footwork.errors import UserError
 from footwork.formats.settings import Settings
 from footwork.robots import Robot
 from footwork.sim2real import plant
+from footwork.sim2real.emulator.gantry import Gantry, add_gantry
 from footwork.sim2real.plant import ACCELEROMETER
 from footwork.sim2real.runtime.driver import MotorCommand, State
 
 STEP_S = 0.001
-GANTRY = "footwork_gantry"
 FAULTS = ("stale_state", "not_finite", "tilt")
 """The robot falls silent, reads NaN for a joint, or is rolled onto its side."""
 _NOISE = {
@@ -29,7 +29,6 @@ _NOISE = {
     "imu_gyro": 0.01,
     "imu_accel": 0.1,
 }
-_STILL_S = 0.3
 PUSH_S, MAX_PUSH = 0.1, 20.0
 _DROP_S = 1.5
 
@@ -158,12 +157,13 @@ class Plant(plant.MujocoPlant):
         self.applied = command
         kp, kd = command.kp * command.torque_on, command.kd * command.torque_on
         plant.set_gains(self.model, self.motor_ids, kp, kd)
-        self.model.actuator_biasprm[self.motor_ids, 0] = feedforward
+        self.model.actuator_biasprm[self.motor_ids, 0] = feedforward + kd * command.speeds
         self.data.ctrl[self.motor_ids] = np.where(kp > 0, command.target, 0)
         if self.powered_s is None and kp.any():
             self.powered_s = self.time_s
         if self.gantry:
-            self.gantry.follow(self.time_s, command.target if kp.any() else None)
+            resting = command.target + feedforward / np.where(kp > 0, kp, np.inf)  # where no torque is left
+            self.gantry.follow(self.time_s, resting if kp.any() else None)
 
     def _place(self) -> None:
         lying = self.robot.lying_joint_pos
@@ -191,43 +191,14 @@ class Plant(plant.MujocoPlant):
         self.data.time = 0.0
 
 
-class Gantry:
-    """Holds a robot up until its policy runs, as a person or a hoist would.
-
-    No protocol says when a policy starts. Here, it is when targets that have stood still move again.
-    """
-
-    def __init__(self, model: mujoco.MjModel, data: mujoco.MjData, root: np.ndarray, lets_go: bool) -> None:
-        self._data, self._root, self._lets_go = data, root, lets_go
-        self._weld, self._hook = model.equality(GANTRY).id, model.body(GANTRY).mocapid[0]
-        self._target: np.ndarray | None = None
-        self._changed_s = 0.0
-        self._removed = False
-        self._hold()
-
-    @property
-    def holding(self) -> bool:
-        """Whether the robot hangs from it now."""
-        return bool(self._data.eq_active[self._weld])
-
-    def follow(self, time_s: float, target: np.ndarray | None) -> None:
-        """Let go or catch the robot, by its joint targets. They are None while it has no stiffness."""
-        if target is None:
-            self._hold()
-        elif self._target is None or not np.array_equal(target, self._target):
-            if self._lets_go and self._target is not None and time_s - self._changed_s >= _STILL_S:
-                self._data.eq_active[self._weld] = False
-            self._changed_s = time_s
-        self._target = target
-
-    def remove(self) -> None:
-        """Let go for good."""
-        self._removed, self._data.eq_active[self._weld] = True, False
-
-    def _hold(self) -> None:
-        if not (self.holding or self._removed):
-            self._data.mocap_pos[self._hook], self._data.mocap_quat[self._hook] = np.split(self._root, [3])
-            self._data.eq_active[self._weld] = True
+def roll_pitch_yaw(quat: Any) -> tuple[float, float, float]:
+    """The angles that an IMU reports beside, or in place of, its quaternion."""
+    w, x, y, z = map(float, quat)
+    return (
+        math.atan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y)),
+        math.asin(min(max(2 * (w * y - z * x), -1.0), 1.0)),
+        math.atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)),
+    )
 
 
 def _load(robot: Robot, file: Path | None, payload_kg: float, add_scene: AddScene | None) -> plant.RobotModel:
@@ -244,7 +215,7 @@ def _load(robot: Robot, file: Path | None, payload_kg: float, add_scene: AddScen
         spec.add_sensor(name=ACCELEROMETER, objname=ACCELEROMETER, **kinds)
         if robot.feet:
             base.name = base.name or robot.base
-            _add_gantry(spec, base.name)
+            add_gantry(spec, base.name)
         spec = add_scene(spec) if add_scene else spec
         spec.option.timestep = STEP_S
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST  # stable under any commanded damping
@@ -264,17 +235,3 @@ def _effort_limits(robot: Robot, model: mujoco.MjModel) -> np.ndarray:
         elif model.actuator_ctrllimited[i] and model.actuator_biastype[i] == mujoco.mjtBias.mjBIAS_NONE:
             limits[name] = gear * model.actuator_gainprm[i, 0] * model.actuator_ctrlrange[i, 1]
     return np.array([limits[name] for name in robot.joint_names])
-
-
-def _add_gantry(spec: mujoco.MjSpec, base: str) -> None:
-    spec.worldbody.add_body(name=GANTRY, mocap=True)
-    weld = spec.add_equality(
-        name=GANTRY,
-        type=mujoco.mjtEq.mjEQ_WELD,
-        objtype=mujoco.mjtObj.mjOBJ_BODY,
-        name1=GANTRY,
-        name2=base,
-        solref=(0.005, 1),
-        active=False,
-    )
-    weld.data[:11] = (0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 1)  # the base sits exactly on the gantry's frame

@@ -5,6 +5,7 @@ _SERVERS = {  # the protocol, its module, and the robots that speak it out of th
         "footwork.sim2real.emulator.unitree",
         ("go2", "g1", "g1-23dof", "g1-locked-waist", "g1-deprecated"),
     ),
+    "booster": ("footwork.sim2real.emulator.booster", ("t1",)),
     "feetech": ("footwork.sim2real.emulator.so101.server", ("so101",)),
     "ros2": ("footwork.sim2real.emulator.ros2", ()),
 }
@@ -14,5 +15,5 @@ PROTOCOLS = {name: module for name, (module, _) in _SERVERS.items()}
 DEFAULT_PROTOCOL = {robot: name for name, (_, robots) in _SERVERS.items() for robot in robots}
 """By robot."""
 
-DEPLOY_SWITCHES = {"unitree": ("--release",)}
-"""By driver, the flags with no value that a rehearsal needs. An emulated robot starts lying or hanging."""
+GENERIC_PROTOCOL = "ros2"
+"""For any other robot, such as an imported one."""

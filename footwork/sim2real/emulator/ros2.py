@@ -2,15 +2,16 @@
 
 import time
 from contextlib import suppress
+from itertools import compress
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
 from pydantic import Field
 
+from footwork import robots
 from footwork.errors import UserError, optional
 from footwork.sim2real.drivers.ros2.flags import Topics
-from footwork.sim2real.drivers.unitree.revisions import FULL, layout_of
 from footwork.sim2real.emulator.plant import Plant
 from footwork.sim2real.emulator.server import ProtocolServer
 from footwork.sim2real.runtime.driver import MotorCommand, Signal
@@ -34,6 +35,8 @@ def create(settings: Settings, plant: Plant) -> ProtocolServer:
     """Start the server on loopback."""
     if 1000 % settings.rate:
         raise UserError(f"--rate {settings.rate} is not a whole number of 1 ms steps; use one such as 200")
+    if plant.robot.is_velocity.any() and not settings.takes_gains:
+        raise UserError(f"a position controller cannot drive the {plant.robot.name}'s wheels; use JointState")
     with optional("ros2"):
         return Ros2Server(settings, plant)
 
@@ -53,8 +56,10 @@ class Ros2Server(ProtocolServer):
         robot, loopback = plant.robot, dds.loopback()
         self.deploy_flags = {"driver": "ros2", "interface": loopback, "domain": str(settings.domain)}
         self.deploy_flags |= {"robot": robot.name} | ({"imu_body": robot.imu_body} if robot.imu_body else {})
-        if robot.name == "g1" and layout_of(robot.variant) != FULL:
+        if robot.name in robots.ROBOTS and set(robots.load(robot.name).joints) != set(robot.joints):
             self.deploy_flags |= {"variant": robot.variant}
+        if wheels := ",".join(compress(robot.joint_names, robot.is_velocity)):
+            self.deploy_flags |= {"wheels": wheels}
         if settings.target_type == "Float64MultiArray" and not settings.joint_order:
             self._settings = settings = settings.model_copy(
                 update={"joint_order": (*robot.joint_names[::-1],)}
@@ -82,7 +87,7 @@ class Ros2Server(ProtocolServer):
         if settings.description_topic:
             self._description = participant.latched_writer(topic(settings.description_topic))
             self._description.write(messages.String(_urdf(plant)))
-        self._kp, self._kd = robot.kp, robot.kd
+        self._kp, self._kd, self._has_wheels = robot.kp, robot.kd, bool(wheels)
         self._latest: list[tuple[Any, Any]] = []
         self._twist_s = self._published_s = 0.0
 
@@ -114,11 +119,11 @@ class Ros2Server(ProtocolServer):
             if gains is not None and gains.min() >= 0:
                 self._kp, self._kd = gains
         for message in self._take(self._targets):
-            target = self._values(self._by_name(message), "position")
+            target = self._values(named := self._by_name(message), "position")
             if target is not None and not self._plant.lost():
-                self._plant.command(
-                    MotorCommand(target[0], self._kp, self._kd, bool(self._kd.any() or self._kp.any()))
-                )
+                speeds = self._values(named, "velocity") if self._has_wheels else None
+                command = MotorCommand(target[0], self._kp, self._kd, bool(self._kd.any() or self._kp.any()))
+                self._plant.command(command if speeds is None else command.at_speeds(speeds[0]))
                 return True
         return False
 

@@ -23,6 +23,8 @@ class ProtocolServer(ABC):
     """A whole number of the plant's steps, which are 1 ms."""
     deploy_flags: Mapping[str, str]
     """What `footwork deploy` needs to reach it, such as {"driver": "feetech", "port": "/dev/pts/3"}."""
+    deploy_switches: tuple[str, ...] = ()
+    """The flags with no value that a rehearsal needs besides, such as --release."""
     faults: tuple[str, ...] = ()
     """Those that it acts out while they are in `plant.faults`. The plant has its own too."""
     buttons: tuple[str, ...] = ()

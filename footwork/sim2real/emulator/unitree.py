@@ -1,7 +1,6 @@
-"""Plays a Go2 or a G1 over DDS, on loopback."""
+"""Plays a Go2, a Go2-W or a G1 over DDS, on loopback."""
 
 import json
-import math
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -25,8 +24,9 @@ from footwork.sim2real.drivers.unitree.robots import (
     MODELS,
     PERIOD_S,
     STATE_TOPIC,
+    model_of,
 )
-from footwork.sim2real.emulator.plant import Plant
+from footwork.sim2real.emulator.plant import Plant, roll_pitch_yaw
 from footwork.sim2real.emulator.server import ProtocolServer
 from footwork.sim2real.emulator.unitree_controller import CHORDS, BuiltInController
 from footwork.sim2real.runtime.driver import MotorCommand
@@ -57,8 +57,11 @@ class Settings(settings.Settings):
 
 def create(settings: Settings, plant: Plant) -> ProtocolServer:
     """Start the server on loopback."""
-    if plant.robot.name not in MODELS:
+    model = model_of(plant.robot.name, plant.robot.joint_names)
+    if model is None or not set(plant.robot.joint_names) <= set(model.description.joint_names):
         raise UserError(f"the {plant.robot.name} does not speak Unitree's protocol; leave out --protocol")
+    if settings.standing and plant.robot.is_velocity.any():
+        raise UserError("the stand-in for the built-in controller drives no wheels; leave out --standing")
     if settings.standing and settings.released:
         raise UserError("only the built-in controller can hold the robot; give --standing or --released")
     if settings.standing and plant.settings.fallen:
@@ -100,6 +103,7 @@ class UnitreeServer(ProtocolServer):
     """Unitree's protocol, with a built-in controller that shuts out motor commands until it is released."""
 
     period_s = PERIOD_S
+    deploy_switches = ("--release",)  # the emulated robot starts lying or hanging
     buttons = (*codec.SIGNALS, *codec.SWITCHES, *CHORDS)
 
     def __init__(self, settings: Settings, plant: Plant) -> None:
@@ -107,7 +111,8 @@ class UnitreeServer(ProtocolServer):
         from footwork.sim2real.drivers.unitree import idl
 
         self._take, self._idl = dds.take, idl
-        self._settings, self._plant, self._model = settings, plant, MODELS[plant.robot.name]
+        self._settings, self._plant = settings, plant
+        self._model = model_of(plant.robot.name, plant.robot.joint_names) or MODELS[plant.robot.name]
         self._mode_machine, names = 0, self._model.description.joint_names
         if self._model.reports_variant:
             self._mode_machine = _play_revision(plant, settings.mode_machine)
@@ -190,7 +195,7 @@ class UnitreeServer(ProtocolServer):
         self._participant.close()
 
     def _command(self, packet: bytes) -> tuple[MotorCommand, np.ndarray] | None:
-        """With the torque that does not depend on the joints' motion."""
+        """With the feed-forward torque."""
         message = self._model.command.decode(packet)
         if message is None or not self._model.command.is_sealed(message):
             return None
@@ -205,7 +210,7 @@ class UnitreeServer(ProtocolServer):
             return None
         on = motors["mode"] == 1
         kp, kd = kp * (on & (q != np.float32(NO_POSITION))), kd * (on & (dq != NO_VELOCITY))
-        return MotorCommand(q, kp, kd, bool(on.any())), on * tau + kd * dq
+        return MotorCommand(q, kp, kd, bool(on.any())).at_speeds(dq * (kd > 0)), on * tau
 
     def _state(self) -> np.ndarray:
         plant, message = self._plant, self._model.state.blank()
@@ -214,7 +219,7 @@ class UnitreeServer(ProtocolServer):
         for name, values in zip(("q", "dq", "tau_est"), state):
             motors[name][self._slots] = values
         imu["quaternion"], imu["gyroscope"], imu["accelerometer"] = state[3:6]
-        imu["rpy"] = _roll_pitch_yaw(*imu["quaternion"].tolist())
+        imu["rpy"] = roll_pitch_yaw(imu["quaternion"])
         message["tick"] = round(plant.time_s * 1000) + 1
         message["version"] = np.frombuffer(EMULATOR_MARK, "<u4")
         if "remote_lost" not in plant.faults:
@@ -275,11 +280,3 @@ class UnitreeServer(ProtocolServer):
         else:
             code = idl.UNKNOWN_API
         self._responses.write(idl.Response(idl.ResponseHeader(identity, idl.Status(code)), data, []))
-
-
-def _roll_pitch_yaw(w: float, x: float, y: float, z: float) -> tuple[float, float, float]:
-    return (
-        math.atan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y)),
-        math.asin(min(max(2 * (w * y - z * x), -1.0), 1.0)),
-        math.atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)),
-    )

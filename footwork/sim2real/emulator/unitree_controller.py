@@ -62,7 +62,7 @@ class BuiltInController:
 
     def _heed(self, chord: str) -> None:
         robot, up = self._plant.robot, self.mode in ("stand", "walk")
-        if chord == "L2+B":
+        if chord == "L2+B" or robot.is_velocity.any():  # no shipped policy drives wheels
             self._damp(_DAMPING_KD)
         elif chord in ("L2+A", "L2+X", "L2+up") and not up:
             self._begin("stand")

@@ -100,13 +100,30 @@ class State(NamedTuple):
     """By time.monotonic(), if the driver knows it better than the moment at which `read` returns."""
 
 
-class MotorCommand(NamedTuple):
-    """A PD command: torque = kp (target - position) - kd velocity. A servo ignores the gains."""
-
+class _PdCommand(NamedTuple):
     target: np.ndarray
     kp: np.ndarray
     kd: np.ndarray
     torque_on: bool = True
+
+
+class MotorCommand(_PdCommand):
+    """A PD command: torque = kp (target - q) + kd (velocity - dq). A servo ignores the gains."""
+
+    velocity: np.ndarray | None = None
+    """Speed targets, or None for zeros. Only `Description.wheels` have any but 0. It is no member of the
+    tuple, which a driver may unpack into four."""
+
+    def at_speeds(self, velocity: np.ndarray | None) -> "MotorCommand":
+        """The same command with these speed targets."""
+        command = MotorCommand(*self)
+        command.velocity = velocity
+        return command
+
+    @property
+    def speeds(self) -> np.ndarray:
+        """The speed targets, with zeros for none."""
+        return np.zeros(len(self.target)) if self.velocity is None else self.velocity
 
 
 class OperatorInput(NamedTuple):
@@ -145,6 +162,11 @@ def responses(usual: Response, **others: Response) -> dict[Fault, Response]:
     return dict.fromkeys(Fault, usual) | _MILD | {Fault(name): response for name, response in others.items()}
 
 
+def by_joint(values: object, joint_names: Iterable[str]) -> np.ndarray:
+    """Spread one value for all joints, or a mapping with a value for each, into an array."""
+    return np.array([values[name] if isinstance(values, Mapping) else values for name in joint_names])
+
+
 Range = tuple[float, float]
 
 
@@ -166,7 +188,7 @@ class Limits:
     falls: bool | None = None
     """Whether it can fall. By default, if it needs support, or the policy balances or reads an IMU."""
     joint_speed: float | Mapping[str, float] = 100.0
-    """A joint that stays faster than this, in rad/s, is the fault `overspeed`."""
+    """A joint that stays faster than this, in rad/s, is the fault `overspeed`. No wheel is asked for more."""
     body_rate: float = 35.0
     """So is an IMU that keeps turning faster than this, in rad/s."""
     commands: Mapping[str, float] = field(
@@ -199,9 +221,11 @@ class Description:
     """Its gains, rates, speeds and tilt."""
     imu_body: str | None = None
     """The link that carries the IMU, when that is not the root link."""
-    damping_kd: float = 3.0
-    ramp_gains: tuple[float, float] | None = None
-    """kp and kd for getting up and lying down, if the policy's are too soft for that."""
+    damping_kd: float | Mapping[str, float] = 3.0
+    """For all joints, or by name for each."""
+    ramp_gains: tuple[float, float] | Mapping[str, tuple[float, float]] | None = None
+    """kp and kd for getting up and lying down, if the policy's are too soft for that: for all joints, or by
+    name. A wheel, and a joint that is left out, keeps the policy's."""
     ramp_s: float = 2.0
     """The least time from one pose to the next."""
     ramp_speed: float = 1.5
@@ -220,6 +244,9 @@ class Description:
     """The other end may be an emulator. `Driver.is_emulator` has the last word, once it is connected."""
     takes_gains: bool = True
     """Its PD motors obey each command's gains. If not, policies with different gains cannot share a run."""
+    wheels: tuple[str, ...] = ()
+    """The joints that take speed targets, which `write` sends from `MotorCommand.velocity`. A policy must
+    give speeds to exactly these."""
 
     def response(self, fault: Fault) -> Response:
         """The response to a fault. A table from before the fault existed gets one of its kind."""

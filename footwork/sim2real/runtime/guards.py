@@ -1,6 +1,7 @@
 """The safety checks: that a policy fits the robot, and that each state and target is valid."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -29,6 +30,14 @@ def check_match(info: PolicyInfo, robot: Description, inputs: Shapes | None = No
         raise UserError(f"the robot has {unused[0]!r}, for which the policy gives no target; {remedy}")
     if info.control_mode != robot.control_mode:
         raise UserError(f"the policy needs {info.control_mode} motors, not {robot.control_mode}; {remedy}")
+    for name, is_velocity in zip(info.joint_names, info.is_velocity):
+        if is_velocity and name not in robot.wheels:
+            raise UserError(
+                f"the policy gives {name} a speed (joint_modes), and this driver sends it none; "
+                "use a driver that has it among its wheels"
+            )
+        if name in robot.wheels and not is_velocity:
+            raise UserError(f"the policy gives the wheel {name} an angle, and it takes a speed; {remedy}")
     if info.imu_body != robot.imu_body:
         wanted, there = info.imu_body or "root link", robot.imu_body or "root link"
         raise UserError(f"the policy needs an IMU on the {wanted}, not the {there}; {remedy}")
@@ -55,15 +64,25 @@ def _check_description(robot: Description) -> None:
         raise UserError("a stop cannot end in an orderly stop; give the driver HOLD, DAMP or LIMP there")
     if robot.control_mode == "servo" and Response.DAMP in (robot.at_rest, *robot.responses.values()):
         raise UserError("servos cannot damp; give the driver HOLD or LIMP, in its responses and at_rest")
-    named = {name for pose in (*robot.rise_poses, *robot.rest_poses, robot.joint_limits) for name in pose}
+    if strays := sorted(set(robot.wheels) - set(robot.joint_names)):
+        raise UserError(f"the driver has the wheel {strays[0]!r}, which is not in its joint_names")
+    if isinstance(robot.damping_kd, Mapping) and set(robot.damping_kd) != set(robot.joint_names):
+        raise UserError("the driver's damping_kd does not name exactly its joints; correct that")
+    gains = robot.ramp_gains if isinstance(robot.ramp_gains, Mapping) else {}
+    named = {name for x in (*robot.rise_poses, *robot.rest_poses, robot.joint_limits, gains) for name in x}
     if strays := sorted(named - set(robot.joint_names)):
         raise UserError(f"the driver has a pose or limit for {strays[0]!r}, which is not in its joint_names")
 
 
 def limits(info: PolicyInfo, robot: Description) -> np.ndarray:
-    """The joint limits, (J, 2) in the policy's order: the tighter of the policy's and the driver's."""
+    """The targets' limits, (J, 2) in the policy's order: the tighter of the policy's and the driver's.
+
+    A wheel's are speeds.
+    """
     ours = np.array(info.joint_limits)
     theirs = np.array([robot.joint_limits.get(name, (-np.inf, np.inf)) for name in info.joint_names])
+    for i in np.flatnonzero(info.is_velocity):
+        ours[i], theirs[i] = np.outer([info.velocity_limit[i], speed_limits(info, robot)[i]], [-1, 1])
     return np.stack([np.maximum(ours[:, 0], theirs[:, 0]), np.minimum(ours[:, 1], theirs[:, 1])], 1)
 
 
@@ -82,7 +101,8 @@ class JointMap:
     def for_driver(self, command: MotorCommand) -> MotorCommand:
         """Put a motor command into the driver's joint order."""
         order = self._to_driver
-        return MotorCommand(command.target[order], command.kp[order], command.kd[order], command.torque_on)
+        ordered = MotorCommand(command.target[order], command.kp[order], command.kd[order], command.torque_on)
+        return ordered if command.velocity is None else ordered.at_speeds(command.velocity[order])
 
 
 LIMIT_MARGIN = 0.01

@@ -42,7 +42,8 @@ def speed_limits(info: PolicyInfo, robot: Description) -> np.ndarray:
 
 def overshoots(info: PolicyInfo) -> np.ndarray:
     """How far each joint's target may lie past its lower and its upper limit, (J, 2) in rad."""
-    return np.maximum(np.subtract(info.target_limits or info.joint_limits, info.joint_limits) * [-1, 1], 0)
+    past = np.maximum(np.subtract(info.target_limits or info.joint_limits, info.joint_limits) * [-1, 1], 0)
+    return np.where(info.is_velocity[:, None], 0.0, past)
 
 
 def useful_overshoot(info: PolicyInfo) -> np.ndarray:
@@ -71,11 +72,17 @@ def _outside(what: str, value: float, allowed: Range, robot: Description) -> Ite
 
 def _of_joints(info: PolicyInfo, robot: Description) -> Iterator[str]:
     for i, name in enumerate(info.joint_names):
-        for key in ("kp", "kd") if robot.control_mode == "pd" else ():
+        is_wheel = name in robot.wheels
+        for key in () if robot.control_mode != "pd" else ("kd",) if is_wheel else ("kp", "kd"):
             allowed = _for_joint(robot.limits, key, name)
             yield from _outside(f"{key} for {name}", getattr(info, key)[i], allowed, robot)
         stated = robot.joint_limits.get(name)
-        if stated is None:
+        if is_wheel:  # the graph clamps its target to the velocity limit
+            allowed = 0.0, _for_joint(robot.limits, "joint_speed", name)
+            yield from _outside(f"velocity_limit for {name}", info.velocity_limit[i], allowed, robot)
+            if robot.control_mode == "pd" and not info.kd[i]:
+                yield f"kd for {name} is 0, so nothing would drive or brake that wheel"
+        elif stated is None:
             allowed = -_MAX_START_POS, _MAX_START_POS
             yield from _outside(f"default_joint_pos for {name}", info.default_joint_pos[i], allowed, robot)
         elif robot.limits.falls:  # a target past the robot's own range is a fault, which would drop it

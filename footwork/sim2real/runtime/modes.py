@@ -15,7 +15,7 @@ from footwork.formats.policy_set import in_joint_order
 from footwork.sim2real.runtime.driver import Description, Fault, MotorCommand, Response, Signal, Switch
 from footwork.sim2real.runtime.link import UNATTENDED_STOP, Job, Order
 from footwork.sim2real.runtime.switching import SETTLE_S, Switching
-from footwork.sim2real.runtime.transitions import PEAK_SPEED, Blend, Ramp
+from footwork.sim2real.runtime.transitions import PEAK_SPEED, Blend, Commands, Ramp
 
 READY_S = 0.5
 """The start pose is held for at least this long."""
@@ -49,7 +49,7 @@ class Modes:
     def __init__(self, job: Job, robot: Description, joint_pos: np.ndarray, tell: Callable[[Event], None]):
         self._job, self._robot, self._tell = job, robot, tell
         self.time_s = self._since_s = 0.0
-        self.joint_pos = self._found = joint_pos
+        self.joint_pos = joint_pos
         """The last valid reading."""
         self.tilt = 0.0
         self.mode = "passive"
@@ -57,19 +57,18 @@ class Modes:
         """In the order in which they tripped."""
         self.latched: Response | None = None
         self.powered = False
-        joints = len(joint_pos)
         self.recoveries = 0
         self.switching = Switching(job)
         self._infos = [in_joint_order(member.info, job.info.joint_names) for member in job.policies]
         self._use(0)
-        self._zeros, self._damping = np.zeros(joints), np.full(joints, robot.damping_kd)
+        self._found = self._here
         self._run_asked = job.auto
         self._supported = self._holds_pose = self._recovery_asked = False
         self._stop_asked_s = self._unsteady_s = -np.inf
         self._asked_s: dict[Order, float] = {}
         self._time_up_s = np.inf
         self._blend: Blend | None = None
-        self._ramp = Ramp([joint_pos], robot)
+        self._ramp = Ramp([self._here], robot)
         self._command = self._passive(Response.DAMP) if robot.control_mode == "pd" else None
 
     @property
@@ -138,7 +137,7 @@ class Modes:
         elif self.mode == "settle" and playing:  # settling begins when the clip has ended
             self._since_s = self.time_s
         self.switching.step(self.time_s, command, playing)
-        self._command = MotorCommand(target, *self._gains)
+        self._command = self._commands.following(target)
 
     def call_off(self, reason: str) -> None:
         """Give up the switch or the recovery that is due, and go on as before."""
@@ -163,7 +162,7 @@ class Modes:
             and (due := self.switching.due(self.time_s)) is not None
             and self._ramps_to(due)
         ):
-            self._take_over(due, self.joint_pos)
+            self._take_over(due, self._here)
             self._start_ramp("ramp", [np.array(self._info.default_joint_pos)])
         elif self.mode == "settle" and elapsed_s >= SETTLE_S:
             # Nobody is there to catch an emulated robot, and a dry run holds nothing up.
@@ -172,13 +171,17 @@ class Modes:
                 self._rest()
         if self.mode in ("ramp", "rest"):
             elapsed_s = self.time_s - self._since_s
-            self._command = MotorCommand(self._ramp.at(elapsed_s), *self._ramp_gains)
+            self._command = self._commands.holding(self._ramp.at(elapsed_s))
             self.powered = True
             if elapsed_s >= self._ramp.duration_s and self.mode == "ramp":
                 self._enter("ready")
             elif elapsed_s >= self._ramp.duration_s:
                 self._latch(self._robot.at_rest)
         return self._blended()
+
+    @property
+    def _here(self) -> np.ndarray:
+        return self._commands.pose_of(self.joint_pos)
 
     def _blended(self) -> MotorCommand | None:
         if self._blend and self._command and self.time_s < self._blend.ends_s:
@@ -204,9 +207,7 @@ class Modes:
 
     def _use(self, policy: int) -> None:
         self._info = info = self._infos[policy]
-        self._gains = self._ramp_gains = np.array(info.kp), np.array(info.kd)
-        if gains := self._robot.ramp_gains:
-            self._ramp_gains = np.full(len(info.kp), gains[0]), np.full(len(info.kp), gains[1])
+        self._commands = Commands(info, self._robot)
         self._balances = info.balances or self._robot.needs_support
 
     def _start(self, policy: int, target: np.ndarray) -> None:
@@ -227,8 +228,9 @@ class Modes:
         # A joint whose start poses lie far apart, as a humanoid's elbows may, moves no faster than on a ramp.
         apart = np.abs(np.subtract(self._infos[policy].default_joint_pos, self._info.default_joint_pos))
         targets_s = np.maximum(blend_s, PEAK_SPEED * apart / self._robot.ramp_speed)
-        self._blend = Blend(before, target, self.time_s, blend_s, targets_s) if before and blend_s else None
         self._use(policy)
+        first = self._commands.following(target)
+        self._blend = Blend(before, first, self.time_s, blend_s, targets_s) if before and blend_s else None
         self.switching.begin(policy, self.time_s)
 
     def _fall(self) -> None:
@@ -236,7 +238,7 @@ class Modes:
         self._enter("fallen")
 
     def _watch_recovery(self, elapsed_s: float) -> None:
-        off_pose = np.abs(self.joint_pos - self._info.default_joint_pos).max()
+        off_pose = np.abs(self._here - self._info.default_joint_pos).max()
         if self.tilt > min(STANDING_TILT, self._job.info.tilt_limit or np.inf) or off_pose > STANDING_POSE:
             self._unsteady_s = self.time_s
         if self.time_s - self._unsteady_s >= STANDING_S:
@@ -268,22 +270,22 @@ class Modes:
             if not policy_balances:
                 self._holds_pose, self._blend = True, None
                 if self.mode not in ("ramp", "ready"):  # a policy's last target is no pose to stand in
-                    self._command = MotorCommand(self.joint_pos, *self._ramp_gains)
+                    self._command = self._commands.holding(self._here)
             if self.mode != "settle":
                 self._enter("settle")
 
     def _stand(self) -> None:
-        self._found, start = self.joint_pos, np.array(self._job.info.default_joint_pos)
+        self._found, start = self._here, np.array(self._job.info.default_joint_pos)
         if self._job.info.starts_from != "anywhere":
             self._start_ramp("ramp", [*(self._pose(pose, start) for pose in self._robot.rise_poses), start])
             return
         if self._robot.control_mode == "servo":  # a servo's first goal must be its present position
-            self._command, self.powered = MotorCommand(self.joint_pos, *self._gains), True
+            self._command, self.powered = self._commands.following(self._here), True
         self._enter("ready")
 
     def _rest(self) -> None:
         info, robot = self._info, self._robot
-        poses = [self._pose(pose, self.joint_pos) for pose in robot.rest_poses]
+        poses = [self._pose(pose, self._here) for pose in robot.rest_poses]
         # If nothing could tell the policy to stand, a foot may be in the air. The start pose puts it down.
         was_told_to_stand = info.clips or any(x.on_timeout is not None for x in info.commands)
         stood_at_start = info.starts_from != "anywhere" and not robot.needs_support
@@ -292,7 +294,7 @@ class Modes:
         self._start_ramp("rest", [*poses, *([self._found] if robot.rests_as_found else [])])
 
     def _start_ramp(self, mode: str, poses: list[np.ndarray]) -> None:
-        self._ramp = Ramp([self.joint_pos, *poses], self._robot)
+        self._ramp = Ramp([self._here, *poses], self._robot)
         self._enter(mode)
 
     def _latch(self, response: Response) -> None:
@@ -304,13 +306,12 @@ class Modes:
         if not self.powered and (self._command is None or response is Response.HOLD):
             self._enter("passive")  # motors that this run never stiffened are left as they are
             return
-        holding = MotorCommand(self.joint_pos, *self._ramp_gains)
+        holding = self._commands.holding(self._here)
         self._command = holding if response is Response.HOLD else self._passive(response)
         self._enter(response.name.lower())
 
     def _passive(self, response: Response) -> MotorCommand:
-        damped = response is Response.DAMP
-        return MotorCommand(self.joint_pos, self._zeros, self._damping if damped else self._zeros, damped)
+        return self._commands.passive(self._here, response)
 
     def _pose(self, pose: Mapping[str, float], others: np.ndarray) -> np.ndarray:
         return np.array([pose.get(name, other) for name, other in zip(self._job.info.joint_names, others)])

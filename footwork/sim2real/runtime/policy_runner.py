@@ -36,6 +36,8 @@ class Playlist:
 
 MAX_AMPLITUDE = 0.3
 BANDS_HZ = {"pd": (0.5, 6.0), "servo": (0.2, 2.0)}
+WHEEL_EXCITATION = 10.0
+"""A wheel's speed target is excited by this many rad/s for each rad of the amplitude."""
 _TONES = 5
 _FADE_S = 1.0
 
@@ -50,6 +52,7 @@ class Excitation:
         self._phases = random.uniform(0, 2 * np.pi, shape)
         weights = self._hz**-0.5  # less of the fast tones, which cost the most torque
         self._amplitudes = amplitude * weights / weights.sum(1, keepdims=True)
+        self._amplitudes[info.is_velocity] *= WHEEL_EXCITATION
         self._low, self._high = limits.T
 
     def added_to(self, target: np.ndarray, time_s: float) -> np.ndarray:

@@ -1,13 +1,47 @@
-"""Motor commands that change smoothly: a ramp between poses, and the blend between two policies."""
+"""Motor commands: a policy's, those that hold and damp, a ramp between poses, and the blend at a switch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from footwork.sim2real.runtime.driver import Description, MotorCommand
+from footwork.formats.policy_file import PolicyInfo
+from footwork.sim2real.runtime.driver import Description, MotorCommand, Response, by_joint
 
 PEAK_SPEED = 1.5
 """Of a smoothstep, over its mean."""
+
+
+class Commands:
+    """Makes one policy's motor commands. Only `following` turns a wheel, and none gives it stiffness."""
+
+    def __init__(self, info: PolicyInfo, robot: Description) -> None:
+        self._wheels = info.is_velocity if robot.wheels else None
+        self._gains = np.array(info.kp), np.array(info.kd)
+        stated = robot.ramp_gains or {}
+        stated = stated if isinstance(stated, Mapping) else dict.fromkeys(info.joint_names, stated)
+        self._holding_gains: tuple[np.ndarray, np.ndarray] = np.array(info.kp), np.array(info.kd)
+        for i, name in enumerate(info.joint_names):
+            if name in stated and name not in robot.wheels:
+                self._holding_gains[0][i], self._holding_gains[1][i] = stated[name]
+        self._zeros, self._damping = np.zeros(len(info.kp)), by_joint(robot.damping_kd, info.joint_names)
+
+    def pose_of(self, joint_pos: np.ndarray) -> np.ndarray:
+        """Joint positions without those of the wheels, which mean nothing."""
+        return joint_pos if self._wheels is None else np.where(self._wheels, 0, joint_pos)
+
+    def following(self, target: np.ndarray) -> MotorCommand:
+        """The command for a policy's targets, of which a wheel's is a speed."""
+        command = MotorCommand(self.pose_of(target), *self._gains)
+        return command if self._wheels is None else command.at_speeds(np.where(self._wheels, target, 0))
+
+    def holding(self, pose: np.ndarray) -> MotorCommand:
+        """The command that holds a pose with the gains of a ramp, and brakes the wheels."""
+        return MotorCommand(pose, *self._holding_gains)
+
+    def passive(self, pose: np.ndarray, response: Response) -> MotorCommand:
+        """The command that damps, or that turns the torque off."""
+        damped = response is Response.DAMP
+        return MotorCommand(pose, self._zeros, self._damping if damped else self._zeros, damped)
 
 
 class Ramp:
@@ -39,13 +73,14 @@ class Blend:
     def __init__(
         self,
         before: MotorCommand,
-        first_target: np.ndarray,
+        first: MotorCommand,
         time_s: float,
         gains_s: float,
         targets_s: np.ndarray,
     ) -> None:
-        """From `time_s`, it takes `gains_s` for the gains and, by joint, `targets_s` for the targets."""
-        self._before, self._jump, self._began_s = before, before.target - first_target, time_s
+        """From `time_s`, it takes `gains_s` for gains and speeds and, by joint, `targets_s` for angles."""
+        self._before, self._began_s = before, time_s
+        self._jump, self._speed_jump = before.target - first.target, before.speeds - first.speeds
         self._gains_s, self._targets_s = gains_s, targets_s
         self.ends_s = time_s + max(gains_s, float(targets_s.max()))
 
@@ -57,9 +92,13 @@ class Blend:
             np.minimum(before.target, command.target), np.maximum(before.target, command.target)
         )
         share = smoothstep(elapsed_s / self._gains_s)
-        return MotorCommand(
+        blended = MotorCommand(
             target, before.kp + share * (command.kp - before.kp), before.kd + share * (command.kd - before.kd)
         )
+        if command.velocity is None:
+            return blended
+        speeds = command.velocity + (1 - share) * self._speed_jump
+        return blended.at_speeds(speeds.clip(*np.sort([before.speeds, command.velocity], axis=0)))
 
 
 def smoothstep(fraction: np.ndarray | float) -> np.ndarray:

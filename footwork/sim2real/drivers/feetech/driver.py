@@ -66,6 +66,13 @@ class Settings(ArmSettings):
     """The fraction of the servos' full torque. Less makes a first run gentler, and the policy less exact."""
 
 
+def known_robot(generic: Description, info: PolicyInfo) -> Description | None:
+    """Give an SO-101's limits to another driver."""
+    if generic.robot != "so101" or set(info.joint_names) != set(JOINT_LIMITS):
+        return None
+    return replace(generic, joint_limits=JOINT_LIMITS, limits=LIMITS)
+
+
 def create(settings: Settings, info: PolicyInfo) -> Driver:
     """Make the driver, which parks the arm by way of the policy's start pose."""
     start_pose = dict(zip(info.joint_names, info.default_joint_pos))

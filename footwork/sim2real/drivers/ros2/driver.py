@@ -3,15 +3,13 @@
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 from footwork.errors import UserError, optional
 from footwork.formats.policy_file import PolicyInfo
-from footwork.sim2real.drivers.feetech.calibration import JOINT_LIMITS
-from footwork.sim2real.drivers.feetech.driver import LIMITS as SO101_LIMITS
+from footwork.sim2real.drivers import registry
 from footwork.sim2real.drivers.ros2.flags import Settings, Topics
-from footwork.sim2real.drivers.unitree.revisions import FULL, G1_JOINTS, Revision, layout_of
-from footwork.sim2real.drivers.unitree.robots import MODELS, g1_model
 from footwork.sim2real.runtime.driver import (
     Description,
     Driver,
@@ -43,6 +41,7 @@ def describe(settings: Settings, info: PolicyInfo) -> Description:
     safe = Response.DAMP if legged and info.control_mode == "pd" else Response.HOLD
     unknown = Description(
         robot=settings.robot,
+        variant=settings.variant,
         joint_names=info.joint_names,
         control_mode=info.control_mode,
         responses=responses(safe),
@@ -51,16 +50,15 @@ def describe(settings: Settings, info: PolicyInfo) -> Description:
         at_rest=safe,
         needs_support=legged,
     )
-    known = MODELS[settings.robot].description if settings.robot in MODELS else unknown
-    is_namesake = info.training.imported_robot and not set(info.joint_names) <= set(known.joint_names)
-    robot = unknown if is_namesake else known
-    robot = replace(robot, variant=settings.variant)
-    if settings.robot == info.robot == "g1" and not is_namesake:
-        robot = _g1(settings.variant, info)
-    elif settings.robot == "so101" and set(info.joint_names) == set(JOINT_LIMITS):
-        robot = replace(robot, joint_limits=JOINT_LIMITS, limits=SO101_LIMITS)
+    robot = registry.known_robot(unknown, info) or unknown
+    if info.training.imported_robot:
+        ours, theirs = set(info.joint_names), set(robot.joint_names)
+        if ours - theirs or (ours != theirs and settings.variant == info.variant):  # it only shares the name
+            robot = unknown
+    _check_wheels(settings, info)
     return replace(
         robot,
+        wheels=settings.wheels,
         imu_body=settings.imu_body,
         period_s=1 / settings.rate,
         streams=True,
@@ -70,17 +68,19 @@ def describe(settings: Settings, info: PolicyInfo) -> Description:
     )
 
 
-def _g1(variant: str | None, info: PolicyInfo) -> Description:
-    """A G1 with the joints of the stated variant, or else all. Any revision with those joints fits."""
-    layout, trained = layout_of(variant or FULL), layout_of(info.variant)
-    absent = Revision(layout or FULL).absent
-    names = tuple(name for name in G1_JOINTS if name in info.joint_names or name not in absent)
-    if variant is None and trained not in (None, FULL) and len(info.joint_names) < len(names):
+def _check_wheels(settings: Settings, info: PolicyInfo) -> None:
+    wheels = list(compress(info.joint_names, info.is_velocity))
+    if wheels and not settings.takes_gains:
         raise UserError(
-            f"no topic says which joints this g1 has; if they are the policy's, add --variant {info.variant}"
+            f"the policy gives {wheels[0]} a speed (joint_modes), which a position controller cannot take; "
+            "use --target-type JointState"
         )
-    description = g1_model(Revision(layout or FULL, None), names).description
-    return replace(description, variant=None if layout and layout == trained else variant)
+    if set(wheels) != set(settings.wheels):
+        stated = f"give --wheels {','.join(wheels)}" if wheels else "leave out --wheels"
+        raise UserError(
+            f"the policy gives speeds (joint_modes) to {len(wheels)} joints, which are not the --wheels; "
+            f"if the robot's node obeys the velocities of exactly those, {stated}"
+        )
 
 
 def _with_flags(robot: Description, settings: Settings) -> Limits:

@@ -113,6 +113,8 @@ class Settings(Topics):
     """Which variant of it, such as 23dof_rev_1_0. If this is given, a policy with other joints is refused."""
     imu_body: str | None = None
     """The link that carries the IMU, if that is not the root link."""
+    wheels: Annotated[tuple[str, ...], BeforeValidator(_split_names)] = ()
+    """The joints whose speed the robot takes from the targets' `velocity`, with spaces or commas."""
     timeout: float = Field(10.0, gt=0, le=600)
     """The seconds to wait for the robot when connecting."""
     check_controller: bool = True

@@ -242,15 +242,17 @@ class CycloneParameterReply(IdlStruct, typename=ParameterReply.__idl_typename__)
     values: sequence[ParameterValue]
 
 
-def targets(kind: str, header: Header, joints: list[str], positions: list[float]) -> Any:
-    """Make the message of target positions that a kind of controller takes, by its type's name."""
+def targets(
+    kind: str, header: Header, joints: list[str], positions: list[float], speeds: list[float] | None = None
+) -> Any:
+    """Make the message that a kind of controller takes, by its type's name. Only JointState has speeds."""
     if kind == "Float64MultiArray":
         return Float64MultiArray(MultiArrayLayout(), positions)
     if kind == "JointTrajectory":
         # No stamp means now, by the robot's clock. No time from the start means a step, as in training:
         # the controller would start any slower move anew from the measured position in every cycle.
         return JointTrajectory(Header(), joints, [JointTrajectoryPoint(positions)])
-    return JointState(header, joints, positions, [0.0] * len(joints), [])
+    return JointState(header, joints, positions, speeds or [0.0] * len(joints), [])
 
 
 def header_at(time_ns: int) -> Header:

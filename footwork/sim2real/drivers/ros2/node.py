@@ -109,9 +109,9 @@ class Node:
         self._has_read = False
         if self._topics.takes_gains:
             self._gains.write(JointState(header, self._joints, kp.tolist(), kd.tolist(), []))
-        positions = target[self._order].tolist()
+        positions, speeds = target[self._order].tolist(), command.speeds[self._order].tolist()
         self._targets.write(
-            messages.targets(self._topics.target_type, header, self._ordered_joints, positions)
+            messages.targets(self._topics.target_type, header, self._ordered_joints, positions, speeds)
         )
 
     def hears_rival(self) -> bool:

@@ -108,6 +108,7 @@ class Codec:
         self._command = self._command_image.view(model.command.dtype).reshape(())
         slots = self._command["motor_cmd"]
         self._commanded = [slots[name] for name in ("q", "kp", "kd", "mode")]
+        self._speeds = slots["dq"]
         if model.has_header:
             self._command["head"], self._command["level_flag"] = HEADER, LOW_LEVEL
             unused = slots[len(slot_names) :]
@@ -151,6 +152,8 @@ class Codec:
             field[self._slots] = values
             if self._absent:
                 field[self._absent] = 0
+        if self._model.description.wheels:
+            self._speeds[self._slots] = command.speeds
         self.health.note_command()
         if self._model.reports_variant:
             self._command["mode_machine"] = self.mode_machine  # and mode_pr 0: ankles by pitch and roll

@@ -1,4 +1,4 @@
-"""The driver for the Go2 and the G1."""
+"""The driver for the Go2, the Go2-W and the G1."""
 
 import time
 from collections.abc import Iterable, Mapping
@@ -21,8 +21,17 @@ from footwork.sim2real.drivers.unitree.robots import (
     STATE_TOPIC,
     Model,
     g1_model,
+    model_of,
 )
-from footwork.sim2real.runtime.driver import Driver, Fault, MotorCommand, OperatorInput, State, Status
+from footwork.sim2real.runtime.driver import (
+    Description,
+    Driver,
+    Fault,
+    MotorCommand,
+    OperatorInput,
+    State,
+    Status,
+)
 from footwork.sim2real.runtime.guards import tilt_of
 
 _LISTEN_S = 0.3
@@ -32,6 +41,7 @@ _FALLEN_TILT = 1.2
 """In rad. A Go2 that stays past this lies on its side or its back, however its legs are."""
 _SLACK_NM = 2.0
 """A motor that is damped and at rest gives less. The knees of a standing G1 give several times this."""
+_STILL_RAD_S = 0.5
 
 
 class Settings(settings.Settings):
@@ -62,13 +72,31 @@ def create(settings: Settings, info: PolicyInfo) -> Driver:
     return Unitree(info.robot, settings, info)
 
 
+def known_robot(generic: Description, info: PolicyInfo) -> Description | None:
+    """Describe a Unitree robot for another driver. Any revision of the G1 with the stated joints fits."""
+    model, variant = model_of(generic.robot, info.joint_names), generic.variant
+    if model is None:
+        return None
+    if not (model.reports_variant and info.robot == generic.robot):
+        return replace(model.description, variant=variant)
+    layout, trained = revisions.layout_of(variant or revisions.FULL), revisions.layout_of(info.variant)
+    revision = revisions.Revision(layout or revisions.FULL, None)
+    names = tuple(x for x in revisions.G1_JOINTS if x in info.joint_names or x not in revision.absent)
+    if variant is None and trained not in (None, revisions.FULL) and len(info.joint_names) < len(names):
+        raise UserError(
+            f"no topic says which joints this g1 has; if they are the policy's, add --variant {info.variant}"
+        )
+    description = g1_model(revision, names).description
+    return replace(description, variant=None if layout and layout == trained else variant)
+
+
 class Unitree(Driver):
-    """The driver for a robot in `MODELS`, over Unitree's low-level DDS topics."""
+    """The driver for a robot that `model_of` knows, over Unitree's low-level DDS topics."""
 
     def __init__(self, robot: str, settings: Settings, info: PolicyInfo | None = None) -> None:
         """`info` is the policy's metadata, which a G1 with fewer than 29 joints needs."""
-        if robot not in MODELS:
-            raise UserError(f"the policy is for the {robot}; this driver knows: {', '.join(MODELS)}")
+        if (model := model_of(robot, info.joint_names if info else ())) is None:
+            raise UserError(f"the policy is for the {robot}; this driver knows: {', '.join(MODELS)}, go2w")
         if settings.interface is None or settings.domain is None:
             raise UserError(
                 "there is no default network; give --interface and --domain (0 for a real robot), "
@@ -78,18 +106,18 @@ class Unitree(Driver):
             from footwork.sim2real.drivers import dds
         self._settings, self._address = settings, (settings.interface, settings.domain)
         self._local = settings.interface in dds.LOOPBACKS and settings.domain != 0
-        self._info = info
+        self._info, self._any_revision = info, model
         # Until the robot has told its revision, it is taken to have the policy's joints.
         layout = revisions.layout_of(info.variant) if info else None
         expected = revisions.UNKNOWN._replace(layout=layout or revisions.FULL)
-        self._describe(self._g1(expected) if MODELS[robot].reports_variant else MODELS[robot])
+        self._describe(self._g1(expected) if model.reports_variant else model)
         self._participant: Any = None
 
     def open(self) -> None:
         from footwork.sim2real.drivers import dds
         from footwork.sim2real.drivers.unitree import idl
 
-        model = MODELS[self.description.robot]
+        model = self._any_revision
         self._take, self._codec = dds.take, Codec(model, check_crc=not self._settings.skip_crc)
         self._participant = dds.Participant(*self._address)
         self._states = self._participant.reader(STATE_TOPIC, idl.packet_type(model.state))
@@ -262,7 +290,10 @@ class Unitree(Driver):
         lies = min(tilts) > _FALLEN_TILT
         torques_nm = np.abs(np.array([state.joint_torque for state in states]).mean(0))
         for i, name in enumerate(self.description.joint_names):
-            if self.description.needs_support:  # its pose is the same whether it stands or hangs
+            if name in self.description.wheels:
+                speed = abs(np.mean([state.joint_vel[i] for state in states]))
+                resting, sign = speed < _STILL_RAD_S, f"turns at {speed:.1f} rad/s"
+            elif self.description.needs_support:  # its pose is the same whether it stands or hangs
                 resting = torques_nm[i] < _SLACK_NM or name in (*self._model.arms, *self._model.absent)
                 sign = f"gives {torques_nm[i]:.1f} N m"
             elif lies:  # and not, with its legs loaded, in a handstand

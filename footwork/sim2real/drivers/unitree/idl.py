@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from cyclonedds.idl import annotations, make_idl_struct, types
+from cyclonedds.idl import types
 
 from footwork.errors import UserError
 from footwork.sim2real.drivers import dds
@@ -25,20 +25,8 @@ _NUMBERS = {
 
 @cache
 def packet_type(layout: Layout) -> Any:
-    """Make a layout's DDS type. It declares every field, since peers compare hashes of the whole type.
-
-    But a sample only carries its bytes, as `data`, since NumPy reads them far faster than the binding does.
-    """
-    declared = _declare(layout.package, layout.dtype)
-
-    def wrap(data: bytes) -> Any:
-        packet = declared.__new__(declared)
-        packet.data = data
-        return packet
-
-    declared.deserialize = staticmethod(wrap)
-    declared.serialize = lambda packet, **_: packet.data
-    return declared
+    """Make a layout's DDS type. It declares every field, since peers compare hashes of the whole type."""
+    return dds.as_packets(_declare(layout.package, layout.dtype))
 
 
 def _declare(package: str, dtype: np.dtype) -> Any:
@@ -47,16 +35,11 @@ def _declare(package: str, dtype: np.dtype) -> Any:
     if not (dtype.fields and dtype.metadata):
         return _NUMBERS[dtype.str[1:]]
     fields = {name: _declare(package, field[0]) for name, field in dtype.fields.items()}
-    return _struct(package, dtype.metadata["name"], fields)
-
-
-def _struct(package: str, name: str, fields: dict[str, Any]) -> Any:
-    declared = make_idl_struct(name, f"{package}.msg.dds_.{name}", fields)
-    return annotations.final(annotations.autoid("sequential")(declared))
+    return dds.struct(package, dtype.metadata["name"], fields)
 
 
 def _api(name: str, **fields: Any) -> Any:
-    return _struct("unitree_api", name, fields)
+    return dds.struct("unitree_api", name, fields)
 
 
 _BYTES: Any = types.sequence[types.byte]  # type: ignore[misc]

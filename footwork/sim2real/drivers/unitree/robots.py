@@ -1,5 +1,7 @@
-"""What differs between the Go2 and the G1: motor slots, limits, poses, and what each fault leads to."""
+"""What differs between Unitree's robots: motor slots, limits, poses, and what each fault leads to."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 from footwork.sim2real.drivers.unitree import layouts
@@ -180,3 +182,23 @@ MODELS = {
     ),
     "g1": g1_model(UNKNOWN),
 }
+_GO2_W_NAMES = ("go2w", "go2w_description")  # as Unitree's MJCF and URDF call it
+_WHEEL_SPEED = 30.1
+
+
+def model_of(robot: str, joint_names: Collection[str] = ()) -> Model | None:
+    """Find a robot's model. A Go2-W's wheels are `foot` joints in Unitree's URDF, and `wheel` in its MJCF."""
+    if robot not in _GO2_W_NAMES:
+        return MODELS.get(robot)
+    part, go2 = "wheel" if "FR_wheel_joint" in joint_names else "foot", MODELS["go2"]
+    wheels = tuple(f"{leg}_{part}_joint" for leg in ("FR", "FL", "RR", "RL"))
+    speeds = {name: x[2] for name, x in _GO2_JOINTS.items()} | dict.fromkeys(wheels, _WHEEL_SPEED)
+    description = replace(
+        go2.description,
+        robot=robot,
+        variant=None,
+        joint_names=(*go2.description.joint_names, *wheels),
+        limits=replace(go2.description.limits, joint_speed={k: OVERSPEED * x for k, x in speeds.items()}),
+        wheels=wheels,
+    )
+    return go2._replace(description=description, controller="ai-w")
