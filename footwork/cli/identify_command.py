@@ -20,6 +20,8 @@ class Identify(Options):
     """An .mcap file that `footwork deploy` wrote, best with --excite."""
     out: Path | None = None
     """A new JSON file for the settings; by default, identified.json or the next free name after it."""
+    robot: Path | None = None
+    """An imported robot's folder; by default, the copy in the run that trained the policy."""
     validate_on: Path | None = None
     """A second log of the same robot, to score the fit on; by default, a quarter of the first serves."""
     known: tuple[str, ...] = ()

@@ -19,7 +19,7 @@ from footwork.formats.policy_file import PolicyFile, PolicyInfo
 from footwork.formats.policy_set import Member, in_joint_order
 from footwork.formats.settings import Settings, overrides
 from footwork.policies.algorithms.overlap import torch_threads
-from footwork.robots import Robot
+from footwork.robots import Robot, description
 from footwork.sim2real.identification import fitting
 from footwork.sim2real.identification.estimates import Estimate, Identification, TaskRanges, estimates
 from footwork.sim2real.identification.replay import Replay, unknowns_of
@@ -27,6 +27,7 @@ from footwork.sim2real.identification.windows import DRIVEN, STEP_S, Windows, cu
 from footwork.tasks import registry
 from footwork.tasks.settings import is_path
 from footwork.workflows.training import schedules
+from footwork.workflows.training.folder import robot_beside
 from footwork.workflows.training.settings import defaults, differences
 
 logger = logging.getLogger(__name__)
@@ -55,6 +56,7 @@ def identify(
     log: Path | str,
     *,
     out: Path | str | None = None,
+    robot: Path | str | None = None,
     validate_on: Path | str | None = None,
     known: Mapping[str, float] | None = None,
     candidates: int = 2048,
@@ -66,44 +68,46 @@ def identify(
     """Fit the robot's model to a log of `footwork deploy`, and write settings for training to `out`.
 
     The fit is scored on the log `validate_on`, or else on every fourth window, which is then kept out of it.
+    `robot` is an imported robot's folder, for when the run that trained the policy is not at hand.
     `known` holds values that are not to be fitted, by the names and in the units of the estimates.
     Of a log's several policies, all count for the fit, and the settings are for the one that ran longest.
     """
     if out is not None:
         files.check_free(Path(out))
     run = read_log(log)
-    robot, latency_ms = _robot_of(run, log), _latency_ms(run)
+    deployed = _longest_running(run)
+    folder = _folder_of(deployed, log, robot)
+    body, latency_ms = _robot_of(run, log, folder), _latency_ms(run)
     if validate_on is None:
-        every = _windows(run, log, robot, windows * 4 // 3)
+        every = _windows(run, log, body, windows * 4 // 3)
         held_out = np.arange(len(every)) % 4 == 2
         fitted, scored = every[~held_out], every[held_out]
     else:
-        other = _robot_of(second := read_log(validate_on), validate_on)
-        if other.name != robot.name:
+        if (second := read_log(validate_on)).info.robot != run.info.robot:
             raise UserError(
-                f"{validate_on} is not of the {robot.name}, as {log} is; give two logs of one robot"
+                f"{validate_on} is not of the {body.name}, as {log} is; give two logs of one robot"
             )
-        if robot.servo and not _has_gains(robot, other.kp, other.kd):
+        other = _robot_of(second, validate_on, folder)
+        if body.servo and not _has_gains(body, other.kp, other.kd):
             raise UserError(f"{validate_on} has other gains than {log}; give two logs with the same gains")
-        fitted, scored = _windows(run, log, robot, windows), _windows(second, validate_on, robot, windows)
-    deployed = _longest_running(run)
-    task = _task_of(deployed.info)
-    ranges = TaskRanges(robot, _RANGES[task])
-    replay = Replay(robot, _checked(known or {}, robot, latency_ms), backend, threads)
-    usual = {name: x.nominal for name, x in unknowns_of(robot).items()}
+        fitted, scored = _windows(run, log, body, windows), _windows(second, validate_on, body, windows)
+    task = _task_of(deployed.info, body, folder)
+    ranges = TaskRanges(body, registry.default_settings(task, folder).model_dump()["randomization"])
+    replay = Replay(body, _checked(known or {}, body, latency_ms), backend, threads)
+    usual = {name: x.nominal for name, x in unknowns_of(body).items()}
     usual |= {name: sum(bounds) / 2 for name, bounds in ranges.defaults.items()}
     usual["delay"] = max(usual["delay"] - latency_ms, 0.0)
     logger.info("Replaying %d windows of %s", len(fitted), log)
     with torch_threads(1):
         fit = fitting.refine(replay, fitted, fitting.search(replay, fitted, candidates, seed))
         after = fitting.prediction_errors(replay, scored, fit.values)
-        unfitted = Replay(robot, {}, backend, threads)
+        unfitted = Replay(body, {}, backend, threads)
         before = fitting.prediction_errors(unfitted, scored, np.array(list(usual.values())))
     found = estimates(replay, fit, latency_ms)
     refusal, path = _refusal(found, ranges, before, after), None
     if out is not None and not refusal:
-        env = _deployed_settings(deployed.info, task) | {"randomization": ranges.settings(found)}
-        settings = {"task": task, "env": env}
+        env = _deployed_settings(deployed.info, task, folder) | {"randomization": ranges.settings(found)}
+        settings = {"task": task, **({"robot": folder} if folder else {}), "env": env}
         path = files.write_new(Path(out), (json.dumps(settings, indent=2) + "\n").encode())
     return Identified(
         task=task,
@@ -139,12 +143,12 @@ def _deployed_policy(deployed: Member, log: Path) -> str | None:
     return None
 
 
-def _deployed_settings(info: PolicyInfo, task: str) -> dict[str, Any]:
+def _deployed_settings(info: PolicyInfo, task: str, folder: str | None) -> dict[str, Any]:
     """The task settings in which the deployed policy differs from the defaults, but for its schedules."""
     stored = info.training.task_settings
     if info.task != task or not stored:
         return {}
-    usual = defaults(task)
+    usual = defaults(task, robot=folder)
     assert usual.env is not None
     try:
         changed = differences(overrides.restore(usual.env, stored), usual.env)
@@ -164,13 +168,31 @@ def _is_plain(env: Settings, key: str) -> bool:
     return field.repr and not is_path(field)
 
 
-def _robot_of(run: DeployLog, name: Path | str) -> Robot:
+def _folder_of(deployed: Member, log: Path | str, given: Path | str | None) -> str | None:
+    """The folder of the log's robot, or None if that is built in."""
+    if given is not None:
+        if not description.is_described(given):
+            raise UserError(f"{given} has no {description.NAME}; give --robot an imported robot's folder")
+        return robots.located(given)
+    if not deployed.info.training.imported_robot:
+        return None
+    for file in filter(None, (deployed.path, log)):
+        if folder := robot_beside(Path(file)):
+            return str(folder)
+    raise UserError(f"{log} is of the imported robot {deployed.info.robot}; give its folder as --robot")
+
+
+def _robot_of(run: DeployLog, name: Path | str, folder: str | None) -> Robot:
     """PD motors are replayed with the gains that they were sent, but a servo has those of its task."""
     info = _longest_running(run).info
-    if info.robot not in ROBOTS or info.training.imported_robot:
-        known = ", ".join(ROBOTS)
-        raise UserError(f"{name} is of the robot {info.robot!r}; identify knows only the built-in {known}")
-    robot = robots.load(robots.find(info.robot, info.variant) or info.robot)
+    if folder is None and (info.robot not in ROBOTS or info.training.imported_robot):
+        known = f"the built-in {', '.join(ROBOTS)}, and an imported robot whose folder is given as --robot"
+        raise UserError(f"{name} is of the robot {info.robot!r}; identify knows only {known}")
+    robot = robots.load(folder or robots.find(info.robot, info.variant) or info.robot)
+    if folder and dict(zip(info.joint_names, info.is_velocity)) != dict(
+        zip(robot.joint_names, robot.is_velocity)
+    ):
+        raise UserError(f"{name} has other joints than {folder}; give --robot the folder that was trained on")
     if set(info.joint_names) != set(robot.joint_names):
         raise UserError(
             f"{name} has other joints than footwork's {robot.name}; record a policy that this version trained"
@@ -193,9 +215,14 @@ def _has_gains(robot: Robot, kp: Any, kd: Any) -> bool:
     return bool(np.allclose([kp, kd], [robot.kp, robot.kd]))
 
 
-def _task_of(info: PolicyInfo) -> str:
-    """That of the log's policy or, if it is not a built-in one, the robot's first."""
+def _task_of(info: PolicyInfo, robot: Robot, folder: str | None) -> str:
+    """That of the log's policy or, if it is not a built-in one, the first that suits the robot."""
     tasks = [name for name in _RANGES if registry.TASKS[name].robot == info.robot]
+    if folder:
+        entries = registry.FOR_ANY_ROBOT | registry.TASKS
+        ranges = {name: x.settings.model_dump().get("randomization", {}) for name, x in entries.items()}
+        payload = "payload" if robot.feet else "payload_kg"
+        tasks = [name for name, x in ranges.items() if TaskRanges.covers(x) and payload in x]
     return info.task if info.task in tasks else tasks[0]
 
 
@@ -214,7 +241,7 @@ def _windows(run: DeployLog, name: Path | str, robot: Robot, most: int) -> Windo
     order = [run.info.joint_names.index(joint) for joint in robot.joint_names]
     states, sent = (
         {k: x[:, order] if k in _PER_JOINT else x for k, x in table.items()}
-        for table in (run.states, run.sent)
+        for table in (run.states, {**run.sent, "target": run.targets})
     )
     run = replace(run, states=states, sent=sent)
     return cut(run, str(name), sensors, LEGGED_WINDOW_S if robot.feet else ARM_WINDOW_S, most)

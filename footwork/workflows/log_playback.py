@@ -16,6 +16,7 @@ from footwork.formats.policy_set import listed
 from footwork.formats.recording import Ground, Recording, Scene
 from footwork.replay import scene_of
 from footwork.robots import Robot
+from footwork.sim2real.identification.linkages import close_loops
 from footwork.workflows.training.folder import robot_beside
 
 logger = logging.getLogger(__name__)
@@ -103,7 +104,7 @@ def logged_robot(log: DeployLog, path: Path, given: Path | str | None) -> Robot 
     if not fitting:
         logger.warning(
             "there is no model of the %s with this log's joints, so only plots are shown; "
-            "copy the log into the folder of the run that trained its policy",
+            "give its folder as --robot, or copy the log into the folder of the run that trained its policy",
             info.robot,
         )
     return min(fitting, key=lambda robot: robot.variant != info.variant, default=None)
@@ -122,8 +123,10 @@ def body_poses(
     model, data = robot.model, mujoco.MjData(robot.model)
     places = [model.joint(name).qposadr[0] for name in names]
     pos_w, quat_w = np.zeros((len(joint_pos), model.nbody, 3)), np.zeros((len(joint_pos), model.nbody, 4))
+    data.qpos[7 * bool(robot.feet) :] = robot.default_qpos[7 * bool(robot.feet) :]
     for step, angles in enumerate(joint_pos):
         data.qpos[places] = angles
+        close_loops(model, data, robot.joint_ids)
         if robot.feet and imu_quat is not None:
             data.qpos[3:7] = imu_quat[step]
         mujoco.mj_kinematics(model, data)

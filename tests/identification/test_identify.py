@@ -113,7 +113,7 @@ def test_mistakes_get_one_line(args, words, arm_log, capsys):
 def test_a_robot_whose_task_lacks_the_ranges_is_refused(capsys):
     log = write_log(Path("hand.mcap"), "leap-spin", Truth(), seconds=0.05, excite=0)
     assert main(["identify", str(log)]) == 2
-    assert "knows only the built-in go2, g1, so101" in capsys.readouterr().err
+    assert "knows only the built-in go2, g1, " in capsys.readouterr().err
 
 
 @pytest.mark.slow

@@ -167,6 +167,12 @@ class Plant(plant.MujocoPlant):
 
     def _place(self) -> None:
         lying = self.robot.lying_joint_pos
+        own, model = self.robot.model, self.model
+        for joint in (own.joint(i) for i in range(own.njnt)):  # such as mimic joints, and a linkage's
+            there = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_JOINT, joint.name)
+            if there >= 0 and model.jnt_type[there] == joint.type[0] != mujoco.mjtJoint.mjJNT_FREE:
+                qpos = self.data.joint(there).qpos
+                qpos[:] = self.robot.default_qpos[joint.qposadr[0] :][: len(qpos)]
         self.data.qpos[self.qpos_ids] = lying or self.robot.default_joint_pos
         if not self.robot.feet:
             return

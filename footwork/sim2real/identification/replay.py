@@ -10,6 +10,7 @@ import numpy as np
 from footwork import physics
 from footwork.physics import Motors, Parameter, Simulator
 from footwork.robots import Robot
+from footwork.sim2real.identification.linkages import close_loops
 from footwork.sim2real.identification.windows import STEP_S, Windows
 
 _BASE_YAW = 5
@@ -111,15 +112,19 @@ _STANCE_M = 0.003
 
 def start_states(model: mujoco.MjModel, robot: Robot, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
     """Estimate each window's first qpos and qvel by leg odometry, on level ground and with no slip."""
-    qpos, qvel = np.tile(model.qpos0, (len(windows), 1)), np.zeros((len(windows), model.nv))
+    qpos, qvel = np.tile(robot.default_qpos, (len(windows), 1)), np.zeros((len(windows), model.nv))
     first = {name: values[:, 0] for name, values in windows.readings.items()}
     qpos[:, model.jnt_qposadr[robot.joint_ids]] = first["joint_pos"]
     qvel[:, model.jnt_dofadr[robot.joint_ids]] = first["joint_vel"]
+    data = mujoco.MjData(model)
+    for row in range(len(windows) if model.neq else 0):
+        data.qpos, data.qvel = qpos[row], qvel[row]
+        close_loops(model, data, robot.joint_ids)
+        qpos[row], qvel[row] = data.qpos, data.qvel
     if robot.feet:
         qpos[:, 3:7], qvel[:, 3:6] = first["imu_quat"], first["imu_gyro"]
         feet = [model.body(foot).id for foot in robot.feet]
         soles = np.flatnonzero(np.isin(model.geom_bodyid, feet) & (model.geom_contype > 0))
-        data = mujoco.MjData(model)
         for row in range(len(windows)):
             data.qpos, data.qvel = qpos[row], qvel[row]
             height_m, velocity_w = _stance(model, data, soles)
@@ -129,7 +134,7 @@ def start_states(model: mujoco.MjModel, robot: Robot, windows: Windows) -> tuple
 
 
 def _stance(model: mujoco.MjModel, data: mujoco.MjData, soles: np.ndarray) -> tuple[float, np.ndarray]:
-    """The height of the lowest sole, which is a sphere, and the velocity of those near it."""
+    """The height of the lowest sole, which is a sphere or a wheel, and the velocity of those near it."""
     mujoco.mj_kinematics(model, data)
     mujoco.mj_comPos(model, data)
     points_w = data.geom_xpos[soles] - model.geom_size[soles, :1] * [0, 0, 1]
@@ -142,7 +147,8 @@ def _stance(model: mujoco.MjModel, data: mujoco.MjData, soles: np.ndarray) -> tu
 
 
 Errors = dict[str, np.ndarray]
-"""By sensor, predictions less readings (candidates, windows, steps, size); 0 where no state came."""
+"""By sensor, predictions less readings (candidates, windows, steps, size); 0 where no state came, and
+for a wheel's angle, which a robot may wrap."""
 
 
 def _on_level_ground(robot: Robot) -> mujoco.MjModel:
@@ -197,6 +203,7 @@ class Replay:
                 traces[name][:, columns].transpose(2, 0, 1).reshape(count, len(windows), windows.steps, -1)
             )
             errors[name] = (predicted - windows.readings[name][:, 1:]) * windows.seen[:, 1:, None]
+        errors["joint_pos"][..., self.robot.is_velocity] = 0
         return errors
 
     def _sources(self, sim: Simulator) -> dict[str, tuple[np.ndarray, np.ndarray]]:
