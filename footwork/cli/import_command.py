@@ -9,6 +9,8 @@ from footwork.cli.flags import Options, parse, report
 from footwork.errors import UserError
 from footwork.tasks.registry import FOR_ANY_ROBOT
 
+Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
+
 
 class Import(Options):
     """Turn a URDF or an MJCF into a robot to train, and report every guess and repair."""
@@ -24,6 +26,14 @@ class Import(Options):
     """The links that touch the ground; by default, the ends of the limbs that reach lowest."""
     packages: tuple[Path, ...] = ()
     """Further folders in which to look for package:// meshes."""
+    forward: Axis | None = None
+    """The axis of the file's first link that points forward; by default, as the legs and their names say."""
+    up: Axis | None = None
+    """The axis of the file's first link that points up; by default, away from the feet."""
+    xacro: bool = False
+    """Expand the file with xacro first. That runs the code in it, so only give a file that you trust."""
+    xacro_args: tuple[str, ...] = ()
+    """Arguments for xacro, each as NAME:=VALUE."""
 
 
 def run(args: list[str]) -> None:
@@ -34,9 +44,8 @@ def run(args: list[str]) -> None:
     from footwork.robots.importing.importer import import_robot
 
     floating = options.base and options.base == "floating"
-    robot = import_robot(
-        options.file, options.out, floating=floating, feet=options.feet, packages=options.packages
-    )
+    choices = options.model_dump(include={"feet", "packages", "forward", "up", "xacro", "xacro_args"})
+    robot = import_robot(options.file, options.out, floating=floating, **choices)
     then = f"It is in {robot.folder}"
     if robot.feet:
         line = ["footwork", "train", next(iter(FOR_ANY_ROBOT)), "--robot", str(robot.folder)]

@@ -1,6 +1,7 @@
 """A robot's folder: robot.xml, and robot.toml for what an MJCF does not say."""
 
 import json
+import math
 import os
 import re
 from pathlib import Path
@@ -178,11 +179,26 @@ def _check(robot: Robot, spelling: _Spelling) -> None:
     for name, (other, sign) in robot.joint_mirror.items() if robot.sides else ():
         mine, theirs = robot.joints[name], robot.joints[other]
         mirrored = sign * theirs.default_pos + 0
-        if abs(mine.default_pos - mirrored) > 0.01 or mine.action_scale != theirs.action_scale:
+        is_held = name == other and not mine.action_scale
+        is_mirrored = abs(mine.default_pos - mirrored) <= 0.01 or is_held or _feet_mirror(robot, name)
+        if not is_mirrored or mine.action_scale != theirs.action_scale:
             raise UserError(
                 f"{name} is not the mirror image of {other}; give it the default_pos {mirrored:g} "
                 f"and the same {spelling[name, 'action_scale']}, or leave sides empty"
             )
+
+
+def _feet_mirror(robot: Robot, joint: str) -> bool:
+    """Whether a joint's feet mirror their opposites, as they can if its zero differs between the sides."""
+    model, data = robot.model, mujoco.MjData(robot.model)
+    data.qpos = robot.default_qpos
+    mujoco.mj_kinematics(model, data)
+    carried = set(model.joint(joint).bodyid.tolist())
+    for body in range(model.nbody):
+        carried |= {body} if model.body_parentid[body] in carried else set()
+    feet = [(data.body(x), data.body(robot.opposite(x))) for x in robot.feet if model.body(x).id in carried]
+    near_m = 0.02 * data.qpos[2]
+    return bool(feet) and all(math.dist(a.xpos * (1, -1, 1), b.xpos) < near_m for a, b in feet)
 
 
 def _toml(value: Any) -> str:

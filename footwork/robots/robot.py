@@ -12,6 +12,10 @@ import mujoco
 import numpy as np
 
 from footwork.errors import UserError, unknown
+from footwork.robots import linkages
+
+MIRROR_COS = 0.95
+"""The least cosine between a joint's axis and that of its mirror image."""
 
 
 @dataclass(frozen=True)
@@ -235,8 +239,7 @@ class Robot:
     def default_qpos(self) -> np.ndarray:
         """The qpos of the default pose, with the lowest foot on the plane z = 0."""
         data = mujoco.MjData(self.model)
-        data.qpos[self.model.jnt_qposadr[self.joint_ids]] = self.default_joint_pos
-        self.place_followers(data.qpos)
+        linkages.move(self.model, data, self.model.jnt_qposadr[self.joint_ids], self.default_joint_pos)
         if self.feet:
             mujoco.mj_kinematics(self.model, data)
             data.qpos[2] -= min(data.body(foot).xpos[2] for foot in self.feet) - self.foot_height_m
@@ -244,12 +247,7 @@ class Robot:
 
     def place_followers(self, qpos: np.ndarray) -> None:
         """Set the mimic joints from the joints that they follow. `qpos` is (nq,) or (nq, poses)."""
-        model = self.model
-        coupled = np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & (model.eq_obj2id >= 0))
-        for i in np.tile(coupled, len(coupled)):  # again and again, since a follower may lead another
-            follower, leader = model.jnt_qposadr[[model.eq_obj1id[i], model.eq_obj2id[i]]]
-            moved = np.polyval(model.eq_data[i, 4::-1], qpos[leader] - model.qpos0[leader])
-            qpos[follower] = model.qpos0[follower] + moved
+        linkages.place_followers(self.model, qpos)
 
     def opposite(self, name: str) -> str:
         """Return the name of the same part on the other side. A part in the middle is its own opposite."""
@@ -267,7 +265,13 @@ class Robot:
             hinge = self.model.joint(name).type[0] == mujoco.mjtJoint.mjJNT_HINGE
             reflected = data.joint(name).xaxis * ([-1, 1, -1] if hinge else [1, -1, 1])
             agreement = reflected @ data.joint(self.opposite(name)).xaxis
-            if abs(agreement) < 0.99:
+            if (
+                abs(agreement) < MIRROR_COS
+                and self.opposite(name) == name
+                and not self.joints[name].action_scale
+            ):
+                agreement = 1.0  # it is held, so it reads about the same in a mirror
+            if abs(agreement) < MIRROR_COS:
                 raise UserError(f"{self.name} is not symmetric at {name}; leave `sides` empty")
             mirror[name] = (self.opposite(name), float(np.sign(agreement)))
         return mirror

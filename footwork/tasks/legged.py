@@ -12,7 +12,7 @@ from torch import Tensor
 from footwork.errors import UserError
 from footwork.formats.settings import ORDERED, Amounts, Delays, Factors
 from footwork.physics import Parameter
-from footwork.robots import Gearing, Robot
+from footwork.robots import Gearing, Robot, linkages
 from footwork.tasks import randomization as dr
 from footwork.tasks import rotations
 from footwork.tasks.recipe import SCHEDULE
@@ -37,7 +37,9 @@ def standing_start(world: World, ids: Tensor) -> tuple[Tensor, Tensor]:
     qpos = world.tensor(world.robot.default_qpos).repeat(count, 1)
     qpos[:, 2] += world.uniform(0, 0.02, count)
     qpos[:, 3:7] = rotations.from_yaw(world.uniform(-math.pi, math.pi, count))
-    qpos[:, 7:] += world.uniform(-0.05, 0.05, count, model.nq - 7)
+    # Noise on a ball joint, a mimic joint or the joints of a closed loop would break their constraints.
+    independent = world.tensor(linkages.independent_qpos(model)[7:].astype(float))
+    qpos[:, 7:] += world.uniform(-0.05, 0.05, count, model.nq - 7) * independent
     return qpos, world.uniform(-0.1, 0.1, count, model.nv)
 
 

@@ -32,7 +32,7 @@ def edited(texts, pattern, replacement):
         ("format = 1", "format = ", "line 1"),
         ("feet =", "feat =", "did you mean 'feet'"),
         ("kp =", "kpp =", "hip0: unknown key 'kpp'; did you mean 'kp'"),
-        (r"kp = [\d.]+", "kp = -1", "hip0: kp: .*greater than 0"),
+        (r"kp = [\d.]+", "kp = 0", "hip0: .*greater than 0"),
         (r"kp = [\d.]+", "kp = true", "hip0: kp: .*a number, not true"),
         (r"kp = [\d.]+", "kp = nan", "hip0: kp: .*finite"),
         (r"kp = [\d.]+, ", "", "hip0: kp: Field required"),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.importing.files import (
+    BOX,
     arm,
     collada,
     imported,
@@ -46,8 +47,8 @@ def test_a_mesh_is_found_from_another_directory(named, there):
 def test_a_miss_lists_the_places_tried_and_packages_mend_it(monkeypatch):
     text = arm(mesh("package://parts/hand.stl", "collision"))
     write_brick("opt/share/parts/hand.stl")
-    message = refusal(text, URDF)
-    for words in ("line 3", "'hand'", "my ws/src/parts/hand.stl", "my robot/hand.stl", "--packages"):
+    message = notes(imported(text, URDF, "without")[0], "warning")
+    for words in ("line 3", "links: hand", "my ws/src/parts/hand.stl", "my robot/hand.stl", "--packages"):
         assert words in message
     assert extent(imported(text, URDF, packages=["opt/share"])[1]) == pytest.approx(BRICK, abs=1e-5)
     monkeypatch.setenv("AMENT_PREFIX_PATH", str(Path("opt").absolute()))
@@ -98,14 +99,15 @@ def test_scale_applies_and_a_mesh_in_millimetres_without_it_is_refused():
     ],
     ids=lambda x: str(x)[:12],
 )
-def test_an_unusable_mesh_is_left_out_as_a_look_and_refused_as_a_collider(name, content, words):
+def test_an_unusable_mesh_is_left_out_and_for_a_collider_that_is_a_warning(name, content, words):
     if content is not None:
         write(name, content)
     report, robot = imported(arm(mesh(name)))
     assert words in notes(report, "left out") and notes(report, "left out").endswith("hand")
     assert (robot.model.nmesh, report.mass_kg) == (0, 3)
-    message = refusal(arm(mesh(name, "collision")))
-    assert words in message and "'hand'" in message
+    report, robot = imported(arm(mesh(name, "collision"), f"<visual>{BOX}</visual>"), out="second")
+    assert words in notes(report, "warning") and notes(report, "warning").count("links: hand") == 1
+    assert robot.model.geom_size[robot.model.geom_contype > 0, 0] == pytest.approx([0.05])  # from its look
 
 
 def test_a_missing_look_of_an_mjcf_says_when_it_changes_a_mass():
@@ -114,7 +116,11 @@ def test_a_missing_look_of_an_mjcf_says_when_it_changes_a_mass():
     report, robot = imported(mjcf(assets, hand=look), "bot.xml")
     assert "gone.stl" in notes(report, "left out") and notes(report, "warning").endswith("share: hand")
     assert robot.model.nmesh == 0
-    assert "'hand'" in refusal(mjcf(assets, hand='<geom type="mesh" mesh="gone"/>'), "bot.xml")
+    scaled = assets.replace("/>", ' scale="0.001 0.001 0.001"/>')
+    report, robot = imported(
+        mjcf(scaled, hand='<geom size="0.05"/><geom type="mesh" mesh="gone"/>'), "b.xml", "b"
+    )
+    assert "A collider's mesh is left out" in notes(report, "warning") and robot.model.nmesh == 0
 
 
 def test_a_flat_look_and_a_named_colour_are_kept():

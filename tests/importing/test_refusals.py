@@ -62,8 +62,6 @@ def tree():
         (mjcf("", "", '<option timestp="1"/>'), "line 4"),
         (mjcf("", '<asset><material name="a" rgba="red"/></asset>'), "line 3"),
         (mjcf("", hand='<geom size="0.1" material="gone"/>'), "line 3"),
-        (mjcf(hand='<body name="eye"><joint type="ball"/><geom size="1"/></body><geom size="1"/>'), "'eye'"),
-        (mjcf('<equality><connect name="rod" body1="hand" anchor="0 0 0"/></equality>'), "'rod' closes"),
     ],
     ids=lambda x: x[:30] if "\n" not in x else "",
 )
@@ -107,8 +105,8 @@ def test_meshes_cannot_multiply(monkeypatch):
     doubling = [f'<instance_node url="#{f"n{i - 1}" if i else "n"}"/>' * 2 for i in range(60)]
     write("nodes.dae", collada(nodes="".join(f'<node id="n{i}">{x}</node>' for i, x in enumerate(doubling))))
     write("entities.dae", BOMB + collada(unit="&e12;"))
-    assert "repeat each other" in refusal(arm(mesh("nodes.dae", "collision")))
-    assert "entities are not expanded" in refusal(arm(mesh("entities.dae", "collision")))
+    assert "repeat each other" in str(imported(arm(mesh("nodes.dae", "collision")))[0])
+    assert "entities are not expanded" in str(imported(arm(mesh("entities.dae")), out="b")[0])
     write_brick("brick.stl")
     monkeypatch.setattr(urdf_reader, "MAX_TRIANGLES", 30)
     assert "line 3: the meshes come to over 30 triangles" in refusal(arm(mesh("brick.stl") * 3))

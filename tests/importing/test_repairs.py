@@ -101,9 +101,9 @@ def test_how_a_file_was_saved_changes_nothing(text, name, encoding, newline):
 
 
 @pytest.mark.parametrize("line", ['<xacro:include filename="leg.xacro"/>', link("${side}_leg")])
-def test_xacro_gets_the_command_that_expands_it(line):
+def test_xacro_is_not_run_unasked(line):
     message = refusal(arm(more=[line]), "my bot.urdf.xacro")
-    assert "line 5" in message and "xacrodoc 'my bot.urdf.xacro' > robot.urdf" in message
+    assert "line 5" in message and "add --xacro" in message
 
 
 def test_what_xacro_leaves_in_other_programs_tags_is_no_obstacle():

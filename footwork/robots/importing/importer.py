@@ -1,29 +1,25 @@
 """Imports a URDF or an MJCF into a robot's folder, and tests whether the robot stands."""
 
-import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
-
-import mujoco
-import numpy as np
 
 from footwork.errors import UserError
 from footwork.formats.files import naming
 from footwork.robots import description, menagerie
 from footwork.robots.importing import mjcf, urdf, xml_text
+from footwork.robots.importing import xacro as macros
 from footwork.robots.importing.describing import describe
 from footwork.robots.importing.mechanism import MAX_JOINTS, Mechanism, Note, Notes
+from footwork.robots.importing.orientation import AxisName, direction_of
+from footwork.robots.importing.standing import try_standing
 from footwork.robots.importing.writing import files_of
-from footwork.robots.robot import Robot, without_warnings
+from footwork.robots.robot import without_warnings
 
 REPORT_NAME = "report.txt"
 _READERS = {"robot": urdf.read, "mujoco": mjcf.read}
-SECONDS = 3.0
-MOST_SINKING, MOST_TILT_RAD, MOST_SAG_RAD = 0.2, 0.25, 0.35
 
 
 @dataclass(frozen=True)
@@ -59,16 +55,29 @@ def import_robot(
     floating: bool | None = None,
     feet: Sequence[str] = (),
     packages: Sequence[Path | str] = (),
+    forward: AxisName | None = None,
+    up: AxisName | None = None,
+    xacro: bool = False,
+    xacro_args: Sequence[str] = (),
 ) -> Imported:
     """Turn a URDF, an MJCF or a Menagerie robot's name into the new folder `out`.
 
-    `floating` and `feet` replace the guesses. `packages` are folders to look in for package:// meshes.
+    `floating`, `feet`, and the axes `forward` and `up` of the file's first link replace the guesses.
+    `packages` are folders to look in for package:// meshes. With `xacro`, the file is expanded first, which
+    runs the code in it; `xacro_args` are its arguments, each as NAME:=VALUE.
     """
     folder, notes = Path(out), Notes()
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise UserError(f"{folder} exists and is not an empty folder; choose another --out")
-    mechanism = _read(_file_of(source), tuple(Path(x).absolute() for x in packages), notes)
-    described = describe(mechanism, floating, feet, notes)
+    if xacro_args and not xacro:
+        raise UserError(
+            "--xacro-args needs --xacro; add that if you trust the file, since xacro can run code"
+        )
+    axes, path = (direction_of(forward), direction_of(up)), _file_of(source)
+    places = tuple(Path(x).absolute() for x in packages)
+    root = macros.expand(path, places, xacro_args) if xacro else xml_text.read(path)
+    mechanism = _read(root, path, places, notes)
+    described = describe(mechanism, floating, feet, notes, *axes)
     files = files_of(mechanism, described.joints) | {description.NAME: described.toml().encode()}
     with _written(folder, files | {REPORT_NAME: b""}):
         robot = description.load(folder)
@@ -108,8 +117,7 @@ def _file_of(source: Path | str) -> Path:
     return path
 
 
-def _read(path: Path, packages: tuple[Path, ...], notes: Notes) -> Mechanism:
-    root = xml_text.read(path)
+def _read(root: xml_text.Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> Mechanism:
     if root.tag not in _READERS:
         raise root.error(f"<{root.tag}> starts neither a URDF (<robot>) nor an MJCF (<mujoco>); convert it")
     mechanism = _READERS[root.tag](root, path, packages, notes)
@@ -130,36 +138,3 @@ def _read(path: Path, packages: tuple[Path, ...], notes: Notes) -> Mechanism:
             leader = joints[leader.follows[0]]
         notes.add("warning", "Joints that follow another have no action", joint.name)
     return mechanism
-
-
-class Standing(NamedTuple):
-    """The result of the standing test, and a sentence about it."""
-
-    holds: bool
-    text: str
-
-
-def try_standing(robot: Robot) -> Standing:
-    """Test in MuJoCo whether the PD gains hold the default pose. A biped is kept upright for this."""
-    spec, steadied = robot.spec(), len(robot.feet) == 2
-    if robot.feet:
-        spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
-    model = spec.compile()
-    data, base = mujoco.MjData(model), model.body(robot.base).id
-    data.qpos, data.ctrl[robot.actuator_ids] = robot.default_qpos, robot.default_joint_pos
-    if steadied:
-        model.dof_armature[[0, 1, 3, 4, 5]] = 1e6
-    with without_warnings():
-        mujoco.mj_step(model, data, round(SECONDS / model.opt.timestep))
-    if data.warning.number.any():
-        return Standing(False, "the simulation became unstable; check the masses, and lower the gains")
-    sag = np.abs(data.qpos[model.jnt_qposadr[robot.joint_ids]] - robot.default_joint_pos)
-    text = f"{robot.joint_names[sag.argmax()]} gives the most, {sag.max():.2f}"
-    holds = sag.max() < MOST_SAG_RAD
-    if robot.feet:
-        height_m, tilt = robot.default_qpos[2], math.acos(min(data.xmat[base, 8], 1.0))
-        sinking_m = height_m - data.qpos[2]
-        holds &= sinking_m < MOST_SINKING * height_m and tilt < MOST_TILT_RAD
-        how = "kept upright, it" if steadied else f"it tilts by {tilt:.2f} rad and"
-        text = f"{how} sinks by {100 * sinking_m:.1f} cm of {100 * height_m:.0f}; {text}"
-    return Standing(bool(holds), text if holds else f"{text}; change the pose or the gains in robot.toml")

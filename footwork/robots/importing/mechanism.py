@@ -1,8 +1,6 @@
 """A robot as a file describes it, whatever the format, and the import's notes. Poses are 4 by 4 matrices."""
 
-import itertools
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -11,12 +9,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 GREY = (0.7, 0.7, 0.72, 1.0)
+TIMESTEP_S = 0.005
 MAX_LINKS, MAX_JOINTS, MAX_TRIANGLES = 1000, 150, 10_000_000
-_CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
-_RING = np.array([(np.cos(x), np.sin(x), 0.0) for x in np.arange(24) * np.pi / 12])
-_UP = np.array([0.0, 0.0, 1.0])
-_BALL = np.concatenate([np.cos(x) * _RING + np.sin(x) * _UP for x in np.arange(-6, 7) * np.pi / 12])
-Kind = Literal["guess", "repair", "left out", "warning"]
+Kind = Literal["kept", "guess", "repair", "left out", "warning"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +25,12 @@ class Solid:
     vertices: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
     faces: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), int))
     rgba: tuple[float, ...] = GREY
+    name: str = ""
+    role: str = "collider"
+    """For a collider, its class in robot.xml: `collider`, `pad`, or `paired` if it meets only other links."""
+
+    def __deepcopy__(self, _: object) -> "Solid":
+        return self
 
     def moved(self, pose: np.ndarray) -> "Solid":
         """Return the solid, transformed by a pose."""
@@ -38,10 +39,10 @@ class Solid:
 
 @dataclass(eq=False)
 class Axis:
-    """A hinge or slide joint. A value that the file does not give is 0."""
+    """A joint. A value that the file does not give is 0. A ball joint is always passive."""
 
     name: str
-    kind: Literal["hinge", "slide"]
+    kind: Literal["hinge", "slide", "ball"]
     direction: np.ndarray
     limits: tuple[float, float] | None
     anchor: np.ndarray = field(default_factory=lambda: np.zeros(3))
@@ -57,6 +58,9 @@ class Axis:
     driven: bool = True
     follows: tuple[str, tuple[float, ...]] | None = None
     """Another joint, and the polynomial in its position that gives this one's, the constant first."""
+    kp: float = 0.0
+    kd: float = 0.0
+    """The gains of the file's own position or velocity actuator."""
 
     def placed(self, link_pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the joint's anchor and direction when its link is at this pose."""
@@ -82,6 +86,20 @@ class Link:
     """About the centre of mass."""
     visuals: list[Solid] = field(default_factory=list)
     colliders: list[Solid] = field(default_factory=list)
+    frames: dict[str, np.ndarray] = field(default_factory=dict)
+    """Named poses on it: sites, the ends of loops, and the links that were merged into it."""
+    gravcomp: float = 0.0
+    """The fraction of its weight that the robot's own controller carries."""
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A constraint that closes a kinematic loop."""
+
+    name: str
+    kind: Literal["connect", "weld"]
+    ends: tuple[str, str]
+    """The two frames that it holds together."""
 
 
 @dataclass(eq=False)
@@ -96,6 +114,15 @@ class Mechanism:
     """None if the file does not say."""
     rest_pos: dict[str, float] = field(default_factory=dict)
     """By joint, a pose that the file suggests."""
+    loops: list[Loop] = field(default_factory=list)
+    excluded: list[tuple[str, str]] = field(default_factory=list)
+    """Pairs of links that, by the file, never collide."""
+    imu: str | None = None
+    """The link on which the file puts a gyro."""
+    pairs: list[tuple[str, str]] = field(default_factory=list)
+    """Pairs of colliders that can touch each other."""
+    tool: str | None = None
+    """The frame at an arm's tool centre point."""
 
     @property
     def joints(self) -> list[Axis]:
@@ -110,6 +137,31 @@ class Mechanism:
     def link(self, name: str) -> Link:
         """Return the link of this name."""
         return next(link for link in self.links if link.name == name)
+
+    def link_with(self, frame: str) -> Link:
+        """Return the link that carries a frame."""
+        return next(link for link in self.links if frame in link.frames)
+
+    def link_of(self, joint: Axis) -> Link:
+        """Return the link that a joint moves."""
+        return next(link for link in self.links if joint in link.joints)
+
+    def between(self, first: Link, second: Link) -> list[Link]:
+        """Return the links whose joints move these two links against each other."""
+        mine, theirs = self.chain(first.name), self.chain(second.name)
+        return [x for x in mine if x not in theirs] + [x for x in theirs if x not in mine]
+
+    def reframe(self, link: Link, pose: np.ndarray) -> None:
+        """Give a link new axes and a new origin, at `pose` in its present frame. Nothing moves."""
+        back = np.linalg.inv(pose)
+        link.pose, link.com = link.pose @ pose, transformed(back, link.com)
+        link.inertia = back[:3, :3] @ link.inertia @ pose[:3, :3]
+        link.visuals, link.colliders = ([x.moved(back) for x in xs] for xs in (link.visuals, link.colliders))
+        link.frames = {name: back @ frame for name, frame in link.frames.items()}
+        for joint in link.joints:
+            joint.anchor, joint.direction = joint.placed(back)
+        for child in (x for x in self.links if x.parent == link.name):
+            child.pose = back @ child.pose
 
     def unused(self, name: str) -> str:
         """Return `name`, with underscores added until no link has it."""
@@ -135,8 +187,8 @@ class Mechanism:
         poses: dict[str | None, np.ndarray] = {}
         for link in self.links:
             pose = np.eye(4) if link.parent is None else poses[link.parent] @ link.pose
-            for joint in link.joints:
-                motion = joint.direction * (joint_pos.get(joint.name, joint.reference) - joint.reference)
+            for joint in (x for x in link.joints if joint_pos.get(x.name, x.reference) != x.reference):
+                motion = joint.direction * (joint_pos[joint.name] - joint.reference)
                 turn = Rotation.from_rotvec(motion if joint.kind == "hinge" else 0 * motion)
                 shift = joint.anchor - turn.apply(joint.anchor) if joint.kind == "hinge" else motion
                 pose = pose @ pose_of(shift, turn.as_matrix())
@@ -151,66 +203,14 @@ def pose_of(pos: np.ndarray, axes: np.ndarray | None = None) -> np.ndarray:
     return pose
 
 
+def turned(rotation_vector: np.ndarray | tuple[float, float, float]) -> np.ndarray:
+    """Make a homogeneous transform that only rotates."""
+    return pose_of(np.zeros(3), Rotation.from_rotvec(rotation_vector).as_matrix())
+
+
 def transformed(pose: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Apply a homogeneous transform to points."""
     return np.asarray(points @ pose[:3, :3].T + pose[:3, 3])
-
-
-def outline(solids: Iterable[Solid]) -> np.ndarray:
-    """Return points, (P, 3), that span the solids."""
-    return np.concatenate([np.zeros((0, 3)), *(transformed(x.pose, _points(x)) for x in solids)])
-
-
-def sphere(centre: np.ndarray, radius: float) -> Solid:
-    """Make a sphere."""
-    return Solid("sphere", pose_of(centre), (radius,))
-
-
-def capsule(first: np.ndarray, second: np.ndarray, radius: float) -> Solid:
-    """Make a capsule between two points, or a sphere if they are close."""
-    half = float(np.linalg.norm(second - first)) / 2
-    if half < 0.25 * radius:
-        return sphere((first + second) / 2, radius)
-    turn = Rotation.align_vectors([second - first], [_UP])[0]
-    return Solid("capsule", pose_of((first + second) / 2, turn.as_matrix()), (radius, half))
-
-
-def ends(rounded: Solid) -> np.ndarray:
-    """Return the centres of a capsule's caps, (2, 3), or a sphere's centre twice."""
-    return transformed(rounded.pose, np.outer([-1, 1], _UP) * (*rounded.size, 0.0)[1])
-
-
-def rounded(solid: Solid) -> Solid:
-    """Fit a capsule as long as the solid, and as thick as its two shorter sides are on average."""
-    if solid.kind in ("sphere", "capsule"):
-        return solid
-    points = _points(solid)
-    axes = np.linalg.eigh(np.cov(points.T))[1] if solid.kind == "mesh" else np.eye(3)
-    low, high = (points @ axes).min(0), (points @ axes).max(0)
-    half, longest = (high - low) / 2, int(np.argmax(high - low))
-    radius = max(float(half.sum() - half[longest]) / 2, 1e-3)
-    centre, reach = axes @ (low + high) / 2, axes[:, longest] * max(half[longest] - radius, 0.0)
-    return capsule(centre - reach, centre + reach, radius).moved(solid.pose)
-
-
-def volume(rounded: Solid) -> float:
-    """Return the volume of a sphere or a capsule."""
-    radius, half = (*rounded.size, 0.0)[:2]
-    return float(np.pi * radius**2 * (4 / 3 * radius + 2 * half))
-
-
-def _points(solid: Solid) -> np.ndarray:
-    size = np.array(solid.size)
-    match solid.kind:
-        case "mesh":
-            return solid.vertices
-        case "box":
-            return _CORNERS * size
-        case "sphere" | "ellipsoid":
-            return _BALL * size
-        case _:
-            end = size[0] * (_RING if solid.kind == "cylinder" else _BALL)
-            return np.concatenate([end - size[1] * _UP, end + size[1] * _UP])
 
 
 class Note(NamedTuple):

@@ -27,6 +27,11 @@ class Unusable(UserError):
     """The error for a mesh that is missing or cannot be read. Its message says what to do."""
 
 
+def lost_collider(error: UserError) -> str:
+    """Word the warning for a collider whose mesh is unusable."""
+    return f"A collider's mesh is left out, at {error}. Only their other shapes stand in for the links"
+
+
 def locate(name: str, description: Path, packages: tuple[Path, ...] = ()) -> Path:
     """Find a mesh file. Case is ignored where nothing fits exactly, since many files come from Windows."""
     places = list(dict.fromkeys(_places(name.replace("\\", "/"), description.absolute().parent, packages)))

@@ -23,12 +23,14 @@ from footwork.robots.importing.mechanism import (
     Solid,
     pose_of,
 )
+from footwork.robots.importing.mjcf_drives import add_drives, add_loops, name_of
 from footwork.robots.importing.xml_text import Node
 
-_JOINTS = {mujoco.mjtJoint.mjJNT_HINGE: "hinge", mujoco.mjtJoint.mjJNT_SLIDE: "slide"}
+_JOINTS = {getattr(mujoco.mjtJoint, f"mjJNT_{x.upper()}"): x for x in ("hinge", "slide", "ball")}
 _SIZES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3}
 _GENERATORS = ("replicate", "composite", "flexcomp", "attach", "plugin")
 """They make files of any size from a few lines, or bring in others."""
+_LOST_GROUP = -1
 _UNUSED = ("texture", "hfield", "skin", "sensor", "custom", "visual", "size", "model", "layer")
 """Some would have MuJoCo open files, or take any amount of memory."""
 
@@ -42,18 +44,18 @@ def read(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> Me
         raise node.error("built-in meshes are not imported; use a primitive, or a mesh file")
     if len(_nodes(root, "body")) > MAX_LINKS:
         raise root.error(f"the model has over {MAX_LINKS} bodies; give one robot")
-    given = _given_inertias(root)
+    given, gyros = _given_inertias(root), [node.get("site") for node in _nodes(root, "gyro")]
     model = _compile(root, path, packages, notes)
     base = max(range(model.nbody), key=lambda b: np.count_nonzero(model.body_rootid[model.jnt_bodyid] == b))
     bodies = [b for b in range(1, model.nbody) if model.body_rootid[b] == base]
     if not bodies:
         raise UserError(f"{path} has no body with a joint; give a robot's model")
     for body in set(model.body_rootid.tolist()) - {0, base}:
-        notes.add("left out", "Objects beside the robot", _name(model.body(body), "body"))
+        notes.add("left out", "Objects beside the robot", name_of(model.body(body), "body"))
     shown = model.geom_dataid[model.geom_type == mujoco.mjtGeom.mjGEOM_MESH]
     if model.mesh_facenum[shown].sum() > MAX_TRIANGLES:
         raise root.error(f"the meshes come to over {MAX_TRIANGLES:,} triangles; simplify them")
-    links = [_link(model, body, path, notes) for body in bodies]
+    links = [_link(model, body, notes) for body in bodies]
     for link in links:
         link.inertia = given.get(link.name, link.inertia)
     floating = bool(model.body_dofnum[base] == 6 and model.body_jntnum[base] == 1)
@@ -61,12 +63,24 @@ def read(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> Me
     if links[0].joints:  # the base needs to be a link that no motor moves
         links[0].parent = mechanism.unused("mount")
         links.insert(0, Link(links[0].parent))
-    _couple(model, mechanism, notes)
-    if model.nkey:
-        first_key = model.key_qpos[0, model.jnt_qposadr]
-        rest = {_name(model.joint(j), "joint"): pos for j, pos in enumerate(first_key)}
-        mechanism.rest_pos = {joint.name: float(rest[joint.name]) for joint in mechanism.joints}
+    add_drives(model, mechanism, notes)
+    add_loops(model, mechanism, notes)
+    _add_rest_pose(model, mechanism)
+    names = {body: name_of(model.body(body), "body") for body in bodies}
+    excluded = (divmod(x, 2**16) for x in model.exclude_signature.tolist())
+    mechanism.excluded = [(names[a], names[b]) for a, b in excluded if a in names and b in names]
+    mechanism.imu = next((x.name for x in links for site in gyros if f"site {site}" in x.frames), None)
     return mechanism
+
+
+def _add_rest_pose(model: mujoco.MjModel, mechanism: Mechanism) -> None:
+    """Take the keyframe that is named as a home pose, or else the first."""
+    if not model.nkey:
+        return
+    keys = [model.key(i) for i in range(model.nkey)]
+    qpos = next((x for x in keys if re.search("home|stand|default", x.name.lower())), keys[0]).qpos
+    rest = {name_of(model.joint(j), "joint"): float(x) for j, x in enumerate(qpos[model.jnt_qposadr])}
+    mechanism.rest_pos = {x.name: rest[x.name] for x in mechanism.joints if x.kind != "ball"}
 
 
 def _nodes(root: Node, *tags: str) -> list[Node]:
@@ -114,6 +128,7 @@ def _compile(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -
             )
         except meshes.Unusable as error:
             lost[name], mesh = node.error(str(error)), trimesh.creation.box((1e-3,) * 3)
+            node.set("scale", "1 1 1")
         node.attrib.pop("content_type", None)
         node.set("file", f"{len(assets)}.obj")
         assets[node.need("file")] = mesh.export(file_type="obj", include_normals=False).encode()
@@ -144,17 +159,14 @@ def _hide_lost(
 ) -> None:
     for geom in np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_MESH).tolist():
         if error := lost.get(model.mesh(model.geom_dataid[geom]).name):
-            body = _name(model.body(model.geom_bodyid[geom]), "body")
+            body = name_of(model.body(model.geom_bodyid[geom]), "body")
             if _collides(model, geom):
-                raise UserError(f"a collider of the body {body!r}: {error}")
-            notes.add("left out", f"A visual mesh, at {error}. Links", body)
+                notes.add("warning", meshes.lost_collider(error), body)
+            else:
+                notes.add("left out", f"A visual mesh, at {error}. Links", body)
             if body not in weighed:
                 notes.add("warning", "Masses that come from shapes lack the missing meshes' share", body)
-            model.geom_group[geom] = 5
-
-
-def _name(part: mujoco._structs._MjModelBodyViews, kind: str) -> str:
-    return str(part.name or f"{kind}_{part.id}")
+            model.geom_group[geom] = _LOST_GROUP
 
 
 def _axes(quat: np.ndarray) -> np.ndarray:
@@ -166,17 +178,18 @@ def _collides(model: mujoco.MjModel, geom: int) -> bool:
     return bool(model.geom_contype[geom] or model.geom_conaffinity[geom] or paired)
 
 
-def _link(model: mujoco.MjModel, index: int, path: Path, notes: Notes) -> Link:
+def _link(model: mujoco.MjModel, index: int, notes: Notes) -> Link:
     body, parent, axes = model.body(index), model.body_parentid[index], _axes(model.body_iquat[index])
-    link = Link(_name(body, "body"), _name(model.body(parent), "body") if parent else None)
+    link = Link(name_of(body, "body"), name_of(model.body(parent), "body") if parent else None)
     link.pose, link.com = pose_of(body.pos, _axes(body.quat)), body.ipos.copy()
     link.mass, link.inertia = float(body.mass[0]), axes * body.inertia @ axes.T
+    link.gravcomp = float(model.body_gravcomp[index])
+    for site in map(model.site, np.flatnonzero(model.site_bodyid == index).tolist()):
+        link.frames[f"site {name_of(site, 'site')}"] = pose_of(site.pos, _axes(site.quat))
     for j in np.flatnonzero(model.jnt_bodyid == index).tolist():
         if mujoco.mjtJoint(model.jnt_type[j]) in _JOINTS:
             link.joints.append(_axis(model, j))
-        elif model.jnt_type[j] != mujoco.mjtJoint.mjJNT_FREE:
-            raise UserError(f"{path}: the body {link.name!r} has a ball joint; make it three hinges")
-    for geom in np.flatnonzero(model.geom_bodyid == index).tolist():
+    for geom in np.flatnonzero((model.geom_bodyid == index) & (model.geom_group != _LOST_GROUP)).tolist():
         if (solid := _solid(model, geom)) is None:
             notes.add("left out", "Shapes of a kind that is not imported, on the links", link.name)
             continue
@@ -187,29 +200,19 @@ def _link(model: mujoco.MjModel, index: int, path: Path, notes: Notes) -> Link:
 
 def _axis(model: mujoco.MjModel, index: int) -> Axis:
     joint = model.joint(index)
-    on_joints = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT
-    motors = np.flatnonzero(on_joints & (model.actuator_trnid[:, 0] == index))
-    on_tendon = bool(((model.wrap_type == mujoco.mjtWrap.mjWRAP_JOINT) & (model.wrap_objid == index)).any())
-    efforts = [np.abs(model.jnt_actfrcrange[index]).min()] if model.jnt_actfrclimited[index] else []
-    for motor in map(model.actuator, motors):
-        gear = abs(motor.gear[0])
-        efforts += [gear * np.abs(motor.forcerange).min()] if motor.forcelimited[0] else []
-        if motor.ctrllimited[0] and not motor.biasprm.any():
-            efforts.append(gear * abs(motor.gainprm[0]) * np.abs(motor.ctrlrange).min())
+    is_ball = joint.type[0] == mujoco.mjtJoint.mjJNT_BALL
     return Axis(
-        _name(joint, "joint"),
+        name_of(joint, "joint"),
         _JOINTS[mujoco.mjtJoint(joint.type[0])],  # type: ignore[arg-type]
         joint.axis.copy(),
         tuple(joint.range.tolist()) if joint.limited[0] else None,
         joint.pos.copy(),
-        effort=float(min(efforts, default=0)),
         damping=float(joint.damping[0]),
         friction=float(joint.frictionloss[0]),
         armature=float(joint.armature[0]),
         stiffness=float(joint.stiffness[0]),
-        spring_rest=float(joint.qpos_spring[0]),
-        reference=float(joint.qpos0[0]),
-        driven=bool(len(motors) or on_tendon or not model.nu),
+        spring_rest=0.0 if is_ball else float(joint.qpos_spring[0]),
+        reference=0.0 if is_ball else float(joint.qpos0[0]),
     )
 
 
@@ -226,26 +229,3 @@ def _solid(model: mujoco.MjModel, index: int) -> Solid | None:
     vertices = model.mesh_vert[mesh.vertadr[0] :][: mesh.vertnum[0]].astype(float)
     faces = model.mesh_face[mesh.faceadr[0] :][: mesh.facenum[0]].copy()
     return Solid(kind, pose, (), vertices, faces, colour)
-
-
-def _couple(model: mujoco.MjModel, mechanism: Mechanism, notes: Notes) -> None:
-    joints = {joint.name: joint for joint in mechanism.joints}
-    for i in np.flatnonzero(model.eq_active0).tolist():
-        if model.eq_type[i] != mujoco.mjtEq.mjEQ_JOINT or model.eq_obj2id[i] < 0:
-            raise UserError(
-                f"{mechanism.source}: {_name(model.equality(i), 'equality')!r} closes a loop or holds a "
-                "part; only equalities between two joints are imported, so delete it"
-            )
-        pair = [joints.get(_name(model.joint(j), "joint")) for j in (model.eq_obj1id[i], model.eq_obj2id[i])]
-        follower, leader = pair
-        if follower and leader:
-            # MuJoCo's polynomial is between the distances from the two references.
-            polynomial = np.polynomial.Polynomial(model.eq_data[i, :5])
-            shifted = polynomial(np.polynomial.Polynomial([-leader.reference, 1])) + follower.reference
-            follower.follows = leader.name, tuple(np.real(shifted.coef).tolist())
-            leader.driven, follower.driven = leader.driven or follower.driven, False
-    for tendon in map(model.tendon, range(model.ntendon)):
-        notes.add("left out", "Tendons; the joints of a fixed one get motors", _name(tendon, "tendon"))
-    for joint in joints.values():
-        if not (joint.driven or joint.follows):
-            notes.add("guess", "Joints with no actuator stay passive", joint.name)

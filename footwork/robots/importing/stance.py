@@ -1,16 +1,16 @@
-"""Proposes a standing pose, and the PD gains and motor limits that hold it, from weight and size.
+"""Finds a standing pose: knees bent, soles level, and the feet under the centre of mass."""
 
-The factors are such that the Go2 and the G1 come out near the values that they walk with.
-"""
-
-import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy.optimize import least_squares
+from scipy.optimize import OptimizeResult, least_squares
 
-from footwork.robots.description import JointDescription
-from footwork.robots.importing.anatomy import Leg, Sole, neutral_pos
-from footwork.robots.importing.mechanism import Axis, Link, Mechanism, Notes, transformed
+from footwork.robots.importing.anatomy import Leg, neutral_pos
+from footwork.robots.importing.colliders import Sole
+from footwork.robots.importing.mechanism import Axis, Mechanism, transformed
+from footwork.robots.importing.skeleton import Poses, Skeleton, centre_of_mass
 
 BIPED_KNEE_RAD, OTHER_KNEE_RAD = 0.42, 1.5
 SPLAY_RAD = 0.1
@@ -21,22 +21,16 @@ LEG_STIFFNESS = 3.0
 """With over two legs: a joint's kp, times the number of legs, over the weight times the height."""
 _ROUNDS = 8
 _MARGIN = 0.05  # of a joint's range, kept from each limit
-GRAVITY = 9.81
-SAG = {"hinge": 0.08, "slide": 0.005}
-"""How far gravity, at its worst, pulls a joint that is no leg's from its target. In rad and m."""
-SPEED = {"hinge": 20.0, "slide": 1.0}
-_FRACTIONS_OF_EFFORT = {"armature": 3e-4, "damping": 3e-3, "friction": 6e-3}
-_SLOWEST_RAD_S = 2 * math.pi * 3
-_LEG_SATURATION_RAD = 0.4
-_AMPLE = 3.0
-"""A torque limit over this many times any joint's need is a placeholder, and says nothing of the motor."""
+_FURTHEST = 0.3  # that a foot goes ahead of its hip or behind it, in leg lengths
+
+JointPos = dict[str, float]
 
 
 def placed(mechanism: Mechanism, leg: Leg) -> list[tuple[Axis, np.ndarray, np.ndarray]]:
     """Return each driven hinge of the leg, with its anchor and direction in the file's zero pose."""
     poses = mechanism.poses({})
-    joints = ((joint, *joint.placed(poses[link.name])) for link in leg.links for joint in link.joints)
-    return [(x, pos, direction) for x, pos, direction in joints if x.kind == "hinge" and x.driven]
+    hinges = (joint for joint in leg.motors if joint.kind == "hinge")
+    return [(joint, *joint.placed(poses[mechanism.link_of(joint).name])) for joint in hinges]
 
 
 def pitch_joints(mechanism: Mechanism, leg: Leg) -> list[Axis]:
@@ -44,186 +38,210 @@ def pitch_joints(mechanism: Mechanism, leg: Leg) -> list[Axis]:
     return [joint for joint, _, direction in placed(mechanism, leg) if abs(direction[1]) > 0.8]
 
 
-def standing_pos(mechanism: Mechanism, legs: list[Leg], soles: list[Sole]) -> dict[str, float]:
-    """Find a standing pose: knees bent, soles level, and the feet under the centre of mass.
+def sprawls(mechanism: Mechanism, leg: Leg) -> bool:
+    """Return whether a leg swings about an upright axis and reaches out from it, as an insect's does."""
+    poses = mechanism.poses({})
+    points, direction = leg.points(poses), leg.joints[0].placed(poses[leg.links[0].name])[1]
+    return bool(
+        abs(direction[2]) > 0.8 and np.hypot(*(points[-1] - points[0])[:2]) > 0.3 * leg.length_m(poses)
+    )
 
-    Joints of no leg take the file's own pose, if it has one.
+
+def room(joint: Axis) -> tuple[float, float]:
+    """Return the part of a joint's range that keeps clear of its limits."""
+    low, high = joint.limits or (-np.pi, np.pi)
+    margin = _MARGIN * min(high - low, np.pi)
+    return low + margin, high - margin
+
+
+def fitted(
+    errors: Callable[[np.ndarray], Any], start: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> OptimizeResult:
+    """Solve for joint positions by least squares, with steps that are coarser than the closing of loops."""
+
+    def jacobian(x: np.ndarray) -> np.ndarray:
+        return np.subtract([errors(x + step) for step in 1e-4 * np.eye(len(x))], errors(x)).T / 1e-4
+
+    return least_squares(errors, start, jacobian, (low, high), ftol=1e-4, xtol=1e-4, max_nfev=40)
+
+
+def resting_pos(mechanism: Mechanism, legs: list[Leg]) -> JointPos:
+    """Return the file's own pose. Without one, the joints are neutral and a walker's arms are lowered."""
+    joint_pos = neutral_pos(mechanism) | mechanism.rest_pos
+    return joint_pos | (_arms_lowered(mechanism, legs, joint_pos) if legs else {})
+
+
+def standing_pos(
+    mechanism: Mechanism, legs: list[Leg], soles: list[Sole], bend: float = 1.0, tuck: float = 0.0
+) -> JointPos:
+    """Find a standing pose. Joints of no leg take the file's own pose, if it has one.
+
+    `bend` scales the knees' usual bend. `tuck` is how far, from 0 to 1, the feet move in under the hips.
     """
-    on_legs = {joint.name for leg in legs for joint in leg.joints}
-    suggested = {name: x for name, x in mechanism.rest_pos.items() if name not in on_legs}
-    joint_pos, forward_m = neutral_pos(mechanism) | suggested, 0.0
-    if legs and not suggested:
-        joint_pos |= _arms_lowered(mechanism, legs, joint_pos)
-    for leg, sole in zip(legs, soles):
-        for joint, pos, direction in placed(mechanism, leg)[:1] if not sole.flat else ():
-            if abs(direction[0]) > 0.8:
-                outwards = joint.reference + SPLAY_RAD * np.sign(pos[1] * direction[0])
-                joint_pos[joint.name] = float(np.clip(outwards, *_room(joint)))
-    for _ in range(_ROUNDS if legs else 0):  # bending the legs moves the centre of mass
-        for leg, sole in zip(legs, soles):
-            joint_pos |= _bent(mechanism, leg, sole, joint_pos, forward_m, len(legs) == 2)
-        behind_m = _behind_m(mechanism, legs, soles, joint_pos)
-        if abs(behind_m) < 5e-4:
+    joint_pos, forward_m = resting_pos(mechanism, legs), 0.0
+    if not legs:
+        return joint_pos
+    skeleton, neutral = Skeleton(mechanism), neutral_pos(mechanism)
+    solvers = [_LegSolver(mechanism, skeleton, leg, sole, len(legs), bend) for leg, sole in zip(legs, soles)]
+    for solver in solvers:
+        joint_pos |= {x.name: neutral[x.name] for x in solver.leg.motors if x not in solver.motors}
+        joint_pos |= solver.splayed(joint_pos, tuck)
+    furthest_m = _FURTHEST * solvers[0].length_m
+    for _ in range(_ROUNDS):  # bending the legs moves the centre of mass
+        for solver in solvers:
+            joint_pos |= solver.solve(joint_pos, forward_m)
+        poses = skeleton.poses(joint_pos)
+        behind_m = centre_of_mass(mechanism.links, poses)[0] - np.mean([x.loaded_m(poses) for x in solvers])
+        if abs(behind_m) < 5e-4 or abs(forward_m) == furthest_m or solvers[0].sprawls:
             break
-        forward_m += behind_m / 2  # a whole step overshoots, since the legs' giving grows with it
+        # A whole step overshoots, since the legs' giving grows with it.
+        forward_m = float(
+            np.clip(forward_m + behind_m / (2 if len(legs) > 2 else 1), -furthest_m, furthest_m)
+        )
+    for pick in (min, max):  # the longer legs bend further, and if one cannot, the others stretch
+        depths = [solver.depth_m(skeleton.poses(joint_pos)) for solver in solvers]
+        for solver in solvers if np.ptp(depths) > 2e-3 * solvers[0].length_m else ():
+            joint_pos |= solver.solve(joint_pos, forward_m, pick(depths))
     return joint_pos
 
 
-def _arms_lowered(mechanism: Mechanism, legs: list[Leg], joint_pos: dict[str, float]) -> dict[str, float]:
+def _arms_lowered(mechanism: Mechanism, legs: list[Leg], joint_pos: JointPos) -> JointPos:
     """Many humanoids are drawn with their arms stretched out, which no motor should hold for long."""
     poses, lowered = mechanism.poses(joint_pos), {}
-    settled = {link for leg in legs for link in mechanism.chain(leg.foot.name)}
+    settled = {link for leg in legs for link in (*mechanism.chain(leg.foot.name), *leg.linkage)}
     for link in mechanism.links:
         for joint in (x for x in link.joints if x.kind == "hinge" and x.driven and link not in settled):
             arm, (anchor, (forward, _, _)) = mechanism.carried(link), joint.placed(poses[link.name])
-            ahead, y, z = _com(arm, poses) - anchor
+            ahead, y, z = centre_of_mass(arm, poses) - anchor
             raised = np.arctan2(abs(y), -z)
-            if abs(forward) > 0.9 and abs(raised - np.pi / 2) < 0.6 and abs(y) > abs(ahead) and arm[1:]:
+            is_out = abs(forward) > 0.9 and abs(raised - np.pi / 2) < 0.6 and abs(y) > abs(ahead)
+            if is_out and arm[1:] and not mechanism.rest_pos:
                 angle = joint_pos[joint.name] - np.sign(y * forward) * (raised - ARM_OUT_RAD)
-                lowered[joint.name] = float(np.clip(angle, *_room(joint)))
+                lowered[joint.name] = float(np.clip(angle, *room(joint)))
                 settled.update(arm)
     return lowered
 
 
-def _com(links: list[Link], poses: dict[str, np.ndarray]) -> np.ndarray:
-    centres = [transformed(poses[link.name], link.com) for link in links]
-    return np.asarray(np.average(centres, axis=0, weights=[link.mass for link in links]))
+class _LegSolver:
+    """Inverse kinematics of one leg."""
 
+    def __init__(
+        self, mechanism: Mechanism, skeleton: Skeleton, leg: Leg, sole: Sole, legs: int, bend: float
+    ) -> None:
+        self.leg, self._sole, self._skeleton, self._legs, self._bend = leg, sole, skeleton, legs, bend
+        zero = mechanism.poses({})
+        self.length_m, self.sprawls = leg.length_m(zero), legs > 2 and sprawls(mechanism, leg)
+        wheel = leg.joints[-1] if sole.rolls else None
+        self._hinges = [x for x in placed(mechanism, leg) if x[0] is not wheel]
+        bending = [
+            (link, joint)
+            for link in leg.links
+            for joint in link.joints
+            if joint.kind == "hinge" and joint is not wheel and (joint.driven or not joint.stiffness)
+            if (
+                joint is not leg.joints[0] if self.sprawls else abs(joint.placed(zero[link.name])[1][1]) > 0.8
+            )
+        ]
+        self._bending, self._knee_sign = bending, 0.0
+        """The joints that bend the leg in its plane, passive ones too."""
+        pitching = [x for x, _, direction in self._hinges if abs(direction[1]) > 0.8]
+        self.motors = [x for x, _, _ in self._hinges[1:]] if self.sprawls else pitching
+        if sole.flat and len(pitching) > 1:  # an ankle that rolls levels the sole from side to side
+            below = self._hinges[[x for x, _, _ in self._hinges].index(pitching[1]) :]
+            self.motors = pitching + [x for x, _, direction in below if abs(direction[0]) > 0.8]
+        self._rolls = len(self.motors) > len(pitching)
 
-def _behind_m(mechanism: Mechanism, legs: list[Leg], soles: list[Sole], joint_pos: dict[str, float]) -> float:
-    """How far the middle of the loaded soles is behind the centre of mass."""
-    poses = mechanism.poses(joint_pos)
-    soles_m = [
-        (poses[leg.foot.name] @ sole.pose)[0, 3] + (_giving_m(poses, leg, sole) if len(legs) > 2 else 0.0)
-        for leg, sole in zip(legs, soles)
-    ]
-    return float(_com(mechanism.links, poses)[0] - np.mean(soles_m))
+    def _foot(self, poses: Poses) -> np.ndarray:
+        return np.asarray(poses[self.leg.foot.name] @ self._sole.pose)
 
+    def depth_m(self, poses: Poses) -> float:
+        """How far the ground under this foot is below the base."""
+        return float(self._sole.radius - self._foot(poses)[2, 3])
 
-def _giving_m(poses: dict[str, np.ndarray], leg: Leg, sole: Sole) -> float:
-    """How far forward a sole moves as its leg gives, with the weight on half of the legs.
+    def splayed(self, joint_pos: JointPos, tuck: float) -> JointPos:
+        """The position of a hip that rolls."""
+        if not self._hinges or self._sole.flat or self._sole.rolls or abs(self._hinges[0][2][0]) < 0.8:
+            return {}
+        joint, pos, direction = self._hinges[0]
+        aside_m = abs(self._foot(self._skeleton.poses(joint_pos))[1, 3] - pos[1])
+        outwards = (1 - tuck) * SPLAY_RAD * (self._legs > 2) - tuck * np.arctan2(aside_m, 0.8 * self.length_m)
+        return {
+            joint.name: float(
+                np.clip(joint.reference + outwards * np.sign(pos[1] * direction[0]), *room(joint))
+            )
+        }
 
-    Left uncorrected, it tips a quadruped onto its haunches.
-    """
-    foot = (poses[leg.foot.name] @ sole.pose)[:3, 3]
-    axes = (joint.placed(poses[link.name]) for link in leg.links for joint in link.joints)
-    rates = [np.cross(direction, foot - anchor) for anchor, direction in axes]
-    return float(sum(x * z for x, _, z in rates) * 2 / (LEG_STIFFNESS * max(-foot[2], 1e-3)))
+    def loaded_m(self, poses: Poses) -> float:
+        """How far forward the sole is once its leg has given, with the weight on half of the legs.
 
+        Left uncorrected, the giving tips a quadruped onto its haunches.
+        """
+        foot = self._foot(poses)[:3, 3]
+        axes = (joint.placed(poses[link.name]) for link, joint in self._bending if self._legs > 2)
+        rates = [np.cross(direction, foot - anchor) for anchor, direction in axes]
+        giving_m = sum(x * z for x, _, z in rates) * 2 / (LEG_STIFFNESS * max(-foot[2], 1e-3))
+        return float(foot[0] + giving_m * (not self._sole.rolls))
 
-def _room(joint: Axis) -> tuple[float, float]:
-    low, high = joint.limits or (-np.pi, np.pi)
-    return low + _MARGIN * (high - low), high - _MARGIN * (high - low)
+    def solve(self, joint_pos: JointPos, forward_m: float, depth_m: float | None = None) -> JointPos:
+        """Put the sole `forward_m` ahead of the hip, with the usual bend or at this depth."""
+        if not self.motors or (len(self._bending) < 2 and not self.sprawls):
+            return {}
+        names, (low, high) = [x.name for x in self.motors], np.array([room(x) for x in self.motors]).T
+        start = np.clip([joint_pos[name] for name in names], low, high)
 
+        def solved(shape: Callable[[Poses], list[float]]) -> tuple[float, np.ndarray]:
+            def errors(angles: np.ndarray) -> list[float]:
+                poses = self._skeleton.poses(joint_pos | dict(zip(names, angles)))
+                level = 0.0 if depth_m is None else 60 * (self.depth_m(poses) - depth_m) / self.length_m
+                return [
+                    *shape(poses),
+                    level,
+                    1000 * self._skeleton.gap_m / self.length_m,
+                    *1e-3 * (angles - start),
+                ]
 
-def _bent(
-    mechanism: Mechanism, leg: Leg, sole: Sole, joint_pos: dict[str, float], forward_m: float, biped: bool
-) -> dict[str, float]:
-    """The sole goes `forward_m` ahead of the hip."""
-    joints = pitch_joints(mechanism, leg)
-    if len(joints) < 2:
-        return {}
-    names, carrier = [x.name for x in joints], {x: link for link in leg.links for x in link.joints}
-    limb = Mechanism("", mechanism.source, mechanism.chain(leg.foot.name))
+            fit = fitted(errors, start, low, high)
+            return fit.cost, fit.x
 
-    def shape(angles: np.ndarray) -> tuple[float, float, float]:
-        """The knee's bend, the sole's distance ahead in leg lengths, and its slope."""
-        poses = limb.poses(joint_pos | dict(zip(names, angles)))
-        points = [transformed(poses[carrier[x].name], x.anchor) for x in joints]
-        foot = poses[leg.foot.name] @ sole.pose
-        hip, knee, ankle = (complex(-x[2], -x[0]) for x in [*points, foot[:3, 3]][:3])
-        length_m = abs(knee - hip) + abs(ankle - knee) + 1e-9
-        bend = float(np.angle((ankle - knee) * (knee - hip).conjugate()))
-        return bend, (foot[0, 3] - points[0][0] - forward_m) / length_m, foot[2, 0] * sole.flat
+        if self.sprawls:
+            return dict(zip(names, solved(self._sprawled)[1].tolist()))
+        signs = (
+            [self._knee_sign] if self._knee_sign else self._knee_signs(joint_pos | dict(zip(names, start)))
+        )
+        fits = [solved(partial(self._upright, knee_sign=x, forward_m=forward_m)) for x in signs]
+        best = int(fits[-1][0] < fits[0][0] - 1e-3) * (len(fits) - 1)
+        self._knee_sign = signs[best]
+        return dict(zip(names, fits[best][1].tolist()))
 
-    def solved(bend: float) -> tuple[float, np.ndarray]:
-        def errors(angles: np.ndarray) -> list[float]:
-            return [*(np.subtract(shape(angles), (bend, 0, 0)) * (1, 5, 5)), *1e-3 * (angles - start)]
+    def _knee_signs(self, joint_pos: JointPos) -> list[float]:
+        """Where the limits allow both, a knee bends as the file has it, or as a person's or a dog's elbow."""
+        drawn = self._knee(self._skeleton.poses(joint_pos))
+        least = 0.3 if self._legs == 2 else 0.15
+        usual = float(np.sign(drawn)) if abs(drawn) > least else 1.0 if self._legs == 2 else -1.0
+        return [usual, -usual]
 
-        fit = least_squares(errors, start, bounds=(low, high))
-        return fit.cost, fit.x
+    def _points(self, poses: Poses) -> list[np.ndarray]:
+        anchors = [transformed(poses[link.name], joint.anchor) for link, joint in self._bending]
+        return [*anchors, self._foot(poses)[:3, 3]]
 
-    low, high = np.array([_room(joint) for joint in joints]).T
-    start = np.clip([mechanism.rest_pos.get(name, joint_pos[name]) for name in names], low, high)
-    # Where the limits allow both, a knee bends as the file has it, or else as a person's or a dog's elbow.
-    drawn = shape(start)[0]
-    usual = np.sign(drawn) if abs(drawn) > 0.3 else 1.0 if biped else -1.0
-    bend = usual * (BIPED_KNEE_RAD if biped else OTHER_KNEE_RAD)
-    (cost, angles), (other_cost, other) = solved(bend), solved(-bend)
-    return dict(zip(names, (other if other_cost < cost - 1e-3 else angles).tolist()))
+    def _knee(self, poses: Poses) -> float:
+        hip, knee, ankle = (complex(-x[2], -x[0]) for x in self._points(poses)[:3])
+        return float(np.angle((ankle - knee) * (knee - hip).conjugate()))
 
+    def _upright(self, poses: Poses, knee_sign: float, forward_m: float) -> list[float]:
+        """Errors of the knee's bend, of the sole's place, and of its slope."""
+        foot, hip = self._foot(poses), self._points(poses)[0]
+        bend = knee_sign * self._bend * (BIPED_KNEE_RAD if self._sole.flat else OTHER_KNEE_RAD)
+        # As an angle, so that a leg that is drawn level or pointing up is brought down too.
+        ahead = np.arctan2(foot[0, 3] - hip[0] - forward_m, hip[2] - foot[2, 3])
+        slopes = foot[2, :2] * self._sole.flat * (1, self._rolls)
+        return [self._knee(poses) - bend, 100 * ahead, *100 * slopes]
 
-def propose(
-    mechanism: Mechanism, legs: list[Leg], joint_pos: dict[str, float], height_m: float, notes: Notes
-) -> dict[str, JointDescription]:
-    """Propose each motor's PD gains and action scale, and fill in the joints' missing limits and losses."""
-    poses, proposed = mechanism.poses(joint_pos), {}
-    weight_nm = mechanism.mass * GRAVITY * height_m
-    loads = {x: _load(mechanism, poses, link, x) for link in mechanism.links for x in link.joints}
-    for link in mechanism.links:
-        for joint in link.joints:
-            leg = next((leg for leg in legs if joint in leg.joints and joint.kind == "hinge"), None)
-            inertia, gravity = loads[joint]
-            heaviest = max(weight_nm / 2, *(3 * x for j, (_, x) in loads.items() if j.kind == joint.kind))
-            _fill_in(joint, weight_nm / 2 if leg else 3 * gravity, _AMPLE * max(heaviest, 0.5), notes)
-            if not joint.driven:
-                continue
-            if leg:
-                kp, kd, reach = _for_leg(mechanism, leg, joint, len(legs), weight_nm, height_m)
-            else:
-                inertia, sag = inertia + joint.armature, SAG[joint.kind]
-                kp = min(max(gravity / sag, inertia * _SLOWEST_RAD_S**2), joint.effort / sag)
-                low, high = joint.limits or (-math.pi, math.pi)
-                kd, reach = 1.4 * math.sqrt(kp * inertia), 0.0 if legs else (high - low) / 2
-            values = {"kp": kp, "kd": kd, "action_scale": reach, "velocity_limit": joint.velocity}
-            rounded = {key: float(f"{x:.3g}") for key, x in values.items()}
-            proposed[joint.name] = JointDescription(default_pos=joint_pos[joint.name], **rounded)
-    return proposed
-
-
-def _for_leg(
-    mechanism: Mechanism, leg: Leg, joint: Axis, legs: int, weight_nm: float, height_m: float
-) -> tuple[float, float, float]:
-    """Return kp, kd and the action scale."""
-    pitching = pitch_joints(mechanism, leg)
-    order = leg.joints.index
-    ankle = len(pitching) > 2 and order(joint) >= order(pitching[2]) - 1 and joint is not pitching[1]
-    kp = weight_nm * (0.18 if ankle else 0.55 if legs == 2 else LEG_STIFFNESS / legs)
-    kp = min(kp, joint.effort / _LEG_SATURATION_RAD)
-    lag_s = (0.18 if ankle else 0.1) * math.sqrt(height_m / GRAVITY)
-    return kp, kp * lag_s, (1.1 if joint in pitching else 0.55) * (0.73 if ankle else 1.0)
-
-
-def _load(mechanism: Mechanism, poses: dict[str, np.ndarray], link: Link, joint: Axis) -> tuple[float, float]:
-    """The inertia that the joint moves, and the most that gravity could ask of it."""
-    carried = mechanism.carried(link)
-    if joint.kind == "slide":
-        mass = sum(x.mass for x in carried)
-        return mass, mass * GRAVITY
-    anchor, direction = joint.placed(poses[link.name])
-    inertia = moment = 0.0
-    for part in carried:
-        own = poses[part.name][:3, :3].T @ direction
-        lever_m = float(np.linalg.norm(transformed(poses[part.name], part.com) - anchor))
-        inertia += own @ part.inertia @ own + part.mass * lever_m**2
-        moment += part.mass * lever_m
-    return float(inertia), moment * GRAVITY
-
-
-def _fill_in(joint: Axis, needed_effort: float, ample_effort: float, notes: Notes) -> None:
-    if not joint.effort:
-        joint.effort = float(f"{max(needed_effort, 0.5):.2g}")
-        if joint.driven:
-            notes.add("guess", "Torque limits, from the load. Put the motors' own in robot.xml", joint.name)
-    if not joint.driven:
-        return
-    if not joint.velocity:
-        joint.velocity = SPEED[joint.kind]
-        notes.add("guess", "Speed limits. Put the motors' own in robot.toml", joint.name)
-    if joint.effort > 3 * ample_effort:
-        notes.add("warning", "Torque limits far above any load. Put the motors' own in robot.xml", joint.name)
-    for name, fraction in _FRACTIONS_OF_EFFORT.items():
-        if not getattr(joint, name):
-            setattr(joint, name, float(f"{fraction * min(joint.effort, ample_effort):.2g}"))
-            text = f"The {name} of joints, as up to {fraction:g} times their torque limit"
-            notes.add("guess", text, joint.name)
+    def _sprawled(self, poses: Poses) -> list[float]:
+        """The last link stands almost upright, and the first is level, or lower when `bend` is less."""
+        links = np.diff(self._points(poses), axis=0)
+        outwards = self._points(poses)[-1][:2] - self.leg.points(poses)[0][:2]
+        drops = np.arctan2(-links[:, 2], links[:, :2] @ outwards / (np.linalg.norm(outwards) + 1e-9))
+        if len(drops) == 1:
+            return [drops[0] - (1.6 - 0.6 * self._bend)]
+        return [3 * (drops[-1] - 1.45), drops[0] - (1.5 - 1.3 * self._bend)]

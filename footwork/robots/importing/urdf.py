@@ -1,6 +1,5 @@
 """Reads a URDF. MuJoCo's own reader finds no packages, and gives mass to links that have none."""
 
-import shlex
 from collections import defaultdict
 from dataclasses import replace
 from functools import cache
@@ -47,7 +46,7 @@ _NEAR = 0.8
 
 def read(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> Mechanism:
     """Read the robot of a URDF."""
-    _refuse_xacro(root, path)
+    _refuse_xacro(root)
     check(root)
     reader, nodes = _Solids(root, path, packages, notes), _by_name(root.children("link"))
     if not 0 < len(nodes) <= MAX_LINKS:
@@ -75,16 +74,13 @@ def read(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> Me
     return mechanism
 
 
-def _refuse_xacro(root: Node, path: Path) -> None:
+def _refuse_xacro(root: Node) -> None:
     read = {node for part in root if part.tag in ("link", "joint") for node in part.iter()}
     for node in root.iter():
         unexpanded = node in read and any("${" in x or "$(" in x for x in node.attrib.values())
         if unexpanded or node.tag.startswith("xacro:"):
             assert isinstance(node, Node)
-            raise node.error(
-                "this is xacro, which can run code, so expand it yourself and import the result: "
-                f"pip install xacrodoc && xacrodoc {shlex.quote(str(path))} > robot.urdf"
-            )
+            raise node.error("this is xacro, which can run code; if you trust the file, add --xacro")
 
 
 def _by_name(nodes: list[Node]) -> dict[str, Node]:
@@ -196,16 +192,20 @@ class _Solids:
         self._palette = {x.get("name"): x for x in coloured}
 
     def of(self, link: Node, tag: str) -> list[Solid]:
-        """A missing look costs nothing in training. A missing collider does."""
-        solids = []
+        """A missing look costs nothing in training. For a missing collider, the look stands in."""
+        solids, is_lost = [], False
         for node in link.children(tag):
             try:
                 solids += [self._painted(x.moved(_origin(node)), node) for x in self._shapes(node)]
             except meshes.Unusable as error:
                 if tag == "collision":
-                    raise node.error(f"a collider of the link {link.need('name')!r}: {error}") from error
-                self._notes.add("left out", f"A visual mesh, since {error}. Links", link.need("name"))
-        return solids
+                    is_lost = True
+                    self._notes.add(
+                        "warning", meshes.lost_collider(node.error(str(error))), link.need("name")
+                    )
+                else:
+                    self._notes.add("left out", f"A visual mesh, since {error}. Links", link.need("name"))
+        return solids or (self.of(link, "visual") if is_lost else [])
 
     def _shapes(self, node: Node) -> list[Solid]:
         geometry = node.child("geometry")

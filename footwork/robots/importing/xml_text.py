@@ -86,7 +86,16 @@ def read_bytes(path: Path, most: int) -> bytes:
 
 def read(path: Path, most_bytes: int = MAX_BYTES) -> Node:
     """Parse an XML file, and return its root element without any text between tags."""
-    text = _decoded(read_bytes(path, most_bytes))
+    return parse(read_text(path, most_bytes), str(path))
+
+
+def read_text(path: Path, most_bytes: int = MAX_BYTES) -> str:
+    """Read a text file in whatever encoding it has."""
+    return _decoded(read_bytes(path, most_bytes))
+
+
+def parse(text: str, path: str) -> Node:
+    """Parse XML text. `path` says in error messages where it is from."""
     blank_lines = text[: len(text) - len(text.lstrip())].count("\n")  # XML allows none before its declaration
     # Not lxml: it refuses the undeclared prefixes, such as <sensor:camera>, that many URDFs have.
     parser, count, open_nodes = expat.ParserCreate("utf-8"), 0, [Node("")]
