@@ -83,7 +83,7 @@ def require_isaaclab() -> None:
             'run: pip install ".[isaaclab]"'
         )
     with optional("isaaclab"):
-        import isaaclab  # noqa: F401
+        pass
 
 
 def _simulator(backend: str) -> _Maker:

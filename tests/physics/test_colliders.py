@@ -43,7 +43,7 @@ def meetings(model, count, tilt):
     return States.of(poses, rng.normal(0, 0.2, (count, 12)), np.zeros((count, 0)))
 
 
-def same_contacts(rows, data):
+def same_contacts(rows, data, chosen=slice(None)):
     ours = probe.touching(rows)[:, probe.DISTANCE : probe.FRAME.start + 3]
     theirs = np.hstack(
         [
@@ -51,7 +51,7 @@ def same_contacts(rows, data):
             data.contact.pos,
             data.contact.frame[:, :3],
         ]
-    )
+    )[chosen]
     if len(ours) != len(theirs) or not len(ours):
         return len(ours) == len(theirs)
     errors = (np.abs(ours[:, None] - theirs) / [1e-6, *[1e-4] * 3, *[1e-3] * 3]).max(2)
@@ -84,13 +84,29 @@ def test_equal_cubes_stand_in_a_stack():
     assert worst(sim.qpos, stepped(model, states, 1000)[0]) < 1e-4 and sim.qvel.abs().max() < 1e-3
 
 
-def test_a_capsule_whose_axis_is_in_a_box_is_pushed_out():
-    """MuJoCo's contacts are arbitrary there, so there is none to compare with."""
+@pytest.mark.parametrize("tilt", [1, 0.02])
+def test_a_capsule_whose_axis_is_in_a_box(tilt):
     model = two("capsule", "box")
-    states = States.of([[0, 0, 0.03, 1, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0]], np.zeros((1, 12)), np.zeros((1, 0)))
-    (contact,) = probe.touching(probe.probe(model, states, solve=False)["contacts"][0])
-    assert contact[probe.DISTANCE] + MARGIN == pytest.approx(-0.04, abs=1e-6)
-    assert contact[probe.FRAME][:3] == pytest.approx([0, 0, -1], abs=1e-6)
+    states = meetings(model, 100, tilt)
+    states.qpos[:, 7:10] *= 0.4
+    theirs, ours = list(loaded(model, states)), probe.probe(model, states, solve=False)["contacts"]
+    assert np.mean([data.contact.dist.min() < -0.03 for data in theirs]) > 0.8
+    assert np.mean([same_contacts(*both) for both in zip(ours, theirs)]) >= 0.97
+
+
+def test_a_thin_capsule_does_not_fall_through_a_board():
+    rod = '<body><freejoint/><geom type="capsule" size="0.008 0.05"/></body>'
+    board = '<geom type="box" size="0.5 0.5 0.02" pos="0 0 -0.02"/>'
+    model = mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{board}{rod}</worldbody></mujoco>")
+    qpos = np.random.default_rng(0).normal(0, [0, 0, 0, 1, 1, 1, 1], (128, 7))
+    qpos[:, 2] = np.linspace(0.1, 0.5, 128)
+    states = States.of(qpos, np.zeros((128, 6)), np.zeros((128, 0)))
+    ours, theirs = (
+        run(physics.create("lanes", model, 128, 1), states, 300).qpos,
+        stepped(model, states, 300)[0],
+    )
+    assert (ours[:, 2] < -0.04).tolist() == (theirs[:, 2] < -0.04).tolist()
+    assert np.median(worst(ours, theirs)) < 1e-3
 
 
 def test_a_sphere_against_a_cylinder():

@@ -71,7 +71,6 @@ FEATURES = [
     ("anything but a hinge", actuator('<adhesion body="b" ctrlrange="0 1"/>')),
     ("anything but a hinge", actuator('<motor joint="j"/>') | {"joint": 'type="ball"'}),
     ("solreffriction", pair('solreffriction="0.02 1"')),
-    ("margins on a height field", {"top": FIELD, "floor": 'type="hfield" hfield="h" margin="0.01"'}),
     ("flexes", {"world": '<flexcomp name="f" dim="2" count="2 2 1"><edge equality="true"/></flexcomp>'}),
     ("implicit integrator", {"top": '<option integrator="implicit"/>'}),
     ("noslip", {"top": '<option noslip_iterations="2"/>'}),
@@ -90,18 +89,11 @@ FEATURES = [
     ("delay set on an actuator", actuator('<motor joint="j" delay="0.01" nsample="8"/>')),
     ("adhesion", {"geom": 'adhesion="1"'}),
     ("surface velocity", {"geom": 'surfacevel="1 0 0 0 0 0"'}),
-    ("sphere-ellipsoid collisions", {"floor": 'type="ellipsoid" size="1 1 1"'}),
-    ("cylinder-box collisions", {"floor": 'type="cylinder" size="1 1"', "geom": 'type="box"'}),
-    ("sphere-mesh collisions", MESH | {"floor": 'size="1"'}),
-    ("hfield-mesh collisions", MESH | {"top": MESH["top"] + FIELD, "floor": 'type="hfield" hfield="h"'}),
-    ("hfield-box collisions", {"top": FIELD, "floor": 'type="hfield" hfield="h"', "geom": 'type="box"'}),
     ("height fields other than one", {"top": FIELD, "floor": 'type="hfield" hfield="h" euler="0 0 30"'}),
     ("height fields other than one", {"top": FIELD, "world": '<geom type="hfield" hfield="h"/>' * 2}),
     ("more than 100 degrees of freedom", {"world": f"<body><freejoint/>{BALL}</body>" * 17}),
     ("more than 200 bodies", {"world": "<body/>" * 200}),
     ("more than 500 colliders", {"inside": '<geom size="0.1"/>' * 500}),
-    ("more than 1000 pairs", {"inside": '<geom size="0.1"/>' * 50, "world": '<geom size="0.1"/>' * 20}),
-    ("more than 1000 possible contacts", {"inside": '<geom type="box" size="1 1 1"/>' * 250}),
 ]
 
 

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, Phase, assume, given, settings
 
 from tests.physics import stages
 from tests.physics.models import States, run
-from tests.physics.trees import Body, Plan, grow, pierced, plans
+from tests.physics.trees import Body, Plan, grow, plans
 
 FREE, BALL, HINGE, SLIDE = ("free",), ("ball",), ("hinge",), ("slide",)
 CHOSEN = {
@@ -146,7 +146,6 @@ def test_chosen_trees(name):
 def test_drawn_trees(plan):
     case = stages.Case(*grow(plan))
     assume(case.model.body_invweight0[1:, 0].min() > 1e-9)  # else MuJoCo's contacts are infinitely hard
-    assume(not any(pierced(case.model, data) for data in case.theirs))
     check(case)
 
 

@@ -13,7 +13,7 @@ SHAPES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3, "m
 """And how many sizes each has."""
 COLLIDING = ("sphere", "capsule", "box")
 EXTRAS = ("elliptic", "condim", "margins", "mixing", "tendons", "equalities", "fluid")
-EXTRAS += ("affine", "loops", "gravcomp", "mocap", "sites")
+EXTRAS += ("affine", "loops", "gravcomp", "mocap", "sites", "convex")
 
 
 class Body(NamedTuple):
@@ -65,6 +65,9 @@ class Writer:
 
     def extra(self, name, **attributes):
         return attributes if name in self.plan.extras else {}
+
+    def collides(self, body):
+        return body.shape in COLLIDING or "convex" in self.plan.extras
 
     def maybe(self, value):
         return value if self.rng.random() < 0.5 else None
@@ -171,7 +174,7 @@ class Writer:
 
     def body(self, i):
         body = self.plan.bodies[i]
-        by_mask = self.plan.self_collision == "masks" and body.shape in COLLIDING
+        by_mask = self.plan.self_collision == "masks" and self.collides(body)
         own_bit = 2 * by_mask
         size = self.rng.uniform(0.04, 0.09, SHAPES[body.shape])
         geom = self.geom(
@@ -230,7 +233,7 @@ class Writer:
         return [self.body(i) for i, body in enumerate(self.plan.bodies) if body.parent == parent]
 
     def pairs(self):
-        solid = [i for i, body in enumerate(self.plan.bodies) if body.shape in COLLIDING]
+        solid = [i for i, body in enumerate(self.plan.bodies) if self.collides(body)]
         for b in solid if self.plan.self_collision == "pairs" else ():
             for a in solid:
                 if a < b and self.plan.bodies[b].joints:
@@ -304,17 +307,8 @@ def _clearances(model, data, qpos):
     return [mujoco.mj_geomDistance(model, data, 0, geom, 10, None) for geom in range(1, model.ngeom)]
 
 
-def pierced(model, data):
-    """Whether a capsule's axis may be inside a box, where MuJoCo's contacts are arbitrary."""
-    return any(
-        model.geom_type[[a, b]].tolist() == [3, 6] and contact.dist < -0.5 * model.geom_size[a, 0]
-        for contact in data.contact
-        for a, b in [contact.geom]
-    )
-
-
 def _rank(model, data, qpos):
-    """Touching first, then shallow, then with the most contacts. Last are those with no truth to hold to."""
+    """Touching first, then shallow, then with the most contacts."""
     data.qpos = qpos
     mujoco.mj_fwdPosition(model, data)
-    return pierced(model, data), not data.ncon, int(-data.contact.dist.min(initial=0) / 0.02), -data.ncon
+    return not data.ncon, int(-data.contact.dist.min(initial=0) / 0.02), -data.ncon

@@ -4,6 +4,7 @@ import itertools
 import random
 from pathlib import Path
 
+import mujoco
 import numpy as np
 import pytest
 import torch
@@ -14,7 +15,7 @@ from footwork.tasks import compiled, randomization, registry
 from footwork.tasks.env import Env
 from footwork.tasks.locomotion.commands import VelocityCommands
 from footwork.tasks.task import Privileged, Reward
-from tests.tasks.toys import DT, actions, crawl, flat, rollout, standing
+from tests.tasks.toys import DT, actions, crawl, flat, rollout, scene, standing
 
 COUNT = 37  # with a block of lanes that is not full
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -116,6 +117,17 @@ def random_term(draw, depth=3):
     function, count = (draw.choice(UNARY), 1) if draw.random() < 0.6 else (draw.choice(BINARY), 2)
     operands = [random_term(draw, depth - 1) for _ in range(count)]
     return lambda world: function(*(x(world) for x in operands))
+
+
+def test_a_pair_that_mujoco_collides_stays_in_the_compiled_step():
+    spec, kinds = scene(), mujoco.mjtGeom
+    spec.geom("ground").conaffinity = 0
+    spec.worldbody.add_geom(
+        type=kinds.mjGEOM_ELLIPSOID, size=[9, 9, 1], pos=[0, 0, -1], contype=0, conaffinity=1
+    )
+    fast, slow = pair(lively(model=spec.compile()))
+    assert fast.sim.handed_over and agree(fast, slow) and not fast.compiled_step.eager
+    assert (fast.sim.contact_force_w[..., 2].sum(1) > 1).float().mean() > 0.5
 
 
 def test_random_terms_agree():

@@ -12,7 +12,7 @@ from torch import Tensor
 from footwork.physics import fields
 from footwork.physics.ground import HeightField
 from footwork.physics.lanes import support
-from footwork.physics.lanes.collision import colliders, height_field
+from footwork.physics.lanes.collision import colliders
 from footwork.physics.lanes.compiler import Body, Kernel, vector_width
 from footwork.physics.lanes.step import POINTS, Program
 from footwork.physics.lanes.tracing.memory import Storage
@@ -32,11 +32,13 @@ class LaneSimulator(Simulator):
         self.substitutions = support.substitutions(model, program.pairs)
         for substitution in self.substitutions:
             log.warning("lanes uses %s", substitution)
+        self.handed_over = [pair.geoms for pair in program.handed_over]
+        """The pairs of geoms whose contacts MuJoCo's own collider finds, while they overlap."""
         self.width, self.threads = vector_width(), threads
         self._identity = f"{_fingerprint(model)} {motors} {mujoco.__version__}"
         self._step_kernel = self._compile(program.advance, program.shapes)
         self._constants_kernel = self._compile(program.constants, program.shapes)
-        self._terrain = program.shared_floats()
+        self._terrain = program.shared_floats(threads)
         self._storage = Storage(program.shapes, num_envs)
         self._blocks = np.arange(-(-num_envs // self.width))
         arrays = {name: self._storage.arrays[name] for name in fields.shapes(model, motors)}
@@ -66,7 +68,7 @@ class LaneSimulator(Simulator):
 
     def _check_parameter(self, parameter: fields.Parameter, values: Tensor) -> None:
         if parameter == fields.Parameter.GEOM_SIZE:
-            sampled = [pair.geoms[1] for pair in self._program.pairs if pair.kinds in height_field.KINDS]
+            sampled = [pair.geoms[1] for pair in self._program.pairs if pair.kinds[0] == "hfield"]
             if (values[:, sampled] != self.nominal(parameter)[sampled]).any():
                 raise UnsupportedModel("lanes", ["a varied size of a geom that meets a height field"])
 

@@ -18,7 +18,7 @@ from footwork.physics.lanes.bodies.tree import (
     link_of,
     tree_of,
 )
-from footwork.physics.lanes.collision import height_field
+from footwork.physics.lanes.collision import colliders, handover, height_field
 from footwork.physics.lanes.collision.colliders import Colliders
 from footwork.physics.lanes.collision.height_field import Surface
 from footwork.physics.lanes.collision.pairs import Schedule, collision_pairs, schedule
@@ -29,7 +29,8 @@ from footwork.physics.lanes.constraints.solver import Solver
 from footwork.physics.lanes.integration import Integrator, copy_of, is_runge_kutta, runge_kutta
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.control import Index, each, when
-from footwork.physics.lanes.tracing.memory import Block, Column, Table, rolled
+from footwork.physics.lanes.tracing.memory import LINE, Block, Column, Table, rolled
+from footwork.physics.lanes.tracing.tracer import I64, emit
 from footwork.physics.motors import Motors
 
 POINTS: fields.Shapes = {"xy_w": (2,), "height": ()}
@@ -63,7 +64,14 @@ class State:
 class Stepper:
     """The stages of mj_step for one block."""
 
-    def __init__(self, state: State, motors: Motors, schedule: Schedule, surface: Surface | None) -> None:
+    def __init__(
+        self,
+        state: State,
+        motors: Motors,
+        schedule: Schedule,
+        surface: Surface | None,
+        shared: ir.Value | None = None,
+    ) -> None:
         model, block, pose = state.model, state.block, state.pose
         self.state, self.parameters = state, Parameters(block)
         self.jacobian = Jacobian(model, pose)
@@ -71,7 +79,7 @@ class Stepper:
         self.links = Links(model, self.parameters, pose)
         self.joints = JointRows(model, self.parameters, self.jacobian)
         self.loops = BodyRows(model, pose, block) if anchors(model) else None
-        self.colliders = Colliders(model, schedule, pose, block, surface)
+        self.colliders = Colliders(model, schedule, pose, block, surface, shared)
         touches = self.colliders.touches
         self.contacts = Contacts(model, schedule, pose, block, touches) if schedule.entries else None
         self.articulated = Articulated(pose.tree, self.links.inertias)
@@ -167,15 +175,26 @@ class Program:
         self.model, self.motors, self.pairs = model, motors, collision_pairs(model)
         grounds = (model.geom_type == mujoco.mjtGeom.mjGEOM_HFIELD).nonzero()[0]
         self.field = HeightField.of(model, grounds[0]) if len(grounds) else None
-        derived = {BODY_WEIGHT: (model.nbody,), COORDINATE_WEIGHT: (model.nv + model.ntendon,)}
+        derived: fields.Shapes = {BODY_WEIGHT: (model.nbody,), COORDINATE_WEIGHT: (model.nv + model.ntendon,)}
         derived |= {TURNING_WEIGHT: (model.nbody,)} if has_welds(model) else {}
+        derived[colliders.SEPARATING_NORMALS] = (sum(map(colliders.is_convex, self.pairs)), 3)
+        self.handed_over = [pair for pair in self.pairs if colliders.is_handed_over(model, pair)]
+        """The pairs whose contacts MuJoCo finds."""
+        self._workspaces: list[handover.Workspaces] = []
         self.shapes = fields.shapes(model, motors) | derived
 
-    def shared_floats(self) -> np.ndarray:
-        """Return the terrain data, which the kernels read besides a block's arrays."""
+    def shared_floats(self, threads: int = 1) -> np.ndarray:
+        """Return what the kernels read besides a block's arrays, which is good for as long as this lives.
+
+        Its first cache line has the address of the threads' workspaces in MuJoCo. The terrain follows.
+        """
+        floats = np.zeros(LINE, np.float32)
+        if self.handed_over:
+            self._workspaces.append(handover.Workspaces(self.model, threads))
+            floats.view(np.int64)[0] = self._workspaces[-1].address
         if not self.field:
-            return np.zeros(1, np.float32)
-        return height_field.shared_floats(self.field, self.model, self.pairs)
+            return floats
+        return np.append(floats, height_field.shared_floats(self.field, self.model, self.pairs))
 
     def constants(self, block: Block, count: Index, shared: ir.Value) -> None:
         """Trace the kernel that updates the constants that are derived from the parameters."""
@@ -183,8 +202,7 @@ class Program:
 
     def heights(self, block: Block, count: Index, shared: ir.Value) -> None:
         """Trace the kernel that looks up terrain heights."""
-        assert self.field
-        block["height"] = [Surface(self.field, shared).height(*block["xy_w"])]
+        block["height"] = [self._surface(shared).height(*block["xy_w"])]
 
     def advance(self, block: Block, substeps: Index, shared: ir.Value) -> None:
         """Trace the step kernel. With no substeps it updates only the kinematics, by the same code."""
@@ -200,5 +218,9 @@ class Program:
 
     def stepper(self, state: State, shared: ir.Value) -> Stepper:
         """Set up the stages of a step for this state."""
-        surface = Surface(self.field, shared) if self.field else None
-        return Stepper(state, self.motors, schedule(self.model, self.pairs), surface)
+        surface = self._surface(shared) if self.field else None
+        return Stepper(state, self.motors, schedule(self.model, self.pairs), surface, shared)
+
+    def _surface(self, shared: ir.Value) -> Surface:
+        assert self.field
+        return Surface(self.field, emit().gep(shared, [I64(LINE)]))

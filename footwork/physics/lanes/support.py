@@ -8,12 +8,12 @@ import numpy as np
 from footwork.physics.ground import is_level
 from footwork.physics.lanes.bodies.coordinates import is_spatial
 from footwork.physics.lanes.bodies.tree import BALL, FREE, HINGE, SLIDE
-from footwork.physics.lanes.collision import colliders, height_field, meshes
+from footwork.physics.lanes.collision import colliders, meshes
 from footwork.physics.lanes.collision.pairs import Pair
 from footwork.physics.lanes.integration import is_implicit
 
-MAX_DOFS, MAX_BODIES, MAX_COLLIDERS, MAX_PAIRS, MAX_CONTACTS = 100, 200, 500, 1000, 1000
-"""The scratch memory of each thread grows with these, to several MB."""
+MAX_DOFS, MAX_BODIES, MAX_COLLIDERS, MAX_PAIRS, MAX_CONTACTS = 100, 200, 500, 20_000, 60_000
+"""The scratch memory of each thread grows with these. The contacts' is touched only where used."""
 MAX_HULL_VERTICES = 100_000
 """Of all colliding meshes together. Each costs about 200 bytes of code, and time while its mesh is low."""
 
@@ -156,8 +156,6 @@ def _contacts(model: mujoco.MjModel, pairs: list[Pair]) -> Iterator[str]:
     for pair in pairs:
         if pair.kinds not in colliders.KINDS:
             yield f"{pair.kinds[0]}-{pair.kinds[1]} collisions"
-        if pair.margin and pair.kinds in height_field.KINDS:
-            yield "contact margins on a height field"
         for field, name in UNSUPPORTED_ON_COLLIDERS.items():
             if hasattr(model, field) and getattr(model, field)[list(pair.geoms)].any():
                 yield name

@@ -1,11 +1,12 @@
 """Spheres, capsules and boxes against a box. Each is worked out in the box's own axes."""
 
+from collections.abc import Sequence
 from itertools import product
 
 from footwork.physics.lanes.collision.primitives import APART, Geom, Report, Touch, ball_on_surface
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import AXES, ZERO, Frame, Matrix, Vector
-from footwork.physics.lanes.tracing.control import when_any
+from footwork.physics.lanes.tracing.control import Cells, when_any
 from footwork.physics.lanes.tracing.tracer import (
     UNBOUNDED,
     Scalar,
@@ -27,15 +28,25 @@ def sphere_box(sphere: Geom, box: Geom, report: Report) -> None:
     _ball_on_box(box, box.frame.local_point(sphere.frame.pos), sphere.size[0], report)
 
 
-def _ball_on_box(box: Geom, center: Vector, radius: Scalar, report: Report, allowed: Truth = True) -> None:
-    beyond = _beyond(center, box.size)
-    with when_any(allowed & (la.dot(beyond, beyond) < (radius + report.margin) * (radius + report.margin))):
+def _ball_on_box(
+    box: Geom,
+    center: Vector,
+    radius: Scalar,
+    report: Report,
+    allowed: Truth = True,
+    lift: Sequence[Scalar] = (0.0,) * 4,
+) -> None:
+    """`lift` is how far the ball was moved from where it is, and that as a vector."""
+    beyond, reach = _beyond(center, box.size), radius + report.margin + lift[0]
+    with when_any(allowed & (la.dot(beyond, beyond) < reach * reach)):
         faces = [[abs(x) - s, *la.scale(a, sign(x))] for x, s, a in zip(center, box.size, AXES)]
         sunk, *face = _greatest(faces)
         outward, gap = la.unit(beyond, face)
         distance = where(allowed, where(sunk < 0, sunk, gap) - radius, APART)
-        pos = ball_on_surface(center, radius, outward, distance).pos
-        report(Touch(distance, box.frame.point(pos), la.apply(box.frame.mat, la.scale(outward, -1))))
+        pos = la.sub(ball_on_surface(center, radius, outward, distance).pos, la.scale(lift[1:], 0.5))
+        report(
+            Touch(distance - lift[0], box.frame.point(pos), la.apply(box.frame.mat, la.scale(outward, -1)))
+        )
 
 
 def capsule_box(capsule: Geom, box: Geom, report: Report) -> None:
@@ -44,6 +55,12 @@ def capsule_box(capsule: Geom, box: Geom, report: Report) -> None:
     (radius, half, _), size = capsule.size, box.size
     clearance = _greatest([[abs(x) - half * abs(a) - s] for x, a, s in zip(middle, axis, size)])[0]
     with when_any(clearance < radius + report.margin):
+        # As MuJoCo does, an axis that is in the box is lifted out, and the lift added to the depths.
+        lift = Cells([0.0] * 4)
+        with when_any(clearance < 0):
+            depth, *way_out = _way_out(middle, axis, half, size)
+            lift.set(la.scale([1.0, *way_out], where((clearance < 0) & (depth > 0), depth + radius, 0.0)))
+        middle = la.add(middle, lift.get()[1:])
 
         def at(t: Scalar) -> Vector:
             return la.add(middle, la.scale(axis, t))
@@ -61,13 +78,21 @@ def capsule_box(capsule: Geom, box: Geom, report: Report) -> None:
         nearest = low[0] + (high[0] - low[0]) * clip(-low[1] / maximum(high[1] - low[1], 1e-30), 0.0, 1.0)
         nearest = where(low[1] >= 0, -half, where(high[1] < 0, half, nearest))
 
-        enters = _greatest([[t] for t in (-half, *crossings[0])])[0]
-        leaves = -_greatest([[-t] for t in (half, *crossings[1])])[0]
-        inside = where(enters <= -half, -half, where(leaves >= half, half, (enters + leaves) * 0.5))
-        nearest = where(enters < leaves, inside, nearest)
-        _ball_on_box(box, at(nearest), radius, report)
+        _ball_on_box(box, at(nearest), radius, report, True, lift.get())
         onward, exists = _along_the_surface(at(nearest), axis, size, (half + nearest, half - nearest))
-        _ball_on_box(box, at(nearest + onward), radius, report, exists & (enters >= leaves))
+        _ball_on_box(box, at(nearest + onward), radius, report, exists, lift.get())
+
+
+def _way_out(middle: Vector, axis: Vector, half: Scalar, size: Vector) -> Vector:
+    """How deep a line is in a box, by the separating-axis test, and the direction in which it is least so."""
+    found = []
+    for normal in AXES + [la.cross(side, axis) for side in AXES]:
+        normal, length = la.unit(normal, ZERO, 1e-6)
+        offset = la.dot(normal, middle)
+        gap = abs(offset) - la.dot(map(abs, normal), size) - half * abs(la.dot(normal, axis))
+        found.append([where(length < 1e-6, -UNBOUNDED, gap), *la.scale(normal, sign(offset))])
+    gap, *normal = _greatest(found)
+    return [-gap, *normal]
 
 
 def _along_the_surface(

@@ -27,12 +27,22 @@ FAR = 1e3
 SAME_NORMAL = 0.99
 
 
+def is_sampled(pair: Pair) -> bool:
+    """Return whether a pair is one that is collided here. The others on a height field go to MuJoCo."""
+    return pair.kinds in KINDS and not pair.margin
+
+
 def shared_floats(field: HeightField, model: mujoco.MjModel, pairs: list[Pair]) -> np.ndarray:
-    """Stack the heights with their local maxima, above which no sphere touches."""
-    radius = max((model.geom_size[pair.geoms[1], 0] for pair in pairs if pair.kinds in KINDS), default=0.0)
-    x, y = (math.ceil(radius / cell) + 1 for cell in field.cell_m)
-    ceiling = max_pool2d(torch.from_numpy(field.heights_w)[None], (1, 2 * x + 1), 1, (0, x))
-    return np.stack([field.heights_w, max_pool2d(ceiling, (2 * y + 1, 1), 1, (y, 0))[0].numpy()])
+    """Stack the heights with their local maxima, above which no sphere touches, and then no other geom."""
+    pairs = [pair for pair in pairs if pair.kinds[0] == "hfield"]
+    spheres = [model.geom_size[pair.geoms[1], 0] for pair in pairs if is_sampled(pair)]
+    others = [model.geom_rbound[pair.geoms[1]] + pair.margin for pair in pairs if not is_sampled(pair)]
+    layers = [field.heights_w]
+    for radii in (spheres, others) if others else (spheres,):
+        x, y = (math.ceil(max(radii, default=0.0) / cell) + 1 for cell in field.cell_m)
+        ceiling = max_pool2d(torch.from_numpy(field.heights_w)[None], (1, 2 * x + 1), 1, (0, x))
+        layers.append(max_pool2d(ceiling, (2 * y + 1, 1), 1, (y, 0))[0].numpy())
+    return np.stack(layers)
 
 
 class Sampling(NamedTuple):
@@ -65,6 +75,10 @@ class Surface:
     def height(self, x_w: Scalar, y_w: Scalar) -> Scalar:
         """Return the terrain's height under a point."""
         return self._triangle_under(*self._on_grid(x_w, y_w))[0]
+
+    def ceiling(self, x_w: Scalar, y_w: Scalar) -> Scalar:
+        """Return the highest ground within reach of a geom at this point, for those that go to MuJoCo."""
+        return self._read(*self._cell(*self._on_grid(x_w, y_w)), offset=2 * self._rows * self._columns)
 
     def collide(self, origin_w: Vector, frame: Frame, row: Sampling, report: Report) -> None:
         """Collide a row of spheres with the terrain."""

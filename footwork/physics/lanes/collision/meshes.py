@@ -42,13 +42,13 @@ def hull_vertices(model: mujoco.MjModel, mesh: int) -> np.ndarray:
     if graph >= 0 and count >= _FEWEST_FOR_A_HULL:
         size = model.mesh_graph[graph]
         vertices = np.sort(model.mesh_graph[graph + 2 + size :][:size])
-    outlines = [vertex for face in range(model.mesh_polynum[mesh]) for vertex in _outline(model, mesh, face)]
+    outlines = [vertex for face in range(model.mesh_polynum[mesh]) for vertex in outline(model, mesh, face)]
     return vertices[np.isin(vertices, outlines) | (model.mesh_polymapnum[start + vertices] == 0)]
 
 
 def radius(model: mujoco.MjModel, mesh: int) -> float:
     """Return a mesh's bounding radius about the geom's origin."""
-    return float(np.linalg.norm(_points(model, mesh), axis=1).max())
+    return float(np.linalg.norm(points(model, mesh), axis=1).max())
 
 
 class Hulls:
@@ -59,14 +59,14 @@ class Hulls:
         vertices: list[list[float]] = []  # its place, and the rows of its first and last corner
         corners: list[list[float]] = []  # the face's normal, and the rows of the vertices that touch, or -1
         for mesh in sorted(set(meshes)):
-            points, first = _points(model, mesh), len(vertices)
+            places, first = points(model, mesh), len(vertices)
             rows = {vertex: first + i for i, vertex in enumerate(hull_vertices(model, mesh).tolist())}
             for vertex in rows:
-                own = _corners(model, mesh, vertex, points)
-                vertices.append([*points[vertex], len(corners), len(corners) + len(own) - 1])
+                own = _corners(model, mesh, vertex, places)
+                vertices.append([*places[vertex], len(corners), len(corners) + len(own) - 1])
                 for normal, touching in own:
                     corners.append([*normal, *([rows[v] for v in touching] + [-1] * 3)[:MOST_CONTACTS]])
-            self.of_mesh[mesh] = Hull(first, len(vertices), float(first), np.abs(points).max(0).tolist())
+            self.of_mesh[mesh] = Hull(first, len(vertices), float(first), np.abs(places).max(0).tolist())
         self._vertices, self._corners = _Rows(vertices), _Rows(corners)
 
     def on_plane(self, hull: Hull, plane: Geom, mesh: Geom, report: Report) -> None:
@@ -122,27 +122,52 @@ class _Rows:
         return gather(self._floats, row, column, self._columns)
 
 
-def _points(model: mujoco.MjModel, mesh: int) -> np.ndarray:
+def points(model: mujoco.MjModel, mesh: int) -> np.ndarray:
+    """Return all of a mesh's vertices."""
     return np.asarray(model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]], float)
 
 
-def _outline(model: mujoco.MjModel, mesh: int, face: int) -> list[int]:
+def outline(model: mujoco.MjModel, mesh: int, face: int) -> list[int]:
+    """Return the vertices of one of the hull's polygons, anticlockwise from outside."""
     face += model.mesh_polyadr[mesh]
     return list(model.mesh_polyvert[model.mesh_polyvertadr[face] :][: model.mesh_polyvertnum[face]].tolist())
 
 
+def polygons_at(model: mujoco.MjModel, mesh: int, vertex: int) -> list[int]:
+    """Return the hull's polygons that a vertex is on."""
+    at = model.mesh_vertadr[mesh] + vertex
+    return list(model.mesh_polymap[model.mesh_polymapadr[at] :][: model.mesh_polymapnum[at]].tolist())
+
+
+def hull_size(model: mujoco.MjModel, mesh: int) -> int:
+    """Return the number of vertices among which MuJoCo looks for support points."""
+    return len(graph(model, mesh)[1])
+
+
+def graph(model: mujoco.MjModel, mesh: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the hull's points, where each one's neighbours start, and their lists, each ended by -1."""
+    count, start = model.mesh_vertnum[mesh], model.mesh_graphadr[mesh]
+    if start < 0 or count < _FEWEST_FOR_A_HULL:
+        return points(model, mesh), np.zeros(count, int), np.array([*range(count), -1])
+    size, faces = model.mesh_graph[start : start + 2]
+    starts, vertices, neighbours = np.split(
+        model.mesh_graph[start + 2 :][: 3 * size + 3 * faces], [size, 2 * size]
+    )
+    return np.asarray(model.mesh_vert[model.mesh_vertadr[mesh] + vertices], float), starts, neighbours
+
+
 def _corners(
-    model: mujoco.MjModel, mesh: int, vertex: int, points: np.ndarray
+    model: mujoco.MjModel, mesh: int, vertex: int, places: np.ndarray
 ) -> list[tuple[Vector, list[int]]]:
     """For each face at the vertex, its normal and the vertices that may touch."""
-    at, corners = model.mesh_vertadr[mesh] + vertex, []
-    for face in model.mesh_polymap[model.mesh_polymapadr[at] :][: model.mesh_polymapnum[at]].tolist():
-        outline = _outline(model, mesh, face)
-        start = outline.index(vertex)
-        outline = outline[start:] + outline[:start]
-        if len(outline) > MOST_CONTACTS:
-            outline = [outline[i] for i in _wide_quadrilateral(points[outline].tolist())]
-        corners.append((model.mesh_polynormal[model.mesh_polyadr[mesh] + face].tolist(), outline))
+    corners = []
+    for face in polygons_at(model, mesh, vertex):
+        ring = outline(model, mesh, face)
+        start = ring.index(vertex)
+        ring = ring[start:] + ring[:start]
+        if len(ring) > MOST_CONTACTS:
+            ring = [ring[i] for i in _wide_quadrilateral(places[ring].tolist())]
+        corners.append((model.mesh_polynormal[model.mesh_polyadr[mesh] + face].tolist(), ring))
     return corners or [(la.ZERO, [vertex])]
 
 

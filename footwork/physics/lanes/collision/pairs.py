@@ -26,6 +26,8 @@ class Pair(NamedTuple):
     """Two for sliding, one for twisting and two for rolling."""
     sliding_from: tuple[int, ...] = ()
     """The geoms whose own sliding friction counts in place of that; none for an explicit pair."""
+    gap: float = 0.0
+    """How far beyond the margin MuJoCo finds contacts that do not act."""
 
 
 def collision_pairs(model: mujoco.MjModel) -> list[Pair]:
@@ -36,7 +38,8 @@ def collision_pairs(model: mujoco.MjModel) -> list[Pair]:
     for i, geoms in enumerate(zip(model.pair_geom1.tolist(), model.pair_geom2.tolist())):
         softness = Softness.of(model, model.pair_solref[i], model.pair_solimp[i])
         condim, margin = int(model.pair_dim[i]), float(model.pair_margin[i])
-        pairs.append(Pair(*_ordered(model, geoms), condim, margin, softness, tuple(model.pair_friction[i])))
+        surface = condim, margin, softness, tuple(model.pair_friction[i])
+        pairs.append(Pair(*_ordered(model, geoms), *surface, gap=float(model.pair_gap[i])))
     explicit = {frozenset(pair.geoms) for pair in pairs}
     for geoms in combinations(np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist(), 2):
         if frozenset(geoms) not in explicit and _may_collide(model, *geoms):
@@ -83,7 +86,8 @@ def _mixed(model: mujoco.MjModel, geoms: tuple[int, int]) -> Pair:
         softness = Softness.of(model, solref, np.average(solimps, 0, weights))
     slide, twist, roll = (mixed_friction(model, *both) for both in model.geom_friction[top].T.tolist())
     surface = int(model.geom_condim[top].max()), float(model.geom_margin[list(geoms)].sum()), softness
-    return Pair(*_ordered(model, geoms), *surface, (slide, slide, twist, roll, roll), tuple(top))
+    gap = float(model.geom_gap[list(geoms)].sum())
+    return Pair(*_ordered(model, geoms), *surface, (slide, slide, twist, roll, roll), tuple(top), gap)
 
 
 def _in_series(solrefs: np.ndarray, solimps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

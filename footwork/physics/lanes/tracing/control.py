@@ -208,3 +208,12 @@ def count_to(stop: Index) -> Iterator[Scalar]:
     for _ in each(stop):
         yield counter.get()
         counter.add(1.0)
+
+
+def count_while(counts: Scalar) -> Iterator[tuple[Index, Truth]]:
+    """Loop as often as the largest of the lanes' own counts, with the index and the lanes that go on."""
+    left = Cell(counts)
+    with loop(2**31) as (i, go_on_while):
+        go_on_while(wanted := left.get() > 0)
+        yield i, wanted
+        left.add(-1.0)

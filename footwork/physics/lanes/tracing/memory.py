@@ -78,6 +78,27 @@ class Table:
         for row in each(self.rows):
             self.clear_row(row)
 
+    def gathered(self, row: Scalar) -> list[Scalar]:
+        """Load each lane's own row. The rows must be whole and in range."""
+        builder, values = emit(), [ir.Constant(current.get().vector(), ir.Undefined)] * self.columns
+        for lane, addresses in self._own_addresses(row):
+            values = [builder.insert_element(x, builder.load(at), lane) for x, at in zip(values, addresses)]
+        return list(map(Lanes, values))
+
+    def scatter(self, row: Scalar, values: Iterable[Scalar]) -> None:
+        """Store values in each lane's own row."""
+        vectors = list(map(raw, values))
+        for lane, addresses in self._own_addresses(row):
+            for x, address in zip(vectors, addresses, strict=True):
+                emit().store(emit().extract_element(x, lane), address)
+
+    def _own_addresses(self, row: Scalar) -> Iterator[tuple[ir.Value, list[ir.Value]]]:
+        builder, width = emit(), current.get().width
+        floats = builder.bitcast(self.flat.address(0), F32.as_pointer())
+        for lane, start in enumerate(_each_lane(row * (self.columns * width))):
+            first = builder.gep(floats, [start])
+            yield I32(lane), [builder.gep(first, [I64(i * width + lane)]) for i in range(self.columns)]
+
     def _addresses(self, row: Index) -> list[ir.Value]:
         first = self.flat.address(row * self.columns)
         return [emit().gep(first, [I64(i)], inbounds=True) for i in range(self.columns)]
@@ -131,6 +152,54 @@ def gather(floats: ir.Value, row: Scalar, column: Scalar, columns: int, offset: 
         element = builder.load(builder.gep(floats, [builder.extract_element(at, lane)]))
         result = builder.insert_element(result, element, lane)
     return Lanes(result)
+
+
+def _each_lane(x: Scalar) -> list[ir.Value]:
+    trace = current.get()
+    whole = emit().fptosi(raw(x), trace.vector(I32))
+    return [emit().extract_element(whole, I32(lane)) for lane in range(trace.width)]
+
+
+class Constants:
+    """A constant matrix of floats, from which all lanes read one row, or each lane its own."""
+
+    def __init__(self, rows: np.ndarray | Sequence[Sequence[float]]) -> None:
+        matrix = np.array(rows, np.float32)
+        matrix = np.pad(matrix, [(0, 0), (0, -matrix.shape[1] % 4)])
+        self._columns = matrix.shape[1]
+        self._floats = emit().bitcast(constant(matrix.tobytes()), F32.as_pointer())
+
+    def __getitem__(self, row: Index) -> list[Scalar]:
+        first = emit().gep(self._floats, [index(row * self._columns)])
+        return [broadcast(emit().load(emit().gep(first, [I64(i)]))) for i in range(self._columns)]
+
+    def gathered(self, row: Scalar, columns: int | None = None) -> list[Scalar]:
+        """Load each lane's own row, or its first columns, in fours. Rows must be whole and in range."""
+        builder, width, values = emit(), current.get().width, list[Scalar]()
+        firsts = [builder.gep(self._floats, [start]) for start in _each_lane(row * self._columns)]
+
+        def shuffled(a: ir.Value, b: ir.Value, order: list[int]) -> ir.Value:
+            return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(order)), order))
+
+        def zipped(a: ir.Value, b: ir.Value, half: int) -> ir.Value:
+            order = [
+                four + 2 * half + i // 2 + i % 2 * width for four in range(0, width, 4) for i in range(4)
+            ]
+            return shuffled(a, b, order)
+
+        for column in range(0, columns or self._columns, 4):
+            kind = ir.VectorType(F32, 4).as_pointer()
+            parts = [
+                builder.load(builder.bitcast(builder.gep(x, [I64(column)]), kind), align=4) for x in firsts
+            ]
+            while (half := len(parts) // 2) > 2:  # until the four vectors each have every fourth lane's
+                count = 2 * parts[0].type.count
+                pairs = [(i, i + 4) for i in range(2 * half) if not i & 4]
+                parts = [shuffled(parts[i], parts[k], list(range(count))) for i, k in pairs]
+            for _ in range(2):
+                parts = [zipped(a, b, half) for a, b in zip(parts, parts[2:]) for half in (0, 1)]
+            values += map(Lanes, parts)
+        return values
 
 
 class Listing(Generic[Row]):
