@@ -15,8 +15,8 @@ from footwork.tasks.end_effector import Kinematics
 
 Orientation = Literal["free", "down", "full"]
 Box = tuple[Sequence[float], Sequence[float]]
-TURN_DAMPING = 0.3
-"""The damping of rotations, in rad. Beside `damping_m`, it makes a radian count as a sixth of a metre."""
+LEVER_M, MOST_TURN_DAMPING = 1 / 6, 0.3
+"""The damping of rotations is `damping_m` over this lever, up to this many radians."""
 _TURNED = {"free": (), "down": (2,), "full": (0, 1, 2)}
 _IDENTITY, _DOWN = Constant(np.eye(3)), Constant([[0.0, 0.0, -1.0]])
 _MOST_RIGHTING_RAD = 0.2
@@ -149,7 +149,9 @@ def _damped_pose(linear: Tensor, angular: Tensor, move: Tensor, turn: Tensor, da
     """The same for all six rows, each three with a damping of their own, by the Schur complement."""
     inverse, coupling = _inverse(_gram(linear, damping_m)), angular @ linear.transpose(1, 2)
     carried = coupling @ inverse
-    complement = _gram(angular, TURN_DAMPING) - carried @ coupling.transpose(1, 2)
+    complement = _gram(angular, min(damping_m / LEVER_M, MOST_TURN_DAMPING)) - carried @ coupling.transpose(
+        1, 2
+    )
     torque = _times(_inverse(complement), turn - _times(carried, move))
     force = _times(inverse, move - _times(coupling.transpose(1, 2), torque))
     return _times(linear.transpose(1, 2), force) + _times(angular.transpose(1, 2), torque)

@@ -34,3 +34,32 @@ def encoder(tmp_path_factory):
         folder / "onnx/model.onnx",
     )
     return folder
+
+
+@pytest.fixture(scope="session")
+def long_arm(tmp_path_factory):
+    """A seven-joint arm that faces along y, with two sliding fingers of which one mimics the other."""
+    from footwork.robots import Gripper, Joint, Robot
+
+    pose, lengths = (1.57, 0.3, 0.0, 1.5, 0.0, 1.34, 0.0), (0.1, 0.15, 0.15, 0.15, 0.15, 0.12, 0.04)
+    links = "".join(
+        f'<body name="link{i}" pos="0 0 {length}"><joint name="j{i}" axis="0 {i % 2} {1 - i % 2}"/>'
+        '<geom size=".03" mass=".3" contype="0"/>'
+        for i, length in enumerate(lengths)
+    )
+    fingers = "".join(
+        f'<body name="{name}" pos="0 0 .04"><joint name="{name}" type="slide" axis="0 {y} 0" range="0 .04"/>'
+        f'<geom name="{name}_pad" type="box" size=".01 .004 .025" pos="0 {0.004 * y} .025" mass=".05"/></body>'
+        for name, y in (("finger", 1), ("other", -1))
+    )
+    motors = "".join(f'<position joint="j{i}" kp="600" kv="25" forcerange="-80 80"/>' for i in range(7))
+    path = tmp_path_factory.mktemp("arm") / "arm.xml"
+    path.write_text(f"""<mujoco><compiler angle="radian"/><option timestep=".005" integrator="implicitfast"/>
+      <default><joint range="-2.9 2.9" armature=".3" damping=".1" frictionloss=".01"/>
+        <geom conaffinity="0" solref=".01 1" solimp=".98 .995 .001"/></default>
+      <worldbody><body name="base">{links}<site name="tool" pos="0 0 .08"/>{fingers}{"</body>" * 8}</worldbody>
+      <equality><joint joint1="other" joint2="finger" solref=".01 1"/></equality>
+      <actuator>{motors}<position joint="finger" kp="1000" kv="40" forcerange="-40 40"/></actuator></mujoco>""")
+    joints = {f"j{i}": Joint(x, 3.0, 0.25) for i, x in enumerate(pose)} | {"finger": Joint(0.04, 0.5, 0.02)}
+    gripper = Gripper("finger", 0.04, 0.0, ("finger_pad", "other_pad"))
+    return Robot("long", "test", path, "base", joints, end_effector="tool", gripper=gripper)

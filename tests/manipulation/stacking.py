@@ -9,7 +9,8 @@ from footwork import robots
 from footwork.formats.settings import Settings
 from footwork.tasks import observations
 from footwork.tasks.controller import Actions
-from footwork.tasks.end_effector import Kinematics, end_effector_deltas
+from footwork.tasks.end_effector import Kinematics
+from footwork.tasks.end_effector_actions import end_effector_deltas
 from footwork.tasks.manipulation import table
 from footwork.tasks.objects import Objects
 from footwork.tasks.task import Instructions, Reward, Task

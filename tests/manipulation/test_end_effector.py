@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from scipy.spatial.transform import Rotation
 
 import footwork
 from footwork import UserError, robots
 from footwork.robots.robot import Joint, Robot
 from footwork.tasks import registry
 from footwork.tasks.controller import Controller, Memory
-from footwork.tasks.end_effector import Kinematics, end_effector_deltas
+from footwork.tasks.end_effector import Kinematics
+from footwork.tasks.end_effector_actions import end_effector_deltas
 from footwork.tasks.observations import joint_vel
 
 ODD = """
@@ -140,3 +142,61 @@ def test_the_policy_file_holds_the_inverse_kinematics(tmp_path):
 def test_a_wrong_declaration_is_named(odd, arguments, words):
     with pytest.raises(UserError, match=words):
         end_effector_deltas(odd, *arguments)
+
+
+def turn_between(before, after):
+    return Rotation.from_matrix(after @ before.T).as_rotvec()
+
+
+def driven(robot, space, action, steps, pose=None):
+    poses = [robot.default_joint_pos if pose is None else pose]
+    for _ in range(steps):
+        poses.append(acted(robot, space, poses[-1], action)[0])
+    return np.array(poses)
+
+
+def test_a_pose_delta_moves_and_turns_a_seven_joint_arm_as_asked(long_arm):
+    space = end_effector_deltas(
+        long_arm, "tool", step_m=0.01, damping_m=0.02, orientation="full", turn_rad=0.03
+    )
+    pose = long_arm.default_joint_pos
+    for action in np.random.default_rng(0).uniform(-1, 1, (8, 6)):
+        target, recovered = acted(long_arm, space, pose, action)
+        (before, axes, _), (after, turned, _) = (by_mujoco(long_arm, "tool", x) for x in (pose, target))
+        assert_allclose(after - before, 0.01 * action[:3], atol=8e-4)
+        assert_allclose(turn_between(axes, turned), 0.03 * action[3:], atol=5e-3)
+        assert_allclose(recovered, action, atol=0.17)
+
+
+def test_a_five_joint_arm_keeps_its_position_when_it_cannot_turn_as_asked():
+    space, level = end_effector_deltas(SO101, "grasp", orientation="full"), np.zeros(6)
+    poses = driven(SO101, space, [0, 0, 0, 0, 0, 1], 1, level)  # only the pan could yaw a level hand
+    before, after = (by_mujoco(SO101, "grasp", x)[0] for x in poses)
+    assert np.linalg.norm(after - before) < 0.002
+
+
+def test_the_hand_comes_to_point_down_and_stays_in_its_workspace():
+    box = (0.15, -0.1, 0.03), (0.25, 0.1, 0.09)
+    space = end_effector_deltas(SO101, "grasp", orientation="down", workspace_m=box)
+    for action, corner in (([1, 1, -1, 0], (0.25, 0.1, 0.03)), ([-1, -1, -1, 0], box[0])):
+        pos, axes, _ = by_mujoco(SO101, "grasp", driven(SO101, space, action, 25)[-1])
+        assert_allclose(pos, corner, atol=1e-3)
+        assert axes[2, 2] > 0.999  # this site's z axis points into the hand
+
+
+def test_a_flat_workspace_has_no_action_across_it():
+    plane = (0.1, -0.1, 0.02), (0.3, 0.1, 0.02)
+    space = end_effector_deltas(SO101, "grasp", orientation="down", turn_rad=0, workspace_m=plane)
+    assert space.size == 2
+    assert by_mujoco(SO101, "grasp", driven(SO101, space, [0, 0.2], 15)[-1])[0][2] == pytest.approx(
+        0.02, abs=5e-4
+    )
+
+
+@pytest.mark.parametrize(("orientation", "turns"), [("down", 1), ("full", 3)])
+@pytest.mark.parametrize("way", [(1, 0, 0), (0, 0, 1), (1, 0, -1)])
+def test_an_arm_that_is_asked_past_its_reach_settles_within_its_limits(orientation, turns, way):
+    space = end_effector_deltas(SO101, "grasp", orientation=orientation)
+    poses = driven(SO101, space, [*way, *[0] * turns], 90)
+    assert ((SO101.joint_limits[:, 0] - 1e-6 <= poses) & (poses <= SO101.joint_limits[:, 1] + 1e-6)).all()
+    assert np.abs(np.diff(poses[-8:], 2, axis=0)).max() < 0.01  # it does not shake

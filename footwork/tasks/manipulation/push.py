@@ -26,6 +26,7 @@ NEAR_M, NEAR_RAD = 0.0125, 0.2
 """The block is at its goal within these. Lengths are a small arm's, and grow with an arm's size."""
 LOST_M = 0.09
 _BOXES_M = (((0.075, 0.02, 0.02), (0, 0.0275, 0)), ((0.02, 0.055, 0.02), (0, -0.01, 0)))
+_START_YAW_RAD = (GOAL_YAW_RAD + 2 * NEAR_RAD, GOAL_YAW_RAD + 2 * math.pi - 2 * NEAR_RAD)
 _SMOOTHING = 0.7
 """The weight of the tracker's newest reading."""
 
@@ -42,7 +43,9 @@ def push(robot: Robot, settings: kit.TabletopSettings, seed: int = 0) -> Task:
     boxes = (size * torch.tensor(_BOXES_M)).tolist()
     tee, goal_m, reach = kit.block("tee", boxes, items.BLUE), around(0, 0).centre_m, around(0.1, 0.135)
     robot = arm.starting_at((*around(0, 0, 0.125).centre_m, low_m), arm.gripper.closed_pos)
-    table = kit.Tabletop(robot, [tee], settings, areas={tee.name: around(0.025, 0.05)})
+    table = kit.Tabletop(
+        robot, [tee], settings, areas={tee.name: replace(around(0.025, 0.05), yaw_rad=_START_YAW_RAD)}
+    )
     goal, tracked = Constant(goal_m), Filter(4, _last_seen)
     plane = (reach.x_m[0], reach.y_m[0], low_m), (reach.x_m[1], reach.y_m[1], low_m)
     moves = end_effector_deltas(
