@@ -32,7 +32,9 @@ class Arm(Kinematics):
         self.robot, self.site = robot, site
         self.link = robot.model.body(robot.model.site(site).bodyid[0]).name
         """The body that carries the end effector."""
-        home = self._posed().site(site).xpos
+        self.home = self.end_effector(torch.tensor(robot.default_joint_pos).float()[None])
+        """The end effector in the default pose, as a batch of one."""
+        home = self.home.pos[0].numpy()
         self.size = max(1.0, round(2 * float(np.hypot(*home[:2])) / SMALL_REACH_M) / 2)
         """Its reach over a small arm's, to the nearest half. The kit's lengths are multiplied by it."""
         self.bearing = float(np.pi / 2 * np.round(np.arctan2(home[1], home[0]) / (np.pi / 2)))
@@ -98,12 +100,11 @@ class Arm(Kinematics):
         joints = zip(self.robot.joints.items(), pose[0].tolist())
         return replace(self.robot, joints={k: replace(x, default_pos=round(q, 3)) for (k, x), q in joints})
 
-    def _posed(self, gripper_pos: float | None = None) -> mujoco.MjData:
+    def _posed(self, gripper_pos: float) -> mujoco.MjData:
         robot, data = self.robot, mujoco.MjData(self.robot.model)
         data.qpos = robot.default_qpos
-        if gripper_pos is not None:
-            data.joint(self.gripper.joint).qpos = gripper_pos
-            robot.place_followers(data.qpos)
+        data.joint(self.gripper.joint).qpos = gripper_pos
+        robot.place_followers(data.qpos)
         mujoco.mj_kinematics(robot.model, data)
         return data
 

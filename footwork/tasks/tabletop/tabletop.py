@@ -69,10 +69,14 @@ class Tabletop:
         self._scatter = Scatter(
             names, self.areas, [max(r, x.radius_m * x.is_solid) for r, x in zip(room, self.items)]
         )
-        self.step_m = 0.02 * size
+        self.step_m = 0.02 * math.sqrt(size)
         """The most that an action moves the hand along an axis."""
         self.tallest_m = max(x.size_m[2] for x in self.items)
-        home = arm.end_effector(torch.tensor(self.robot.default_joint_pos).float()[None])
+        top_m = self.workspace_m[1][2]
+        if arm.home.pos[0, 2] > top_m + 2 * self.step_m:  # or each episode would begin with a long way down
+            self.robot = arm.starting_at((*self.area.centre_m, top_m), arm.gripper.open_pos)
+            self.arm = arm = Arm(self.robot)
+        home = arm.home
         (x, y, _), (cos, sin) = arm.across(home)[0].tolist(), home.outward[0].tolist()
         self.unturned_rad = math.atan2(cos * y - sin * x, cos * x + sin * y)
         """The direction in which the fingers open in the default pose, from straight outward."""
@@ -196,8 +200,7 @@ class Tabletop:
         cos, sin, axes = math.cos(arm.bearing), math.sin(arm.bearing), np.zeros(9)
         mujoco.mju_quat2Mat(axes, site.quat)
         forward = arm.z_sign * axes.reshape(3, 3)[:, 2]
-        home = arm.end_effector(torch.tensor(self.robot.default_joint_pos).float()[None])
-        across = axes.reshape(3, 3) @ (arm.across(home) @ home.axes[0])[0].numpy()
+        across = axes.reshape(3, 3) @ (arm.across(arm.home) @ arm.home.axes[0])[0].numpy()
         side = np.cross(across, forward)
 
         def vector(values: Any) -> Any:
