@@ -12,12 +12,12 @@ from typing import Any
 import mujoco
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 
 from footwork import physics
 from footwork.errors import UserError
 from footwork.robots import Robot
 from footwork.sim2real.plant import colliders, loading, read_spec, set_time_step
+from footwork.sim2real.source_model import base_offset, place, pose_of, quat_of
 from footwork.tasks.randomization import Draw
 from footwork.tasks.sensing import Sensing
 from footwork.tasks.task import Task
@@ -33,6 +33,7 @@ _SELF_COLLISION_SHIFT = 8
 """The file's collision bits move up by this, which leaves the low ones to the scene."""
 _SOLE_MARGIN_M = 0.005
 _HIDDEN_GROUP = 3
+_BALL = int(mujoco.mjtJoint.mjJNT_BALL)
 
 
 def on_model(task: Task, path: Path | str) -> Task:
@@ -42,7 +43,9 @@ def on_model(task: Task, path: Path | str) -> Task:
     """
     path, robot = Path(path), task.robot
     with loading(path):
-        joints = [robot.model.joint(i).name for i in range(robot.model.njnt) if robot.model.jnt_type[i]]
+        joints = [
+            robot.model.joint(i).name for i in range(robot.model.njnt) if robot.model.jnt_type[i] > _BALL
+        ]
         theirs = read_spec(path, joints, robot.name).compile()
         spec = _Transplant(robot, theirs, path).spec
         if isinstance(task.scene, mujoco.MjModel):
@@ -75,7 +78,7 @@ class _Transplant:
         self._match_links()
         for body, pose in self._poses.items():
             if body != self._base:
-                _place(self._bodies[body], np.linalg.inv(self._poses[self._ours.body_parentid[body]]) @ pose)
+                place(self._bodies[body], np.linalg.inv(self._poses[self._ours.body_parentid[body]]) @ pose)
             self._copy_inertia(body)
             for joint in self._bodies[body].joints:
                 if joint.type != mujoco.mjtJoint.mjJNT_FREE:
@@ -91,7 +94,7 @@ class _Transplant:
         for body in range(self._base + 1, ours.nbody):
             if (parent := ours.body_parentid[body]) not in self._poses:
                 break
-            pose = self._poses[parent] @ _pose(ours.body_pos[body], ours.body_quat[body])
+            pose = self._poses[parent] @ pose_of(ours.body_pos[body], ours.body_quat[body])
             link = mujoco.mj_name2id(theirs, mujoco.mjtObj.mjOBJ_BODY, ours.body(body).name)
             if ours.body_jntnum[body]:
                 our_joint = ours.joint(ours.body_jntadr[body])
@@ -128,16 +131,18 @@ class _Transplant:
         link = named if named > 0 and theirs.body_weldid[named] == theirs.body_weldid[parent] else parent
         if not link:
             raise self._unlike(f"it has no base link above {joint.name}")
-        base, first = (_pose(data.xpos[i], data.xquat[i]) for i in (self._base, joint.bodyid[0]))
+        base, first = (pose_of(data.xpos[i], data.xquat[i]) for i in (self._base, joint.bodyid[0]))
         fitted, own = self._link_pose(child) @ np.linalg.inv(first) @ base, self._link_pose(link)
         # An import may have turned the base, so that x is forward and z is up.
         same_axes = joint.axis @ theirs.joint(joint.name).axis > 0.9
         is_turned = np.abs(fitted[:3, 3] - own[:3, 3]).max() < 1e-3 and same_axes
-        return fitted if is_turned else own, link
+        return fitted if is_turned else own @ base_offset(self._robot, theirs, link), link
 
     def _check_extras(self) -> None:
         ours, theirs = self._ours, self._theirs
-        if theirs.neq > ours.neq or theirs.ntendon > ours.ntendon:
+        # A tendon that only passes a motor's force to two fingers goes with that motor.
+        driven = theirs.actuator_trnid[theirs.actuator_trntype == mujoco.mjtTrn.mjTRN_TENDON, 0]
+        if theirs.neq > ours.neq or theirs.ntendon - len(set(driven)) > ours.ntendon:
             raise self._unlike("it has equality constraints or tendons of its own")
         joints = [theirs.joint(i) for i in range(theirs.njnt) if theirs.jnt_bodyid[i] in self._owners]
         known = {ours.joint(i).name for i in range(ours.njnt)}
@@ -153,7 +158,7 @@ class _Transplant:
         )
 
     def _link_pose(self, link: int) -> np.ndarray:
-        return _pose(self._data.xpos[link], self._data.xquat[link])
+        return pose_of(self._data.xpos[link], self._data.xquat[link])
 
     def _copy_inertia(self, body: int) -> None:
         links = [link for link, owner in self._owners.items() if owner == body]
@@ -167,7 +172,7 @@ class _Transplant:
         moments, axes = np.linalg.eigh(inertia)
         target.explicitinertial, target.mass, target.ipos = True, masses.sum(), centre
         target.fullinertia, target.inertia = [np.nan] * 6, moments.clip(min=0)
-        target.iquat, target.ialt.type = _quat(axes * np.linalg.det(axes)), _QUAT
+        target.iquat, target.ialt.type = quat_of(axes * np.linalg.det(axes)), _QUAT
 
     def _copy_joint(self, joint: mujoco.MjsJoint, pose: np.ndarray) -> None:
         theirs, source = self._theirs, self._theirs.joint(joint.name)
@@ -199,7 +204,7 @@ class _Transplant:
         names = self._geom_names({i: body for i, body in owners.items() if solid[i]})
         for i, body in owners.items():
             geom = added[i] = _copy_geom(theirs, i, spec, self._bodies[body])
-            _place(geom, np.linalg.inv(self._poses[body]) @ self._geom_pose(i))
+            place(geom, np.linalg.inv(self._poses[body]) @ self._geom_pose(i))
             geom.name, geom.group = names.get(i, f"model_geom_{i}"), geom.group if is_drawn else 0
             geom.contype = (geom.contype << _SELF_COLLISION_SHIFT) % 2**31 | scene_bits * int(solid[i])
             geom.conaffinity = (geom.conaffinity << _SELF_COLLISION_SHIFT) % 2**31
@@ -213,7 +218,7 @@ class _Transplant:
             spec.add_exclude(bodyname1=ours.body(first).name, bodyname2=ours.body(second).name)
 
     def _geom_pose(self, geom: int) -> np.ndarray:
-        return _pose(self._data.geom_xpos[geom], _quat(self._data.geom_xmat[geom].reshape(3, 3)))
+        return pose_of(self._data.geom_xpos[geom], quat_of(self._data.geom_xmat[geom].reshape(3, 3)))
 
     def _our_geom_pos(self, geom: int) -> np.ndarray:
         return np.asarray(self._poses[self._ours.geom_bodyid[geom]] @ [*self._ours.geom_pos[geom], 1])
@@ -256,20 +261,6 @@ class _Transplant:
 
 
 _QUAT = mujoco.mjtOrientation.mjORIENTATION_QUAT
-
-
-def _pose(pos: np.ndarray, quat: np.ndarray) -> np.ndarray:
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = Rotation.from_quat(np.roll(quat, -1)).as_matrix(), pos
-    return pose
-
-
-def _quat(axes: np.ndarray) -> np.ndarray:
-    return np.roll(Rotation.from_matrix(axes).as_quat(), 1)
-
-
-def _place(element: Any, pose: np.ndarray) -> None:
-    element.pos, element.quat, element.alt.type = pose[:3, 3], _quat(pose[:3, :3]), _QUAT
 
 
 def _copy_geom(model: mujoco.MjModel, i: int, spec: mujoco.MjSpec, body: mujoco.MjsBody) -> mujoco.MjsGeom:

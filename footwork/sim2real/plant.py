@@ -12,6 +12,7 @@ import mujoco
 import numpy as np
 
 from footwork.errors import UserError
+from footwork.sim2real import source_model
 
 LONGEST_STEP_S = 0.0025
 SHORTEST_STEP_S = 1e-4
@@ -67,16 +68,8 @@ def read_spec(path: Path, joint_names: Sequence[str], robot: str) -> mujoco.MjSp
     if not path.is_file():
         raise UserError(f"there is no file {path}; give an MJCF or URDF file as the model")
     with loading(path):
-        if path.suffix.islower() or path.suffix.lower() not in (".xml", ".urdf"):
-            spec = mujoco.MjSpec.from_file(str(path))
-        else:  # MuJoCo knows these endings only in lower case
-            lower = str(path.with_suffix(path.suffix.lower()))
-            spec = mujoco.MjSpec.from_file(lower, include={lower: path.read_bytes()})
+        spec = source_model.read(path)
     spec.compiler.fusestatic = False  # it would take a URDF's base link, and others that are named
-    folder = Path(spec.meshdir)
-    for mesh in spec.meshes:  # Unitree's URDFs give the folder both in `meshdir` and in each file name
-        if not (path.parent / folder / mesh.file).exists() and (path.parent / mesh.file).is_file():
-            mesh.file = str((path.parent / mesh.file).resolve())
     present = {joint.name for joint in spec.joints if joint.type in _SCALAR}
     if missing := [name for name in joint_names if name not in present]:
         listed = ", ".join(missing[:3]) + (f" and {len(missing) - 3} more" if len(missing) > 3 else "")

@@ -12,7 +12,7 @@ import numpy as np
 
 from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyFile, PolicyInfo
-from footwork.robots import Robot
+from footwork.robots import Robot, linkages
 
 READINGS = ("joint_pos", "joint_vel", "imu_quat", "imu_gyro", "command")
 """The inputs of a policy that needs nothing but its robot."""
@@ -309,7 +309,7 @@ class Stand:
     def _lowered(self, info: PolicyInfo) -> tuple[np.ndarray, float, float]:
         """The standing qpos, the ground's height there, and its friction."""
         scene, data = self._scene, mujoco.MjData(self._scene.model)
-        data.qpos[scene.qpos_ids] = info.default_joint_pos
+        linkages.move(scene.model, data, scene.qpos_ids, np.array(info.default_joint_pos))
         data.qpos[self.root + 3 : self.root + 7] = 1, 0, 0, 0
         for height_m in data.qpos[self.root + 2] + np.arange(2.0, -3.0, -_LOWERING_M):
             data.qpos[self.root + 2] = height_m

@@ -76,6 +76,10 @@ def propose(
             reach *= min(math.sqrt(kp / joint.kp), 1) if leg else 1  # a stiffer joint needs less for a torque
             values = {"kp": float(f"{joint.kp:.9g}"), "kd": float(f"{joint.kd:.9g}")}
             notes.add("kept", "The file's own gains", joint.name)
+            if not joint.kd:  # the joint's damping does that work in the file
+                wanted = kd * joint.kp / kp if leg else kd * math.sqrt(joint.kp / kp)
+                values |= _rounded(kd=max(wanted - joint.damping, 0.1 * wanted))
+                notes.add("guess", "A kd for position actuators that have none", joint.name)
         else:
             values = _rounded(kp=kp, kd=kd)
             text = (

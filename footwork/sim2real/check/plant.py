@@ -13,7 +13,7 @@ import numpy as np
 
 from footwork.formats.policy_file import NO_LIMIT, PolicyFile, PolicyInfo
 from footwork.robots import Robot
-from footwork.sim2real import plant
+from footwork.sim2real import plant, source_model
 from footwork.sim2real.check.trained import sensor_noise
 from footwork.sim2real.gait.plain import PlantMeter, find_soles
 from footwork.sim2real.gait.soles import Soles
@@ -68,6 +68,8 @@ def load(
     """
     spec = plant.read_spec(path, info.joint_names, f"{info.robot} ({info.variant})")
     with plant.loading(path):
+        if robot and info.training.imported_robot and not path.samefile(robot.mjcf):
+            source_model.align(spec, plant.root_body(spec, info.joint_names[0]), robot, path)
         if add_scene:
             add_scene(spec)
         built = plant.build_model(
