@@ -1,12 +1,13 @@
 """The shipped walking policies against the emulator over DDS, in two processes and in real time.
 
-python benchmarks/rehearsal.py [--models FOLDER] [--robots go2 g1] [--lockstep]
+python benchmarks/rehearsal.py [--models FOLDER] [--robots go2 g1 t1] [--lockstep] [--emulate="FLAGS"]
 
-FOLDER holds go2/scene.xml and g1/scene.xml, the makers' models.
+FOLDER holds go2/scene.xml and g1/scene.xml, the makers' models. FLAGS go to `footwork emulate`.
 """
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -15,7 +16,8 @@ from pathlib import Path
 import numpy as np
 import tyro
 
-from footwork.formats.deploy_log import read_log
+from footwork.formats.deploy_log import DeployLog, read_log
+from footwork.sim2real.emulator.registry import DEFAULT_PROTOCOL
 
 FOOTWORK = (sys.executable, "-m", "footwork")
 EACH_S, SKIPPED_S = 6.0, 1.0
@@ -27,23 +29,33 @@ COMMANDS = np.array(
 )
 
 
-def rehearse(robot: str, models: Path | None, shared: list[str], folder: Path) -> str:
+def on_log_clock(truth: np.lib.npyio.NpzFile, log: DeployLog) -> np.ndarray:
+    """The trace's times. A robot that sends none is timed by when it had the policy's gains."""
+    if "robot_time_s" in log.states:
+        return np.interp(truth["time_s"], log.states["robot_time_s"], log.states["time_s"])
+    driven_s = truth["time_s"][np.isclose(truth["kp"], log.info.kp).all(1)][[0, -1]]
+    return np.polyval(np.polyfit(driven_s, log.ticks["time_s"][[0, -1]], 1), truth["time_s"])
+
+
+def rehearse(robot: str, models: Path | None, shared: list[str], flags: str, folder: Path) -> str:
     trace, log_path = folder / f"{robot}.npz", folder / f"{robot}.mcap"
+    driver = DEFAULT_PROTOCOL[robot]
     model = ["--model", str(models / robot / "scene.xml")] if models else []
     emulate = [*FOOTWORK, "emulate", robot, "--noise", "1", "--trace", str(trace), *model, *shared]
-    deploy = [*FOOTWORK, "deploy", f"{robot}-walk", "--driver", "unitree", "--interface", "lo", *shared]
-    deploy += ["--release", "--auto", "--log", str(log_path), "--seconds", str(EACH_S * len(COMMANDS))]
+    emulate += shlex.split(flags)
+    deploy = [*FOOTWORK, "deploy", f"{robot}-walk", "--driver", driver, "--interface", "lo", *shared]
+    deploy += ["--release"] * (driver == "unitree")
+    deploy += ["--auto", "--log", str(log_path), "--seconds", str(EACH_S * len(COMMANDS))]
     deploy += ["--each", str(EACH_S), "--command", *map(str, COMMANDS.flat)]
     with subprocess.Popen(emulate, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as emulator:
-        emulator.stdout.readline()
+        next(line for line in emulator.stdout if line.startswith("{"))
         run = subprocess.run(deploy, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        played = json.loads(emulator.communicate("quit\n")[0])
+        played = json.loads(emulator.communicate("quit\n")[0].splitlines()[-1])
     if run.returncode:
         return f"{robot}: FAILED: {run.stderr.strip()}"
 
     result, log, truth = json.loads(run.stdout), read_log(log_path), np.load(trace)
-    times_s = np.interp(truth["time_s"], log.states["robot_time_s"], log.states["time_s"])
-    row, within_s = np.divmod(times_s - log.ticks["time_s"][0], EACH_S)
+    row, within_s = np.divmod(on_log_clock(truth, log) - log.ticks["time_s"][0], EACH_S)
     steady = [truth["base_twist_h"][(row == i) & (within_s > SKIPPED_S)] for i in range(len(COMMANDS))]
     errors = np.array([twist.mean(0) for twist in steady]) - COMMANDS
     speed, turn = np.linalg.norm(errors[:, :2], axis=1), np.abs(errors[:, 2])
@@ -57,11 +69,16 @@ def rehearse(robot: str, models: Path | None, shared: list[str], folder: Path) -
     )
 
 
-def main(models: Path | None = None, robots: tuple[str, ...] = ("go2", "g1"), lockstep: bool = False) -> None:
+def main(
+    models: Path | None = None,
+    robots: tuple[str, ...] = ("go2", "g1"),
+    lockstep: bool = False,
+    emulate: str = "",
+) -> None:
     shared = ["--json", "--domain", "21", *["--lockstep"] * lockstep]
     with tempfile.TemporaryDirectory() as folder:
         for robot in robots:
-            print(rehearse(robot, models, shared, Path(folder)), flush=True)
+            print(rehearse(robot, models, shared, emulate, Path(folder)), flush=True)
 
 
 if __name__ == "__main__":

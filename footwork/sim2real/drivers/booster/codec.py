@@ -81,9 +81,9 @@ def decode(kind: np.dtype, packet: bytes) -> np.ndarray | None:
 
 def state_of(message: np.ndarray, arrived_s: float | None = None) -> State:
     """Read the joints in serial form, and the IMU. The robot sends no time."""
-    joints = (message["serial"][name].copy() for name in ("q", "dq", "tau_est"))
-    imu = quat_of(*message["rpy"].tolist()), message["gyro"].copy(), message["acc"].copy()
-    return State(*joints, *imu, arrived_s=arrived_s)  # type: ignore[misc]
+    pos, vel, torque = (message["serial"][name].copy() for name in ("q", "dq", "tau_est"))
+    quat, gyro, accel = quat_of(*message["rpy"].tolist()), message["gyro"].copy(), message["acc"].copy()
+    return State(pos, vel, torque, quat, gyro, accel, arrived_s=arrived_s)
 
 
 def quat_of(roll: float, pitch: float, yaw: float) -> np.ndarray:

@@ -8,7 +8,7 @@ from footwork.sim2real.drivers import dds
 from footwork.sim2real.drivers.booster.codec import BUTTONS
 
 
-def _message(name: str, package: str = "booster_interface", **fields: Any) -> Any:
+def _message(name: str, package: str = "booster_interface", /, **fields: Any) -> Any:
     return dds.struct(package, f"{name}_", fields)
 
 
