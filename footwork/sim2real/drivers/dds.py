@@ -20,9 +20,11 @@ from footwork.errors import UserError, unknown
 
 LOOPBACKS = ("lo", "lo0")
 # Cyclone 11 and 0.10 differ on multicast over loopback, and meet only by this unicast discovery.
+# With the usual prune delay, a participant that is made in a domain over 30 s old is announced to nobody.
 _LOOPBACK = """<General><Interfaces><NetworkInterface name={name} multicast="false"/></Interfaces>
 <AllowMulticast>false</AllowMulticast></General>
-<Discovery><ParticipantIndex>auto</ParticipantIndex><Peers><Peer address="127.0.0.1"/></Peers></Discovery>"""
+<Discovery><ParticipantIndex>auto</ParticipantIndex><Peers><Peer address="127.0.0.1"/></Peers>
+<InitialLocatorPruneDelay>inf</InitialLocatorPruneDelay></Discovery>"""
 _NETWORK = "<General><Interfaces><NetworkInterface name={name}/></Interfaces></General>"
 _RELIABLE = Policy.Reliability.Reliable(max_blocking_time=0)
 _domains: dict[int, tuple[str, Domain]] = {}

@@ -96,8 +96,6 @@ class BoosterServer(ProtocolServer):
                 self._send_remote(codec.AXIS_MOVED)
         if self.modes[-1] in (Mode.PREPARE, Mode.WALKING):
             self._stand()
-        if Mode.CUSTOM not in self.modes:
-            plant.powered_s = None  # faults are timed from the user's ramp
 
     def serve(self, timeout_s: float) -> bool:
         self._participant.announce()
@@ -148,7 +146,7 @@ class BoosterServer(ProtocolServer):
         self.modes.append(mode)
         self._since_s, self._from = plant.time_s, plant.data.qpos[plant.qpos_ids]
         if mode is Mode.DAMPING:
-            plant.command(MotorCommand(zeros, zeros, by_joint(T1.damping_kd, plant.robot.joint_names)))
+            plant.command_built_in(MotorCommand(zeros, zeros, by_joint(T1.damping_kd, plant.robot.joint_names)))
         elif mode is Mode.CUSTOM:  # with no command yet, it goes slack
             plant.command(*self._last_command or (MotorCommand(zeros, zeros, zeros), zeros))
 
@@ -156,7 +154,7 @@ class BoosterServer(ProtocolServer):
         plant = self._plant
         if (fraction := (plant.time_s - self._since_s) / _PREPARE_S) < 1 + _SLOW_S:
             target = self._from + min(fraction, 1) * (plant.robot.default_joint_pos - self._from)
-            plant.command(MotorCommand(target, *by_joint(T1.ramp_gains, plant.robot.joint_names).T))
+            plant.command_built_in(MotorCommand(target, *by_joint(T1.ramp_gains, plant.robot.joint_names).T))
 
     def _state(self) -> np.ndarray:
         plant, message = self._plant, codec.blank(codec.STATE)

@@ -81,7 +81,7 @@ class Plant(plant.MujocoPlant):
         self.faults: set[str] = set()
         """Those that have been injected."""
         self.powered_s: float | None = None
-        """When a motor was first given stiffness."""
+        """When a driver first gave a motor stiffness."""
         zeros = np.zeros(len(robot.joints))
         self.applied = MotorCommand(zeros, zeros, zeros, torque_on=False)
         """The command that the motors obey now."""
@@ -98,6 +98,13 @@ class Plant(plant.MujocoPlant):
     def command(self, command: MotorCommand, feedforward: np.ndarray | float = 0.0) -> None:
         """Send a command, which takes effect after the delay. For a servo, pass the robot's own gains."""
         self._after_delay(lambda: self._apply(command, feedforward))
+
+    def command_built_in(self, command: MotorCommand) -> None:
+        """Apply a command of the robot's own controller. It has no delay, and does not set `powered_s`."""
+        powered_s = self.powered_s
+        self._pending.clear()
+        self._apply(command)
+        self.powered_s = powered_s
 
     def lost(self) -> bool:
         """Whether to drop the packet at hand."""
