@@ -2,8 +2,10 @@
 
 import json
 import shlex
+from contextlib import closing
 from dataclasses import replace
 
+import mujoco
 import numpy as np
 import onnx
 import pytest
@@ -16,6 +18,8 @@ from footwork.sim2real.drivers.registry import DRIVERS, find_module
 from footwork.sim2real.drivers.unitree import layouts
 from footwork.sim2real.drivers.unitree.codec import Codec
 from footwork.sim2real.drivers.unitree.robots import model_of
+from footwork.sim2real.emulator import unitree
+from footwork.sim2real.emulator.plant import Plant, PlantSettings
 from footwork.sim2real.runtime.driver import Fault, Limits, MotorCommand, Response, Signal, responses
 from footwork.sim2real.runtime.guards import check_match
 from footwork.sim2real.runtime.inputs import Script
@@ -118,6 +122,29 @@ def test_a_go2_w_has_its_wheels_after_its_legs(part):
     for sent in (command.at_speeds(np.r_[np.zeros(12), 1:5]), command):
         motors = layouts.GO_COMMAND.decode(codec.encode(sent))["motor_cmd"]
         assert motors["dq"][:16].tolist() == sent.speeds.tolist() and (motors["dq"][16:] == 16000).all()
+
+
+def test_each_wheel_of_an_emulated_go2_w_turns_at_its_own_speed(tmp_path):
+    pytest.importorskip("cyclonedds")
+    go2, speeds = robots.go2(), {"RL": 2.0, "FR": -4.0, "RR": 6.0, "FL": 8.0}
+    spec, joints = go2.spec(), dict(go2.joints)
+    for leg in speeds:
+        body, name = spec.body(f"{leg}_calf").add_body(), f"{leg}_foot_joint"
+        body.add_geom(size=[0.05, 0, 0], mass=0.5, contype=0, conaffinity=0)
+        body.add_joint(name=name, axis=[0, 1, 0], armature=0.005, damping=0, frictionloss=0)
+        motor = spec.add_actuator(target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT, forcerange=[-9, 9])
+        motor.set_to_velocity(kv=0.5)
+        joints[name] = robots.Joint(0.0, velocity_limit=30.0, action_scale=20.0, mode="velocity")
+    (tmp_path / "robot.xml").write_text(spec.to_xml())
+    robot = replace(go2, name="go2w", mjcf=tmp_path / "robot.xml", joints=joints, lying_joint_pos=None)
+    plant, codec = Plant(robot, PlantSettings(gantry="always")), Codec(model_of("go2w"))
+    by_slot = np.r_[np.zeros(12), [speeds[leg] for leg in ("FR", "FL", "RR", "RL")]]
+    with closing(unitree.create(unitree.Settings(domain=23, released=True), plant)) as server:
+        damping = MotorCommand(np.zeros(16), np.zeros(16), np.full(16, 0.5))
+        for command, expected in ((damping.at_speeds(by_slot), [*speeds.values()]), (damping, [0] * 4)):
+            assert server.obey(codec.encode(command))
+            plant.advance(0.3)
+            assert plant.sense().joint_vel[12:] == pytest.approx(expected, abs=0.05)
 
 
 @pytest.mark.parametrize(

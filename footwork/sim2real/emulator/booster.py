@@ -146,7 +146,9 @@ class BoosterServer(ProtocolServer):
         self.modes.append(mode)
         self._since_s, self._from = plant.time_s, plant.data.qpos[plant.qpos_ids]
         if mode is Mode.DAMPING:
-            plant.command_built_in(MotorCommand(zeros, zeros, by_joint(T1.damping_kd, plant.robot.joint_names)))
+            plant.command_built_in(
+                MotorCommand(zeros, zeros, by_joint(T1.damping_kd, plant.robot.joint_names))
+            )
         elif mode is Mode.CUSTOM:  # with no command yet, it goes slack
             plant.command(*self._last_command or (MotorCommand(zeros, zeros, zeros), zeros))
 

@@ -1,7 +1,7 @@
 """The emulated robot's body: MuJoCo, with the delay, noise and faults that a user asks for."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -49,7 +49,7 @@ class PlantSettings(Settings):
     payload_kg: float = Field(default=0.0, ge=0, le=100)
     """A point mass on the base, or on an arm's last link before the gripper's jaw."""
     gantry: Literal["auto", "always", "never"] = "auto"
-    """auto holds a biped until the policy runs, and catches it when it is damped."""
+    """auto holds a biped or an imported robot until the policy runs, and catches it when it is damped."""
     seed: int = Field(default=0, ge=0, lt=2**63)
     """Random seed of the noise, the losses and the objects' layout."""
     fallen: bool = False
@@ -88,7 +88,8 @@ class Plant(plant.MujocoPlant):
         self._random = np.random.default_rng(self.settings.seed)
         self._push_steps = 0
         self._place()
-        held = self.settings.gantry == "always" or (self.settings.gantry == "auto" and len(robot.feet) == 2)
+        gets_up = len(robot.feet) > 2 and robot.lying_joint_pos
+        held = self.settings.gantry == "always" or (self.settings.gantry == "auto" and not gets_up)
         self.gantry = None
         if held and robot.feet and not self.settings.fallen:
             self.gantry = Gantry(self.model, self.data, self._root, lets_go=self.settings.gantry == "auto")
@@ -105,6 +106,13 @@ class Plant(plant.MujocoPlant):
         self._pending.clear()
         self._apply(command)
         self.powered_s = powered_s
+
+    def lay_down(self, pose: Mapping[str, float]) -> None:
+        """Before the first step, take the robot off any gantry, and put it on the floor in this pose."""
+        if self.gantry:
+            self.gantry.remove()
+        self.data.qpos[self.qpos_ids] = [pose.get(name, 0.0) for name in self.robot.joint_names]
+        self._lower()
 
     def lost(self) -> bool:
         """Whether to drop the packet at hand."""
@@ -196,6 +204,9 @@ class Plant(plant.MujocoPlant):
         self._root[2:] = self.robot.default_qpos[2], 0.0, 1.0, 0.0, 0.0
         if len(self.robot.feet) == 2:  # a biped's back is behind it, not on top
             self._root[3:] = math.sqrt(0.5), 0.0, -math.sqrt(0.5), 0.0
+        self._lower()
+
+    def _lower(self) -> None:
         mujoco.mj_forward(self.model, self.data)
         while self._root[2] > 0 and not (self.model.geom_bodyid[self.data.contact.geom] == 0).any():
             self._root[2] -= 0.005

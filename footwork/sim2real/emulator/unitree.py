@@ -132,6 +132,9 @@ class UnitreeServer(ProtocolServer):
         if not self._model.battery_in_state:
             self._battery = participant.writer(BATTERY_TOPIC, idl.packet_type(HG_BATTERY))
         self._slots = np.array([names.index(name) for name in plant.robot.joint_names])
+        poses, placed = self._model.description.rest_poses, plant.settings.fallen or settings.standing
+        if poses and not (plant.robot.lying_joint_pos or placed or plant.settings.gantry == "always"):
+            plant.lay_down(poses[-1])  # an imported robot does not know how it lies
         self._controller = BuiltInController(
             plant, "" if settings.released else self._model.controller, settings.standing
         )

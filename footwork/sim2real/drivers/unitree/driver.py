@@ -296,7 +296,8 @@ class Unitree(Driver):
             elif self.description.needs_support:  # its pose is the same whether it stands or hangs
                 resting = torques_nm[i] < _SLACK_NM or name in (*self._model.arms, *self._model.absent)
                 sign = f"gives {torques_nm[i]:.1f} N m"
-            elif lies:  # and not, with its legs loaded, in a handstand
+            elif lies or (self.description.wheels and "hip" in name):
+                # On its back, legs that bear a load are in a handstand. On its belly, wheels splay the hips.
                 resting, sign = torques_nm[i] < _SLACK_NM, f"gives {torques_nm[i]:.1f} N m"
             else:
                 (low, high), angle = _FOLDED[name.split("_")[1]], states[-1].joint_pos[i]
