@@ -100,9 +100,22 @@ G1 = overrides.apply(
 T1 = overrides.apply(
     HUMANOID,
     {
-        "gait": {"hz": 1.6, "lift_m": 0.07},
+        "commands": {"standing_fraction": 0.25},
+        # With no arms to throw, it catches itself only by stepping, which the reflex starts in time.
+        "gait": {"hz": 1.6, "peak_fraction": 0.45, "recovery": "reflex", "recovery_speed": 0.3},
+        "rewards": {
+            "alive": 5.0,
+            "track_lin_vel_xy": 2.5,
+            "track_mean_vel": 1.5,
+            "feet_swing_height": -40.0,
+            "feet_clearance": -45.0,
+            "feet_orientation": -4.0,  # or a long sole shuffles on its toes
+            "touchdown": -35.0,
+        },
+        "randomization": {"push_speed": 0.95},
     },
 )
+"""A biped that walks with its legs alone."""
 
 QUADRUPED_ON_TERRAIN = RoughSettings(
     commands=VelocityCommands(
@@ -164,7 +177,7 @@ _ON_WHEELS = {
     "randomization": {"spin_friction_m": 0.0},
 }
 
-_HEIGHTS_M = {"biped": 0.78, "other": 0.32}
+_HEIGHTS_M = {"biped": 0.66, "other": 0.32}
 """Base heights of the robots that these settings were tuned on."""
 # Gaits are alike at equal Froude numbers, so each quantity goes with a power of the size.
 _POWERS_OF_SIZE = {
@@ -189,10 +202,10 @@ def humanoid(robot: Robot) -> WalkSettings:
 
 
 def scaled_to(robot: Robot) -> WalkSettings:
-    """Walking settings scaled to a robot's size: a biped's for two feet, and the Go2's for more."""
+    """Walking settings scaled to a robot's size: the T1's for two feet, and the Go2's for more."""
     if len(robot.feet) < 2:
         return WalkSettings()  # the task says what is wrong
-    kind, settings = ("biped", HUMANOID) if len(robot.feet) == 2 else ("other", WalkSettings())
+    kind, settings = ("biped", T1) if len(robot.feet) == 2 else ("other", WalkSettings())
     settings = overrides.apply(settings, _ON_WHEELS) if has_wheels(robot) else settings
     size, values = max(float(robot.default_qpos[2]), 0.01) / _HEIGHTS_M[kind], overrides.flatten(settings)
     scaled = {

@@ -41,7 +41,6 @@ _TEACHER = {
     "entropy": 0.005,
 }
 _OFF_POLICY = {"precision": "auto", "critic_hidden_sizes": (192, 128), "replay_ratio": 5.0, "horizon": 2}
-_LONG_PPO = {"precision": "auto", "gamma": 0.98, "final_lr_fraction": 0.15, "entropy": 0.006}
 _WIDER = {"network.hidden_sizes": (192, 128), "critic_hidden_sizes": (192, 128)}
 
 QUADRUPED = Recipes(
@@ -53,7 +52,6 @@ QUADRUPED = Recipes(
     }
 )
 """For more than two feet, on flat ground."""
-BIPED = Recipes({"ppo": Recipe(14_000_000, 1024, _LONG_PPO | {"learning_rate": 1e-3})})
 G1 = Recipes({"ppo": Recipe(20_000_000, 2048, _QUICK_G1_PPO, _EARLY_RAMPS)})
 """For an agile biped. It was tuned only on the G1."""
 _STEADY_PPO = _QUICK_PPO | {
@@ -67,6 +65,10 @@ _STEADY_PPO = _QUICK_PPO | {
 _LEG_PPO = {"max_kl": 0.1, "td_clip": 5.0, "entropy": 0.01}
 _LEG_RAMPS = {"jerk_ramp_steps": 2_000_000, "randomization.push_ramp_steps": (700_000, 2_200_000)}
 G1_LEGS = Recipes({"ppo": Recipe(5_000_000, 2048, _STEADY_PPO | _LEG_PPO, _LEG_RAMPS)})
+_BIPED_PPO = _LEG_PPO | {"gamma": 0.975, "gae_lambda": 0.85, "max_kl": 0.08}
+_BIPED_RAMPS = {"jerk_ramp_steps": 3_000_000, "randomization.push_ramp_steps": (800_000, 3_000_000)}
+BIPED = Recipes({"ppo": Recipe(9_000_000, 2048, _STEADY_PPO | _BIPED_PPO, _BIPED_RAMPS)})
+"""For a biped's legs alone. It was tuned on the T1."""
 RUNNING = Recipes({"ppo": Recipe(5_000_000, 2048, _STEADY_PPO | {"learning_rate": 2.5e-3})})
 _EXPLORING = {"horizon": 16, "gamma": 0.98, "gae_lambda": 0.9, "initial_std": 0.6, "entropy": 0.004}
 # The rare step that turns the robot over is what there is to learn, so its TD error is not clipped.
@@ -81,7 +83,7 @@ def for_flat_ground(robot: Robot, *, is_agile: bool = False) -> Recipes:
     """Choose the recipes for flat ground. An agile biped moves its whole body, or takes hard pushes."""
     if len(robot.feet) != 2:
         return QUADRUPED
-    return G1 if is_agile else G1_LEGS
+    return G1 if is_agile else G1_LEGS if robot.name == "g1" else BIPED
 
 
 def for_terrain(robot: Robot) -> Recipes:

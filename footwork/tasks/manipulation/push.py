@@ -118,7 +118,9 @@ def push(robot: Robot, settings: kit.TabletopSettings, seed: int = 0) -> Task:
         metrics={"miss_m": miss_m, "miss_rad": miss_rad},
         expert=pusher(table, tee, moves, (*goal_m, GOAL_YAW_RAD), (NEAR_M * size, NEAR_RAD)),
         instructions=kit.templates("push the {it} onto its outline", it=("T", "blue block")),
-        recipes=recipes.for_steps(5_000_000, gamma=0.97, gae_lambda=0.85, horizon=16),
+        recipes=recipes.for_steps(
+            6_000_000, gamma=0.975, gae_lambda=0.85, horizon=16, epochs=3, entropy=0.01
+        ),
     )
     if settings.actions == "end_effector":
         return replace(task, actions=_in_frame_of(tracked, moves))

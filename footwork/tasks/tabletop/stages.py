@@ -22,7 +22,7 @@ class Stages(NamedTuple):
     """How far a task has come. Distances are divided by the arm's `size`, and each field is (N,)."""
 
     to_item: Tensor
-    """The distance from the end effector to where it grasps."""
+    """The distance from the end effector to where it grasps; once placed, how far it has left."""
     pointing_down: Tensor
     held: Tensor
     to_goal: Tensor
@@ -63,9 +63,11 @@ def placing(table: "Tabletop", item: Item, onto: Item) -> Progress:
         # The way leads over the goal's rim, and comes down only above it.
         wanted_m = seat_m + (1.5 * (aside_m - 0.5 * table.tolerance_m(item, onto))).clamp(0, over_m)
         to_goal = (aside_m + (table.height(world, item) - wanted_m).abs()) / arm.size
-        to_item, held = table.distance(world, item) / arm.size, table.grasped(world, item)
         placed, down = table.rests_on(world, item, onto), arm.pointing_down(arm.tip(world))
-        return Stages(to_item, down, held, to_goal, placed, placed & table.let_go(world, item))
+        to_item = torch.where(placed, table.clearance(world, item), table.distance(world, item)) / arm.size
+        return Stages(
+            to_item, down, table.grasped(world, item), to_goal, placed, placed & table.let_go(world, item)
+        )
 
     return lambda world: world.derived(stages, lambda: stages(world))
 

@@ -154,9 +154,14 @@ class Tabletop:
         squeeze_n = torch.minimum(-(first * across).sum(1), (second * across).sum(1))
         return (squeeze_n > CONTACT_N) & (self.distance(world, item) < 0.75 * max(item.size_m))
 
+    def clearance(self, world: World, item: Item) -> Tensor:
+        """How far the hand has left an item, (N,). Sinking past it, as onto what it lies on, does not count."""
+        x, y, z = (self.arm.tip(world).pos - self.grasp_pos(world, item)).unbind(1)
+        return x.hypot(y).hypot(z.clamp(min=0))
+
     def let_go(self, world: World, item: Item) -> Tensor:
         """Whether the fingers have left an item, (N,)."""
-        return (self.distance(world, item) > stages.LET_GO_M * self.arm.size) & ~self.grasped(world, item)
+        return (self.clearance(world, item) > stages.LET_GO_M * self.arm.size) & ~self.grasped(world, item)
 
     def tolerance_m(self, item: Item, onto: Item) -> float:
         """How far an item's origin may be from another's, seen from above, and still be on it or in it."""
