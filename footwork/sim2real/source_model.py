@@ -29,7 +29,7 @@ def is_urdf(path: Path) -> bool:
 
 
 def read(path: Path) -> mujoco.MjSpec:
-    """Parse a model file. Meshes are found as the import finds them, and those that are absent are left out."""
+    """Parse a model file. Meshes are found as the import finds them, and absent ones are left out."""
     try:
         if path.suffix.islower() or path.suffix.lower() not in (".xml", ".urdf"):
             spec = mujoco.MjSpec.from_file(str(path))

@@ -19,6 +19,8 @@ ARM_OUT_RAD = 0.3
 """From hanging straight down, to clear the hips."""
 LEG_STIFFNESS = 3.0
 """With over two legs: a joint's kp, times the number of legs, over the weight times the height."""
+_WIDEST_RAD = 0.4
+"""A foot that is further out than this, seen from its hip, loads the hip for no gain."""
 _ROUNDS = 8
 _MARGIN = 0.05  # of a joint's range, kept from each limit
 _FURTHEST = 0.3  # that a foot goes ahead of its hip or behind it, in leg lengths
@@ -164,7 +166,9 @@ class _LegSolver:
             return {}
         joint, pos, direction = self._hinges[0]
         aside_m = abs(self._foot(self._skeleton.poses(joint_pos))[1, 3] - pos[1])
-        outwards = (1 - tuck) * SPLAY_RAD * (self._legs > 2) - tuck * np.arctan2(aside_m, 0.8 * self.length_m)
+        lean = np.arctan2(aside_m, 0.72 * self.length_m)
+        splay = np.clip(_WIDEST_RAD - lean, -SPLAY_RAD, SPLAY_RAD) * (self._legs > 2)
+        outwards = (1 - tuck) * splay - tuck * lean
         return {
             joint.name: float(
                 np.clip(joint.reference + outwards * np.sign(pos[1] * direction[0]), *room(joint))

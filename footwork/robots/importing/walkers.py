@@ -22,7 +22,7 @@ from footwork.robots.importing.skeleton import Skeleton
 from footwork.robots.importing.standing import try_standing
 from footwork.robots.importing.writing import files_of
 
-_STANCES = ((1.0, 0.0), (0.8, 0.4), (0.5, 1.0))
+_STANCES = ((1.0, 0.0), (0.72, 0.3), (0.5, 1.0))
 """The knees' bend and the feet's tuck, from the usual stance to the one that asks least of the motors."""
 _STIFFNESSES = (1.0, 1.4, 2.0, 3.0)
 _STRICTNESS = 1.2
