@@ -124,3 +124,68 @@ def mesh_bounds(model):
                 model.mesh_vert[shape.vertadr[0] :][: shape.vertnum[0]] @ pose[:3, :3].T + geom.pos
             )
     return trimesh.PointCloud(points).bounds
+
+
+def shape(geometry, at="0 0 0", rpy="0 0 0"):
+    return f'<collision><origin xyz="{at}" rpy="{rpy}"/><geometry>{geometry}</geometry></collision>'
+
+
+def limit(low=-2.5, high=2.5, effort=30):
+    return f'<limit lower="{low}" upper="{high}" effort="{effort}" velocity="25"/>'
+
+
+def in_frame(text, first_link, rpy, at="0 0 0"):
+    """The robot as CAD exports it, in the frame of a new first link that has a little mass."""
+    ends = f'<parent link="cad"/><child link="{first_link}"/><origin xyz="{at}" rpy="{rpy}"/>'
+    frame = link("cad", inertial(1e-4, (1e-9,) * 3, at)) + f'<joint name="cad" type="fixed">{ends}</joint>'
+    return text.replace("</robot>", f"{frame}</robot>")
+
+
+def dog(names=("LF", "RF", "LH", "RH"), aside=0.05, effort=30, end=None, more=()):
+    """Legs of three joints, from the left front one to the right hind one. `end(name)` replaces a foot."""
+    lines = [link("trunk", inertial(6, (0.03, 0.1, 0.1)), shape('<box size="0.5 0.2 0.1"/>'))]
+    weight, rod = inertial(0.4, (1e-3, 1e-3, 2e-4), "0 0 -0.08"), '<cylinder radius="0.015" length="0.2"/>'
+    for name, (x, y) in zip(names, [(1, 1), (1, -1), (-1, 1), (-1, -1)]):
+        hip, thigh, shin = (f"{name}_{part}" for part in ("hip", "thigh", "shin"))
+        toe = "" if end else shape('<sphere radius="0.025"/>', "0 0 -0.22")
+        lines += [
+            link(hip, inertial(0.3, (3e-4,) * 3)),
+            link(thigh, weight, shape(rod, "0 0 -0.1")),
+            link(shin, weight, shape(rod, "0 0 -0.1"), toe),
+            joint(hip, "trunk", hip, at=f"{0.22 * x} {0.07 * y} 0", axis="1 0 0", limit=limit(-1, 1, effort)),
+            joint(thigh, hip, thigh, at=f"0 {aside * y} 0", limit=limit(effort=effort)),
+            joint(shin, thigh, shin, at="0 0 -0.22", limit=limit(-2.6, -0.2, effort)),
+            *(end(name) if end else ()),
+        ]
+    return urdf(*lines, *more)
+
+
+def biped(size=1.0):
+    """With flat feet, and arms that are drawn stretched out."""
+    lines = [link("trunk", inertial(10, (0.1,) * 3, f"0 0 {0.1 * size}"))]
+    sole = (
+        '<collision><origin xyz="0.02 0 -0.03"/><geometry><box size="0.2 0.1 0.02"/></geometry></collision>'
+    )
+    strong = '<limit lower="-2" upper="2" effort="90" velocity="20"/>'
+    for side, y in (("a", 1), ("b", -1)):
+        drops = [f"0 {0.1 * y} 0", "0 0 0", *[f"0 0 {-0.3 * size}"] * 2, "0 0 0"]
+        for i, (at, axis) in enumerate(zip(drops, ["1 0 0", *["0 1 0"] * 3, "1 0 0"])):
+            parent = f"{side}{i - 1}" if i else "trunk"
+            lines += [link(f"{side}{i}", inertial(), sole * (i == 4))]
+            lines += [joint(f"{side}{i}", parent, f"{side}{i}", at=at, axis=axis, limit=strong)]
+        lines += [link(f"{side}_{x}", inertial(0.5, at=f"0 {0.1 * y} 0")) for x in ("arm", "hand")]
+        for parent, part, axis in (("trunk", "arm", "1 0 0"), (f"{side}_arm", "hand", "0 0 1")):
+            at = f"0 {0.2 * y} {0.3 * (part == 'arm')}"
+            lines += [joint(f"{side}_{part}", parent, f"{side}_{part}", at=at, axis=axis, limit=strong)]
+    return urdf(*lines)
+
+
+def posed(robot, floor=False):
+    """The robot's model, and its data in the default pose with the motors holding it."""
+    spec = robot.spec()
+    if floor:
+        spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
+    data = mujoco.MjData(model := spec.compile())
+    data.qpos, data.ctrl[robot.actuator_ids] = robot.default_qpos, robot.default_joint_pos
+    mujoco.mj_forward(model, data)
+    return model, data

@@ -7,30 +7,10 @@ import numpy as np
 import pytest
 
 from footwork import robots
-from footwork.robots.importing.importer import try_standing
+from footwork.robots.importing.standing import try_standing
 from footwork.tasks import registry
 from footwork.tasks.locomotion.walk import gait_offsets
-from tests.importing.files import arm, imported, inertial, joint, link, notes, refusal, urdf, walker
-
-
-def biped(size=1.0):
-    """With flat feet, and arms that are drawn stretched out."""
-    lines = [link("trunk", inertial(10, (0.1,) * 3, f"0 0 {0.1 * size}"))]
-    sole = (
-        '<collision><origin xyz="0.02 0 -0.03"/><geometry><box size="0.2 0.1 0.02"/></geometry></collision>'
-    )
-    strong = '<limit lower="-2" upper="2" effort="90" velocity="20"/>'
-    for side, y in (("a", 1), ("b", -1)):
-        drops = [f"0 {0.1 * y} 0", "0 0 0", *[f"0 0 {-0.3 * size}"] * 2, "0 0 0"]
-        for i, (at, axis) in enumerate(zip(drops, ["1 0 0", *["0 1 0"] * 3, "1 0 0"])):
-            parent = f"{side}{i - 1}" if i else "trunk"
-            lines += [link(f"{side}{i}", inertial(), sole * (i == 4))]
-            lines += [joint(f"{side}{i}", parent, f"{side}{i}", at=at, axis=axis, limit=strong)]
-        lines += [link(f"{side}_{x}", inertial(0.5, at=f"0 {0.1 * y} 0")) for x in ("arm", "hand")]
-        for parent, part, axis in (("trunk", "arm", "1 0 0"), (f"{side}_arm", "hand", "0 0 1")):
-            at = f"0 {0.2 * y} {0.3 * (part == 'arm')}"
-            lines += [joint(f"{side}_{part}", parent, f"{side}_{part}", at=at, axis=axis, limit=strong)]
-    return urdf(*lines)
+from tests.importing.files import arm, biped, imported, inertial, joint, link, notes, refusal, walker
 
 
 def test_a_quadruped_is_understood_from_its_shape_alone():
@@ -73,8 +53,8 @@ def test_a_smaller_robot_steps_faster_and_lower():
 
 
 def test_weak_motors_give_way():
-    report, _ = imported(walker().replace('effort="20"', 'effort="0.5"'))
-    assert not report.stands and "It gives way" in str(report)
+    report, _ = imported(walker().replace('effort="20"', 'effort="0.3"'))
+    assert not report.stands and "It gives way: the torque limit of " in str(report)
 
 
 def test_edited_gains_are_the_ones_that_are_simulated():

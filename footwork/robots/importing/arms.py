@@ -17,7 +17,7 @@ TOOL_SITE = "tool"
 _FEWEST_JOINTS = 4
 _AHEAD, _ABOVE = 0.42, 0.2
 """Where the tool is by default, in arm lengths from the first joint's axis and above the table."""
-_STARTS = 12
+_STARTS = 8
 _FLANGE = re.compile(r"attachment|tool|tcp|flange|pinch|(?<![a-z])ee(?![a-z])")
 
 

@@ -197,7 +197,9 @@ def _measured(
     tool = axes.copy()
     tool[:3, 3] = faces[widest // 2, :, :3, 3].mean(0)
     if hand in pads:  # the object lies against the finger that does not move
-        tool[:3, 3] = faces[0, 1, :3, 3] + axes[:3, 1] * min(0.15 * finger_m, gaps[widest] / 4)
+        parallel = (faces[: widest + 1, 0, :3, 1] @ faces[0, 1, :3, 1]).argmin()
+        width_m = min(max(gaps[parallel], 0.3 * finger_m), gaps[widest])
+        tool[:3, 3] = faces[0, 1, :3, 3] + axes[:3, 1] * width_m / 2
     first, second = (pad.name for pad in pads.values())
     ends = (motor.within_limits(round(x, 5)) for x in (float(positions[widest]), closed_pos))
     gripper = GripperDescription(

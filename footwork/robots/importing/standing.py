@@ -41,6 +41,11 @@ def try_standing(robot: Robot, *, offsets: bool = True, strictness: float = 1.0)
     return Standing(True, f"{how}, as a policy sets them; {helped.text}") if helped.holds else plain
 
 
+def is_balanced(robot: Robot) -> bool:
+    """Return whether all feet are on the ground and under the centre of mass, so that gains could hold it."""
+    return _unbalanced(robot, *_start(robot)) is None
+
+
 def _start(robot: Robot) -> tuple[mujoco.MjModel, mujoco.MjData]:
     spec = robot.spec()
     if robot.feet:
@@ -69,6 +74,8 @@ def _held(robot: Robot, offsets: np.ndarray, strictness: float) -> Standing:
     data.ctrl[robot.actuator_ids] += offsets
     fault, effort = _unbalanced(robot, model, data) if robot.feet else None, np.zeros(len(robot.joints))
     for _ in range(round(SECONDS / model.opt.timestep) // 20):
+        if robot.feet and (data.xmat[1, 8] < 0.7 or data.qpos[2] < robot.default_qpos[2] / 2):
+            break
         mujoco.mj_step(model, data, 20)
         effort = np.maximum(effort, np.abs(data.actuator_force[robot.actuator_ids]) / robot.effort_limit)
     if data.warning.number.any():

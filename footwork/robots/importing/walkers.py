@@ -3,8 +3,9 @@
 import copy
 import itertools
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -19,8 +20,9 @@ from footwork.robots.importing.colliders import Sole
 from footwork.robots.importing.mechanism import Mechanism, Notes, pose_of
 from footwork.robots.importing.shapes import capsule
 from footwork.robots.importing.skeleton import Skeleton
-from footwork.robots.importing.standing import try_standing
+from footwork.robots.importing.standing import is_balanced, try_standing
 from footwork.robots.importing.writing import files_of
+from footwork.robots.robot import Robot
 
 _STANCES = ((1.0, 0.0), (0.72, 0.3), (0.5, 1.0))
 """The knees' bend and the feet's tuck, from the usual stance to the one that asks least of the motors."""
@@ -47,14 +49,17 @@ def describe_walker(mechanism: Mechanism, legs: list[Leg], notes: Notes) -> Desc
         notes.add("warning", "Feet with no shape get a sole where the link seems to end", leg.foot.name)
     pairs = symmetry.find_pairs(mechanism, legs, notes)
     posed = cache(lambda choice: _posed(mechanism, legs, soles, pairs, choice))
+    hopeless: set[tuple[float, float] | None] = set()
 
     def stands(attempt: _Attempt) -> bool:
-        trial, its_legs = copy.deepcopy((mechanism, legs))
-        return _stands(
-            trial,
-            attempt,
-            lambda: _finish(trial, its_legs, *posed(attempt.stance), attempt.stiffness, Notes()),
-        )
+        if attempt.stance in hopeless:
+            return False
+        strictness = 1.0 if attempt.stiffness in (None, _STIFFNESSES[-1]) else _STRICTNESS
+        with _trial(mechanism, legs, *posed(attempt.stance), attempt.stiffness) as robot:
+            if robot and is_balanced(robot):
+                return try_standing(robot, offsets=attempt.has_offsets, strictness=strictness).holds
+        hopeless.add(attempt.stance)
+        return False
 
     attempts = _attempts(mechanism, legs)
     chosen = next(filter(stands, attempts), attempts[0])
@@ -93,14 +98,12 @@ def _attempts(mechanism: Mechanism, legs: list[Leg]) -> list[_Attempt]:
     has_pose = any(abs(mechanism.rest_pos.get(x.name, x.reference) - x.reference) > 1e-3 for x in motors)
     has_pose &= any(abs(mechanism.rest_pos.get(x.name, 0) - neutral[x.name]) > 1e-3 for x in motors)
     stances = [None] * has_pose + list(_STANCES)
-    own = [(None, False), (None, True)] * any(joint.kp for joint in mechanism.joints)
-    choices = itertools.product(stances, own + [(x, False) for x in _STIFFNESSES])
-    attempts = (_Attempt(pose, *gains) for pose, gains in choices)
-    last = _STANCES[-1]  # it walks worst
-    return sorted(
-        attempts,
-        key=lambda x: (x.stance is not None, x.stance == last, x.stiffness is not None, x.has_offsets),
-    )
+    has_gains = any(joint.kp for joint in mechanism.joints)
+    attempts = [_Attempt(*x) for x in itertools.product(stances, [None] * has_gains + list(_STIFFNESSES))]
+    if has_pose and has_gains:  # they were chosen together, for a controller that carries the load
+        attempts.append(_Attempt(None, None, has_offsets=True))
+    worst = _STANCES[-1]  # to walk in
+    return sorted(attempts, key=lambda x: (x.stance is not None, x.stance == worst, x.stiffness is not None))
 
 
 def _posed(
@@ -161,18 +164,25 @@ def _finish(
     )
 
 
-def _stands(mechanism: Mechanism, attempt: _Attempt, finish: Callable[[], Description]) -> bool:
-    """Test the robot as its folder would have it, but for the visual meshes, which are slow to write."""
+@contextmanager
+def _trial(
+    mechanism: Mechanism,
+    legs: list[Leg],
+    joint_pos: dict[str, float],
+    soles: list[Sole],
+    stiffness: float | None,
+) -> Iterator[Robot | None]:
+    """The robot as its folder would have it, but for the visual meshes, which are slow to write."""
+    mechanism, legs = copy.deepcopy((mechanism, legs))
     try:
-        described = finish()
-    except UserError:
-        return False
-    strictness = 1.0 if attempt.stiffness is None or attempt.stiffness == _STIFFNESSES[-1] else _STRICTNESS
-    bare = replace(mechanism, links=[replace(link, visuals=[]) for link in mechanism.links])
+        described = _finish(mechanism, legs, joint_pos, soles, stiffness, Notes())
+    except UserError:  # its feet are not below its base
+        yield None
+        return
+    for link in mechanism.links:
+        link.visuals = []
+    files = files_of(mechanism, described.joints) | {description.NAME: described.toml().encode()}
     with tempfile.TemporaryDirectory() as folder:
-        for name, data in (
-            files_of(bare, described.joints) | {description.NAME: described.toml().encode()}
-        ).items():
+        for name, data in files.items():
             Path(folder, name).write_bytes(data)
-        robot = description.load(Path(folder))
-        return try_standing(robot, offsets=attempt.has_offsets, strictness=strictness).holds
+        yield description.load(Path(folder))

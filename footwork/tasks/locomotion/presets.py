@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from footwork.formats.settings import overrides
 from footwork.robots import Robot
 from footwork.tasks.legged import LeggedRandomization
@@ -194,6 +196,10 @@ _POWERS_OF_SIZE = {
     "rewards.base_height": -2.0,
     "gait.hz": -0.5,
 }
+_PACED = (*(f"commands.{x}" for x in ("forward", "backward", "sideways", "turn")), "randomization.push_speed")
+_ENOUGH = (0.45, 0.7, 3.0)
+"""The torque limit and kp over weight times height, and the speed limit over sqrt(g / height), that the Go2's
+settings need."""
 
 
 def humanoid(robot: Robot) -> WalkSettings:
@@ -208,7 +214,17 @@ def scaled_to(robot: Robot) -> WalkSettings:
     kind, settings = ("biped", T1) if len(robot.feet) == 2 else ("other", WalkSettings())
     settings = overrides.apply(settings, _ON_WHEELS) if has_wheels(robot) else settings
     size, values = max(float(robot.default_qpos[2]), 0.01) / _HEIGHTS_M[kind], overrides.flatten(settings)
-    scaled = {
-        key: float(f"{values[key] * math.pow(size, power):.3g}") for key, power in _POWERS_OF_SIZE.items()
-    }
-    return overrides.apply(settings, scaled)
+    factors = {key: math.pow(size, power) for key, power in _POWERS_OF_SIZE.items()}
+    if kind == "other":
+        factors["commands.turn"] = min(size**-0.5, 1.0)
+        factors |= {key: factors[key] * _pace(robot) for key in _PACED}
+    return overrides.apply(settings, {key: float(f"{values[key] * x:.3g}") for key, x in factors.items()})
+
+
+def _pace(robot: Robot) -> float:
+    """The fraction of the Go2's agility that a robot's motors allow, by the weakest of three measures."""
+    height_m, moved = max(float(robot.default_qpos[2]), 0.01), (robot.action_scale > 0) & ~robot.is_velocity
+    weight_nm, swing_rad_s = 9.81 * robot.model.body_mass.sum() * height_m, math.sqrt(9.81 / height_m)
+    measures = (robot.effort_limit / weight_nm, robot.kp / weight_nm, robot.velocity_limit / swing_rad_s)
+    shares = [np.median(x[moved]) / enough for x, enough in zip(measures, _ENOUGH) if moved.any()]
+    return math.sqrt(min([1.0, *shares]))
