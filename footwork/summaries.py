@@ -2,6 +2,7 @@
 
 BACKENDS = {
     "lanes": "The model compiled to SIMD code for this CPU",
+    "lanes-simplified": "lanes, doing without what it lacks, such as noslip, and saying so",
     "mujoco": "MuJoCo itself; the reference, which runs any model",
     "warp": "MuJoCo Warp, for NVIDIA GPUs; needs the warp extra",
     "isaaclab": "Isaac Lab 3 on its Newton physics; needs the isaaclab extra",

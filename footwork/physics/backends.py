@@ -4,6 +4,7 @@ import copy
 import logging
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import loky
@@ -23,7 +24,11 @@ MAX_ENVS = 1_000_000
 
 Built = TypeVar("Built")
 _Maker = Callable[[mujoco.MjModel, int, int, Motors], Simulator]
-_CPU_SIMULATORS: dict[str, _Maker] = {"lanes": LaneSimulator, "mujoco": MujocoSimulator}
+_CPU_SIMULATORS: dict[str, _Maker] = {
+    "lanes": LaneSimulator,
+    "lanes-simplified": partial(LaneSimulator, simplify=True),
+    "mujoco": MujocoSimulator,
+}
 
 
 def available_cores() -> int:

@@ -30,8 +30,10 @@ MAX_SPEED = 1e4
 class UnsupportedModel(UserError):
     """The error of a backend that cannot reproduce MuJoCo on a model. `features` lists the reasons."""
 
-    def __init__(self, backend: str, features: list[str]) -> None:
-        super().__init__(f"{backend} does not cover: {'; '.join(features)}. Use the mujoco backend")
+    def __init__(self, backend: str, features: list[str], other_way: str = "") -> None:
+        super().__init__(
+            f"{backend} does not cover: {'; '.join(features)}. Use the mujoco backend{other_way}"
+        )
         self.features = features
 
 

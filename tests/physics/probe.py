@@ -17,7 +17,7 @@ from footwork.physics.lanes.constraints.coupled import CoupledSystem
 from footwork.physics.lanes.step import State
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.control import each
-from footwork.physics.lanes.tracing.memory import Column, Listing, Storage, rolled
+from footwork.physics.lanes.tracing.memory import Column, Constants, Listing, Storage, rolled
 
 GEOMS, DISTANCE, POS, FRAME = slice(2), 2, slice(3, 6), slice(6, 15)
 WEIGHTS, ERRORS = slice(15, 20), slice(20, 30)
@@ -100,6 +100,8 @@ def _write_contacts(block, plan, stepper):
     facts = Listing([(np.array(e.pair.geoms, float), plan.bundles[e.bundle].home_tree) for e in plan.entries])
     for slot in each(touches.count.get()):
         (geoms, tree), touch = facts[touches.entries[slot]], touches[slot]
+        if touches.owners:
+            geoms = Constants([e.pair.geoms for e in plan.entries]).gathered(touches.owners[slot][0])[:2]
         pos_w = la.add(stepper.state.pose.origins_w[tree], touch.pos)
         weights, errors = (contacts.weights[slot] + [0.0] * 5)[:5], (contacts.errors[slot] + [0.0] * 10)[:10]
         frame = [x for axis in touch.frame() for x in axis]

@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from footwork import physics
+from footwork.physics.lanes.constraints.body_rows import anchors
 from tests.physics import probe
 from tests.physics.models import loaded, run, stepped, worst
 
@@ -139,9 +140,12 @@ def _closes_a_loop(model, data):
 
 
 def body_rows(case):
+    kinds = case.model.eq_type.tolist()
+    sizes = [{0: 3, 1: 6}[kinds[i]] for i in anchors(case.model)]  # of a connect and of a weld
+    used = [max(sizes) * i + k for i, size in enumerate(sizes) for k in range(size)]
     for data, rows in zip(case.theirs, case.ours["loops"]):
         theirs = np.stack([-data.efc_aref, data.efc_D], 1)[_closes_a_loop(case.model, data)]
-        ours, theirs = rows[rows[:, 0] != 0], theirs[theirs[:, 0] != 0]  # a connect has no rows for turning
+        ours = rows[used]
         np.testing.assert_allclose(ours[:, 0], theirs[:, 0], 1e-4, 1e-3)
         np.testing.assert_allclose(ours[:, 1], theirs[:, 1], 2e-3)
 

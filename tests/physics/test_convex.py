@@ -179,8 +179,8 @@ def test_thousands_of_pairs():
     assert np.median(worst(ours, stepped(model, states, 4)[1])) < 1e-4
 
 
-def test_wheels_and_other_shapes_on_a_height_field():
-    rng, shapes = np.random.default_rng(0), ("cylinder", "box", "ellipsoid", "rock", "sphere")
+def test_shapes_that_mujoco_collides_with_a_height_field():
+    rng, shapes = np.random.default_rng(0), ("prism", "box", "ellipsoid", "rock", "sphere")
     field = tag("hfield", name="h", nrow=20, ncol=20, size=[0.5, 0.5, 0.04, 0.1], elevation=rng.random(400))
     bodies = [
         tag("body", tag("freejoint"), geom(x, conaffinity=0, margin=0.001 * (x == "sphere"))) for x in shapes
@@ -191,3 +191,38 @@ def test_wheels_and_other_shapes_on_a_height_field():
     assert {geom for data in loaded(model, states) for geom in data.contact.geom2} == {1, 2, 3, 4, 5}
     ours = run(physics.create("lanes", model, 24, 1), states, 4).qvel
     assert np.median(worst(ours, stepped(model, states, 4)[1])) < 1e-3
+
+
+def cup(frictions):
+    """Eight parts in a ring, over a floor and against a block."""
+    angles = np.linspace(0, 2 * np.pi, 9)
+    parts = [
+        tag(
+            "mesh",
+            name=f"p{i}",
+            vertex=[
+                [r * np.cos(x), r * np.sin(x), z]
+                for x in angles[i : i + 2]
+                for r in (0.03, 0.04)
+                for z in (-0.04, 0.04)
+            ],
+        )
+        for i in range(8)
+    ]
+    geoms = [tag("geom", type="mesh", mesh=f"p{i}", friction=x) for i, x in enumerate(frictions)]
+    floor = tag("geom", type="plane", size=[0, 0, 1], friction=0.1)
+    block = tag("geom", type="box", size=[0.1, 0.1, 0.02], pos=[0.1, 0, 0], friction=0.1)
+    return scene(tag("asset", *parts), tag("worldbody", floor, block, tag("body", tag("freejoint"), *geoms)))
+
+
+def test_the_parts_of_an_object_share_slots_but_keep_their_own_friction():
+    model, varied = cup([0.5] * 8), cup([0.2, 1.2] * 4)
+    states = fallen(model, 32)
+    states.qvel[:, :2] = 0.5
+    sim = physics.create("lanes", model, 32, 1)
+    sim.set_parameter(Parameter.FRICTION, varied.geom_friction[:, 0])
+    ours = run(sim, states, 4).qvel.clone()
+    assert np.quantile(worst(ours, stepped(varied, states, 4)[1]), 0.9) < 1e-3
+    assert np.median(worst(ours, stepped(model, states, 4)[1])) > 0.1
+    order = np.random.default_rng(0).permutation(32)
+    assert run(sim, States(*(rows[order] for rows in states)), 4).qvel.equal(ours[order])

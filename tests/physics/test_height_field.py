@@ -142,3 +142,56 @@ def test_results_on_terrain_do_not_depend_on_neighbours():
     run(sim, shuffled, 40)
     assert sim.diverged.nonzero().flatten().tolist() == [0, 9]
     assert torch.equal(sim.qvel[~sim.diverged], first[order][~sim.diverged])
+
+
+WHEEL = 'type="cylinder" size="0.08 0.025"'
+
+
+def lowered(model, count, tilt):
+    """A wheel with any heading, let down in MuJoCo until it is up to 2 mm deep."""
+    rng, data, poses = np.random.default_rng(0), mujoco.MjData(model), []
+    for xy in terrain.somewhere(rng, count):
+        data.qpos[:2], yaw, depth = xy, rng.uniform(0, np.pi), rng.uniform(2e-4, 2e-3)
+        mujoco.mju_mulQuat(data.qpos[3:], [np.cos(yaw), 0, 0, np.sin(yaw)], rng.normal([1, 1, 0, 0], tilt))
+        data.qpos[2], step = terrain.ray_heights(model, xy) + 0.13, 0.06
+        for _ in range(14):
+            mujoco.mj_fwdPosition(model, data)
+            data.qpos[2] += step if data.contact.dist.min(initial=0) < -depth else -step
+            step /= 2
+        poses.append(data.qpos.copy())
+    return States.of(poses, rng.normal(0, 0.3, (count, 6)), np.zeros((count, 0)))
+
+
+@pytest.mark.parametrize("tilt", [0.005, 1])
+@pytest.mark.parametrize(("kind", "rise"), [("flat", [0, 0]), ("slope", [0.25, 0.08])])
+def test_a_cylinder_on_even_terrain_moves_as_on_a_plane(kind, rise, tilt):
+    model, (x, y) = loose(WHEEL, kind), terrain.CENTRE[:2]
+    z = terrain.ray_heights(model, np.array([x, y]))
+    plane = f'<geom type="plane" size="0 0 1" pos="{x} {y} {z}" zaxis="{-rise[0]} {-rise[1]} 1"/>'
+    world = f"<worldbody>{plane}<body><freejoint/><geom {WHEEL}/></body></worldbody>"
+    even = mujoco.MjModel.from_xml_string(f'<mujoco><option timestep="0.004"/>{world}</mujoco>')
+    states, sim = lowered(model, 48, tilt), physics.create("lanes", model, 48, 1)
+    assert np.quantile(worst(run(sim, states, 4).qvel, stepped(even, states, 4)[1]), 0.9) < 1e-3
+    assert "rims" in sim.substitutions[0]
+
+
+@needs_one_contact_a_face
+@pytest.mark.parametrize("tilt", [0.1, 1])
+@pytest.mark.parametrize("kind", ["stairs", "rough"])
+def test_a_cylinder_is_as_deep_in_uneven_terrain_as_in_mujoco(kind, tilt):
+    model = loose(WHEEL, kind)
+    states = lowered(model, 64, tilt)
+    ours = probe.probe(model, states, solve=False)["contacts"][..., probe.DISTANCE].min(1)
+    errors = np.abs(ours - [data.contact.dist.min(initial=0) for data in loaded(model, states)])
+    assert np.median(errors) < 1e-5 and np.quantile(errors, 0.9) < 2e-3
+
+
+@pytest.mark.parametrize("kind", ["flat", "rough"])
+def test_cylinders_that_tumble_stay_on_the_terrain(kind):
+    model = loose(WHEEL, kind)
+    states = lowered(model, 64, 1)
+    states.qpos[:, :3] += [0, 0, 0.05]
+    qpos = run(physics.create("lanes", model, 64, 1), states, 400).qpos.numpy()
+    ends = States.of(qpos, states.qvel, states.ctrl)
+    depths = [-data.contact.dist.min(initial=0) for data in loaded(model, ends)]
+    assert 0 < np.median(depths) < 1e-3 and max(depths) < 0.01

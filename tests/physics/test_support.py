@@ -141,8 +141,8 @@ def test_names_all_features_in_one_line():
         physics.create("lanes", model, 1)
     assert set(caught.value.features) == {
         "the implicit integrator",
-        "the noslip solver",
-        "polynomial damping",
+        'the noslip solver (noslip_iterations="1")',
+        "polynomial damping (joint 'j')",
     }
     assert all(feature in str(caught.value) for feature in caught.value.features)
     assert "\n" not in str(caught.value)
@@ -156,7 +156,7 @@ def test_auto_says_which_and_why(caplog):
     assert sim.name == "mujoco" and not sim.diverged.any()
     assert caplog.messages == [
         "backend: lanes",
-        "backend: mujoco, because lanes does not cover: the noslip solver",
+        'backend: mujoco, because lanes does not cover: the noslip solver (noslip_iterations="1")',
     ]
 
 
@@ -189,3 +189,38 @@ def test_flags_that_are_honoured(names):
 def test_a_contact_that_mujoco_makes_infinitely_hard_is_reported():
     (said,) = physics.create("lanes", scene(), 1).substitutions
     assert "fixed axle" in said
+
+
+def test_a_refusal_names_the_first_few_elements():
+    model = scene(geom='adhesion="1"', inside='<geom size="0.1" adhesion="1"/>' * 4)
+    with pytest.raises(physics.UnsupportedModel) as caught:
+        checked_program(model, physics.Motors())
+    assert caught.value.features == ["adhesion (geom 'g', 2 of body 'b', 3 of body 'b' and 2 more)"]
+
+
+def test_simplifying_is_asked_for_and_reported(caplog):
+    xml = HOPPER.replace('"implicitfast"', '"implicit" noslip_iterations="2" density="1"')
+    model = mujoco.MjModel.from_xml_string(xml.replace('name="hip"', 'name="hip" damping="0.2 3"'))
+    with pytest.raises(physics.UnsupportedModel, match="or lanes-simplified"):
+        physics.create("lanes", model, 1)
+    sim, states = physics.create("lanes-simplified", model, 8, 1), hopper_states(8)
+    assert sim.substitutions == [
+        "the model without polynomial damping (joint 'hip')",
+        'the model without the noslip solver (noslip_iterations="2")',
+        'the model without fluid forces (density="1", viscosity="0")',
+        "implicitfast in place of the implicit integrator",
+    ]
+    assert caplog.messages == [f"lanes uses {text}" for text in sim.substitutions]
+    assert np.median(worst(run(sim, states, 4).qvel, stepped(hopper(), states, 4)[1])) < 1e-4
+    with pytest.raises(physics.UnsupportedModel, match=r"dynamics \(actuator 0\)\. Use the mujoco backend$"):
+        physics.create("lanes-simplified", scene(**actuator('<position joint="j" timeconst="0.1"/>')), 1)
+
+
+def test_loose_solver_options_are_reported_and_the_solution_converges():
+    xml = HOPPER.replace("<option", '<option tolerance="1e-2" ls_iterations="2"')
+    sim, states = physics.create("lanes", mujoco.MjModel.from_xml_string(xml), 32, 1), hopper_states(32)
+    assert sim.substitutions == [
+        'a converged solution in place of tolerance="0.01"',
+        'a converged solution in place of ls_iterations="2"',
+    ]
+    assert worst(run(sim, states, 4).qvel, stepped(hopper(), states, 4)[1]).max() < 1e-3

@@ -1,4 +1,4 @@
-"""The lane engine against MuJoCo on random trees. FOOTWORK_TREES draws more of them."""
+"""The lane engine against MuJoCo on random trees. FOOTWORK_TREES and FOOTWORK_MODELS draw more of them."""
 
 import os
 
@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, assume, given, settings
 
+from footwork import physics
 from tests.physics import stages
-from tests.physics.models import States, run
-from tests.physics.trees import Body, Plan, grow, plans
+from tests.physics.models import States, run, stepped, worst
+from tests.physics.trees import Body, Plan, grow, plans, seeded_plan
 
 FREE, BALL, HINGE, SLIDE = ("free",), ("ball",), ("hinge",), ("slide",)
 CHOSEN = {
@@ -124,6 +125,11 @@ CHOSEN = {
 }
 
 
+def has_a_fixed_axle(model):
+    """MuJoCo's contacts with such a body are infinitely hard."""
+    return model.body_invweight0[model.body_dofnum[model.body_weldid] > 0, 0].min() < 1e-9
+
+
 def check(case):
     for stage in stages.STAGES:
         stage(case)
@@ -145,8 +151,19 @@ def test_chosen_trees(name):
 @given(plans())
 def test_drawn_trees(plan):
     case = stages.Case(*grow(plan))
-    assume(case.model.body_invweight0[1:, 0].min() > 1e-9)  # else MuJoCo's contacts are infinitely hard
+    assume(not has_a_fixed_axle(case.model))
     check(case)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FOOTWORK_MODELS", 2))))
+def test_seeded_models(seed, record_property):
+    """Whole steps alone: between curved shapes, MuJoCo's contact points are only as good as its tolerance."""
+    model, states = grow(seeded_plan(seed), 24)
+    if has_a_fixed_axle(model):
+        pytest.skip("a body is on a fixed axle")
+    errors = worst(run(physics.create("lanes", model, 24, 1), states, 4).qvel, stepped(model, states, 4)[1])
+    record_property("median_error", np.median(errors))
+    assert np.median(errors) < 1e-3
 
 
 @pytest.mark.parametrize("width", [4, 8, 16])

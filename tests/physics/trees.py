@@ -13,7 +13,7 @@ SHAPES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3, "m
 """And how many sizes each has."""
 COLLIDING = ("sphere", "capsule", "box")
 EXTRAS = ("elliptic", "condim", "margins", "mixing", "tendons", "equalities", "fluid")
-EXTRAS += ("affine", "loops", "gravcomp", "mocap", "sites", "convex")
+EXTRAS += ("affine", "loops", "gravcomp", "mocap", "sites")
 
 
 class Body(NamedTuple):
@@ -50,6 +50,21 @@ def plans(draw):
         draw(st.integers(0, 2**32)),
         tuple(extra for extra in EXTRAS if draw(st.booleans())),
     )
+
+
+def seeded_plan(seed):
+    """With every extra, and mostly with "convex", which lets all shapes collide with each other."""
+    rng, bodies = np.random.default_rng(seed), []
+    jointed = [("hinge",), ("slide",), ("ball",), ("hinge", "slide"), ("hinge", "hinge"), ("slide", "ball")]
+    for i in range(rng.integers(2, 6)):
+        parent = int(rng.choice([i - 1, i - 1, *range(-1, i)]))
+        joints = (
+            jointed[rng.integers(len(jointed))] if rng.random() < 0.6 else () if parent >= 0 else ("free",)
+        )
+        bodies.append(Body(parent, joints, str(rng.choice([*SHAPES, "mesh", "mesh"]))))
+    extras = [extra for extra in EXTRAS if rng.random() < 0.5] + ["convex"] * int(rng.random() < 0.8)
+    integrator, meeting = str(rng.choice(["implicitfast", "Euler"])), str(rng.choice(["masks", "pairs"]))
+    return Plan(tuple(bodies), integrator, rng.random() < 0.5, meeting, seed, tuple(extras))
 
 
 def tag(name, /, *children, **attributes):

@@ -27,9 +27,12 @@ class LaneSimulator(Simulator):
 
     name = "lanes"
 
-    def __init__(self, model: mujoco.MjModel, num_envs: int, threads: int, motors: Motors) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, num_envs: int, threads: int, motors: Motors, simplify: bool = False
+    ) -> None:
+        model, changes = support.simplified(model) if simplify else (model, [])
         self._program = program = checked_program(model, motors)
-        self.substitutions = support.substitutions(model, program.pairs)
+        self.substitutions = changes + support.substitutions(model, program.pairs)
         for substitution in self.substitutions:
             log.warning("lanes uses %s", substitution)
         self.handed_over = [pair.geoms for pair in program.handed_over]
@@ -69,8 +72,12 @@ class LaneSimulator(Simulator):
     def _check_parameter(self, parameter: fields.Parameter, values: Tensor) -> None:
         if parameter == fields.Parameter.GEOM_SIZE:
             sampled = [pair.geoms[1] for pair in self._program.pairs if pair.kinds[0] == "hfield"]
-            if (values[:, sampled] != self.nominal(parameter)[sampled]).any():
-                raise UnsupportedModel("lanes", ["a varied size of a geom that meets a height field"])
+            if (varied := values[:, sampled] != self.nominal(parameter)[sampled]).any():
+                geom = sampled[int(varied.nonzero()[0, 1])]
+                name = self.model.geom(geom).name or geom
+                raise UnsupportedModel(
+                    "lanes", [f"a varied size of geom {name!r}, which meets a height field"]
+                )
 
     def _advance(self, substeps: int) -> None:
         self._step_kernel.run(self._storage, self._blocks, substeps, self._terrain.ctypes.data, self.threads)
@@ -98,7 +105,8 @@ def checked_program(model: mujoco.MjModel, motors: Motors) -> Program:
         raise UnsupportedModel("lanes", features + support.unsupported_features(model, []))
     program = Program(model, motors)
     if features := support.unsupported_features(model, program.pairs):
-        raise UnsupportedModel("lanes", features)
+        helps = not support.unsupported_features(support.simplified(model)[0], program.pairs)
+        raise UnsupportedModel("lanes", features, ", or lanes-simplified to do without that" * helps)
     contacts = sum(colliders.most_contacts(model, pair, program.field) for pair in program.pairs)
     if contacts > support.MAX_CONTACTS:
         raise UnsupportedModel("lanes", [f"more than {support.MAX_CONTACTS} possible contacts"])

@@ -1,6 +1,9 @@
 """What the engine cannot reproduce. Nothing is dropped or approximated in silence."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -8,8 +11,10 @@ import numpy as np
 from footwork.physics.ground import is_level
 from footwork.physics.lanes.bodies.coordinates import is_spatial
 from footwork.physics.lanes.bodies.tree import BALL, FREE, HINGE, SLIDE
-from footwork.physics.lanes.collision import colliders, meshes
+from footwork.physics.lanes.collision import colliders, height_field, meshes
 from footwork.physics.lanes.collision.pairs import Pair
+from footwork.physics.lanes.constraints import body_rows
+from footwork.physics.lanes.constraints.solver import MAX_TOLERANCE
 from footwork.physics.lanes.integration import is_implicit
 
 MAX_DOFS, MAX_BODIES, MAX_COLLIDERS, MAX_PAIRS, MAX_CONTACTS = 100, 200, 500, 20_000, 60_000
@@ -50,6 +55,11 @@ HONOURED_FLAGS = {"CONTACT", "EQUALITY", "LIMIT", "FRICTIONLOSS", "GRAVITY", "CL
 HONOURED_FLAGS |= {"REFSAFE", "EULERDAMP", "MULTICCD"}
 HARMLESS_FLAGS = {"WARMSTART", "SENSOR", "MIDPHASE", "AUTORESET", "NATIVECCD", "ISLAND"}
 HARMLESS_FLAGS |= {"ENERGY", "FWDINV", "INVDISCRETE"}
+_INTEGRATORS = ("EULER", "IMPLICITFAST", "RK4")
+LEFT_OUT = [name for name in UNSUPPORTED if name not in ("nflex", "nplugin", "actuator_dyntype")]
+"""The fields that `simplified` may clear. The others have state of their own."""
+_OWNERS = {"jnt": "joint", "dof": "joint", "wrap": "tendon", "eq": "equality"}
+_MOST_NAMES = 3
 
 
 def too_large(model: mujoco.MjModel) -> list[str]:
@@ -59,111 +69,212 @@ def too_large(model: mujoco.MjModel) -> list[str]:
         "bodies": (model.nbody, MAX_BODIES),
         "colliders": (np.count_nonzero(model.geom_contype | model.geom_conaffinity), MAX_COLLIDERS),
     }
-    return [f"more than {most} {name}" for name, (size, most) in sizes.items() if size > most]
+    return [f"more than {most} {name} (it has {size})" for name, (size, most) in sizes.items() if size > most]
 
 
 def unsupported_features(model: mujoco.MjModel, pairs: list[Pair]) -> list[str]:
-    """List the model's features that the engine cannot reproduce."""
-    found = [name for field, name in UNSUPPORTED.items() if np.any(getattr(model, field, 0))]
-    found += [name for field, name in UNSUPPORTED_OPTIONS.items() if getattr(model.opt, field, 0)]
-    found += [*_options(model), *_joints(model), *_actuators(model), *_contacts(model, pairs)]
-    found += _meshes(model, pairs)
+    """List the model's features that the engine cannot reproduce, each with the elements or the option."""
+    found = [*_fields(model, UNSUPPORTED), *_options(model), *_joints(model), *_tendons(model)]
+    found += [*_actuators(model), *_contacts(model, pairs), *_meshes(model, pairs)]
     return list(dict.fromkeys(found))
 
 
 def substitutions(model: mujoco.MjModel, pairs: list[Pair]) -> list[str]:
     """List where the engine uses another method than MuJoCo does for this model."""
-    found = []
-    if model.opt.solver != mujoco.mjtSolver.mjSOL_NEWTON:
-        solver = mujoco.mjtSolver(model.opt.solver).name.removeprefix("mjSOL_")
+    found, options = [], model.opt
+    if options.solver != mujoco.mjtSolver.mjSOL_NEWTON:
+        solver = mujoco.mjtSolver(options.solver).name.removeprefix("mjSOL_")
         found.append(f"Newton's method in place of {solver}")
-    if model.opt.iterations < 10:
-        found.append(f"a converged solution in place of {model.opt.iterations} solver iterations")
+    if options.iterations < 10:
+        found.append(f"a converged solution in place of {options.iterations} solver iterations")
+    loose = {
+        "tolerance": options.tolerance > MAX_TOLERANCE,
+        "ls_iterations": options.ls_iterations < 10,
+        "ls_tolerance": options.ls_tolerance > 0.1,
+    }
+    found += [
+        f"a converged solution in place of {_option(model, name)}" for name, is_so in loose.items() if is_so
+    ]
+    exact = [x for x in pairs if colliders.is_convex(x) and not colliders.is_handed_over(model, x)]
+    loose = {"ccd_tolerance": options.ccd_tolerance > 1e-5, "ccd_iterations": options.ccd_iterations < 20}
+    found += [
+        f"exact contacts of meshes in place of {_option(model, name)}"
+        for name, is_so in loose.items()
+        if is_so and exact
+    ]
     if any(pair.kinds == ("capsule", "cylinder") for pair in pairs):
         # They differ where the two are parallel, or the capsule's axis is inside.
         found.append("the nearest points of a capsule and a cylinder in place of the general convex solver")
-    if any(model.body_invweight0[list(pair.bodies), 0].sum() < 1e-9 for pair in pairs):
-        found.append(
-            "a finite stiffness for contacts of a body on a fixed axle, which MuJoCo makes infinitely hard"
-        )
+    if any(pair.kinds == height_field.CYLINDERS and height_field.is_sampled(pair) for pair in pairs):
+        found.append("contacts at a cylinder's rims in place of those with each prism of the height field")
+    ends = [[end.body for end in both] for both in body_rows.anchors(model).values()]
+    for name, couples in (("contacts", [pair.bodies for pair in pairs]), ("equalities", ends)):
+        if any(model.body_invweight0[list(bodies), 0].sum() < 1e-9 for bodies in couples):
+            found.append(
+                f"a finite stiffness for {name} of a body on a fixed axle, which MuJoCo makes infinitely hard"
+            )
     return found
 
 
+def simplified(model: mujoco.MjModel) -> tuple[mujoco.MjModel, list[str]]:
+    """Return a copy without those unsupported features that a model can do without, and what was changed."""
+    model, names = (
+        copy.copy(model),
+        {field: UNSUPPORTED[field] for field in LEFT_OUT} | UNSUPPORTED_ON_COLLIDERS,
+    )
+    left_out, changes, options = list(_fields(model, names)), [], model.opt
+    for field in filter(partial(hasattr, model), names):
+        getattr(model, field)[:] = 0
+    if options.noslip_iterations:
+        left_out.append(f"the noslip solver ({_option(model, 'noslip_iterations')})")
+        options.noslip_iterations = 0
+    if _integrator(model) not in _INTEGRATORS:
+        changes.append(f"implicitfast in place of the {_integrator(model).lower()} integrator")
+        options.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    if is_implicit(model) and (options.density or options.viscosity):
+        left_out.append(f"fluid forces ({_option(model, 'density')}, {_option(model, 'viscosity')})")
+        options.density = options.viscosity = 0.0
+    for name, bit in _flags(mujoco.mjtEnableBit, options.enableflags):
+        left_out.append(f'the flag {name}="enable"')
+        options.enableflags &= ~bit
+    return model, [f"the model without {x}" for x in left_out] + changes
+
+
+def _naming(feature: str, model: mujoco.MjModel, kind: str, chosen: Iterable[int]) -> list[str]:
+    """The feature with the first few elements that have it, or nothing if none has."""
+    names = [_name(model, kind, i) for i in sorted(set(chosen))]
+    more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
+    return [f"{feature} ({kind} {', '.join(names[:_MOST_NAMES])}{more})"] if names else []
+
+
+def _name(model: mujoco.MjModel, kind: str, i: int) -> str:
+    if name := getattr(model, kind)(i).name:
+        return repr(name)
+    return f"{i} of body {_name(model, 'body', model.geom_bodyid[i])}" if kind == "geom" else str(i)
+
+
+def _having(feature: str, model: mujoco.MjModel, field: str, mask: np.ndarray) -> list[str]:
+    """As `_naming`, given which rows of a field have it."""
+    prefix = field.partition("_")[0]
+    rows = np.flatnonzero(mask.any(axis=tuple(range(1, mask.ndim))))
+    owners = {"dof": model.dof_jntid, "wrap": np.repeat(np.arange(model.ntendon), model.tendon_num)}
+    return _naming(
+        feature,
+        model,
+        _OWNERS.get(prefix, prefix),
+        (owners[prefix][rows] if prefix in owners else rows).tolist(),
+    )
+
+
+def _fields(model: mujoco.MjModel, features: dict[str, str]) -> Iterator[str]:
+    for field, feature in features.items():
+        if np.any(values := getattr(model, field, 0)):
+            yield from _having(feature, model, field, values != 0) if np.ndim(values) else [feature]
+
+
+def _option(model: mujoco.MjModel, name: str) -> str:
+    return f'{name}="{getattr(model.opt, name):g}"'
+
+
+def _integrator(model: mujoco.MjModel) -> str:
+    return str(mujoco.mjtIntegrator(model.opt.integrator).name.removeprefix("mjINT_"))
+
+
+def _flags(bits: Any, flags: int) -> Iterator[tuple[str, int]]:
+    for name, bit in bits.__members__.items():
+        flag = name.partition("_")[2]
+        if flag and flags & int(bit) and flag not in HONOURED_FLAGS | HARMLESS_FLAGS:
+            yield flag.lower(), int(bit)
+
+
 def _options(model: mujoco.MjModel) -> Iterator[str]:
-    integrator = mujoco.mjtIntegrator(model.opt.integrator).name.removeprefix("mjINT_")
-    if integrator not in ("EULER", "IMPLICITFAST", "RK4"):
-        yield f"the {integrator.lower()} integrator"
+    if model.opt.noslip_iterations:
+        yield f"{UNSUPPORTED_OPTIONS['noslip_iterations']} ({_option(model, 'noslip_iterations')})"
+    if model.opt.disableactuator:
+        yield f"{UNSUPPORTED_OPTIONS['disableactuator']} (actuatorgroupdisable)"
+    if _integrator(model) not in _INTEGRATORS:
+        yield f"the {_integrator(model).lower()} integrator"
     if is_implicit(model) and (model.opt.density or model.opt.viscosity):
-        yield "fluid forces under implicitfast"
-    for bits, flags, state in (
-        (mujoco.mjtDisableBit, model.opt.disableflags, "disable"),
-        (mujoco.mjtEnableBit, model.opt.enableflags, "enable"),
-    ):
-        for name, bit in bits.__members__.items():
-            flag = name.partition("_")[2]
-            if flag and flags & int(bit) and flag not in HONOURED_FLAGS | HARMLESS_FLAGS:
-                yield f'the flag {flag.lower()}="{state}"'
+        yield f"fluid forces under implicitfast ({_option(model, 'density')}, {_option(model, 'viscosity')})"
+    yield from (f'the flag {x}="disable"' for x, _ in _flags(mujoco.mjtDisableBit, model.opt.disableflags))
+    yield from (f'the flag {x}="enable"' for x, _ in _flags(mujoco.mjtEnableBit, model.opt.enableflags))
 
 
 def _joints(model: mujoco.MjModel) -> Iterator[str]:
-    if model.jnt_stiffness[model.jnt_type == FREE].any():
-        yield "springs on free joints"
-    two_ended = model.jnt_limited.astype(bool) & (model.jnt_type != BALL)
-    if (2 * model.jnt_margin > np.ptp(model.jnt_range, axis=1))[two_ended].any():
-        yield "a joint margin of more than half its range"
-    if (2 * model.tendon_margin > np.ptp(model.tendon_range, axis=1))[model.tendon_limited != 0].any():
-        yield "a tendon margin of more than half its range"
-    if np.isin(
-        model.wrap_type, [int(mujoco.mjtWrap.mjWRAP_SPHERE), int(mujoco.mjtWrap.mjWRAP_CYLINDER)]
-    ).any():
-        yield "spatial tendons that wrap around geoms"
-    biased = model.actuator_biastype.astype(bool) | model.actuator_gaintype.astype(bool)
-    servoed = model.actuator_trnid[biased & (model.actuator_trntype == mujoco.mjtTrn.mjTRN_TENDON), 0]
-    if is_implicit(model) and any(
-        is_spatial(model, i) for i in [*np.flatnonzero(model.tendon_damping), *servoed]
-    ):
-        yield "damping or a servo on a spatial tendon under implicitfast"
-    for kind in map(mujoco.mjtEq, model.eq_type[model.eq_active0.astype(bool)]):
-        if kind.name not in ("mjEQ_JOINT", "mjEQ_TENDON", "mjEQ_CONNECT", "mjEQ_WELD"):
-            yield f"{kind.name.removeprefix('mjEQ_').lower()} equalities"
+    yield from _having(
+        "springs on free joints", model, "jnt", (model.jnt_stiffness != 0) & (model.jnt_type == FREE)
+    )
+    wide = model.jnt_limited.astype(bool) & (2 * model.jnt_margin > np.ptp(model.jnt_range, axis=1))
+    yield from _having(
+        "a joint margin of more than half its range", model, "jnt", wide & (model.jnt_type != BALL)
+    )
+    covered = [*body_rows.KINDS, int(mujoco.mjtEq.mjEQ_JOINT), int(mujoco.mjtEq.mjEQ_TENDON)]
+    for kind in np.setdiff1d(model.eq_type, covered).tolist():
+        feature = f"{mujoco.mjtEq(kind).name.removeprefix('mjEQ_').lower()} equalities"
+        yield from _having(feature, model, "eq", (model.eq_type == kind) & (model.eq_active0 != 0))
     for name in SOLREFS:
-        if ((getattr(model, name) > 0).sum(1) == 1).any():
-            yield "a solref with mixed signs"
+        yield from _having("a solref with mixed signs", model, name, (getattr(model, name) > 0).sum(1) == 1)
+
+
+def _tendons(model: mujoco.MjModel) -> Iterator[str]:
+    wide = model.tendon_limited.astype(bool) & (2 * model.tendon_margin > np.ptp(model.tendon_range, axis=1))
+    yield from _having("a tendon margin of more than half its range", model, "tendon", wide)
+    covered = [int(getattr(mujoco.mjtWrap, f"mjWRAP_{name}")) for name in ("JOINT", "SITE", "PULLEY")]
+    yield from _having(
+        "spatial tendons that wrap around geoms", model, "wrap", ~np.isin(model.wrap_type, covered)
+    )
+    on_tendon = model.actuator_trntype == mujoco.mjtTrn.mjTRN_TENDON
+    damped = [*np.flatnonzero(model.tendon_damping), *model.actuator_trnid[on_tendon & ~_is_motor(model), 0]]
+    damped = [int(i) for i in damped if is_spatial(model, i) and is_implicit(model)]
+    yield from _naming("damping or a servo on a spatial tendon under implicitfast", model, "tendon", damped)
+
+
+def _is_motor(model: mujoco.MjModel) -> np.ndarray:
+    fixed = model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED
+    return np.asarray(fixed & (model.actuator_biastype == mujoco.mjtBias.mjBIAS_NONE))
 
 
 def _actuators(model: mujoco.MjModel) -> Iterator[str]:
-    plain = ~model.actuator_biastype.astype(bool) & ~model.actuator_gaintype.astype(bool)
-    targets = zip(map(mujoco.mjtTrn, model.actuator_trntype), model.actuator_trnid, plain)
-    if len(model.actuator_trntype) != model.nu or not all(
+    targets = zip(map(mujoco.mjtTrn, model.actuator_trntype), model.actuator_trnid, _is_motor(model))
+    covered = [
         kind == mujoco.mjtTrn.mjTRN_TENDON
         or (kind == mujoco.mjtTrn.mjTRN_JOINT and model.jnt_type[i] in (HINGE, SLIDE))
         or (kind == mujoco.mjtTrn.mjTRN_SITE and reference < 0 and is_motor)
         for kind, (i, reference), is_motor in targets
-    ):
-        yield "actuators on anything but a hinge, a slide or a tendon, other than motors on sites"
+    ]
+    feature = "actuators on anything but a hinge, a slide or a tendon, other than motors on sites"
+    yield from _having(feature, model, "actuator", ~np.array(covered, bool))
+    if len(covered) != model.nu:
+        yield "actuators with several controls, or none"
     gains = [int(mujoco.mjtGain.mjGAIN_FIXED), int(mujoco.mjtGain.mjGAIN_AFFINE)]
     biases = [int(mujoco.mjtBias.mjBIAS_NONE), int(mujoco.mjtBias.mjBIAS_AFFINE)]
-    if not (np.isin(model.actuator_gaintype, gains) & np.isin(model.actuator_biastype, biases)).all():
-        yield "actuators whose gain or bias is not affine (such as muscles)"
+    affine = np.isin(model.actuator_gaintype, gains) & np.isin(model.actuator_biastype, biases)
+    yield from _having("actuators whose gain or bias is not affine", model, "actuator", ~affine)
 
 
 def _contacts(model: mujoco.MjModel, pairs: list[Pair]) -> Iterator[str]:
     if len(pairs) > MAX_PAIRS:
-        yield f"more than {MAX_PAIRS} pairs of geoms that may collide"
-    grounds = (model.geom_type == mujoco.mjtGeom.mjGEOM_HFIELD).nonzero()[0]
+        yield f"more than {MAX_PAIRS} pairs of geoms that may collide (it has {len(pairs)})"
+    grounds = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_HFIELD).tolist()
     if len(grounds) > 1 or not all(is_level(model, geom) for geom in grounds):
-        yield "height fields other than one, unrotated, in the world body"
-    for pair in pairs:
-        if pair.kinds not in colliders.KINDS:
-            yield f"{pair.kinds[0]}-{pair.kinds[1]} collisions"
-        for field, name in UNSUPPORTED_ON_COLLIDERS.items():
-            if hasattr(model, field) and getattr(model, field)[list(pair.geoms)].any():
-                yield name
+        yield from _naming(
+            "height fields other than one, unrotated, in the world body", model, "geom", grounds
+        )
+    for kinds in sorted({pair.kinds for pair in pairs} - set(colliders.KINDS)):
+        geoms = (geom for pair in pairs if pair.kinds == kinds for geom in pair.geoms)
+        yield from _naming(f"{kinds[0]}-{kinds[1]} collisions", model, "geom", geoms)
+    collides = np.isin(np.arange(model.ngeom), [pair.geoms for pair in pairs])
+    for field, feature in UNSUPPORTED_ON_COLLIDERS.items():
+        if hasattr(model, field):
+            yield from _having(feature, model, field, (getattr(model, field).T * collides).T != 0)
 
 
 def _meshes(model: mujoco.MjModel, pairs: list[Pair]) -> Iterator[str]:
-    used = {model.geom_dataid[pair.geoms[1]] for pair in pairs if pair.kinds == meshes.KINDS}
-    if used and tuple(map(int, mujoco.__version__.split(".")[:2])) < meshes.FIRST_MUJOCO:
-        yield "plane-mesh collisions before MuJoCo {}.{}".format(*meshes.FIRST_MUJOCO)
-    elif sum(len(meshes.hull_vertices(model, mesh)) for mesh in used) > MAX_HULL_VERTICES:
-        yield f"more than {MAX_HULL_VERTICES} hull vertices on colliding meshes (maxhullvert lowers that)"
+    geoms = {pair.geoms[1] for pair in pairs if pair.kinds == meshes.KINDS}
+    sizes = {mesh: meshes.hull_size(model, mesh) for mesh in model.geom_dataid[list(geoms)].tolist()}
+    if geoms and tuple(map(int, mujoco.__version__.split(".")[:2])) < meshes.FIRST_MUJOCO:
+        feature = "plane-mesh collisions before MuJoCo {}.{}".format(*meshes.FIRST_MUJOCO)
+        yield from _naming(feature, model, "geom", geoms)
+    elif sum(sizes.values()) > MAX_HULL_VERTICES:
+        feature = f"more than {MAX_HULL_VERTICES} hull vertices on colliding meshes, which maxhullvert lowers"
+        yield from _naming(feature, model, "mesh", [max(sizes, key=sizes.__getitem__)])

@@ -13,8 +13,16 @@ from footwork.physics.fields import Parameter
 from footwork.physics.ground import HeightField
 from footwork.physics.lanes.bodies.kinematics import Pose, fixed_place
 from footwork.physics.lanes.bodies.tree import enabled, moves, on_mocap, tree_of
-from footwork.physics.lanes.collision import boxes, handover, height_field, meshes, primitives, separation
-from footwork.physics.lanes.collision.pairs import Pair, Schedule
+from footwork.physics.lanes.collision import (
+    boxes,
+    handover,
+    height_field,
+    meshes,
+    primitives,
+    rims,
+    separation,
+)
+from footwork.physics.lanes.collision.pairs import Entry, Pair, Schedule
 from footwork.physics.lanes.collision.polytopes import Polytope, Polytopes
 from footwork.physics.lanes.collision.primitives import Geom, Report, Touches
 from footwork.physics.lanes.collision.separation import Shape, Supports
@@ -47,10 +55,10 @@ KINDS = (
     *combinations_with_replacement(_CONVEX, 2),
 )
 
-MOST_VERTICES, MOST_VERTEX_PAIRS = 200, 600
+MOST_VERTICES, MOST_VERTEX_PAIRS = 200, 500
 """Of a hull that a primitive meets on lanes, and of two hulls. Beyond these, MuJoCo's collider is quicker."""
 FEW_VERTICES = 32
-"""Up to this many, a primitive's narrow phase is about as quick as a search for a separating plane."""
+"""Up to this many in a pair, the narrow phase is about as quick as a search for a separating plane."""
 SEPARATING_NORMALS = "separating_normals"
 
 _EXTENTS = {
@@ -99,7 +107,8 @@ def most_contacts(model: mujoco.MjModel, pair: Pair, field: HeightField | None) 
     if is_convex(pair) or is_handed_over(model, pair):
         return int(mujoco.mj_maxContact(model, *pair.geoms, int(pair.margin + pair.gap > 0)))
     if field and pair.kinds in height_field.KINDS:
-        return 2 * height_field.sampling(field, model, pair.geoms[1]).spheres
+        row = height_field.sampling(field, model, pair.geoms[1])
+        return rims.most_contacts(row) if pair.kinds == height_field.CYLINDERS else 2 * row.spheres
     if pair.kinds == ("capsule", "cylinder") and not enabled(model, "MULTICCD"):
         return 1
     return meshes.MOST_CONTACTS if pair.kinds == meshes.KINDS else COLLIDERS[pair.kinds][1]
@@ -122,6 +131,7 @@ class _Meeting(NamedTuple):
     home_tree: int
     margin: float
     most: float
+    pool: int
 
 
 class _ConvexMeeting(NamedTuple):
@@ -155,7 +165,9 @@ class Colliders:
         self._centers = Table(len(geoms), 3)
         self._sizes = Table(len(geoms), 3)
         self._radii = Column(len(geoms))
-        self.touches = Touches(sum(most_contacts(model, x.pair, self._field) for x in schedule.entries))
+        self._pools = _pools(schedule)
+        capacity = sum(most_contacts(model, x.pair, self._field) for x in schedule.entries)
+        self.touches = Touches(capacity, pooled=any(pool != i for i, pool in enumerate(self._pools)))
         extents = [_extent(model, geom) for geom in geoms]
         for slot, geom, (fixed, rounded, sides) in rolled(list(zip(range(len(geoms)), geoms, extents))):
             self._sizes[slot] = size = block.read(Parameter.GEOM_SIZE, geom)
@@ -171,7 +183,7 @@ class Colliders:
 
     def find(self) -> None:
         """Fill `touches`, with positions about the origin of each pair's home tree."""
-        self.touches.count.set(0)
+        self.touches.clear()
         for mount in rolled(list(self._mounts.values())):
             self._centers[mount.slot] = self._pose.frame(mount.body).point(mount.pos)
         groups: dict[tuple[str, ...], list[int]] = {}
@@ -190,7 +202,7 @@ class Colliders:
             elif kinds == ("ground",):
                 self._on_field_by_mujoco(members)
             elif kinds in height_field.KINDS:
-                self._on_field(members)
+                self._on_field(members, kinds == height_field.CYLINDERS)
             elif kinds == meshes.KINDS:
                 self._meshes_on_planes(members)
             else:
@@ -214,7 +226,8 @@ class Colliders:
         else:
             near = self._near(a.slot, b.slot, (a.tree, b.tree), meeting.margin)
         with when_any(near):
-            report = self.touches.open(meeting.entry, meeting.margin, meeting.most)
+            pool = meeting.pool if kinds == meshes.KINDS else None
+            report = self.touches.open(meeting.entry, meeting.margin, meeting.most, pool)
             collide(self._geom(a, meeting.home_tree), self._geom(b, meeting.home_tree), report)
 
     def _convex(self, entries: list[int]) -> None:
@@ -231,7 +244,7 @@ class Colliders:
                 if polytopes and not away
                 else []
             )
-            searched = away or len(hulls) > 1 or _hull_sizes(model, pair)[0] > FEW_VERTICES
+            searched = away or sum(_hull_sizes(model, pair)) > FEW_VERTICES
             first, second = ([Polytope()] * 2 + hulls)[-2:]
             solids = [supports.solids[geom] for geom in pair.geoms]
             return _ConvexMeeting(
@@ -271,7 +284,7 @@ class Colliders:
                     self._block.write(SEPARATING_NORMALS, i, normal)
                     near.set(where(close, 1.0, 0.0))
                 with when_any(wanted := near.get() > 0):
-                    report = self.touches.open(meeting.entry, meeting.margin, meeting.most)
+                    report = self.touches.open(meeting.entry, meeting.margin, meeting.most, meeting.pool)
                     if any(handed):
                         with when(is_handed):
                             handover.collide(self._shared, request, a, b, wanted, report)
@@ -305,7 +318,7 @@ class Colliders:
         for meeting, hull in rolled([(self._meeting(i), hulls.of_mesh[m]) for i, m in zip(entries, ids)]):
             self._between(meshes.KINDS, meeting, partial(hulls.on_plane, hull))
 
-    def _on_field(self, entries: list[int]) -> None:
+    def _on_field(self, entries: list[int], are_cylinders: bool) -> None:
         assert self._surface
         geoms = (self._schedule.entries[i].pair.geoms[1] for i in entries)
         samplings = [height_field.sampling(self._surface.field, self._model, geom) for geom in geoms]
@@ -313,18 +326,34 @@ class Colliders:
             geom = self._geom(meeting.second, meeting.home_tree)
             origin_w = self._pose.origins_w[meeting.home_tree]
             report = self.touches.open(meeting.entry, 0.0, meeting.most)
-            self._surface.collide(origin_w, geom.frame, sampling, report)
+            collide = partial(rims.collide, self._surface) if are_cylinders else self._surface.collide
+            collide(origin_w, geom.frame, sampling, report)
 
     def _meeting(self, i: int) -> _Meeting:
         pair, bundle, _ = self._schedule.entries[i]
         a, b = (self._mounts[geom] for geom in pair.geoms)
         most = float(most_contacts(self._model, pair, self._field))
-        return _Meeting(i, a, b, self._schedule.bundles[bundle].home_tree, pair.margin, most)
+        return _Meeting(i, a, b, self._schedule.bundles[bundle].home_tree, pair.margin, most, self._pools[i])
 
     def _geom(self, mount: _Mount, about_tree: int) -> Geom:
         pos = la.add(self._pose.shift(mount.tree, about_tree), self._centers[mount.slot])
         mat = la.matmul(self._pose.frame(mount.body).mat, mount.mat)
         return Geom(Frame(pos, mat), self._sizes[mount.slot])
+
+
+def _pools(schedule: Schedule) -> list[int]:
+    """For each entry, the first of the run that shares slots with it: like parts of the same two bodies."""
+
+    def likeness(entry: Entry) -> tuple[object, ...]:
+        pair = entry.pair
+        friction = pair.friction[2:] if pair.sliding_from else pair.friction
+        return entry.bundle, entry.home_is_second, pair.bodies, pair.condim, pair.softness, friction
+
+    pools: list[int] = []
+    for i, entry in enumerate(schedule.entries):
+        shares = i and (is_convex(entry.pair) or entry.pair.kinds == meshes.KINDS)
+        pools.append(pools[-1] if shares and likeness(entry) == likeness(schedule.entries[i - 1]) else i)
+    return pools
 
 
 def _needs_core(model: mujoco.MjModel, pair: Pair) -> bool:

@@ -22,7 +22,8 @@ from footwork.physics.lanes.tracing.control import Cells, count_to, when_any
 from footwork.physics.lanes.tracing.memory import gather
 from footwork.physics.lanes.tracing.tracer import Scalar, Truth, clip, floor, maximum, minimum, where
 
-KINDS = (("hfield", "sphere"), ("hfield", "capsule"))
+CYLINDERS = ("hfield", "cylinder")
+KINDS = (("hfield", "sphere"), ("hfield", "capsule"), CYLINDERS)
 FAR = 1e3
 SAME_NORMAL = 0.99
 
@@ -46,7 +47,7 @@ def shared_floats(field: HeightField, model: mujoco.MjModel, pairs: list[Pair]) 
 
 
 class Sampling(NamedTuple):
-    """A sphere or capsule as a row of spheres along its z axis."""
+    """A sphere or capsule as a row of spheres along its z axis, or a cylinder as a row of discs."""
 
     radius: float
     spheres: int
@@ -60,7 +61,8 @@ def sampling(field: HeightField, model: mujoco.MjModel, geom: int) -> Sampling:
     """Choose the row of spheres that stands for a geom on this height field."""
     radius, half = model.geom_size[geom, :2].tolist()
     half *= model.geom_type[geom] != mujoco.mjtGeom.mjGEOM_SPHERE
-    gaps = math.ceil(2 * half / max(radius, min(field.cell_m) / 2))
+    rounded = model.geom_type[geom] != mujoco.mjtGeom.mjGEOM_CYLINDER
+    gaps = math.ceil(2 * half / max(radius * rounded, min(field.cell_m) / 2))
     cells = tuple(math.ceil(2 * radius / cell) + 1 for cell in field.cell_m)
     return Sampling(radius, gaps + 1, -half, 2 * half / max(gaps, 1), cells)
 
@@ -74,11 +76,17 @@ class Surface:
 
     def height(self, x_w: Scalar, y_w: Scalar) -> Scalar:
         """Return the terrain's height under a point."""
-        return self._triangle_under(*self._on_grid(x_w, y_w))[0]
+        return self.triangle_under(*self.on_grid(x_w, y_w))[0]
 
     def ceiling(self, x_w: Scalar, y_w: Scalar) -> Scalar:
         """Return the highest ground within reach of a geom at this point, for those that go to MuJoCo."""
-        return self._read(*self._cell(*self._on_grid(x_w, y_w)), offset=2 * self._rows * self._columns)
+        return self.read(*self.cell(*self.on_grid(x_w, y_w)), offset=2 * self._rows * self._columns)
+
+    def may_reach(self, x_w: Scalar, y_w: Scalar, lowest_w: Scalar) -> Truth:
+        """Return where a sphere or a disc with this centre is over the field, and low enough to touch it."""
+        u, v = self.on_grid(x_w, y_w)
+        over = (u >= 0) & (u <= self._columns - 1) & (v >= 0) & (v <= self._rows - 1)
+        return over & (lowest_w < self.read(*self.cell(u, v), offset=self._rows * self._columns))
 
     def collide(self, origin_w: Vector, frame: Frame, row: Sampling, report: Report) -> None:
         """Collide a row of spheres with the terrain."""
@@ -88,12 +96,10 @@ class Surface:
     def _sphere(self, origin_w: Vector, center: Vector, row: Sampling, report: Report) -> None:
         radius = row.radius
         x, y, z = la.add(origin_w, center)
-        u, v = self._on_grid(x, y)
-        over = (u >= 0) & (u <= self._columns - 1) & (v >= 0) & (v <= self._rows - 1)
-        ceiling = self._read(*self._cell(u, v), offset=self._rows * self._columns)
-        near = over & (z - radius < ceiling)
+        u, v = self.on_grid(x, y)
+        near = self.may_reach(x, y, z - radius)
         with when_any(near):
-            height, normal = self._triangle_under(u, v)
+            height, normal = self.triangle_under(u, v)
             above = (z - height) * normal[2]
             nearest, second = self._nearest(u, v, z, radius, row.cells, near & (above > 0))
             # A centre that has sunk below the surface is pushed out through the triangle over it.
@@ -118,12 +124,12 @@ class Surface:
             second.set(la.choose(better, loser[:4], kept))
 
         for i, j in ((i, j) for j in count_to(cells[1]) for i in count_to(cells[0])):
-            column, row = self._cell(u - radius / dx + i, v - radius / dy + j)
+            column, row = self.cell(u - radius / dx + i, v - radius / dy + j)
             x, y = (column - u) * dx, (row - v) * dy  # of the cell's first corner, from the centre
             reaches = wanted & (x < radius) & (y < radius)
             with when_any(reaches):
                 a, b, c, d = (
-                    [x + east * dx, y + north * dy, self._read(column + east, row + north) - z]
+                    [x + east * dx, y + north * dy, self.read(column + east, row + north) - z]
                     for east, north in ((0, 0), (1, 0), (1, 1), (0, 1))
                 )
                 reaches &= maximum(maximum(a[2], b[2]), maximum(c[2], d[2])) > -radius
@@ -136,25 +142,27 @@ class Surface:
                     offer(where(reaches, gap, FAR), normal, 0.0)
         return nearest.get()[:4], second.get()
 
-    def _on_grid(self, x_w: Scalar, y_w: Scalar) -> tuple[Scalar, Scalar]:
+    def on_grid(self, x_w: Scalar, y_w: Scalar) -> tuple[Scalar, Scalar]:
+        """Return a point's place in cells from the field's corner."""
         (x0, y0), (dx, dy) = self.field.corner_w, self.field.cell_m
         return (x_w - x0) / dx, (y_w - y0) / dy
 
-    def _cell(self, u: Scalar, v: Scalar) -> tuple[Scalar, Scalar]:
-        """Always within the field, also for a NaN."""
+    def cell(self, u: Scalar, v: Scalar) -> tuple[Scalar, Scalar]:
+        """Return the cell at a place on the grid: one within the field, also for a NaN."""
         column, row = floor(where(u > 0, u, 0.0)), floor(where(v > 0, v, 0.0))
         return minimum(column, self._columns - 2.0), minimum(row, self._rows - 2.0)
 
-    def _read(self, column: Scalar, row: Scalar, offset: int = 0) -> Scalar:
+    def read(self, column: Scalar, row: Scalar, offset: int = 0) -> Scalar:
+        """Return the height at a grid point."""
         return gather(self._floats, row, column, self._columns, offset)
 
-    def _triangle_under(self, u: Scalar, v: Scalar) -> tuple[Scalar, Vector]:
-        """The height there, and the normal."""
-        column, row = self._cell(u, v)
+    def triangle_under(self, u: Scalar, v: Scalar) -> tuple[Scalar, Vector]:
+        """Return the height at a place on the grid, and the normal."""
+        column, row = self.cell(u, v)
         u, v = clip(u - column, 0.0, 1.0), clip(v - row, 0.0, 1.0)
         east = where(u > v, 1.0, 0.0)
-        near, side = self._read(column, row), self._read(column + east, row + 1 - east)
-        first, second = side - near, self._read(column + 1, row + 1) - side
+        near, side = self.read(column, row), self.read(column + east, row + 1 - east)
+        first, second = side - near, self.read(column + 1, row + 1) - side
         rise_x, rise_y = where(u > v, first, second), where(u > v, second, first)
         normal, _ = la.unit([-rise_x / self.field.cell_m[0], -rise_y / self.field.cell_m[1], 1.0], AXES[2])
         return near + rise_x * u + rise_y * v, normal

@@ -16,7 +16,7 @@ from footwork.physics.lanes.collision.primitives import APART, FLAT, Report, Tou
 from footwork.physics.lanes.collision.separation import Shape
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import AXES, ZERO, Frame, Vector
-from footwork.physics.lanes.tracing.control import Cell, Cells, count_while, loop, when_any
+from footwork.physics.lanes.tracing.control import Cell, Cells, count_while, everywhere, loop, when_any
 from footwork.physics.lanes.tracing.memory import Constants, Table
 from footwork.physics.lanes.tracing.tracer import Scalar, Truth, maximum, minimum, where
 
@@ -187,7 +187,9 @@ class Manifolds:
         """Face on face if any two are aligned, else the first's edge on a face, else the second's."""
         normal, away = closest.normal, la.scale(closest.normal, -1)
         of_box = sum(where(x > 0, 2.0, where(x < 0, 0.0, 1.0)) * 3 ** (2 - k) for k, x in enumerate(normal))
-        feature = where(a.solid.rounded > 0.5, _LINE, where(a.solid.cube_map > 0, closest.first, of_box))
+        feature = where(
+            a.solid.rounded > 0.5, _LINE, where(everywhere(a.solid.is_mesh), closest.first, of_box)
+        )
         first, second = (
             self._side(feature, normal, wanted),
             self._side(closest.second, b_in_a.local_direction(away), wanted),
@@ -220,7 +222,7 @@ class Manifolds:
     ) -> Scalar:
         """By Sutherland and Hodgman's method, keeping what is below the base. Return the base's level."""
         wanted, base_is_first, base, other, up, _ = clipping
-        scale = [where(a.solid.cube_map > 0, 1.0, half) for half in a.core]
+        scale = [where(everywhere(a.solid.is_mesh), 1.0, half) for half in a.core]
 
         def corner(of_first: Truth, row: Scalar) -> Vector:
             point = self._outlines.gathered(row)[:3]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import AXES, ZERO, Frame, Vector
-from footwork.physics.lanes.tracing.control import Cell, Cells, Counter, Index, each, when_any
+from footwork.physics.lanes.tracing.control import Cell, Cells, Counter, Index, each, in_lanes, when, when_any
 from footwork.physics.lanes.tracing.memory import Indices, Table, rolled
 from footwork.physics.lanes.tracing.tracer import Scalar, Truth, clip, maximum, minimum, sign, sqrt, where
 
@@ -45,17 +45,30 @@ class Touch(NamedTuple):
 class Touches:
     """The contact points that some lane of the block has. Distances are stored less the pair's margin."""
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, pooled: bool = False) -> None:
         self.capacity, self.count, self.entries = capacity, Counter(), Indices(capacity)
-        self._values = Table(capacity, 10)
+        self._values = Table(capacity + pooled, 10)
+        self.owners = Table(capacity + 1, 1) if pooled else None
+        """Each lane's own entry in a slot, if pairs share slots. `entries` then has one that is like it."""
+        self._pool, self._marks = Counter(), Cells([0.0, 0.0])
 
     def __getitem__(self, slot: Index) -> Touch:
         values = self._values[slot]
         return Touch(values[0], values[1:4], values[4:7], values[7:])
 
-    def open(self, entry: Index, margin: Scalar, most: Scalar) -> "Report":
-        """Start collecting the contact points of one pair."""
-        return Report(self, self._values, entry, margin, most)
+    def clear(self) -> None:
+        """Remove all contact points."""
+        self.count.set(0)
+        self._pool.set(-1)
+
+    def open(self, entry: Index, margin: Scalar, most: Scalar, pool: Index | None = None) -> "Report":
+        """Start collecting the contact points of one pair. Successive pairs of one `pool` share slots."""
+        if pool is None or not self.owners:
+            return Report(self, self._values, entry, margin, most)
+        with when(self._pool.get() - pool):
+            self._pool.set(pool)
+            self._marks.set([in_lanes(self.count.get())] * 2)
+        return _PooledReport(self, self._values, entry, margin, most, self._marks)
 
 
 class Report:
@@ -71,8 +84,7 @@ class Report:
         touching = (distance < 0) & (filled < self.most)
         with when_any(touching):
             with when_any(touching & (filled >= self._opened.get())):
-                slot = self._touches.count.take()
-                self._touches.entries[slot], self._values[slot] = self._entry, [1.0, *ZERO, *AXES[2], *ZERO]
+                self._add_slot()
                 self._opened.add(1.0)
             ahead = Cell(where(touching, filled, -1.0))
             for slot in each(self._touches.count.get(), self._first):
@@ -80,6 +92,35 @@ class Report:
                 self._values[slot] = la.choose(abs(ahead.get()) < 0.5, new, self._values[slot])
                 ahead.add(-1.0)
             self._filled.set(where(touching, filled + 1, filled))
+
+    def _add_slot(self) -> None:
+        slot = self._touches.count.take()
+        self._touches.entries[slot], self._values[slot] = self._entry, [1.0, *ZERO, *AXES[2], *ZERO]
+        if self._touches.owners:
+            self._touches.owners[slot] = [in_lanes(self._entry)]
+
+
+class _PooledReport(Report):
+    """Lanes touch different parts of an object. With slots for each part, every lane would pay for all."""
+
+    def __init__(
+        self, touches: Touches, values: Table, entry: Index, margin: Scalar, most: Scalar, marks: Cells
+    ) -> None:
+        super().__init__(touches, values, entry, margin, most)
+        self._marks = marks  # each lane's next slot, and the first that is not yet there
+
+    def __call__(self, touch: Touch) -> None:
+        assert self._touches.owners
+        distance, (slot, stop) = touch.distance - self.margin, self._marks.get()
+        touching = (distance < 0) & (self._filled.get() < self.most)
+        with when_any(touching):
+            with when_any(touching & (slot >= stop)):
+                self._add_slot()
+            row, step = where(touching, slot, float(self._touches.capacity)), where(touching, 1.0, 0.0)
+            self._values.scatter(row, [distance, *touch.pos, *touch.normal, *touch.tangent])
+            self._touches.owners.scatter(row, [in_lanes(self._entry)])
+            self._marks.set([slot + step, in_lanes(self._touches.count.get())])
+            self._filled.add(step)
 
 
 class Geom(NamedTuple):

@@ -14,7 +14,7 @@ import numpy as np
 from footwork.physics.lanes.collision import meshes
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import AXES, ZERO, Frame, Vector
-from footwork.physics.lanes.tracing.control import Cell, Cells, everywhere, loop, when
+from footwork.physics.lanes.tracing.control import Cell, Cells, each, everywhere, loop, when
 from footwork.physics.lanes.tracing.memory import Constants
 from footwork.physics.lanes.tracing.tracer import (
     UNBOUNDED,
@@ -30,6 +30,8 @@ from footwork.physics.lanes.tracing.tracer import (
 ITERATIONS = 16
 SLACK = 3e-4
 """A gap counts once it is this fraction of the geoms' size, which is well above the errors of float32."""
+FEW_VERTICES = 100
+"""Up to this many, to try them all is quicker than to climb."""
 CELLS = 12
 """Along each side of the cube map that tells at which vertex of a hull to start climbing."""
 
@@ -42,10 +44,12 @@ class Solid(NamedTuple):
     is_cylinder: bool
     is_ellipsoid: bool
     is_mesh: bool
-    cube_map: float
-    """A mesh's first row in `Supports`."""
+    first_row: float
+    """A mesh's in `Supports`."""
     middle: Vector
     """Of its bounding box."""
+    listed: tuple[int, int]
+    """The rows of all of a mesh's vertices, if they are few."""
 
 
 class Shape(NamedTuple):
@@ -81,23 +85,31 @@ def boxes_meet(a: Shape, b: Shape, b_in_a: Frame, margin: Scalar) -> Truth:
 
 
 class Supports:
-    """The support points of some geoms. A mesh's is found by climbing along the edges of its hull."""
+    """The support points of some geoms. A large mesh's is found by climbing along the edges of its hull."""
 
     def __init__(self, model: mujoco.MjModel, geoms: Iterable[int]) -> None:
         self.solids: dict[int, Solid] = {}
-        firsts: dict[int, int] = {}
+        spans: dict[int, tuple[int, int]] = {}
         tables = [np.array([[0.0, 0.0, 0.0, -1.0]])]
         for geom in sorted(set(geoms)):
             kind, mesh = mujoco.mjtGeom(model.geom_type[geom]).name[7:], model.geom_dataid[geom]
-            first, middle = 0, ZERO
+            (first, stop), middle = (0, 0), ZERO
             if kind == "MESH":
-                if mesh not in firsts:
-                    firsts[mesh] = sum(map(len, tables))
-                    tables.append(_climbing_rows(model, mesh, firsts[mesh]))
+                is_few = meshes.hull_size(model, mesh) <= FEW_VERTICES
+                if mesh not in spans:
+                    first = sum(map(len, tables))
+                    listed = np.pad(meshes.graph(model, mesh)[0], [(0, 0), (0, 1)])
+                    tables.append(listed if is_few else _climbing_rows(model, mesh, first))
+                    spans[mesh] = first, first + len(listed) * is_few
                 points = meshes.points(model, mesh)
-                first, middle = firsts[mesh], ((points.min(0) + points.max(0)) / 2).tolist()
-            kinds = kind == "CYLINDER", kind == "ELLIPSOID", kind == "MESH"
-            self.solids[geom] = Solid(float(kind in ("SPHERE", "CAPSULE")), *kinds, float(first), middle)
+                (first, stop), middle = spans[mesh], ((points.min(0) + points.max(0)) / 2).tolist()
+            kinds = (
+                float(kind in ("SPHERE", "CAPSULE")),
+                kind == "CYLINDER",
+                kind == "ELLIPSOID",
+                kind == "MESH",
+            )
+            self.solids[geom] = Solid(*kinds, float(first), middle, (first, stop))
         self._rows = Constants(np.concatenate(tables))
 
     def may_touch(
@@ -136,8 +148,16 @@ class Supports:
         with when(shape.solid.is_ellipsoid):
             on_ball, _ = la.unit([x * half for x, half in zip(direction, shape.core)], AXES[0])
             point.set(x * half for x, half in zip(on_ball, shape.core))
-        with when(shape.solid.is_mesh):
-            point.set(self._climb(shape.solid.cube_map + _cell(direction), direction, wanted))
+        first, stop = shape.solid.listed
+        with when(stop - first):
+            best = Cells([-UNBOUNDED, *ZERO])
+            for i in each(stop, first):
+                vertex = self._rows[i][:3]
+                height = la.dot(vertex, direction)
+                best.set(la.choose(height > best.get()[0], [height, *vertex], best.get()))
+            point.set(best.get()[1:])
+        with when(shape.solid.is_mesh * (stop - first < 1)):
+            point.set(self._climb(shape.solid.first_row + _cell(direction), direction, wanted))
         return point.get()
 
     def _climb(self, start: Scalar, direction: Vector, wanted: Truth) -> Vector:

@@ -20,7 +20,7 @@ from footwork.physics.lanes.constraints.softness import Softness, cone_of
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import ZERO, Vector
 from footwork.physics.lanes.tracing.control import Cell, Cells, Counter, Index, each, when, when_any
-from footwork.physics.lanes.tracing.memory import Block, Indices, Listing, Sums, Table
+from footwork.physics.lanes.tracing.memory import Block, Constants, Indices, Listing, Sums, Table, rolled
 from footwork.physics.lanes.tracing.tracer import Scalar, Truth, maximum, where
 
 
@@ -60,7 +60,12 @@ class Contacts:
         self._all_bundles, capacity = schedule.bundles, touches.capacity
         self._axes = max(3, *(entry.pair.condim for entry in schedule.entries))
         self._cone = cone_of(model, self._axes)
-        self._surfaces = Listing([_Surface.of(entry, self._axes) for entry in schedule.entries])
+        surfaces = [_Surface.of(entry, self._axes) for entry in schedule.entries]
+        self._surfaces = Listing(surfaces)
+        if touches.owners:
+            self._geoms, self._frictions = Constants([x.geoms for x in surfaces]), Table(model.ngeom, 1)
+            for geom in rolled(sorted({geom for x in surfaces for geom in x.geoms})):
+                self._frictions[geom] = block.read(Parameter.FRICTION, geom)
         self._bundles = Listing(schedule.bundles)
         self._between_trees = any(bundle.home_tree != bundle.other_tree for bundle in schedule.bundles)
         self.couples = any(bundle.couples for bundle in schedule.bundles)
@@ -89,7 +94,7 @@ class Contacts:
 
     def _build(self, slot: Index, surface: _Surface) -> None:
         touch, block = self._touches[slot], self._block
-        mixed = mixed_friction(self._model, *(block.read(Parameter.FRICTION, g)[0] for g in surface.geoms))
+        mixed = mixed_friction(self._model, *self._own_frictions(slot, surface))
         friction = la.choose(surface.from_geoms > 0, [mixed] * 2, surface.friction[:2]) + surface.friction[2:]
         friction = [maximum(x, mujoco.mjMINMU) * used for x, used in zip(friction, surface.used)]
         frame = touch.frame()
@@ -106,6 +111,12 @@ class Contacts:
         along_axes = la.apply([(row + ZERO)[:6] for row in rows], velocity)
         normal, *others = la.scale(along_axes, surface.softness.damper)
         self.errors[slot] = self._cone.spread([normal + spring, *others])
+
+    def _own_frictions(self, slot: Index, surface: _Surface) -> Vector:
+        if not self._touches.owners:
+            return [self._block.read(Parameter.FRICTION, geom)[0] for geom in surface.geoms]
+        geoms = self._geoms.gathered(self._touches.owners[slot][0])[:2]
+        return [self._frictions.gathered(geom)[0] for geom in geoms]
 
     def push(self, wrenches: Sums, below: Scalar) -> None:
         """Add the contacts' wrench on each link."""

@@ -23,6 +23,8 @@ from footwork.physics.lanes.tracing.memory import Column, Sums, Table
 from footwork.physics.lanes.tracing.tracer import UNBOUNDED, Scalar, Truth, clip, sqrt, where
 
 MIN_ITERATIONS = 20
+MAX_TOLERANCE = 1e-5
+"""A model's looser one would stop this solver elsewhere than it stops MuJoCo's."""
 GUESSES = 3
 SEARCH_ITERATIONS = 12
 SEARCH_TOLERANCE = 0.2
@@ -59,7 +61,7 @@ class Solver:
     def solve(self, smooth_force: Column) -> None:
         """Solve for `qacc`, starting from zero, which on robots beats a warm start."""
         model, unfinished = self._model, Cell(1.0)
-        tolerance = model.opt.tolerance * model.stat.meaninertia * model.nv
+        tolerance = min(model.opt.tolerance, MAX_TOLERANCE) * model.stat.meaninertia * model.nv
         for dof in each(model.nv):
             self._set(dof, 0.0, -smooth_force[dof])
         with loop(GUESSES + max(model.opt.iterations, MIN_ITERATIONS)) as (i, go_on_while):

@@ -150,6 +150,11 @@ def everywhere(flag: Index) -> Mask:
     return broadcast(emit().uitofp(_is_set(flag), F32)) > 0
 
 
+def in_lanes(i: Index) -> Scalar:
+    """Broadcast an integer to a float in every lane."""
+    return broadcast(emit().sitofp(i.value, F32)) if isinstance(i, Int) else float(i)
+
+
 def _is_set(flag: Index) -> ir.Value:
     if isinstance(flag, Int):
         return emit().icmp_unsigned("!=", flag.value, I64(0))
