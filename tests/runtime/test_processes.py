@@ -147,7 +147,7 @@ _EVERY_DRIVER = """
         ("deploy go2-walk --driver unitree --interface lo --domain 999", "--domain cannot be"),
         ("emulate", "needs a robot"),
         ("emulate go3", "unknown robot"),
-        ("emulate leap", "add --protocol ros2"),
+        ("emulate leap --protocol booster", "does not speak Booster's protocol"),
         ("emulate go2 --domain 11 --protocol can", "unknown protocol"),
         ("emulate go2 --domain 11 --delay-ms -1", "--delay-ms cannot be"),
         ("emulate go2 --domain 11 --fault fire", "unknown fault"),
