@@ -146,7 +146,7 @@ def base_offset(robot: Robot, theirs: mujoco.MjModel, body: int) -> np.ndarray:
 
 
 def align(spec: mujoco.MjSpec, root: mujoco.MjsBody, robot: Robot, path: Path) -> None:
-    """Make the file that `robot` was imported from agree with it in its frames, sites and mimic joints."""
+    """Make the file that `robot` was imported from agree with it in its base's frame and its mimic joints."""
     for element in (*spec.keys, *spec.sensors, *spec.actuators):  # the plant brings its own motors
         spec.delete(element)
     theirs = spec.compile()
@@ -158,10 +158,6 @@ def align(spec: mujoco.MjSpec, root: mujoco.MjsBody, robot: Robot, path: Path) -
         place(root, pose_of(base.pos, base.quat) @ np.linalg.inv(offset))
     elif not np.allclose(offset, np.eye(4)):
         _reframe(spec, root, theirs, offset)
-    if robot.end_effector and spec.site(robot.end_effector) is None:
-        site = ours.site(robot.end_effector)
-        joint = ours.joint(ours.body_jntadr[ours.body_weldid[site.bodyid[0]]])
-        spec.joint(joint.name).parent.add_site(name=site.name, pos=site.pos, quat=site.quat)
     coupled = {name for equality in spec.equalities for name in (equality.name1, equality.name2)}
     for i in np.flatnonzero(ours.eq_type == mujoco.mjtEq.mjEQ_JOINT):  # older MuJoCo ignores a URDF's mimics
         first, second = (ours.joint(x).name for x in (ours.eq_obj1id[i], ours.eq_obj2id[i]))

@@ -31,8 +31,6 @@ def describe(
     """
     orientation.check_axes(forward, up)
     masses.repair(mechanism, notes)
-    for fault in masses.misplaced_centres(mechanism):
-        notes.add("warning", fault[0].upper() + fault[1:])
     masses.centre_base(mechanism)
     carriers = masses.weld(mechanism, notes)
     _check_size(mechanism)

@@ -27,6 +27,8 @@ _PAD_SHARE = 0.35
 """Of a finger's length."""
 _WIDEST_RAD = 0.85
 """A pad that has turned further than this from closed holds nothing."""
+_STEEPEST_RAD = 0.3
+"""An inner face that falls away to the tip more steeply is that of a convex hull, from palm to tip."""
 _GRIP_N_PER_M = 700.0
 """Each pad's force, where the motor allows it, for a metre of the gripper's opening."""
 _CLOSING_S = 0.1
@@ -50,54 +52,52 @@ def find_hand(mechanism: Mechanism, notes: Notes) -> Hand | None:
     if (found := _fingers(mechanism)) is None:
         return None
     hand, fingers = found
-    motors = [x for finger in fingers for link in finger for x in link.joints if x.driven]
-    motor, clouds = motors[0], {x: surface(x.colliders or x.visuals) for x in mechanism.carried(hand)}
-    fingers = [[link for link in finger if len(clouds[link])] for finger in fingers]
-    if not motor.limits or not all(fingers) or (len(fingers) == 1 and not len(clouds[hand])):
+    motor, *others = (x for finger in fingers for link in finger for x in link.joints if x.driven)
+    clouds = {x: surface(x.colliders or x.visuals) for x in mechanism.carried(hand)}
+    fingers = [[link for link in finger if len(clouds[link])] for finger in [*fingers, [hand]][:2]]
+    if not motor.limits or not all(fingers):
         notes.add("warning", "A gripper has no range or no shapes, so it gets no pads", motor.name)
         return None
-    if len(motors) == 2:
-        _couple(mechanism, *motors, fingers)
-        notes.add("guess", f"The second finger follows {motor.name}", motors[1].name)
-    skeleton, neutral = Skeleton(mechanism), neutral_pos(mechanism)
-
-    def posed(position: float) -> Poses:
-        poses = skeleton.poses(neutral | {motor.name: position})
-        return {link.name: np.linalg.inv(poses[hand.name]) @ poses[link.name] for link in clouds}
-
-    wrist = hand.joints[-1].anchor if hand.joints else np.zeros(3)
-    sweep = [(float(x), posed(x)) for x in np.linspace(*motor.limits, 61)]
-
-    def reach(link: Link, poses: Poses) -> np.ndarray:
-        return np.asarray(np.linalg.norm(transformed(poses[link.name], clouds[link]) - wrist, axis=1))
-
-    tips = [max(x, key=lambda link: reach(link, sweep[30][1]).max()) for x in fingers] + [hand]
-    ends = [
-        _far_end(clouds[x], reach(x, sweep[30][1]) if x is not hand or len(fingers) == 1 else None)
-        for x in tips[:2]
-    ]
-    if len(fingers) == 1 and motor.kind == "hinge":
-        ends[0] = _far_end(clouds[tips[0]], np.linalg.norm(clouds[tips[0]] - motor.anchor, axis=1))
-    apart = np.array(
-        [np.subtract(*(transformed(x[a.name], end) for a, end in zip(tips, ends))) for _, x in sweep]
+    for other in others:
+        _couple(mechanism, motor, other, fingers)
+        notes.add("guess", f"The second finger follows {motor.name}", other.name)
+    sweep, wrist = _sweep(mechanism, hand, motor), hand.joints[-1].anchor
+    tips = dict(
+        _tip(finger, clouds, sweep[len(sweep) // 2][1], wrist, hand in fingers[1]) for finger in fingers
     )
-    if np.linalg.norm(apart[-1]) < np.linalg.norm(apart[0]):
-        sweep, apart = sweep[::-1], apart[::-1]
-    closed = sweep[0][1]
-    middle = np.mean([transformed(closed[link.name], end) for link, end in zip(tips, ends)], axis=0)
-    axes = _tool_axes(hand, middle - wrist, apart[10] - apart[0])
-    points = [transformed(axes.T @ closed[link.name], clouds[link]) for link in tips[:2]]
-    finger_m = float(
-        np.ptp(np.concatenate([transformed(axes.T @ closed[x.name], clouds[x]) for x in fingers[0]])[:, 2])
-    )
-    pads = {
-        link: replace(
-            _pad(own, side, _PAD_SHARE * finger_m).moved(np.linalg.inv(closed[link.name]) @ axes),
-            name=f"{link.name}_pad",
-        )
-        for link, own, side in zip(tips, points, (1, -1))
-    }
+    ends = np.array([[transformed(poses[link.name], x) for link, x in tips.items()] for _, poses in sweep])
+    if math.dist(*ends[-1]) < math.dist(*ends[0]):
+        sweep, ends = sweep[::-1], ends[::-1]
+    closed, apart = sweep[0][1], ends[:, 0] - ends[:, 1]
+    axes = _tool_axes(hand, ends[0].mean(0) - wrist, apart[len(sweep) // 6] - apart[0])
+    points = {link: transformed(axes.T @ closed[link.name], cloud) for link, cloud in clouds.items()}
+    finger_m, pads = float(np.ptp(np.concatenate([points[link] for link in fingers[0]])[:, 2])), {}
+    for link, side in zip(tips, (1, -1)):
+        pad = _pad(points[link], side, _PAD_SHARE * finger_m).moved(np.linalg.inv(closed[link.name]) @ axes)
+        pads[link] = replace(pad, name=f"{link.name}_pad")
     return _measured(hand, motor, pads, sweep, axes, finger_m)
+
+
+def _sweep(mechanism: Mechanism, hand: Link, motor: Axis) -> list[tuple[float, Poses]]:
+    """Positions across the motor's range, each with the links' poses in the hand's frame."""
+    skeleton, neutral, sweep = Skeleton(mechanism), neutral_pos(mechanism), []
+    for position in np.linspace(*motor.limits or (0, 0), 61).tolist():
+        poses = skeleton.poses(neutral | {motor.name: position})
+        back = np.linalg.inv(poses[hand.name])
+        sweep.append((position, {name: back @ pose for name, pose in poses.items()}))
+    return sweep
+
+
+def _tip(
+    finger: list[Link], clouds: dict[Link, np.ndarray], poses: Poses, wrist: np.ndarray, has_jaw: bool
+) -> tuple[Link, np.ndarray]:
+    """The link at a finger's end, and that end in its frame."""
+    reach = {x: np.linalg.norm(transformed(poses[x.name], clouds[x]) - wrist, axis=1) for x in finger}
+    link = max(finger, key=lambda x: reach[x].max())
+    if has_jaw and link.joints[0].kind == "hinge":  # a jaw may open so far that it points back
+        reach[link] = np.linalg.norm(clouds[link] - link.joints[0].anchor, axis=1)
+    far = clouds[link][reach[link] > reach[link].max() - 0.1 * np.ptp(reach[link])]
+    return link, (far.min(0) + far.max(0)) / 2
 
 
 def _fingers(mechanism: Mechanism) -> tuple[Link, list[list[Link]]] | None:
@@ -144,11 +144,6 @@ def _couple(mechanism: Mechanism, leader: Axis, follower: Axis, fingers: list[li
     )
 
 
-def _far_end(points: np.ndarray, reach: np.ndarray | None) -> np.ndarray:
-    far = points if reach is None else points[reach > reach.max() - 0.1 * np.ptp(reach)]
-    return np.asarray((far.min(0) + far.max(0)) / 2)
-
-
 def _tool_axes(hand: Link, outwards: np.ndarray, opening: np.ndarray) -> np.ndarray:
     """The tool's axes as a pose in the hand's frame. They lie along the wrist's or the hand's, if near."""
     along = [sign * joint.direction for joint in hand.joints for sign in (1, -1)]
@@ -165,14 +160,32 @@ def _pad(points: np.ndarray, side: int, length_m: float) -> Solid:
     """
     flip = turned((0, 0, np.pi * (side < 0)))
     tip = transformed(flip.T, points[points[:, 2] > points[:, 2].max() - length_m])
-    tilt = turned((-flat_side(tip[:, [2, 1]], 0.45, 0.5), 0, 0))
+    if (slope := _slope(tip[:, [2, 1]])) > _STEEPEST_RAD:
+        slope, tip[:, 1] = (
+            0.0,
+            tip[:, 1].clip(min=tip[tip[:, 2] > tip[:, 2].max() - 0.05 * length_m, 1].min()),
+        )
+    tilt = turned((-slope, 0, 0))
     tip = transformed(tilt.T, tip)
     face = tip[tip[:, 1] < tip[:, 1].min() + 0.15 * length_m]
-    low, high = np.array([face[:, 0].min(), tip[:, 1].min(), tip[:, 2].min()]), tip.max(0)
+    low, high = np.array([face[:, 0].min(), tip[:, 1].min(), face[:, 2].min()]), tip.max(0)
     high[:2] = face[:, 0].max(), min(high[1], low[1] + 0.4 * length_m)
     half = np.maximum((high - low) / 2, 0.1 * length_m)
     centre = np.array([(low[0] + high[0]) / 2, low[1] + half[1], high[2] - half[2]])
     return Solid("box", flip @ tilt @ pose_of(centre), tuple(half.tolist()), role="pad")
+
+
+def _slope(profile: np.ndarray) -> float:
+    """The slope of a fingertip's inner face. If the face has steps, that of the last one counts."""
+    end, length_m = profile[:, 0].max(), np.ptp(profile[:, 0])
+    for share in (1.0, 0.5, 0.25):
+        part = profile[profile[:, 0] >= end - share * length_m]
+        slope = flat_side(part, 0.45, 0.5)
+        heights = part @ (-math.sin(slope), math.cos(slope))
+        on_face = part[heights < heights.min() + 0.02 * length_m, 0]
+        if np.histogram(on_face, 5, (end - share * length_m, end))[0].all():
+            return slope
+    return 0.0
 
 
 def _measured(

@@ -9,7 +9,7 @@ from pathlib import Path
 from footwork.errors import UserError
 from footwork.formats.files import naming
 from footwork.robots import description, menagerie
-from footwork.robots.importing import mjcf, urdf, xml_text
+from footwork.robots.importing import masses, mjcf, urdf, xml_text
 from footwork.robots.importing import xacro as macros
 from footwork.robots.importing.describing import describe
 from footwork.robots.importing.mechanism import MAX_JOINTS, Mechanism, Note, Notes
@@ -77,12 +77,17 @@ def import_robot(
     places = tuple(Path(x).absolute() for x in packages)
     root = macros.expand(path, places, xacro_args) if xacro else xml_text.read(path)
     mechanism = _read(root, path, places, notes)
+    misplaced = masses.misplaced_centres(mechanism)
+    for fault in misplaced:
+        notes.add("warning", fault[0].upper() + fault[1:])
     described = describe(mechanism, floating, feet, notes, *axes)
     files = files_of(mechanism, described.joints) | {description.NAME: described.toml().encode()}
     with _written(folder, files | {REPORT_NAME: b""}):
         robot = description.load(folder)
         mass_kg, facts = float(robot.model.body_mass.sum()), (robot.base, bool(mechanism.floating))
         parts, standing = (tuple(robot.joints), robot.feet), try_standing(robot)
+        if misplaced and not standing.holds:  # the likeliest cause of whatever else went wrong
+            standing = standing._replace(text=f"{misplaced[0]}. As it is, {standing.text}")
         result = Imported(folder, robot.name, mass_kg, *facts, *parts, *standing, tuple(notes.all()))
         (folder / REPORT_NAME).write_text(f"{result}\n", "utf-8")
     return result

@@ -41,11 +41,12 @@ def misplaced_centres(mechanism: Mechanism) -> list[str]:
     }
     for link in mechanism.links[1:]:
         points[str(link.parent)].append(link.pose[None, :3, 3])
-    faults = []
-    for link in (x for x in mechanism.links if x.mass > 1e-3 * mechanism.mass and (x.colliders or x.visuals)):
+    size_m, faults = np.ptp([pose[:3, 3] for pose in mechanism.poses({}).values()], axis=0).max(), []
+    for link in (x for x in mechanism.links if x.mass > 1e-3 * mechanism.mass):
         own = np.concatenate(points[link.name])
         outside_m = np.linalg.norm(link.com - link.com.clip(own.min(0), own.max(0)))
-        if outside_m > max(np.ptp(own, axis=0).max() / 2, 0.05):
+        has_shape = link.colliders or link.visuals
+        if outside_m > (max(np.ptp(own, axis=0).max() / 2, 0.05) if has_shape else max(size_m, 0.5)):
             fault = f"the centre of mass of {link.name} lies {outside_m:.2f} m outside that link"
             faults.append(f"{fault}; correct the position in its <inertial>")
     return faults

@@ -54,7 +54,7 @@ def pointing(direction: np.ndarray) -> np.ndarray:
     return pose_of(np.zeros(3), Rotation.align_vectors([direction], [_UP])[0].as_matrix())
 
 
-def surface(solids: Iterable[Solid], count: int = 1500) -> np.ndarray:
+def surface(solids: Iterable[Solid], count: int = 3000) -> np.ndarray:
     """Return points, (P, 3), all over the solids' surfaces."""
     points = [np.zeros((0, 3))]
     for solid in solids:
