@@ -73,7 +73,8 @@ def propose(
             kp, kd, reach = _for_other(mechanism, joint, inertia + joint.armature, gravity)
         kp, kd = kp * (stiffness or 1), kd * (stiffness or 1)
         if joint.kp and (stiffness is None or joint.kp >= kp):
-            reach *= min(math.sqrt(kp / joint.kp), 1) if leg else 1  # a stiffer joint needs less for a torque
+            if leg and joint in pitch_joints(mechanism, leg):  # a stiffer joint needs less for a torque
+                reach *= float(np.clip(math.sqrt(kp / joint.kp), 0.75, 1))
             values = {"kp": float(f"{joint.kp:.9g}"), "kd": float(f"{joint.kd:.9g}")}
             notes.add("kept", "The file's own gains", joint.name)
             if not joint.kd:  # the joint's damping does that work in the file

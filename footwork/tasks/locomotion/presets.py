@@ -197,6 +197,13 @@ _POWERS_OF_SIZE = {
     "gait.hz": -0.5,
 }
 _PACED = (*(f"commands.{x}" for x in ("forward", "backward", "sideways", "turn")), "randomization.push_speed")
+_MARGINS = {
+    "commands.forward": 0.85,
+    "commands.backward": 0.7,
+    "commands.sideways": 0.6,
+    "commands.turn": 0.75,
+}
+"""The Go2's commands are at the edge of what its short recipe learns, which was tuned on it alone."""
 _ENOUGH = (0.45, 0.7, 3.0)
 """The torque limit and kp over weight times height, and the speed limit over sqrt(g / height), that the Go2's
 settings need."""
@@ -218,6 +225,7 @@ def scaled_to(robot: Robot) -> WalkSettings:
     if kind == "other":
         factors["commands.turn"] = min(size**-0.5, 1.0)
         factors |= {key: factors[key] * _pace(robot) for key in _PACED}
+        factors |= {key: factors[key] * x for key, x in _MARGINS.items() if not has_wheels(robot)}
     return overrides.apply(settings, {key: float(f"{values[key] * x:.3g}") for key, x in factors.items()})
 
 
