@@ -100,3 +100,16 @@ def test_a_robot_that_starts_fallen_lies_still_on_its_back(robot, up_b):
     plant.advance(0.2)
     assert plant.data.xmat[plant.base, 6:] @ up_b > 0.95 and np.abs(plant.data.qvel[:6]).max() < 0.05
     assert 0.04 < plant.data.xpos[plant.base, 2] < 0.2
+
+
+def test_a_model_that_is_paired_with_a_ground_that_it_lacks_gets_one(tmp_path):
+    robot = robots.go2()
+    spec = robot.spec()
+    spec.body(robot.base).add_geom(name="belly", size=[0.2, 0, 0], mass=0, contype=0, conaffinity=0)
+    text = spec.to_xml().replace(
+        "</mujoco>", '<contact><pair geom1="belly" geom2="ground"/></contact></mujoco>'
+    )
+    (tmp_path / "robot.xml").write_text(text)
+    plant = Plant(robot, PlantSettings(model=tmp_path / "robot.xml"))
+    plant.advance(1.0)
+    assert plant.data.xpos[plant.base, 2] == pytest.approx(0.2, abs=0.01)
