@@ -180,10 +180,10 @@ def _slope(profile: np.ndarray) -> float:
     end, length_m = profile[:, 0].max(), np.ptp(profile[:, 0])
     for share in (1.0, 0.5, 0.25):
         part = profile[profile[:, 0] >= end - share * length_m]
-        slope = flat_side(part, 0.45, 0.5)
+        slope = flat_side(part, 0.7, 0.5)
         heights = part @ (-math.sin(slope), math.cos(slope))
         on_face = part[heights < heights.min() + 0.02 * length_m, 0]
-        if np.histogram(on_face, 5, (end - share * length_m, end))[0].all():
+        if np.ptp(on_face) > 0.6 * share * length_m and np.histogram(on_face, 5)[0].all():
             return slope
     return 0.0
 
