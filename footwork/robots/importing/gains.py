@@ -182,10 +182,12 @@ def _fill_in(joint: Axis, needed_effort: float, ample_effort: float, notes: Note
     if not joint.velocity:
         joint.velocity = SPEED[joint.kind]
         notes.add("guess", "Speed limits. Put the motors' own in robot.toml", joint.name)
+    motor_size = min(joint.effort, ample_effort)
     if joint.effort > 3 * ample_effort:
+        motor_size = max(needed_effort / 2, 0.1)  # losses that the robot lacks would steady it in training
         notes.add("warning", "Torque limits far above any load. Put the motors' own in robot.xml", joint.name)
     for name, fraction in _FRACTIONS_OF_EFFORT.items():
         if not getattr(joint, name):
-            setattr(joint, name, float(f"{fraction * min(joint.effort, ample_effort):.2g}"))
+            setattr(joint, name, float(f"{fraction * motor_size:.2g}"))
             text = f"The {name} of joints, as up to {fraction:g} times their torque limit"
             notes.add("guess", text, joint.name)
