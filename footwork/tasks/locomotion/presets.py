@@ -173,10 +173,11 @@ RUNNING = WalkSettings(
 )
 
 _ON_WHEELS = {
+    "commands": {"sideways": 0.4, "turn": 1.0},  # a wheel rolls neither way, so these take steps
     "gait": {"recovery": "learned", "hz_per_speed": 0.0, "lift_per_speed": 0.0},
     # A wheel turns, so it has no sole to keep level; and it creeps unless a small steady error counts.
-    "rewards": {"feet_orientation": 0.0, "feet_slip": 0.0, "track_mean_vel": 1.0},
-    "randomization": {"spin_friction_m": 0.0},
+    "rewards": {"feet_orientation": 0.0, "feet_slip": 0.0, "track_mean_vel": 2.0},
+    "randomization": {"spin_friction_m": 0.0, "push_speed": 1.0},
 }
 
 _HEIGHTS_M = {"biped": 0.66, "other": 0.32}

@@ -1,6 +1,7 @@
 """Recipes of the walking tasks."""
 
 from footwork.robots import Robot
+from footwork.tasks.locomotion.gait import has_wheels
 from footwork.tasks.recipe import Recipe, Recipes
 
 # Many environments and short rollouts make each operation large and keep the updates frequent.
@@ -69,6 +70,7 @@ _BIPED_PPO = _LEG_PPO | {"gamma": 0.975, "gae_lambda": 0.85, "max_kl": 0.08}
 _BIPED_RAMPS = {"jerk_ramp_steps": 3_000_000, "randomization.push_ramp_steps": (800_000, 3_000_000)}
 BIPED = Recipes({"ppo": Recipe(9_000_000, 2048, _STEADY_PPO | _BIPED_PPO, _BIPED_RAMPS)})
 """For a biped's legs alone. It was tuned on the T1."""
+WHEELED = Recipes({"ppo": Recipe(4_000_000, 2048, _STEADY_PPO | _LEG_PPO)})
 RUNNING = Recipes({"ppo": Recipe(5_000_000, 2048, _STEADY_PPO | {"learning_rate": 2.5e-3})})
 _EXPLORING = {"horizon": 16, "gamma": 0.98, "gae_lambda": 0.9, "initial_std": 0.6, "entropy": 0.004}
 # The rare step that turns the robot over is what there is to learn, so its TD error is not clipped.
@@ -81,6 +83,8 @@ ROUGH = Recipes({"ppo": Recipe(12_000_000, 1024, _STEADY_PPO | _WIDER | _CLIMBIN
 
 def for_flat_ground(robot: Robot, *, is_agile: bool = False) -> Recipes:
     """Choose the recipes for flat ground. An agile biped moves its whole body, or takes hard pushes."""
+    if has_wheels(robot):
+        return WHEELED
     if len(robot.feet) != 2:
         return QUADRUPED
     return G1 if is_agile else G1_LEGS if robot.name == "g1" else BIPED
