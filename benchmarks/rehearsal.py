@@ -30,10 +30,11 @@ COMMANDS = np.array(
 
 
 def on_log_clock(truth: np.lib.npyio.NpzFile, log: DeployLog) -> np.ndarray:
-    """The trace's times. A robot that sends none is timed by when it had the policy's gains."""
+    """The trace's times. A robot that sends none is timed by when it last had the policy's gains."""
     if "robot_time_s" in log.states:
         return np.interp(truth["time_s"], log.states["robot_time_s"], log.states["time_s"])
-    driven_s = truth["time_s"][np.isclose(truth["kp"], log.info.kp).all(1)][[0, -1]]
+    changes = np.diff(np.isclose(truth["kp"], log.info.kp).all(1), prepend=False, append=False)
+    driven_s = truth["time_s"][np.flatnonzero(changes)[-2:] - [0, 1]]
     return np.polyval(np.polyfit(driven_s, log.ticks["time_s"][[0, -1]], 1), truth["time_s"])
 
 
