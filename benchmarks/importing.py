@@ -31,10 +31,12 @@ def faces_forward(robot: Robot, source: Path, axis: str) -> bool:
     """Whether the file's `axis` has become x, and the feet mirror each other from left to right."""
     spec = plant.read_spec(source, robot.joint_names, robot.name)
     root, anchors = plant.root_body(spec, robot.joint_names[0]), []
+    # The import moves a wheel's joint along its axle, so wheels are left out.
+    names = [name for name, x in robot.joints.items() if x.mode == "position"]
     for model, is_source in ((spec.compile(), True), (robot.model, False)):
         data, base = mujoco.MjData(model), root.id if is_source else 1
         mujoco.mj_kinematics(model, data)
-        points = np.array([data.joint(name).xanchor for name in robot.joints]) @ data.xmat[base].reshape(3, 3)
+        points = np.array([data.joint(name).xanchor for name in names]) @ data.xmat[base].reshape(3, 3)
         anchors.append(points - points.mean(0))
     along = anchors[0][:, "xyz".index(axis[-1])] * (-1 if axis[0] == "-" else 1)
     sideways = np.cross([0, 0, 1], np.eye(3)["xyz".index(axis[-1])] * (-1 if axis[0] == "-" else 1))

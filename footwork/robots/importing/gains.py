@@ -75,7 +75,7 @@ def propose(
         if joint.kp and (stiffness is None or joint.kp >= kp):
             if leg and joint in pitch_joints(mechanism, leg):  # a stiffer joint needs less for a torque
                 reach *= float(np.clip(math.sqrt(kp / joint.kp), 0.75, 1))
-            values = {"kp": float(f"{joint.kp:.9g}"), "kd": float(f"{joint.kd:.9g}")}
+            values: dict[str, Any] = {"kp": float(f"{joint.kp:.9g}"), "kd": float(f"{joint.kd:.9g}")}
             notes.add("kept", "The file's own gains", joint.name)
             if not joint.kd:  # the joint's damping does that work in the file
                 wanted = kd * joint.kp / kp if leg else kd * math.sqrt(joint.kp / kp)

@@ -81,7 +81,8 @@ def find_hand(mechanism: Mechanism, notes: Notes) -> Hand | None:
 def _sweep(mechanism: Mechanism, hand: Link, motor: Axis) -> list[tuple[float, Poses]]:
     """Positions across the motor's range, each with the links' poses in the hand's frame."""
     skeleton, neutral, sweep = Skeleton(mechanism), neutral_pos(mechanism), []
-    for position in np.linspace(*motor.limits or (0, 0), 61).tolist():
+    low, high = motor.limits or (0.0, 0.0)
+    for position in np.linspace(low, high, 61).tolist():
         poses = skeleton.poses(neutral | {motor.name: position})
         back = np.linalg.inv(poses[hand.name])
         sweep.append((position, {name: back @ pose for name, pose in poses.items()}))

@@ -87,7 +87,7 @@ def _couple(follower: Axis, leader: Axis, polynomial: Polynomial, is_first: bool
     """MuJoCo's polynomial is between the distances from the two joints' references."""
     should_lead = follower.follows or (follower.driven and (is_first or not leader.driven))
     if should_lead and polynomial.degree() == 1 and not leader.follows:
-        offset, slope = polynomial.coef
+        offset, slope = np.asarray(polynomial.coef, float).tolist()
         follower, leader, polynomial = leader, follower, Polynomial([-offset / slope, 1 / slope])
     shifted = polynomial(Polynomial([-leader.reference, 1])) + follower.reference
     follower.follows = leader.name, tuple(np.real(shifted.coef).tolist())
