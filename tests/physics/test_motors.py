@@ -163,3 +163,14 @@ def test_a_wheel_that_has_made_many_turns_and_a_ball_that_is_far_away_keep_movin
     sim.restore(snapshot)
     sim.step([], 399)
     assert sim.qpos.equal(end)
+
+
+def test_a_very_stiff_speed_loop_is_as_exact_as_a_soft_one(create):
+    """Its explicit acceleration is 10,000 times the implicit one."""
+    model = mujoco.MjModel.from_xml_string(
+        f'<mujoco><option timestep="{STEP_S}" integrator="implicitfast"/><worldbody>{WHEEL.format("a")}'
+        '</worldbody><actuator><velocity joint="a" kv="1e6"/></actuator></mujoco>'
+    )
+    sim, targets = create(model, 16, 1), np.linspace(1, 20, 16)[:, None]
+    sim.step(targets)
+    np.testing.assert_allclose(sim.qvel, targets * 1e4 / (1 + 1e4), rtol=1e-6)

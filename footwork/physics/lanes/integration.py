@@ -21,6 +21,8 @@ from footwork.physics.lanes.tracing.tracer import Scalar, sincos, where
 
 # Before 4.0, MuJoCo still damped the pairs of such a tendon's joints that are on one branch.
 BRANCHED_TENDONS_ARE_EXPLICIT = int(mujoco.__version__.split(".")[0]) >= 4
+_STIFF = 20.0
+"""hD over M."""
 _RK4_STAGES = [(0, 1 / 6, 0.5, 0.0), (1, 1 / 3, 0.5, 0.0), (2, 1 / 3, 1.0, 0.0), (3, 1 / 6, 0.0, 1.0)]
 """Each stage's weight in the mean rates, and how much of its own rates and of those gives the next state."""
 
@@ -33,6 +35,14 @@ def is_implicit(model: mujoco.MjModel) -> bool:
 def is_runge_kutta(model: mujoco.MjModel) -> bool:
     """Return whether the model's integrator is RK4."""
     return bool(model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4)
+
+
+def is_stiffly_damped(model: mujoco.MjModel) -> bool:
+    """Return whether implicit damping takes so much off an acceleration that float32 loses the rest."""
+    damping, on_joint = model.dof_damping.copy(), model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT
+    kd = fields.nominal_parameters(model)[fields.Parameter.KD] * model.actuator_gear[:, 0] ** 2
+    np.add.at(damping, model.jnt_dofadr[model.actuator_trnid[on_joint, 0]], kd[on_joint] * is_implicit(model))
+    return bool((model.opt.timestep * damping * model.dof_invweight0 > _STIFF).any())
 
 
 def runge_kutta(
@@ -88,8 +98,12 @@ class Integrator:
         qacc: Column,
         actuator_damping: Column,
         remainder: Column | None = None,
+        force: Column | None = None,
     ) -> None:
-        """Advance `qvel` and `qpos` by one time step, in place."""
+        """Advance `qvel` and `qpos` by one time step, in place.
+
+        Given the `force` M a, the new acceleration is solved for as a whole, as `is_stiffly_damped` needs.
+        """
         model, h, implicit = self._model, self._model.opt.timestep, is_implicit(self._model)
         total = Cell(0.0)
         for dof in each(model.nv):
@@ -99,13 +113,21 @@ class Integrator:
             self._resisted[dof] = damping * qacc[dof]
             self._correction[dof] = 0.0
             total.add(abs(damping))
+        lone = [dof for dof in model.jnt_dofadr[model.jnt_type == FREE] if dof + 5 not in model.dof_parentid]
+        lone = lone if implicit else []
         if implicit and (terms := _damped_tendon_terms(model)):
             self._damp_with_tendons(terms, qacc, actuator_damping)
+        elif force:
+            whole = Column(model.nv)
+            self._articulated.solve(self._diagonal, force, whole)
+            for first in rolled(lone):
+                for i in range(6):
+                    whole[first + i] = qacc[first + i]
+            qacc = whole
         else:
             with when_any(total.get() > 0):
                 self._articulated.solve(self._diagonal, self._resisted, self._correction)
-        lone = [dof for dof in model.jnt_dofadr[model.jnt_type == FREE] if dof + 5 not in model.dof_parentid]
-        for first in rolled(lone if implicit else []):
+        for first in rolled(lone):
             self._spin_implicitly(first, qvel, qacc)
         for dof in each(model.nv):
             qvel[dof] += h * (qacc[dof] - self._correction[dof])

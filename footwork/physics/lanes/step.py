@@ -26,7 +26,13 @@ from footwork.physics.lanes.constraints.body_rows import BodyRows, anchors
 from footwork.physics.lanes.constraints.contacts import Contacts
 from footwork.physics.lanes.constraints.joint_rows import JointRows
 from footwork.physics.lanes.constraints.solver import Solver
-from footwork.physics.lanes.integration import Integrator, copy_of, is_runge_kutta, runge_kutta
+from footwork.physics.lanes.integration import (
+    Integrator,
+    copy_of,
+    is_runge_kutta,
+    is_stiffly_damped,
+    runge_kutta,
+)
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.control import Index, each, when
 from footwork.physics.lanes.tracing.memory import LINE, Block, Column, Table, rolled
@@ -97,8 +103,14 @@ class Stepper:
             self._step_in_stages()
             return
         self.forward()
+        force = Column(state.model.nv) if is_stiffly_damped(state.model) else None
+        if force:
+            for dof in each(state.model.nv):
+                force[dof] = self.smooth_force[dof] + self.solver.constraint_force[dof]
         integrator = Integrator(state.model, self.parameters, self.articulated, self.links.inertias)
-        integrator.advance(state.qpos, state.qvel, self.solver.qacc, self.actuators.damping, state.remainder)
+        integrator.advance(
+            state.qpos, state.qvel, self.solver.qacc, self.actuators.damping, state.remainder, force
+        )
 
     def _step_in_stages(self) -> None:
         state, past_ctrl = self.state, copy_of(self.actuators.past_ctrl)

@@ -272,7 +272,7 @@ def _contacts(model: mujoco.MjModel, pairs: list[Pair]) -> Iterator[str]:
 def _meshes(model: mujoco.MjModel, pairs: list[Pair]) -> Iterator[str]:
     geoms = {pair.geoms[1] for pair in pairs if pair.kinds == meshes.KINDS}
     sizes = {mesh: meshes.hull_size(model, mesh) for mesh in model.geom_dataid[list(geoms)].tolist()}
-    if geoms and tuple(map(int, mujoco.__version__.split(".")[:2])) < meshes.FIRST_MUJOCO:
+    if geoms and meshes.is_before(meshes.FIRST_MUJOCO):
         feature = "plane-mesh collisions before MuJoCo {}.{}".format(*meshes.FIRST_MUJOCO)
         yield from _naming(feature, model, "geom", geoms)
     elif sum(sizes.values()) > MAX_HULL_VERTICES:

@@ -17,6 +17,7 @@ from footwork.physics.lanes.collision import (
     boxes,
     handover,
     height_field,
+    manifolds,
     meshes,
     primitives,
     rims,
@@ -80,6 +81,8 @@ def is_handed_over(model: mujoco.MjModel, pair: Pair) -> bool:
         return pair.kinds[0] == "hfield" and not height_field.is_sampled(pair)
     first, second = pair.kinds
     if second != "mesh" or first in ("ellipsoid", "cylinder") or not enabled(model, "NATIVECCD"):
+        return True
+    if meshes.is_before(manifolds.FIRST_MUJOCO):
         return True
     # A margin rounds the corners. Of two faces' single contact, MuJoCo's search decides the place.
     if first in ("box", "mesh") and (pair.margin or pair.gap or not enabled(model, "MULTICCD")):

@@ -14,7 +14,6 @@ import mujoco
 import numpy as np
 from llvmlite import ir
 from mujoco import _functions
-from mujoco.introspect import structs
 
 from footwork.physics.lanes.collision.pairs import Pair
 from footwork.physics.lanes.collision.primitives import APART, Geom, Report, Touch
@@ -52,6 +51,8 @@ def _colliders() -> int:
 
 def _with_sizes(model: mujoco.MjModel, sizes: np.ndarray) -> np.ndarray:
     """An mjModel, as words, that shares all of a model's arrays but geom_size: meshes are large to copy."""
+    from mujoco.introspect import structs  # slow to import, and few models need it
+
     names = [field.name for field in structs.STRUCTS["mjModel"].fields]
     later = len(names) - names.index("geom_size")  # from there on, each field is one word
     words, place = ctypes.cast(model._address, ctypes.POINTER(ctypes.c_int64)), 0

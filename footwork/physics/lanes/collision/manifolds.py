@@ -21,6 +21,8 @@ from footwork.physics.lanes.tracing.memory import Constants, Table
 from footwork.physics.lanes.tracing.tracer import Scalar, Truth, maximum, minimum, where
 
 MOST_CONTACTS = 4
+FIRST_MUJOCO = (4, 2)
+"""Earlier releases choose other faces and points."""
 SLOPE = 0.0888
 """The sine of the angle whose cosine is `FLAT`, as MuJoCo rounds it."""
 OVERHANG = 1e-7

@@ -35,6 +35,11 @@ class Hull(NamedTuple):
     half_sides: Vector
 
 
+def is_before(release: tuple[int, int]) -> bool:
+    """Return whether MuJoCo is older than this release."""
+    return tuple(map(int, mujoco.__version__.split(".")[:2])) < release
+
+
 def hull_vertices(model: mujoco.MjModel, mesh: int) -> np.ndarray:
     """Return the hull's vertices that can touch: not one that bulges from within a nearly flat face."""
     start, count, graph = model.mesh_vertadr[mesh], model.mesh_vertnum[mesh], model.mesh_graphadr[mesh]

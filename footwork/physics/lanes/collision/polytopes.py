@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import mujoco
 import numpy as np
-from scipy.spatial import ConvexHull
 
 from footwork.physics.lanes.collision import meshes
 from footwork.physics.lanes.collision.manifolds import Closest, Features, Manifolds
@@ -266,6 +265,8 @@ def _crossed(
 
 def _hull_rows(model: mujoco.MjModel, mesh: int, features: Features) -> tuple[list[Vector], ...]:
     """Vertices, faces and edges. The first two end with their feature."""
+    from scipy.spatial import ConvexHull  # slow to import, and few models need it
+
     ids, points = meshes.hull_vertices(model, mesh), meshes.points(model, mesh)
     hull = ConvexHull(points[ids])
     triangles, normals = ids[hull.simplices], hull.equations[:, :3]
