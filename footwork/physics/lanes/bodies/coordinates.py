@@ -101,7 +101,8 @@ class _Site(NamedTuple):
 
 def _segments(model: mujoco.MjModel, tendon: int) -> list[tuple[_Site, _Site, float]]:
     """The straight pieces of a spatial tendon, each with the fraction of its length that pulleys leave."""
-    found, last, fraction = [], None, 1.0
+    found, fraction = list[tuple[_Site, _Site, float]](), 1.0
+    last: _Site | None = None
     for i in _wraps(model, tendon):
         if model.wrap_type[i] == mujoco.mjtWrap.mjWRAP_PULLEY:
             last, fraction = None, 1 / float(model.wrap_prm[i])
@@ -123,7 +124,7 @@ class Jacobian:
         listed, spatial = terms(model), [i for i in range(model.ntendon) if is_spatial(model, i)]
         self._pose, self._terms, self._shares = pose, Listing(listed), Column(len(listed) if spatial else 0)
         self._tendons = [of_tendon(model, i) for i in spatial]
-        self._segments = []
+        self._segments: list[tuple[Coordinate, _Site, _Site, float, int, int]] = []
         self._members: list[tuple[int, int, float]] = []  # a term, its dof, and 1 if that moves the end
         for i, tendon in zip(spatial, self._tendons):
             dofs = [term.dof for term in listed]

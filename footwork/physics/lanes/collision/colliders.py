@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
 from llvmlite import ir
@@ -190,7 +190,8 @@ class Colliders:
         for mount in rolled(list(self._mounts.values())):
             self._centers[mount.slot] = self._pose.frame(mount.body).point(mount.pos)
         groups: dict[tuple[str, ...], list[int]] = {}
-        for i, (pair, *_) in enumerate(self._schedule.entries):
+        kinds: tuple[str, ...]
+        for i, (pair, _, _) in enumerate(self._schedule.entries):
             kinds = (
                 ("convex",)
                 if is_convex(pair)
@@ -264,9 +265,9 @@ class Colliders:
         # The first test reads a table of its own, which is small enough to stay in the cache.
         brief = [
             (i, x.first.slot, x.second.slot, (x.first.tree, x.second.tree), x.margin)
-            for i, (x, *_) in enumerate(rows)
+            for i, x in enumerate(row.meeting for row in rows)
         ]
-        for i, *spheres in rolled(brief):
+        for i, *spheres in rolled(list[tuple[Any, ...]](brief)):
             with when_any(self._near(*spheres)):
                 meeting, solids, hulls, is_searched, is_handed, request = details[i]
                 mounts = meeting.first, meeting.second

@@ -84,7 +84,7 @@ class Polytopes:
 
     def __init__(self, model: mujoco.MjModel, ids: Iterable[int]) -> None:
         self.of_mesh: dict[int, Polytope] = {}
-        features, tables = Features(model), ([], [], [])  # type: ignore[var-annotated]
+        features, tables = Features(model), [list[Vector]() for _ in Polytope._fields]
         for mesh in sorted(set(ids)):
             firsts = [len(table) for table in tables]
             for table, rows in zip(tables, _hull_rows(model, mesh, features)):

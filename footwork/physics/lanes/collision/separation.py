@@ -203,7 +203,7 @@ def _climbing_rows(model: mujoco.MjModel, mesh: int, first: int) -> np.ndarray:
 
 def _nearest(new: Vector, old: Vector) -> tuple[Vector, Vector]:
     """The point nearest to the origin on a triangle of the new point and two old ones, and that triangle."""
-    corners, best = [old[:3], old[3:6], old[6:]], None
+    corners, best = [old[:3], old[3:6], old[6:]], list[Scalar]()
     for p, q in zip(corners, corners[1:] + corners[:1]):
         edge = la.sub(p, new)
         along = minimum(maximum(-la.dot(new, edge), 0.0) / maximum(la.dot(edge, edge), 1e-30), 1.0)
@@ -216,5 +216,4 @@ def _nearest(new: Vector, old: Vector) -> tuple[Vector, Vector]:
         point = la.choose(inside, on_plane, la.add(new, la.scale(edge, along)))
         found = [la.dot(point, point), *point, *p, *q]
         best = la.choose(found[0] < best[0], found, best) if best else found
-    assert best
     return best[1:4], new + best[4:]
