@@ -300,7 +300,11 @@ NAMES: dict[str, dict[str, str]] = {
     },
     "tasks.locomotion.scene": {"scene": "retired.scenes:ground_model"},
     "tasks.locomotion.settings": {"Randomization": "tasks.legged:LeggedRandomization"},
-    "tasks.manipulation.arm": {"Hand": "tasks.end_effector:EndEffector", "Arm": "retired.arm:Arm"},
+    "tasks.manipulation.arm": {
+        "Hand": "tasks.end_effector:EndEffector",
+        "Arm": "retired.arm:Arm",
+        "GRASP_SITE": "retired.arm:GRASP_SITE",
+    },
     "tasks.manipulation.cubes": {
         "scene": "retired.arm:scene",
         "object_pos": "retired.arm:object_pos",

@@ -11,7 +11,7 @@ from footwork.tasks.controller import Observation
 from footwork.tasks.manipulation import cubes
 from footwork.tasks.manipulation.reach import GRASP_SITE
 from footwork.tasks.randomization import Randomizer
-from footwork.tasks.tabletop import table, tabletop
+from footwork.tasks.tabletop import settings, table
 from footwork.tasks.tabletop.settings import ArmRandomization
 from footwork.tasks.task import Task
 from footwork.tasks.world import World
@@ -32,7 +32,7 @@ class Arm(kit.Arm):
 
 def arm_randomizers(robot: Robot, r: ArmRandomization) -> dict[str, Randomizer]:
     """The domain randomization of an arm's links, servos and encoders."""
-    return tabletop.arm_randomizers(Arm(robot), r)
+    return settings.arm_randomizers(Arm(robot), r)
 
 
 def add_objects(spec: mujoco.MjSpec) -> mujoco.MjSpec:

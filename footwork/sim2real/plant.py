@@ -76,8 +76,16 @@ def read_spec(path: Path, joint_names: Sequence[str], robot: str) -> mujoco.MjSp
         raise UserError(
             f"{path} has no joint {listed}; give a model of the {robot} with the maker's joint names"
         )
+    _add_named_ground(spec)
     _exclude_first_links(spec, root_body(spec, joint_names[0]))
     return spec
+
+
+def _add_named_ground(spec: mujoco.MjSpec) -> None:
+    """A maker's file may pair its colliders with a ground that it leaves to a scene."""
+    paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
+    for name in sorted((paired - {geom.name for geom in spec.geoms}) & {"ground", "floor"}):
+        spec.worldbody.add_geom(name=name, type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
 
 
 def _exclude_first_links(spec: mujoco.MjSpec, body: mujoco.MjsBody) -> None:

@@ -70,7 +70,8 @@ class Control(Settings):
                 if key == "kp" and not value:
                     raise UserError("control.kp must be above 0, since a policy gives position targets")
                 value /= factor if key == "action_scale" else 1
-                joints |= {name: replace(joints[name], **{key: value}) for name in names}
+                change: dict[str, Any] = {key: value}
+                joints |= {name: replace(joints[name], **change) for name in names}
         if joints == robot.joints:
             return robot
         if not any(x.action_scale for x in joints.values()):

@@ -229,7 +229,6 @@ def _load(robot: Robot, file: Path | None, payload_kg: float, add_scene: AddScen
     path, joints = file or robot.mjcf, robot.joint_names
     spec = plant.read_spec(file, joints, robot.name) if file else robot.fully_colliding().spec()
     with plant.loading(path):
-        _add_named_ground(spec)
         effort_limit = _effort_limits(robot, spec.compile())
         base = plant.root_body(spec, joints[0])
         imu = spec.body(robot.imu_body) if robot.imu_body else base
@@ -248,13 +247,6 @@ def _load(robot: Robot, file: Path | None, payload_kg: float, add_scene: AddScen
     last_link = built.model.body_parentid[built.model.joint(joints[-1]).bodyid[0]]
     plant.add_payload(built.model, built.base if robot.feet else last_link, payload_kg)
     return built
-
-
-def _add_named_ground(spec: mujoco.MjSpec) -> None:
-    """A maker's file may pair its colliders with a ground that it leaves to a scene."""
-    paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
-    for name in sorted((paired - {geom.name for geom in spec.geoms}) & {"ground", "floor"}):
-        spec.worldbody.add_geom(name=name, type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
 
 
 def _effort_limits(robot: Robot, model: mujoco.MjModel) -> np.ndarray:

@@ -10,7 +10,7 @@ from torch import Tensor
 from footwork.tasks.end_effector import EndEffector
 from footwork.tasks.objects import Objects
 from footwork.tasks.tabletop import Arm, items
-from footwork.tasks.tabletop.stages import LET_GO_M
+from footwork.tasks.tabletop.terms import LET_GO_M
 from footwork.tasks.vision.renderer import Mount
 from footwork.tasks.world import World
 

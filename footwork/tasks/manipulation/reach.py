@@ -14,7 +14,7 @@ from footwork.tasks.objects import near_and_far
 from footwork.tasks.recipe import Recipe, Recipes
 from footwork.tasks.residual import target_error
 from footwork.tasks.tabletop import Area, Arm, table
-from footwork.tasks.tabletop.tabletop import arm_randomizers
+from footwork.tasks.tabletop.settings import arm_randomizers
 from footwork.tasks.task import Privileged, Reward, Task, redraw
 from footwork.tasks.world import World
 

@@ -48,7 +48,8 @@ class Scatter:
         """Two items start at least the sum of their `room_m` apart."""
         self._bounds = np.array([[x.x_m, x.y_m, x.yaw_rad] for x in areas]).transpose(2, 0, 1)
         self._apart_m = {(i, j): room_m[i] + room_m[j] for i, j in combinations(range(len(areas)), 2)}
-        trials = np.random.default_rng(0).uniform(*self._bounds[..., :2], (20_000, len(areas), 2))
+        low, high = self._bounds[..., :2]
+        trials = np.random.default_rng(0).uniform(low, high, (20_000, len(areas), 2))
         fits = self._slack_m(torch.tensor(trials)[None])[0] >= 0
         chance = float(fits.double().mean())
         self._tries = 1 if chance == 1 else math.ceil(math.log(_MISSED) / math.log1p(-max(chance, 1e-9)))

@@ -5,11 +5,13 @@ from typing import Literal
 from pydantic import Field, NonNegativeFloat
 
 from footwork.formats.settings import Amounts, Delays, Factors, Settings
+from footwork.physics import Parameter
+from footwork.tasks import randomization as dr
 from footwork.tasks.actuation import Control
-from footwork.tasks.randomization import MotorRandomization
+from footwork.tasks.tabletop.arm import Arm
 
 
-class ArmRandomization(MotorRandomization):
+class ArmRandomization(dr.MotorRandomization):
     """Domain randomization of an arm. Ranges are uniform, and drawn for each episode."""
 
     link_mass: Factors = (0.85, 1.15)
@@ -68,3 +70,12 @@ class TabletopSettings(Settings):
     """The sparse reward is given only while the task is solved."""
     episode_s: float = Field(default=7.0, gt=0, le=86_400)
     """The length of an episode, in seconds."""
+
+
+def arm_randomizers(arm: Arm, r: ArmRandomization) -> dict[str, dr.Randomizer]:
+    """The domain randomization of an arm's links, servos and encoders."""
+    return {
+        "link_mass": dr.Scale(Parameter.BODY_MASS, r.link_mass),
+        "payload": dr.Shift(Parameter.BODY_MASS, r.payload_kg, arm.link),
+        **dr.motor_randomizers(r, shared_kp=True),
+    }

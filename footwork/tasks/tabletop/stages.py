@@ -1,21 +1,16 @@
 """The stages of grasping a thing and taking it somewhere, and the shaped reward that leads through them."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from footwork.tasks.objects import near_and_far
 from footwork.tasks.tabletop.items import Item
+from footwork.tasks.tabletop.terms import LET_GO_M, ItemTerms
 from footwork.tasks.task import Privileged, Reward
 from footwork.tasks.world import World
-
-if TYPE_CHECKING:
-    from footwork.tasks.tabletop.tabletop import Tabletop
-
-LET_GO_M = 0.03
-"""A small arm has let go of an item when its end effector is this far away."""
 
 
 class Stages(NamedTuple):
@@ -36,7 +31,7 @@ class Stages(NamedTuple):
 Progress = Callable[[World], Stages]
 
 
-def lifting(table: "Tabletop", item: Item, height_m: float) -> Progress:
+def lifting(table: ItemTerms, item: Item, height_m: float) -> Progress:
     """The stages of holding an item at least this far above the table."""
     arm = table.arm
 
@@ -52,7 +47,7 @@ def lifting(table: "Tabletop", item: Item, height_m: float) -> Progress:
     return lambda world: world.derived(stages, lambda: stages(world))
 
 
-def placing(table: "Tabletop", item: Item, onto: Item) -> Progress:
+def placing(table: ItemTerms, item: Item, onto: Item) -> Progress:
     """The stages of putting an item on another, or into a container, and letting go of it."""
     arm = table.arm
     seat_m = onto.size_m[2] if onto.seat_m is None else onto.seat_m
@@ -91,12 +86,14 @@ def staged_rewards(progress: Progress) -> dict[str, Reward]:
             lambda now: now.placed * (1 + ~now.held * (0.5 + 1.5 * (now.to_item / LET_GO_M).clamp(max=1))),
         ),
     }
-    return {
-        name: Reward(weight, lambda world, x=x: x(progress(world))) for name, (weight, x) in stages.items()
-    }  # type: ignore[misc]
+
+    def reward(weight: float, measure: Callable[[Stages], Tensor]) -> Reward:
+        return Reward(weight, lambda world: measure(progress(world)))
+
+    return {name: reward(*x) for name, x in stages.items()}
 
 
-def privileged(table: "Tabletop", progress: Progress | None) -> dict[str, Privileged]:
+def privileged(table: ItemTerms, progress: Progress | None) -> dict[str, Privileged]:
     """What the critic sees: the true offsets of the items from the end effector, and the stages."""
 
     def offsets(world: World) -> Tensor:

@@ -7,7 +7,6 @@ from typing import Any
 
 import mujoco
 import numpy as np
-import torch
 from torch import Tensor
 
 from footwork.errors import UserError
@@ -23,18 +22,19 @@ from footwork.tasks.tabletop import recipes, stages, table
 from footwork.tasks.tabletop.arm import SMALL_REACH_M, Arm
 from footwork.tasks.tabletop.items import Item
 from footwork.tasks.tabletop.placement import Area, Scatter
-from footwork.tasks.tabletop.settings import ArmRandomization, TabletopSettings
+from footwork.tasks.tabletop.settings import TabletopSettings, arm_randomizers
+from footwork.tasks.tabletop.terms import ItemTerms
 from footwork.tasks.task import Instructions, Reward, Task, Term
 from footwork.tasks.vision.cameras import Appearance
 from footwork.tasks.vision.renderer import Mount
-from footwork.tasks.world import CONTACT_N, World
+from footwork.tasks.world import World
 
 JOINT_DELTAS = Actions(relative=True, scale=0.5)
 FINGER_ROOM_M = 0.02
 """Beside half of its length, a small arm leaves this much room around an item."""
 
 
-class Tabletop:
+class Tabletop(ItemTerms):
     """An arm with a gripper, and items on the table that it stands on. `task` makes a task of them."""
 
     turn_rad = 0.2
@@ -60,7 +60,7 @@ class Tabletop:
         if strays := [name for name in areas if name not in names]:
             raise UserError(f"areas names {strays[0]!r}, which is no item; there are: {', '.join(names)}")
         loose = [x for x in self.items if not x.is_target]
-        symmetry = min((x.symmetry for x in loose), default=1)
+        symmetry: Any = min((x.symmetry for x in loose), default=1)
         self.objects = objects.Objects(tuple(names[: len(loose)]), tuple(names[len(loose) :]), symmetry)
         self.area = Area((0.155 * size, 0.275 * size), (-0.12 * size, 0.12 * size)).turned(arm.bearing)
         self.areas = [areas.get(name, self.area) for name in names]
@@ -96,9 +96,7 @@ class Tabletop:
         base = model.jnt_qposadr[world.joint_ids[self.arm.joints[0]]]
         qpos[:, base] += world.uniform(-0.3, 0.3, len(ids))
         widest = self.arm.opening_for(self.items[0].width_m + 0.025 * self.arm.size)[0]
-        qpos[:, model.joint(gripper.joint).qposadr[0]] = world.uniform(
-            *sorted((gripper.closed_pos, widest)), len(ids)
-        )
+        qpos[:, model.joint(gripper.joint).qposadr[0]] = world.uniform(gripper.closed_pos, widest, len(ids))
         table.place_followers(model, qpos)
         return self.scattered(world, ids, qpos), qvel
 
@@ -112,72 +110,6 @@ class Tabletop:
             if not item.is_target:
                 qpos[:, first + 3 : first + 7] = rotations.from_yaw(yaws[:, i])
         return qpos
-
-    def pos(self, world: World, item: Item) -> Tensor:
-        """An item's true position in the base's frame, (N, 3)."""
-        return self.objects.pos(world)[:, self._index(item)]
-
-    def yaw(self, world: World, item: Item) -> Tensor:
-        """An item's true yaw, (N,)."""
-        index = self._index(item)
-        return 0 * self.pos(world, item)[:, 0] if item.is_target else self.objects.yaw(world)[:, index]
-
-    def height(self, world: World, item: Item) -> Tensor:
-        """How far an item is above where it would stand on the table, (N,)."""
-        return self.pos(world, item)[:, 2] - item.rest_m
-
-    def upright(self, world: World, item: Item) -> Tensor:
-        """The cosine of an item's tilt, (N,)."""
-        return -rotations.gravity_direction(world.sim.body_quat_w[:, self._body(world, item)])[:, 2]
-
-    def grasp_point(self, world: World, item: Item) -> Tensor:
-        """The point of an item that the fingers close on, (N, 3). It keeps their tips off the table."""
-        point = self.pos(world, item)
-        if any(item.grasp_m):
-            inverse = world.sim.body_quat_w[:, self._body(world, item)] * world.tensor([1, -1, -1, -1])
-            point = point + rotations.to_body(inverse, world.tensor(item.grasp_m).expand_as(point))
-        return torch.cat([point[:, :2], point[:, 2:].clamp(min=self.arm.fingertip_m + 0.002)], 1)
-
-    def grasp_pos(self, world: World, item: Item) -> Tensor:
-        """Where the end effector is when it holds an item, (N, 3)."""
-        middle_m = self.arm.opening_for(item.width_m)[1]
-        return self.grasp_point(world, item) - middle_m * self.arm.across(self.arm.tip(world))
-
-    def distance(self, world: World, item: Item) -> Tensor:
-        """The distance from the end effector to where it grasps an item, (N,)."""
-        return (self.grasp_pos(world, item) - self.arm.tip(world).pos).norm(dim=1)
-
-    def grasped(self, world: World, item: Item) -> Tensor:
-        """Whether an item is between the fingers and both press on it, (N,)."""
-        model, across = world.sim.model, self.arm.across(self.arm.tip(world))
-        first, second = (world.sim.contact_force_w[:, model.geom(x).bodyid[0]] for x in self.arm.gripper.pads)
-        squeeze_n = torch.minimum(-(first * across).sum(1), (second * across).sum(1))
-        return (squeeze_n > CONTACT_N) & (self.distance(world, item) < 0.75 * max(item.size_m))
-
-    def clearance(self, world: World, item: Item) -> Tensor:
-        """How far the hand has left an item, (N,). Sinking past it, as onto what it lies on, does not count."""
-        x, y, z = (self.arm.tip(world).pos - self.grasp_pos(world, item)).unbind(1)
-        return x.hypot(y).hypot(z.clamp(min=0))
-
-    def let_go(self, world: World, item: Item) -> Tensor:
-        """Whether the fingers have left an item, (N,)."""
-        return (self.clearance(world, item) > stages.LET_GO_M * self.arm.size) & ~self.grasped(world, item)
-
-    def tolerance_m(self, item: Item, onto: Item) -> float:
-        """How far an item's origin may be from another's, seen from above, and still be on it or in it."""
-        return onto.width_m / 2
-
-    def rests_on(self, world: World, item: Item, onto: Item) -> Tensor:
-        """Whether an item lies still on another or, for a container, inside it: (N,)."""
-        pos, seat_m = self.pos(world, item), onto.size_m[2] if onto.seat_m is None else onto.seat_m
-        aside = (pos - self.pos(world, onto))[:, :2]
-        is_over = aside.norm(dim=1) < self.tolerance_m(item, onto)
-        if onto.is_target and onto.is_solid:  # a thing may lie anywhere in a container, on any of its sides
-            is_over = (aside.abs() < world.tensor(onto.size_m[:2]) / 2).all(1)
-        is_level = (pos[:, 2] - seat_m < max(item.size_m) / 2 + 0.003) & (
-            pos[:, 2] - seat_m > 0.4 * min(item.size_m)
-        )
-        return is_over & is_level & (world.sim.body_lin_vel_w[:, self._body(world, item)].norm(dim=1) < 0.1)
 
     @property
     def workspace_m(self) -> Box:
@@ -291,23 +223,6 @@ class Tabletop:
             recipes=recipes.for_steps(3_000_000),
         )
         return replace(task, **declarations)
-
-    def _index(self, item: Item) -> int:
-        if item.name not in self.objects.names:
-            raise UserError(f"{item.name} is not on this table; add it to the items of the Tabletop")
-        return self.objects.names.index(item.name)
-
-    def _body(self, world: World, item: Item) -> int:
-        return int(world.sim.model.body(item.name).id)
-
-
-def arm_randomizers(arm: Arm, r: ArmRandomization) -> dict[str, dr.Randomizer]:
-    """The domain randomization of an arm's links, servos and encoders."""
-    return {
-        "link_mass": dr.Scale(Parameter.BODY_MASS, r.link_mass),
-        "payload": dr.Shift(Parameter.BODY_MASS, r.payload_kg, arm.link),
-        **dr.motor_randomizers(r, shared_kp=True),
-    }
 
 
 def templates(*texts: str, **words: str | Sequence[str]) -> Instructions:
