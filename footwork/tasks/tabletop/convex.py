@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
-import vhacdx  # type: ignore[import-untyped]
+import vhacdx
 
 from footwork.errors import UserError
 from footwork.formats.files import cache_folder, write_bytes

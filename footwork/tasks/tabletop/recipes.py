@@ -25,5 +25,5 @@ _SAC = OFF_POLICY | {"initial_std": 0.4, "target_std": 0.2}
 def for_steps(steps: int, **changes: object) -> Recipes:
     """The recipes of a task that takes PPO this many steps, with these changes to its hyperparameters."""
     off_policy = {"sac": _SAC, "td3": TD3}
-    recipes = {name: Recipe(600_000, 128, x, checkpoint_steps=OFTEN) for name, x in off_policy.items()}
+    recipes = {name: Recipe(400_000, 128, x, checkpoint_steps=OFTEN) for name, x in off_policy.items()}
     return Recipes({"ppo": Recipe(steps, 512, PPO | changes), **recipes})

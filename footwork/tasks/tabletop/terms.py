@@ -62,7 +62,7 @@ class ItemTerms:
         return (squeeze_n > CONTACT_N) & (self.distance(world, item) < 0.75 * max(item.size_m))
 
     def clearance(self, world: World, item: Item) -> Tensor:
-        """How far the hand has left an item, (N,). Sinking past it, as onto what it lies on, does not count."""
+        """How far the hand has left an item, (N,). Sinking past it, to what it lies on, is not leaving."""
         x, y, z = (self.arm.tip(world).pos - self.grasp_pos(world, item)).unbind(1)
         return x.hypot(y).hypot(z.clamp(min=0))
 
