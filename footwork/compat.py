@@ -110,6 +110,7 @@ MODULES: dict[str, str] = {
     "sim2real.emulator.scene": "sim2real.emulator.plant",
     "sim2real.emulator.so101.chain": "sim2real.emulator.so101.servo",
     "sim2real.emulator.so101.front": "sim2real.emulator.so101.server",
+    "sim2real.emulator.so101.studio": "sim2real.emulator.studio",
     "sim2real.emulator.so101.terminal": "sim2real.emulator.so101.server",
     "sim2real.foreign_export": "sim2real.export.gym",
     "sim2real.graph": "sim2real.export.graph",
@@ -243,7 +244,7 @@ NAMES: dict[str, dict[str, str]] = {
     },
     "sim2real.emulator.so101.cubes": {"furnish": "add_scene"},
     "sim2real.emulator.so101.front": {"So101Front": "So101Server"},
-    "sim2real.emulator.so101.studio": {"Studio": "CameraServer"},
+    "sim2real.emulator.so101.studio": {"Studio": "retired.scenes:CubesStudio"},
     "sim2real.emulator.unitree": {"UnitreeFront": "UnitreeServer"},
     "sim2real.export": {
         "LONGEST_CHECK": "sim2real.export.robot:LONGEST_CHECK",

@@ -9,17 +9,23 @@ from contextlib import closing, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from footwork import robots
-from footwork.cli.flags import Options, parse_with, value_of, wants_help
+from footwork.cli.flags import FLAG, Options, parse_with, value_of, wants_help
 from footwork.errors import UserError
 from footwork.sim2real.drivers.registry import find_module, settings_of
 from footwork.sim2real.emulator.plant import Plant, PlantSettings
 from footwork.sim2real.emulator.registry import DEFAULT_PROTOCOL, GENERIC_PROTOCOL, PROTOCOLS
+from footwork.sim2real.emulator.server import ProtocolServer
+from footwork.sim2real.emulator.studio import CameraSettings
 from footwork.workflows.emulating import Emulation, PlantStream, deploy_line, robot_source
 from footwork.workflows.streaming import PORT_HELP, Viewer, destination_of
+
+if TYPE_CHECKING:
+    from footwork.workflows.rehearsing import Rehearsal
 
 
 class Emulate(Options):
@@ -37,6 +43,15 @@ class Emulate(Options):
         description=f"{', '.join(PROTOCOLS)}, FILE.py or MODULE. "
         f"By default the robot's own, or else {GENERIC_PROTOCOL}.",
     )
+    task: str | None = None
+    """Play this task's scene, and judge a policy's episode in it: a name, or FILE.py:FUNCTION. The --env
+    flags of `footwork train` change it."""
+    policy: str | None = None
+    """The policy for the printed `deploy` command. Its task is played, with the settings of its training."""
+    command: tuple[float, ...] | None = None
+    """The task's command for that episode, in place of a random one."""
+    tracker: Literal["perfect", "markers"] = "perfect"
+    """Serve the true poses of the task's objects, or draw markers on them for `deploy` to find."""
     seconds: PositiveFloat | None = None
     """How long to run, in simulated seconds. By default, until Ctrl-C."""
     fault: tuple[str, ...] = ()
@@ -55,18 +70,26 @@ class Emulate(Options):
 def run(args: list[str]) -> None:
     """Run `footwork emulate`."""
     args = [re.sub(r"^--front(?==|$)", "--protocol", word) for word in args]  # its released name
+    args, env_args = _env_flags_apart(args)
     modules = _protocol_module(args)
-    options, (physical, settings) = parse_with(
-        "emulate", Emulate, [PlantSettings, *map(settings_of, modules)], args
+    options, (physical, cameras, settings) = parse_with(
+        "emulate", Emulate, [PlantSettings, CameraSettings, *map(settings_of, modules)], args
     )
     furnish = partial(modules[0].furnish, settings) if hasattr(modules[0], "furnish") else None
     source = robot_source(options.robot)
-    plant = Plant(robots.load(source), physical, furnish)
+    if (options.task or options.policy) and "scene" in settings.model_fields_set:
+        raise UserError("a task brings its own scene; leave out --scene, and see --tracker for markers")
+    rehearsal = _rehearsal(options, source, physical, env_args)
+    plant = rehearsal.plant if rehearsal else Plant(robots.load(source), physical, furnish)
     destination = destination_of(options.viewer, options.viewer_port)
+
+    def serve(robot: ProtocolServer) -> ProtocolServer:
+        return rehearsal.serve(robot, cameras) if rehearsal else robot
+
     # The viewer comes first, so that a driver never finds a robot that does not answer yet.
     with (
         PlantStream(plant, destination) if destination else nullcontext() as stream,
-        closing(modules[0].create(settings, plant)) as server,
+        closing(serve(modules[0].create(settings, plant))) as server,
     ):
         emulation = Emulation(
             plant,
@@ -80,14 +103,47 @@ def run(args: list[str]) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: emulation.tell("quit"))
         threading.Thread(target=_read_words, args=(emulation.tell,), daemon=True).start()
-        hint = deploy_line(plant.robot, source, server, options.lockstep)
+        if rehearsal:
+            hint = rehearsal.deploy_line(server, options.lockstep)
+        else:
+            hint = deploy_line(plant.robot, source, server, options.lockstep)
         words = ", ".join(emulation.words)
         ready = f"Playing the {options.robot}. In another terminal: {hint}\nHere you can type: {words}"
+        first = {"deploy": dict(server.deploy_flags), "deploy_line": hint}
+        if rehearsal and (instruction := rehearsal.plant.instruction):
+            first["instruction"], ready = instruction, f"{ready}\nThe task is: {instruction}"
         # With --json there are two lines: one now, and one at the end.
-        print(json.dumps({"deploy": dict(server.deploy_flags)}) if options.as_json else ready, flush=True)
+        print(json.dumps(first) if options.as_json else ready, flush=True)
         result = emulation.run(options.seconds)
     text = "Played {seconds:.1f} s in {wall_seconds:.1f} s, and took {commands} commands".format(**result)
+    text += f"\n{rehearsal.in_words(result)}" if rehearsal else ""
     print(json.dumps(result, default=str) if options.as_json else text)
+
+
+def _env_flags_apart(args: list[str]) -> tuple[list[str], list[str]]:
+    """The other words, and the --env flags with their values, which only the task can make sense of."""
+    groups: tuple[list[str], list[str]] = [], []
+    is_env = False
+    for word in args:
+        is_env = word.startswith("--env.") if FLAG.match(word) else is_env
+        groups[is_env].append(word)
+    return groups
+
+
+def _rehearsal(
+    options: Emulate, robot: str, physical: PlantSettings, env_args: list[str]
+) -> "Rehearsal | None":
+    if not (options.task or options.policy):
+        if env_args or options.model_fields_set & {"command", "tracker"}:
+            raise UserError("--command, --tracker and the --env flags are for a task; name one with --task")
+        return None
+    from footwork.cli.task_flags import env_changes
+    from footwork.workflows.rehearsing import Choice, Rehearsal  # only a task needs torch
+
+    choice = Choice(options.task, options.policy, robot)
+    task = choice.make(env_changes("emulate", Options, env_args, choice.settings), physical.seed)
+    by_markers = options.tracker == "markers"
+    return Rehearsal(task, choice.policy_for(task), physical, command=options.command, by_markers=by_markers)
 
 
 def _protocol_module(args: list[str]) -> list[ModuleType]:

@@ -41,26 +41,39 @@ def on_model(task: Task, path: Path | str) -> Task:
 
     The scene, gains and torque limits stay the task's. The file's own floor and objects are left out.
     """
-    path, robot = Path(path), task.robot
+    spec = scene_spec(task, path := Path(path))
+    with loading(path):
+        model = spec.compile()
+    decimation = round(task.control_dt / model.opt.timestep)
+    moved = replace(task, scene=model, decimation=decimation, backend="mujoco")
+    return replace(moved, randomizers=_usable_randomizers(moved, path))
+
+
+def scene_spec(task: Task, path: Path | None = None) -> mujoco.MjSpec:
+    """The task's scene before it is compiled, around its own robot or that of an MJCF or URDF file."""
+    robot = task.robot
+    if path is None:
+        return _with_scene(task, robot.spec())
     with loading(path):
         joints = [
             robot.model.joint(i).name for i in range(robot.model.njnt) if robot.model.jnt_type[i] > _BALL
         ]
         theirs = read_spec(path, joints, robot.name).compile()
-        spec = _Transplant(robot, theirs, path).spec
-        if isinstance(task.scene, mujoco.MjModel):
-            _copy_ground(task, spec)
-        else:
-            task.scene(spec)
+        spec = _with_scene(task, _Transplant(robot, theirs, path).spec)
         for name in _OPTIONS:
             setattr(spec.option, name, getattr(theirs.opt, name))
         spec.option.iterations = max(theirs.opt.iterations, _LEAST_ITERATIONS)
         spec.option.ls_iterations = max(theirs.opt.ls_iterations, _LEAST_ITERATIONS)
         set_time_step(spec.option, task.control_dt, path)
-        model = spec.compile()
-    decimation = round(task.control_dt / model.opt.timestep)
-    moved = replace(task, scene=model, decimation=decimation, backend="mujoco")
-    return replace(moved, randomizers=_usable_randomizers(moved, path))
+    return spec
+
+
+def _with_scene(task: Task, spec: mujoco.MjSpec) -> mujoco.MjSpec:
+    if isinstance(task.scene, mujoco.MjModel):
+        _copy_ground(task, spec)
+    else:
+        task.scene(spec)
+    return spec
 
 
 class _Transplant:

@@ -66,8 +66,13 @@ class Plant(plant.MujocoPlant):
     """The emulated robot. Arrays are in the order of `robot.joint_names`, and the motors start limp."""
 
     def __init__(
-        self, robot: Robot, settings: PlantSettings | None = None, add_scene: AddScene | None = None
+        self,
+        robot: Robot,
+        settings: PlantSettings | None = None,
+        add_scene: AddScene | None = None,
+        spec: mujoco.MjSpec | None = None,
     ) -> None:
+        """`spec` is the robot in a whole scene, in place of the model that the settings name."""
         if robot.imu_body == robot.base:  # policy files, and so drivers, leave the root link unnamed
             robot = replace(robot, imu_body=None)
         self.robot, self.settings = robot, settings or PlantSettings()
@@ -75,7 +80,7 @@ class Plant(plant.MujocoPlant):
             raise UserError(f"the {robot.name} has a fixed base; leave out --fallen and --push-at")
         if self.settings.fallen and self.settings.gantry == "always":
             raise UserError("a robot cannot both lie and hang; give --fallen or --gantry always")
-        built = _load(robot, self.settings.model, self.settings.payload_kg, add_scene)
+        built = _load(robot, self.settings.model, self.settings.payload_kg, add_scene, spec)
         imu = built.model.site(ACCELEROMETER).bodyid[0]
         super().__init__(built, robot.velocity_limit, imu, self.settings.delay_ms / 1000)
         self.faults: set[str] = set()
@@ -225,9 +230,11 @@ def roll_pitch_yaw(quat: Any) -> tuple[float, float, float]:
     )
 
 
-def _load(robot: Robot, file: Path | None, payload_kg: float, add_scene: AddScene | None) -> plant.RobotModel:
+def _load(
+    robot: Robot, file: Path | None, payload_kg: float, add_scene: AddScene | None, whole: mujoco.MjSpec | None
+) -> plant.RobotModel:
     path, joints = file or robot.mjcf, robot.joint_names
-    spec = plant.read_spec(file, joints, robot.name) if file else robot.fully_colliding().spec()
+    spec = whole or (plant.read_spec(file, joints, robot.name) if file else robot.fully_colliding().spec())
     with plant.loading(path):
         effort_limit = _effort_limits(robot, spec.compile())
         base = plant.root_body(spec, joints[0])
@@ -243,7 +250,7 @@ def _load(robot: Robot, file: Path | None, payload_kg: float, add_scene: AddScen
         spec = add_scene(spec) if add_scene else spec
         spec.option.timestep = STEP_S
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST  # stable under any commanded damping
-        built = plant.build_model(spec, path, joints, effort_limit, floating=bool(robot.feet), floor=True)
+        built = plant.build_model(spec, path, joints, effort_limit, floating=bool(robot.feet), floor=not whole)
     last_link = built.model.body_parentid[built.model.joint(joints[-1]).bodyid[0]]
     plant.add_payload(built.model, built.base if robot.feet else last_link, payload_kg)
     return built

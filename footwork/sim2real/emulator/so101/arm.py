@@ -61,6 +61,7 @@ class ServoArm:
         self.servos[-1][reg.TORQUE_LIMIT] = GRIPPER_SETUP[reg.MAX_TORQUE]
         self.chain = Chain(self.servos)
         plant.data.qpos[plant.qpos_ids] = FOLDED
+        plant.command_built_in(plant.applied._replace(torque_on=False))  # these servos have no brakes
         mujoco.mj_forward(plant.model, plant.data)
         self.measure()
 

@@ -2,21 +2,19 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from footwork.sim2real.emulator import stickers, studio
 from footwork.sim2real.emulator.plant import Plant
 from footwork.sim2real.runtime.vision import markers
-from footwork.sim2real.runtime.vision.markers import Marker
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.objects import Objects
 from footwork.tasks.task import Task
 
-_INK_M = 0.0001
 _RESTING_M = 0.003
 
 
@@ -44,17 +42,16 @@ def add_scene(spec: mujoco.MjSpec, scene: str) -> None:
             spec.delete(bodies[name])
         _lay_sheet(spec)
     if scene == "markers":
-        for name, sticker in markers.STICKERS.items():
-            _print(bodies[name], sticker.marker, bodies[name].geoms[0].size[1], sticker.dark_rgb)
+        stickers.stick(spec, markers.STICKERS)
 
 
 def _lay_sheet(spec: mujoco.MjSpec) -> None:
     near, far = markers.SHEET_X_M
-    _patch(
+    stickers.patch(
         spec.worldbody, ((near + far) / 2, 0), ((far - near) / 2, markers.SHEET_HALF_WIDTH_M), 0, (1, 1, 1)
     )
     for marker in markers.SHEET:
-        _print(spec.worldbody, marker, _INK_M, (0.05, 0.05, 0.05))
+        stickers.draw(spec.worldbody, marker, stickers.INK_M, (0.05, 0.05, 0.05))
 
 
 def scatter(plant: Plant) -> None:
@@ -74,13 +71,7 @@ def _qpos_ids(model: mujoco.MjModel, body: str) -> np.ndarray:
 
 def poses(model: mujoco.MjModel, body_pos_w: np.ndarray, body_quat_w: np.ndarray) -> dict[str, Any]:
     """The objects' poses, as a tracker sends them."""
-    found = {}
-    for name in _objects().names:
-        body, axes = model.body(name).id, np.zeros(9)
-        mujoco.mju_quat2Mat(axes, body_quat_w[body])
-        x, y, _ = min(axes.reshape(3, 3).T[:2], key=lambda axis: abs(axis[2]))  # the more level one
-        found[name] = {"pos": body_pos_w[body].tolist(), "yaw": float(np.arctan2(y, x))}
-    return found
+    return studio.poses(scene_task(), model, body_pos_w, body_quat_w)
 
 
 def on_target(plant: Plant) -> list[str]:
@@ -92,13 +83,3 @@ def on_target(plant: Plant) -> list[str]:
         if np.hypot(x, y) < radius_m and z < resting_m + _RESTING_M:
             found.append(name)
     return found
-
-
-def _print(body: mujoco.MjsBody, marker: Marker, z_m: float, rgb: Sequence[float]) -> None:
-    for centre in marker.dark_cells:
-        _patch(body, centre, [marker.side_m / markers.CELLS / 2] * 2, z_m, rgb)
-
-
-def _patch(body: mujoco.MjsBody, centre: Any, half_size: Any, z_m: float, rgb: Sequence[float]) -> None:
-    shape = {"type": mujoco.mjtGeom.mjGEOM_BOX, "pos": (*centre, z_m), "size": (*half_size, _INK_M)}
-    body.add_geom(rgba=(*rgb, 1), contype=0, conaffinity=0, mass=0, **shape)

@@ -9,20 +9,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import mujoco
-from pydantic import Field
 
 from footwork.errors import UserError, optional
 from footwork.sim2real.drivers.feetech import calibration
 from footwork.sim2real.drivers.feetech.bus import Packet, Parser
 from footwork.sim2real.drivers.feetech.driver import PERIOD_S
+from footwork.sim2real.emulator import studio
 from footwork.sim2real.emulator.plant import Plant
 from footwork.sim2real.emulator.server import ProtocolServer
 from footwork.sim2real.emulator.so101 import arm
 from footwork.sim2real.runtime.vision import rig
-from footwork.sim2real.runtime.vision.rig import Pinhole
 from footwork.tasks import registry
 from footwork.tasks.task import Task
 
@@ -57,22 +56,13 @@ class Terminal:
         os.close(self._clients)
 
 
-if TYPE_CHECKING:
-    from footwork.sim2real.emulator.so101.studio import CameraServer
-
-_WRIST_SIZE = (240, 320)
-
-
-class Settings(arm.ServoSettings):
+class Settings(arm.ServoSettings, studio.CameraSettings):
     """The flags of `emulate --protocol feetech`."""
 
     scene: Literal["table", "cubes", "markers", "sheet"] = "table"
     """cubes has objects to pick, with cameras and a perfect tracker; markers has printed ArUco markers
-    in place of the tracker; sheet has the cameras and the printed sheet, for `footwork inspect`."""
-    picture_height: int = Field(720, ge=48, le=1536, multiple_of=3)
-    """The height in pixels of the scene camera's images, which are 4 by 3."""
-    stream: bool = False
-    """Have `footwork deploy` read the cameras as video, as it does real ones. Not for lock step."""
+    in place of the tracker; sheet has the cameras and the printed sheet, for `footwork inspect`.
+    --task plays any other scene."""
 
 
 @cache
@@ -105,7 +95,7 @@ class So101Server(ProtocolServer):
 
     def __init__(self, settings: Settings, plant: Plant) -> None:
         self._plant, self._has_cubes = plant, settings.scene in ("cubes", "markers")
-        self._studio: CameraServer | None = None
+        self._studio: studio.CameraServer | None = None
         self.faults = arm.FAULTS
         with ExitStack() as opened:
             folder = Path(opened.enter_context(tempfile.TemporaryDirectory(prefix="footwork-")))
@@ -150,23 +140,13 @@ class So101Server(ProtocolServer):
         self._opened.close()
 
     def _open_studio(self, settings: Settings, opened: ExitStack) -> rig.Rig:
-        from footwork.sim2real.emulator.so101 import cubes, studio
+        from footwork.sim2real.emulator.so101 import cubes
 
         if self._has_cubes:
             cubes.scatter(self._plant)
         self.faults += studio.FAULTS
-        sizes = {"scene": (settings.picture_height, settings.picture_height * 4 // 3), "wrist": _WRIST_SIZE}
-        self._studio = opened.enter_context(closing(studio.CameraServer(self._plant, sizes)))
-        url, suffix, mount = (
-            self._studio.url,
-            "mjpg" if settings.stream else "jpg",
-            camera_task().cameras["scene"],
-        )
-        pose = Pinhole(pos=mount.pos, looks_at=mount.looks_at, up=mount.up, fovy_deg=mount.fovy_deg)
-        cameras = {
-            "scene": rig.RigCamera(source=f"{url}/scene.{suffix}", pose=pose if self._has_cubes else None),
-            "wrist": rig.RigCamera(source=f"{url}/wrist.{suffix}"),
-        }
-        return rig.Rig(
-            cameras=cameras, objects=f"{url}/objects" if settings.scene == "cubes" else rig.MARKERS
-        )
+        task = cubes.scene_task()
+        cameras = studio.CameraServer(self._plant, settings.sizes(task.cameras), task, settings.camera_delay_ms)
+        self._studio = opened.enter_context(closing(cameras))
+        markers = None if settings.scene == "cubes" else rig.Rig().tracked
+        return cameras.rig(settings.stream, markers, measured=self._has_cubes)

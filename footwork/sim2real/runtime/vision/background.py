@@ -2,6 +2,7 @@
 
 import http.client
 import threading
+import time
 import urllib.request
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -35,17 +36,18 @@ class Background(Generic[T]):
         """Whether a job has been started and not yet collected."""
         return self._job is not None
 
-    def start(self, work: Callable[[], T], tick: Tick) -> None:
-        """Start a job on a thread of its own."""
+    def start(self, work: Callable[[], T], tick: Tick, after_s: float = 0.0) -> None:
+        """Start a job on a thread of its own, at once or this long after the tick."""
         job: Future[T] = Future()
 
         def run() -> None:
+            time.sleep(after_s)
             try:
                 job.set_result(work())
             except BaseException as error:
                 job.set_exception(error)
 
-        self._job, self.asked_s = job, tick.time_s
+        self._job, self.asked_s = job, tick.time_s + after_s
         # Not an executor's thread, which would keep the process alive for as long as a base hangs.
         threading.Thread(target=run, daemon=True).start()
         if tick.lockstep:

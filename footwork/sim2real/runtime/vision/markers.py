@@ -46,6 +46,14 @@ class Sticker(NamedTuple):
     width_m: float
     height_m: float
     """Of the marker above the table, while the object lies on it."""
+    offset_m: tuple[float, float, float] | None = None
+    stays_down: bool = False
+    """The object is never lifted, so its marker's height need not be estimated."""
+
+    @property
+    def offset(self) -> tuple[float, float, float]:
+        """The marker's centre from the object's origin, in the object's axes."""
+        return self.offset_m or (0.0, 0.0, self.height_m / 2)
 
     @property
     def dark_rgb(self) -> tuple[float, ...]:
@@ -56,7 +64,8 @@ class Sticker(NamedTuple):
 def stickers_of(rig: Rig) -> dict[str, Sticker]:
     """Make the sticker of each object that a rig tracks."""
     return {
-        k: Sticker(Marker(x.marker, x.marker_m), x.rgb, x.width_m, x.height_m) for k, x in rig.tracked.items()
+        name: Sticker(Marker(x.marker, x.marker_m), x.rgb, x.width_m, x.height_m, x.offset_m)
+        for name, x in rig.tracked.items()
     }
 
 
@@ -71,10 +80,6 @@ SHEET = tuple(
 )
 CROSSES = {"A": (0.19375, -0.102), "B": (0.19375, 0.102), "C": (0.12925, 0.0)}
 """On the sheet, for the fingertips to be put on."""
-
-
-with optional("feetech"):
-    import cv2
 
 ON_TABLE_M = 0.01
 """An object that seems lower than this is on the table. A marker's range is less sure than its bearing."""
@@ -109,7 +114,7 @@ def locate_objects(
 
 def _pose(corners: np.ndarray, sticker: Sticker, camera: Pinhole, size: tuple[int, int]) -> Pose:
     height_m = sticker.height_m
-    if height_m:  # it may have been lifted
+    if height_m and not sticker.stays_down:  # it may have been lifted
         square = np.column_stack([sticker.marker.corners, np.zeros(4)])
         matrix, method = camera.matrix(*size), cv2.SOLVEPNP_IPPE_SQUARE
         _, _, offset = cv2.solvePnP(square, corners, matrix, _NO_DISTORTION, flags=method)
@@ -117,8 +122,9 @@ def _pose(corners: np.ndarray, sticker: Sticker, camera: Pinhole, size: tuple[in
         height_m = measured_m if measured_m > height_m + ON_TABLE_M else height_m
     level = mapped(np.linalg.inv(camera.from_plane(*size, z_m=height_m)), corners)
     turn = (sticker.marker.corners @ [1, -1j]) @ (level @ [1, 1j])
-    x, y = level.mean(0)
-    return Pose((x, y, height_m - sticker.height_m / 2), float(np.angle(turn)))
+    *aside, above_m = sticker.offset
+    origin = complex(*level.mean(0)) - complex(*aside) * turn / abs(turn)
+    return Pose((float(origin.real), float(origin.imag), height_m - above_m), float(np.angle(turn)))
 
 
 def locate_camera(found: Mapping[int, np.ndarray], height: int, width: int) -> tuple[Pinhole, float]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ OBJECTS = tuple(Rig().tracked)
 *_BODIES, TARGET = OBJECTS
 FURTHEST_M = 2.0
 HIDDEN_S = 10.0
+SPARE_S = 0.015
+"""The tracker's answer is due this long before the tick that takes it."""
 GRIPS_BELOW_RAD = 0.3
 """With the gripper, which is the last joint, more open than this, it cannot be holding an object."""
 
@@ -49,7 +52,13 @@ class ObjectPoses(InputSource):
         max_age_s: float = 0.5,
         bodies: Sequence[str] = tuple(_BODIES),
         targets: Sequence[str] = (TARGET,),
+        period_s: float | None = None,
     ) -> None:
+        """Given the time between ticks, the tracker is asked just before each, and not just after the last.
+
+        Poses that are a whole step old make a lifted object seem to have slipped from the fingers.
+        """
+        self._period_s, self._took_s = period_s, 0.0
         self._bodies, self._targets, self._objects = bodies, targets, (*bodies, *targets)
         self._locate, self._max_age_s = locate, max_age_s
         self._work: Background[Mapping[str, Pose]] = Background()
@@ -69,9 +78,7 @@ class ObjectPoses(InputSource):
     def read(self, tick: Tick) -> Mapping[str, np.ndarray] | None:
         if tick.episode_s is None and tick.mode not in ("passive", "ramp", "ready"):
             return None
-        self._latest = self._work.take(tick) or self._latest
-        if not self._work.busy:
-            self._work.start(self._checked, tick)
+        self._ask(tick)
         if self._latest is None or tick.time_s - self._latest.asked_s > self._max_age_s:
             return None
         grips = tick.episode_s is not None and tick.readings["joint_pos"][-1] < GRIPS_BELOW_RAD
@@ -91,8 +98,21 @@ class ObjectPoses(InputSource):
     def close(self) -> None:
         self._work.finish()
 
+    def _ask(self, tick: Tick) -> None:
+        self._latest = self._work.take(tick) or self._latest
+        if self._work.busy:
+            return
+        if self._period_s and tick.lockstep:  # the robot waits, so the tracker takes no time
+            self._work.start(self._checked, tick)
+            self._latest = self._work.take(tick) or self._latest
+        else:
+            wait_s = max((self._period_s or 0.0) - 1.5 * self._took_s - SPARE_S, 0.0)
+            self._work.start(self._checked, tick, wait_s)
+
     def _checked(self) -> Mapping[str, Pose]:
+        began_s = time.monotonic()
         poses = dict(self._locate())
+        self._took_s = max(time.monotonic() - began_s, 0.9 * self._took_s)
         for name, (pos, yaw) in poses.items():
             if name not in self._objects:
                 raise unknown("object", name, self._objects)

@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, PathPatch, Rectangle
 from matplotlib.path import Path
 
-from footwork.errors import UserError
 from footwork.sim2real.runtime.vision import markers
 from footwork.sim2real.runtime.vision.markers import Marker, Sticker
 
@@ -18,6 +17,7 @@ PAGE_M = (0.21, 0.2794)
 _M_PER_INCH = 0.0254
 _RULER_M = 0.1
 _GAP_M = 0.014
+_TOP_M, _BOTTOM_M = 0.11, -0.12
 
 
 def pdf(stickers: Mapping[str, Sticker] = markers.STICKERS) -> bytes:
@@ -25,7 +25,8 @@ def pdf(stickers: Mapping[str, Sticker] = markers.STICKERS) -> bytes:
     file = io.BytesIO()
     with PdfPages(file) as pages:
         pages.savefig(sheet_page())
-        pages.savefig(sticker_page(stickers))
+        for some in _by_page(stickers):
+            pages.savefig(sticker_page(some))
     return file.getvalue()
 
 
@@ -46,22 +47,36 @@ def sheet_page() -> Figure:
 
 
 def sticker_page(stickers: Mapping[str, Sticker] = markers.STICKERS) -> Figure:
-    """Draw the objects' stickers in rows: a square for a body, and a disc for a target."""
+    """Draw the objects' stickers, which must fit on one page: a disc for a mark on the table, or a square."""
     page, axes = _page(left_m=0.0)
-    left_m, top_m, row_m = _GAP_M, 0.11, max((x.width_m for x in stickers.values()), default=0)
-    for sticker in stickers.values():
-        if left_m + sticker.width_m > PAGE_M[0] - _GAP_M / 2:
-            left_m, top_m = _GAP_M, top_m - row_m - _GAP_M
-        if top_m - row_m < -0.12:
-            raise UserError("the stickers do not fit on one page; print them from two rig files")
+    top_m = _TOP_M
+    for name, sticker in stickers.items():
         half = sticker.width_m / 2
-        centre, style = (left_m + half, top_m - row_m / 2), {"color": sticker.rgb, "linewidth": 0}
-        square = Rectangle((left_m, centre[1] - half), 2 * half, 2 * half)
+        centre, style = (_GAP_M + half, top_m - half), {"facecolor": sticker.rgb, "linewidth": 0}
+        square = Rectangle((_GAP_M, centre[1] - half), 2 * half, 2 * half)
         axes.add_patch(square if sticker.height_m else Circle(centre, half)).set(**style)
         _draw(axes, sticker.marker._replace(centre=centre), sticker.dark_rgb)
-        left_m += sticker.width_m + _GAP_M
-    axes.text(_GAP_M, 0.12, "Cut these out. A square goes on top of each object; a disc is a target.", size=9)
+        words = caption(name, sticker).replace(": ", ":\n", 1).replace("$", r"\$")
+        axes.text(1.5 * _GAP_M + 2 * half, centre[1], words, va="center", size=8)
+        top_m -= sticker.width_m + _GAP_M
+    words = "Cut these out, and stick each on level, with the page's right along the object's x axis."
+    axes.text(_GAP_M, _TOP_M + 0.01, words, size=9)
     return page
+
+
+def caption(name: str, sticker: Sticker) -> str:
+    """Say where a sticker goes on its object."""
+    x, y, z = (f"{1000 * length:zg}" for length in sticker.offset)
+    return f"{name}, marker {sticker.marker.number}: its centre is at x {x}, y {y}, z {z} mm from the origin"
+
+
+def _by_page(stickers: Mapping[str, Sticker]) -> list[dict[str, Sticker]]:
+    pages: list[dict[str, Sticker]] = [{}]
+    for name, sticker in stickers.items():
+        if sum(x.width_m + _GAP_M for x in pages[-1].values()) + sticker.width_m > _TOP_M - _BOTTOM_M:
+            pages.append({})
+        pages[-1][name] = sticker
+    return pages
 
 
 def _page(left_m: float) -> tuple[Figure, Axes]:

@@ -68,6 +68,9 @@ def mapped(homography: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 MARKERS = "markers"
+MARKER_NUMBERS = (*range(10), *range(25, 50))
+"""Those of OpenCV's dictionary 4X4_50 that the calibration sheet leaves free."""
+_Offset = Annotated[float, Field(ge=-1, le=1)]
 _Shade = Annotated[float, Field(ge=0, le=1)]
 _Pixels = Annotated[int, Field(ge=16, le=8192)]
 
@@ -95,16 +98,26 @@ class RigCamera(Settings):
 class TrackedObject(Settings):
     """An object that the tracker reports, and the ArUco marker on top of it. Lengths are in metres."""
 
-    marker: int = Field(ge=0, le=9)
-    """Its marker's number in OpenCV's dictionary 4X4_50. Higher numbers are the calibration sheet's."""
+    marker: int
+    """Its marker's number in OpenCV's dictionary 4X4_50."""
     marker_m: float = Field(gt=0, le=0.1)
     """The marker's side, with its dark border."""
     width_m: float = Field(gt=0, le=0.1)
     """The width of the sticker that carries the marker."""
     height_m: float = Field(ge=0, le=1)
-    """The object's height. With 0 it is a target: a disc that lies still, and has no yaw."""
+    """The marker's height while the object lies on the table. With 0 it is a target, and a disc."""
     rgb: tuple[_Shade, _Shade, _Shade] = (1.0, 1.0, 1.0)
     """The sticker's colour."""
+    offset_m: tuple[_Offset, _Offset, _Offset] | None = None
+    """The marker's centre from the object's origin, in the object's axes. The marker is level, with its
+    right along x. By default it is straight above the origin, by half of `height_m`."""
+
+    @field_validator("marker")
+    @classmethod
+    def _is_not_the_sheets(cls, number: int) -> int:
+        if number not in MARKER_NUMBERS:
+            raise ValueError("give 0 to 9 or 25 to 49; the calibration sheet has the others")
+        return number
 
 
 _PRINTED = json.loads((Path(__file__).parents[3] / "assets" / "markers.json").read_text())

@@ -1,5 +1,6 @@
 """The flags of `footwork deploy` for a policy that sees, and the inputs that they make."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
@@ -22,6 +23,8 @@ from footwork.sim2real.runtime.vision.planning import BasePolicySource
 if TYPE_CHECKING:
     from footwork.sim2real.runtime.vision.cameras import Camera
 
+log = logging.getLogger(__name__)
+
 
 class Settings(settings.Settings):
     """The flags for a policy that needs cameras."""
@@ -41,7 +44,7 @@ def create(settings: Settings, policy: PolicyFile) -> Sequence[InputSource]:
     if not {"base_action", *ObjectPoses.names} & set(policy.inputs):
         return []
     if settings.rig is None:
-        raise UserError(f"{policy.name} needs cameras; give --rig, the file that `footwork inspect` writes")
+        raise UserError(f"{policy.name} needs cameras or a tracker; give --rig, the file that `footwork inspect` writes")
     return [Vision(policy, settings.rig, settings.instruction, settings.base)]
 
 
@@ -81,8 +84,9 @@ class Vision(InputSource):
             )
         if set(ObjectPoses.names) & set(self.names):
             bodies, targets = self._objects()
-            locate = self._locate or self._rigs_tracker((*bodies, *targets))
-            self._parts.append(ObjectPoses(locate, bodies=bodies, targets=targets))
+            locate = self._locate or self._rigs_tracker(bodies, targets)
+            period_s = self._policy.info.control_dt
+            self._parts.append(ObjectPoses(locate, bodies=bodies, targets=targets, period_s=period_s))
         for part in self._parts:
             self._opened.callback(part.close)
             part.open()
@@ -123,16 +127,19 @@ class Vision(InputSource):
             )
         return names[:bodies], names[bodies:]
 
-    def _rigs_tracker(self, names: Sequence[str]) -> Locate:
+    def _rigs_tracker(self, bodies: Sequence[str], targets: Sequence[str]) -> Locate:
         if self._rig.objects != rig_file.MARKERS:
             return partial(ask_tracker, self._rig.objects)
         from footwork.sim2real.runtime.vision.markers import locate_objects, stickers_of
 
-        if missing := [name for name in names if name not in self._rig.tracked]:
-            raise UserError(
-                f"the rig has no marker for {missing[0]!r}; add it under `tracked` in the rig file"
-            )
-        stickers = {name: x for name, x in stickers_of(self._rig).items() if name in names}
+        names, printed = (*bodies, *targets), stickers_of(self._rig)
+        remedy = "`footwork markers --policy POLICY --rig FILE` fits markers to the policy's own"
+        if missing := [name for name in names if name not in printed]:
+            raise UserError(f"the rig has no marker for the object {missing[0]!r}; {remedy}")
+        if "tracked" not in self._rig.model_fields_set and set(names) != set(printed):
+            sizes = ", ".join(f"{name} {1000 * printed[name].width_m:g} mm wide" for name in names)
+            log.warning("the rig lists no objects, so the default ones are assumed (%s); %s", sizes, remedy)
+        stickers = {name: printed[name]._replace(stays_down=name in targets) for name in names}
         for name, rigged in self._rig.cameras.items():
             if pose := rigged.pose:
                 camera = self._open_camera(name)
