@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from footwork.workflows.replaying import play, record, record_motion, review_motion
     from footwork.workflows.sb3_models import export_sb3
     from footwork.workflows.sweeping import sweep
+    from footwork.workflows.teleoperation import teleoperate
     from footwork.workflows.training import train
     from footwork.workflows.vla.demos import demonstrate
     from footwork.workflows.vla.finetune import finetune
@@ -44,6 +45,7 @@ _NAMES = {
     "workflows.replaying": "play record record_motion review_motion",
     "workflows.sb3_models": "export_sb3",
     "workflows.sweeping": "sweep",
+    "workflows.teleoperation": "teleoperate",
     "workflows.training": "train",
     "workflows.vla.demos": "demonstrate",
     "workflows.vla.finetune": "finetune",

@@ -2,19 +2,25 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any, Literal
 
 from pydantic import Field
 
 from footwork import robots
 from footwork.cli.flags import Options, parse, report, wants_help
 from footwork.cli.task_flags import env_changes, is_task
+from footwork.errors import UserError
 from footwork.formats.dataset.layout import VERSION, Version
+from footwork.formats.settings.overrides import flag
 from footwork.tasks import registry
+from footwork.workflows.streaming import PORT_HELP
 from footwork.workflows.vla.demos import DEMONSTRATIONS, demonstrate
+
+_TELEOP_ONLY = {"teleop", "resume", "port", "calibration", "viewer", "viewer_port"}
 
 
 class Demos(Options):
-    """Record a scripted expert, or a policy's successes, as a LeRobot dataset. --env flags work here too."""
+    """Record a scripted expert, a policy's successes or you, as a LeRobot dataset. --env flags work too."""
 
     positional = "task"
     task: str
@@ -35,6 +41,17 @@ class Demos(Options):
     """The side of each camera's square image, in pixels."""
     dataset_version: Version = VERSION
     """The version of LeRobot's format. openpi trains on v2.1."""
+    teleop: Literal["keyboard", "gamepad", "leader"] | None = None
+    """Drive the arm yourself, in real time. leader is an SO-101 leader arm. It lists the keys."""
+    resume: bool = False
+    """With --teleop, go on with the session whose journal is beside --out, and write its dataset anew."""
+    port: str | None = None
+    """The leader arm's serial port, such as /dev/ttyACM1."""
+    calibration: Path | None = None
+    """The file that lerobot-calibrate wrote for the leader arm."""
+    viewer: Literal["auto", "rerun", "web", "none"] = "auto"
+    """With --teleop, where to watch. auto is Rerun's window, or web with no display."""
+    viewer_port: int | None = Field(None, description=PORT_HELP)
 
     @classmethod
     def recognizes(cls, word: str) -> bool:
@@ -51,8 +68,32 @@ def run(args: list[str]) -> None:
         env = env_changes(
             "demos", Demos, args, registry.default_settings(registry.named(options.task), robot)
         )
-    done = demonstrate(**options.model_dump(exclude={"as_json"}), env=env)
+    if options.teleop:
+        _teleoperate(options, env)
+        return
+    if strays := sorted(options.model_fields_set & _TELEOP_ONLY):
+        raise UserError(f"{flag(strays[0])} is for teleoperation; add --teleop, or leave it out")
+    done = demonstrate(**options.model_dump(exclude={"as_json", *_TELEOP_ONLY}), env=env)
     text = (
         f"Wrote {done.episodes} episodes of {done.steps:,} steps, from {done.tries} tries, to {done.folder}"
     )
     report(options, asdict(done), text)
+
+
+def _teleoperate(options: Demos, env: dict[str, Any]) -> None:
+    from footwork.workflows.teleoperation import teleoperate  # which loads Rerun
+
+    shared = {"task", "out", "episodes", "robot", "seed", "image_size", "dataset_version", *_TELEOP_ONLY}
+    if strays := sorted(options.model_fields_set - shared - {"as_json"}):
+        raise UserError(f"with --teleop you drive the arm yourself; leave out {flag(strays[0])}")
+    done = teleoperate(**options.model_dump(include=shared), env=env)
+    wrote = (
+        f"Wrote {done.episodes} episodes of {done.steps:,} steps, from {done.tries} tries, to {done.folder}"
+    )
+    lines = [wrote if done.folder else "No episode was kept, so there is no dataset"]
+    if done.journal:
+        unfinished = f", with an unfinished episode of {done.unfinished_steps} steps" * bool(
+            done.unfinished_steps
+        )
+        lines.append(f"The session is in {done.journal}{unfinished}. To go on with it, add --resume")
+    report(options, asdict(done), "\n".join(lines))

@@ -36,7 +36,7 @@ COMMANDS = {
     "deploy": "Run a policy file on a robot",
     "emulate": "Emulate a robot in MuJoCo, over its real protocol",
     "identify": "Fit the simulation to a robot's log (system identification)",
-    "markers": "Write the ArUco markers to print for the SO-101",
+    "markers": "Write the ArUco markers to print for an arm's objects",
     "inspect": "Check an SO-101's zero, gripper and camera",
 }
 _REMEDIES = {

@@ -44,6 +44,8 @@ def run(args: list[str]) -> None:
         rig.write(new_rig, rigged)
         values |= {"rig": new_rig, **rigged.model_dump(include={"tracked"})}
         lines += [f"  {printing.caption(name, x)}" for name, x in stickers.items()]
-        then = "`footwork deploy`" if rigged.cameras else "`footwork inspect`, once you have added the cameras"
+        then = (
+            "`footwork deploy`" if rigged.cameras else "`footwork inspect`, once you have added the cameras"
+        )
         lines.append(f"Wrote {new_rig}, the --rig for {then}.")
     report(options, values, "\n".join(lines))

@@ -76,7 +76,8 @@ class Choice:
         runs = [x for place in (Path(), Path("runs")) for x in place.glob(f"*/{POLICY_NAME}")]
         found = {task.name: SHIPPED / f"{task.name}.onnx"}
         if self._robot and self._robot not in robots.ROBOTS:  # the run that holds the robot's folder
-            found[str(run := Path(self._robot).parent)] = run / POLICY_NAME
+            run = Path(self._robot).parent
+            found[str(run)] = run / POLICY_NAME
         found |= {str(x.parent): x for x in sorted(runs, key=os.path.getmtime, reverse=True)}
         for word, path in found.items():
             with suppress(UserError):

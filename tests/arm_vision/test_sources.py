@@ -59,7 +59,7 @@ def test_the_base_gets_its_pictures_and_the_residual_the_true_poses(scene):
     (plant, rigged), base = scene, Looker()
     with closing(sources.Vision(toy(RESIDUAL), rigged, "lift", base)) as vision:
         vision.open()
-        assert vision.read(tick(0)) == {}
+        assert "base_action" not in vision.read(tick(0))
         inputs = vision.read(tick(1))
     assert inputs.keys() == RESIDUAL.keys() and base.closed and base.view.instructions == ["lift"]
     assert {name: x.shape for name, x in base.view.images.items()} == {
@@ -77,8 +77,8 @@ def test_a_lost_camera_or_tracker_is_raised_in_the_loop(scene, fault):
     with closing(sources.Vision(toy(RESIDUAL), rigged, "lift", Looker())) as vision:
         vision.open()
         plant.inject(fault)
-        vision.read(tick(0))
         with pytest.raises(UserError, match="does not answer"):
+            vision.read(tick(0))
             vision.read(tick(1))
 
 
@@ -155,6 +155,17 @@ def test_a_tracker_that_hangs_stalls_no_tick_and_its_poses_expire():
     fresh = [source.read(tick(i, lockstep=False)) is not None for i in range(1, 6)]
     hung = False
     assert fresh == [True] * 3 + [False] * 2
+
+
+def test_the_tracker_is_asked_late_in_a_step_so_that_its_poses_are_fresh():
+    asked_s = []
+    source = ObjectPoses(lambda: asked_s.append(time.monotonic()) or {"red_cube": RED}, period_s=0.1)
+    began_s = time.monotonic()
+    source.read(tick(0, lockstep=False))
+    source.close()  # which waits for it
+    assert asked_s[0] - began_s >= 0.1 - objects.SPARE_S
+    assert source.read(tick(1, lockstep=False))["object_seen"][0]
+    assert ObjectPoses(lambda: {"red_cube": RED}, period_s=0.1).read(tick(0))["object_seen"][0]
 
 
 @pytest.mark.parametrize(

@@ -231,7 +231,11 @@ def roll_pitch_yaw(quat: Any) -> tuple[float, float, float]:
 
 
 def _load(
-    robot: Robot, file: Path | None, payload_kg: float, add_scene: AddScene | None, whole: mujoco.MjSpec | None
+    robot: Robot,
+    file: Path | None,
+    payload_kg: float,
+    add_scene: AddScene | None,
+    whole: mujoco.MjSpec | None,
 ) -> plant.RobotModel:
     path, joints = file or robot.mjcf, robot.joint_names
     spec = whole or (plant.read_spec(file, joints, robot.name) if file else robot.fully_colliding().spec())
@@ -250,7 +254,9 @@ def _load(
         spec = add_scene(spec) if add_scene else spec
         spec.option.timestep = STEP_S
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST  # stable under any commanded damping
-        built = plant.build_model(spec, path, joints, effort_limit, floating=bool(robot.feet), floor=not whole)
+        built = plant.build_model(
+            spec, path, joints, effort_limit, floating=bool(robot.feet), floor=not whole
+        )
     last_link = built.model.body_parentid[built.model.joint(joints[-1]).bodyid[0]]
     plant.add_payload(built.model, built.base if robot.feet else last_link, payload_kg)
     return built

@@ -64,7 +64,7 @@ def _fitted(model: mujoco.MjModel, name: str, number: int) -> TrackedObject:
     width_m, centre = _level_square(model, data, drawn, low, high)
     if width_m < LEAST_STICKER_M:
         width_m, centre = max(across_m, LEAST_STICKER_M), np.array([*middle, high[2]])
-    width_m = round(min(width_m, LARGEST_STICKER_M), 4)
+    width_m = round(float(min(width_m, LARGEST_STICKER_M)), 4)
     place = {"height_m": round(max(centre[2] - bottom_m, INK_M), 4), "offset_m": _rounded(centre)}
     return TrackedObject(marker_m=round(_OF_STICKER * width_m, 6), width_m=width_m, **place, **look)
 
@@ -106,14 +106,13 @@ def _level_square(
     for cells in range(1, counts.min() + 1):
         windows = sliding_window_view(depths, (cells, cells))
         deepest = windows.max((2, 3))
-        for index in np.argwhere(deepest - windows.min((2, 3)) < _LEVEL_M):
-            depth_m = deepest[tuple(index)]
-            # Seen from 45 degrees, a wall hides as much of a floor as it is high.
-            side_m = round(cells * cell_m - 2 * depth_m, 4)
-            if side_m >= max(found[-1][0], LEAST_STICKER_M):
-                xy = first + cell_m * (index + (cells - 1) / 2)
-                found.append((side_m, np.array([*xy, high[2] - depth_m])))
-    return max(found, key=lambda x: (min(x[0], LARGEST_STICKER_M), -np.hypot(*x[1][:2])))
+        # Seen from 45 degrees, a wall hides as much of a floor as it is high.
+        sides_m = np.where(deepest - windows.min((2, 3)) < _LEVEL_M, cells * cell_m - 2 * deepest, 0).round(4)
+        places = np.argwhere(sides_m == sides_m.max())
+        centres = first + cell_m * (places + (cells - 1) / 2)
+        best = np.hypot(*centres.T).argmin()
+        found.append((sides_m.max(), np.array([*centres[best], high[2] - deepest[tuple(places[best])]])))
+    return max(found, key=lambda x: x[0])
 
 
 def stick(spec: mujoco.MjSpec, stickers: Mapping[str, Sticker]) -> None:

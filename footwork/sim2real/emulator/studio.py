@@ -71,7 +71,9 @@ def poses(
 class CameraServer:
     """Serves a camera's image as /NAME.jpg, its stream as /NAME.mjpg, and the true poses as /objects."""
 
-    def __init__(self, plant: Plant, sizes: dict[str, tuple[int, int]], task: "Task", delay_ms: float = 0.0) -> None:
+    def __init__(
+        self, plant: Plant, sizes: dict[str, tuple[int, int]], task: "Task", delay_ms: float = 0.0
+    ) -> None:
         """`sizes` are heights and widths, for those of the task's cameras that are served."""
         self._plant, self._task, self._delay_s = plant, task, delay_ms / 1000
         self._coming: deque[tuple[float, tuple[np.ndarray, np.ndarray]]] = deque()
@@ -104,7 +106,9 @@ class CameraServer:
             if measured and x.body == "world":
                 with suppress(ValueError):  # it is not above the table
                     pose = Pinhole(pos=x.pos, looks_at=x.looks_at, up=x.up, fovy_deg=x.fovy_deg)
-            cameras[name] = RigCamera(source=f"{self.url}/{quote(name)}.{'mjpg' if stream else 'jpg'}", pose=pose)
+            cameras[name] = RigCamera(
+                source=f"{self.url}/{quote(name)}.{'mjpg' if stream else 'jpg'}", pose=pose
+            )
         if markers is None:
             return Rig(cameras=cameras, objects=f"{self.url}/objects")
         return Rig(cameras=cameras, objects=MARKERS, tracked=dict(markers))
@@ -159,15 +163,16 @@ class _Handler(BaseHTTPRequestHandler):
         super().__init__(*args)
 
     def do_GET(self) -> None:
-        name, _, kind = unquote(self.path[1:]).rpartition(".")
-        body = self._cameras.objects() if self.path == "/objects" else self._cameras.jpeg(name)
+        name, _, kind = self.path[1:].partition(".")
+        name = unquote(name)
+        body = self._cameras.objects() if name == "objects" else self._cameras.jpeg(name)
         with suppress(ConnectionError):
             if body is None:
                 self.send_error(404)
             elif kind == "mjpg":
                 self._stream(name)
             else:
-                self._begin("image/jpeg" if name else "application/json")
+                self._begin("application/json" if name == "objects" else "image/jpeg")
                 self.wfile.write(body)
 
     def log_message(self, *_: Any) -> None:

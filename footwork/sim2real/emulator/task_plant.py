@@ -154,7 +154,7 @@ class _Replay(Env):
         self._step_limit[:] = len(moments) - 1
         self._moment = moments[0]
         self._impose()
-        for step, self._moment in enumerate(moments[1:], 1):  # noqa: B020
+        for step, self._moment in enumerate(moments[1:], 1):
             self.drive(torch.tensor(self._moment.joint_target).float()[None])
             if solved_s is None and task.success and self._results["succeeded"]:
                 solved_s = round(step * task.control_dt, 6)

@@ -133,33 +133,13 @@ class Keyboard(LiveCommand):
 
         If the terminal goes, and the emergency key with it, this calls `lost`, or else sends the stop.
         """
-        terminal, done = sys.stdin.fileno(), threading.Event()
-        before = termios.tcgetattr(terminal)
-        tty.setcbreak(terminal)  # which also drops what was typed before
-        flags = termios.tcgetattr(terminal)
-        flags[0] &= ~termios.IXON  # s steers, and Ctrl-S would hide what the robot is doing
-        termios.tcsetattr(terminal, termios.TCSANOW, flags)
 
-        def listen() -> None:
-            pthread_sigmask(SIG_BLOCK, [SIGTTIN])  # in the background, fail and do not suspend
-            with suppress(OSError):
-                while not done.is_set():
-                    if select.select([terminal], [], [], 0.2)[0]:
-                        if not (typed := os.read(terminal, 256)):
-                            break
-                        for signal in self.type(typed.decode(errors="ignore")):
-                            send(signal)
-            lost() if lost else send(Signal.STOP)
+        def hear(text: str) -> None:
+            for signal in self.type(text):
+                send(signal)
 
-        thread = threading.Thread(target=listen, daemon=True)
-        thread.start()
-        try:
+        with reading_keys(hear, lost or (lambda: send(Signal.STOP))):
             yield
-        finally:
-            done.set()
-            thread.join()
-            with suppress(termios.error):
-                termios.tcsetattr(terminal, termios.TCSAFLUSH, before)
 
     def _press(self, key: str) -> None:
         if self._clips:
@@ -219,6 +199,37 @@ class Steering:
         values = np.full(len(self._merged), np.nan)
         values[self._columns[self._policy]] = np.nan if command is None else command
         return values
+
+
+@contextmanager
+def reading_keys(hear: Callable[[str], None], ended: Callable[[], None]) -> Iterator[None]:
+    """Pass on the keys of standard input, a terminal, in a thread, until it goes or the block ends."""
+    terminal, done = sys.stdin.fileno(), threading.Event()
+    before = termios.tcgetattr(terminal)
+    tty.setcbreak(terminal)  # which also drops what was typed before
+    flags = termios.tcgetattr(terminal)
+    flags[0] &= ~termios.IXON  # s steers, and Ctrl-S would hide what the robot is doing
+    termios.tcsetattr(terminal, termios.TCSANOW, flags)
+
+    def listen() -> None:
+        pthread_sigmask(SIG_BLOCK, [SIGTTIN])  # in the background, fail and do not suspend
+        with suppress(OSError):
+            while not done.is_set():
+                if select.select([terminal], [], [], 0.2)[0]:
+                    if not (typed := os.read(terminal, 256)):
+                        break
+                    hear(typed.decode(errors="ignore"))
+        ended()
+
+    thread = threading.Thread(target=listen, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        with suppress(termios.error):
+            termios.tcsetattr(terminal, termios.TCSAFLUSH, before)
 
 
 def has_terminal() -> bool:

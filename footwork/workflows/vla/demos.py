@@ -69,14 +69,9 @@ def demonstrate(
     elif base is not None:
         raise UserError("--base goes with a residual; give that as --policy")
     else:
-        chosen = _task(task, env or {}, robot, seed)
+        chosen = task_to_record(task, env or {}, robot, seed)
     require(chosen, "demonstrations", "cameras", "instructions", *([] if file else ["expert"]))
-    fps = round(1 / chosen.control_dt)
-    if abs(fps * chosen.control_dt - 1) > 0.02:
-        raise UserError(
-            f"{chosen.name} runs at {1 / chosen.control_dt:.3g} Hz, and a dataset needs a whole number; "
-            "change its `decimation`"
-        )
+    fps = frame_rate(chosen)
     result = Demonstrated(Path(out))
     with torch_threads(1):
         if file is None:
@@ -98,7 +93,19 @@ def demonstrate(
     return result
 
 
-def _task(task: str | Task, changes: Mapping[str, Any], robot: Path | str | None, seed: int) -> Task:
+def frame_rate(task: Task) -> int:
+    """The task's control rate, which a dataset needs to be a whole number."""
+    fps = round(1 / task.control_dt)
+    if abs(fps * task.control_dt - 1) > 0.02:
+        raise UserError(
+            f"{task.name} runs at {1 / task.control_dt:.3g} Hz, and a dataset needs a whole number; "
+            "change its `decimation`"
+        )
+    return fps
+
+
+def task_to_record(task: str | Task, changes: Mapping[str, Any], robot: Path | str | None, seed: int) -> Task:
+    """Build the task that is named, with these changes to its settings. A task object is taken as it is."""
     if isinstance(task, Task):
         if robot:
             raise UserError("a task object has its own robot; leave out `robot`")

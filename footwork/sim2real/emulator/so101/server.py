@@ -146,7 +146,9 @@ class So101Server(ProtocolServer):
             cubes.scatter(self._plant)
         self.faults += studio.FAULTS
         task = cubes.scene_task()
-        cameras = studio.CameraServer(self._plant, settings.sizes(task.cameras), task, settings.camera_delay_ms)
+        cameras = studio.CameraServer(
+            self._plant, settings.sizes(task.cameras), task, settings.camera_delay_ms
+        )
         self._studio = opened.enter_context(closing(cameras))
         markers = None if settings.scene == "cubes" else rig.Rig().tracked
         return cameras.rig(settings.stream, markers, measured=self._has_cubes)

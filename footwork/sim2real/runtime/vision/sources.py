@@ -44,7 +44,9 @@ def create(settings: Settings, policy: PolicyFile) -> Sequence[InputSource]:
     if not {"base_action", *ObjectPoses.names} & set(policy.inputs):
         return []
     if settings.rig is None:
-        raise UserError(f"{policy.name} needs cameras or a tracker; give --rig, the file that `footwork inspect` writes")
+        raise UserError(
+            f"{policy.name} needs cameras or a tracker; give --rig, the file that `footwork inspect` writes"
+        )
     return [Vision(policy, settings.rig, settings.instruction, settings.base)]
 
 
