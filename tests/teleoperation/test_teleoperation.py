@@ -251,7 +251,9 @@ def test_a_leader_takes_over_near_the_arms_pose_and_is_only_ever_read(tmp_path):
             held.hold(joint_pos)
             return next((x for x in (device.target(last) for _ in range(5)) if x is not None), None)
 
-        assert asked(np.add(pose, [0, 0, 0.5, 0, 0, 0])) is None and "elbow_flex by -29 degrees" in device.hint
+        assert (
+            asked(np.add(pose, [0, 0, 0.5, 0, 0, 0])) is None and "elbow_flex by -29 degrees" in device.hint
+        )
         half_open = [*pose[:-1] + 0.1, closed + np.radians(50)]
         np.testing.assert_allclose(asked(half_open), [*half_open[:-1], (closed + wide) / 2], atol=0.004)
         assert asked(np.add(pose, [1.5, 0, 0, 0, 0, 0]))[0] == pytest.approx(0.44)  # the servo's speed
