@@ -5,11 +5,12 @@ from pathlib import Path
 
 from pydantic import Field
 
-from footwork.cli.flags import Options, parse, report
+from footwork.cli.flags import parse, report
+from footwork.cli.task_flags import BaseOptions
 from footwork.formats.files import unused
 
 
-class Check(Options):
+class Check(BaseOptions):
     """Test a policy file sim-to-sim in plain MuJoCo, and find how much of each fault it survives.
 
     The exit status is 1 if it fails in the nominal case.
@@ -17,7 +18,8 @@ class Check(Options):
 
     positional = "policy"
     policy: str
-    """A policy file, a run's folder, a task's name for its shipped policy, or hf://OWNER/NAME."""
+    """A policy file, a run's folder, a task's name for its shipped policy, or hf://OWNER/NAME. With --task,
+    also a base policy of any kind, as in `footwork eval`."""
     task: str | None = None
     """The task to check it on: a built-in name, or FILE.py:FUNCTION. By default, that of its training."""
     robot: str | None = None
@@ -51,7 +53,9 @@ def run(args: list[str]) -> int:
     from footwork.workflows.checking import check
 
     plot = options.plot or unused(Path("check.png"))
-    result = check(**options.model_dump(exclude={"as_json", "plot"}), plot=plot)
+    result = check(
+        **options.model_dump(exclude={"as_json", "plot"}), plot=plot, base_settings=options.base_changes
+    )
     values = {"passed": result.passed, **asdict(result)}
     for name, margin in result.margins.items():
         values["margins"][name]["fails_within_training"] = margin.fails_within_training

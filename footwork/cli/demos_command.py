@@ -7,8 +7,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from footwork import robots
-from footwork.cli.flags import Options, parse, report, wants_help
-from footwork.cli.task_flags import env_changes, is_task
+from footwork.cli.flags import parse, report, wants_help
+from footwork.cli.task_flags import BaseOptions, env_changes, is_task
 from footwork.errors import UserError
 from footwork.formats.dataset.layout import VERSION, Version
 from footwork.formats.settings.overrides import flag
@@ -19,18 +19,19 @@ from footwork.workflows.vla.demos import DEMONSTRATIONS, demonstrate
 _TELEOP_ONLY = {"teleop", "resume", "port", "calibration", "viewer", "viewer_port"}
 
 
-class Demos(Options):
+class Demos(BaseOptions):
     """Record a scripted expert, a policy's successes or you, as a LeRobot dataset. --env flags work too."""
 
     positional = "task"
     task: str
-    """One with cameras and instructions: a name from `footwork list`, FILE.py:FUNCTION or MODULE:FUNCTION."""
+    """One with cameras and instructions: a name from `footwork list`, FILE.py:FUNCTION or MODULE:FUNCTION.
+    Or gym:ID, with --policy."""
     out: Path = Path("demos")
     """A new folder for the dataset."""
     episodes: int = Field(DEMONSTRATIONS, ge=1, le=1_000_000)
     """The number of successful episodes to record. The others are dropped."""
     policy: str | None = None
-    """A policy file, a run's folder or a task's name, in place of the expert."""
+    """A policy file, a run's folder, a task's name or a base policy of any kind, in place of the expert."""
     base: str | None = None
     """For a residual whose base policy is not beside it."""
     robot: str | None = None
@@ -63,7 +64,11 @@ def run(args: list[str]) -> None:
     has_env = any(word.startswith("--env.") for word in args)
     options, _ = parse("demos", Demos, args, partial=has_env and not wants_help(args))
     env = {}
-    if has_env:
+    if has_env and registry.is_external(options.task):
+        from footwork.tasks.adapters.external import default_settings  # Gymnasium is slow to import
+
+        env = env_changes("demos", Demos, args, default_settings(options.task))
+    elif has_env:
         robot = options.robot and robots.located(options.robot)
         env = env_changes(
             "demos", Demos, args, registry.default_settings(registry.named(options.task), robot)
@@ -73,7 +78,9 @@ def run(args: list[str]) -> None:
         return
     if strays := sorted(options.model_fields_set & _TELEOP_ONLY):
         raise UserError(f"{flag(strays[0])} is for teleoperation; add --teleop, or leave it out")
-    done = demonstrate(**options.model_dump(exclude={"as_json", *_TELEOP_ONLY}), env=env)
+    done = demonstrate(
+        **options.model_dump(exclude={"as_json", *_TELEOP_ONLY}), env=env, base_settings=options.base_changes
+    )
     text = (
         f"Wrote {done.episodes} episodes of {done.steps:,} steps, from {done.tries} tries, to {done.folder}"
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from footwork.cli.flags import FLAG, report
-from footwork.cli.task_flags import PolicyOptions, parse_with_env
+from footwork.cli.task_flags import BaseOptions, PolicyOptions, parse_with_env
 from footwork.errors import UserError
 from footwork.formats.locating import POLICY_NAME, SHIPPED
 
@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from footwork.workflows.evaluating import Comparison
 
 
-class Eval(PolicyOptions):
+class Eval(BaseOptions, PolicyOptions):
     """Score a policy file in simulation. The --env flags of `footwork train` change the task here too.
 
     With several POLICYs, all run the same episodes of the first one's task, and each is compared with it.
+    With --task, POLICY may be a base of any kind: FILE.py:FUNCTION, a plain ONNX file, a LeRobot policy's
+    folder or lerobot:OWNER/NAME, or ws://HOST:PORT.
     """
 
     episodes: int = Field(200, ge=1, le=1_000_000)
@@ -38,7 +40,8 @@ def run(args: list[str]) -> None:
         raise UserError("--command needs a value; give one number for each element of the task's command")
     from footwork.workflows.evaluating import compare
 
-    result = compare(options.policy, *others, **options.model_dump(exclude={"as_json", "policy"}), env=env)
+    given = options.model_dump(exclude={"as_json", "policy"})
+    result = compare(options.policy, *others, **given, env=env, base_settings=options.base_changes)
     first = result.evaluations[0]
     setup = {name: getattr(first, name) for name in ("task", "backend", "seed", "episodes")}
     heading = f"{first.task}: {first.episodes} episodes on {first.backend}"
@@ -60,7 +63,9 @@ def _split_off_policies(args: list[str]) -> tuple[list[str], list[str]]:
             flag, equals, _ = word.partition("=")
             values = len(equals)
             continue
-        if flag == "--command" or flag.startswith("--env."):  # these may take any number of values
+        if flag == "--command" or flag.startswith(
+            ("--env.", "--base-settings.")
+        ):  # these may take any number of values
             found += [index] * (values > 0 and _looks_like_policy(word))
         elif flag in ("--", "--json") or values:
             found.append(index)
@@ -74,7 +79,12 @@ def _split_off_policies(args: list[str]) -> tuple[list[str], list[str]]:
 
 def _looks_like_policy(word: str) -> bool:
     files = (Path(word, POLICY_NAME), Path(word, "checkpoints"), SHIPPED / f"{word}.onnx")
-    return word.endswith(".onnx") or word.startswith("hf://") or any(map(os.path.exists, files))
+    return (
+        word.endswith(".onnx")
+        or word.startswith(("hf://", "ws://", "wss://"))
+        or ".py:" in word
+        or any(map(os.path.exists, files))
+    )
 
 
 def _values(metrics: dict[str, "Estimate"]) -> dict[str, Any]:

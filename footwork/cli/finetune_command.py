@@ -32,4 +32,8 @@ def run(args: list[str]) -> None:
             lines.append(
                 f"  success {name:6} {rate.mean:6.1%}  (95% interval {bounds}, {done.episodes} episodes)"
             )
+    for name, gain in (("gain", done.gain), ("return_gain", done.return_gain)):
+        values[name] = gain and gain._asdict()
+    values["helped"] = done.helped
+    lines += [done.verdict] * bool(done.episodes)
     report(options, values, "\n".join(lines))

@@ -98,6 +98,7 @@ def parse(
         show_help(command, options, fields)
     given = read(command, options, args, fields, partial)
     chosen = {name: given.pop(key) for key, name in names.items() if key in given}
+    chosen |= {key: given.pop(key) for key in list(given) if "." in key and key.partition(".")[0] in own}
     if options.positional and options.positional not in chosen and own[options.positional][0].is_required():
         raise UserError(f"`footwork {command}` needs {options.positional.upper()}; add --help to see how")
     for key, value in chosen.items():

@@ -12,9 +12,22 @@ from footwork.cli.flags import Options, parse, wants_help
 from footwork.errors import UserError
 from footwork.formats.locating import SHIPPED
 from footwork.formats.settings import Settings, overrides
+from footwork.policies.bases.settings import BaseSettings
 from footwork.tasks import registry
 
 _FUNCTION = re.compile(r"(.+\.py|[\w.]+):[^\W\d]\w*")
+
+
+class BaseOptions(Options):
+    """The options of a command that can run a base policy of any kind."""
+
+    base_settings: BaseSettings = Field(BaseSettings(), exclude=True)
+    """How to open a base that footwork did not train. A residual's file has those of its training."""
+
+    @property
+    def base_changes(self) -> dict[str, Any]:
+        """The base's settings that were given."""
+        return self.base_settings.model_dump(exclude_unset=True)
 
 
 class PolicyOptions(Options):
@@ -32,7 +45,7 @@ class PolicyOptions(Options):
     seed: int = Field(0, ge=0, lt=2**63)
     """The random seed, for start states, commands and domain randomization."""
     base: str | None = None
-    """For a residual whose base policy is not beside it: a file, a LeRobot policy, or ws://HOST:PORT."""
+    """For a residual whose base is not beside it: anything that `footwork finetune` takes as --base."""
     instruction: str | None = Field(None, exclude=True)
     """A language instruction to try; short for --env.instruction."""
 
@@ -65,14 +78,14 @@ def parse_with_env(command: str, cls: type[P], args: list[str]) -> tuple[P, dict
         raise UserError(
             "a clip has no settings; leave out --instruction and the --env flags, or give a policy"
         )
-    from footwork.formats.external_policy import ExternalPolicyFile
+    from footwork.formats.policy_file import GraphFile
     from footwork.tasks.adapters.external import default_settings
-    from footwork.workflows.loading import load_policy, task_settings
+    from footwork.workflows.loading import load_any, task_settings
 
-    if isinstance(file := load_policy(options.policy), ExternalPolicyFile):
-        defaults: Settings = default_settings(options.task or file.info.task)
-    else:
+    if isinstance(file := load_any(options.policy, options.task, options.robot), GraphFile):
         defaults = task_settings(file, options.task, options.robot)
+    else:
+        defaults = default_settings(options.task or file.info.task)  # type: ignore[union-attr]
     return options, env_changes(command, cls, args, defaults, short)
 
 

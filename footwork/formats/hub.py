@@ -13,6 +13,7 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 from footwork.errors import UserError, optional
+from footwork.formats.external_policy import ExternalInfo
 from footwork.formats.policy_file import PolicyInfo, kind_of, metadata_of, open_graph
 
 POLICY_NAME, BASE_NAME = "policy.onnx", "base.onnx"
@@ -67,9 +68,9 @@ def download_policy(source: Path | str) -> Path:
         # The rest comes from the same commit, whatever is pushed meanwhile.
         beside = Address(address.repo, file.parents[len(name.parts) - 1].name, name.parent)
         info = _metadata(file, str(replace(address, path=name)))
-        if info and info.base and info.base.sha256:
+        if info.base and info.base.sha256:
             _fetch(beside, beside.path / BASE_NAME)
-        if info and info.training.imported_robot:
+        if info.training.imported_robot:
             _fetch_robot(beside, file.parent / ROBOT_NAME)
     return file
 
@@ -91,12 +92,14 @@ def _policy_at(address: Address) -> tuple[PurePosixPath, Path]:
     raise UserError(f"{fault}; name one of its files: {shown}")
 
 
-def _metadata(file: Path, name: str) -> PolicyInfo | None:
+def _metadata(file: Path, name: str) -> PolicyInfo | ExternalInfo:
     try:
         session = open_graph(file)[1]
     except UserError as error:
         raise UserError(str(error).replace(str(file), name)) from error
-    return None if kind_of(session) == "external" else metadata_of(session, name, PolicyInfo)
+    if kind_of(session) == "external":
+        return metadata_of(session, name, ExternalInfo)
+    return metadata_of(session, name, PolicyInfo)
 
 
 def _fetch(address: Address, name: PurePosixPath) -> Path | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from footwork.errors import UserError
 from footwork.formats import checkpoint
+from footwork.formats.external_policy import ExternalInfo
 from footwork.formats.hub import BASE_NAME, POLICY_NAME, download_policy, is_hub
 from footwork.formats.policy_file import PolicyInfo
 
@@ -35,7 +36,7 @@ def find_policy(source: Path | str) -> Path:
     )
 
 
-def find_base(policy: Path, info: PolicyInfo) -> Path:
+def find_base(policy: Path, info: PolicyInfo | ExternalInfo) -> Path:
     """Find the base policy that a residual was trained on, by its hash, so either file may be renamed."""
     if info.base is None:
         raise UserError(f"{policy} is not a residual, so it has no base; leave out --base")

@@ -72,6 +72,22 @@ class Training(_Open):
     """The other stack that trained a policy which was imported."""
 
 
+class Chain(_Open):
+    """An arm's kinematics as a product of exponentials, in its base's frame, and its gripper."""
+
+    joints: tuple[int, ...]
+    """The indices of those that move the hand, from the base outward."""
+    twists: tuple[tuple[float, float, float, float, float, float], ...]
+    """For each, at home: the velocity of the point at the origin, and the angular velocity."""
+    home_joint_pos: tuple[float, ...]
+    home_pos: tuple[float, float, float]
+    home_axes: tuple[tuple[float, float, float], ...]
+    """The hand's rotation matrix. Its z axis points out of the hand, and the fingers open along y."""
+    gripper: int
+    gripper_open_pos: float
+    gripper_closed_pos: float
+
+
 class BaseInfo(_Open):
     """The base policy that a residual corrects."""
 
@@ -84,6 +100,8 @@ class BaseInfo(_Open):
     """The most that the residual adds to each joint's target."""
     settings: dict[str, Any] = {}
     """The settings that the base was opened with."""
+    chain: Chain | None = None
+    """For a base whose actions only the arm's kinematics can turn into joint targets."""
 
 
 class Language(_Open):
@@ -225,6 +243,7 @@ class GraphFile:
         self._check_graph()
         self.inputs = {name: tuple(x.shape[1:]) for name, x in self._inputs.items() if name != "state"}
         """The readings that the file uses, and their shapes without the batch axis."""
+        self.state_size: int = self._inputs["state"].shape[1]
 
     def run(
         self, readings: Mapping[str, Any], state: np.ndarray | None = None, check_values: bool = True

@@ -10,9 +10,9 @@ from pydantic import Field
 from torch import Tensor
 
 from footwork.errors import UserError
-from footwork.formats.policy_file import BaseInfo, anonymous
+from footwork.formats.policy_file import BaseInfo, Chain, PolicyInfo, anonymous
 from footwork.formats.settings import Settings
-from footwork.formats.vla.base import Base, BaseFailure, BaseFile, View, ask, targets_at
+from footwork.formats.vla.base import Base, BaseFailure, BaseFile, View, ask, followed, needs_of
 from footwork.tasks import observations
 from footwork.tasks.controller import Actions, Memory, Observation, Sensors
 from footwork.tasks.end_effector import Kinematics
@@ -84,26 +84,41 @@ class ActionChunking:
         ends = world.buffer("base_chunk_end", episodic=True)
         due = (world.episode_steps >= ends).nonzero()[:, 0]
         if len(due):
-            self._query(world, sensors, due, chunks)
-            ends[due] = world.episode_steps[due] + self.info.follow_steps
+            ends[due] = (world.episode_steps[due] + self._query(world, sensors, due, chunks)).float()
         rows = (self.info.follow_steps + world.episode_steps - ends).long()
         inputs = {"base_action": chunks[torch.arange(world.num_envs, device=world.device), rows]}
         if self.with_features:
             inputs["base_features"] = world.buffers["base_features"].clone()
         return inputs
 
-    def _query(self, world: World, sensors: Sensors, ids: Tensor, chunks: Tensor) -> None:
-        assert self.task.instructions
-        images = render(world, self.task.cameras, self.base.cameras, ids)
-        instructions = self.task.instructions.now(world, ids)
-        plan = ask(self.base, View(images, sensors.joint_pos[ids].numpy(force=True), instructions))
-        times_s = world.control_dt * np.arange(self.info.follow_steps)
-        chunks[ids] = world.tensor(targets_at(plan.action_chunk, self.base.step_s, times_s))
+    def _query(self, world: World, sensors: Sensors, ids: Tensor, chunks: Tensor) -> int:
+        """Put new targets at the end of these environments' `chunks`, and return how many."""
+        needs, said = needs_of(self.base), self.task.instructions
+        offered = sensors.inputs() if needs.readings else {"joint_pos": sensors.joint_pos}
+        # A reading that is not finite ends its own episode, and must not stop the others.
+        readings = {name: x[ids].nan_to_num(0, 0, 0).numpy(force=True) for name, x in offered.items()}
+        states = world.buffer("base_state", needs.state_size, episodic=True) if needs.state_size else None
+        begun = (world.episode_steps[ids] > 0)[:, None].numpy(force=True)
+        view = View(
+            render(world, self.task.cameras, self.base.cameras, ids),
+            readings["joint_pos"],
+            said.now(world, ids) if said else [""] * len(ids),
+        ).with_more(
+            readings,
+            None if states is None else states[ids].numpy(force=True),
+            np.where(begun, chunks[ids, -1].numpy(force=True), readings["joint_pos"]),
+        )
+        plan = ask(self.base, view)
+        if states is not None:
+            states[ids] = world.tensor(view.state)
+        rows = followed(plan.action_chunk, self.base.step_s, world.control_dt, self.info.follow_steps)
+        chunks[ids, -rows.shape[1] :] = world.tensor(rows)
         if self.with_features:
             if plan.features is None:
                 raise BaseFailure(f"{self.base.name} gives no features; use --residual.sees objects")
             features = world.tensor(plan.features)
             world.buffer("base_features", features.shape[1])[ids] = features
+        return int(rows.shape[1])
 
 
 def require(task: Task, purpose: str, *fields: str) -> None:
@@ -121,41 +136,67 @@ def target_error() -> Observation:
 
 
 def with_base(
-    task: Task, base: Base, settings: ResidualSettings, opened_with: Mapping[str, Any] = {}
+    task: Task,
+    base: Base,
+    settings: ResidualSettings,
+    opened_with: Mapping[str, Any] = {},
+    chain: Chain | None = None,
 ) -> Task:
     """The task in which the policy is a residual on `base`, which alone gets the instruction."""
-    require(task, "a base policy", *(["cameras"] if base.cameras else []), "instructions")
+    needs = needs_of(base)
+    require(task, "a base policy", *["cameras"] * bool(base.cameras), *["instructions"] * needs.instruction)
     if missing := [name for name in base.cameras if name not in task.cameras]:
         raise UserError(
             f"{base.name} needs the camera {missing[0]!r}; {task.name} has {', '.join(task.cameras)}"
         )
-    if isinstance(base, BaseFile) and list(base.info.joint_names) != task.robot.joint_names:
-        raise UserError(f"{base.name} is for {base.info.robot}'s joints; use a base for {task.robot.name}")
+    if isinstance(own := getattr(base, "info", None), PolicyInfo):
+        _check_fit(base, own, task)
     if task.objects is None and "object_seen" in task.sensors:
         from footwork.retired.arm import with_declarations
 
         task = with_declarations(task)
     info = BaseInfo(
         name=anonymous(base.name),
-        sha256=base.sha256 if isinstance(base, BaseFile) else None,
+        sha256=getattr(base, "sha256", None),
         follow_steps=settings.follow_steps,
         bound=(settings.bound * task.robot.action_scale).round(9).tolist(),
         settings=dict(opened_with),
+        chain=chain,
     )
 
     def steps_left(world: World) -> Tensor:
         return (world.buffer("base_chunk_end", episodic=True) - world.episode_steps)[:, None]
 
     tracker = task.objects.sensors if task.objects else {}
+    terms = _actor_terms(task, settings.sees)
+    if "command" in needs.readings and task.commands:  # which also makes the runtime ask for one
+        terms["command"] = Observation(lambda sensors, _: sensors.command)
     return replace(
         task,
-        actor=_actor_terms(task, settings.sees),
+        actor=terms,
         critic={**task.critic, "chunk_steps_left": Privileged(steps_left)},
         filter=None if task.objects or settings.sees == "features" else task.filter,
         sensors={**task.sensors, **{name: x for name, x in tracker.items() if name not in task.sensors}},
         actions=Actions(relative=True, scale=settings.bound, origin="base_action"),
         base_policy=ActionChunking(base, task, info, settings.sees == "features"),
     )
+
+
+def _check_fit(base: Base, info: PolicyInfo, task: Task) -> None:
+    robot = task.robot
+    if list(info.joint_names) != robot.joint_names:
+        raise UserError(f"{base.name} is for {info.robot}'s joints; use a base for {robot.name}")
+    if isinstance(base, BaseFile):
+        return
+    commands, objects = [x.name for x in info.commands], task.objects.names if task.objects else info.objects
+    faults = {
+        f"it runs every {info.control_dt} s": not np.isclose(info.control_dt, task.control_dt),
+        "it has other gains": not np.allclose([info.kp, info.kd], [robot.kp, robot.kd]),
+        f"it needs the commands {', '.join(commands)}": commands and commands != list(task.command_ranges),
+        f"it needs the objects {', '.join(info.objects)}": len(info.objects) not in (0, len(objects)),
+    }
+    if fault := next((text for text, holds in faults.items() if holds), None):
+        raise UserError(f"{base.name} cannot be a base on {task.name}: {fault}; use the task of its training")
 
 
 def _actor_terms(task: Task, sees: str) -> dict[str, Observation]:

@@ -1,7 +1,7 @@
 """The sim-to-sim check of a policy file: choosing its scenario, and searching for where it fails."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from footwork.sim2real.mujoco_robot import on_model
 from footwork.tasks import registry
 from footwork.tasks.scenario import OWN, EpisodeRules, PlainModel, Scenario, ScenarioFactory, Setup
 from footwork.tasks.task import Task
-from footwork.workflows.loading import open_file, robot_of, task_for
+from footwork.workflows.loading import open_for_robot, robot_of, task_for
 from footwork.workflows.training.folder import robot_beside
 
 log = logging.getLogger(__name__)
@@ -46,6 +46,7 @@ def check(
     task: str | Task | None = None,
     robot: Path | str | None = None,
     shoves: Sequence[float] | None = None,
+    base_settings: Mapping[str, Any] | None = None,
 ) -> Check:
     """Run a sim-to-sim check in plain MuJoCo, on `model` or on our own, and find each condition's limits.
 
@@ -62,12 +63,12 @@ def check(
         raise UserError("--shoves takes sizes in m/s; give each above 0 and up to 20")
     sizes = (SHOVES_M_S if levels != 0 else ()) if shoves is None else tuple(shoves)
     picture = None if plot is None else _new_plot(Path(plot))
-    file = open_file(policy)
+    file = open_for_robot(policy, task, robot, base_settings)
     info, margins, gait_log = file.info, {}, plant.GaitLog()
     if base is not None and info.base is None:
         raise UserError(f"{file.name} is not a residual, so it has no base; leave out --base")
     needs_task = task is not None or info.scenario == OWN
-    chosen = task_for(file, task, None, seed, base, robot) if needs_task else None
+    chosen = task_for(file, task, None, seed, base, robot, None, base_settings) if needs_task else None
     ours = chosen.robot if chosen else _robot_at_hand(file, robot)
     whose = "the imported" if info.training.imported_robot else "footwork's"
     where = str(model or robot or f"{whose} {info.robot}")
@@ -94,7 +95,7 @@ def check(
             )
         if scenario is None or isinstance(scenario, EpisodeRules):
             chosen, rules = (
-                chosen or task_for(file, None, None, seed, base, robot),
+                chosen or task_for(file, None, None, seed, base, robot, None, base_settings),
                 scenario or EpisodeRules(),
             )
             if model or rules.fine_steps:

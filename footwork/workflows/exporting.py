@@ -12,11 +12,11 @@ from footwork.formats.checkpoint import SUFFIX, Checkpoint
 from footwork.formats.files import write_bytes
 from footwork.formats.hub import is_hub
 from footwork.formats.locating import find_policy
-from footwork.formats.policy_file import Training
-from footwork.formats.vla.base import Plan, View
+from footwork.formats.policy_file import BaseInfo, Training
+from footwork.formats.vla.base import Needs, Plan, View
 from footwork.policies import ALGOS
 from footwork.policies.algorithms.overlap import torch_threads
-from footwork.policies.bases.opening import hub_offline, is_remote
+from footwork.policies.bases.opening import hub_offline, is_code, is_remote
 from footwork.sim2real.export import robot
 from footwork.sim2real.export.graph import NUM_ENVS
 from footwork.tasks import registry
@@ -137,7 +137,7 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
     """Return the contents of a checkpoint's policy file."""
     settings = from_saved(checkpoint.settings, checkpoint.path)
     checkpoints.warn_of_new_settings(settings, checkpoint.settings, checkpoint.path)
-    task = None if settings.is_external else _offline_task(settings, task)
+    task = None if settings.is_external else _offline_task(settings, task, checkpoint)
     checkpoints.check_unchanged(task, checkpoint)
     training = Training(
         command=command_line(settings, task),
@@ -159,7 +159,15 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
 
             assert isinstance(settings.env, ExternalSettings)
             with closing(open_external(settings.task, settings.env, NUM_ENVS, 0)) as external:
-                return gym.export(external, restore(settings.learner, external.spaces, state), training)
+                if not isinstance(settings, FinetuneSettings):
+                    return gym.export(external, restore(settings.learner, external.spaces, state), training)
+                actor = restore(
+                    settings.learner, checkpoints.stored_spaces(checkpoint) or external.spaces, state
+                )
+                steps = gym.CHECKED_STEPS if actor.memory_size else gym.SHORT_CHECK
+                return gym.export(
+                    external, actor, training, steps, BaseInfo(**checkpoint.read("env", "base"))
+                )
         env = robot.comparison_env(task, settings.backend)
         spaces = checkpoints.stored_spaces(checkpoint) or Env(task, 1, backend="mujoco", threads=1).spaces
         if spaces.actor != env.spaces.actor:
@@ -177,6 +185,8 @@ class _StandIn:
     name: str
     cameras: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     step_s: float = 0.1
+    sha256: str | None = None
+    needs: Needs = field(default_factory=Needs)
 
     def __call__(self, view: View) -> Plan:
         return Plan((view.joint_pos + 0.1 * np.cos(9 * view.joint_pos))[:, None])
@@ -185,11 +195,17 @@ class _StandIn:
         pass
 
 
-def _offline_task(settings: TrainSettings, given: Task | None) -> Task:
-    """Build the run's task without contacting a base that only the checkpoint names."""
-    if given or not (isinstance(settings, FinetuneSettings) and is_remote(settings.base)):
+def _offline_task(settings: TrainSettings, given: Task | None, checkpoint: Checkpoint) -> Task:
+    """Build the run's task without contacting or running a base that only the checkpoint names."""
+    if (
+        given
+        or not isinstance(settings, FinetuneSettings)
+        or not (is_remote(settings.base) or is_code(settings.base))
+    ):
         return build_task(settings, given)
-    if "://" in settings.base or settings.residual.sees != "features":
-        return build_task(settings, base=_StandIn(settings.base))
+    if "://" in settings.base or is_code(settings.base) or settings.residual.sees != "features":
+        facts = checkpoint.read("trained_with")
+        needs = Needs(("command",) * ("command" in facts.get("actor_terms", ())), instruction=False)
+        return build_task(settings, base=_StandIn(settings.base, sha256=facts.get("base"), needs=needs))
     with hub_offline():  # only the base itself knows the size of its features
         return build_task(settings)

@@ -31,9 +31,8 @@ def write_hub_folder(
     assert isinstance(info, ExternalInfo | PolicyInfo)
     if robot and not info.training.imported_robot:
         raise UserError(f"{origin} is not for an imported robot; leave out --robot")
-    files = (
-        _robot_files(info, origin, robot) | _base_files(info, origin) if isinstance(info, PolicyInfo) else {}
-    )
+    files = _robot_files(info, origin, robot) if isinstance(info, PolicyInfo) else {}
+    files |= _base_files(info, origin)
     name = BASE_NAME if kind == "base" else POLICY_NAME
     files[CARD_NAME] = model_card(session, info, has_base=BASE_NAME in files).encode()
     files[name] = policy  # last, so that a folder with a policy is whole
@@ -58,7 +57,7 @@ def _robot_files(info: PolicyInfo, origin: Path, given: Path | str | None) -> di
     return {f"{ROBOT_NAME}/{name.as_posix()}": (source / name).read_bytes() for name in names}
 
 
-def _base_files(info: PolicyInfo, origin: Path) -> dict[str, bytes]:
+def _base_files(info: PolicyInfo | ExternalInfo, origin: Path) -> dict[str, bytes]:
     if info.base is None:
         return {}
     run = origin.parent.parent if origin.parent.name == "checkpoints" else origin.parent

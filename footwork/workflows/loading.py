@@ -8,16 +8,29 @@ from pathlib import Path
 from typing import Any
 
 import mujoco
+import numpy as np
+import torch
 
 from footwork import compat, robots
 from footwork.errors import UserError
 from footwork.formats.dataset.units import Arm
 from footwork.formats.external_policy import ExternalPolicyFile
 from footwork.formats.locating import find_policy
-from footwork.formats.policy_file import GraphFile, PolicyFile, PolicyInfo, kind_of, open_graph
+from footwork.formats.policy_file import (
+    Chain,
+    GraphFile,
+    PolicyFile,
+    PolicyInfo,
+    Training,
+    kind_of,
+    open_graph,
+)
 from footwork.formats.settings import Settings, overrides
 from footwork.formats.vla.base import Base, BaseFile
 from footwork.policies.bases import BaseSettings, base_of, open_base
+from footwork.policies.bases.external import ExternalBase, attach_base
+from footwork.policies.bases.networks import named
+from footwork.policies.bases.opening import is_foreign
 from footwork.tasks import registry
 from footwork.tasks.entry import load
 from footwork.tasks.residual import ResidualSettings, with_base
@@ -45,6 +58,56 @@ def open_file(source: Path | str) -> GraphFile:
     """Open a robot's policy file or a base file, and refuse that of an external environment."""
     file = load_policy(source)
     return file if isinstance(file, GraphFile) else open_policy(source)  # which says why it refuses
+
+
+class BaseAlone(GraphFile):
+    """A base policy that is no file of footwork's, where a base file is expected. Its task describes it."""
+
+    def __init__(
+        self, source: Any, task: str | Task, robot: Path | str | None, settings: Mapping[str, Any] | None
+    ) -> None:
+        from footwork.sim2real.export.robot import describe
+
+        self.source, self.inputs = named(source), {}
+        self.name = re.sub(r"(?<=://).*@|\?.*", "", self.source)  # without a password or a token
+        self.settings = overrides.apply(BaseSettings(), settings or {}, "base_settings.{}".format)
+        located = None if robot is None else robots.located(robot)
+        made = task if isinstance(task, Task) else make_task(registry.named(task), None, located)
+        is_imported = located not in (None, *robots.ROBOTS)
+        self.info = describe(made, Training(task_settings={}, imported_robot=is_imported or None), [])
+
+
+def load_any(
+    source: Any,
+    task: str | Task | None,
+    robot: Path | str | None = None,
+    base_settings: Mapping[str, Any] | None = None,
+) -> GraphFile | ExternalPolicyFile | ExternalBase:
+    """Open a policy file or, for a task that is named, a base policy of any kind."""
+    if not is_foreign(source) or (task is None and named(source).lower().endswith(".onnx")):
+        return load_policy(source)  # which says what a plain ONNX file lacks
+    if task is None:
+        raise UserError("this policy does not say which task it is for; give --task")
+    if isinstance(task, str) and registry.is_external(task):
+        return ExternalBase(source)
+    return BaseAlone(source, task, robot, base_settings)
+
+
+def open_for_robot(
+    source: Any, task: str | Task | None, robot: Path | str | None, base_settings: Mapping[str, Any] | None
+) -> GraphFile:
+    """`load_any`, for a robot's task."""
+    if isinstance(file := load_any(source, task, robot, base_settings), ExternalBase):
+        raise UserError(f"{task} is another library's, and has no robot; use `footwork eval`")
+    return file if isinstance(file, GraphFile) else open_policy(source)  # which says why it refuses
+
+
+def open_for_external(source: Any, task: str, base: Any = None) -> ExternalPolicyFile | ExternalBase:
+    """`load_any`, for an external environment. A residual gets its base, or this one."""
+    policy = load_any(source, task)
+    if isinstance(policy, GraphFile):
+        raise UserError(f"{policy.name} is for a robot; give a policy for {task}")
+    return attach_base(policy, base) if isinstance(policy, ExternalPolicyFile) else policy
 
 
 def robot_of(policy: GraphFile, robot: Path | str | None = None) -> str | None:
@@ -117,6 +180,7 @@ def task_for(
     base: Base | Path | str | None = None,
     robot: Path | str | None = None,
     model: Path | str | None = None,
+    base_settings: Mapping[str, Any] | None = None,
 ) -> Task:
     """Build the task to run a policy on: its own or `task`, with `changes`, its base policy and `model`."""
     if not isinstance(task, Task):
@@ -136,7 +200,7 @@ def task_for(
         from footwork.sim2real.mujoco_robot import on_model  # SciPy takes half a second to import
 
         task = on_model(task, Path(model))
-    return task if task.base_policy else with_its_base(task, policy, base)
+    return task if task.base_policy else with_its_base(task, policy, base, base_settings)
 
 
 def _driven_as(info: PolicyInfo, task: Task) -> Task:
@@ -189,15 +253,59 @@ def arm_of(robot: robots.Robot) -> Arm:
     return Arm(robot.name, tuple(robot.joint_names), robot.joint_limits)
 
 
-def base_for(robot: robots.Robot, source: Path | str, settings: BaseSettings) -> Base:
+def chain_of(robot: robots.Robot) -> Chain:
+    """Describe an arm's kinematics and its gripper for a base policy."""
+    from footwork.tasks import tabletop
+
+    arm = tabletop.Arm(robot)
+    pos, out = arm.home.pos[0].double().numpy(), arm.z_sign * arm.home.axes[0, :, 2].double().numpy()
+    data = mujoco.MjData(robot.model)
+    data.qpos = robot.default_qpos
+    mujoco.mj_kinematics(robot.model, data)
+    link = data.body(robot.base).xmat.reshape(3, 3).T @ data.body(arm.link).xmat.reshape(3, 3)
+    # Either finger may be the first. The sign is that of the link's own y axis, as on a Panda's hand.
+    across = arm.across(arm.home)[0].double().numpy()
+    across *= np.copysign(1 / np.linalg.norm(across), across @ link @ [0.1, 1, 0.01])
+    linear, angular = np.split(
+        arm.jacobian(torch.tensor(robot.default_joint_pos).float()[None])[0].numpy().T, 2, 1
+    )
+    return Chain(
+        joints=tuple(arm.joints),
+        twists=np.hstack([linear - np.cross(angular, pos), angular]).round(7).tolist(),
+        home_joint_pos=robot.default_joint_pos[arm.joints].tolist(),
+        home_pos=pos.round(7).tolist(),
+        home_axes=np.column_stack([np.cross(across, out), across, out]).round(7).tolist(),
+        gripper=arm.gripper_index,
+        gripper_open_pos=arm.gripper.open_pos,
+        gripper_closed_pos=arm.gripper.closed_pos,
+    )
+
+
+def base_for(
+    robot: robots.Robot, source: Path | str, settings: BaseSettings, control_dt: float | None = None
+) -> Base:
     """Open a base policy for a robot."""
-    return open_base(str(source), arm_of(robot), settings)
+    return open_base(
+        source, arm_of(robot), settings, control_dt, chain_of(robot) if settings.needs_chain else None
+    )
 
 
-def with_its_base(task: Task, policy: GraphFile, base: Base | Path | str | None) -> Task:
+def on_base(task: Task, base: Base, residual: ResidualSettings, settings: BaseSettings) -> Task:
+    """The task of a residual on a base, whose policy file tells how that was opened."""
+    chain = chain_of(task.robot) if settings.needs_chain else None
+    return with_base(task, base, residual, settings.for_policy_file(arm_of(task.robot)), chain)
+
+
+def with_its_base(
+    task: Task, policy: GraphFile, base: Base | Path | str | None, changes: Mapping[str, Any] | None = None
+) -> Task:
     """Add to a task the base policy that a residual or a base file needs. `base` replaces the residual's."""
     if isinstance(policy, BaseFile) and base is None:
         return with_base(task, policy, ResidualSettings())
+    if isinstance(policy, BaseAlone) and base is None:
+        return with_base(
+            task, base_for(task.robot, policy.source, policy.settings, task.control_dt), ResidualSettings()
+        )
     trained = policy.info.base
     if trained is None and base is None:
         return task
@@ -208,4 +316,4 @@ def with_its_base(task: Task, policy: GraphFile, base: Base | Path | str | None)
         "sees": "features" if "base_features" in policy.inputs else "objects",
         "follow_steps": trained.follow_steps,
     }
-    return with_base(task, base_of(policy, base), overrides.apply(ResidualSettings(), settings))
+    return with_base(task, base_of(policy, base, changes), overrides.apply(ResidualSettings(), settings))

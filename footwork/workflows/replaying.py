@@ -23,6 +23,7 @@ from footwork.formats.settings import overrides
 from footwork.formats.video import VideoSettings, is_video
 from footwork.physics import Parameter
 from footwork.policies.algorithms.overlap import torch_threads
+from footwork.policies.bases.external import attach_base
 from footwork.robots.reference import posed, reference
 from footwork.robots.review import DT, Review, review
 from footwork.sim2real.simulated import SimulatedRobots
@@ -187,10 +188,10 @@ def film_external(
         return None
     from footwork.workflows.gym_playback import save_gym_video  # SciPy and PyAV are slow to import
 
-    if stray := sorted(options.keys() - {"seconds", "seed", "task", "env"}):
+    if stray := sorted(options.keys() - {"seconds", "seed", "task", "env", "base"}):
         raise UserError(f"{source} is for another library's environment; leave out {', '.join(stray)}")
     _check_seconds(options.get("seconds"))
-    return save_gym_video(file, save, video, **options)
+    return save_gym_video(attach_base(file, options.pop("base", None)), save, video, **options)
 
 
 def _is_policy(source: Path | str) -> bool:

@@ -198,7 +198,6 @@ def test_messages_keep_a_cameras_password_out_of_the_log():
     ("inputs", "flags", "rigged", "words"),
     [
         (RESIDUAL, {"instruction": "lift"}, None, "give --rig"),
-        (RESIDUAL, {}, {}, "needs --instruction"),
         (None, {"instruction": "lift"}, None, "has no base"),
         (RESIDUAL, {"instruction": "lift"}, {"cameras": {"scene": {"sorce": 0}}}, "mean .source"),
         (RESIDUAL, {"instruction": "lift"}, {"objects": "file:///poses"}, "objects must be"),
@@ -208,6 +207,12 @@ def test_flags_that_do_not_fit_the_policy_are_refused(tmp_path, inputs, flags, r
     (path := tmp_path / "rig.json").write_text(json.dumps(rigged))
     with pytest.raises(UserError, match=words):
         sources.create(sources.Settings(rig=None if rigged is None else path, **flags), toy(inputs))
+
+
+@pytest.mark.parametrize(("instruction", "words"), [(None, "needs --instruction"), ("lift", "give --rig")])
+def test_what_the_base_needs_is_asked_for_before_the_run(instruction, words):
+    with pytest.raises(UserError, match=words):
+        sources.Vision(toy({"base_action": 6}), None, instruction, Looker()).open()
 
 
 def test_a_rig_names_its_own_objects_and_a_policy_for_others_is_refused():

@@ -11,7 +11,7 @@ from footwork.policies.bases import BaseSettings, open_base, openpi
 from tests.bases.servers import answering, array, hold_still, serving
 from tests.formats.arms import ARM, in_degrees, random_view
 
-SMALL = BaseSettings(image_size=(8, 12))
+SMALL = BaseSettings(image_size=(8, 12), concurrency=1)
 
 
 def test_each_robot_is_asked_about_in_the_servers_units():
@@ -22,7 +22,7 @@ def test_each_robot_is_asked_about_in_the_servers_units():
         return {"actions": array([question["observation/state"], [90, 0, -45, 0, 0, 100]], ">f8")}
 
     with serving(answering(policy)) as address:
-        base = open_base(address, ARM, BaseSettings())
+        base = open_base(address, ARM, BaseSettings(concurrency=1))
         chunk, features = ask(base, view)
         base.close()
     assert (base.step_s, features) == (0.1, None)
@@ -33,6 +33,26 @@ def test_each_robot_is_asked_about_in_the_servers_units():
     np.testing.assert_allclose(states, in_degrees(view.joint_pos), atol=1e-4)
     np.testing.assert_allclose(chunk[:, 0], view.joint_pos, atol=1e-6)
     np.testing.assert_allclose(chunk[:, 1], [[np.pi / 2, 0, -np.pi / 4, 0, 0, 1.75]] * 3, atol=1e-6)
+
+
+def test_requests_are_under_way_at_once_and_each_robot_gets_its_own_answer():
+    together, view, faulty = threading.Barrier(4, timeout=30), random_view(12), []
+
+    def policy(question):
+        assert "prompt" not in question
+        return "Boom" if together.wait() == 2 and faulty else hold_still(question)
+
+    settings = BaseSettings(concurrency=4, cameras=("none=image",), prompt_key="none")
+    with serving(answering(policy)) as address:
+        base = open_base(address, ARM, settings)
+        np.testing.assert_allclose(ask(base, view).action_chunk[:, 0], view.joint_pos, atol=1e-6)
+        faulty.append(True)
+        with pytest.raises(BaseFailure, match="failed with: Boom"):
+            base(random_view(4))
+        faulty.clear()
+        np.testing.assert_allclose(ask(base, view).action_chunk[:, 0], view.joint_pos, atol=1e-6)
+        base.close()
+    assert not (base.cameras or base.needs.instruction)
 
 
 def test_keys_size_units_and_rate_are_settings():

@@ -4,6 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 import torch
+from footwork.tasks.manipulation.table import Arm
 
 from footwork import UserError
 from footwork.formats.settings import overrides
@@ -12,7 +13,6 @@ from footwork.tasks.controller import Sensors
 from footwork.tasks.env import Env
 from footwork.tasks.manipulation import cubes
 from footwork.tasks.manipulation.settings import PickSettings
-from footwork.tasks.manipulation.table import Arm
 
 
 def pick_env(count, **changes):

@@ -189,6 +189,7 @@ def test_a_failing_server_leaves_a_checkpoint_to_go_on_from(tmp_path, capsys, fa
     need_gl()
     common = f"finetune so101-pick --out {tmp_path} --episodes 0 --json"
     flags = "--envs 2 --steps 60 --threads 1 --env.episode-s 0.7 --base-settings.image-size 16 16"
+    flags += " --base-settings.concurrency 1"
     with server(fault, 12) as address:
         assert main(f"{common} {flags} --base {address} --base-settings.timeout-s 4".split()) == 2
     last_line = capsys.readouterr().err.splitlines()[-1]

@@ -72,7 +72,7 @@ def test_items_start_evenly_in_their_areas_and_apart():
     areas = {"cube": kit.Area((0.16, 0.2), (-0.1, -0.07), (0.2, 0.4))}
     table, task = table_with(CUBE, BASE, MAT, areas=areas)
     pos = task.objects.pos(world := env_of(task, 200).world).numpy()
-    assert ((0.16 <= pos[:, 0, 0]) & (pos[:, 0, 0] <= 0.2) & (pos[:, 0, 1] <= -0.07)).all()
+    assert ((pos[:, 0, 0] >= 0.16) & (pos[:, 0, 0] <= 0.2) & (pos[:, 0, 1] <= -0.07)).all()
     assert stats.kstest(table.yaw(world, CUBE), "uniform", (0.2, 0.2)).pvalue > 0.001
     assert np.linalg.norm(pos[:, :, :2] - np.roll(pos[:, :, :2], 1, 1), axis=2).min() >= 0.065 - 1e-6
 

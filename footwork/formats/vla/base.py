@@ -1,8 +1,10 @@
 """Base policies: what each takes and gives, in NumPy, and the built-in VLA's file."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -16,14 +18,44 @@ BASE_OUTPUTS = ("action_chunk", "next_state", "features")
 IMAGE_PREFIX = "image_"
 
 
-class View(NamedTuple):
-    """A base policy's observation: the images, joint positions and instructions of B robots."""
-
+class _Seen(NamedTuple):
     images: Mapping[str, np.ndarray]
     """By camera: (B, height, width, 3), 8-bit RGB."""
     joint_pos: np.ndarray
     """(B, J), in radians, in the robot's order."""
     instructions: Sequence[str]
+
+
+class View(_Seen):
+    """A base policy's observation of B robots. It unpacks as images, joint positions and instructions."""
+
+    readings: Mapping[str, np.ndarray] = MappingProxyType({})
+    """The further readings that it `needs`, by a policy file's names for them."""
+    state: np.ndarray | None = None
+    """(B, S): the memory of a base that has one, zero when an episode starts. The base overwrites it."""
+    joint_target: np.ndarray | None = None
+    """(B, J): the base's own targets of the step before, from which deltas go on."""
+
+    def with_more(
+        self,
+        readings: Mapping[str, np.ndarray],
+        state: np.ndarray | None = None,
+        joint_target: np.ndarray | None = None,
+    ) -> "View":
+        """A copy that has these too."""
+        view = View(*self)
+        view.readings, view.state, view.joint_target = readings, state, joint_target
+        return view
+
+
+class Needs(NamedTuple):
+    """What a base policy wants beside images and joint positions. A base may have one as `needs`."""
+
+    readings: tuple[str, ...] = ()
+    instruction: bool = True
+    state_size: int = 0
+    is_quick: bool = False
+    """It answers well within a control step, so on a robot it runs in the step and not beside it."""
 
 
 class Plan(NamedTuple):
@@ -40,7 +72,7 @@ class BaseFailure(UserError):
 
 
 class Base(Protocol):
-    """A frozen base policy. It keeps no state between calls, and takes any batch size."""
+    """A frozen base policy. It keeps no state of its own between calls, and takes any batch size."""
 
     @property
     def name(self) -> str:
@@ -60,11 +92,22 @@ class Base(Protocol):
         """Release its connection or its weights."""
 
 
+def needs_of(base: Base) -> Needs:
+    """What a base policy wants. One that does not say takes an instruction, and no further readings."""
+    return getattr(base, "needs", Needs())
+
+
 def ask(base: Base, view: View) -> Plan:
     """Query a base policy, and refuse an answer whose shape or values must not reach a motor."""
     if missing := [camera for camera in base.cameras if camera not in view.images]:
         raise BaseFailure(
             f"{base.name} needs the camera {missing[0]!r}; there are: {', '.join(view.images) or 'none'}"
+        )
+    if missing := [name for name in needs_of(base).readings if name not in view.readings]:
+        offered = ", ".join(dict.fromkeys(["joint_pos", *view.readings]))
+        raise BaseFailure(
+            f"{base.name} needs the input {missing[0]!r}, and there are {offered}; "
+            "choose a task that has it, or say what feeds it with --base-settings.inputs"
         )
     chunk, features = base(view)
     count, joints = view.joint_pos.shape
@@ -85,6 +128,12 @@ def targets_at(chunk: np.ndarray, step_s: float, times_s: np.ndarray) -> np.ndar
     below, above = np.floor(place).astype(int), np.ceil(place).astype(int)
     fraction = (place - below).astype(chunk.dtype)[:, None]
     return np.asarray(chunk[:, below] + fraction * (chunk[:, above] - chunk[:, below]))
+
+
+def followed(chunk: np.ndarray, step_s: float, control_dt: float, follow_steps: int) -> np.ndarray:
+    """A chunk's targets for each control step until the base is asked again, which a short one hastens."""
+    steps = min(follow_steps, math.ceil(chunk.shape[1] * step_s / control_dt - 1e-6))
+    return targets_at(chunk, step_s, control_dt * np.arange(max(steps, 1)))
 
 
 class BaseFile(GraphFile):

@@ -17,28 +17,43 @@ from footwork.formats.dataset.units import (
     are_degrees,
     check_pinned,
     check_units,
-    from_lerobot,
     joint_order,
-    to_lerobot,
 )
-from footwork.formats.vla.base import BaseFailure, Plan, View, ask
+from footwork.formats.policy_file import Chain
+from footwork.formats.vla.base import BaseFailure, Needs, Plan, View, ask
 from footwork.formats.vla.images import frames_for
 from footwork.policies.bases import lerobot_loading as loading
+from footwork.policies.bases.conventions import PRESETS, Convention
 from footwork.policies.bases.settings import DEFAULT_RATE_HZ, BaseSettings, match_cameras
 
 MAX_BATCH = 16
 """Robots in one pass, since a VLA's memory grows with each."""
+WITHOUT_LANGUAGE = ("act", "diffusion", "vqbet", "tdmpc")
 _log = logging.getLogger(__name__)
 
 
 class LeRobotBase:
     """A LeRobot policy as a base policy."""
 
-    def __init__(self, folder: Path, arm: Arm, settings: BaseSettings, name: str) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        arm: Arm,
+        settings: BaseSettings,
+        name: str,
+        control_dt: float | None = None,
+        chain: Chain | None = None,
+    ) -> None:
         self.name, self._arm, self._settings = name, arm.with_sweeps(settings.sweeps_of(arm)), settings
         self._config = config = loading.load_config(folder, settings.device, name)
         dataset = loading.training_dataset(folder)
-        self._order = self._joint_order(dataset)
+        rate_hz = dataset.fps if dataset else DEFAULT_RATE_HZ
+        self._convention = Convention(name, arm, settings, settings.units, rate_hz, control_dt, chain)
+        self.step_s, self.needs = (
+            self._convention.step_s,
+            Needs(instruction=config.type not in WITHOUT_LANGUAGE),
+        )
+        self._order: Any = slice(None) if settings.needs_chain else self._joint_order(dataset)
         self._pre, self._post = loading.load_processors(folder, config, name)
         images = _images(config, self._pre)
         camera_for = match_cameras(images, settings.camera_for, name)
@@ -50,8 +65,8 @@ class LeRobotBase:
         used = [key for key in (STATE, *camera_for) if key in config.input_features]
         loading.require_statistics(self._pre, config, used, name)
         loading.require_statistics(self._post, config, [ACTION], name)
-        self._check_units(dataset)
-        self.step_s = 1 / (settings.rate_hz or (dataset.fps if dataset else DEFAULT_RATE_HZ))
+        if settings.actions == "joint_targets":
+            self._check_units(dataset)
         with torch.random.fork_rng(devices=[]):  # building a network draws from the caller's generator
             self._policy = loading.load_policy(folder, config, name)
         self._noise = _noise(config, self._policy, settings.noise_seed)
@@ -60,7 +75,7 @@ class LeRobotBase:
         # Once now, so that a policy that cannot run stops the command before any training.
         blank = {camera: np.zeros((1, *size, 3), np.uint8) for camera, size in self.cameras.items()}
         ask(self, View(blank, arm.joint_limits.mean(axis=1)[None], ["move"]))
-        if not (settings.rate_hz or dataset):
+        if not (settings.rate_hz or dataset or settings.actions in PRESETS):
             _log.warning(f"{name} does not record its rate; taking {DEFAULT_RATE_HZ:g} Hz unless one is set")
         if config.n_obs_steps > 1:
             _log.warning(f"{name} was trained on {config.n_obs_steps} frames in a row, and gets one repeated")
@@ -72,29 +87,30 @@ class LeRobotBase:
             images = {camera: frames[part] for camera, frames in view.images.items()}
             plans.append(self._plan(View(images, view.joint_pos[part], view.instructions[part])))
         chunks, features = zip(*plans)
-        return Plan(np.concatenate(chunks), None if features[0] is None else np.concatenate(features))
+        targets = self._convention.targets(np.concatenate(chunks), view)
+        return Plan(targets, None if features[0] is None else np.concatenate(features))
 
     def close(self) -> None:
         """Release the policy's weights."""
         self._policy = self._features = None
 
     def _plan(self, view: View) -> Plan:
-        arm, units = self._arm, self._settings.units
-        state = np.empty(view.joint_pos.shape, np.float32)
-        state[:, self._order] = to_lerobot(view.joint_pos, arm, units)
+        """The policy's own actions, with any joints in our order."""
+        arm, state = self._arm, self._convention.proprio(view.joint_pos)
+        state[:, self._order] = state.copy()
         batch: dict[str, Any] = {STATE: torch.from_numpy(state), "task": list(view.instructions)}
         for key, (camera, size) in self._inputs.items():
-            frames = torch.from_numpy(frames_for(self.name, view, camera, size))
+            frames = torch.from_numpy(self._convention.images(frames_for(self.name, view, camera, size)))
             batch[key] = frames.permute(0, 3, 1, 2).contiguous() / 255
         remedy = f"it is given only {', '.join(batch)}"
         with loading.explained(f"{self.name} failed", remedy), torch.no_grad():
             for part in (self._policy, self._pre, self._post):
                 part.reset()
             chunk = self._post(self._seeded_chunk(self._pre(batch), len(state))).float().numpy(force=True)
-        if chunk.ndim != 3 or chunk.shape[2] != len(self._order):
+        if chunk.ndim != 3 or chunk.shape[2] != self._convention.size:
             raise BaseFailure(f"{self.name} gave actions of shape {chunk.shape}; use a policy for {arm.name}")
         features = None if self._features is None else self._features.float().numpy(force=True)
-        return Plan(from_lerobot(chunk[..., self._order], arm, units), features)
+        return Plan(chunk[..., self._order], features)
 
     def _seeded_chunk(self, batch: dict[str, Any], count: int) -> torch.Tensor:
         """Normalized. Whatever else the policy draws is seeded too, apart from the caller's generator."""
@@ -122,7 +138,8 @@ class LeRobotBase:
             if feature is None or feature.shape[0] not in sizes:
                 raise BaseFailure(
                     f"the {what} of {self.name} has {feature.shape[0] if feature else 'no'} numbers, and "
-                    f"{self._arm.name} has {joints} joints; use a policy for this robot"
+                    f"{self._arm.name} has {joints} joints; use a policy for this robot, "
+                    "or say what its actions are with --base-settings.actions"
                 )
         names = getattr(config, "action_feature_names", None)
         if not names and dataset and ACTION in dataset.features:

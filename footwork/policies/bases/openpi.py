@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -16,68 +17,149 @@ from websockets.sync.client import ClientConnection, connect
 from websockets.uri import parse_uri
 
 from footwork.errors import UserError
-from footwork.formats.dataset.units import WHICH_UNITS, Arm, check_units, from_lerobot, to_lerobot
-from footwork.formats.vla.base import BaseFailure, Plan, View
+from footwork.formats.dataset.units import WHICH_UNITS, Arm
+from footwork.formats.policy_file import Chain
+from footwork.formats.vla.base import BaseFailure, Needs, Plan, View
 from footwork.formats.vla.images import frames_for
+from footwork.policies.bases.conventions import Convention
 from footwork.policies.bases.settings import DEFAULT_RATE_HZ, NO_CAMERA, BaseSettings
 
 API_KEY_VARIABLE = "FOOTWORK_BASE_API_KEY"
 """Not a setting, since settings are saved with every run."""
 DEFAULT_CAMERAS = {"observation/image": "scene", "observation/wrist_image": "wrist"}
+DROID_CAMERAS = {"observation/exterior_image_1_left": "scene", "observation/wrist_image_left": "wrist"}
+NO_PROMPT = "none"
 MAX_ANSWER_BYTES = 64 << 20
 
 
 class RemoteBase:
     """A base policy on an openpi server. The protocol has no batches, so each robot is one request."""
 
-    def __init__(self, address: str, arm: Arm, settings: BaseSettings) -> None:
+    def __init__(
+        self,
+        address: str,
+        arm: Arm,
+        settings: BaseSettings,
+        control_dt: float | None = None,
+        chain: Chain | None = None,
+    ) -> None:
         scheme, _, rest = address.partition("://")
         # Without the password or token that an address may carry.
         self.name = f"the server {scheme}://{rest.partition('?')[0].rpartition('@')[2]}"
-        self.step_s = 1 / (settings.rate_hz or DEFAULT_RATE_HZ)
-        chosen = settings.camera_for or DEFAULT_CAMERAS
+        self._convention = Convention(
+            self.name, arm, settings, settings.units, DEFAULT_RATE_HZ, control_dt, chain
+        )
+        self.step_s, self.needs = self._convention.step_s, Needs(instruction=settings.prompt_key != NO_PROMPT)
+        is_droid = settings.actions.startswith("droid")
+        self._splits_state = is_droid and settings.state_key == BaseSettings().state_key
+        chosen = settings.camera_for or (DROID_CAMERAS if is_droid else DEFAULT_CAMERAS)
         self._camera_for = {key: camera for key, camera in chosen.items() if camera != NO_CAMERA}
         self.cameras = dict.fromkeys(self._camera_for.values(), settings.camera_size or settings.image_size)
         keys = [*self._camera_for, settings.state_key, settings.prompt_key]
         if len(set(keys)) < len(keys):
             raise UserError(f"the images, state and prompt each need a key of their own: {', '.join(keys)}")
-        self._address, self._arm, self._settings = address, arm.with_sweeps(settings.sweeps_of(arm)), settings
-        self._warned = False
-        self._closing = ExitStack()
-        self._connection: ClientConnection | None = None
-        with self._explaining():
-            self._connect()
-        if settings.units is None:
+        self._settings = settings
+        self._lines = [_Line(address, self.name) for _ in range(settings.concurrency)]
+        self._lines[0].open(settings.timeout_s)
+        if settings.units is None and not settings.needs_chain:
             logging.getLogger(__name__).warning(
                 f"{self.name} is taken to work in degrees; state its units: {WHICH_UNITS}"
             )
 
     def __call__(self, view: View) -> Plan:
-        settings = self._settings
-        images = {
-            camera: frames_for(self.name, view, camera, settings.image_size, pad=True)
-            for camera in self.cameras
-        }
-        state = to_lerobot(view.joint_pos, self._arm, settings.units)
-        chunks: list[np.ndarray] = []
-        with self._explaining():
-            connection = self._connection or self._connect()
-            for robot, instruction in enumerate(view.instructions):
-                request: dict[str, Any] = {
-                    settings.state_key: state[robot],
-                    settings.prompt_key: instruction,
-                }
-                request |= {key: images[camera][robot] for key, camera in self._camera_for.items()}
-                chunks.append(self._chunk(self._exchange(connection, pack(request))))
-                if len(chunks[-1]) != len(chunks[0]):
-                    raise BaseFailure(
-                        f"{self.name} gave {len(chunks[0])} steps and then {len(chunks[-1])}; "
-                        "make its chunks all one length"
-                    )
-        return Plan(from_lerobot(np.stack(chunks), self._arm, settings.units))
+        chunks = [self._chunk(answer) for answer in self._answers(self._requests(view))]
+        if other := [len(chunk) for chunk in chunks if len(chunk) != len(chunks[0])]:
+            raise BaseFailure(
+                f"{self.name} gave {len(chunks[0])} steps and then {other[0]}; make its chunks all one length"
+            )
+        return Plan(self._convention.targets(np.stack(chunks), view))
 
     def close(self) -> None:
-        """Close the connection. The next call opens another."""
+        """Close the connections. The next call opens others."""
+        for line in self._lines:
+            line.close()
+
+    def _requests(self, view: View) -> list[dict[str, Any]]:
+        settings, state = self._settings, self._convention.proprio(view.joint_pos)
+        columns: dict[str, Any] = {settings.state_key: state}
+        if self._splits_state:
+            columns = {
+                "observation/joint_position": state[:, :-1],
+                "observation/gripper_position": state[:, -1:],
+            }
+        if self.needs.instruction:
+            columns[settings.prompt_key] = view.instructions
+        for key, camera in self._camera_for.items():
+            frames = frames_for(self.name, view, camera, settings.image_size, pad=True)
+            columns[key] = self._convention.images(frames)
+        return [dict(zip(columns, row)) for row in zip(*columns.values())]
+
+    def _answers(self, requests: list[dict[str, Any]]) -> list[dict]:
+        """Each line takes the next request as soon as it is free. After a failure, none is sent."""
+        waiting = deque(enumerate(requests))
+        answers: dict[int, dict] = {}
+        failures: list[Exception] = []
+
+        def work(line: _Line) -> None:
+            while not failures:
+                try:
+                    index, request = waiting.popleft()
+                except IndexError:
+                    return
+                try:
+                    answers[index] = line.ask(pack(request), self._settings.timeout_s)
+                except Exception as error:
+                    failures.append(error)
+
+        # Not an executor's threads, which would keep the process alive for as long as a server hangs.
+        threads = [
+            threading.Thread(target=work, args=(x,), daemon=True) for x in self._lines[1 : len(requests)]
+        ]
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            on_failure.callback(waiting.clear)
+            for thread in threads:
+                thread.start()
+            work(self._lines[0])
+            for thread in threads:
+                thread.join()
+            if failures:
+                raise failures[0]
+            on_failure.pop_all()
+        return [answers[index] for index in range(len(requests))]
+
+    def _chunk(self, answer: dict) -> np.ndarray:
+        if (key := self._settings.action_key) not in answer:
+            raise BaseFailure(
+                f"{self.name} answered without {key!r}; set the action key to one of {_line(list(answer))}"
+            )
+        try:
+            chunk = numbers(answer[key])
+        except ValueError as error:
+            raise BaseFailure(f"{self.name} sent {error}; check that it speaks openpi's protocol") from error
+        self._convention.check(chunk)
+        return chunk
+
+
+class _Line:
+    """One connection to a server, which is opened when it is first needed and again after a failure."""
+
+    def __init__(self, address: str, name: str) -> None:
+        self._address, self.name, self._timeout_s = address, name, 0.0
+        self._closing = ExitStack()
+        self._connection: ClientConnection | None = None
+
+    def open(self, timeout_s: float) -> ClientConnection:
+        self._timeout_s = timeout_s
+        with self._explaining():
+            return self._connection or self._connect()
+
+    def ask(self, request: bytes, timeout_s: float) -> dict:
+        connection = self.open(timeout_s)
+        with self._explaining():
+            return self._exchange(connection, request)
+
+    def close(self) -> None:
         self._connection = None
         self._closing.close()
 
@@ -88,7 +170,7 @@ class RemoteBase:
         try:
             # Given a socket, websockets follows no redirect to a server that the user did not name.
             uri = parse_uri(self._address)
-            direct = socket.create_connection((uri.host, uri.port), self._settings.timeout_s)
+            direct = socket.create_connection((uri.host, uri.port), self._timeout_s)
             self._closing.enter_context(direct).settimeout(None)
             opening = connect(
                 self._address,
@@ -96,7 +178,7 @@ class RemoteBase:
                 additional_headers={"Authorization": f"Api-Key {key}"} if key else None,
                 compression=None,
                 proxy=None,
-                open_timeout=self._settings.timeout_s,
+                open_timeout=self._timeout_s,
                 close_timeout=1,
                 ping_interval=None,  # openpi's server answers no pings while it infers
                 max_size=MAX_ANSWER_BYTES,
@@ -114,7 +196,7 @@ class RemoteBase:
         return connection
 
     def _exchange(self, connection: ClientConnection, request: bytes | None) -> dict:
-        with _deadline(connection, self._settings.timeout_s):
+        with _deadline(connection, self._timeout_s):
             if request is not None:
                 # If it has closed, it may have said why first, and `recv` gives that.
                 with suppress(ConnectionClosed):
@@ -127,28 +209,6 @@ class RemoteBase:
             )
         return unpack(answer)
 
-    def _chunk(self, answer: dict) -> np.ndarray:
-        key, joints = self._settings.action_key, len(self._arm.joint_names)
-        if key not in answer:
-            raise BaseFailure(
-                f"{self.name} answered without {key!r}; set the action key to one of {_line(list(answer))}"
-            )
-        chunk = numbers(answer[key])
-        if chunk.ndim != 2 or chunk.shape[1] != joints or not len(chunk):
-            raise BaseFailure(
-                f"{self.name} gave actions of shape {chunk.shape}, not (steps, {joints}); "
-                f"serve a policy for {self._arm.name}"
-            )
-        if not (np.abs(chunk) <= np.finfo(np.float32).max).all():
-            raise BaseFailure(
-                f"{self.name} gave a number that is not finite; check its weights and statistics"
-            )
-        doubt = check_units(chunk, self._arm, self._settings.units, f"the answer of {self.name}")
-        if doubt and not self._warned:
-            self._warned = True
-            logging.getLogger(__name__).warning(doubt)
-        return chunk
-
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         """Any failure ends the connection, so that a late answer is never taken for the next request's."""
@@ -160,7 +220,7 @@ class RemoteBase:
                 raise BaseFailure(str(error)) from error
             except TimeoutError as error:
                 raise BaseFailure(
-                    f"{self.name} did not answer within {self._settings.timeout_s:g} s; "
+                    f"{self.name} did not answer within {self._timeout_s:g} s; "
                     "check that it is running, or raise the timeout"
                 ) from error
             except (ConnectionClosed, OSError) as error:

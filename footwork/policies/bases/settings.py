@@ -3,13 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeInt, field_validator
 
 from footwork.errors import UserError
 from footwork.formats.dataset.units import Arm, Units, read_sweeps_deg
-from footwork.formats.settings import Settings
+from footwork.formats.settings import Formerly, Settings
 
 DEFAULT_RATE_HZ = 10.0
 """The rate of the built-in tasks' demonstrations."""
@@ -19,19 +19,31 @@ _Key = Annotated[str, Field(min_length=1)]
 _PREFIX = re.compile(r"^observation\.(images?\.)?")
 _ON_THE_ARM = re.compile(r"wrist|hand|gripper|claw|(?<![a-z])arm", re.IGNORECASE)
 _SAYS_NOTHING = re.compile(r"(cam|camera|image|img)[_-]?\d+", re.IGNORECASE)
+ActionKind = Literal[
+    "joint_targets", "joint_deltas", "end_effector_deltas", "libero", "droid", "droid_cartesian"
+]
 
 
 class BaseSettings(Settings):
-    """The settings of a LeRobot or remote base policy. A base file describes itself."""
+    """The settings of a base policy that footwork did not train. Its own files describe themselves."""
 
+    actions: Annotated[ActionKind, Formerly("joint_targets")] = "joint_targets"
+    """What its actions are. That also sets the proprioceptive state that it gets; see docs/bases.md."""
+    delta_gain: Annotated[Annotated[float, Field(gt=0, le=1000)] | None, Formerly(None)] = None
+    """A factor on its deltas. Unset: 1, or the fraction that LIBERO's or DROID's arm covers in a step."""
+    origin_m: Annotated[tuple[float, float, float] | None, Formerly(None)] = None
+    """Where the arm's base is in the frame of the hand's position that it gets. Unset: 0, or LIBERO's."""
+    inputs: Annotated[tuple[str, ...], Formerly(())] = ()
+    """Which readings feed each input of a function or a plain ONNX file, such as joint_pos+object_pos=obs."""
     units: Units | None = None
-    """The base's joint units; degrees if unset. range is -100 to 100; in both, the gripper is 0 to 100."""
+    """The base's joint units. Unset: radians for a function or an ONNX file, and else degrees. range is -100
+    to 100; in that and in degrees, the gripper is 0 to 100."""
     calibration: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] | None = None
     """LeRobot's calibration file of the real arm that the base learnt on; it scales the gripper and range."""
     sweep_deg: tuple[Annotated[float, Field(gt=0, le=360)], ...] = ()
     """In place of that file: how far each joint of that arm turns, in degrees."""
     rate_hz: Annotated[float, Field(gt=0, le=1000)] | None = None
-    """Rows of a chunk per second. Unset: that of a LeRobot policy's dataset if it is found, or else 10."""
+    """Rows of a chunk per second. Unset: its actions' or its dataset's; the task's for a function; or 10."""
     cameras: tuple[str, ...] = ()
     """Which camera feeds each of the base's images, such as scene=top wrist=hand; none=side omits one."""
     device: str = "cpu"
@@ -39,18 +51,37 @@ class BaseSettings(Settings):
     noise_seed: Annotated[NonNegativeInt, Field(lt=2**63)] = 0
     """The seed of the noise from which a LeRobot flow or diffusion policy starts every chunk."""
     image_size: tuple[_Pixels, _Pixels] = (224, 224)
-    """The height and width of the images sent to a server."""
+    """The height and width of the images for a server or a function."""
     camera_size: tuple[_Pixels, _Pixels] | None = None
     """That of the images that a server's policy was trained on, such as 480 640, if their shape differs. The
     cameras then give this shape, which is padded to the image size as openpi pads it."""
     state_key: _Key = "observation/state"
-    """The server's name for the joint positions."""
+    """The server's name for the proprioceptive state."""
     prompt_key: _Key = "prompt"
-    """The server's name for the instruction."""
+    """The server's name for the instruction; none if it takes none."""
     action_key: _Key = "actions"
-    """The server's name for the action chunk."""
+    """The server's or the ONNX file's name for the action chunk."""
     timeout_s: Annotated[float, Field(gt=0, le=86_400)] = 60.0
     """How long a server may take over one answer."""
+    concurrency: Annotated[int, Field(ge=1, le=256), Formerly(8)] = 8
+    """The most requests to a server that are under way at once, each on a connection of its own."""
+
+    @field_validator("inputs")
+    @classmethod
+    def _sums(cls, inputs: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(r"\w+(\+\w+)*=.+", pair) for pair in inputs):
+            raise ValueError("write each input as OURS=THEIRS, such as joint_pos+object_pos=obs")
+        return inputs
+
+    @property
+    def readings_for(self) -> dict[str, list[str]]:
+        """Our readings, to be laid end to end, by the base's name for the input."""
+        return {theirs: ours.split("+") for ours, _, theirs in (pair.partition("=") for pair in self.inputs)}
+
+    @property
+    def needs_chain(self) -> bool:
+        """Whether its actions are for a hand or a gripper, and not for each joint alike."""
+        return self.actions not in ("joint_targets", "joint_deltas")
 
     @field_validator("cameras")
     @classmethod
@@ -74,7 +105,7 @@ class BaseSettings(Settings):
     def for_policy_file(self, arm: Arm) -> dict[str, Any]:
         """The settings with which a residual opens this base again, on any computer."""
         portable = self.model_copy(update={"calibration": None, "sweep_deg": self.sweeps_of(arm)})
-        return portable.model_dump(mode="json", exclude_defaults=True, exclude={"device"})
+        return portable.model_dump(mode="json", exclude_defaults=True, exclude={"device", "concurrency"})
 
 
 def match_cameras(

@@ -23,7 +23,8 @@ class Tick(NamedTuple):
     episode_s: float | None
     """Since the first policy's first step, which has 0. None while no policy drives."""
     readings: Mapping[str, np.ndarray]
-    """joint_pos, joint_vel and any imu_quat and imu_gyro, in the policy's order and with no batch axis."""
+    """joint_pos, joint_vel and any imu_quat and imu_gyro, in the policy's order and with no batch axis.
+    An input source also gets any `command`, and what the sources before it gave."""
     lockstep: bool = False
     """The robot is an emulator that waits for the loop, so a source may wait for its own work too."""
     policy: int = 0

@@ -155,13 +155,14 @@ class PolicyRunner:
         idle = request.idle or request.mode in ("settle", *DOWN)
         self.command = command = self.steering.command(tick, request.command, request.sticks, idle)
         inputs = dict(readings)
+        if command is not None:
+            inputs["command"] = np.array(command, np.float32)
         for source in self._sources:
-            inputs |= source.read(tick) or {}
+            inputs |= source.read(tick._replace(readings=dict(inputs))) or {}
         if not request.drive:
             return Reply()
         if command is None:
             return Reply(lacking="a command")
-        inputs["command"] = np.array(command, np.float32)
         for name in loaded.others:
             if name not in inputs or not np.isfinite(inputs[name]).all():
                 return Reply(lacking=name)

@@ -3,15 +3,17 @@
 import torch
 
 from footwork.errors import UserError
+from footwork.formats.external_policy import FrozenPolicy
 from footwork.tasks.adapters import isaaclab
 from footwork.tasks.adapters.gym import GymEnvironment, GymSettings
 from footwork.tasks.adapters.isaaclab import IsaacLabEnvironment, IsaacLabSettings
 from footwork.tasks.adapters.isaaclab_tasks import open_environment
+from footwork.tasks.adapters.residual import ResidualEnvironment
 from footwork.tasks.control.env import TwinEnvironment
 
 ExternalSettings = GymSettings | IsaacLabSettings
 ExternalEnvironment = GymEnvironment | IsaacLabEnvironment
-TrainedOn = ExternalEnvironment | TwinEnvironment
+TrainedOn = ExternalEnvironment | TwinEnvironment | ResidualEnvironment
 
 CPU = torch.device("cpu")
 
@@ -39,9 +41,22 @@ def open_external(
 
 
 def open_for_training(
-    task: str, settings: ExternalSettings, num_envs: int, seed: int, backend: str, threads: int | None
+    task: str,
+    settings: ExternalSettings,
+    num_envs: int,
+    seed: int,
+    backend: str,
+    threads: int | None,
+    base: tuple[FrozenPolicy, float] | None = None,
 ) -> TrainedOn:
-    """Open an external environment to train on or, with the lanes backend, its compiled twin."""
+    """Open an external environment to train on or, with the lanes backend, its compiled twin.
+
+    With a `base` and a bound, the learner's actions are a residual on that policy's.
+    """
+    if base:
+        if backend != "auto" or not isinstance(settings, GymSettings):
+            raise UserError(f"a residual trains in Gymnasium's own {task}; leave out --backend")
+        return ResidualEnvironment(GymEnvironment(task, settings, num_envs, seed), *base)
     if backend == "auto":
         return open_external(task, settings, num_envs, seed, training=True)
     if backend != "lanes" or not isinstance(settings, GymSettings):

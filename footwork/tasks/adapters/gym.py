@@ -93,12 +93,21 @@ class GymEnvironment:
         self.spaces = Spaces(size, size, flatdim(self.actions))
         self.ended: dict[int, tuple[float, int]] = {}
         """The return and the length of each episode that the last step ended."""
+        self.succeeded: dict[int, bool] = {}
+        """Whether each of those succeeded, if its `info` said: `is_success` at the end, or `success` ever."""
+        self.restarts = True
+        """Otherwise an environment whose episode has ended stands still until `reset`."""
+        self._successes: list[bool] = []
         self.reset(seed)
 
     def reset(self, seed: int) -> None:
         """Start new episodes in all environments."""
         seeds = np.random.SeedSequence(seed).generate_state(self.num_envs).tolist()
+        for env, own in zip(self._envs, seeds):  # Meta-World's reset ignores its seed
+            env.np_random = np.random.default_rng(own)
         rows = [self._flat(env.reset(seed=seed)[0]) for env, seed in zip(self._envs, seeds)]
+        self._solved: dict[int, bool] = {}
+        self._still: dict[int, tuple[Any, ...]] = {}
         self.observations = _observations(np.stack(rows))
         self._episodes.running[:] = 0
 
@@ -110,7 +119,8 @@ class GymEnvironment:
     def drive(self, actions: np.ndarray) -> Step:
         """Step with actions in the environment's own units, such as a policy file's."""
         actions = actions.reshape(-1, *self.actions.shape).astype(self.actions.dtype)
-        observed, *others, _ = zip(*(env.step(action) for env, action in zip(self._envs, actions)))
+        steps = [self._still.get(i) or env.step(x) for i, (env, x) in enumerate(zip(self._envs, actions))]
+        observed, *others, infos = zip(*steps)
         final, reward = np.stack([self._flat(x) for x in observed]), self._each(others[0], "reward", float)
         faulty = ~(np.isfinite(final).all(1) & np.isfinite(reward))
         final[faulty], reward[faulty] = 0, 0
@@ -118,15 +128,21 @@ class GymEnvironment:
         truncated, next_obs = self._each(others[2], "truncated", bool) & ~terminated, final.copy()
         scaled = self._episodes.count(reward, terminated | truncated, faulty)
         self.ended = self._episodes.ended
+        self._judge(infos, faulty)
         for i in self.ended:
-            next_obs[i] = self._flat(self._envs[i].reset()[0])
+            if self.restarts:
+                next_obs[i] = self._flat(self._envs[i].reset()[0])
+            else:
+                self._still[i] = observed[i], 0.0, False, False, {}
         self.observations = _observations(next_obs)
         flags = torch.from_numpy(terminated), torch.from_numpy(truncated)
         return Step(self.observations, scaled, *flags, _observations(final))
 
     def report(self) -> dict[str, float]:
         """Means over the episodes that ended since the last report."""
-        return self._episodes.report()
+        successes, self._successes = self._successes, []
+        rate = {"episode/success_rate": sum(successes) / len(successes)} if successes else {}
+        return self._episodes.report() | rate
 
     def state_dict(self) -> dict[str, Any]:
         """The reward normalizer's state. Gymnasium cannot save an episode, so a resumed run starts anew."""
@@ -140,6 +156,15 @@ class GymEnvironment:
         """Close every environment."""
         for env in self._envs:
             env.close()
+
+    def _judge(self, infos: Any, faulty: np.ndarray) -> None:
+        for i, info in enumerate(infos):
+            if "is_success" in info:
+                self._solved[i] = bool(np.all(info["is_success"]))
+            elif "success" in info:
+                self._solved[i] = self._solved.get(i, False) or bool(np.all(info["success"]))
+        self.succeeded = {i: self._solved.pop(i) and not faulty[i] for i in self.ended if i in self._solved}
+        self._successes += self.succeeded.values()
 
     def _flat(self, observation: Any) -> np.ndarray:
         return np.asarray(flatten(self._observation_space, observation), np.float32)

@@ -41,6 +41,7 @@ FREE_ON_RESUME = (
     "base",
     "base_settings.device",
     "base_settings.timeout_s",
+    "base_settings.concurrency",
 )
 """A server may come back at another address. The checkpoint shows that a robot or base is the same."""
 

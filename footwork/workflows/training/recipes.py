@@ -58,6 +58,40 @@ RECIPES = {
 }
 """By a task's name, or by the prefix of a library's environments, and by learner."""
 
+_GYM_RESIDUAL = _GYM_OFF_POLICY | {
+    "network.zero_init": True,
+    "critic_hidden_sizes": (128, 128),
+    "gamma": 0.95,
+    "replay_ratio": 96.0,
+    "tau": 0.03,
+    "warmup": 200,
+    "critic_warmup": 500,
+    "buffer_size": 200_000,
+}
+_GYM_RESIDUAL_TD3 = {"min_std": 0.1, "max_std": 0.6, "noise_correlation": 0.7, "saturation_penalty": 0.003}
+_GYM_RESIDUAL_PPO = {
+    "optimizer": "soap",
+    "network.zero_init": True,
+    "horizon": 32,
+    "epochs": 4,
+    "minibatch": 256,
+    "gamma": 0.95,
+    "gae_lambda": 0.8,
+    "learning_rate": 1.5e-3,
+    "max_kl": 0.05,
+    "clip": 0.3,
+    "initial_std": 0.4,
+    "entropy": 0.0,
+}
+GYM_RESIDUAL_RECIPES = {
+    "td3": Recipe(100_000, 8, _GYM_RESIDUAL | _GYM_RESIDUAL_TD3, checkpoint_steps=OFTEN),
+    "sac": Recipe(
+        100_000, 8, _GYM_RESIDUAL | {"initial_std": 0.3, "target_std": 0.2}, checkpoint_steps=OFTEN
+    ),
+    "ppo": Recipe(100_000, 16, _GYM_RESIDUAL_PPO),
+}
+"""For `footwork finetune` on a Gymnasium environment, by learner."""
+
 _TWIN_PPO = {
     "optimizer": "soap",
     "overlap": True,
@@ -131,7 +165,10 @@ def choose(
     if algo is None:
         algo = RESIDUAL_ALGO if residual else declared.algo
     if residual:
-        known = {**RESIDUAL_RECIPES, **declared.residual}
+        known = {
+            **(GYM_RESIDUAL_RECIPES if task.startswith(GYMNASIUM) else RESIDUAL_RECIPES),
+            **declared.residual,
+        }
     else:
         names = (task, task.partition(":")[0] + ":")
         table = RECIPES | TWIN_RECIPES if backend == "lanes" else RECIPES

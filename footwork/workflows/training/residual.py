@@ -9,18 +9,17 @@ import torch
 from footwork.errors import UserError
 from footwork.formats.dataset.layout import COMMAND, QPOS
 from footwork.formats.files import write_bytes
-from footwork.formats.vla.base import BaseFile
 from footwork.policies.algorithms.off_policy import OffPolicy
 from footwork.tasks.env import Env
-from footwork.tasks.task import Task
 from footwork.workflows.loading import arm_of
 
 log = logging.getLogger(__name__)
 
 
-def keep_base(task: Task, path: Path) -> None:
-    """Copy the task's base file, if it has one, so that the pair travels together."""
-    if isinstance(base := getattr(task.base_policy, "base", None), BaseFile):
+def keep_base(task: object, path: Path) -> None:
+    """Copy the base file of a task or an environment, if it has one, so that the pair travels together."""
+    base = getattr(getattr(task, "base_policy", task), "base", None)
+    if base and getattr(base, "sha256", None):
         write_bytes(path, base.path.read_bytes())
 
 

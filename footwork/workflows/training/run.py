@@ -19,7 +19,8 @@ from footwork.formats.vla.base import BaseFailure
 from footwork.policies import ALGOS, distributed
 from footwork.policies.algorithms.base import overlaps
 from footwork.policies.algorithms.overlap import share_threads, torch_threads
-from footwork.policies.bases.opening import is_remote
+from footwork.policies.bases.external import ExternalBase
+from footwork.policies.bases.opening import is_code, is_remote
 from footwork.sim2real.export.graph import check_exportable
 from footwork.sim2real.export.robot import check_metadata
 from footwork.sim2real.export.signature import signature_of
@@ -59,7 +60,12 @@ def _open_env(
         from footwork.tasks.adapters.external import ExternalSettings, open_for_training  # slow to import
 
         assert isinstance(settings.env, ExternalSettings)
-        return open_for_training(settings.task, settings.env, envs, seed, settings.backend, threads)
+        base = (
+            (ExternalBase(settings.base), settings.residual.bound)
+            if isinstance(settings, FinetuneSettings)
+            else None
+        )
+        return open_for_training(settings.task, settings.env, envs, seed, settings.backend, threads, base)
     task = build_task(settings, task)
     compiled = None if settings.compiled else False
     with torch_threads(1):  # its tensors are small, and on a busy machine more threads wait for each other
@@ -187,10 +193,9 @@ class Run:
             self.save(folder)
         folder.begin(settings.model_dump(mode="json"))
         logs = Logs(folder.logs, steps)
-        if self.task:
-            residual.keep_base(self.task, folder.base)
-            if is_imported(settings.robot):
-                folder.keep_robot(self.task.robot.mjcf.parent)
+        residual.keep_base(self.task or self.env, folder.base)
+        if self.task and is_imported(settings.robot):
+            folder.keep_robot(self.task.robot.mjcf.parent)
         verb = f"resuming at step {steps:,}" if folder.saved() else "training"
         log.info("%s: %s with %s, in %s", verb, settings.task, settings.algo, folder.path)
         return logs
@@ -199,7 +204,8 @@ class Run:
         settings, out = self.settings, str(folder.path)
         verb = "finetune" if isinstance(settings, FinetuneSettings) else "train"
         command = shlex.join(["footwork", verb, registry.as_given(settings.task), "--out", out, "--resume"])
-        command += " --base BASE" if is_remote(getattr(settings, "base", "")) else ""
+        base = getattr(settings, "base", "")
+        command += " --base BASE" if is_remote(base) or is_code(base) else ""
         how = command if settings.env else f"train(task, out={out!r}, resume=True)"
         return f"saved at step {self.learner.steps:,}; to go on: {how}"
 

@@ -20,10 +20,10 @@ from footwork.policies.bases import BaseSettings
 from footwork.policies.bases.opening import require_local
 from footwork.tasks import registry
 from footwork.tasks.recipe import SCHEDULE, Recipe, Recipes
-from footwork.tasks.residual import ResidualSettings, with_base
+from footwork.tasks.residual import ResidualSettings
 from footwork.tasks.settings import FileName, TaskSettings
 from footwork.tasks.task import Task
-from footwork.workflows.loading import arm_of, base_for, make_task
+from footwork.workflows.loading import base_for, make_task, on_base
 from footwork.workflows.training import deprecated_g1, recipes, schedules
 from footwork.workflows.training.folder import robot_beside
 from footwork.workflows.training.origin import open_origin
@@ -119,11 +119,12 @@ class FinetuneSettings(TrainSettings):
     """The settings of a run that trains a residual on a frozen base policy."""
 
     base: Annotated[FileName, AfterValidator(_absolute)] = ""
-    """A base file or its folder, a LeRobot policy's folder or hub name, ws://HOST:PORT, or shipped."""
+    """A base file, a policy file or their folder, a plain ONNX file, FILE.py:FUNCTION, a LeRobot policy's
+    folder or hub name, ws://HOST:PORT, or shipped."""
     residual: ResidualSettings = ResidualSettings()
     """The residual's observations and bounds."""
     base_settings: BaseSettings = BaseSettings()
-    """How to open a LeRobot or remote base."""
+    """How to open a base that footwork did not train."""
 
 
 def defaults(
@@ -140,8 +141,8 @@ def defaults(
     env = _task_settings(task, robot) if built_in else None
     if built_in and not registry.is_external(task):
         like = like or _default_task(task, robot)
-    elif residual and built_in:
-        raise UserError(f"{task} has no instructions or cameras for a base policy; choose another task")
+    elif residual and built_in and not task.startswith(registry.GYM):
+        raise UserError(f"{task} takes no base policy; choose a robot's task, or gym:ID")
     algo, recipe = recipes.choose(task, like.recipes if like else Recipes(), algo, residual, backend)
     return _with_recipe(task, algo, recipe, env, residual, like.backend if like else "auto")
 
@@ -362,9 +363,8 @@ def build_task(settings: TrainSettings, given: Task | None = None, base: Base | 
     task = plain_task(settings)
     if not isinstance(settings, FinetuneSettings):
         return task
-    base = base or base_for(task.robot, settings.base, settings.base_settings)
-    opened_with = settings.base_settings.for_policy_file(arm_of(task.robot))
-    return with_base(task, base, settings.residual, opened_with)
+    base = base or base_for(task.robot, settings.base, settings.base_settings, task.control_dt)
+    return on_base(task, base, settings.residual, settings.base_settings)
 
 
 def plain_task(settings: TrainSettings) -> Task:

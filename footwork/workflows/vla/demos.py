@@ -20,7 +20,7 @@ from footwork.tasks.env import Env
 from footwork.tasks.residual import require
 from footwork.tasks.task import Task
 from footwork.tasks.vision.cameras import render
-from footwork.workflows.loading import arm_of, open_file, task_for
+from footwork.workflows.loading import arm_of, open_for_robot, task_for
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +54,7 @@ def demonstrate(
     env: Mapping[str, Any] | None = None,
     robot: Path | str | None = None,
     dataset_version: Version = VERSION,
+    base_settings: Mapping[str, Any] | None = None,
 ) -> Demonstrated:
     """Record the successful episodes of the task's scripted expert, or of `policy`, as a LeRobot dataset.
 
@@ -63,9 +64,13 @@ def demonstrate(
 
     if episodes < 1:
         raise UserError(f"episodes must be at least 1, not {episodes}")
-    file = None if policy is None else open_file(policy)
+    if isinstance(task, str) and registry.is_external(task):
+        from footwork.workflows.vla.gym_demos import record  # Gymnasium is slow to import
+
+        return record(task, Path(out), episodes, policy, base, seed, env or {})
+    file = None if policy is None else open_for_robot(policy, task, robot, base_settings)
     if file is not None:
-        chosen = task_for(file, task, env, seed, base, robot)
+        chosen = task_for(file, task, env, seed, base, robot, None, base_settings)
     elif base is not None:
         raise UserError("--base goes with a residual; give that as --policy")
     else:

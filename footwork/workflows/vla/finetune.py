@@ -7,15 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyFile
 from footwork.policies import distributed
-from footwork.sim2real.simulated import Estimate, score
+from footwork.policies.bases import BaseSettings
+from footwork.policies.bases.external import ExternalBase
+from footwork.policies.bases.networks import named
+from footwork.sim2real.simulated import Estimate, Scores, estimates, paired_differences, run_episodes
 from footwork.tasks import registry
-from footwork.tasks.residual import require, with_base
 from footwork.tasks.task import Task
-from footwork.workflows.loading import arm_of, base_for
-from footwork.workflows.training import saved_settings, train_with
+from footwork.workflows.loading import base_for, on_base, open_for_external
+from footwork.workflows.training import Trained, saved_settings, train_with
 from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, plain_task, resolve
 
 log = logging.getLogger(__name__)
@@ -38,6 +42,39 @@ class Finetuned:
     """The base's success rate."""
     after: Estimate | None
     """The success rate with the exported residual, on the same episodes."""
+    gain: Estimate | None = None
+    """The difference between the two, paired by episode. Both are None where nothing defines success."""
+    return_gain: Estimate | None = None
+    """The same difference for the episodes' returns."""
+    judged_by: str = "success rate"
+    """Or `return`, for a task without a `success`."""
+
+    @property
+    def helped(self) -> bool | None:
+        """Whether the gain's 95% interval lies above zero. None if nothing was scored."""
+        gain = self.return_gain if self.judged_by == "return" else self.gain
+        return None if gain is None else bool(gain.interval and gain.interval[0] > 0)
+
+    @property
+    def verdict(self) -> str:
+        """Whether the residual helped, in a sentence or two."""
+        by_return = self.judged_by == "return"
+        if (gain := self.return_gain if by_return else self.gain) is None or gain.interval is None:
+            return "Too few episodes were scored to tell whether the residual helped."
+        mean, low, high = (
+            f"{x:+.3g}" if by_return else f"{100 * x:+.1f}" for x in (gain.mean, *gain.interval)
+        )
+        change = f"the {self.judged_by} changed by {mean}{'' if by_return else ' points'}"
+        change += f" (95% interval {low} to {high}, over {self.episodes} paired episodes)"
+        if self.helped:
+            return f"The residual helped: {change}."
+        if gain.interval[1] < 0:
+            return (
+                f"The residual made the base worse: {change}. Use the base alone, or lower --residual.bound."
+            )
+        return (
+            f"The residual did not help measurably: {change}. Try more --steps, or another --residual.bound."
+        )
 
 
 def finetune(
@@ -52,10 +89,13 @@ def finetune(
 ) -> Finetuned:
     """Train a residual on a frozen base policy, export it, and score the base with it and without.
 
-    It takes the arguments of `train`, and the fields of `FinetuneSettings`. A new run needs `base`.
+    It takes the arguments of `train`, and the fields of `FinetuneSettings`. A new run needs `base`, which
+    may also be a function or a `Base`.
     """
     folder = None if out is None else Path(out)
     given = {key: str(x) if isinstance(x, Path) else x for key, x in changes.items()}
+    if callable(given.get("base")):
+        given["base"] = named(given["base"])
     own = task if isinstance(task, Task) else None
     if task:
         given["task"] = task.name if isinstance(task, Task) else registry.named(task)
@@ -83,23 +123,58 @@ def finetune_with(
 ) -> Finetuned:
     """`finetune` with resolved settings. Under torchrun, only the first rank has the scores."""
     if not isinstance(settings, FinetuneSettings) or not settings.base:
-        raise UserError("finetune needs --base: a base file, a LeRobot policy, ws://HOST:PORT, or shipped")
+        raise UserError(
+            "finetune needs --base: an ONNX file, FILE.py:FUNCTION, a LeRobot policy, "
+            "ws://HOST:PORT, or shipped"
+        )
     if episodes < 0:
         raise UserError(f"episodes must be at least 0, not {episodes}")
+    seed, episodes = (settings.seed + UNSEEN_SEEDS) % 2**63, episodes if is_first_rank() else 0
+    if settings.is_external:
+        return _finetune_external(settings, out, resume, episodes, seed, progress)
     task = task or plain_task(settings)
-    if not task.instructions:  # before a base is opened, which may be slow
-        require(task, "a base policy", "cameras", "instructions")
-    with closing(base_for(task.robot, settings.base, settings.base_settings)) as base:
-        task = with_base(
-            task, base, settings.residual, settings.base_settings.for_policy_file(arm_of(task.robot))
-        )
+    with closing(base_for(task.robot, settings.base, settings.base_settings, task.control_dt)) as base:
+        task = on_base(task, base, settings.residual, settings.base_settings)
         trained = train_with(settings, out, resume=resume, task=task, progress=progress)
-        rates: list[Estimate | None] = [None, None]
-        if episodes and is_first_rank():
-            log.info("scoring %d episodes without the residual, and with %s", episodes, trained.policy)
-            seed, files = (settings.seed + UNSEEN_SEEDS) % 2**63, (None, PolicyFile(trained.policy))
-            rates = [score(x, task, episodes, seed, settings.backend).metrics["success_rate"] for x in files]
-    return Finetuned(trained.folder, trained.policy, trained.steps, trained.seconds, episodes, *rates)
+        files = (None, PolicyFile(trained.policy)) if _will_score(trained, episodes) else ()
+        scores = [run_episodes(x, task, episodes, seed, settings.backend, gait=False)[1] for x in files]
+    return _result(trained, episodes, scores, bool(task.success))
+
+
+def _finetune_external(
+    settings: FinetuneSettings, out: Path | None, resume: bool, episodes: int, seed: int, progress: bool
+) -> Finetuned:
+    from footwork.workflows.evaluating import external_scores  # Gymnasium is slow to import
+
+    if settings.base_settings != BaseSettings() or settings.residual.sees != "objects":
+        raise UserError(f"the base of {settings.task} works in its own units; set only --residual.bound")
+    trained, scores = train_with(settings, out, resume=resume, progress=progress), []
+    if _will_score(trained, episodes):
+        policies = (
+            ExternalBase(settings.base),
+            open_for_external(trained.policy, settings.task, settings.base),
+        )
+        scores = [external_scores(x, settings.task, settings.env, episodes, seed) for x in policies]
+        if any("success_rate" in x for x in scores):  # it may be told only when it comes
+            scores = [{"success_rate": np.zeros(episodes)} | x for x in scores]
+    return _result(trained, episodes, scores, all("success_rate" in x for x in scores))
+
+
+def _will_score(trained: Trained, episodes: int) -> bool:
+    if episodes:
+        log.info("scoring %d episodes without the residual, and with %s", episodes, trained.policy)
+    return bool(episodes)
+
+
+def _result(trained: Trained, episodes: int, scores: list[Scores], has_success: bool) -> Finetuned:
+    before, after = (estimates(x).get("success_rate") for x in scores or [{}, {}])
+    gains = paired_differences(scores[1], scores[0]) if scores else {}
+    return Finetuned(
+        *(trained.folder, trained.policy, trained.steps, trained.seconds, episodes, before, after),
+        gain=gains.get("success_rate"),
+        return_gain=gains.get("return"),
+        judged_by="success rate" if has_success else "return",
+    )
 
 
 def is_first_rank() -> bool:

@@ -25,6 +25,7 @@ from footwork.formats.dataset.units import Units
 from footwork.formats.files import write_bytes
 from footwork.formats.policy_file import Language, PolicyInfo, Training
 from footwork.formats.settings import file, overrides
+from footwork.formats.state_demos import holds_state_demos
 from footwork.formats.vla.text_encoder import DEFAULT_ENCODER, TextEncoder
 from footwork.physics import available_cores
 from footwork.policies.algorithms.overlap import torch_threads
@@ -101,7 +102,14 @@ def imitate(
 
     `changes` are fields of `ImitateSettings`, of which `task` may also be a task object. Ctrl-C ends the
     training early and exports what there is. `resume` goes on with such a run, or with one that was killed.
+    Demonstrations on a Gymnasium environment give an MLP instead, and take the fields of `CloningSettings`.
     """
+    if holds_state_demos(dataset):
+        from footwork.workflows.vla.gym_demos import clone  # Gymnasium is slow to import
+
+        if resume:
+            raise UserError("cloning from state keeps no checkpoint; leave out --resume")
+        return clone(Path(dataset), None if out is None else Path(out), changes)
     from footwork.formats.dataset import Dataset
 
     began, given = time.monotonic(), changes.get("task")

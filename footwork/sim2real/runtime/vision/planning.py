@@ -1,4 +1,4 @@
-"""A base policy beside the loop: it plans in a thread, and each tick reads the plan at its own time."""
+"""A base policy on a robot. A quick one runs in the tick; any other plans in a thread, beside the loop."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from footwork.formats.policy_file import PolicyInfo
-from footwork.formats.vla.base import Base, BaseFailure, Plan, View, ask, targets_at
+from footwork.formats.vla.base import Base, BaseFailure, Plan, View, ask, followed, needs_of, targets_at
 from footwork.sim2real.runtime.inputs import InputSource, Tick
 from footwork.sim2real.runtime.vision.background import Answer, Background
 
@@ -16,6 +16,54 @@ Look = Callable[[], Mapping[str, np.ndarray]]
 """What the base's cameras see now, by name: (height, width, 3) in 8-bit RGB, at the sizes that it wants."""
 
 
+class _Asking:
+    """Asks a base policy about one robot, and keeps what it needs from one time to the next."""
+
+    def __init__(self, base: Base, instruction: str) -> None:
+        self._base, self._instruction, self.needs = base, instruction, needs_of(base)
+        self.restart()
+
+    def restart(self) -> None:
+        self._state = np.zeros((1, self.needs.state_size), np.float32)
+        self.target: np.ndarray | None = None
+
+    def can_ask(self, tick: Tick) -> bool:
+        return all(name in tick.readings for name in self.needs.readings)
+
+    def view(self, readings: Mapping[str, np.ndarray]) -> View:
+        rows = {
+            name: np.array(readings[name], np.float32)[None] for name in ("joint_pos", *self.needs.readings)
+        }
+        state = self._state if self.needs.state_size else None
+        last = None if self.target is None else self.target[None]
+        return View({}, rows["joint_pos"], [self._instruction]).with_more(rows, state, last)
+
+
+class QuickBaseSource(InputSource):
+    """The source of `base_action` from a base that answers at once, in the same steps as in training."""
+
+    names = ("base_action",)
+
+    def __init__(self, base: Base, instruction: str, info: PolicyInfo) -> None:
+        self._base, self._asking, self._info = base, _Asking(base, instruction), info
+        self._rows: list[np.ndarray] = []
+
+    def read(self, tick: Tick) -> Mapping[str, np.ndarray] | None:
+        if not tick.episode_s:  # it is asked while the robot waits too, so that a fault shows before it moves
+            self._asking.restart()
+            self._rows = []
+        if not self._asking.can_ask(tick) or (
+            tick.episode_s is None and tick.mode not in ("passive", "ready")
+        ):
+            return None
+        if not self._rows:
+            chunk, info = ask(self._base, self._asking.view(tick.readings)).action_chunk, self._info
+            steps = info.base.follow_steps if info.base else 1
+            self._rows = list(followed(chunk, self._base.step_s, info.control_dt, steps)[0])
+        self._asking.target = target = self._rows.pop(0)
+        return {"base_action": target}
+
+
 class BasePolicySource(InputSource):
     """The source of `base_action`, and of `base_features` if asked, from a base's action chunks."""
 
@@ -23,7 +71,7 @@ class BasePolicySource(InputSource):
         self, base: Base, look: Look, instruction: str, info: PolicyInfo, features: bool = False
     ) -> None:
         self.names = ("base_action", "base_features") if features else ("base_action",)
-        self._base, self._look, self._instruction, self._info = base, look, instruction, info
+        self._base, self._look, self._asking, self._info = base, look, _Asking(base, instruction), info
         self._follow_s = info.control_dt * (info.base.follow_steps if info.base else 1)
         self._slack_s = info.control_dt / 2  # ticks come about on time
         self._work: Background[Plan] = Background()
@@ -33,7 +81,8 @@ class BasePolicySource(InputSource):
 
     def open(self) -> None:
         """Call the base once, which may load weights, and shows what is wrong while nothing moves."""
-        self._ask(np.array(self._info.default_joint_pos))
+        if not self._asking.needs.readings:
+            self._ask(self._asking.view({"joint_pos": np.array(self._info.default_joint_pos)}))
 
     def read(self, tick: Tick) -> Mapping[str, np.ndarray] | None:
         running = bool(tick.episode_s)
@@ -46,17 +95,23 @@ class BasePolicySource(InputSource):
             self._adopt(answer, running)
         if not running:  # the arm has stood still, so the plan starts now
             self._first_row_s = tick.time_s
-        if not self._work.busy and self._is_due(tick):
-            joint_pos = np.array(tick.readings["joint_pos"])
-            self._work.start(lambda: self._ask(joint_pos), tick)
-        return self._inputs(tick)
+        if not self._work.busy and self._is_due(tick) and self._asking.can_ask(tick):
+            if not running:
+                self._asking.restart()
+            view = self._asking.view(tick.readings)
+            self._work.start(lambda: self._ask(view), tick)
+        if inputs := self._inputs(tick):
+            self._asking.target = inputs["base_action"]
+        return inputs
 
     def close(self) -> None:
         self._work.finish()
 
-    def _ask(self, joint_pos: np.ndarray) -> Plan:
+    def _ask(self, view: View) -> Plan:
         images = {name: image[None] for name, image in self._look().items()}
-        plan = ask(self._base, View(images, joint_pos[None].astype(np.float32), [self._instruction]))
+        plan = ask(
+            self._base, view._replace(images=images).with_more(view.readings, view.state, view.joint_target)
+        )
         if "base_features" in self.names and plan.features is None:
             raise BaseFailure(
                 f"{self._base.name} gives no features; give the base that the policy was trained on"

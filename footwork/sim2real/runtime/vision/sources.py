@@ -13,12 +13,12 @@ from pydantic import Field
 from footwork.errors import UserError
 from footwork.formats import settings
 from footwork.formats.policy_file import PolicyFile
-from footwork.formats.vla.base import Base
+from footwork.formats.vla.base import Base, needs_of
 from footwork.policies.bases import base_of
 from footwork.sim2real.runtime.inputs import InputSource, Tick
 from footwork.sim2real.runtime.vision import rig as rig_file
 from footwork.sim2real.runtime.vision.objects import Locate, ObjectPoses, ask_tracker
-from footwork.sim2real.runtime.vision.planning import BasePolicySource
+from footwork.sim2real.runtime.vision.planning import BasePolicySource, QuickBaseSource
 
 if TYPE_CHECKING:
     from footwork.sim2real.runtime.vision.cameras import Camera
@@ -34,7 +34,7 @@ class Settings(settings.Settings):
     instruction: str | None = Field(None, min_length=1, max_length=1000)
     """What its base is told, in the words of its training."""
     base: str | None = None
-    """That base, if its file is not beside the policy's: a file, a LeRobot policy, or ws://HOST:PORT."""
+    """That base, if its file is not beside the policy: anything that `footwork finetune` takes as --base."""
 
 
 def create(settings: Settings, policy: PolicyFile) -> Sequence[InputSource]:
@@ -43,11 +43,15 @@ def create(settings: Settings, policy: PolicyFile) -> Sequence[InputSource]:
         raise UserError(f"{policy.name} has no base; leave out --instruction and --base")
     if not {"base_action", *ObjectPoses.names} & set(policy.inputs):
         return []
-    if settings.rig is None:
-        raise UserError(
-            f"{policy.name} needs cameras or a tracker; give --rig, the file that `footwork inspect` writes"
-        )
+    if settings.rig is None and set(ObjectPoses.names) & set(policy.inputs):
+        raise _without_rig(policy)
     return [Vision(policy, settings.rig, settings.instruction, settings.base)]
+
+
+def _without_rig(policy: PolicyFile) -> UserError:
+    return UserError(
+        f"{policy.name} needs cameras or a tracker; give --rig, the file that `footwork inspect` writes"
+    )
 
 
 class Vision(InputSource):
@@ -56,48 +60,62 @@ class Vision(InputSource):
     def __init__(
         self,
         policy: PolicyFile,
-        rig: rig_file.Rig | Path | str,
+        rig: rig_file.Rig | Path | str | None,
         instruction: str | None = None,
         base: Base | Path | str | None = None,
         locate: Locate | None = None,
     ) -> None:
         """`locate` is a tracker of your own, in place of the rig's."""
         self._policy, self._instruction, self._base, self._locate = policy, instruction, base, locate
-        self._rig = rig if isinstance(rig, rig_file.Rig) else rig_file.read(Path(rig))
+        self._has_rig = rig is not None
+        self._rig = rig_file.read(Path(rig)) if isinstance(rig, Path | str) else rig or rig_file.Rig()
         ours = ("base_action", "base_features", *ObjectPoses.names)
         self.names = tuple(name for name in ours if name in policy.inputs)
-        if "base_action" in self.names and not (instruction or "").strip():
-            raise UserError(
-                "the base needs --instruction; say what it is to do, in the words of its training"
-            )
         self._cameras: dict[str, Camera] = {}
         self._parts: list[InputSource] = []
         self._opened = ExitStack()
 
     def open(self) -> None:
         if "base_action" in self.names:
-            base = self._opened.enter_context(closing(base_of(self._policy, self._base)))
-            look = partial(self._look, base.cameras)
-            for name in base.cameras:
-                self._open_camera(name)
-            features = "base_features" in self.names
-            self._parts.append(
-                BasePolicySource(base, look, self._instruction or "", self._policy.info, features)
-            )
+            self._parts.append(self._base_source())
         if set(ObjectPoses.names) & set(self.names):
             bodies, targets = self._objects()
             locate = self._locate or self._rigs_tracker(bodies, targets)
             period_s = self._policy.info.control_dt
-            self._parts.append(ObjectPoses(locate, bodies=bodies, targets=targets, period_s=period_s))
+            # First, since the base may read them.
+            self._parts.insert(0, ObjectPoses(locate, bodies=bodies, targets=targets, period_s=period_s))
         for part in self._parts:
             self._opened.callback(part.close)
             part.open()
 
     def read(self, tick: Tick) -> Mapping[str, np.ndarray] | None:
-        return {name: x for part in self._parts for name, x in (part.read(tick) or {}).items()}
+        inputs: dict[str, np.ndarray] = {}
+        for part in self._parts:
+            inputs |= part.read(tick._replace(readings={**tick.readings, **inputs})) or {}
+        return inputs
 
     def close(self) -> None:
         self._opened.close()
+
+    def _base_source(self) -> InputSource:
+        policy, instruction = self._policy, (self._instruction or "").strip()
+        base = self._opened.enter_context(closing(base_of(policy, self._base)))
+        needs, features = needs_of(base), "base_features" in self.names
+        if needs.instruction and not instruction:
+            raise UserError(
+                "the base needs --instruction; say what it is to do, in the words of its training"
+            )
+        if missing := [x for x in needs.readings if x not in ("joint_vel", *policy.inputs)]:
+            raise UserError(
+                f"{base.name} needs {missing[0]!r}, which is not read for {policy.name}; use another"
+            )
+        if base.cameras and not self._has_rig:
+            raise _without_rig(policy)
+        for name in base.cameras:
+            self._open_camera(name)
+        if needs.is_quick and not features:
+            return QuickBaseSource(base, instruction, policy.info)
+        return BasePolicySource(base, partial(self._look, base.cameras), instruction, policy.info, features)
 
     def _open_camera(self, name: str) -> "Camera":
         from footwork.sim2real.runtime.vision.cameras import open_camera
