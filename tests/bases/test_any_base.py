@@ -174,6 +174,25 @@ def test_only_a_base_that_reads_an_instruction_asks_the_task_for_one():
 
 
 @pytest.mark.slow
+def test_a_residual_on_a_policy_file_is_deployed_without_a_rig(tmp_path):
+    from tests.feetech.test_shipped_policies import (
+        Emulation,
+        arm_emulation,
+        between_fingertips,
+        deploy,
+        playing,
+    )
+
+    done = footwork.finetune("so101-reach", base="so101-reach", out=tmp_path / "run", **SMALL)
+    goal, parts = np.array([0.28, 0.12, 0.06]), arm_emulation()
+    flags = [word for key, x in parts.server.deploy_flags.items() for word in (f"--{key}", x)]
+    with playing(Emulation(parts.plant, parts.server, lockstep=True, trace=tmp_path / "truth.npz")):
+        deploy(done.policy, *flags, "--command", *goal, "--seconds", 2.5, "--log", tmp_path / "run.mcap")
+    path = np.array([between_fingertips(x) for x in np.load(tmp_path / "truth.npz")["joint_pos"]])
+    assert np.linalg.norm(path - goal, axis=1).min() < 0.02 < np.linalg.norm(path[0] - goal)
+
+
+@pytest.mark.slow
 def test_check_and_demos_take_a_function(on_function, tmp_path):
     assert main(f"check {on_function[0]} --task lift {DELTAS} --levels 0 --trials 1".split()) == 1
     task = replace(registry.make("lift"), success=None, episode_s=0.3)

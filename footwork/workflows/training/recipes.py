@@ -61,14 +61,13 @@ RECIPES = {
 _GYM_RESIDUAL = _GYM_OFF_POLICY | {
     "network.zero_init": True,
     "critic_hidden_sizes": (128, 128),
-    "gamma": 0.95,
-    "replay_ratio": 96.0,
-    "tau": 0.03,
+    "gamma": 0.9,
+    "tau": 0.05,
     "warmup": 200,
     "critic_warmup": 500,
     "buffer_size": 200_000,
 }
-_GYM_RESIDUAL_TD3 = {"min_std": 0.1, "max_std": 0.6, "noise_correlation": 0.7, "saturation_penalty": 0.003}
+_GYM_RESIDUAL_TD3 = {"min_std": 0.1, "max_std": 0.4, "noise_correlation": 0.7, "saturation_penalty": 0.003}
 _GYM_RESIDUAL_PPO = {
     "optimizer": "soap",
     "network.zero_init": True,
