@@ -87,7 +87,10 @@ class LeRobotBase:
             images = {camera: frames[part] for camera, frames in view.images.items()}
             plans.append(self._plan(View(images, view.joint_pos[part], view.instructions[part])))
         chunks, features = zip(*plans)
-        targets = self._convention.targets(np.concatenate(chunks), view)
+        chunk = np.concatenate(chunks)
+        if self._convention.kind != "joint_targets":  # whose units were checked on its statistics
+            self._convention.check(chunk.reshape(-1, chunk.shape[2]))
+        targets = self._convention.targets(chunk, view)
         return Plan(targets, None if features[0] is None else np.concatenate(features))
 
     def close(self) -> None:

@@ -47,11 +47,13 @@ class QuickBaseSource(InputSource):
     def __init__(self, base: Base, instruction: str, info: PolicyInfo) -> None:
         self._base, self._asking, self._info = base, _Asking(base, instruction), info
         self._rows: list[np.ndarray] = []
+        self._policy = 0
 
     def read(self, tick: Tick) -> Mapping[str, np.ndarray] | None:
-        if not tick.episode_s:  # it is asked while the robot waits too, so that a fault shows before it moves
+        # It is asked while the robot waits too, so that a fault shows before anything moves.
+        if not tick.episode_s or tick.policy != self._policy:
             self._asking.restart()
-            self._rows = []
+            self._rows, self._policy = [], tick.policy
         if not self._asking.can_ask(tick) or (
             tick.episode_s is None and tick.mode not in ("passive", "ready")
         ):
