@@ -134,6 +134,7 @@ def test_markers_that_are_fitted_to_the_cubes_are_the_default_ones():
         assert sticker[:4] == usual[name][:4] and sticker.offset == usual[name].offset
 
 
+@pytest.mark.slow
 def test_objects_of_any_shape_are_found_by_their_markers():
     need_opengl()
     task, sizes = workshop(so101()), {"object_pos": 9, "object_yaw": 2, "object_seen": 3}
@@ -155,6 +156,7 @@ def test_objects_of_any_shape_are_found_by_their_markers():
     assert seen >= 5
 
 
+@pytest.mark.slow
 def test_markers_prints_a_tasks_objects_and_keeps_what_the_rig_says(tmp_path, capsys):
     own = {"marker": 0, "marker_m": 0.03, "width_m": 0.04, "height_m": 0.03, "offset_m": [0.01, 0, 0.015]}
     (given := tmp_path / "rig.json").write_text(

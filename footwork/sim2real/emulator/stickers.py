@@ -59,14 +59,14 @@ def _fitted(model: mujoco.MjModel, name: str, number: int) -> TrackedObject:
     across_m, middle = float((high - low)[:2].min()), (low + high)[:2] / 2
     if high[2] - bottom_m < FLAT_M:
         width_m = round(min(across_m, LARGEST_DISC_M), 4)
-        place = {"height_m": 0.0, "offset_m": _rounded([*middle, bottom_m])}
-        return TrackedObject(marker_m=round(_OF_DISC * width_m, 6), width_m=width_m, **place, **look)
+        look |= {"height_m": 0.0, "offset_m": _rounded([*middle, bottom_m])}
+        return TrackedObject(marker_m=round(_OF_DISC * width_m, 6), width_m=width_m, **look)
     width_m, centre = _level_square(model, data, drawn, low, high)
     if width_m < LEAST_STICKER_M:
         width_m, centre = max(across_m, LEAST_STICKER_M), np.array([*middle, high[2]])
     width_m = round(float(min(width_m, LARGEST_STICKER_M)), 4)
-    place = {"height_m": round(max(centre[2] - bottom_m, INK_M), 4), "offset_m": _rounded(centre)}
-    return TrackedObject(marker_m=round(_OF_STICKER * width_m, 6), width_m=width_m, **place, **look)
+    look |= {"height_m": round(max(centre[2] - bottom_m, INK_M), 4), "offset_m": _rounded(centre)}
+    return TrackedObject(marker_m=round(_OF_STICKER * width_m, 6), width_m=width_m, **look)
 
 
 def _rounded(values: Any, digits: int = 4) -> tuple[float, ...]:
@@ -119,13 +119,13 @@ def stick(spec: mujoco.MjSpec, stickers: Mapping[str, Sticker]) -> None:
     """Draw each sticker onto the body of its name."""
     bodies = {body.name: body for body in spec.bodies}  # MuJoCo 3.12 finds no new name before it compiles
     for name, sticker in stickers.items():
-        *centre, z_m = sticker.offset
+        centre, z_m = sticker.offset[:2], sticker.offset[2]
         if sticker.height_m:
             patch(bodies[name], centre, [sticker.width_m / 2] * 2, z_m, sticker.rgb)
             z_m += INK_M
         else:  # on the mark itself, which has a thickness here
             z_m += max(geom.size[1 if geom.size[2] == 0 else 2] for geom in bodies[name].geoms)
-        draw(bodies[name], sticker.marker._replace(centre=tuple(centre)), z_m, sticker.dark_rgb)
+        draw(bodies[name], sticker.marker._replace(centre=centre), z_m, sticker.dark_rgb)
 
 
 def draw(body: mujoco.MjsBody, marker: Marker, z_m: float, rgb: Sequence[float]) -> None:

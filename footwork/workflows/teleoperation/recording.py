@@ -34,6 +34,7 @@ class OperatedArm(SimulatedRobots):
         super().__init__(None, replace(task, episode_s=_ENDLESS_S), 1, backend="mujoco", seed=seed)
         self._journal, self._seed, self._doubted = journal, seed, False
         self.solved, self.failed = False, False
+        self._recorded: list[float] = []
         self._begin()
 
     @property
@@ -85,7 +86,7 @@ class OperatedArm(SimulatedRobots):
         self.episode = journal.unfinished or journal.begin(seed)
         env.reset(seed=self.episode.seed)
         self.target = env.sensors.joint_pos[0].numpy().astype(float)
-        self._recorded: list[float] = []
+        self._recorded = []
         self.solved = self.failed = self._doubted = self._moving = False
         if self.episode.steps:
             self._show(last := self.episode.steps[-1])
