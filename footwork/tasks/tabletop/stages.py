@@ -26,6 +26,8 @@ class Stages(NamedTuple):
     """The item is where it belongs."""
     solved: Tensor
     """It is placed and, if the task asks for that, let go."""
+    released: Tensor | None = None
+    """How far the gripper has been told to open, from 0 to 1. By default, 1 where it holds nothing."""
 
 
 Progress = Callable[[World], Stages]
@@ -51,6 +53,7 @@ def placing(table: ItemTerms, item: Item, onto: Item) -> Progress:
     """The stages of putting an item on another, or into a container, and letting go of it."""
     arm = table.arm
     seat_m = onto.size_m[2] if onto.seat_m is None else onto.seat_m
+    shut, wide = arm.gripper.closed_pos, arm.opening_for(item.width_m + 0.015 * arm.size)[0]
     over_m = onto.size_m[2] - seat_m + 0.015 * arm.size * onto.is_solid
 
     def stages(world: World) -> Stages:
@@ -60,9 +63,10 @@ def placing(table: ItemTerms, item: Item, onto: Item) -> Progress:
         to_goal = (aside_m + (table.height(world, item) - wanted_m).abs()) / arm.size
         placed, down = table.rests_on(world, item, onto), arm.pointing_down(arm.tip(world))
         to_item = torch.where(placed, table.clearance(world, item), table.distance(world, item)) / arm.size
-        return Stages(
-            to_item, down, table.grasped(world, item), to_goal, placed, placed & table.let_go(world, item)
-        )
+        # Fingers that squeeze do not move until their target has come far, so the target is rewarded.
+        released = ((world.memory.target[:, arm.gripper_index] - shut) / (wide - shut)).clamp(0, 1)
+        held, solved = table.grasped(world, item), placed & table.let_go(world, item)
+        return Stages(to_item, down, held, to_goal, placed, solved, released)
 
     return lambda world: world.derived(stages, lambda: stages(world))
 
@@ -70,6 +74,11 @@ def placing(table: ItemTerms, item: Item, onto: Item) -> Progress:
 def closeness(distance_m: Tensor) -> Tensor:
     """1 at no distance. It falls quickly within 3 cm, and slowly to 0 beyond."""
     return 1 - ((distance_m / 0.15).tanh() + (distance_m / 0.03).tanh()) / 2
+
+
+def _place(now: Stages) -> Tensor:
+    released = ~now.held if now.released is None else now.released
+    return now.placed * (1 + released * (0.5 + 1.5 * (now.to_item / LET_GO_M).clamp(max=1)))
 
 
 def staged_rewards(progress: Progress) -> dict[str, Reward]:
@@ -81,10 +90,7 @@ def staged_rewards(progress: Progress) -> dict[str, Reward]:
         ),
         "grasp": (0.5, lambda now: (now.held | now.placed).float()),
         "carry": (1.0, lambda now: torch.where(now.placed, 1.0, now.held * closeness(now.to_goal))),
-        "place": (
-            0.5,
-            lambda now: now.placed * (1 + ~now.held * (0.5 + 1.5 * (now.to_item / LET_GO_M).clamp(max=1))),
-        ),
+        "place": (0.5, _place),
     }
 
     def reward(weight: float, measure: Callable[[Stages], Tensor]) -> Reward:
@@ -103,5 +109,5 @@ def privileged(table: ItemTerms, progress: Progress | None) -> dict[str, Privile
 
     terms = {"offsets": Privileged(offsets), "joint_vel": Privileged(lambda world: world.joint_vel)}
     if progress:
-        terms["stages"] = Privileged(lambda world: torch.stack([x.float() for x in progress(world)], 1))
+        terms["stages"] = Privileged(lambda world: torch.stack([x.float() for x in progress(world)[:-1]], 1))
     return terms
