@@ -1,5 +1,6 @@
 """The objects that a task declares: their true poses, the tracker's readings, and observations of them."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -13,11 +14,11 @@ from footwork.tasks import rotations
 from footwork.tasks.controller import Memory, Observation, Sensors
 from footwork.tasks.end_effector import EndEffector, Kinematics
 from footwork.tasks.randomization import Draw, Randomizer
-from footwork.tasks.sensing import Sensor
+from footwork.tasks.sensing import Sensing, Sensor
 from footwork.tasks.world import World, selection
 
 NEAR_M = 0.025
-_LOST = "objects_lost"
+_LOST, _LATENCY, _EARLIER = "objects_lost", "objects_latency", "objects_earlier"
 
 
 @dataclass(frozen=True)
@@ -67,14 +68,24 @@ class Objects:
         def seen(world: World) -> Tensor:
             return 1 - world.buffer(_LOST, len(self.names))
 
+        def late(world: World) -> tuple[Tensor, Tensor]:
+            pos, yaw = self.pos(world), self.yaw(world)
+            if _LATENCY not in world.buffers:
+                return pos, yaw
+            fraction = world.buffers[_LATENCY] * (world.episode_steps[:, None] > 0)
+            pos_then, yaw_then = world.buffers[_EARLIER].split([pos.shape[1] * 3, yaw.shape[1]], 1)
+            period = 2 * math.pi / self.symmetry
+            turned = (yaw_then - yaw + period / 2) % period - period / 2
+            return pos.lerp(pos_then.unflatten(1, (-1, 3)), fraction[..., None]), yaw + fraction * turned
+
         return {
             "object_pos": Sensor(
-                lambda world: (self.pos(world) * seen(world)[..., None]).flatten(1),
+                lambda world: (late(world)[0] * seen(world)[..., None]).flatten(1),
                 f"x, y, z of each of {', '.join(self.names)}, in metres in the base's frame; "
                 "ignored where object_seen is 0",
             ),
             "object_yaw": Sensor(
-                lambda world: self.yaw(world) * seen(world)[:, : len(self.bodies)],
+                lambda world: late(world)[1] * seen(world)[:, : len(self.bodies)],
                 f"The yaw of each of {', '.join(self.bodies)} about the base's z, in radians, "
                 f"modulo {360 // self.symmetry} degrees",
             ),
@@ -134,6 +145,27 @@ class Dropout(Randomizer):
         lost[:] = torch.where(
             redraw < world.control_dt / self.mean_spell_s, (value < self.share).float(), lost
         )
+
+
+@dataclass(frozen=True)
+class TrackerDelay(Randomizer):
+    """The tracker's latency, of up to one control step. Poses are interpolated between two steps."""
+
+    objects: Objects
+    seconds: tuple[float, float]
+
+    def setup(self, world: World, sensing: Sensing) -> None:
+        if self.seconds[1] > world.control_dt + 1e-9:
+            raise UserError(f"the tracker's delay can be at most one control step, {world.control_dt:g} s")
+        world.buffer(_EARLIER, 3 * len(self.objects.names) + len(self.objects.bodies))
+        world.buffer(_LATENCY, 1)
+
+    def reset(self, draw: Draw) -> None:
+        draw.world.buffers[_LATENCY][draw.ids] = draw.uniform(self.seconds, 1) / draw.world.control_dt
+
+    def step(self, world: World) -> None:
+        poses = [self.objects.pos(world).flatten(1), self.objects.yaw(world)]
+        world.buffers[_EARLIER].copy_(torch.cat(poses, 1))
 
 
 def near_and_far(offset: Tensor) -> Tensor:

@@ -214,3 +214,18 @@ def test_train_fills_its_buffer_from_demonstrations(tmp_path):
     options = {"algo": "td3", "envs": 4, "steps": 200, "log_steps": 4, "env": {"reward": "sparse"}}
     footwork.train("lift", out=tmp_path / "run", demos=tmp_path / "demos", callback=logged.append, **options)
     assert logged[0]["steps"] > 160 and logged[0]["episode/return"] > 0.5
+
+
+def test_a_late_tracker_reports_where_an_item_was():
+    exact = dict.fromkeys(("object_pos_noise", "object_pos_bias", "object_yaw_noise", "object_dropout"), 0)
+    settings = kit.TabletopSettings(randomization=exact | {"object_delay_s": (0.025, 0.025)})
+    table, task = table_with(CUBE, settings=settings)
+    env = env_of(task, 2)
+    assert torch.allclose(env.sensors.others["object_pos"], table.pos(env.world, CUBE))
+    qpos = env.sim.qpos.clone()
+    qpos[:, 6:9] = before = torch.tensor([0.5, 0.0, 1.0])
+    env.start_from(qpos, env.world.command)
+    env.step(torch.zeros(2, 5))
+    after = table.pos(env.world, CUBE)
+    assert (after[:, 2] < 0.96).all()
+    assert torch.allclose(env.sensors.others["object_pos"], 0.25 * before + 0.75 * after, atol=1e-6)

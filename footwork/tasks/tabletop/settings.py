@@ -1,10 +1,10 @@
 """The settings that tasks on a table share, and the domain randomization that they ask for."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat
 
-from footwork.formats.settings import Amounts, Delays, Factors, Settings
+from footwork.formats.settings import Amounts, Delays, Factors, Formerly, Settings
 from footwork.physics import Parameter
 from footwork.tasks import randomization as dr
 from footwork.tasks.actuation import Control
@@ -45,6 +45,8 @@ class TabletopRandomization(ArmRandomization):
     """Half-width of the tracker's yaw noise, in radians."""
     object_dropout: float = Field(default=0.1, ge=0, le=1)
     """The fraction of the time for which the tracker has lost an object."""
+    object_delay_s: Annotated[Delays, Formerly((0.0, 0.0))] = (0.0, 0.0)
+    """The tracker's latency, of up to one control step. A camera's is 0.03 to 0.1 s."""
     camera_m: NonNegativeFloat = 0.004
     """The largest error of a camera's position, along each axis."""
     camera_rad: NonNegativeFloat = 0.015

@@ -166,12 +166,14 @@ class Tabletop(ItemTerms):
         """The domain randomization of the arm, the items, the tracker and the cameras."""
         if not (r := self.settings.randomization).enabled:
             return {}
+        delay = objects.TrackerDelay(self.objects, r.object_delay_s)
         return arm_randomizers(self.arm, r) | {
             **{f"{x}_mass": dr.Scale(Parameter.BODY_MASS, r.object_mass, x) for x in self.objects.bodies},
             "friction": dr.Scale(Parameter.FRICTION, r.friction, shared=True),
             "object_pos_error": dr.SensorError("object_pos", r.object_pos_noise, r.object_pos_bias),
             "object_yaw_error": dr.SensorError("object_yaw", r.object_yaw_noise),
             "object_dropout": objects.Dropout(r.object_dropout),
+            **({"object_delay": delay} if any(delay.seconds) else {}),
             "appearance": Appearance(len(self.cameras), r.camera_m, r.camera_rad, r.light, r.colour),
         }
 
