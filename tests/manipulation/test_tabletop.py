@@ -95,7 +95,7 @@ def test_resting_on_a_thing_or_in_it(onto, offset_m, rests):
     env = env_of(task, 1)
     qpos = env.sim.qpos.clone()
     qpos[0, 6:9] = table.pos(env.world, onto)[0] * torch.tensor([1, 1, 0]) + torch.tensor(offset_m)
-    env.start_from(qpos, env.world.command)
+    env.start_from(qpos, env.world.command.clone())
     assert table.rests_on(env.world, CUBE, onto).item() == rests
 
 
@@ -224,7 +224,7 @@ def test_a_late_tracker_reports_where_an_item_was():
     assert torch.allclose(env.sensors.others["object_pos"], table.pos(env.world, CUBE))
     qpos = env.sim.qpos.clone()
     qpos[:, 6:9] = before = torch.tensor([0.5, 0.0, 1.0])
-    env.start_from(qpos, env.world.command)
+    env.start_from(qpos, env.world.command.clone())
     env.step(torch.zeros(2, 5))
     after = table.pos(env.world, CUBE)
     assert (after[:, 2] < 0.96).all()
