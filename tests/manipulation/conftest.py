@@ -49,7 +49,8 @@ def long_arm(tmp_path_factory):
     )
     fingers = "".join(
         f'<body name="{name}" pos="0 0 .04"><joint name="{name}" type="slide" axis="0 {y} 0" range="0 .04"/>'
-        f'<geom name="{name}_pad" type="box" size=".01 .004 .025" pos="0 {0.004 * y} .025" mass=".05"/></body>'
+        f'<geom name="{name}_pad" type="box" size=".01 .004 .025" pos="0 {0.004 * y} .025"'
+        ' mass=".05"/></body>'
         for name, y in (("finger", 1), ("other", -1))
     )
     motors = "".join(f'<position joint="j{i}" kp="600" kv="25" forcerange="-80 80"/>' for i in range(7))
@@ -57,9 +58,11 @@ def long_arm(tmp_path_factory):
     path.write_text(f"""<mujoco><compiler angle="radian"/><option timestep=".005" integrator="implicitfast"/>
       <default><joint range="-2.9 2.9" armature=".3" damping=".1" frictionloss=".01"/>
         <geom conaffinity="0" solref=".01 1" solimp=".98 .995 .001"/></default>
-      <worldbody><body name="base">{links}<site name="tool" pos="0 0 .08"/>{fingers}{"</body>" * 8}</worldbody>
+      <worldbody><body name="base">{links}<site name="tool" pos="0 0 .08"/>{fingers}
+        {"</body>" * 8}</worldbody>
       <equality><joint joint1="other" joint2="finger" solref=".01 1"/></equality>
-      <actuator>{motors}<position joint="finger" kp="1000" kv="40" forcerange="-40 40"/></actuator></mujoco>""")
+      <actuator>{motors}<position joint="finger" kp="1000" kv="40" forcerange="-40 40"/>
+      </actuator></mujoco>""")
     joints = {f"j{i}": Joint(x, 3.0, 0.25) for i, x in enumerate(pose)} | {"finger": Joint(0.04, 0.5, 0.02)}
     gripper = Gripper("finger", 0.04, 0.0, ("finger_pad", "other_pad"))
     return Robot("long", "test", path, "base", joints, end_effector="tool", gripper=gripper)

@@ -15,6 +15,11 @@ def test_it_reaches_on_the_backend_that_it_was_not_trained_on():
     assert success("so101-reach", 20, backend="mujoco") >= 0.9
 
 
+@pytest.mark.parametrize("policy", ["lift", "stack", "push", "so101-pick-state"])
+def test_a_state_policy_succeeds_on_the_backend_that_it_was_not_trained_on(policy):
+    assert success(policy, 16, backend="mujoco") >= 0.8
+
+
 def test_the_residual_lifts_its_base_with_no_download(monkeypatch):
     need_gl()
     monkeypatch.setattr(

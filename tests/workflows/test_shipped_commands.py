@@ -23,6 +23,6 @@ def test_its_command_gives_its_learner_seed_and_steps(name):
         settings = overrides.apply(ImitateSettings(), changes)
         assert (settings.seed, settings.all_updates) == (training.seed, training.steps)
     else:
-        _, settings = parse_run(verb, Finetune, args, example=name, residual=verb == "finetune")
-        assert (settings.task, settings.algo, settings.seed) == (name, training.learner, training.seed)
+        _, settings = parse_run(verb, Finetune, args, example=args[0], residual=verb == "finetune")
+        assert (settings.task, settings.algo, settings.seed) == (open_file(name).info.task, training.learner, training.seed)
         assert settings.steps <= training.steps < 1.02 * settings.steps  # rounded up to an iteration

@@ -179,10 +179,10 @@ class Colliders:
         solid = sorted(
             {geom for x in schedule.entries if _needs_core(model, x.pair) for geom in x.pair.geoms}
         )
-        for slot, fixed, scaled in rolled(
+        for slot, offset, scaled in rolled(
             [(self._mounts[g].slot, *separation.core_of(model, g)) for g in solid]
         ):
-            self._cores[slot] = la.add(fixed, la.apply(scaled, self._sizes[slot]))
+            self._cores[slot] = la.add(offset, la.apply(scaled, self._sizes[slot]))
 
     def find(self) -> None:
         """Fill `touches`, with positions about the origin of each pair's home tree."""

@@ -97,8 +97,8 @@ def collide(shared: ir.Value, request: Request, a: Geom, b: Geom, wanted: Truth,
     """Collide two geoms by MuJoCo in the `wanted` lanes. `shared` starts with the address of `Workspaces`."""
     builder, width = emit(), current.get().width
     geoms, asked, found = Table(2, 15), Column(3), Table(mujoco.mjMAXCONPAIR, _CONTACT)
-    for i, geom in enumerate((a, b)):
-        geoms[i] = [*geom.frame.pos, *(x for row in geom.frame.mat for x in row), *geom.size]
+    for i, own_geom in enumerate((a, b)):
+        geoms[i] = [*own_geom.frame.pos, *(x for row in own_geom.frame.mat for x in row), *own_geom.size]
     asked[0], asked[1], asked[2] = where(wanted, 1.0, 0.0), request.reach, 0.0  # the last gets the counts
     table = builder.inttoptr(builder.load(builder.bitcast(shared, I64.as_pointer())), I64.as_pointer())
     own, contacts = _claim(table), allocate(F64, mujoco.mjMAXCONPAIR * _CONTACT)

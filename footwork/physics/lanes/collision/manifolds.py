@@ -71,6 +71,7 @@ class Features:
         }
         for signs in product((-1, 0, 1), repeat=3):
             fixed, free = np.flatnonzero(signs).tolist(), np.array(signs) == 0
+            edges: list[np.ndarray | None]
             if len(fixed) == 3:
                 edges = [np.array([signs, signs * (1 - 2 * np.eye(3)[k])]) for k in fixed]
             else:

@@ -102,7 +102,8 @@ def collide(surface: Surface, origin_w: Vector, frame: Frame, row: Sampling, rep
             distance, pos, *_ = ball_on_surface(la.add(center, found[1:4]), 0.0, found[4:], found[0])
             report(Touch(where(wanted, distance, APART), pos, found[4:]))
 
-        with when_any(near := surface.may_reach(*disc.center_w[:2], disc.center_w[2] - reach[2])):
+        x_w, y_w = disc.center_w[:2]
+        with when_any(near := surface.may_reach(x_w, y_w, disc.center_w[2] - reach[2])):
             up = _at_point(surface, disc, ZERO)[4:]
             deepest = _Deepest(_at_point(surface, disc, disc.lowest(up)))
             for cell in _cells(surface, disc, reach, near):
