@@ -173,10 +173,10 @@ def _owners():
     for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/*.py"))):
         text = path.read_text("utf-8")
         for module, imported in re.findall(r"from (footwork\S*) import (\([^)]*|.*)", text):
-            for name in re.findall(r"\w+", re.sub("#.*", "", imported)):
+            for name, alias in re.findall(r"(\w+)(?: as (\w+))?", re.sub("#.*", "", imported)):
                 names.append(f"{module}:{name}")
                 if inspect.ismodule(found := _found(names[-1])):
-                    used = re.findall(rf"(?<![\w.]){name}\.(\w+)", text)
+                    used = re.findall(rf"(?<![\w.]){alias or name}\.(\w+)", text)
                     names += [f"{found.__name__}:{x}" for x in used if hasattr(found, x)]
     return [*(f"footwork {line}" for line in lines), *names]
 

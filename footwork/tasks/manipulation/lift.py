@@ -26,7 +26,7 @@ def lift(robot: Robot, settings: kit.TabletopSettings, seed: int = 0) -> Task:
         kit.lifting(table, cube, height_m),
         expert=kit.follow(table, kit.pick_up(table, cube, 1.3 * height_m)),
         instructions=kit.templates("lift the {it}", "pick up the {it}", it=("red cube", "block")),
-        recipes=recipes.for_steps(1_200_000),
+        recipes=recipes.for_steps(1_500_000),
     )
 
 
@@ -43,5 +43,5 @@ def stack(robot: Robot, settings: kit.TabletopSettings, seed: int = 0) -> Task:
         kit.placing(table, red, blue),
         expert=kit.follow(table, kit.pick_up(table, red) + kit.put_down(table, red, blue)),
         instructions=kit.templates(*texts, it=("cube", "block")),
-        recipes=recipes.for_steps(2_000_000),
+        recipes=recipes.for_steps(3_200_000),
     )

@@ -41,9 +41,10 @@ def lifting(table: ItemTerms, item: Item, height_m: float) -> Progress:
         held, rise_m = table.grasped(world, item), table.height(world, item)
         # It aims a little higher, so that the best place is not on the edge of failing.
         to_goal = (1.3 * height_m - rise_m).abs() / arm.size
+        # It never counts as placed, so a grasp at the middle goes on earning more than one that may slip.
         solved, down = held & (rise_m > height_m), arm.pointing_down(arm.tip(world))
         return Stages(
-            table.distance(world, item) / arm.size, down, held, to_goal, solved & (to_goal < 0.02), solved
+            table.distance(world, item) / arm.size, down, held, to_goal, torch.zeros_like(held), solved
         )
 
     return lambda world: world.derived(stages, lambda: stages(world))
