@@ -6,13 +6,13 @@ from pathlib import Path
 
 from pydantic import PositiveFloat
 
-from footwork.cli.flags import parse, report
+from footwork.cli.flags import report
 from footwork.cli.task_flags import PolicyOptions, parse_with_env
 from footwork.errors import UserError
 from footwork.formats import deploy_log
 from footwork.formats.motion import is_motion
 from footwork.formats.recording import SUFFIX
-from footwork.formats.settings.overrides import apply, flag
+from footwork.formats.settings.overrides import flag
 from footwork.formats.video import VideoSettings
 
 log = logging.getLogger(__name__)
@@ -48,9 +48,7 @@ class Replay(PolicyOptions):
 def run(args: list[str]) -> None:
     """Run `footwork replay`."""
     options, env = parse_with_env("replay", Replay, args)
-    _, nested = parse("replay", Replay, args, partial=True)
-    changes = {key.removeprefix("video."): value for key, value in nested.items()}
-    video = apply(options.video, changes, lambda key: flag(f"video.{key}"))
+    video = options.video
     if options.record and options.record.suffix != SUFFIX:
         raise UserError(f"recordings are known by their suffix; make {options.record} end in {SUFFIX}")
     if is_motion(options.policy) and not Path(options.policy).is_dir():
@@ -61,9 +59,10 @@ def run(args: list[str]) -> None:
     from footwork import replay
 
     drawn = options.save or not options.record
-    if drawn or changes:
+    if drawn or video.model_fields_set:
         replay.check_destination(options.save, video)
-    given = options.model_dump(exclude_unset=True, exclude={"as_json", "policy", "save", "record", "fps"})
+    own = {"as_json", "policy", "save", "record", "fps", "video"}
+    given = options.model_dump(exclude_unset=True, exclude=own)
     if options.policy.endswith(deploy_log.SUFFIX):
         if stray := [flag(key) for key in given if key != "robot"]:
             raise UserError(f"a log is shown as it is; leave out {', '.join(stray)}")
@@ -94,7 +93,7 @@ def _report(options: Replay, seconds: float) -> None:
 
 def _show_clip(options: Replay, video: VideoSettings) -> None:
     """The report comes first, and needs no display."""
-    if stray := options.model_fields_set - {"as_json", "policy", "save", "record", "robot", "fps"}:
+    if stray := options.model_fields_set - {"as_json", "policy", "save", "record", "robot", "fps", "video"}:
         raise UserError(f"a clip is shown as it is; leave out {', '.join(map(flag, sorted(stray)))}")
     from footwork import replay
     from footwork.workflows.replaying import record_motion
