@@ -38,8 +38,8 @@ def collision_pairs(model: mujoco.MjModel) -> list[Pair]:
     for i, geoms in enumerate(zip(model.pair_geom1.tolist(), model.pair_geom2.tolist())):
         softness = Softness.of(model, model.pair_solref[i], model.pair_solimp[i])
         condim, margin = int(model.pair_dim[i]), float(model.pair_margin[i])
-        (ordered, kinds), friction = _ordered(model, geoms), tuple(model.pair_friction[i])
-        pairs.append(Pair(ordered, kinds, condim, margin, softness, friction, gap=float(model.pair_gap[i])))
+        friction, gap = tuple(model.pair_friction[i]), float(model.pair_gap[i])
+        pairs.append(Pair(*_ordered(model, geoms), condim, margin, softness, friction, gap=gap))
     explicit = {frozenset(pair.geoms) for pair in pairs}
     for geoms in combinations(np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist(), 2):
         if frozenset(geoms) not in explicit and _may_collide(model, *geoms):
