@@ -117,7 +117,10 @@ def test_another_mechanism_is_refused(tmp_path):
 )
 def test_the_makers_models_keep_their_dynamics(task, file):
     ours = registry.make(task)
-    names, theirs = ours.robot.joint_names, mujoco.MjModel.from_xml_path(str(MAKERS / file))
+    spec = mujoco.MjSpec.from_file(str(MAKERS / file))
+    if file.endswith(".urdf"):  # in which a link without <inertial> weighs nothing
+        spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
+    names, theirs = ours.robot.joint_names, spec.compile()
     assert dynamics(on_model(ours, MAKERS / file).model, names) == pytest.approx(
         dynamics(theirs, names), abs=1e-5
     )

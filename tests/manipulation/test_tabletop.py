@@ -147,6 +147,7 @@ def test_an_expert_starts_again_when_the_item_is_taken_away():
     assert task.success(env.world).all()
 
 
+@pytest.mark.slow
 def test_a_mug_is_split_into_pieces_that_leave_it_hollow(tmp_path, monkeypatch):
     monkeypatch.setattr(convex, "cache_folder", lambda _: tmp_path)
     mug = kit.mesh("mug", EXAMPLES / "mug.stl", scale=0.001, mass_kg=0.03)
