@@ -99,8 +99,9 @@ def test_the_robot_gets_the_base_actions_of_training(on_function):
     assert now["base_action"][-1] == pytest.approx(0.15)  # three quarters closed, on its fourth chunk
 
 
-def test_a_policy_file_as_a_base_acts_as_it_does_alone(tmp_path):
-    done = footwork.finetune("so101-reach", base="so101-reach", out=tmp_path, **SMALL)
+@pytest.mark.parametrize("task", ["lift", pytest.param("so101-reach", marks=pytest.mark.slow)])
+def test_a_policy_file_as_a_base_acts_as_it_does_alone(tmp_path, task):
+    done = footwork.finetune(task, base=task, out=tmp_path, **SMALL)
     runs = []
     for file in map(footwork.PolicyFile, (done.policy, tmp_path / "base.onnx")):
         robots = SimulatedRobots(file, task_for(file, None, None, 0), 3, backend="mujoco", seed=1)
