@@ -24,5 +24,9 @@ def test_its_command_gives_its_learner_seed_and_steps(name):
         assert (settings.seed, settings.all_updates) == (training.seed, training.steps)
     else:
         _, settings = parse_run(verb, Finetune, args, example=args[0], residual=verb == "finetune")
-        assert (settings.task, settings.algo, settings.seed) == (open_file(name).info.task, training.learner, training.seed)
+        assert (settings.task, settings.algo, settings.seed) == (
+            open_file(name).info.task,
+            training.learner,
+            training.seed,
+        )
         assert settings.steps <= training.steps < 1.02 * settings.steps  # rounded up to an iteration

@@ -169,7 +169,9 @@ def _having(feature: str, model: mujoco.MjModel, field: str, mask: np.ndarray) -
 def _fields(model: mujoco.MjModel, features: dict[str, str]) -> Iterator[str]:
     for field, feature in features.items():
         if np.any(values := getattr(model, field, 0)):
-            yield from _having(feature, model, field, np.not_equal(values, 0)) if np.ndim(values) else [feature]
+            yield from (
+                _having(feature, model, field, np.not_equal(values, 0)) if np.ndim(values) else [feature]
+            )
 
 
 def _option(model: mujoco.MjModel, name: str) -> str:
