@@ -171,7 +171,7 @@ def test_seeded_models(seed, record_property):
     if np.mean([pierces_a_cylinder(model, data) for data in loaded(model, states)]) > 0.25:
         pytest.skip("a capsule's axis is inside a cylinder, where lanes reports that it differs")
     errors = worst(run(physics.create("lanes", model, 24, 1), states, 4).qvel, stepped(model, states, 4)[1])
-    record_property("median_error", np.median(errors))
+    record_property("median_error", float(np.median(errors)))
     assert np.median(errors) < 1e-3
 
 
