@@ -203,9 +203,9 @@ def test_a_replay_has_the_cameras_the_words_and_both_actions(made, tmp_path):
         ("finetune so101-pick --out {0}/new", "needs --base"),
         (
             "finetune go2-walk --base {0}/base --out {0}/new",
-            "add cameras={NAME: Mount(...)} and instructions=",
+            "whose joints are not those of go2",
         ),
-        ("finetune so101-pick --base {0}/run/policy.onnx --out {0}/new", "action_chunk"),
+        ("finetune so101-pick --base {0}/run/policy.onnx --out {0}/new", "is itself a residual"),
         (
             "finetune so101-pick --base {0}/base --demos {0}/demos --algo ppo --envs 2 --out {0}/new",
             "replay buffer",

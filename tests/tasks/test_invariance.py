@@ -1,5 +1,6 @@
 """The actor knows only what sensors tell it, and a task's mirror is a true one."""
 
+import re
 from dataclasses import replace
 
 import mujoco
@@ -51,10 +52,9 @@ def test_the_actor_cannot_tell_the_bases_speed_and_the_critic_can(name):
 
 
 def opposite(name):
-    for left, right in (("FL_", "FR_"), ("RL_", "RR_"), ("left_", "right_")):
-        if name.startswith((left, right)):
-            return name.replace(left, right) if name.startswith(left) else name.replace(right, left)
-    return name
+    pairs = {"left": "right", "Left": "Right", "FL": "FR", "RL": "RR", "AL": "AR"}
+    swap = pairs | {other: one for one, other in pairs.items()}
+    return re.sub("|".join(swap), lambda found: swap[found[0]], name, count=1)
 
 
 class Reflection:
