@@ -88,7 +88,7 @@ def require_isaaclab() -> None:
             'run: pip install ".[isaaclab]"'
         )
     with optional("isaaclab"):
-        pass
+        import isaaclab  # noqa: F401
 
 
 def _simulator(backend: str) -> _Maker:

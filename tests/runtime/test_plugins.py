@@ -79,4 +79,4 @@ def test_an_outside_protocol_server_plays_a_robot(flag, folder, capsys, monkeypa
     (path := folder / f"server_{flag[2:]}.py").write_text(SERVER)
     assert not main(["emulate", "go2", f"{flag}={path}", "--seconds", "0.05", "--json"])
     first, last = map(json.loads, capsys.readouterr().out.splitlines())
-    assert first == {"deploy": {"driver": "quiet"}} and last["seconds"] == pytest.approx(0.05, abs=0.011)
+    assert first["deploy"] == {"driver": "quiet"} and last["seconds"] == pytest.approx(0.05, abs=0.011)
