@@ -230,3 +230,9 @@ def test_a_late_tracker_reports_where_an_item_was():
     after = table.pos(env.world, CUBE)
     assert (after[:, 2] < 0.96).all()
     assert torch.allclose(env.sensors.others["object_pos"], 0.25 * before + 0.75 * after, atol=1e-6)
+
+
+def test_pick_takes_an_so101_that_declares_no_gripper():
+    entry = registry.entry("so101-pick")
+    task = entry.build(replace(SO101, gripper=None, end_effector=None), entry.settings, 0)
+    assert task.robot.gripper == SO101.gripper and task.model.nq == registry.make("so101-pick").model.nq

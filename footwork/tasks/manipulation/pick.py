@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from footwork.errors import UserError
-from footwork.robots import Robot
+from footwork.robots import Robot, so101
 from footwork.tasks import objects
 from footwork.tasks.manipulation import cubes
 from footwork.tasks.manipulation.cubes import COLOURS, Progress
@@ -34,6 +34,8 @@ STOCK = (
 
 def pick(robot: Robot, settings: PickSettings, seed: int = 0) -> Task:
     """The pick-and-place task, for the SO-101."""
+    if "gripper" in robot.joints and not robot.gripper:  # an SO-101 with our names need not declare it
+        robot = replace(robot, end_effector=so101().end_effector, gripper=so101().gripper)
     table = Tabletop(robot, cubes.ITEMS, settings)
     arm = table.arm
 
