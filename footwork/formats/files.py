@@ -1,12 +1,15 @@
 """Writing files safely: atomic writes, names that overwrite nothing, and the cache folder."""
 
+import importlib.util
 import itertools
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 
 from footwork.errors import UserError
 
@@ -83,3 +86,14 @@ def write_new(path: Path, data: bytes) -> Path:
     path = unused(path)
     write_bytes(path, data)
     return path
+
+
+def import_file(path: Path, name: str) -> ModuleType:
+    """Run a Python file that the user named as the module `name`. It can import the files beside it."""
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

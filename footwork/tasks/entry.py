@@ -1,9 +1,7 @@
 """Registry entries, and making one of a user's function in a file, in a module or behind an entry point."""
 
 import importlib
-import importlib.util
 import inspect
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +11,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from footwork.errors import UserError
+from footwork.formats.files import import_file
 from footwork.formats.settings import Settings
 from footwork.robots import Robot
 
@@ -90,13 +89,7 @@ def run_file(path: Path) -> ModuleType:
     """Import a Python file, which can itself import the files beside it."""
     if not path.is_file():
         raise UserError(f"there is no file {path}; give a task as FILE.py:FUNCTION")
-    spec = importlib.util.spec_from_file_location(f"footwork_task_{path.stem}", path)
-    assert spec and spec.loader
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return import_file(path, f"footwork_task_{path.stem}")
 
 
 def module_named(name: str) -> ModuleType:

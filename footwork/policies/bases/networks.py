@@ -1,9 +1,7 @@
 """A user's own Python function or plain ONNX file: batches of named arrays in, actions out."""
 
-import importlib.util
 import inspect
 import re
-import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from footwork.errors import UserError
+from footwork.formats.files import import_file
 from footwork.formats.locating import sha256
 from footwork.formats.policy_file import open_graph
 from footwork.formats.vla.base import BaseFailure
@@ -44,12 +43,7 @@ def load_function(source: str) -> Any:
     file, _, name = source.rpartition(":")
     if not (path := Path(file).expanduser()).is_file():
         raise UserError(f"there is no file {path}; give a function as FILE.py:FUNCTION")
-    spec = importlib.util.spec_from_file_location(f"footwork_base_{path.stem}", path)
-    assert spec and spec.loader
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    module = import_file(path, f"footwork_base_{path.stem}")
     if not callable(function := getattr(module, name, None)):
         raise UserError(f"{file} has no function {name!r}; name the one that returns the actions")
     return function

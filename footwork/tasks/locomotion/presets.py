@@ -225,7 +225,8 @@ def scaled_to(robot: Robot) -> WalkSettings:
     factors = {key: math.pow(size, power) for key, power in _POWERS_OF_SIZE.items()}
     if kind == "other":
         factors["commands.turn"] = min(size**-0.5, 1.0)
-        factors |= {key: factors[key] * _pace(robot) for key in _PACED}
+        pace = _pace(robot)
+        factors |= {key: factors[key] * pace for key in _PACED}
         factors |= {key: factors[key] * x for key, x in _MARGINS.items() if not has_wheels(robot)}
     return overrides.apply(settings, {key: float(f"{values[key] * x:.3g}") for key, x in factors.items()})
 

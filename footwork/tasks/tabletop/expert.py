@@ -76,9 +76,9 @@ def pick_up(table: "Tabletop", item: Item, height_m: float | None = None) -> lis
 def put_down(table: "Tabletop", item: Item, onto: Item) -> list[Waypoint]:
     """Waypoints that carry a held item over another, lower it on or into that, let go, and rise."""
     arm, size = table.arm, table.arm.size
-    seat_m = onto.size_m[2] if onto.seat_m is None else onto.seat_m
-    open_pos, shut = arm.opening_for(item.width_m + 0.016 * size)[0], arm.gripper.closed_pos
-    shift_m = arm.opening_for(item.width_m + 0.016 * size)[1] - arm.opening_for(item.width_m)[1]
+    seat_m = onto.support_m
+    (open_pos, open_middle_m), shut = arm.opening_for(item.width_m + 0.016 * size), arm.gripper.closed_pos
+    shift_m = open_middle_m - arm.opening_for(item.width_m)[1]
 
     def carried(height_m: float) -> Callable[[World], Tensor]:
         def pos(world: World) -> Tensor:

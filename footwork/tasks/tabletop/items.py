@@ -55,6 +55,11 @@ class Item:
         return self.size_m[2] / 2 if self.is_solid else 0.0
 
     @property
+    def support_m(self) -> float:
+        """The height at which something rests on it or in it: its `seat_m`, or else its top."""
+        return self.size_m[2] if self.seat_m is None else self.seat_m
+
+    @property
     def radius_m(self) -> float:
         """The radius of a circle about its origin that holds it, seen from above."""
         return float(np.hypot(*self.size_m[:2])) / 2

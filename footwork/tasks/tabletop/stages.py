@@ -53,7 +53,7 @@ def lifting(table: ItemTerms, item: Item, height_m: float) -> Progress:
 def placing(table: ItemTerms, item: Item, onto: Item) -> Progress:
     """The stages of putting an item on another, or into a container, and letting go of it."""
     arm = table.arm
-    seat_m = onto.size_m[2] if onto.seat_m is None else onto.seat_m
+    seat_m = onto.support_m
     shut, wide = arm.gripper.closed_pos, arm.opening_for(item.width_m + 0.015 * arm.size)[0]
     over_m = onto.size_m[2] - seat_m + 0.015 * arm.size * onto.is_solid
 

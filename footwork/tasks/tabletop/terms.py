@@ -76,7 +76,7 @@ class ItemTerms:
 
     def rests_on(self, world: World, item: Item, onto: Item) -> Tensor:
         """Whether an item lies still on another or, for a container, inside it: (N,)."""
-        pos, seat_m = self.pos(world, item), onto.size_m[2] if onto.seat_m is None else onto.seat_m
+        pos, seat_m = self.pos(world, item), onto.support_m
         aside = (pos - self.pos(world, onto))[:, :2]
         is_over = aside.norm(dim=1) < self.tolerance_m(item, onto)
         if onto.is_target and onto.is_solid:  # a thing may lie anywhere in a container, on any of its sides
