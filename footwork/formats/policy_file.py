@@ -28,6 +28,8 @@ METADATA_KEY = "footwork"
 OUTPUTS = ("joint_target", "next_state")
 NO_LIMIT = 1e9
 """Stands for a limit that a joint does not have, since JSON has no infinity."""
+FOLLOW_STEPS = 4
+"""The control steps for which an action chunk is followed, if its base policy does not say."""
 _NOT_PATHS = ("instruction", "env.instruction", "text_encoder", "options", "env.options")
 _QUAT_LENGTH_TOLERANCE = 0.05
 _DTYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
@@ -163,6 +165,8 @@ class PolicyInfo(_Open):
     clips: tuple[Clip, ...] = ()
     base: BaseInfo | None = None
     language: Language | None = None
+    follow_steps: PositiveInt | None = None
+    """In a base file: the control steps for which a chunk is followed. `FOLLOW_STEPS` if absent."""
     training: Training = Training()
 
     @property

@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from footwork.errors import UserError
-from footwork.formats.policy_file import BaseInfo, Chain, PolicyInfo, anonymous
+from footwork.formats.policy_file import FOLLOW_STEPS, BaseInfo, Chain, PolicyInfo, anonymous
 from footwork.formats.settings import Settings
 from footwork.formats.vla.base import Base, BaseFailure, BaseFile, View, ask, followed, needs_of
 from footwork.tasks import observations
@@ -58,8 +58,9 @@ class ResidualSettings(Settings):
     sees: Literal["objects", "features"] = "objects"
     """Beside the joints and the base's action: the poses of the task's objects (its own observations, if it
     declares none), or the base's visual features."""
-    follow_steps: int = Field(default=4, ge=1, le=1000)
-    """Control steps for which an action chunk is followed, before the base policy is queried again."""
+    follow_steps: int | None = Field(default=None, ge=1, le=1000)
+    """Control steps for which an action chunk is followed, before the base policy is queried again.
+    By default what the base's file says, or else 4."""
 
 
 @dataclass(frozen=True)
@@ -149,8 +150,10 @@ def with_base(
         raise UserError(
             f"{base.name} needs the camera {missing[0]!r}; {task.name} has {', '.join(task.cameras)}"
         )
+    follow_steps = settings.follow_steps
     if isinstance(own := getattr(base, "info", None), PolicyInfo):
         _check_fit(base, own, task)
+        follow_steps = follow_steps or own.follow_steps
     if task.objects is None and "object_seen" in task.sensors:
         from footwork.retired.arm import with_declarations
 
@@ -158,7 +161,7 @@ def with_base(
     info = BaseInfo(
         name=anonymous(base.name),
         sha256=getattr(base, "sha256", None),
-        follow_steps=settings.follow_steps,
+        follow_steps=follow_steps or FOLLOW_STEPS,
         bound=(settings.bound * task.robot.action_scale).round(9).tolist(),
         settings=dict(opened_with),
         chain=chain,
