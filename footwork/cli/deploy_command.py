@@ -27,7 +27,7 @@ from footwork.workflows.streaming import PORT_HELP, Viewer
 
 
 class Deploy(Options):
-    """Run a policy file on a robot. With --driver NAME, --help shows that driver's flags too.
+    """Run a policy file or a base file on a robot. With --driver NAME, --help shows that driver's flags too.
 
     Enter ramps to the start pose, and Enter again starts the policy. x or Ctrl-C stops in order. The space
     bar or a second Ctrl-C is the emergency stop. Hold w, s, a, d, q or e to move; 1 to 9 set the speed,

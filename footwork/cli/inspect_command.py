@@ -7,17 +7,24 @@ from footwork.sim2real.drivers.feetech.driver import ArmSettings
 
 
 class Inspect(ArmSettings, Options):
-    """Check an SO-101's zero and gripper (with --port) and its camera's pose (with --rig) before a run.
+    """Check an SO-101's zero and gripper (with --port) and any task's cameras (with --rig) before a run.
 
     You move the arm by hand; nothing is written to it. `footwork markers` makes the sheet that this needs.
     """
 
     rig: Path | None = None
     """A file that names the cameras."""
+    task: str | None = None
+    """The task whose cameras the rig must match: a name, or FILE.py:FUNCTION. By default, the policy's, or
+    else the SO-101's built-in one."""
+    policy: str | None = None
+    """A policy or a base file. Its task is taken with the settings of its training."""
+    robot: str | None = None
+    """The task's robot, if it is another or an imported one. Its cameras alone can be checked."""
     out: Path | None = None
-    """Write the rig again here, with the camera's pose, for `footwork deploy --rig`."""
+    """Write the rig again here, with the fixed cameras' poses, for `footwork deploy --rig`."""
     picture: Path | None = None
-    """Write a .png of what a base would get from each camera, beside what it got in training."""
+    """Write a .png of what a policy would get from each camera, beside what it got in training."""
 
 
 def run(args: list[str]) -> int:
@@ -26,7 +33,9 @@ def run(args: list[str]) -> int:
     from footwork.workflows.inspecting import inspect
 
     arm = options if options.port or options.calibration else None
-    findings = inspect(arm, options.rig, _ask, out=options.out, picture=options.picture)
+    findings = inspect(
+        arm, options.rig, _ask, **options.model_dump(include={"out", "picture", "task", "policy", "robot"})
+    )
     passed, width = all(finding.passed for finding in findings), max(len(x.name) for x in findings)
     lines = [
         f"{'ok  ' if x.passed else 'FAIL'} {x.name:{width}} {x.value:7.1f} {x.unit:3} (at most {x.limit:g})"

@@ -274,7 +274,7 @@ class GraphFile:
     def _check_graph(self) -> None:
         nodes = self._inputs | {node.name: node for node in self._session.get_outputs()}
         if kind_of(self._session) == "base" and "action_chunk" not in self.outputs:
-            raise IsABase(f"{self.name} is a base policy; give the residual, and this file as its --base")
+            raise IsABase(f"{self.name} is a base policy, which gives action chunks; open it as a BaseFile")
         faults = [f"it has no {name}" for name in ("state", *self.outputs) if name not in nodes]
         joints = len(self.info.joint_names)
         sizes = {"joint_pos": joints, "joint_vel": joints, "joint_target": joints}

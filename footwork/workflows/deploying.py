@@ -13,12 +13,12 @@ import numpy as np
 
 from footwork.errors import UserError, unknown
 from footwork.formats.deploy_log import SUFFIX, Event
-from footwork.formats.locating import find_policy
-from footwork.formats.policy_file import PolicyFile, PolicyInfo
+from footwork.formats.policy_file import GraphFile, PolicyFile, PolicyInfo
 from footwork.formats.policy_set import listed, members_of, merged_commands
 from footwork.sim2real.runtime.commands import SWITCH_KEY, CommandFilter, Keyboard, has_terminal
 from footwork.sim2real.runtime.control_loop import EMULATOR_ONLY
 from footwork.sim2real.runtime.driver import Driver, Signal, Switch
+from footwork.sim2real.runtime.following import as_policy
 from footwork.sim2real.runtime.inputs import CommandSource, InputSource, Script
 from footwork.sim2real.runtime.link import BLEND_S, RECOVER_S, Job, Reply, Request, Result, floats
 from footwork.sim2real.runtime.policy_runner import MAX_AMPLITUDE, PolicyRunner
@@ -29,7 +29,7 @@ from footwork.workflows.streaming import Frame, LiveStream, RealRobot, Viewer, d
 logger = logging.getLogger(__name__)
 
 LOCKSTEP_PATIENCE_S = 30.0
-Policy = PolicyFile | Path | str
+Policy = GraphFile | Path | str
 
 
 class Deployment:
@@ -60,7 +60,7 @@ class Deployment:
     ) -> None:
         """The options are those of `footwork deploy`, and:
 
-        policy: one, or a list of which the first starts.
+        policy: one, or a list of which the first starts. A base file runs with no residual.
         commands: by default the driver's, from the robot's remote or a topic.
         keys: take the operator's keys from the terminal, if there is one.
         on_event: called for each change of mode or policy, fault and note, in order, in a thread of its own.
@@ -195,11 +195,11 @@ def deploy(policy: Policy | Sequence[Policy], driver: Driver, **options: object)
 
 def open_policies(policy: Policy | Sequence[Policy], recover: Policy | None = None) -> list[PolicyFile]:
     """Open a run's policies, with any recovery policy last. Each has a state of its own."""
-    given = [policy] if isinstance(policy, PolicyFile | Path | str) else list(policy)
+    given = [policy] if isinstance(policy, Policy) else list(policy)
     if not given:
         raise UserError("the list of policies is empty; give one or more")
     given += [] if recover is None else [recover]
-    files = [x if isinstance(x, PolicyFile) else PolicyFile(find_policy(x)) for x in given]
+    files = [as_policy(x) for x in given]
     return [copy.copy(file) if file in files[:i] else file for i, file in enumerate(files)]
 
 

@@ -1,4 +1,4 @@
-"""Checking an SO-101 and its cameras against the simulation, before a policy drives it."""
+"""Checking an SO-101, and any task's cameras, against the simulation before a policy drives the arm."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import mujoco
 import numpy as np
+from pydantic import ValidationError
 
 from footwork import robots
 from footwork.errors import UserError, optional
@@ -18,16 +19,24 @@ from footwork.sim2real.drivers.feetech.calibration import JOINT_LIMITS, JOINTS
 from footwork.sim2real.drivers.feetech.driver import ArmSettings, FeetechDriver
 from footwork.sim2real.emulator.so101.server import camera_task
 from footwork.sim2real.runtime.control_loop import FIRST_STATE_S, first_state
+from footwork.sim2real.runtime.following import BaseFollower
 from footwork.sim2real.runtime.vision import cameras, markers
 from footwork.sim2real.runtime.vision import rig as rig_file
+from footwork.sim2real.runtime.vision.images import cameras_of
 from footwork.sim2real.runtime.vision.rig import Pinhole, mapped
-from footwork.tasks.vision.renderer import Renderer
+from footwork.tasks.residual import require
+from footwork.tasks.task import Task
+from footwork.tasks.vision.renderer import Mount, Renderer
+from footwork.workflows.rehearsing import Choice
 
 with optional("feetech"):
     import cv2
 
 FIXED_CAMERA = "scene"
+"""The one that `check_camera` compares with, unless it is given another."""
 _PICTURE_SIDE = 256
+_AT_BASE = "against the arm's base"
+_AHEAD = f"with its cut edge {1000 * markers.SHEET_X_M[0]:.0f} mm ahead of the base's origin"
 _robot = cache(partial(robots.load, "so101"))
 Ask = Callable[[str], None]
 """Returns once a person has done what it says."""
@@ -55,8 +64,14 @@ def inspect(
     *,
     out: Path | None = None,
     picture: Path | None = None,
+    task: str | None = None,
+    policy: str | None = None,
+    robot: str | None = None,
 ) -> list[Finding]:
-    """Check an arm, its cameras or both. The rig file `out` is written only if every check passes."""
+    """Check an arm, its cameras or both. The rig file `out` is written only if every check passes.
+
+    The cameras are those of `task`, or of a `policy`'s task; by default, of the SO-101's built-in one.
+    """
     if arm is None and rig is None:
         raise UserError("there is nothing to inspect; give --port and --calibration, or --rig, or all three")
     if (out and not rig) or (picture and not (rig and arm)):
@@ -65,35 +80,69 @@ def inspect(
         raise UserError(f"the picture is a PNG; make {picture} end in .png")
     for path in filter(None, (out, picture)):
         check_free(path)
+    if (task or policy or robot) and not rig:
+        raise UserError("--task, --policy and --robot say which cameras to check; add --rig")
     findings: list[Finding] = []
     with ExitStack() as opened:
         rigged = rig_file.read(rig) if rig else None
-        names = [
-            name
-            for name in camera_task().cameras
-            if rigged and (name in rigged.cameras or name == FIXED_CAMERA)
-        ]
+        scene, sizes = _cameras_for(rigged, task, policy, robot) if rigged else (camera_task(), {})
+        fixed = [name for name in sizes if scene.cameras[name].body == "world"]
+        is_so101 = scene.robot.name == _robot().name
+        if arm and not is_so101:
+            raise UserError(
+                f"only an SO-101's joints can be checked, not the {scene.robot.name}'s; give only --rig"
+            )
+        if not (arm or fixed):
+            raise UserError(
+                "only a fixed camera can be measured, and there is none; see --picture for the others"
+            )
         eyes = {
             name: opened.enter_context(closing(cameras.open_camera(name, rigged.camera(name))))
-            for name in names
+            for name in sizes
             if rigged
         }
         read = _open_arm(arm, opened) if arm else None
-        if rigged:  # first, since it may be refused, and the rest is work for the user
-            ask("Lay the sheet against the arm's base, turn the arm aside")
-            measured, about_it = check_camera(eyes[FIXED_CAMERA].picture(), rigged.camera(FIXED_CAMERA))
-            rigged = rigged.model_copy(update={"cameras": rigged.cameras | {FIXED_CAMERA: measured}})
-            findings += about_it
+        if fixed:  # first, since they may be refused, and the rest is work for the user
+            ask(f"Lay the sheet {_AT_BASE if is_so101 else _AHEAD}, turn the arm aside")
+        for name in fixed:
+            assert rigged
+            measured, about_it = check_camera(
+                eyes[name].picture(), rigged.camera(name), scene.cameras[name], sizes[name]
+            )
+            rigged = rigged.model_copy(update={"cameras": rigged.cameras | {name: measured}})
+            findings += [x._replace(name=f"{name}: {x.name}") if fixed[1:] else x for x in about_it]
         if read:
             findings += check_arm(read, ask)
         if rigged and read and picture:
             ask("Hold the open gripper over the sheet, pointing down")
             seen = {name: eye.picture() for name, eye in eyes.items()}
-            write_new(picture, _side_by_side(seen, rigged, read()))
+            write_new(picture, _side_by_side(seen, sizes, scene, rigged, read()))
     if rigged and out and all(finding.passed for finding in findings):
         check_free(out)
         rig_file.write(out, rigged)
     return findings
+
+
+def _cameras_for(
+    rig: rig_file.Rig, task: str | None, policy: str | None, robot: str | None
+) -> tuple[Task, dict[str, tuple[int, int]]]:
+    """The task, and the height and width of each camera to check.
+
+    Those are the ones that the policy sees by, or else the task's fixed ones and any other that the rig has.
+    """
+    if not (task or policy or robot):
+        scene, seen = camera_task(), {}
+    else:
+        choice = Choice(task, policy, robot and robots.located(robot))
+        scene, file = choice.make(), choice.file
+        seen = cameras_of(file.base if isinstance(file, BaseFollower) else file) if file else {}
+    require(scene, "`footwork inspect` to check", "cameras")
+    if missing := [name for name in seen if name not in scene.cameras]:
+        raise UserError(
+            f"{policy} needs the camera {missing[0]!r}, which {scene.name} lacks; name its own task"
+        )
+    usual = [name for name, x in scene.cameras.items() if x.body == "world" or name in rig.cameras]
+    return scene, seen or dict.fromkeys(usual, (1, 1))
 
 
 def check_arm(read: Callable[[], np.ndarray], ask: Ask) -> Iterator[Finding]:
@@ -118,12 +167,22 @@ def check_arm(read: Callable[[], np.ndarray], ask: Ask) -> Iterator[Finding]:
         )
 
 
-def check_camera(image: np.ndarray, rigged: rig_file.RigCamera) -> tuple[rig_file.RigCamera, list[Finding]]:
-    """Calibrate the camera from an image of the sheet, and compare it with the camera in training."""
+def check_camera(
+    image: np.ndarray, rigged: rig_file.RigCamera, mount: Mount | None = None, size: tuple[int, int] = (1, 1)
+) -> tuple[rig_file.RigCamera, list[Finding]]:
+    """Calibrate a camera from an image of the sheet, and compare it with the `mount` of training.
+
+    `size` has the height and width of the trained images, of which only the ratio counts.
+    """
+    mount = mount or camera_task().cameras[FIXED_CAMERA]
+    try:
+        trained = Pinhole(**{key: x for key, x in asdict(mount).items() if key != "body"})
+    except ValidationError as error:
+        raise UserError(
+            f"the task's camera at {mount.pos} cannot see a sheet on the table; raise it"
+        ) from error
     height, width, _ = image.shape
     pose, error_px = markers.locate_camera(markers.detect(image), height, width)
-    mount = camera_task().cameras[FIXED_CAMERA]
-    trained = Pinhole(**{key: x for key, x in asdict(mount).items() if key != "body"})
     measured = rigged.model_copy(update={"size": (width, height), "pose": pose, "trained": trained})
     millimetre = markers.Marker(0, 0.001, (sum(markers.SHEET_X_M) / 2, 0.0)).corners
     sides_px = np.linalg.norm(np.diff(mapped(pose.from_plane(height, width), millimetre), axis=0), axis=1)
@@ -136,7 +195,11 @@ def check_camera(image: np.ndarray, rigged: rig_file.RigCamera) -> tuple[rig_fil
         ),
         Finding("camera's place", float(np.linalg.norm(shift_mm)), 30, "mm", move),
         Finding(
-            "view left out", 100 * (1 - cameras.coverage(image, measured)), 5, "%", "aim it at the sheet"
+            "view left out",
+            100 * (1 - cameras.coverage(image, measured, size)),
+            5,
+            "%",
+            "aim it at the sheet",
         ),
         Finding("pixel on the table", pixel_mm, 1, "mm", "set a larger size in the rig file"),
     ]
@@ -165,15 +228,23 @@ def _posed(model: mujoco.MjModel, joint_pos: np.ndarray) -> mujoco.MjData:
     return data
 
 
-def _side_by_side(seen: dict[str, np.ndarray], rig: rig_file.Rig, joint_pos: np.ndarray) -> bytes:
-    size, model = (_PICTURE_SIDE, _PICTURE_SIDE), camera_task().model
-    data = _posed(model, joint_pos)
-    for joint in np.flatnonzero(~np.isin(np.arange(model.njnt), [model.joint(x).id for x in JOINTS])):
-        data.xpos[model.jnt_bodyid[joint], 2] = -1  # the real table is bare, so the objects go under it
-    with closing(Renderer(model, camera_task().cameras, dict.fromkeys(seen, size))) as render:
+def _side_by_side(
+    seen: dict[str, np.ndarray],
+    shapes: dict[str, tuple[int, int]],
+    task: Task,
+    rig: rig_file.Rig,
+    joint_pos: np.ndarray,
+) -> bytes:
+    sizes = {
+        name: (_PICTURE_SIDE * height // width, _PICTURE_SIDE) for name, (height, width) in shapes.items()
+    }
+    data = _posed(model := task.model, joint_pos)
+    # The real table is bare, so the objects go under it.
+    data.xpos[(model.body_weldid > 0) & (model.body_rootid != model.body(task.robot.base).rootid), 2] = -1
+    with closing(Renderer(model, task.cameras, sizes)) as render:
         drawn = render(data.xpos[None], data.xquat[None])
     rows = [
-        np.hstack([cameras.as_trained(x, rig.camera(name), *size), drawn[name][0]])
+        np.hstack([cameras.as_trained(x, rig.camera(name), *sizes[name]), drawn[name][0]])
         for name, x in seen.items()
     ]
     return bytes(cv2.imencode(".png", cv2.cvtColor(np.vstack(rows), cv2.COLOR_RGB2BGR))[1].tobytes())

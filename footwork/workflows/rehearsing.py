@@ -12,20 +12,23 @@ from typing import Any
 
 from footwork import robots
 from footwork.errors import UserError
-from footwork.formats.locating import POLICY_NAME, SHIPPED
+from footwork.formats.locating import BASE_NAME, POLICY_NAME, SHIPPED
 from footwork.formats.policy_file import PolicyFile
 from footwork.formats.settings import Settings, overrides
+from footwork.formats.vla.base import IMAGE_PREFIX
 from footwork.sim2real.emulator import studio
 from footwork.sim2real.emulator.plant import PlantSettings
 from footwork.sim2real.emulator.server import ProtocolServer
 from footwork.sim2real.emulator.task_plant import TaskPlant
+from footwork.sim2real.runtime.following import as_policy
 from footwork.sim2real.runtime.policy_runner import STANDARD_INPUTS
 from footwork.sim2real.runtime.vision import rig
+from footwork.sim2real.runtime.vision.images import cameras_of
 from footwork.sim2real.runtime.vision.objects import ObjectPoses
 from footwork.sim2real.simulated import check_fit
 from footwork.tasks import registry
 from footwork.tasks.task import Task
-from footwork.workflows.loading import make_task, open_policy, robot_of, task_settings
+from footwork.workflows.loading import make_task, robot_of, task_settings
 
 log = logging.getLogger(__name__)
 
@@ -39,22 +42,22 @@ class Choice:
 
     def __init__(self, task: str | None, policy: str | None, robot: str | None) -> None:
         """`robot` is what `robots.load` takes. With a `policy`, the task has the settings of its training."""
-        self._policy, self._file = policy, open_policy(policy) if policy else None
+        self._policy, self.file = policy, as_policy(policy) if policy else None
         if task:
             self._name = registry.named(task)
-        elif self._file:
-            self._name = self._file.info.task
+        elif self.file:
+            self._name = self.file.info.task
         else:
             raise UserError("name a task with --task, or a policy with --policy")
-        if self._file and not robot:
-            robot = robot_of(self._file)
+        if self.file and not robot:
+            robot = robot_of(self.file)
         entry, self._robot = registry.entry(self._name), robot
         self._given_robot = robot if entry.takes_robot else None
         self.settings: Settings
         """The task's, before any changes."""
-        if self._file:
-            is_its_own = self._name == self._file.info.task and ":" not in self._name
-            self.settings = task_settings(self._file, None if is_its_own else task, self._given_robot)
+        if self.file:
+            is_its_own = self._name == self.file.info.task and ":" not in self._name
+            self.settings = task_settings(self.file, None if is_its_own else task, self._given_robot)
         else:
             self.settings = registry.default_settings(self._name, self._given_robot)
 
@@ -66,22 +69,23 @@ class Choice:
                 f"{task.name} is for the {task.robot.name}, not {self._robot}; name that robot, "
                 "or give the task's function a parameter `robot`"
             )
-        check_fit(self._file, task)
+        check_fit(self.file, task)
         return task
 
     def policy_for(self, task: Task) -> tuple[str, PolicyFile | None]:
         """The one that was named, or else a shipped one or the newest run's for this task, or "POLICY"."""
         if self._policy:
-            return self._policy, self._file
-        runs = [x for place in (Path(), Path("runs")) for x in place.glob(f"*/{POLICY_NAME}")]
+            return self._policy, self.file
+        patterns = [f"{place}*/{name}" for place in ("", "runs/") for name in (POLICY_NAME, BASE_NAME)]
+        runs = [x for pattern in patterns for x in Path().glob(pattern)]
         found = {task.name: SHIPPED / f"{task.name}.onnx"}
         if self._robot and self._robot not in robots.ROBOTS:  # the run that holds the robot's folder
             run = Path(self._robot).parent
-            found[str(run)] = run / POLICY_NAME
-        found |= {str(x.parent): x for x in sorted(runs, key=os.path.getmtime, reverse=True)}
+            found[str(run)] = run
+        found |= {str(x.parent): x.parent for x in sorted(runs, key=os.path.getmtime, reverse=True)}
         for word, path in found.items():
             with suppress(UserError):
-                if (file := PolicyFile(path)).info.task == task.name and check_fit(file, task):
+                if (file := as_policy(path)).info.task == task.name and check_fit(file, task):
                     return word, file
         return "POLICY", None
 
@@ -123,13 +127,14 @@ class Rehearsal:
             self._tracked = stickers.tracked_objects(task.model, task.objects.names)
             decorate = partial(stickers.stick, stickers=stickers_of(rig.Rig(tracked=self._tracked)))
         self.plant = TaskPlant(task, physical, command, decorate)
-        if strays := [x for x in (self._file.inputs if self._file else ()) if x not in _SERVED]:
+        served = (*_SERVED, *(IMAGE_PREFIX + name for name in task.cameras))
+        if strays := [x for x in (self._file.inputs if self._file else ()) if x not in served]:
             log.warning("%s needs %s, which `deploy` takes only from Python", self._policy, strays[0])
 
     def serve(self, robot: ProtocolServer, settings: studio.CameraSettings) -> ProtocolServer:
         """Add the scene's cameras and tracker to the robot's server, which the result closes."""
         task, file = self.task, self._file
-        needs_images = bool(self._tracked or (file and file.info.base))
+        needs_images = bool(self._tracked or (file and (file.info.base or cameras_of(file))))
         with ExitStack() as opened:
             opened.callback(robot.close)
             server = _TaskServer(robot, self.plant)

@@ -12,7 +12,7 @@ from footwork.errors import UserError
 from footwork.formats.vla.base import Plan
 from footwork.sim2real.runtime.inputs import Tick
 from footwork.sim2real.runtime.vision import objects, rig, sources
-from footwork.sim2real.runtime.vision.background import shown
+from footwork.sim2real.runtime.vision.background import SPARE_S, shown
 from footwork.sim2real.runtime.vision.cameras import as_trained, open_camera
 from footwork.sim2real.runtime.vision.objects import ObjectPoses, Pose
 from footwork.sim2real.runtime.vision.rig import RigCamera
@@ -163,7 +163,7 @@ def test_the_tracker_is_asked_late_in_a_step_so_that_its_poses_are_fresh():
     began_s = time.monotonic()
     source.read(tick(0, lockstep=False))
     source.close()  # which waits for it
-    assert asked_s[0] - began_s >= 0.1 - objects.SPARE_S
+    assert asked_s[0] - began_s >= 0.1 - SPARE_S
     assert source.read(tick(1, lockstep=False))["object_seen"][0]
     assert ObjectPoses(lambda: {"red_cube": RED}, period_s=0.1).read(tick(0))["object_seen"][0]
 

@@ -48,3 +48,23 @@ def base_file(path, **changes):
         language={"encoder": "none", "embeddings": said},
         **changes,
     )
+
+
+def pixel_file(path, **changes):
+    """Its pan is the scene camera's mean red, as a fraction of 255, times 0.1 rad."""
+    nodes = [
+        helper.make_node("Cast", ["image_scene"], ["floats"], to=TensorProto.FLOAT),
+        helper.make_node("ReduceMean", ["floats"], ["colour"], axes=[1, 2], keepdims=0),
+        helper.make_node("MatMul", ["colour", "to_pan"], ["turned"]),
+        helper.make_node("Add", ["turned", "pose"], ["joint_target"]),
+        helper.make_node("Identity", ["state"], ["next_state"]),
+    ]
+    to_pan = np.float32(np.outer([0.1 / 255, 0, 0], np.eye(6)[0]))
+    return _written(
+        path,
+        nodes,
+        {"state": [1], "image_scene": [12, 16, 3]},
+        {"joint_target": [6], "next_state": [1]},
+        {"pose": np.float32(so101().default_joint_pos), "to_pan": to_pan},
+        **changes,
+    )

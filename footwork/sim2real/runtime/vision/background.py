@@ -66,6 +66,52 @@ class Background(Generic[T]):
             wait([self._job], timeout_s)
 
 
+SPARE_S = 0.015
+"""A sample is due this long before the tick that takes it."""
+
+
+class Sampler(Generic[T]):
+    """Reads a slow sensor once a step, in a thread.
+
+    Given the time between ticks, it reads just before each, and not just after the last.
+    """
+
+    def __init__(self, read: Callable[[], T], max_age_s: float, period_s: float | None) -> None:
+        self._read, self._max_age_s, self._period_s, self._took_s = read, max_age_s, period_s, 0.0
+        self._work: Background[T] = Background()
+        self._latest: Answer[T] | None = None
+
+    def now(self) -> T:
+        """Read the sensor in this thread, and note how long that takes."""
+        began_s = time.monotonic()
+        value = self._read()
+        self._took_s = max(time.monotonic() - began_s, 0.9 * self._took_s)
+        return value
+
+    def fresh(self, tick: Tick) -> T | None:
+        """The latest sample, or None if it is too old or the robot has stopped. Raises what `read` raised."""
+        if tick.episode_s is None and tick.mode not in ("passive", "ramp", "ready"):
+            return None
+        self._latest = self._work.take(tick) or self._latest
+        if not self._work.busy:
+            self._ask(tick)
+        if self._latest is None or tick.time_s - self._latest.asked_s > self._max_age_s:
+            return None
+        return self._latest.value
+
+    def finish(self) -> None:
+        """Wait for a reading that is under way."""
+        self._work.finish()
+
+    def _ask(self, tick: Tick) -> None:
+        if self._period_s and tick.lockstep:  # the robot waits, so the sensor takes no time
+            self._work.start(self.now, tick)
+            self._latest = self._work.take(tick) or self._latest
+        else:
+            wait_s = max((self._period_s or 0.0) - 1.5 * self._took_s - SPARE_S, 0.0)
+            self._work.start(self.now, tick, wait_s)
+
+
 TIMEOUT_S = 30.0
 """Only so that a thread ends. The loop notices long before that nothing has come."""
 MAX_BYTES = 32 << 20

@@ -1,4 +1,4 @@
-"""Cameras, through OpenCV, and their images as a base policy wants them."""
+"""Cameras, through OpenCV, and their images as a policy wants them."""
 
 import math
 import threading
@@ -121,7 +121,7 @@ def _capture(source: int | str, size: tuple[int, int] | None) -> cv2.VideoCaptur
 
 
 def as_trained(image: np.ndarray, rigged: RigCamera, height: int, width: int) -> np.ndarray:
-    """Resize an image for a base policy, and warp or crop it to the view of the camera in training."""
+    """Resize an image for a policy, and warp or crop it to the view of the camera in training."""
     if rigged.pose and rigged.trained:
         fine = max(1, image.shape[0] // height)
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -136,11 +136,11 @@ def as_trained(image: np.ndarray, rigged: RigCamera, height: int, width: int) ->
     return np.asarray(cv2.resize(middle, (width, height), interpolation=cv2.INTER_AREA))
 
 
-def coverage(image: np.ndarray, rigged: RigCamera) -> float:
-    """The fraction of the trained camera's square view that is in this image."""
-    side = 32
-    grid = np.indices((side, side)).reshape(2, -1).T
-    pixels = mapped(_trained_to_real(rigged, image, side, side), grid)
+def coverage(image: np.ndarray, rigged: RigCamera, size: tuple[int, int] = (1, 1)) -> float:
+    """The fraction of the trained camera's view that is in this image. `size` gives that view's shape."""
+    height, width = 32, max(1, round(32 * size[1] / size[0]))
+    grid = np.indices((width, height)).reshape(2, -1).T
+    pixels = mapped(_trained_to_real(rigged, image, height, width), grid)
     return float(((pixels >= 0) & (pixels <= image.shape[1::-1])).all(1).mean())
 
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from footwork.errors import UserError, unknown
 from footwork.sim2real.runtime.inputs import InputSource, Tick
-from footwork.sim2real.runtime.vision.background import Answer, Background, fetch, shown
+from footwork.sim2real.runtime.vision.background import Sampler, fetch, shown
 from footwork.sim2real.runtime.vision.rig import Rig
 
 OBJECTS = tuple(Rig().tracked)
@@ -18,8 +17,6 @@ OBJECTS = tuple(Rig().tracked)
 *_BODIES, TARGET = OBJECTS
 FURTHEST_M = 2.0
 HIDDEN_S = 10.0
-SPARE_S = 0.015
-"""The tracker's answer is due this long before the tick that takes it."""
 GRIPS_BELOW_RAD = 0.3
 """With the gripper, which is the last joint, more open than this, it cannot be holding an object."""
 
@@ -58,15 +55,12 @@ class ObjectPoses(InputSource):
 
         Poses that are a whole step old make a lifted object seem to have slipped from the fingers.
         """
-        self._period_s, self._took_s = period_s, 0.0
         self._bodies, self._targets, self._objects = bodies, targets, (*bodies, *targets)
-        self._locate, self._max_age_s = locate, max_age_s
-        self._work: Background[Mapping[str, Pose]] = Background()
-        self._latest: Answer[Mapping[str, Pose]] | None = None
+        self._locate, self._sampler = locate, Sampler(self._checked, max_age_s, period_s)
         self._last_seen: dict[str, tuple[Pose, float]] = {}
 
     def open(self) -> None:
-        poses = self._checked()
+        poses = self._sampler.now()
         if not (poses.keys() >= set(self._targets) and poses.keys() & set(self._bodies)):
             needed = " and ".join([*self._targets, f"one of {', '.join(self._bodies)}"])
             raise UserError(
@@ -76,17 +70,14 @@ class ObjectPoses(InputSource):
         self._last_seen = {name: (poses[name], 0.0) for name in self._targets}
 
     def read(self, tick: Tick) -> Mapping[str, np.ndarray] | None:
-        if tick.episode_s is None and tick.mode not in ("passive", "ramp", "ready"):
-            return None
-        self._ask(tick)
-        if self._latest is None or tick.time_s - self._latest.asked_s > self._max_age_s:
+        if (latest := self._sampler.fresh(tick)) is None:
             return None
         grips = tick.episode_s is not None and tick.readings["joint_pos"][-1] < GRIPS_BELOW_RAD
         self._last_seen = {
             name: (pose, seen_s)
             for name, (pose, seen_s) in self._last_seen.items()
             if name in self._targets or not (grips or tick.time_s - seen_s > HIDDEN_S)
-        } | {name: (pose, tick.time_s) for name, pose in self._latest.value.items()}
+        } | {name: (pose, tick.time_s) for name, pose in latest.items()}
         poses = {name: pose for name, (pose, _) in self._last_seen.items()}
         rows = [poses.get(name, Pose((0.0, 0.0, 0.0))) for name in self._objects]
         return {
@@ -96,23 +87,10 @@ class ObjectPoses(InputSource):
         }
 
     def close(self) -> None:
-        self._work.finish()
-
-    def _ask(self, tick: Tick) -> None:
-        self._latest = self._work.take(tick) or self._latest
-        if self._work.busy:
-            return
-        if self._period_s and tick.lockstep:  # the robot waits, so the tracker takes no time
-            self._work.start(self._checked, tick)
-            self._latest = self._work.take(tick) or self._latest
-        else:
-            wait_s = max((self._period_s or 0.0) - 1.5 * self._took_s - SPARE_S, 0.0)
-            self._work.start(self._checked, tick, wait_s)
+        self._sampler.finish()
 
     def _checked(self) -> Mapping[str, Pose]:
-        began_s = time.monotonic()
         poses = dict(self._locate())
-        self._took_s = max(time.monotonic() - began_s, 0.9 * self._took_s)
         for name, (pos, yaw) in poses.items():
             if name not in self._objects:
                 raise unknown("object", name, self._objects)

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from footwork.errors import UserError
+from footwork.formats.policy_file import Camera
 from footwork.formats.settings import Settings
 from footwork.formats.settings import file as settings_file
 
@@ -45,6 +46,17 @@ class Pinhole(Settings):
         right = np.cross(ahead, self.up)
         rows = np.stack([right, np.cross(ahead, right), ahead])
         return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+
+    def is_like(self, camera: Camera) -> bool:
+        """Whether this is a policy file's fixed camera, to within a millimetre and a tenth of a degree."""
+        (w, *axis), own = camera.quat, np.diag([1.0, -1.0, -1.0])  # it looks along its -z, with y up
+        rotation = own + 2 * np.cross(axis, np.cross(axis, own) + w * own)
+        return bool(
+            camera.body == "world"
+            and math.dist(self.pos, camera.pos) < 0.001
+            and abs(self.fovy_deg - camera.fovy_deg) < 0.1
+            and np.allclose(self.rotation, rotation, atol=math.radians(0.1))
+        )
 
     def matrix(self, height: int, width: int) -> np.ndarray:
         """The intrinsic matrix for images of this size."""

@@ -12,13 +12,15 @@ from pydantic import Field
 
 from footwork.errors import UserError
 from footwork.formats import settings
-from footwork.formats.policy_file import PolicyFile
-from footwork.formats.vla.base import Base, needs_of
+from footwork.formats.policy_file import GraphFile, PolicyFile
+from footwork.formats.vla.base import IMAGE_PREFIX, Base, BaseFile, needs_of
 from footwork.policies.bases import base_of
+from footwork.sim2real.runtime.following import BaseFollower, as_policy
 from footwork.sim2real.runtime.inputs import InputSource, Tick
 from footwork.sim2real.runtime.vision import rig as rig_file
+from footwork.sim2real.runtime.vision.images import CameraImages, Look, cameras_of
 from footwork.sim2real.runtime.vision.objects import Locate, ObjectPoses, ask_tracker
-from footwork.sim2real.runtime.vision.planning import BasePolicySource, QuickBaseSource
+from footwork.sim2real.runtime.vision.planning import BasePolicySource, QuickBaseSource, TimedBaseSource
 
 if TYPE_CHECKING:
     from footwork.sim2real.runtime.vision.cameras import Camera
@@ -32,44 +34,50 @@ class Settings(settings.Settings):
     rig: Path | None = None
     """For a policy that sees: the file that names its cameras, as `footwork inspect` writes it."""
     instruction: str | None = Field(None, min_length=1, max_length=1000)
-    """What its base is told, in the words of its training."""
+    """What a base policy is told, alone or under a residual, in the words of its training."""
     base: str | None = None
-    """That base, if its file is not beside the policy: anything that `footwork finetune` takes as --base."""
+    """A residual's base, if its file is not beside it: anything that `footwork finetune` takes as --base."""
 
 
 def create(settings: Settings, policy: PolicyFile) -> Sequence[InputSource]:
     """Make the input sources that the policy needs of a rig, if any."""
     if "base_action" not in policy.inputs and (settings.instruction or settings.base):
         raise UserError(f"{policy.name} has no base; leave out --instruction and --base")
-    if not {"base_action", *ObjectPoses.names} & set(policy.inputs):
+    needs_rig = cameras_of(policy) or set(ObjectPoses.names) & set(policy.inputs)
+    if not (needs_rig or "base_action" in policy.inputs):
         return []
-    if settings.rig is None and set(ObjectPoses.names) & set(policy.inputs):
+    if settings.rig is None and needs_rig:
         raise _without_rig(policy)
     return [Vision(policy, settings.rig, settings.instruction, settings.base)]
 
 
 def _without_rig(policy: PolicyFile) -> UserError:
-    return UserError(
-        f"{policy.name} needs cameras or a tracker; give --rig, the file that `footwork inspect` writes"
-    )
+    what = "cameras or a tracker" if set(ObjectPoses.names) & set(policy.inputs) else "cameras"
+    return UserError(f"{policy.name} needs {what}; give --rig, the file that `footwork inspect` writes")
 
 
 class Vision(InputSource):
-    """All that a policy needs of a rig: its base's actions, the poses of objects, or both."""
+    """All that a policy needs of a rig: its base's actions, the poses of objects, and images."""
 
     def __init__(
         self,
-        policy: PolicyFile,
+        policy: GraphFile,
         rig: rig_file.Rig | Path | str | None,
         instruction: str | None = None,
         base: Base | Path | str | None = None,
         locate: Locate | None = None,
     ) -> None:
-        """`locate` is a tracker of your own, in place of the rig's."""
+        """`policy` may be a base file. `locate` is a tracker of your own, in place of the rig's."""
+        policy = as_policy(policy)
+        if isinstance(policy, BaseFollower) and isinstance(policy.base, BaseFile):
+            if base is not None:
+                raise UserError(f"{policy.name} is a base policy itself; leave out --base")
+            base = policy.base
         self._policy, self._instruction, self._base, self._locate = policy, instruction, base, locate
         self._has_rig = rig is not None
         self._rig = rig_file.read(Path(rig)) if isinstance(rig, Path | str) else rig or rig_file.Rig()
-        ours = ("base_action", "base_features", *ObjectPoses.names)
+        images = (IMAGE_PREFIX + name for name in cameras_of(policy))
+        ours = ("base_action", "base_features", *ObjectPoses.names, *images)
         self.names = tuple(name for name in ours if name in policy.inputs)
         self._cameras: dict[str, Camera] = {}
         self._parts: list[InputSource] = []
@@ -84,6 +92,9 @@ class Vision(InputSource):
             period_s = self._policy.info.control_dt
             # First, since the base may read them.
             self._parts.insert(0, ObjectPoses(locate, bodies=bodies, targets=targets, period_s=period_s))
+        if sizes := cameras_of(self._policy):
+            look = self._looking(self._policy, sizes)
+            self._parts.insert(0, CameraImages(look, list(sizes), self._policy.info.control_dt))
         for part in self._parts:
             self._opened.callback(part.close)
             part.open()
@@ -109,13 +120,26 @@ class Vision(InputSource):
             raise UserError(
                 f"{base.name} needs {missing[0]!r}, which is not read for {policy.name}; use another"
             )
-        if base.cameras and not self._has_rig:
-            raise _without_rig(policy)
-        for name in base.cameras:
-            self._open_camera(name)
+        look = self._looking(base, base.cameras)
         if needs.is_quick and not features:
             return QuickBaseSource(base, instruction, policy.info)
-        return BasePolicySource(base, partial(self._look, base.cameras), instruction, policy.info, features)
+        kind = TimedBaseSource if isinstance(base, BaseFile) and not needs.readings else BasePolicySource
+        return kind(base, look, instruction, policy.info, features)
+
+    def _looking(self, viewer: Base | PolicyFile, sizes: Mapping[str, tuple[int, int]]) -> Look:
+        """Open the cameras of a policy or its base. The rig must not redraw them for another task."""
+        if sizes and not self._has_rig:
+            raise _without_rig(self._policy)
+        own = viewer.info.cameras if isinstance(viewer, GraphFile) else {}
+        for name in sizes:
+            trained = self._rig.camera(name).trained
+            if trained and name in own and not trained.is_like(own[name]):
+                raise UserError(
+                    f"the rig was inspected for another {name} camera than {viewer.name} was trained with; "
+                    "run `footwork inspect` again, with --policy"
+                )
+            self._open_camera(name)
+        return partial(self._look, sizes)
 
     def _open_camera(self, name: str) -> "Camera":
         from footwork.sim2real.runtime.vision.cameras import open_camera
