@@ -9,7 +9,7 @@ from pydantic import Field
 from footwork.cli.flags import FLAG, report
 from footwork.cli.task_flags import BaseOptions, PolicyOptions, parse_with_env
 from footwork.errors import UserError
-from footwork.formats.locating import POLICY_NAME, SHIPPED
+from footwork.formats.locating import BASE_NAME, POLICY_NAME, SHIPPED
 
 if TYPE_CHECKING:
     from footwork.sim2real.simulated import Estimate, Evaluation
@@ -78,7 +78,7 @@ def _split_off_policies(args: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _looks_like_policy(word: str) -> bool:
-    files = (Path(word, POLICY_NAME), Path(word, "checkpoints"), SHIPPED / f"{word}.onnx")
+    files = (*(Path(word, x) for x in (POLICY_NAME, BASE_NAME, "checkpoints")), SHIPPED / f"{word}.onnx")
     return (
         word.endswith(".onnx")
         or word.startswith(("hf://", "ws://", "wss://"))

@@ -6,18 +6,21 @@ from typing import Literal
 from pydantic import Field, PositiveFloat
 
 from footwork.cli.flags import parse, report, wants_help
-from footwork.cli.task_flags import PolicyOptions, env_changes
+from footwork.cli.task_flags import BaseOptions, PolicyOptions, env_changes
 from footwork.errors import UserError
 from footwork.formats.recording import SUFFIX
 from footwork.sim2real.runtime.link import BLEND_S
 from footwork.workflows.streaming import PORT_HELP
 
 
-class Play(PolicyOptions):
+class Play(BaseOptions, PolicyOptions):
     """Run a policy in real time, to watch, steer and push it. The --env flags of `footwork train` work too.
 
     Hold w, s, a, d, q or e to move, and 1 to 9 set the speed; c keeps the command, z stops, and t gives the
     task's random commands. The arrows and p push, r resets, the space bar pauses, and x quits.
+
+    For a base policy, alone or under a residual, press i, type an instruction and press Enter. With --task,
+    POLICY may be a base of any kind, as in `footwork eval`.
 
     Several POLICYs take turns in the first one's task: n switches to the next, and g and then a number to
     that one. With --recover, u gets the robot up after a fall.
@@ -68,13 +71,13 @@ def run(args: list[str]) -> None:
 
     check_viewer(options.viewer, options.viewer_port, options.save)  # before any wait for a checkpoint
     env = {} if options.instruction is None else {"instruction": options.instruction}
-    with PolicySource(options.policy, options.task) as source:
+    with PolicySource(options.policy, options.task, options.robot, options.base_changes) as source:
         if has_env or env:
             env = env_changes(
                 "play", Play, args, task_settings(source.first, options.task, options.robot), env
             )
         flags = options.model_dump(exclude={"as_json", "policy", "others", "record"})
-        played = play_live([source, *options.others], env=env, **flags)
+        played = play_live([source, *options.others], env=env, base_settings=options.base_changes, **flags)
     if options.record:
         played.recording.save(options.record)
     values = {name: x for name, x in vars(played).items() if name != "recording"}

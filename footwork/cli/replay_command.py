@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import PositiveFloat
 
 from footwork.cli.flags import report
-from footwork.cli.task_flags import PolicyOptions, parse_with_env
+from footwork.cli.task_flags import BaseOptions, PolicyOptions, parse_with_env
 from footwork.errors import UserError
 from footwork.formats import deploy_log
 from footwork.formats.motion import is_motion
@@ -18,10 +18,11 @@ from footwork.formats.video import VideoSettings
 log = logging.getLogger(__name__)
 
 
-class Replay(PolicyOptions):
+class Replay(BaseOptions, PolicyOptions):
     """Watch a policy, a recording, a log or a clip in Rerun, or save it as a video.
 
-    The --env flags of `footwork train` work too.
+    The --env flags of `footwork train` work too. With --task, POLICY may be a base of any kind, as in
+    `footwork eval`.
     """
 
     policy: str
@@ -63,6 +64,7 @@ def run(args: list[str]) -> None:
         replay.check_destination(options.save, video)
     own = {"as_json", "policy", "save", "record", "fps", "video"}
     given = options.model_dump(exclude_unset=True, exclude=own)
+    given |= {"base_settings": options.base_changes} if options.base_changes else {}
     if options.policy.endswith(deploy_log.SUFFIX):
         if stray := [flag(key) for key in given if key != "robot"]:
             raise UserError(f"a log is shown as it is; leave out {', '.join(stray)}")

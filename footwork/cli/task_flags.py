@@ -47,7 +47,7 @@ class PolicyOptions(Options):
     base: str | None = None
     """For a residual whose base is not beside it: anything that `footwork finetune` takes as --base."""
     instruction: str | None = Field(None, exclude=True)
-    """A language instruction to try; short for --env.instruction."""
+    """A language instruction for a base policy, in place of the task's own."""
 
     @classmethod
     def recognizes(cls, word: str) -> bool:
@@ -95,5 +95,7 @@ def env_changes(
     """Parse the --env flags as changes to `defaults`, by dotted keys, and add the changes in `others`."""
     _, given = parse(command, cls, args, {"env": (FieldInfo(), defaults)})
     changes = {key.removeprefix("env."): value for key, value in given.items()} | dict(others)
-    overrides.apply(defaults, changes, lambda key: overrides.flag(f"env.{key}"))  # to name a bad one's flag
+    # A task with instructions takes one whether or not it has a setting for it.
+    own = {key: x for key, x in changes.items() if key != "instruction" or hasattr(defaults, key)}
+    overrides.apply(defaults, own, lambda key: overrides.flag(f"env.{key}"))  # to name a bad one's flag
     return changes

@@ -1,6 +1,6 @@
 """Residual learning: any task, changed so that its policy only corrects a frozen base policy."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -92,26 +92,34 @@ class ActionChunking:
             inputs["base_features"] = world.buffers["base_features"].clone()
         return inputs
 
-    def _query(self, world: World, sensors: Sensors, ids: Tensor, chunks: Tensor) -> int:
-        """Put new targets at the end of these environments' `chunks`, and return how many."""
+    def try_instruction(self, world: World, sensors: Sensors, text: str) -> None:
+        """Raise `UserError` if the base cannot take an instruction. The episodes are left as they are."""
+        view = self._view(world, sensors, torch.arange(1, device=world.device))
+        told = view._replace(instructions=[text])
+        ask(self.base, told.with_more(view.readings, view.state, view.joint_target))
+
+    def _view(self, world: World, sensors: Sensors, ids: Tensor) -> View:
         needs, said = needs_of(self.base), self.task.instructions
         offered = sensors.inputs() if needs.readings else {"joint_pos": sensors.joint_pos}
         # A reading that is not finite ends its own episode, and must not stop the others.
         readings = {name: x[ids].nan_to_num(0, 0, 0).numpy(force=True) for name, x in offered.items()}
         states = world.buffer("base_state", needs.state_size, episodic=True) if needs.state_size else None
         begun = (world.episode_steps[ids] > 0)[:, None].numpy(force=True)
-        view = View(
+        return View(
             render(world, self.task.cameras, self.base.cameras, ids),
             readings["joint_pos"],
             said.now(world, ids) if said else [""] * len(ids),
         ).with_more(
             readings,
             None if states is None else states[ids].numpy(force=True),
-            np.where(begun, chunks[ids, -1].numpy(force=True), readings["joint_pos"]),
+            np.where(begun, world.buffers["base_chunk"][ids, -1].numpy(force=True), readings["joint_pos"]),
         )
-        plan = ask(self.base, view)
-        if states is not None:
-            states[ids] = world.tensor(view.state)
+
+    def _query(self, world: World, sensors: Sensors, ids: Tensor, chunks: Tensor) -> int:
+        """Put new targets at the end of these environments' `chunks`, and return how many."""
+        plan = ask(self.base, view := self._view(world, sensors, ids))
+        if view.state is not None:
+            world.buffers["base_state"][ids] = world.tensor(view.state)
         rows = followed(plan.action_chunk, self.base.step_s, world.control_dt, self.info.follow_steps)
         chunks[ids, -rows.shape[1] :] = world.tensor(rows)
         if self.with_features:
@@ -129,6 +137,25 @@ def require(task: Task, purpose: str, *fields: str) -> None:
         raise UserError(
             f"{task.name} has no {' or '.join(missing)} for {purpose}; add {additions} to its Task"
         )
+
+
+def base_cameras(task: Task) -> Mapping[str, tuple[int, int]]:
+    """The height and width that a task's base policy takes from each camera, if there is one."""
+    return task.base_policy.base.cameras if isinstance(task.base_policy, ActionChunking) else {}
+
+
+def with_instruction(task: Task, said: Callable[[], str | None]) -> Task:
+    """The task whose base policy is told what `said` returns, or with None the task's own instructions."""
+    if (own := task.instructions) is None:
+        raise UserError(f"{task.name} has no instructions; leave out --instruction")
+
+    def now(world: World, ids: Tensor) -> list[str]:
+        return own.now(world, ids) if (text := said()) is None else [text] * len(ids)
+
+    task = replace(task, instructions=replace(own, now=now))
+    if isinstance(chunking := task.base_policy, ActionChunking):
+        return replace(task, base_policy=replace(chunking, task=task))
+    return task
 
 
 def target_error() -> Observation:

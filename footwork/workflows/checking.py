@@ -19,6 +19,7 @@ from footwork.sim2real.check.report import Check, draw
 from footwork.sim2real.check.sweep import sweep
 from footwork.sim2real.check.trained import trained_ranges
 from footwork.sim2real.mujoco_robot import on_model
+from footwork.sim2real.runtime.following import as_policy
 from footwork.tasks import registry
 from footwork.tasks.scenario import OWN, EpisodeRules, PlainModel, Scenario, ScenarioFactory, Setup
 from footwork.tasks.task import Task
@@ -80,12 +81,14 @@ def check(
 
     with without_warnings():
         scenario: Scenario | EpisodeRules | None = None
-        if isinstance(file, PolicyFile) and (
-            factory := _factory(chosen.scenario if chosen else info.scenario)
-        ):
+        if factory := _factory(chosen.scenario if chosen else info.scenario):
             site = next((x.end_effector for x in (chosen, ours) if x and x.end_effector), None)
-            scenario = factory(Setup(file, trials, seed, load_model, ours, site, command, each, sizes))
-            if scenario is None:
+            scenario = factory(
+                Setup(as_policy(file), trials, seed, load_model, ours, site, command, each, sizes)
+            )
+            if not isinstance(file, PolicyFile):  # only a task's own episodes can feed a base policy
+                scenario = scenario if isinstance(scenario, EpisodeRules) else None
+            elif scenario is None:
                 log.warning("%s does not fit its scenario, so its task's own episodes are judged", file.name)
         if (len(command) or each is not None or (shoves is not None and sizes)) and not getattr(
             scenario, "takes_commands", False

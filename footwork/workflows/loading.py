@@ -1,5 +1,6 @@
 """Loading the policy file that a user means, and rebuilding the task to run it on."""
 
+import logging
 import math
 import re
 from collections.abc import Callable, Mapping
@@ -33,12 +34,14 @@ from footwork.policies.bases.networks import named
 from footwork.policies.bases.opening import is_foreign
 from footwork.tasks import registry
 from footwork.tasks.entry import load
-from footwork.tasks.residual import ResidualSettings, with_base
+from footwork.tasks.residual import ResidualSettings, with_base, with_instruction
 from footwork.tasks.settings import TaskSettings
 from footwork.tasks.task import Task
 from footwork.workflows.training import deprecated_g1
 from footwork.workflows.training.folder import robot_beside
 from footwork.workflows.training.paths import with_folders
+
+log = logging.getLogger(__name__)
 
 
 def load_policy(source: Path | str) -> GraphFile | ExternalPolicyFile:
@@ -183,10 +186,14 @@ def task_for(
     base_settings: Mapping[str, Any] | None = None,
 ) -> Task:
     """Build the task to run a policy on: its own or `task`, with `changes`, its base policy and `model`."""
+    changes = dict(changes or {})
+    settings = None if isinstance(task, Task) else task_settings(policy, task, robot)
+    said = None if hasattr(settings, "instruction") else changes.pop("instruction", None)
     if not isinstance(task, Task):
-        settings = overrides.apply(task_settings(policy, task, robot), changes or {}, "env.{}".format)
+        assert settings is not None
+        settings = overrides.apply(settings, changes, "env.{}".format)
         if isinstance(settings, TaskSettings):
-            changed = [compat.current_key(settings, key) for key in overrides.flatten(changes or {})]
+            changed = [compat.current_key(settings, key) for key in overrides.flatten(changes)]
             settings = settings.from_policy_file(policy.info, changed, policy.name)
         name = policy.info.task if task is None else registry.name_of(task)
         task = make_task(name, settings, _robot_on(policy, name, robot), seed)
@@ -200,7 +207,19 @@ def task_for(
         from footwork.sim2real.mujoco_robot import on_model  # SciPy takes half a second to import
 
         task = on_model(task, Path(model))
+    if said is not None:
+        task = _always_saying(task, said)
     return task if task.base_policy else with_its_base(task, policy, base, base_settings)
+
+
+def _always_saying(task: Task, text: Any) -> Task:
+    """Give an instruction to a task that has no setting for one, and so cannot tell what it asks for."""
+    if not (isinstance(text, str) and text.strip()):
+        raise UserError(f"an instruction must be some words, not {text!r}")
+    told = with_instruction(task, lambda: text)
+    if task.commands:
+        log.warning("%s still judges by its own commands, whatever the instruction asks for", task.name)
+    return told
 
 
 def _driven_as(info: PolicyInfo, task: Task) -> Task:

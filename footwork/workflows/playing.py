@@ -15,7 +15,6 @@ import numpy as np
 
 from footwork import replay
 from footwork.errors import UserError, unknown
-from footwork.formats.policy_file import PolicyFile
 from footwork.formats.recording import Recording
 from footwork.policies.algorithms.overlap import torch_threads
 from footwork.replay.live import NO_DISPLAY
@@ -45,6 +44,7 @@ KEPT_S = 60.0
 MAX_LAG_S = 0.25  # beyond it the simulation's time slips, in place of racing to catch up
 CHUNK_S = 0.04
 STATUS_S = 0.2
+DRAFT_SHOWN = 60  # characters, so that the end of a long instruction fits on the status line
 _ENDLESS_S = 86_400.0
 
 
@@ -94,6 +94,7 @@ def play_live(
     model: Path | str | None = None,
     recover: Path | str | None = None,
     blend: float = BLEND_S,
+    base_settings: Mapping[str, Any] | None = None,
 ) -> Played:
     """Run a policy in real time, for `seconds` or until you quit. The options are `footwork play`'s.
 
@@ -110,15 +111,17 @@ def play_live(
     with ExitStack() as stack:
         stack.enter_context(torch_threads(1))
         pad = stack.enter_context(Gamepad()) if gamepad else None
-        source = (
-            policy if isinstance(policy, PolicySource) else stack.enter_context(PolicySource(policy, task))
-        )
-        chosen = task_for(source.first, task, env, seed, base, robot, model)
+        if isinstance(policy, PolicySource):
+            source = policy
+        else:
+            source = stack.enter_context(PolicySource(policy, task, robot, base_settings))
+        chosen = task_for(source.first, task, env, seed, base, robot, model, base_settings)
         keys = has_terminal()
         operated = keys or gamepad or viewer == "mujoco"
         info, several = source.first.info, None
         if given[1:] or recover is not None:
-            files = open_policies([_file_of(x) for x in (source, *given[1:])], recover)
+            sources = [x.first if isinstance(x, PolicySource) else x for x in (source, *given[1:])]
+            files = open_policies(sources, recover)
             several = files, job_of(files, recover is not None)._replace(blend_s=blend)
         played_task = _for_operator(chosen, bool(several)) if operated else chosen
         simulation = Simulation(source.first, played_task, backend, seed, several)
@@ -129,6 +132,7 @@ def play_live(
         elif [x.name for x in info.commands] != list(chosen.command_ranges):  # it reads none of this task's
             info = info.model_copy(update={"commands": (), "clips": ()})
         controls = Controls(info, command, pad)
+        controls.takes_instructions = keys and simulation.takes_instructions
         controls.job = several[1] if several else None
         controls.steered |= operated and bool(chosen.command_axes)
         player = Player(simulation, source, controls, push)
@@ -166,12 +170,6 @@ def check_viewer(viewer: str, port: int | None, save: Path | str | None) -> Dest
     if Path(save).suffix != ".rrd":
         raise UserError(f"a live run is saved for Rerun; make {save} end in .rrd, or use `footwork replay`")
     return (destination or Destination(None))._replace(save=Path(save))
-
-
-def _file_of(policy: Path | str | PolicySource) -> PolicyFile | Path | str:
-    if not isinstance(policy, PolicySource):
-        return policy
-    return policy.first if isinstance(policy.first, PolicyFile) else policy.first.name
 
 
 def _for_operator(task: Task, several: bool = False) -> Task:
@@ -268,6 +266,8 @@ class Player:
             robot.added_commands = command[len(current) :] if command else robot.added_commands
             while not controls.orders.empty():
                 robot.modes.signal(controls.orders.get())
+        while not controls.instructions.empty():
+            simulation.say(controls.instructions.get())
         while not controls.actions.empty():
             match action := controls.actions.get():
                 case "quit":
@@ -303,7 +303,11 @@ class Player:
             state = robot.modes.mode if state == "run" else state
             state += f" {robot.job.policies[robot.modes.switching.active].name}"
         parts = [f"{state} {simulation.steps * self._dt:.1f} s"]
-        if values := dict(zip(env.task.command_ranges, env.world.command[0].tolist())):
+        if (draft := self._controls.draft) is not None:
+            return f"instruction: {draft[-DRAFT_SHOWN:]}_"
+        if simulation.takes_instructions:
+            parts.append(f'"{simulation.instruction}"')
+        elif values := dict(zip(env.task.command_ranges, env.world.command[0].tolist())):
             words = [f"{name} {value:+z.2f}" for name, value in values.items()]
             parts.append(" ".join(words + ["(random)"] * (not self._controls.steered)))
         parts += [f"{self._pace:.2f}x", f"falls {simulation.counts['falls']}"]

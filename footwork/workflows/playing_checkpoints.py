@@ -2,8 +2,9 @@
 
 import logging
 import pickle
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import cloudpickle
 
@@ -13,7 +14,7 @@ from footwork.formats.policy_file import GraphFile, PolicyFile
 from footwork.tasks import registry
 from footwork.tasks.task import Task
 from footwork.workflows.background import Background, Peer
-from footwork.workflows.loading import open_file
+from footwork.workflows.loading import open_for_robot
 from footwork.workflows.training.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,13 @@ POLL_S = 0.25
 class PolicySource:
     """Opens a policy and, for a run's folder, exports each new checkpoint in a background process."""
 
-    def __init__(self, policy: Path | str, task: str | Task | None = None) -> None:
+    def __init__(
+        self,
+        policy: Path | str,
+        task: str | Task | None = None,
+        robot: Path | str | None = None,
+        base_settings: Mapping[str, Any] | None = None,
+    ) -> None:
         """It waits for the first checkpoint of a run that has none. A task of your own must be given."""
         self._folder = folder = RunFolder(Path(policy))
         self._task = task
@@ -34,16 +41,19 @@ class PolicySource:
         self.following = is_awaited or bool(folder.saved())
         """Whether the policy is a run's, which may train on."""
         if not self.following or folder.policy.is_file():
-            self.first: GraphFile = open_file(policy)
+            self.first: GraphFile = open_for_robot(policy, task, robot, base_settings)
             self._known = folder.checkpoint(self.first.info.training.steps or 0)
             return
         log.info("%s checkpoint of %s", "exporting the newest" if folder.saved() else "awaiting a", policy)
         self._exporter = self._start()
         try:
             first = self._exporter.receive(None)
-            if not isinstance(first, bytes):
+            if isinstance(first, bytes):
+                self.first = self._opened(first)
+            elif folder.base.is_file() and not folder.saved():  # it was training a base, and has finished
+                self.first, self.following = open_for_robot(policy, task, robot, base_settings), False
+            else:
                 raise first or UserError(f"{policy} could not be exported; see the error above")
-            self.first = self._opened(first)
         except BaseException:
             self.__exit__()
             raise

@@ -19,6 +19,7 @@ ACTION_KEYS = {"p": "push", "r": "reset", " ": "pause", "x": "quit"} | {k: x for
 BUTTON_KEYS = {"a": "p", "b": "r", "x": "c", "y": "t", "leftshoulder": "z", "start": " ", "back": "x"}
 BUTTON_KEYS |= {"rightshoulder": "n", "rightstick": "u"}
 BUTTON_KEYS |= {f"dp{name}": key for name, key in ARROWS.items()}
+INSTRUCTION_KEY = "i"
 _KEY = re.compile(r"\x1b(?:\[[\d;]*|O)?.?|.", re.DOTALL)
 _SWEEP_S = 2.0  # a stick takes this long to move a command with no time-out value over its whole range
 
@@ -36,6 +37,11 @@ class Controls(Keyboard):
         """The values of `ACTION_KEYS` that are still to be acted on."""
         self.orders: queue.SimpleQueue[Signal | Switch] = queue.SimpleQueue()
         """The switches and recoveries that are still to be passed on."""
+        self.instructions: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        """The typed instructions that are still to be given. None asks for the task's own again."""
+        self.takes_instructions = False
+        self.draft: str | None = None
+        """The instruction that is being typed, during which keys do nothing else."""
         self.job: Job | None = None
         """Where several policies take turns, their job. `info` then has the commands of all."""
         self.keys_down: frozenset[str] = frozenset()
@@ -62,12 +68,18 @@ class Controls(Keyboard):
         if self.job and len(self.job.choices) > 1:
             rows += [("n", "next policy"), (f"{SWITCH_KEY} 1-{len(self.job.choices)}", "that policy")]
         rows += [("u", "get up")] * bool(self.job and self.job.recovers)
+        rows += [(INSTRUCTION_KEY, "type an instruction")] * self.takes_instructions
         return [*rows, ("arrows p", "push"), ("r", "reset"), ("space", "pause"), ("x", "quit")]
 
     def type(self, text: str) -> Sequence[Signal]:
         for key in _KEY.findall(text.replace("\x1bO", "\x1b[")):
+            if self.draft is not None:
+                self.draft = self._edited(self.draft, key)
+                continue
             key = key if len(key) > 1 else key.lower()
-            if key in ACTION_KEYS:
+            if key == INSTRUCTION_KEY and self.takes_instructions:
+                self.draft = ""
+            elif key in ACTION_KEYS:
                 self.actions.put(ACTION_KEYS[key])
             elif key == "t":
                 self.steered = not self.steered
@@ -101,6 +113,14 @@ class Controls(Keyboard):
             else:
                 values[command.name] = stick_to_command(command.range, deflection, command.on_timeout)
         return list(values.values()) if self.steered and values else None
+
+    def _edited(self, draft: str, key: str) -> str | None:
+        """The draft after a key. Enter sends it, and Escape drops it."""
+        if key in ("\n", "\r"):
+            self.instructions.put(draft.strip() or None)
+        if key in ("\n", "\r", "\x1b"):
+            return None
+        return draft[:-1] if key in ("\x7f", "\b") else draft + key * key.isprintable()
 
     def _deflections(self) -> dict[str, float]:
         """Read the gamepad, and return how far it or the window's keys deflect each pair of keys."""

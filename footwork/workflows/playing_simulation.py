@@ -8,10 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from footwork.errors import UserError
 from footwork.formats.policy_file import GraphFile, PolicyFile
+from footwork.formats.vla.base import needs_of
 from footwork.physics import Parameter
 from footwork.sim2real.runtime.link import Job
 from footwork.sim2real.simulated import SimulatedRobots
+from footwork.tasks.residual import ActionChunking, with_instruction
 from footwork.tasks.task import Task
 from footwork.workflows.playing_switching import SwitchedRobot
 from footwork.workflows.replaying import Recorder
@@ -34,6 +37,11 @@ class Simulation:
         several: tuple[Sequence[PolicyFile], Job] | None = None,
     ) -> None:
         """With `several` policies, of which `file` is the first, they take turns as their job says."""
+        chunking = task.base_policy
+        self.takes_instructions = isinstance(chunking, ActionChunking) and needs_of(chunking.base).instruction
+        self._said: str | None = None
+        if self.takes_instructions:
+            task = with_instruction(task, lambda: self._said)
         self.switched = SwitchedRobot(*several, task, backend, seed) if several else None
         self._robots = self.switched or SimulatedRobots(file, task, 1, backend=backend, seed=seed)
         self.file, self.env, self.recorder = file, self._robots.env, Recorder(self._robots)
@@ -52,6 +60,21 @@ class Simulation:
     def fallen(self) -> bool:
         """Whether the episode has failed, and is about to be reset."""
         return self._reset_at is not None
+
+    @property
+    def instruction(self) -> str | None:
+        """What a base policy is being told."""
+        said = self.env.task.instructions
+        return said.now(self.env.world, torch.arange(1))[0] if said else None
+
+    def say(self, text: str | None) -> None:
+        """Tell the base policy this from its next chunk on, or with None the task's own instructions."""
+        try:
+            if text is not None and isinstance(chunking := self.env.task.base_policy, ActionChunking):
+                chunking.try_instruction(self.env.world, self.env.sensors, text)
+            self._said = text
+        except UserError as error:
+            log.warning("the instruction stays as it is: %s", error)
 
     def hold(self, command: list[float] | None) -> None:
         """Hold a command, or with None leave the commands to the task."""

@@ -50,7 +50,8 @@ class SwitchedRobot(SimulatedRobots):
     def __init__(self, files: Sequence[PolicyFile], job: Job, task: Task, backend: str, seed: int) -> None:
         """As on a real robot, a legged one has fallen when it tilts too far, whatever the task says."""
         first = job.info
-        if [x.name for x in first.commands] != list(task.command_ranges):
+        merged = merged_commands([file.info for file in files])
+        if merged and [x.name for x in first.commands] != list(task.command_ranges):
             raise UserError(f"{job.name} does not take the commands of {task.name}; leave out --task")
         if task.robot.feet:
             robot = task.robot.fully_colliding() if job.recovers else task.robot
@@ -73,7 +74,7 @@ class SwitchedRobot(SimulatedRobots):
         self._runner = PolicyRunner(
             files[0], job, self._robot, self._command, [_TaskInputs(self.env)], files[1:]
         )
-        added = merged_commands([file.info for file in files])[len(first.commands) :]
+        added = merged[len(first.commands) :]
         self.added_commands = [sum(x.range) / 2 if x.on_timeout is None else x.on_timeout for x in added]
         """The values of the commands that the other policies add to the task's."""
         self.counts: Counter[str] = Counter()
@@ -123,6 +124,11 @@ class SwitchedRobot(SimulatedRobots):
                     raise UserError(
                         f"it needs the input {name}, which {self.env.task.name} lacks; name it first"
                     )
+            own, first = (
+                x and (x.sha256 or x.name, x.follow_steps) for x in (member.info.base, job.info.base)
+            )
+            if own not in (None, first):
+                raise UserError("its base or its follow_steps is not the first policy's; play it alone")
         return period
 
     def _follow(self, readings: bytes) -> None:

@@ -21,16 +21,20 @@ from footwork.formats.motion import Motion, is_motion, read_motion
 from footwork.formats.recording import SUFFIX, Ground, Recording
 from footwork.formats.settings import overrides
 from footwork.formats.video import VideoSettings, is_video
+from footwork.formats.vla.base import IMAGE_PREFIX
 from footwork.physics import Parameter
 from footwork.policies.algorithms.overlap import torch_threads
 from footwork.policies.bases.external import attach_base
+from footwork.policies.bases.opening import is_foreign
 from footwork.robots.reference import posed, reference
 from footwork.robots.review import DT, Review, review
+from footwork.sim2real.runtime.vision.images import cameras_of
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.env import Env
+from footwork.tasks.residual import base_cameras
 from footwork.tasks.task import Task
 from footwork.tasks.vision.cameras import render
-from footwork.workflows.loading import load_policy, open_file, task_for
+from footwork.workflows.loading import load_policy, open_for_robot, task_for
 from footwork.workflows.log_playback import recording_of
 
 if TYPE_CHECKING:
@@ -55,14 +59,15 @@ def record(
     base: Path | str | None = None,
     robot: Path | str | None = None,
     model: Path | str | None = None,
+    base_settings: Mapping[str, Any] | None = None,
 ) -> Recording:
     """Record one robot's rollout, for `seconds` or an episode's length.
 
     `command` is held in place of the task's random ones. The other options are those of `evaluate`.
     """
     _check_seconds(seconds)
-    file = open_file(policy)
-    chosen = task_for(file, task, env, seed, base, robot, model)
+    file = open_for_robot(policy, task, robot, base_settings)
+    chosen = task_for(file, task, env, seed, base, robot, model, base_settings)
     steps = max(1, round((seconds or min(chosen.episode_s, MAX_SECONDS)) / chosen.control_dt))
     with torch_threads(1):
         simulated = SimulatedRobots(file, chosen, 1, backend=backend, seed=seed)
@@ -92,12 +97,11 @@ class Recorder:
         """Take one control step and record it. The caller resets a robot whose episode has ended."""
         env = self.simulated.env
         task, inputs = env.task, {"commands": env.sensors.command}
-        if task.base_policy and task.instructions:
+        if task.base_policy:
             inputs["base_action"] = env.sensors.others["base_action"]
-            self._instructions += task.instructions.now(env.world, _FIRST)
-            sizes = dict.fromkeys(task.cameras, (IMAGE_SIDE, IMAGE_SIDE))
-            for name, image in render(env.world, task.cameras, sizes, _FIRST).items():
-                self._images[name].append(image[0])
+            self._instructions += task.instructions.now(env.world, _FIRST) if task.instructions else []
+        for name, image in self._look().items():
+            self._images[name].append(image[0].copy())
         self.simulated.step()
         for name, values in (inputs | _frame(env)).items():
             self._rows[name].append(values[0].numpy(force=True).copy())
@@ -124,6 +128,17 @@ class Recorder:
         for taken in (self._rows, self._images, self._instructions):
             taken.clear()
         return recording
+
+    def _look(self) -> dict[str, np.ndarray]:
+        """The images that the policy is given and, under a base policy, the other cameras' too."""
+        env, policy = self.simulated.env, self.simulated.policy
+        task, seen = env.task, base_cameras(env.task)
+        inputs = {x: env.sensors.others[IMAGE_PREFIX + x] for x in (cameras_of(policy) if policy else ())}
+        shown = task.cameras if seen or (task.base_policy and task.instructions) else ()
+        shapes = {name: seen.get(name, (1, 1)) for name in shown if name not in inputs}
+        sizes = {name: (IMAGE_SIDE, IMAGE_SIDE * width // height) for name, (height, width) in shapes.items()}
+        drawn = render(env.world, task.cameras, sizes, _FIRST)
+        return {name: x[:1].numpy(force=True) for name, x in inputs.items()} | drawn
 
 
 @overload
@@ -184,7 +199,7 @@ def film_external(
     """Film a Gymnasium environment's policy and return the seconds; None for any other source or file."""
     if save is None or not is_video(save) or isinstance(source, Recording) or not _is_policy(source):
         return None
-    if not isinstance(file := load_policy(source), ExternalPolicyFile):
+    if is_foreign(source) or not isinstance(file := load_policy(source), ExternalPolicyFile):
         return None
     from footwork.workflows.gym_playback import save_gym_video  # SciPy and PyAV are slow to import
 
