@@ -1,13 +1,9 @@
 import numpy as np
-import pytest
 import torch
 
-from footwork import UserError
 from footwork.tasks.manipulation import cubes
-from footwork.tasks.vision import opengl
 from footwork.tasks.vision.cameras import render
 from tests.manipulation.test_pick import pick_env
-from tests.tasks.toys import need_gl
 
 SIZES = {"scene": (96, 128), "wrist": (48, 48)}
 
@@ -17,7 +13,6 @@ def images(env, ids=None):
 
 
 def test_a_cube_appears_where_a_pinhole_puts_it():
-    need_gl()
     env, mount = pick_env(3, **{"randomization.enabled": False}), cubes.CAMERAS["scene"]
     qpos, places = (
         env.sim.qpos.clone(),
@@ -37,7 +32,6 @@ def test_a_cube_appears_where_a_pinhole_puts_it():
 
 
 def test_each_environment_has_its_own_images_and_they_follow_the_arm():
-    need_gl()
     env = pick_env(3)
     before, alone = images(env), images(env, torch.tensor([2]))
     env.drive(env.sensors.joint_pos + 0.2)
@@ -45,21 +39,3 @@ def test_each_environment_has_its_own_images_and_they_follow_the_arm():
         assert after.shape == (3, *SIZES[name], 3) and after.dtype == np.uint8
         assert np.array_equal(alone[name][0], before[name][2])
         assert (after != before[name]).any(3).mean() > 0.03
-
-
-@pytest.mark.parametrize("varied", [None, "camera_m", "camera_rad", "light", "colour"])
-def test_each_part_of_the_appearance_is_randomized(varied):
-    need_gl()
-    still = [name for name in ("camera_m", "camera_rad", "light", "colour") if name != varied]
-    env = pick_env(2, randomization=dict.fromkeys(still, 0.0))
-    env.start_from(env.sim.qpos[[0, 0]], env.world.command.clone())
-    for first, second in images(env).values():
-        assert np.array_equal(first, second) == (varied is None)
-
-
-def test_without_gl_the_task_runs_and_a_camera_names_the_packages(monkeypatch):
-    monkeypatch.setattr(opengl, "_works", lambda _: False)
-    env = pick_env(1)
-    assert env.step(torch.zeros(1, 6)).reward.isfinite().all()
-    with pytest.raises(UserError, match="apt install libegl1"):
-        images(env)

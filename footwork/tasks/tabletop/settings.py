@@ -9,6 +9,7 @@ from footwork.physics import Parameter
 from footwork.tasks import randomization as dr
 from footwork.tasks.actuation import Control
 from footwork.tasks.tabletop.arm import Arm
+from footwork.tasks.vision.looks.settings import VisualSettings
 
 
 class ArmRandomization(dr.MotorRandomization):
@@ -30,7 +31,7 @@ class ArmRandomization(dr.MotorRandomization):
     joint_pos_noise: NonNegativeFloat = 0.001
 
 
-class TabletopRandomization(ArmRandomization):
+class TabletopRandomization(VisualSettings, ArmRandomization):
     """Domain randomization of the arm, the items, the tracker and the cameras."""
 
     object_mass: Factors = (0.5, 2.0)
@@ -47,14 +48,6 @@ class TabletopRandomization(ArmRandomization):
     """The fraction of the time for which the tracker has lost an object."""
     object_delay_s: Annotated[Delays, Formerly((0.0, 0.0))] = (0.0, 0.0)
     """The tracker's latency, of up to one control step. A camera's is 0.03 to 0.1 s."""
-    camera_m: NonNegativeFloat = 0.004
-    """The largest error of a camera's position, along each axis."""
-    camera_rad: NonNegativeFloat = 0.015
-    """The largest error of a camera's orientation, about each axis."""
-    light: NonNegativeFloat = 0.1
-    """The largest change of brightness, which runs from 0 to 1."""
-    colour: NonNegativeFloat = 0.05
-    """The largest change of a body's red, green or blue, which run from 0 to 1."""
 
 
 ActionKind = Literal["end_effector", "pose", "joint"]

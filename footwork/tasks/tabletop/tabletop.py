@@ -25,7 +25,9 @@ from footwork.tasks.tabletop.placement import Area, Scatter
 from footwork.tasks.tabletop.settings import TabletopSettings, arm_randomizers
 from footwork.tasks.tabletop.terms import ItemTerms
 from footwork.tasks.task import Instructions, Reward, Task, Term
-from footwork.tasks.vision.cameras import Appearance
+from footwork.tasks.vision.cameras import Visuals
+from footwork.tasks.vision.looks.layout import Rectangle
+from footwork.tasks.vision.looks.settings import VisualSettings
 from footwork.tasks.vision.renderer import Mount
 from footwork.tasks.world import World
 
@@ -119,6 +121,19 @@ class Tabletop(ItemTerms):
         low, high = corners[..., 0].min(0) - margin_m, corners[..., 1].max(0) + margin_m
         return (*low.tolist(), lowest_m), (*high.tolist(), 2 * self.tallest_m + 0.07 * self.arm.size)
 
+    @property
+    def _covered_m(self) -> Rectangle:
+        """What the items may cover of the table, which distractors keep clear of."""
+        margins = [0.0, *(x.radius_m if x.is_solid else 0.0 for x in self.items)]
+        covered = np.array(
+            [np.add([x.x_m, x.y_m], [-m, m]) for x, m in zip((self.area, *self.areas), margins)]
+        )
+        (x0, y0), (x1, y1) = (
+            covered[..., 0].min(0).round(4).tolist(),
+            covered[..., 1].max(0).round(4).tolist(),
+        )
+        return (x0, x1), (y0, y1)
+
     def hand_actions(self, orientation: Orientation = "down") -> ActionSpace:
         """End-effector deltas within `workspace_m`, and the gripper."""
         limits: dict[str, Any] = {
@@ -174,7 +189,7 @@ class Tabletop(ItemTerms):
             "object_yaw_error": dr.SensorError("object_yaw", r.object_yaw_noise),
             "object_dropout": objects.Dropout(r.object_dropout),
             **({"object_delay": delay} if any(delay.seconds) else {}),
-            "appearance": Appearance(len(self.cameras), r.camera_m, r.camera_rad, r.light, r.colour),
+            "appearance": Visuals(r.only(*VisualSettings.model_fields), self._covered_m),
         }
 
     def task(

@@ -1,1 +1,1 @@
-"""Cameras, and what they need of OpenGL."""
+"""Cameras: a ray caster, visual domain randomization, and the OpenGL that Gymnasium's `render` uses."""

@@ -1,6 +1,6 @@
-"""Images of a batch of scenes from fixed cameras, with no display."""
+"""Images of a batch of scenes from a task's cameras, by ray casting, with no display or OpenGL."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,9 +8,11 @@ import mujoco
 import numpy as np
 
 from footwork.errors import UserError, unknown
-from footwork.tasks.vision.opengl import Offscreen
-from footwork.tasks.vision.stage import PLAIN, build_stage
+from footwork.tasks.vision.scenery import CAMERA, LIGHT, Scenery, filled, matrix, rotation, shapes_of
 
+_LIGHT_DIRECTION = np.array([-0.4, 0.2, -1]) / np.sqrt(1.2)
+_NOISE_STRIDE = 10_368_889
+"""Between the noise seeds of successive steps: 2**24 over the golden ratio, and odd."""
 LARGEST_SIDE = 2048
 Vector = tuple[float, float, float]
 
@@ -50,80 +52,149 @@ class Looks(NamedTuple):
     tint: np.ndarray
     """(N, nbody, 3), added to the colours of each body."""
 
+    def change(self, scenery: Scenery) -> None:
+        """Apply these differences to N scenes, in place."""
+        shapes, light, cameras = scenery
+        cameras["pos"] += self.camera_shift
+        cameras["axes"] = cameras["axes"] @ rotation(self.camera_turn)
+        light["direction"] += self.light_shift
+        light["key_rgb"] += self.brightness[:, :1]
+        light["ambient_rgb"] += self.brightness[:, 1:]
+        tint = self.tint[:, shapes["body"][0].astype(int)] * (shapes["label"][0, :, None] >= 0)
+        shapes["rgb"] = (shapes["rgb"] + tint).clip(0, 1)
+
+
+class Shot(NamedTuple):
+    """One camera's view of N scenes, and the camera as it was randomized."""
+
+    rgb: np.ndarray
+    """(N, height, width, 3), uint8."""
+    depth_m: np.ndarray
+    """(N, height, width), float32, along the optical axis. It is 50 where there is nothing."""
+    body: np.ndarray
+    """(N, height, width), int16: the model's body at each pixel, or -1 for background and distractors."""
+    pos_w: np.ndarray
+    """(N, 3)."""
+    axes_w: np.ndarray
+    """(N, 3, 3), with the camera's axes as columns. As in MuJoCo, it looks along -z, with y up."""
+    fovy_rad: np.ndarray
+    """(N,), the vertical field of view."""
+
+    def project(self, points_w: np.ndarray) -> np.ndarray:
+        """Project points (N, K, 3) to x, y and the depth in metres, which is negative behind the camera.
+
+        x runs to the right and y downward, each from -1 to 1 between the image's edges.
+        """
+        x, y, z = np.moveaxis((np.asarray(points_w) - self.pos_w[:, None]) @ self.axes_w, 2, 0)
+        (height, width), depth_m = self.rgb.shape[1:3], -z
+        half_height_m = np.where(depth_m == 0, 1e-9, depth_m) * np.tan(self.fovy_rad / 2)[:, None]
+        return np.stack([x / half_height_m * (height / width), -y / half_height_m, depth_m], 2)
+
+
+def plain_scenery(model: mujoco.MjModel, mounts: Mapping[str, Mount]) -> Scenery:
+    """One scene as the model has it, in a fixed light without shadows, through ideal cameras."""
+    light = filled(
+        LIGHT, (1,), direction=_LIGHT_DIRECTION, key_rgb=0.55, ambient_rgb=0.45, falloff=(0, 0, 0, 1)
+    )
+    cameras = filled(CAMERA, (1, len(mounts)), gain_rgb=1, saturation=1)
+    bodies = [model.body(i).name for i in range(model.nbody)]
+    for camera, mount in zip(cameras[0], mounts.values()):
+        if mount.body not in bodies:
+            raise unknown("body", mount.body, filter(None, bodies))
+        camera["body"], camera["pos"] = bodies.index(mount.body), mount.pos
+        camera["axes"], camera["fovy_rad"] = matrix(mount.quat), np.radians(mount.fovy_deg)
+    return Scenery(shapes_of(model)[None], light, cameras)
+
 
 class Renderer:
-    """A batch renderer, without shadows or anti-aliasing, which cost in software a hundred times the rest."""
+    """A batch renderer of a model's scenes. It casts one ray through the centre of each pixel."""
 
     def __init__(
-        self, model: mujoco.MjModel, mounts: Mapping[str, Mount], sizes: Mapping[str, tuple[int, int]]
+        self,
+        model: mujoco.MjModel,
+        mounts: Mapping[str, Mount],
+        sizes: Mapping[str, tuple[int, int]],
+        threads: int = 1,
     ) -> None:
         """`sizes` chooses among the `mounts`, and gives each a height and a width."""
+        from footwork.tasks.vision.casting.caster import Caster  # LLVM is slow to import
+
         for name, size in sizes.items():
             if name not in mounts:
                 raise unknown("camera", name, mounts)
             if not all(0 < side <= LARGEST_SIDE for side in size):
                 raise UserError(f"an image's sides must be 1 to {LARGEST_SIDE} pixels, not {size}")
-        height, width = np.max([(1, 1), *sizes.values()], 0).tolist()
-        spec = build_stage(model, width, height, PLAIN)
-        for name, mount in mounts.items():
-            spec.bodies[model.body(mount.body).id].add_camera(
-                name=name, pos=mount.pos, quat=mount.quat, fovy=mount.fovy_deg
-            )
-        self._stage = stage = spec.compile()
-        self._mounted = [stage.camera(name).id for name in mounts]
-        self._sizes = dict(sizes)
-        self._data, self._scene = mujoco.MjData(stage), mujoco.MjvScene(stage, stage.ngeom + 10)
-        self._scene.flags[:] = 0
-        self._scene.flags[mujoco.mjtRndFlag.mjRND_CULL_FACE] = 1
-        self._nominal = {name: getattr(stage, name).copy() for name in _VARIED}
-        self._screen = Offscreen(stage, width, height)
+        self._names, self._sizes, self._bodies = list(mounts), dict(sizes), model.nbody
+        self._plain = plain_scenery(model, mounts)
+        self._cast = Caster(model, self._plain.shapes[0], threads)
 
     def __call__(
-        self, body_pos_w: np.ndarray, body_quat_w: np.ndarray, looks: Looks | None = None
+        self,
+        body_pos_w: np.ndarray,
+        body_quat_w: np.ndarray,
+        looks: Looks | Scenery | None = None,
+        steps: np.ndarray | int = 0,
     ) -> dict[str, np.ndarray]:
-        """By camera, (N, height, width, 3) in 8-bit RGB, from (N, nbody, ...) poses."""
-        stage, data, scene, count = self._stage, self._data, self._scene, len(body_pos_w)
-        images = {name: np.empty((count, *size, 3), np.uint8) for name, size in self._sizes.items()}
-        views = {name: _view(stage.camera(name).id) for name in images}
-        fields, options = self._fields(looks, count), mujoco.MjvOption()
-        self._screen.make_current()
-        for i in range(count):
-            for name, rows in fields.items():
-                getattr(stage, name)[:] = rows[i]
-            data.mocap_pos[:], data.mocap_quat[:] = body_pos_w[i, 1:], body_quat_w[i, 1:]
-            mujoco.mj_kinematics(stage, data)
-            mujoco.mj_camlight(stage, data)
-            for name, view in views.items():
-                mujoco.mjv_updateScene(stage, data, options, None, view, mujoco.mjtCatBit.mjCAT_ALL, scene)
-                images[name][i] = self._screen.draw(scene, *self._sizes[name])
-        return images
+        """By camera, (N, height, width, 3) in 8-bit RGB, from (N, nbody, ...) poses.
+
+        `looks` has a row for each scene, or one for all. Each scene's step decides its pixel noise.
+        """
+        return {name: x[0] for name, x in self._draw(body_pos_w, body_quat_w, looks, steps, has_depth=False)}
+
+    def capture(
+        self,
+        body_pos_w: np.ndarray,
+        body_quat_w: np.ndarray,
+        looks: Looks | Scenery | None = None,
+        steps: np.ndarray | int = 0,
+    ) -> dict[str, Shot]:
+        """As a call does, but with depth, segmentation and the cameras' poses."""
+        return {
+            name: Shot(*x) for name, x in self._draw(body_pos_w, body_quat_w, looks, steps, has_depth=True)
+        }
 
     def close(self) -> None:
-        """Free its OpenGL context."""
-        self._screen.close()
+        """Do nothing, since it holds only memory."""
 
-    def _fields(self, looks: Looks | None, count: int) -> dict[str, np.ndarray]:
-        """The stage's own arrays, with a row for each scene."""
-        fields = {name: np.repeat(values[None], count, 0) for name, values in self._nominal.items()}
-        if looks is None:
-            return fields
-        fields["cam_pos"][:, self._mounted] += looks.camera_shift
-        quat, half = fields["cam_quat"][:, self._mounted], looks.camera_turn / 2
-        w, v = quat[..., :1], quat[..., 1:]
-        turned = np.concatenate([w - (v * half).sum(2, keepdims=True), v + w * half + np.cross(v, half)], 2)
-        fields["cam_quat"][:, self._mounted] = turned / np.linalg.norm(turned, axis=2, keepdims=True)
-        fields["light_dir"][:, 0] += looks.light_shift
-        fields["light_diffuse"][:, 0] += looks.brightness[:, :1]
-        fields["light_ambient"][:, 0] += looks.brightness[:, 1:]
-        colours = fields["geom_rgba"][..., :3]
-        colours[:] = (colours + looks.tint[:, self._stage.geom_bodyid]).clip(0, 1)
-        return fields
+    def _draw(
+        self,
+        pos: np.ndarray,
+        quat: np.ndarray,
+        looks: Looks | Scenery | None,
+        steps: np.ndarray | int,
+        has_depth: bool,
+    ) -> Iterator[tuple[str, list[np.ndarray]]]:
+        count = len(pos)
+        if (np.shape(pos), np.shape(quat)) != ((count, self._bodies, 3), (count, self._bodies, 4)):
+            raise UserError(
+                f"give poses of (N, {self._bodies}, 3) and (N, {self._bodies}, 4), one for each of the "
+                f"model's bodies, not {np.shape(pos)} and {np.shape(quat)}"
+            )
+        poses, scenery = np.empty((count, self._bodies, 7), np.float32), self._scenery(looks, count)
+        poses[..., :3], poses[..., 3:], poses[:, 0] = pos, quat, (0, 0, 0, 1, 0, 0, 0)
+        for name, size in self._sizes.items():
+            camera = scenery.cameras.take(self._names.index(name), 1)
+            seeds = camera["noise_seed"].astype(np.int64) + np.asarray(steps, np.int64) * _NOISE_STRIDE
+            camera["noise_seed"] = seeds % 2**24
+            frames, images = self._cast(scenery._replace(cameras=camera), poses, size, has_depth)
+            yield name, [*images, frames[:, 0], frames[:, 1:], camera["fovy_rad"].copy()]
 
-
-_VARIED = ("cam_pos", "cam_quat", "light_dir", "light_diffuse", "light_ambient", "geom_rgba")
-
-
-def _view(camera: int) -> mujoco.MjvCamera:
-    view = mujoco.MjvCamera()
-    view.type, view.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, camera
-    return view
+    def _scenery(self, looks: Looks | Scenery | None, count: int) -> Scenery:
+        if not isinstance(looks, Scenery):
+            scenery = self._plain.take(np.zeros(count, int))
+            if looks is not None and count:
+                looks.change(scenery)
+            return scenery
+        # The kernel follows the numbers of bodies, geoms and textures without checking them.
+        own, given = self._plain.shapes, looks.shapes[:, : self._plain.shapes.shape[1]]
+        fits = given.shape[1] == own.shape[1] and looks.cameras.shape[1] == len(self._names)
+        if not (
+            fits
+            and (given["geom"] == own["geom"]).all()
+            and (given["texture"] <= own["texture"]).all()
+            and all((x["body"] < self._bodies).all() for x in (looks.shapes, looks.cameras))
+        ):
+            raise UserError("these looks were drawn for another model or other cameras")
+        if len(looks.light) not in (1, count):
+            raise UserError(f"there are looks for {len(looks.light)} scenes, and poses for {count}")
+        return looks if len(looks.light) == count else looks.take(np.zeros(count, int))
