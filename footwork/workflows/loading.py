@@ -209,6 +209,8 @@ def task_for(
         task = on_model(task, Path(model))
     if said is not None:
         task = _always_saying(task, said)
+        if isinstance(policy, PolicyFile) and not policy.info.base:
+            raise UserError(f"{policy.name} has no base policy to read an instruction; leave it out")
     return task if task.base_policy else with_its_base(task, policy, base, base_settings)
 
 
