@@ -32,6 +32,9 @@ class Check(BaseOptions):
     """Trials at each value that is tried. The scenario defines a trial: ten episodes, for example."""
     levels: int | None = Field(None, ge=0, le=100)
     """Steps from nominal to each end of the search; by default 3 to 8, by the task. 0 skips it."""
+    conditions: tuple[str, ...] = ()
+    """The conditions to search, such as delay or blur; physical or visual stands for all of that kind. By
+    default all. Only a policy that sees images has visual ones."""
     command: tuple[float, ...] = ()
     """Velocity commands to follow in place of the usual ones: forward, leftward and turning speed of each."""
     each: float | None = None

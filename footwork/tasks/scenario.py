@@ -43,6 +43,8 @@ class Conditions:
     """A factor on the sensor noise of training."""
     push: float = 0.0
     """Kicks to a floating base in m/s, or a steady force on an end effector in N."""
+    visual: tuple[tuple[str, float], ...] = ()
+    """The name and level of each visual condition. Only a task's own episodes have cameras."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Axis:
     """How far the search goes."""
     resolution: float
     """Every value that is tried is a multiple of this."""
+    is_visual: bool = False
+    """It goes into `Conditions.visual`, in place of a field of its name."""
 
 
 GAIN = Axis("x kp and kd", 1.0, (0.25, 2.5), 0.01)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from footwork import robots
-from footwork.errors import UserError
+from footwork.errors import UserError, unknown
 from footwork.formats import files
 from footwork.formats.policy_file import GraphFile, PolicyFile
 from footwork.physics import available_cores
@@ -18,12 +18,13 @@ from footwork.sim2real.check.episodes import TaskEpisodes
 from footwork.sim2real.check.report import Check, draw
 from footwork.sim2real.check.sweep import sweep
 from footwork.sim2real.check.trained import trained_ranges
+from footwork.sim2real.check.visual import trained_visual_ranges
 from footwork.sim2real.mujoco_robot import on_model
 from footwork.sim2real.runtime.following import as_policy
 from footwork.tasks import registry
-from footwork.tasks.scenario import OWN, EpisodeRules, PlainModel, Scenario, ScenarioFactory, Setup
+from footwork.tasks.scenario import OWN, Axis, EpisodeRules, PlainModel, Scenario, ScenarioFactory, Setup
 from footwork.tasks.task import Task
-from footwork.workflows.loading import open_for_robot, robot_of, task_for
+from footwork.workflows.loading import BaseAlone, open_for_robot, robot_of, task_for
 from footwork.workflows.training.folder import robot_beside
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,7 @@ def check(
     robot: Path | str | None = None,
     shoves: Sequence[float] | None = None,
     base_settings: Mapping[str, Any] | None = None,
+    conditions: Sequence[str] = (),
 ) -> Check:
     """Run a sim-to-sim check in plain MuJoCo, on `model` or on our own, and find each condition's limits.
 
@@ -55,6 +57,8 @@ def check(
     the task's own episodes are judged. With `levels` at 0 only the nominal case is run, with no plot.
     A velocity scenario follows the threes in `command`, for `each` seconds each, in place of the usual ones.
     It also tries `shoves` of these sizes in m/s: by default three, or none with `levels` at 0.
+    A policy that sees images gets visual conditions too. `conditions` names those to search, or `physical`
+    or `visual` for all of that kind; by default, all are.
     """
     if trials < 1 or (levels or 0) < 0:
         raise UserError(f"trials must be at least 1 and levels at least 0, not {trials} and {levels}")
@@ -109,20 +113,34 @@ def check(
                 TaskEpisodes(file, chosen, trials, seed, rules),
                 1,
             )  # the simulator has threads
+        searched = _chosen(scenario.axes, conditions)
         usual = getattr(scenario, "nominal", Scenario.nominal)
         nominal = scenario(usual)
         nominal = replace(nominal, gait=gait_log.close() | nominal.gait)
         nominal = scenario.examine(nominal) if hasattr(scenario, "examine") else nominal
         levels = getattr(scenario, "levels", Scenario.levels) if levels is None else levels
-        if levels and nominal.failure is None and scenario.axes:
-            log.info("The nominal case passes. Searching for the limits of %s", ", ".join(scenario.axes))
-            trained, threads = trained_ranges(info, ours), threads or available_cores()
-            margins = sweep(scenario, nominal, trained, levels=levels, threads=threads, usual=usual)
+        if levels and nominal.failure is None and searched:
+            log.info("The nominal case passes. Searching for the limits of %s", ", ".join(searched))
+            trained = {} if isinstance(file, BaseAlone) else trained_ranges(info, ours)
+            trained |= trained_visual_ranges(file, chosen) if chosen else {}
+            threads = threads or available_cores()
+            margins = sweep(
+                scenario, nominal, trained, levels=levels, threads=threads, usual=usual, names=searched
+            )
     name = chosen.name if chosen else info.task
     result = Check(name, where, seed, trials, scenario.error_name, scenario.error_limit, nominal, margins)
     if picture and margins:
         return replace(result, plot=files.write_new(picture, draw(result, picture.suffix[1:].lower())))
     return result
+
+
+def _chosen(axes: Mapping[str, Axis], wanted: Sequence[str]) -> list[str]:
+    """The names of the axes that are wanted, by themselves or by their kind."""
+    kinds = {name: "visual" if x.is_visual else "physical" for name, x in axes.items()}
+    known, asked = dict.fromkeys([*kinds.values(), *axes]), [x.replace("-", "_") for x in wanted]
+    if strays := [name for name in asked if name not in known]:
+        raise unknown("condition of this policy", strays[0], known)
+    return [name for name, kind in kinds.items() if not asked or name in asked or kind in asked]
 
 
 def _new_plot(path: Path) -> Path:

@@ -21,7 +21,6 @@ from footwork.formats.motion import Motion, is_motion, read_motion
 from footwork.formats.recording import SUFFIX, Ground, Recording
 from footwork.formats.settings import overrides
 from footwork.formats.video import VideoSettings, is_video
-from footwork.formats.vla.base import IMAGE_PREFIX
 from footwork.physics import Parameter
 from footwork.policies.algorithms.overlap import torch_threads
 from footwork.policies.bases.external import attach_base
@@ -101,7 +100,7 @@ class Recorder:
             inputs["base_action"] = env.sensors.others["base_action"]
             self._instructions += task.instructions.now(env.world, _FIRST) if task.instructions else []
         for name, image in self._look().items():
-            self._images[name].append(image[0].copy())
+            self._images[name].append(image[0])
         self.simulated.step()
         for name, values in (inputs | _frame(env)).items():
             self._rows[name].append(values[0].numpy(force=True).copy())
@@ -133,12 +132,10 @@ class Recorder:
         """The images that the policy is given and, under a base policy, the other cameras' too."""
         env, policy = self.simulated.env, self.simulated.policy
         task, seen = env.task, base_cameras(env.task)
-        inputs = {x: env.sensors.others[IMAGE_PREFIX + x] for x in (cameras_of(policy) if policy else ())}
         shown = task.cameras if seen or (task.base_policy and task.instructions) else ()
-        shapes = {name: seen.get(name, (1, 1)) for name in shown if name not in inputs}
+        shapes = {name: seen.get(name, (1, 1)) for name in shown}
         sizes = {name: (IMAGE_SIDE, IMAGE_SIDE * width // height) for name, (height, width) in shapes.items()}
-        drawn = render(env.world, task.cameras, sizes, _FIRST)
-        return {name: x[:1].numpy(force=True) for name, x in inputs.items()} | drawn
+        return render(env.world, task.cameras, sizes | (cameras_of(policy) if policy else {}), _FIRST)
 
 
 @overload

@@ -8,6 +8,7 @@ from footwork.formats.policy_file import GraphFile
 from footwork.physics import Parameter
 from footwork.physics.motors import MAX_DELAY_STEPS
 from footwork.sim2real.check.trained import USUAL_NOISE, contact_friction
+from footwork.sim2real.check.visual import pinned_visuals, visual_axes
 from footwork.sim2real.simulated import score
 from footwork.tasks import randomization as terms
 from footwork.tasks import scenario
@@ -49,7 +50,10 @@ class TaskEpisodes(Scenario):
         self._floats = bool(model.body(robot.base).dofnum[0] == 6)
         self._carrier = rules.carrier or (robot.base if self._floats else _last_link(task))
         self._friction = contact_friction(model, model.body(robot.base).rootid[0])
-        self.axes = self._axes()
+        visual = {
+            k: replace(rules.axes.get(k, x), is_visual=True) for k, x in visual_axes(policy, task).items()
+        }
+        self._sees, self.axes = bool(visual), {**self._axes(), **visual}
 
     def __call__(self, conditions: Conditions) -> Outcome:
         pinned = replace(self._task, randomizers=self._randomizers(conditions))
@@ -95,6 +99,7 @@ class TaskEpisodes(Scenario):
             if self._floats
             else terms.SteadyForce(self._carrier, conditions.push)
         )
+        looks = self._sees and pinned_visuals(self._task, dict(conditions.visual), self._rules.kept)
         return {
             **{name: x for name, x in trained.items() if isinstance(x, self._rules.kept)},
             **{name: replace(x, noise=level * x.noise, bias=level * x.bias) for name, x in errors.items()},
@@ -102,6 +107,8 @@ class TaskEpisodes(Scenario):
             "check_payload": terms.Shift(Parameter.BODY_MASS, (conditions.payload,) * 2, self._carrier),
             "check_delay": terms.ActionDelay((conditions.delay / 1000,) * 2),
             "check_push": push,
+            # In the nominal case too, so that every condition has the same episodes.
+            **({"check_visuals": looks} if looks else {}),
         }
 
 

@@ -66,8 +66,10 @@ def table(check: Check) -> str:
     lines += _gait(check.nominal) + _command_range(check.nominal) + _shoves(check.nominal)
     if not check.margins:
         return "\n".join(lines)
-    rows = [("", "nominal", "trained", "survives", "fails at")]
+    rows: list[tuple[str, ...]] = [("", "nominal", "trained", "survives", "fails at")]
+    first_visual = next((name for name, x in check.margins.items() if x.is_visual), None)
     for name, margin in check.margins.items():
+        rows += [("",) * len(rows[0])] * (name == first_visual and len(rows) > 1)
         failures = "; ".join(f"{x.value:g}: {x.failure}" for x in (margin.below, margin.above) if x)
         survived = _span(margin.survived) + " !" * margin.fails_within_training
         rows.append(
@@ -132,9 +134,10 @@ def draw(check: Check, kind: str) -> bytes:
     """Plot a check with one panel for each condition. `kind` is png, svg or pdf."""
     from matplotlib.figure import Figure  # slow to import
 
-    rows = math.ceil(len(check.margins) / 3)
-    figure = Figure(figsize=(11, 1 + 2.7 * rows), layout="constrained")
-    panels = figure.subplots(rows, 3, sharey=True, squeeze=False).ravel()
+    columns, width = (3, 11) if len(check.margins) <= 9 else (5, 15)
+    rows = math.ceil(len(check.margins) / columns)
+    figure = Figure(figsize=(width, 1 + 2.7 * rows), layout="constrained")
+    panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
     entries: dict[str, Any] = {}
     for panel, (name, margin) in zip(panels, check.margins.items()):
         _panel(panel, margin, check.error_limit)

@@ -1,14 +1,15 @@
 """Moving one condition at a time away from nominal, until the policy fails."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from threading import Event
+from typing import Any
 
 import numpy as np
 
-from footwork.tasks.scenario import Conditions, Outcome, Range, Scenario
+from footwork.tasks.scenario import Axis, Conditions, Outcome, Range, Scenario
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Margin:
     """The nearest failure under that range, or None if the search ended first."""
     above: Point | None
     points: tuple[Point, ...]
+    is_visual: bool = False
 
     @property
     def fails_within_training(self) -> bool:
@@ -49,9 +51,11 @@ def sweep(
     levels: int,
     threads: int,
     usual: Conditions | None = None,
+    names: Collection[str] | None = None,
 ) -> dict[str, Margin]:
-    """Search each axis both ways: `levels` even steps up to the first failure, then bisections."""
-    axes, abandoned = scenario.axes, Event()
+    """Search each axis, or those of `names`, both ways: `levels` even steps to a failure, then bisections."""
+    axes = {name: x for name, x in scenario.axes.items() if names is None or name in names}
+    abandoned = Event()
     bisections = getattr(scenario, "bisections", Scenario.bisections)
 
     def search(name: str, end: float) -> list[Point]:
@@ -61,7 +65,8 @@ def sweep(
         def passes(value: float) -> bool:
             value = round(round(value / axis.resolution) * axis.resolution, 9)
             if value not in points and (value - start) * (end - start) > 0 and not abandoned.is_set():
-                outcome = scenario(replace(usual or Conditions(), **{name: value}))
+                change: dict[str, Any] = {"visual": ((name, value),)} if axis.is_visual else {name: value}
+                outcome = scenario(replace(usual or Conditions(), **change))
                 points[value] = Point(value, outcome.failure, outcome.error)
             return value not in points or points[value].failure is None
 
@@ -72,7 +77,7 @@ def sweep(
         start, (low, high) = axes[name].nominal, axes[name].span
         points = [Point(start, nominal.failure, nominal.error)]
         points += search(name, min(low, start)) + search(name, max(high, start))
-        return _margin(axes[name].unit, start, trained.get(name), sorted(points, key=lambda x: x.value))
+        return _margin(axes[name], trained.get(name), sorted(points, key=lambda x: x.value))
 
     if threads == 1:  # cameras must stay in the thread that made them
         return {name: both_ways(name) for name in axes}
@@ -92,9 +97,12 @@ def _narrow(passes: Callable[[float], bool], values: list[float], bisections: in
             return
 
 
-def _margin(unit: str, nominal: float, trained: Range | None, points: list[Point]) -> Margin:
+def _margin(axis: Axis, trained: Range | None, points: list[Point]) -> Margin:
+    nominal = axis.nominal
     below = next((x for x in reversed(points) if x.failure and x.value < nominal), None)
     above = next((x for x in points if x.failure and x.value > nominal), None)
     low, high = below.value if below else -np.inf, above.value if above else np.inf
     inside = [x.value for x in points if low < x.value < high]
-    return Margin(unit, nominal, trained, (inside[0], inside[-1]), below, above, tuple(points))
+    return Margin(
+        axis.unit, nominal, trained, (inside[0], inside[-1]), below, above, tuple(points), axis.is_visual
+    )
