@@ -73,7 +73,7 @@ class _EpisodeLooks:
     def __call__(self, ids: np.ndarray, seeds: np.ndarray) -> Scenery:
         if (is_stale := self._seeds[ids] != seeds).any():
             for kept, fresh in zip(self._kept, self._sampler(seeds[is_stale])):
-                kept[ids[is_stale]] = fresh
+                kept.view(f"V{kept.itemsize}")[ids[is_stale]] = fresh.view(f"V{kept.itemsize}")  # as bytes
             self._seeds[ids] = seeds
         return self._kept.take(ids)
 

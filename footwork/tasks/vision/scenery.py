@@ -12,6 +12,8 @@ NEAR_M, FAR_M = 0.01, 50.0
 """A camera sees what lies between these depths."""
 ENDLESS_M = 1e4
 _THINNEST_M = 1e-5
+_RODRIGUES = np.float32([*(np.cross(np.eye(3), x).ravel() for x in np.eye(3)), np.eye(3).ravel()])
+"""The cross-product matrix of each axis, and the identity."""
 _UNSET_RGBA = (0.5, 0.5, 0.5, 1.0)
 
 
@@ -116,16 +118,17 @@ def new_shapes(shape: tuple[int, ...], **fields: Any) -> np.ndarray:
     return filled(SHAPE, shape, **(usual | {"specular": 0.5, "shininess": 0.5} | fields))
 
 
+def joined(*shapes: np.ndarray) -> np.ndarray:
+    """Join the shapes of each scene. As floats, since NumPy would copy records field by field."""
+    return np.concatenate([x.view(np.float32) for x in shapes], 1).view(SHAPE)
+
+
 def rotation(vector: np.ndarray) -> np.ndarray:
     """The matrices (..., 3, 3) of rotation vectors (..., 3)."""
-    half = np.sqrt(np.einsum("...i,...i", vector, vector)) / 2
-    w, (x, y, z) = np.cos(half), np.moveaxis(vector, -1, 0) * (np.sinc(half / np.pi) / 2)
-    rows = [
-        [0.5 - y * y - z * z, x * y - z * w, x * z + y * w],
-        [x * y + z * w, 0.5 - x * x - z * z, y * z - x * w],
-        [x * z - y * w, y * z + x * w, 0.5 - x * x - y * y],
-    ]
-    return np.moveaxis(2 * np.array(rows), (0, 1), (-2, -1))
+    angle = np.sqrt(np.einsum("...i,...i", vector, vector))[..., None]
+    axis, cos = vector / np.maximum(angle, 1e-12), np.cos(angle)
+    turning = np.concatenate([axis * np.sin(angle), cos], -1).reshape(-1, 4) @ _RODRIGUES
+    return turning.reshape(*vector.shape, 3) + (axis * (1 - cos))[..., None] * axis[..., None, :]
 
 
 def matrix(quat: np.ndarray) -> np.ndarray:

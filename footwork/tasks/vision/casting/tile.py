@@ -114,8 +114,8 @@ class Tile:
                     self._keep(row, name, t, t < limit)
 
     def _keep(self, row: Index, name: Scalar, t: Scalar, is_nearer: Truth) -> None:
-        self.depth[row] = where(is_nearer, t, self.depth[row])
-        self._shape[row] = where(is_nearer, name, self._shape[row])
+        self.depth[row] = minimum(self.depth[row], where(is_nearer, t, UNBOUNDED))
+        self._shape[row] = _moved(is_nearer, self._shape[row], name)
 
     def _find_shadows(self) -> None:
         """Only shapes that overlap the tile's points, as the light sees them, get rays."""
@@ -142,7 +142,7 @@ class Tile:
                     for row in each(self._rows):
                         t = ENTRIES[primitive](self._point(row, placed), placed.to_light, placed)
                         is_hidden = (t > _SHADOW_BIAS_M) & ~equal(self._shape[row], name)  # it is convex
-                        self._lit[row] = where(is_hidden, 0.0, self._lit[row])
+                        self._lit[row] *= where(is_hidden, 0.0, 1.0)
             with when(is_one_of(kind, Kind.MESH)):
                 for row in each(self._rows):
                     ray, lit = (self._point(row, placed), placed.to_light), self._lit[row]
@@ -160,9 +160,8 @@ class Tile:
             shape, is_its = self._view.shapes[number], equal(names, in_lanes(number))
             waiting.set(where(is_its, -1.0, names))
             colour, behind = self._colour(row, shape, self._view.placed[number]), self.rgb[row]
-            blended = [x + (y - x) * shape.alpha for x, y in zip(behind, colour)]
-            self.rgb[row] = la.choose(is_its, blended, behind)
-            self.label[row] = where(is_its, shape.label, self.label[row])
+            self.rgb[row] = [_moved(is_its, x, y, shape.alpha) for x, y in zip(behind, colour)]
+            self.label[row] = _moved(is_its, self.label[row], shape.label)
 
     def _colour(self, row: Index, shape: Record, placed: Record) -> Vector:
         view, light, kind = self._view, self._view.light, whole(shape.kind)
@@ -212,6 +211,11 @@ class Tile:
         *place, uv_per_m = uv.get()
         repeats = ~equal(shape.wrap, float(Wrap.CUBE))
         return self._textures.sample(shape.texture, place, face.get(), uv_per_m * pixel_m, repeats)
+
+
+def _moved(mask: Truth, old: Scalar, new: Scalar, fraction: Scalar = 1.0) -> Scalar:
+    """As a sum, since LLVM would turn `where` into a masked store, which is slow on AMD's CPUs."""
+    return old + where(mask, (new - old) * fraction, 0.0)
 
 
 def _direction(vector: Vector) -> Vector:

@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from footwork.physics import random
 from footwork.tasks.vision import patterns
 from footwork.tasks.vision.scenery import Wrap, rotation
 
-_POOL = 64
+_POOL = 4096
+"""Numbers that are hashed ahead, over all scenes, since a small batch pays for each call."""
 _PALETTES = {  # the ranges of hue in turns, saturation and value
     "wood": ((0.05, 0.11), (0.2, 0.65), (0.35, 0.92)),
     "grey": ((0.0, 1.0), (0.0, 0.08), (0.25, 0.8)),
@@ -41,11 +43,13 @@ class Chance:
         """Uniform numbers, (N, *shape)."""
         count = math.prod(shape)
         if self._pool.shape[1] < count:
-            places = np.arange(self._used, self._used + count + _POOL, dtype=np.uint32)
+            places = np.arange(self._used, self._used + count + _POOL // len(self._keys), dtype=np.uint32)
             words = _hashed(self._keys + places * np.uint32(random.SPACING))
             self._pool = (words >> 8).astype(np.float32) * 2.0**-24
         numbers, self._pool, self._used = self._pool[:, :count], self._pool[:, count:], self._used + count
-        return np.asarray(numbers.reshape(len(numbers), *shape) * (high - low) + low)
+        numbers = numbers.reshape(len(numbers), *shape) * (high - low)
+        numbers += low
+        return numbers
 
     def spread(self, low: Any, high: Any, *shape: int) -> np.ndarray:
         """Numbers whose logarithms are uniform."""
@@ -65,8 +69,8 @@ class Chance:
 
     def choice(self, weights: Sequence[float] | np.ndarray, *shape: int) -> np.ndarray:
         """Indices, each as likely as its weight."""
-        ends = np.cumsum(weights)
-        return np.searchsorted(ends[:-1] / ends[-1], self.uniform(0, 1, *shape), "right")
+        *ends, total = accumulate(weights)
+        return np.array(ends, np.float32).searchsorted(self.uniform(0, total, *shape), "right")
 
     def colour(self, palettes: Mapping[str, float], *shape: int) -> np.ndarray:
         """RGB colours, (N, *shape, 3), from palettes with these weights."""

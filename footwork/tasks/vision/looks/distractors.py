@@ -6,7 +6,7 @@ import numpy as np
 
 from footwork.tasks.vision.looks.chance import Chance, change, first_fit
 from footwork.tasks.vision.looks.layout import Layout
-from footwork.tasks.vision.scenery import Kind, new_shapes, rotation
+from footwork.tasks.vision.scenery import Kind, joined, new_shapes, rotation
 
 
 class _Family(NamedTuple):
@@ -92,7 +92,7 @@ def scatter(layout: Layout, chance: Chance, counts: tuple[int, int]) -> np.ndarr
     extras = _extras(bodies, extra, layout, chance)
     pattern = chance.pattern(_PRINTS, (0.08 * layout.scale, 0.4 * layout.scale), most)
     change(bodies, chance.happens(0.25, most), dark_rgb=rgb * chance.uniform(0.2, 0.8, most, 1), **pattern)
-    return np.concatenate([bodies, extras], 1)
+    return joined(bodies, extras)
 
 
 def _colours(layout: Layout, chance: Chance, is_inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

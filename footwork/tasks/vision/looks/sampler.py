@@ -11,7 +11,7 @@ from footwork.tasks.vision.looks.chance import Chance, change
 from footwork.tasks.vision.looks.layout import Layout, Rectangle
 from footwork.tasks.vision.looks.settings import VisualSettings
 from footwork.tasks.vision.renderer import Looks, Mount
-from footwork.tasks.vision.scenery import Scenery, new_shapes
+from footwork.tasks.vision.scenery import Scenery, joined, new_shapes
 
 _WARM, _GREEN = np.float32([1, 0, -1]), np.float32([-0.5, 1, -0.5])
 
@@ -59,7 +59,7 @@ class LooksSampler:
         self._relight(light, stream("lighting"))
         self._move_cameras(cameras, stream("camera poses"))
         self._vary_sensors(cameras, stream("sensors"))
-        return Scenery(np.concatenate([shapes, *added], 1), light, cameras)
+        return Scenery(joined(shapes, *added), light, cameras)
 
     def _small_changes(self, chance: Chance) -> Looks:
         settings, mounts = self.settings, (len(self.layout.mounts), 3)
