@@ -141,7 +141,9 @@ class Rehearsal:
             if task.objects or task.cameras:
                 sizes = settings.sizes(task.cameras) if needs_images or not file else {}
                 try:
-                    cameras = studio.CameraServer(self.plant, sizes, task, settings.camera_delay_ms)
+                    cameras = studio.CameraServer(
+                        self.plant, sizes, task, settings.camera_delay_ms, settings.looks_seed
+                    )
                 except UserError as error:
                     if needs_images:
                         raise

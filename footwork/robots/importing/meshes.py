@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from functools import reduce
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -45,36 +46,41 @@ def locate(name: str, description: Path, packages: tuple[Path, ...] = ()) -> Pat
 
 def load(path: Path) -> list[Solid]:
     """Load a mesh file as one solid for each of its parts, in metres where the format has a unit."""
+    return [solid for solid, _ in load_with_visuals(path)]
+
+
+def load_with_visuals(path: Path, files: Any = None) -> list[tuple[Solid, Any]]:
+    """As `load`, with trimesh's visual of each part. `files` is a trimesh resolver, for its textures."""
     kind = path.suffix.lower()
     if kind not in KINDS:
         raise Unusable(f"{path} is of a kind that cannot be read; convert it to one of {', '.join(KINDS)}")
     try:
         metres = _collada_unit(path) if kind == ".dae" else 1.0
-        scene = _scene(xml_text.read_bytes(path, MAX_BYTES), kind[1:])
+        scene = _scene(xml_text.read_bytes(path, MAX_BYTES), kind[1:], files)
         nodes = map(scene.graph.get, scene.graph.nodes_geometry)
         parts = [(scene.geometry[name], pose) for pose, name in nodes]
     except UserError as error:
         raise Unusable(str(error)) from error
     except Exception as error:  # trimesh's readers raise whatever a damaged file leads them to
         raise Unusable(f"{path} is damaged ({type(error).__name__}); export it again") from error
+    parts = [(x, pose) for x, pose in parts if isinstance(x, trimesh.Trimesh) and len(x.faces)]
     solids = [
         Solid("mesh", np.eye(4), (), metres * transformed(pose, x.vertices), np.array(x.faces), _colour(x))
         for x, pose in parts
-        if isinstance(x, trimesh.Trimesh) and len(x.faces)
     ]
     if not solids or not all(np.isfinite(solid.vertices).all() for solid in solids):
         raise Unusable(f"{path} has no triangles, or has numbers that are not finite; export it again")
-    return solids
+    return [(solid, x.visual) for solid, (x, _) in zip(solids, parts)]
 
 
-def _scene(data: bytes, kind: str) -> trimesh.Scene:
-    """From bytes, so that the file cannot have others opened, such as textures."""
+def _scene(data: bytes, kind: str, files: Any) -> trimesh.Scene:
+    """From bytes, so that the file cannot have others opened, such as textures, but through `files`."""
     if kind == "dae":
         try:
-            return trimesh.load_scene(io.BytesIO(data), file_type=kind, ignore_broken=False)
+            return trimesh.load_scene(io.BytesIO(data), file_type=kind, resolver=files, ignore_broken=False)
         except DaeError:  # the lenient reader would drop each part whose material is broken
             data = re.sub(rb"</?instance_material\b[^<>]*>", b"", data)
-    return trimesh.load_scene(io.BytesIO(data), file_type=kind)
+    return trimesh.load_scene(io.BytesIO(data), file_type=kind, resolver=files)
 
 
 def _places(name: str, folder: Path, packages: tuple[Path, ...]) -> Iterator[Path]:

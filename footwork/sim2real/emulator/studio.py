@@ -5,7 +5,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Mapping
-from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import TYPE_CHECKING, Any
@@ -19,6 +18,7 @@ from footwork.errors import optional
 from footwork.formats.settings import Settings
 from footwork.sim2real.emulator.plant import Plant
 from footwork.sim2real.runtime.vision.rig import MARKERS, Pinhole, Rig, RigCamera, TrackedObject
+from footwork.tasks.vision.cameras import Visuals
 from footwork.tasks.vision.renderer import Mount, Renderer
 
 if TYPE_CHECKING:
@@ -40,6 +40,8 @@ class CameraSettings(Settings):
     """Have `footwork deploy` read the cameras as video, as it does real ones. Not for lock step."""
     camera_delay_ms: float = Field(0.0, ge=0, le=1000)
     """The age of the images and of the tracker's poses, when they are served."""
+    looks_seed: int | None = Field(None, ge=0, lt=2**24)
+    """Show one draw of the task's visual domain randomization: another desk, light and cameras."""
 
     def sizes(self, mounts: Mapping[str, Mount]) -> dict[str, tuple[int, int]]:
         """The height and width of each camera's images."""
@@ -72,7 +74,12 @@ class CameraServer:
     """Serves a camera's image as /NAME.jpg, its stream as /NAME.mjpg, and the true poses as /objects."""
 
     def __init__(
-        self, plant: Plant, sizes: dict[str, tuple[int, int]], task: "Task", delay_ms: float = 0.0
+        self,
+        plant: Plant,
+        sizes: dict[str, tuple[int, int]],
+        task: "Task",
+        delay_ms: float = 0.0,
+        looks_seed: int | None = None,
     ) -> None:
         """`sizes` are heights and widths, for those of the task's cameras that are served."""
         self._plant, self._task, self._delay_s = plant, task, delay_ms / 1000
@@ -82,12 +89,12 @@ class CameraServer:
                 import cv2
             self._cv2 = cv2
         self.update()
-        # OpenGL stays with one thread, which must not be the one that answers for the motors.
-        self._drawing = ThreadPoolExecutor(1)
-        self._renderers = {
-            name: self._drawing.submit(Renderer, plant.model, task.cameras, {name: size}).result()
-            for name, size in sizes.items()
-        }
+        self._renderers = {name: Renderer(plant.model, task.cameras, {name: x}) for name, x in sizes.items()}
+        self._looks = None
+        if looks_seed is not None:
+            visuals = next((x for x in task.randomizers.values() if isinstance(x, Visuals)), Visuals())
+            self._looks = visuals.sampler(plant.model, task.cameras)([looks_seed])
+        self._drawing = threading.Lock()
         self._drawn: dict[str, tuple[object, bytes]] = {}
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), lambda *args: _Handler(self, *args))
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -125,9 +132,8 @@ class CameraServer:
         """Render a camera's image, or return None if there is no such camera or it is lost."""
         if camera not in self._renderers or "camera_lost" in self._plant.faults:
             return None
-        with suppress(RuntimeError, CancelledError):  # it is closing
-            return self._drawing.submit(self._draw, camera).result()
-        return None
+        with self._drawing:  # one image at a time leaves a core to the motors
+            return self._draw(camera)
 
     def objects(self) -> bytes | None:
         """The tracker's answer as JSON, or None if it is lost or the scene has no objects."""
@@ -140,17 +146,16 @@ class CameraServer:
         """Stop serving, and free the renderers."""
         self._server.shutdown()
         self._server.server_close()
-        renderers, self._renderers = self._renderers, {}
-        for renderer in renderers.values():
-            self._drawing.submit(renderer.close)
-        self._drawing.shutdown()
+        with self._drawing:
+            self._renderers = {}
 
     def _draw(self, camera: str) -> bytes | None:
         bodies = pos, quat = self._bodies
         if camera not in self._renderers:
             return None
         if camera not in self._drawn or self._drawn[camera][0] is not bodies:
-            image = self._renderers[camera](pos[None], quat[None])[camera][0]
+            step = round(self._plant.time_s * 1000)  # for the pixel noise
+            image = self._renderers[camera](pos[None], quat[None], self._looks, step)[camera][0]
             cv2, quality = self._cv2, [self._cv2.IMWRITE_JPEG_QUALITY, _QUALITY]
             data = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), quality)[1]
             self._drawn[camera] = bodies, np.asarray(data).tobytes()

@@ -3,6 +3,7 @@
 import hashlib
 import io
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import trimesh
@@ -19,18 +20,27 @@ PIECE_VERTICES = 16
 """Each vertex costs simulation time."""
 
 
-def read(path: Path, scale: float) -> tuple[np.ndarray, np.ndarray]:
-    """Read a mesh file's vertices, about the middle of their bounding box, and its triangles."""
+def read(path: Path, scale: float, files: Any = None) -> tuple[np.ndarray, np.ndarray, list[trimesh.Trimesh]]:
+    """Read a mesh file's vertices, about the middle of their bounding box, its triangles, and its parts.
+
+    The parts have their colours, and the textures that the trimesh resolver `files` finds.
+    """
     if not 0 < scale < np.inf:
         raise UserError(f"the scale of {path} must be above 0, not {scale}")
-    whole = trimesh.util.concatenate([trimesh.Trimesh(x.vertices, x.faces) for x in meshes.load(path)])
+    solids = meshes.load_with_visuals(path, files)
+    whole = trimesh.util.concatenate([trimesh.Trimesh(x.vertices, x.faces) for x, _ in solids])
     if len(whole.faces) > MOST_TRIANGLES:
         raise UserError(
             f"{path} has {len(whole.faces):,} triangles; simplify it to {MOST_TRIANGLES:,} or fewer"
         )
     if np.linalg.matrix_rank(whole.vertices - whole.vertices[0]) < 3:
         raise UserError(f"{path} is flat; give a mesh of a solid")
-    return scale * (whole.vertices - whole.bounds.mean(0)), np.array(whole.faces)
+    middle = whole.bounds.mean(0)
+    parts = [
+        trimesh.Trimesh(scale * (x.vertices - middle), x.faces, visual=visual, process=False)
+        for x, visual in solids
+    ]
+    return scale * (whole.vertices - middle), np.array(whole.faces), parts
 
 
 def split(vertices: np.ndarray, faces: np.ndarray, parts: int, name: str) -> list[np.ndarray]:

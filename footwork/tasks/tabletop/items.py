@@ -27,7 +27,8 @@ class Item:
 
     name: str
     geoms: tuple[Mapping[str, Any], ...]
-    """Arguments of `MjsBody.add_geom`. One with `vertices` is a mesh; with `faces` too, it is only drawn."""
+    """Arguments of `MjsBody.add_geom`. One with `vertices` is a mesh; with `faces` too, it is only drawn.
+    That one may have an `image`, with the `uv` of each face's corners."""
     size_m: Vector
     """Its whole length along x, y and z."""
     colour: Colour = RED
@@ -98,9 +99,20 @@ class Item:
                 )
                 asset.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL if len(faces) else asset.inertia
                 shape |= {"type": _KINDS.mjGEOM_MESH, "meshname": name}
+                if "image" in shape:
+                    _add_texture(spec, asset, shape.pop("image"), shape.pop("uv"))
+                    shape |= {"material": name, "rgba": [1, 1, 1, 1]}
             mass = 0.0 if "faces" in given else next(masses)
             usual = {"rgba": [*self.colour, 1], "mass": mass, "contype": 1, "conaffinity": 1, **HARD_CONTACT}
             body.add_geom(name=name, **(usual | shape)).friction[0] = FRICTION
+
+
+def _add_texture(spec: mujoco.MjSpec, asset: mujoco.MjsMesh, image: np.ndarray, uv: np.ndarray) -> None:
+    """The texture and its material take the mesh's name."""
+    asset.usertexcoord, asset.userfacetexcoord = uv.ravel(), np.arange(uv.size // 2)
+    shape = dict(zip(("height", "width", "nchannel"), image.shape))
+    spec.add_texture(name=asset.name, type=mujoco.mjtTexture.mjTEXTURE_2D, **shape).data = image.tobytes()
+    spec.add_material(name=asset.name).textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = asset.name
 
 
 def _volume(geom: Mapping[str, Any]) -> float:
@@ -181,7 +193,7 @@ def mat(name: str, diameter_m: float, colour: Colour = YELLOW) -> Item:
 def mesh(
     name: str,
     file: Path | str,
-    colour: Colour = RED,
+    colour: Colour | None = None,
     mass_kg: float | None = None,
     *,
     scale: float = 1.0,
@@ -190,17 +202,21 @@ def mesh(
 ) -> Item:
     """An object from an STL, OBJ, PLY, GLB, OFF or COLLADA file, in which it stands with z up.
 
-    It is drawn as it is, and collides as at most `parts` convex pieces. A file in millimetres needs a `scale`
-    of 0.001.
+    It is drawn as it is, with the file's own textures and colours unless a `colour` is given, or else red. It
+    collides as at most `parts` convex pieces. A file in millimetres needs a `scale` of 0.001.
     """
-    from footwork.tasks.tabletop import convex  # trimesh is slow to import
+    from footwork.tasks.tabletop import convex, paint  # trimesh is slow to import
 
-    vertices, faces = convex.read(Path(file), scale)
+    vertices, faces, surfaces = convex.read(Path(file), scale, paint.FilesBeside(Path(file)))
     size_m = tuple(np.ptp(vertices, axis=0).tolist())
     if max(size_m) > LARGEST_M:
         raise UserError(f"{file} is {max(size_m):.4g} m long; if it is in millimetres, give it scale=0.001")
     pieces = [
         {"vertices": x, "group": _HIDDEN_GROUP} for x in convex.split(vertices, faces, parts, str(file))
     ]
-    drawn = {"vertices": vertices, "faces": faces, "contype": 0, "conaffinity": 0}
-    return Item(name, (*pieces, drawn), size_m, colour, mass_kg, grasp_m=grasp_m)
+    painted = paint.painted(surfaces, RED) if colour is None else []
+    drawn = [
+        x | {"contype": 0, "conaffinity": 0} for x in painted or [{"vertices": vertices, "faces": faces}]
+    ]
+    own: Any = paint.mean_colour(painted) if painted else RED
+    return Item(name, (*pieces, *drawn), size_m, own if colour is None else colour, mass_kg, grasp_m=grasp_m)

@@ -37,6 +37,8 @@ class Wrap(IntEnum):
     PLANAR = 1
     CUBE = 2
     MESH_UV = 3
+    SURFACE = 4
+    """By a primitive's own coordinates, which `mapping` scales."""
 
 
 def record(**fields: int | tuple[int, ...]) -> np.dtype:
@@ -174,24 +176,29 @@ def _shape(model: mujoco.MjModel, geom: int) -> np.ndarray:
             shape[name] = getattr(model, f"mat_{name}")[material]
         if (texture := model.mat_texid[material, mujoco.mjtTextureRole.mjTEXROLE_RGB]) >= 0:
             shape["texture"] = texture
-            shape["wrap"], factors, offset = _wrapping(model, geom, material, texture, half)
+            shape["wrap"], factors, offset = _wrapping(model, geom, kind, texture, half)
             shape["mapping"] = np.column_stack([np.diag(factors), factors * centre + offset])
-    shape["rgb"], shape["alpha"] = rgba[:3], rgba[3]
+    shape["rgb"], shape["alpha"] = rgba[:3], 1 - (1 - rgba[3]) ** 2  # MuJoCo blends twice
     return shape
 
 
 def _wrapping(
-    model: mujoco.MjModel, geom: int, material: int, texture: int, half: np.ndarray
-) -> tuple[Wrap, np.ndarray, float]:
+    model: mujoco.MjModel, geom: int, kind: Kind, texture: int, half: np.ndarray
+) -> tuple[Wrap, np.ndarray, np.ndarray]:
     """How MuJoCo lays a texture: the factors on the geom's own coordinates, and what is added."""
+    material = model.geom_matid[geom]
     is_mesh, is_uniform = model.geom_type[geom] == int(_GEOM.mjGEOM_MESH), model.mat_texuniform[material]
     if model.tex_type[texture] != int(mujoco.mjtTexture.mjTEXTURE_2D):
         factors = np.ones(3) if is_mesh else 1 / half
-        return Wrap.CUBE, factors * half if is_uniform else factors, 0.0
+        return Wrap.CUBE, factors * half if is_uniform else factors, np.zeros(3)
     if is_mesh and model.mesh_texcoordadr[model.geom_dataid[geom]] >= 0:
-        return Wrap.MESH_UV, np.ones(3), 0.0
-    lengths = np.where((half[:2] < ENDLESS_M) & (not is_uniform), half[:2], 1)
-    return Wrap.PLANAR, np.append(model.mat_texrepeat[material] * [0.5, -0.5] / lengths, 0), -0.5
+        return Wrap.MESH_UV, np.ones(3), np.zeros(3)
+    is_endless, repeats = half >= ENDLESS_M, np.append(model.mat_texrepeat[material], 0)
+    repeats = repeats * np.where(is_endless | bool(is_uniform), half, 1)
+    if kind not in (Kind.MESH, Kind.PLANE):
+        return Wrap.SURFACE, repeats, np.zeros(3)
+    from_corner = ~is_endless & (kind == Kind.PLANE)
+    return Wrap.PLANAR, repeats * [0.5, -0.5, 0] / half, np.where(from_corner, repeats / 2, 0.5)
 
 
 def texture_image(model: mujoco.MjModel, texture: int) -> np.ndarray:

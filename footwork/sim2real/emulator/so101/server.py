@@ -147,7 +147,7 @@ class So101Server(ProtocolServer):
         self.faults += studio.FAULTS
         task = cubes.scene_task()
         cameras = studio.CameraServer(
-            self._plant, settings.sizes(task.cameras), task, settings.camera_delay_ms
+            self._plant, settings.sizes(task.cameras), task, settings.camera_delay_ms, settings.looks_seed
         )
         self._studio = opened.enter_context(closing(cameras))
         markers = None if settings.scene == "cubes" else rig.Rig().tracked

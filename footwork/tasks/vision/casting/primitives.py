@@ -1,4 +1,4 @@
-"""Where a ray enters each kind of primitive, and its normal there, in the shape's unit cube.
+"""Where a ray enters each kind of primitive, and the normal and texture there, in its unit cube.
 
 A ray is `origin + t * direction`. A miss gives NaN, which fails every comparison.
 """
@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from footwork.physics.lanes.tracing import algebra as la
 from footwork.physics.lanes.tracing.algebra import Vector
-from footwork.physics.lanes.tracing.tracer import Scalar, clip, maximum, minimum, sqrt, where
+from footwork.physics.lanes.tracing.tracer import Scalar, atan2, clip, maximum, minimum, sqrt, where
 from footwork.tasks.vision.casting.records import Record
 from footwork.tasks.vision.scenery import FAR_M, Kind
 
@@ -98,3 +98,40 @@ NORMALS: dict[Kind, Callable[[Vector, Record], Vector]] = {
     Kind.ELLIPSOID: lambda point, _: point,
 }
 """Of any length. A plane's is its z axis."""
+
+
+def _box_uv(point: Vector, _: Record) -> Vector:
+    x, y, z = map(abs, point)
+    u, v = where(x > maximum(y, z), point[1], point[0]), where(z > maximum(x, y), point[1], point[2])
+    return [0.5 + 0.5 * u, 0.5 - 0.5 * v]
+
+
+def _longitude(point: Vector) -> Scalar:
+    turns = atan2(point[1], point[0]) / math.tau
+    return where(turns < 0, turns + 1, turns)
+
+
+def _from_pole(x: Scalar, y: Scalar, z: Scalar) -> Scalar:
+    return atan2(sqrt(x * x + y * y), z) / math.pi
+
+
+def _cylinder_uv(point: Vector, _: Record) -> Vector:
+    x, y, z = point
+    return la.choose(
+        z * z > x * x + y * y, [0.5 + 0.5 * x, 0.5 + 0.5 * y], [_longitude(point), 0.5 - 0.5 * z]
+    )
+
+
+def _capsule_uv(point: Vector, placed: Record) -> Vector:
+    z, straight = point[2] * placed.length, placed.length - 1
+    on_end = 2 * _from_pole(point[0], point[1], z - clip(z, -straight, straight)) - where(z < 0, 1.0, 0.0)
+    return [_longitude(point), where(abs(z) < straight, 0.5 - 0.5 * z / straight, on_end)]
+
+
+SURFACES: dict[Kind, Callable[[Vector, Record], Vector]] = {
+    Kind.BOX: _box_uv,
+    Kind.CYLINDER: _cylinder_uv,
+    Kind.CAPSULE: _capsule_uv,
+    Kind.ELLIPSOID: lambda point, _: [_longitude(point), _from_pole(*point)],
+}
+"""The texture coordinates that MuJoCo gives a point, each from 0 to 1 over a face."""

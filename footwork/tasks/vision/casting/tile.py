@@ -29,7 +29,7 @@ from footwork.physics.lanes.tracing.tracer import (
 )
 from footwork.tasks.vision.casting import textures
 from footwork.tasks.vision.casting.meshes import Meshes
-from footwork.tasks.vision.casting.primitives import ENTRIES, NORMALS
+from footwork.tasks.vision.casting.primitives import ENTRIES, NORMALS, SURFACES
 from footwork.tasks.vision.casting.records import (
     Record,
     equal,
@@ -208,6 +208,12 @@ class Tile:
                 place, which, distance = textures.on_cube(mapped)
                 uv.set([*place, placed.uv_per_m * 0.5 / distance])
                 face.set(which)
+        with when(is_one_of(wrap, Wrap.SURFACE)):
+            uv_per_m = placed.uv_per_m * 1.5 / sum(shape.half_m)
+            for primitive, place_on in SURFACES.items():
+                with when(is_one_of(whole(shape.kind), primitive)):
+                    u, v = place_on(point, placed)
+                    uv.set([u * shape.mapping[0][0], v * shape.mapping[1][1], uv_per_m])
         *place, uv_per_m = uv.get()
         repeats = ~equal(shape.wrap, float(Wrap.CUBE))
         return self._textures.sample(shape.texture, place, face.get(), uv_per_m * pixel_m, repeats)
