@@ -4,26 +4,15 @@ from contextlib import closing
 from dataclasses import asdict
 from functools import cache, partial
 
-import pytest
-
-from footwork.errors import UserError
 from footwork.sim2real.emulator.plant import Plant
 from footwork.sim2real.emulator.so101 import cubes
 from footwork.sim2real.emulator.so101.arm import ServoArm
 from footwork.sim2real.runtime.vision.rig import Pinhole
 from footwork.tasks.manipulation.cubes import CAMERAS
-from footwork.tasks.vision.opengl import choose_platform
 from footwork.tasks.vision.renderer import Renderer
 from tests.feetech.arms import so101
 
 TRAINED = CAMERAS["scene"]
-
-
-def need_opengl():
-    try:
-        choose_platform()
-    except UserError as error:
-        pytest.skip(str(error))
 
 
 def pinhole(mount):
@@ -39,7 +28,6 @@ def plant_with(scene):
 
 
 def camera(plant, mount=TRAINED, size=(480, 640)):
-    need_opengl()
     renderer = Renderer(plant.model, {"it": mount}, {"it": size})
     renderer.shoot = partial(_shoot, renderer, plant)
     return closing(renderer)

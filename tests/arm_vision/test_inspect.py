@@ -15,7 +15,7 @@ from footwork.sim2real.drivers.feetech import registers as reg
 from footwork.sim2real.drivers.feetech.driver import ArmSettings
 from footwork.sim2real.runtime.vision import markers, rig
 from footwork.workflows.inspecting import fingertip, inspect
-from tests.arm_vision.scenes import TRAINED, need_opengl
+from tests.arm_vision.scenes import TRAINED
 from tests.feetech.arms import arm_emulation, playing, so101
 
 CLOSED, OPEN = so101().joint_limits[-1]
@@ -68,7 +68,6 @@ def test_an_arm_with_its_torque_on_is_not_to_be_moved_by_hand(wire):
 
 
 def test_the_command_writes_the_cameras_pose_only_when_all_is_well(tmp_path, monkeypatch, capsys):
-    need_opengl()
     emulation, out = arm_emulation(scene="sheet"), tmp_path / "measured.json"
     flags = emulation.server.deploy_flags
     monkeypatch.setattr("sys.stdin", io.StringIO("\n" * 9))

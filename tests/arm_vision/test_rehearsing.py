@@ -27,7 +27,6 @@ from footwork.tasks import registry
 from footwork.tasks import tabletop as kit
 from footwork.tasks.env import Env
 from footwork.workflows.rehearsing import Rehearsal
-from tests.arm_vision.scenes import need_opengl
 from tests.arm_vision.test_markers import on_paper_mm
 from tests.feetech.arms import so101, toy, toy_bytes
 from tests.runtime.processes import WAIT_S, footwork
@@ -136,7 +135,6 @@ def test_markers_that_are_fitted_to_the_cubes_are_the_default_ones():
 
 @pytest.mark.slow
 def test_objects_of_any_shape_are_found_by_their_markers():
-    need_opengl()
     task, sizes = workshop(so101()), {"object_pos": 9, "object_yaw": 2, "object_seen": 3}
     policy, seen = toy(sizes, objects=task.objects.names), 0
     for seed in range(2):
@@ -219,7 +217,6 @@ def test_a_policy_file_does_not_make_the_emulator_run_its_tasks_code(tmp_path):
     ],
 )
 def test_the_printed_line_runs_a_shipped_policy_for_a_whole_episode(line, tmp_path):
-    need_opengl()
     with footwork("emulate", *line.split(), "--lockstep", "--json") as robot:
         words = shlex.split(json.loads(robot.stdout.readline())["deploy_line"])
         with footwork(*words[1:], "--auto", cwd=tmp_path) as driver:

@@ -16,7 +16,6 @@ from footwork.sim2real.runtime.vision.background import SPARE_S, shown
 from footwork.sim2real.runtime.vision.cameras import as_trained, open_camera
 from footwork.sim2real.runtime.vision.objects import ObjectPoses, Pose
 from footwork.sim2real.runtime.vision.rig import RigCamera
-from tests.arm_vision.scenes import need_opengl
 from tests.feetech.arms import arm_emulation, so101, toy
 
 RESIDUAL = {"base_action": 6, "object_pos": 12, "object_yaw": 3, "object_seen": 4}
@@ -29,7 +28,6 @@ def tick(number, lockstep=True, gripper=0.0):
 
 @pytest.fixture(scope="module")
 def served():
-    need_opengl()
     emulation = arm_emulation(scene="cubes", picture_height=120)
     with closing(emulation.server):
         yield emulation.plant, rig.read(Path(emulation.server.deploy_flags["rig"]))

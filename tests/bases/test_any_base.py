@@ -24,7 +24,6 @@ from footwork.tasks.env import Env
 from footwork.workflows.loading import task_for
 from footwork.workflows.vla.finetune import Finetuned
 from tests.formats.arms import ARM, random_view
-from tests.tasks.toys import need_gl
 
 SMALL = {"envs": 2, "steps": 4, "threads": 1, "episodes": 0, "progress": False, "backend": "mujoco"}
 MINE = """
@@ -196,7 +195,6 @@ def test_a_residual_on_a_policy_file_is_deployed_without_a_rig(tmp_path):
 
 @pytest.mark.slow
 def test_a_plain_onnx_file_travels_with_its_residual(tmp_path):
-    need_gl()
     source = plain_onnx(tmp_path / "net.onnx", np.eye(9, 6, dtype=np.float32) / 2)
     settings = {"inputs": ["joint_pos+object_pos=obs"], "cameras": ["wrist=pixels"]}
     options = {"env": {"episode_s": 0.5}, "backend": "mujoco"}
@@ -210,7 +208,6 @@ def test_a_plain_onnx_file_travels_with_its_residual(tmp_path):
 @pytest.mark.slow
 def test_check_and_demos_take_a_function(on_function, tmp_path):
     assert main(f"check {on_function[0]} --task lift {DELTAS} --levels 0 --trials 1".split()) == 1
-    need_gl()
     task = replace(registry.make("lift"), success=None, episode_s=0.3)
     done = footwork.demonstrate(task, tmp_path, policy=lambda joint_pos: joint_pos, episodes=2, image_size=16)
     assert done.episodes == 2

@@ -9,7 +9,6 @@ import numpy as np
 
 from footwork.formats.deploy_log import read_log
 from footwork.workflows.emulating import TRACE_S, Emulation
-from tests.arm_vision.scenes import need_opengl
 from tests.feetech.arms import arm_emulation, playing, so101
 from tests.runtime.processes import WAIT_S, emulator, footwork
 
@@ -40,7 +39,6 @@ def test_reach_stays_at_each_goal(tmp_path):
 
 
 def test_pick_puts_the_named_cube_on_the_target(tmp_path):
-    need_opengl()
     with emulator("so101", "--scene", "cubes", "--picture-height", 240, "--lockstep") as robot:
         how = ("--instruction", "put the red cube on the target", "--seconds", 6)
         deploy("so101-pick", *robot.flags, *how, "--log", tmp_path / "run.mcap")

@@ -15,7 +15,6 @@ import footwork
 from footwork.cli import main
 from footwork.formats.checkpoint import Checkpoint
 from tests.runtime.processes import WAIT_S, python
-from tests.tasks.toys import need_gl
 
 RUNS, EXAMPLES = Path(__file__).with_name("runs"), Path(__file__).with_name("examples")
 
@@ -32,8 +31,6 @@ def targets(path):
 
 @pytest.mark.parametrize("name", ["go2-ppo", "go2-sac", "g1-walk", "g1-track", "residual", "imported"])
 def test_a_released_run_is_scored_exported_and_resumed(name, tmp_path, caplog):
-    if name == "residual":
-        need_gl()
     run = shutil.copytree(RUNS / name, tmp_path / name)
     saved = json.loads((run / "settings.json").read_text())
     assert np.isfinite(footwork.evaluate(run, episodes=1, backend="mujoco").figures["return"].mean)

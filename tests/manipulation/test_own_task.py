@@ -16,7 +16,6 @@ from footwork.workflows.vla import finetune
 from tests.manipulation import stacking
 from tests.manipulation.test_pipeline import answer
 from tests.manipulation.test_residual import Ramp
-from tests.tasks.toys import need_gl
 
 TASK = f"{stacking.__file__}:make"
 TINY = {"opening_updates": 0, "updates": 2, "head_updates": 2, "batch": 4, "network.image_size": 16}
@@ -24,7 +23,6 @@ QUICK = {"envs": 2, "steps": 8, "threads": 1, "episodes": 2, "progress": False}
 
 
 def test_a_task_in_a_file_goes_the_whole_way(tmp_path, encoder, monkeypatch):
-    need_gl()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("footwork.workflows.vla.demos.BATCH", 2)
     assert answer(f"demos --episodes 2 --image-size 16 --env.episode-s 4.5 {TASK}")["tries"] == 2
@@ -46,7 +44,6 @@ def test_a_task_in_a_file_goes_the_whole_way(tmp_path, encoder, monkeypatch):
 
 
 def test_a_task_object_with_few_declarations_goes_the_whole_way(tmp_path, encoder):
-    need_gl()
     task, demos, base = stacking.bare(), tmp_path / "demos", tmp_path / "base"
     footwork.demonstrate(task, demos, episodes=2, image_size=16)
     assert [len(x.joint_pos) for x in Dataset(demos, arm_of(task.robot)).episodes()] == [3, 4]

@@ -25,7 +25,6 @@ from footwork.workflows.training.folder import RunFolder
 from footwork.workflows.training.monitoring import Progress
 from footwork.workflows.vla.imitate import ImitationCheckpoint
 from tests.manipulation.conftest import TABLE
-from tests.tasks.toys import need_gl
 
 
 def answer(line):
@@ -36,7 +35,6 @@ def answer(line):
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory, encoder):
-    need_gl()
     folder = tmp_path_factory.mktemp("pipeline")
     answer(f"demos so101-pick --out {folder}/demos --episodes 3 --image-size 16")
     tiny = "--opening-updates 5 --updates 30 --head-updates 4000 --batch 16 --threads 1"

@@ -21,7 +21,6 @@ from footwork.tasks.residual import ResidualSettings, with_base
 from footwork.workflows.training import settings as run_settings
 from footwork.workflows.training.run import Run
 from footwork.workflows.vla import finetune
-from tests.tasks.toys import need_gl
 
 SMALL = {"envs": 2, "threads": 1, "episodes": 0, "progress": False, "env": {"episode_s": 0.7}}
 EAGER = {
@@ -186,7 +185,6 @@ def server(fault, good_answers):
 
 @pytest.mark.parametrize("fault", ["hangs", "closes", "shape"])
 def test_a_failing_server_leaves_a_checkpoint_to_go_on_from(tmp_path, capsys, fault):
-    need_gl()
     common = f"finetune so101-pick --out {tmp_path} --episodes 0 --json"
     flags = "--envs 2 --steps 60 --threads 1 --env.episode-s 0.7 --base-settings.image-size 16 16"
     flags += " --base-settings.concurrency 1"
@@ -205,7 +203,6 @@ def test_a_failing_server_leaves_a_checkpoint_to_go_on_from(tmp_path, capsys, fa
 
 
 def test_a_residual_on_a_server_is_exported_without_it(tmp_path):
-    need_gl()
     with server("closes", 10**6) as address:
         settings = {"image_size": (16, 16), "units": "degrees"}
         done = footwork.finetune(

@@ -4,7 +4,6 @@ import pytest
 
 import footwork
 from footwork.formats.vla.text_encoder import TextEncoder
-from tests.tasks.toys import need_gl
 
 
 def success(policy, episodes, **options):
@@ -21,7 +20,6 @@ def test_a_state_policy_succeeds_on_the_backend_that_it_was_not_trained_on(polic
 
 
 def test_the_residual_lifts_its_base_with_no_download(monkeypatch):
-    need_gl()
     monkeypatch.setattr(
         TextEncoder, "__init__", lambda *_: pytest.fail("a stock instruction loaded the encoder")
     )

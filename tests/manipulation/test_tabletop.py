@@ -18,7 +18,6 @@ from footwork.tasks.env import Env
 from footwork.tasks.manipulation.lift import lift, stack
 from footwork.tasks.manipulation.push import push
 from footwork.tasks.tabletop import convex
-from tests.tasks.toys import need_gl
 
 SO101, EXAMPLES = robots.so101(), Path(footwork.__file__).parents[1] / "examples"
 CUBE, BASE = kit.cube("cube", 0.025), kit.cube("other", 0.025)
@@ -174,7 +173,6 @@ def test_templates_make_every_sentence_and_an_episode_keeps_its_own():
 def test_both_cameras_see_the_item_with_any_arm(long_arm):
     from footwork.tasks.vision.cameras import render
 
-    need_gl()
     task = lift(long_arm, kit.TabletopSettings())
     env = env_of(task, 2)
     for _ in range(10):
@@ -209,7 +207,6 @@ def test_a_mistake_is_named(make, message):
 
 @pytest.mark.slow
 def test_train_fills_its_buffer_from_demonstrations(tmp_path):
-    need_gl()
     footwork.demonstrate("lift", tmp_path / "demos", episodes=4, image_size=8)
     logged = []
     options = {"algo": "td3", "envs": 4, "steps": 200, "log_steps": 4, "env": {"reward": "sparse"}}

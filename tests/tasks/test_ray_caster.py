@@ -14,6 +14,7 @@ from footwork.tasks.vision.scenery import FAR_M
 from tests.tasks.toys import need_gl
 
 SIZE = (45, 70)  # no whole number of tiles
+LARGE = (400, 600)  # at which textures are not much filtered, since filters differ
 MOUNTS = {
     "fixed": Mount("world", (0.15, -1.1, 0.8), (0, 0, 0.05), (0, 0, 1), 45.0),
     "carried": Mount("box", (0.03, -0.01, 0.09), (-0.4, 0.3, -0.05), (0, 0.2, 1), 100.0),
@@ -29,7 +30,7 @@ GEOMS = {
 SCENE = """
 <mujoco>
   <visual>
-    <headlight active="0"/><map znear="0.01" zfar="50"/><global offwidth="256" offheight="256"/>
+    <headlight active="0"/><map znear="0.01" zfar="50"/><global offwidth="600" offheight="400"/>
     <quality shadowsize="0" offsamples="0" numslices="64" numstacks="64" numquads="1"/>
   </visual>
   <statistic extent="1"/>
@@ -142,7 +143,7 @@ LOOKS = {
         "assets": '<material name="m" rgba=".2 .5 .4 1" emission=".4"/>' + SKY,
     },
     "translucent": {},
-    "flat": {"assets": FLAT.format(".7 1.3", "false"), **BOTH},
+    "flat": {"assets": FLAT.format("2 1", "false"), **BOTH},
     "uniform": {"assets": FLAT.format("5 7", "true"), **BOTH},
     "uv": {"assets": FLAT.format("1 1", "false"), "has_uv": True, **BOTH},
     "cube": {"assets": texture("cube") + '<material name="m" texture="t"/>', "look": 'material="m"'},
@@ -157,7 +158,9 @@ def drawn_by_mujoco(model, data, name, size):
         return screen.draw(shown, *size)
 
 
-@pytest.mark.parametrize("look", LOOKS)
+@pytest.mark.parametrize(
+    "look", [pytest.param(x, marks=[] if x in ("material", "uv") else pytest.mark.slow) for x in LOOKS]
+)
 def test_colours_and_textures_are_those_of_mujocos_opengl(look):
     need_gl()
     model, data = scene(**LOOKS[look])
@@ -167,8 +170,8 @@ def test_colours_and_textures_are_those_of_mujocos_opengl(look):
         v, u = np.indices((model.tex_height[0], 64)) / 64
         waves = [np.sin(2 * np.pi * u + 1), np.sin(2 * np.pi * v + 2), np.cos(v // 1)]
         model.tex_data[:] = 128 + 100 * np.stack(waves, 2).ravel()
-    shot = shots(model, data, size=(160, 240))["fixed"]
-    errors = abs(shot.rgb[0] - drawn_by_mujoco(model, data, "fixed", (160, 240)).astype(int)).max(2)
+    shot = shots(model, data, size=LARGE)["fixed"]
+    errors = abs(shot.rgb[0] - drawn_by_mujoco(model, data, "fixed", LARGE).astype(int)).max(2)
     wrong = {model.body(i).name: (errors[shot.body[0] == i] > 16).mean().item() for i in range(model.nbody)}
     if look == "cube":
         del wrong["capsule"]  # MuJoCo maps each of its three parts alone

@@ -34,7 +34,6 @@ from footwork.workflows.teleoperation import recording
 from footwork.workflows.teleoperation.devices import Hand, LeaderArm
 from footwork.workflows.teleoperation.journal import SUFFIX, Journal
 from footwork.workflows.teleoperation.recording import OperatedArm
-from tests.arm_vision.scenes import need_opengl
 from tests.feetech.arms import so101
 from tests.manipulation.conftest import encoder  # noqa: F401
 from tests.playing.test_controls import virtual_gamepad
@@ -90,7 +89,6 @@ def lift_by_keys(arm, hand):
 @pytest.fixture(scope="module")
 def lifted(tmp_path_factory):
     """A session in which one episode was discarded, one redone, and one solved and kept."""
-    need_opengl()
     with session(folder := tmp_path_factory.mktemp("lifted")) as (arm, journal):
         hand = Hand(lift())
         for order in ("discard", "redo"):
@@ -285,7 +283,6 @@ def test_an_arm_with_its_torque_on_is_not_taken_for_a_leader(tmp_path):
     ],
 )
 def test_flags_that_do_not_fit_are_refused_and_leave_nothing(flags, words, tmp_path, monkeypatch):
-    need_opengl()
     (mine := tmp_path / "here" / "mine.txt").parent.mkdir()
     mine.touch()
     monkeypatch.chdir(mine.parent)
@@ -316,7 +313,6 @@ def record_a_step(terminal, out, key):
 
 @pytest.mark.slow
 def test_a_session_at_a_terminal_outlasts_ctrl_c_and_a_kill(tmp_path):
-    need_opengl()
     out, flags = tmp_path / "demos", ("--teleop", "keyboard", "--viewer")
     with in_a_terminal(out, *flags, "web", "--viewer-port", free_ports()) as terminal:
         record_a_step(terminal, out, "a")
@@ -338,7 +334,6 @@ def test_a_session_at_a_terminal_outlasts_ctrl_c_and_a_kill(tmp_path):
 
 @pytest.mark.slow
 def test_what_a_leader_recorded_is_written_when_it_falls_silent(tmp_path):
-    need_opengl()
     out, pose = tmp_path / "demos", so101().default_joint_pos
     with closing(HeldArm(tmp_path)) as held:
         flags = ("--teleop", "leader", "--port", held.port, "--calibration", held.file, "--viewer", "none")

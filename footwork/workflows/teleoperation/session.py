@@ -100,7 +100,7 @@ def teleoperate(
     with torch_threads(1), Journal(folder.parent / (folder.name + SUFFIX), facts, resume) as journal:
         recording.check_folder(folder, journal)
         arm, failure = OperatedArm(chosen, journal, seed), None
-        arm.images(image_size)  # a lack of OpenGL must show before the work, and not after it
+        arm.images(image_size)  # a camera's error must show before the work, and not after it
         if len(journal.kept) < episodes:
             with ExitStack() as stack:
                 device = _open(teleop, chosen, port, calibration and Path(calibration), stack)

@@ -43,7 +43,6 @@ class Layout:
             "sij,sj->si", abs(axes_w), shapes["half_m"] * np.where(is_plane[:, None], [1, 1, 0], 1)
         )
         low, high = centres_w - reach, centres_w + reach
-        is_furniture = ~is_robot & (bodies > 0) & is_fixed[bodies]
         is_loose = ~is_robot & ~is_fixed[bodies]
         self.area_m = _area(area_m, centres_w[is_loose if is_loose.any() else slice(None), :2])
         """Its lower and upper corner, (2, 2)."""
@@ -55,9 +54,8 @@ class Layout:
         self.table = self._table(table, np.flatnonzero(is_under), high[:, 2])
         """Its place among the shapes, or None."""
         self.top_m = 0.0 if self.table is None else float(high[self.table, 2])
-        self.items = np.flatnonzero(
-            is_loose | is_furniture & (bodies != bodies[self.table or 0] * (self.table is not None))
-        )
+        table_body = 0 if self.table is None else bodies[self.table]
+        self.items = np.flatnonzero(~is_robot & (bodies != 0) & (bodies != table_body))
         standing = is_robot & is_fixed[bodies]
         self.base_m = (
             np.array([low[standing, :2].min(0), high[standing, :2].max(0)]) if standing.any() else None
