@@ -18,8 +18,8 @@ from footwork.tasks.world import World
 
 SEED = "looks_seed"
 """The world's buffer that has each environment's seed of its looks."""
-_SEEDS = 2**24
-"""A float32 holds every whole number below this."""
+_SEEDS = 2.0**24
+"""A float32 holds every whole number below this. The compiled step takes no int that large."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ NEAR_M, FAR_M = 0.01, 50.0
 """A camera sees what lies between these depths."""
 ENDLESS_M = 1e4
 _THINNEST_M = 1e-5
-_RODRIGUES = np.float32([*(np.cross(np.eye(3), x).ravel() for x in np.eye(3)), np.eye(3).ravel()])
+_RODRIGUES = np.array([*(np.cross(np.eye(3), x) for x in np.eye(3)), np.eye(3)], np.float32).reshape(4, 9)
 """The cross-product matrix of each axis, and the identity."""
 _UNSET_RGBA = (0.5, 0.5, 0.5, 1.0)
 
@@ -153,7 +153,7 @@ _KINDS = {
 
 def shapes_of(model: mujoco.MjModel) -> np.ndarray:
     """A model's visible geoms, and then its sky, which is absent unless it has a skybox."""
-    shapes = [_shape(model, i) for i in np.flatnonzero(model.geom_group < FIRST_HIDDEN_GROUP)]
+    shapes = [_shape(model, int(i)) for i in np.flatnonzero(model.geom_group < FIRST_HIDDEN_GROUP)]
     sky = new_shapes((), rgb=1, casts_shadow=0, wrap=Wrap.CUBE)
     sky["mapping"][:, :3] = [[1, 0, 0], [0, 0, 1], [0, -1, 0]]
     for texture in np.flatnonzero(model.tex_type == int(mujoco.mjtTexture.mjTEXTURE_SKYBOX))[:1]:

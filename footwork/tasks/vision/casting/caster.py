@@ -20,7 +20,7 @@ from footwork.tasks.vision.casting.tile import ROWS, Tile
 from footwork.tasks.vision.casting.view import PLACED, POSE, View
 from footwork.tasks.vision.scenery import CAMERA, FAR_M, LIGHT, SHAPE, Scenery
 
-_SHARE = {"share": ()}
+_SHARE: dict[str, tuple[int, ...]] = {"share": ()}
 """A block of the kernel is one share of the scenes, with scratch memory of its own."""
 _FOLDER = Path(__file__).parent
 _SOURCES = [*sorted(_FOLDER.glob("*.py")), _FOLDER.with_name("scenery.py"), _FOLDER.with_name("patterns.py")]

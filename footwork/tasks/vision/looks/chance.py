@@ -24,6 +24,11 @@ _PALETTES = {  # the ranges of hue in turns, saturation and value
 }
 
 
+def floats(*values: float) -> np.ndarray:
+    """A vector of float32, which keeps the arrays that it meets from becoming float64."""
+    return np.array(values, np.float32)
+
+
 def _hashed(words: np.ndarray) -> np.ndarray:
     for shift, factor in random.ROUNDS:
         words = (words ^ words >> shift) * np.uint32(factor)
@@ -77,8 +82,8 @@ class Chance:
         ranges = np.array([_PALETTES[name] for name in palettes], np.float32)
         chosen = ranges[self.choice(list(palettes.values()), *shape)]
         hsv = self.uniform(chosen[..., 0], chosen[..., 1], *shape, 3)
-        sector = abs(hsv[..., :1] * 6 - np.array([3, 2, 4], np.float32))
-        pure = (sector * np.array([1, -1, -1], np.float32) + np.array([-1, 2, 2], np.float32)).clip(0, 1)
+        sector = abs(hsv[..., :1] * 6 - floats(3, 2, 4))
+        pure = (sector * floats(1, -1, -1) + floats(-1, 2, 2)).clip(0, 1)
         return np.asarray(hsv[..., 2:] * (1 - hsv[..., 1:2] * (1 - pure)))
 
     def turn(self, largest_rad: Any, *shape: int) -> np.ndarray:
@@ -102,9 +107,9 @@ class Chance:
         return {"wrap": Wrap.PLANAR, "texture": texture, "mapping": mapping}
 
 
-def first_fit(candidates: np.ndarray, fits: np.ndarray) -> np.ndarray:
-    """Of candidates (..., K, D), the first for which `fits` (..., K) holds, or else the very first."""
-    return np.take_along_axis(candidates, fits.argmax(-1)[..., None, None], -2)[..., 0, :]
+def first_fit(candidates: np.ndarray, fits: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Of candidates (..., K, D), the first with the highest `fits` (..., K), and whether any fits."""
+    return np.take_along_axis(candidates, fits.argmax(-1)[..., None, None], -2)[..., 0, :], fits.any(-1)
 
 
 def change(records: np.ndarray, chosen: np.ndarray, **fields: Any) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from footwork.tasks.vision.looks.chance import Chance, change, first_fit
+from footwork.tasks.vision.looks.chance import Chance, change, first_fit, floats
 from footwork.tasks.vision.looks.layout import Layout
 from footwork.tasks.vision.scenery import Kind, joined, new_shapes, rotation
 
@@ -73,8 +73,8 @@ def scatter(layout: Layout, chance: Chance, counts: tuple[int, int]) -> np.ndarr
     kind = np.where(is_flat & lies, Kind.BOX, _KINDS[family])
     lies &= ~is_flat
     extra = np.where(is_flat | is_inside | lies, 0, chance.choice([5, 3, 2], most))  # none, a lid or a handle
-    turned = rotation(chance.uniform(-np.pi, np.pi, most, 1) * np.float32([0, 0, 1]))
-    span_m = size_m[..., :2] / 2 * np.where(extra[..., None] == 2, np.float32([1 + _HANDLE, 1]), 1)
+    turned = rotation(chance.uniform(-np.pi, np.pi, most, 1) * floats(0, 0, 1))
+    span_m = size_m[..., :2] / 2 * np.where(extra[..., None] == 2, floats(1 + _HANDLE, 1), 1)
     reach_m = np.einsum("nkij,nkj->nki", abs(turned[..., :2, :2]), span_m)
     is_round = (kind != Kind.BOX) & ~lies
     reach_m = np.where(is_round[..., None], np.minimum(reach_m, span_m.max(2, keepdims=True)), reach_m)
@@ -100,14 +100,14 @@ def _colours(layout: Layout, chance: Chance, is_inside: np.ndarray) -> tuple[np.
     most = is_inside.shape[1]
     candidates = chance.colour(_COLOURS, most, 3)
     is_far = (layout.colour_gaps(candidates, DIMMING) > OTHER_COLOUR).all(-1)
-    rgb = first_fit(candidates, is_far | ~is_inside[..., None])
+    rgb, fits = first_fit(candidates, is_far | ~is_inside[..., None])
     if len(layout.item_rgb):
         copied = layout.item_rgb[chance.choice(np.ones(len(layout.item_rgb)), most)]
         copied = (copied * chance.uniform(0.8, 1.15, most, 1) + chance.uniform(-0.06, 0.06, most, 3)).clip(
             0, 1
         )
         rgb = np.where((chance.happens(0.55, most) & ~is_inside)[..., None], copied, rgb)
-    return rgb, is_far.any(-1)
+    return rgb, fits
 
 
 def _is_lookalike(layout: Layout, size_m: np.ndarray, rgb: np.ndarray) -> np.ndarray:
@@ -153,7 +153,7 @@ def _places(
     if layout.base_m is not None:
         apart = abs(xy - layout.base_m.mean(0)) > reach_m + np.ptp(layout.base_m, axis=0) / 2
         has_room = apart[..., 0] | apart[..., 1] | is_flat[..., None]
-    for i in np.flatnonzero(layout.is_fixed_camera):
+    for i in np.flatnonzero(layout.is_fixed_camera).tolist():
         pos_w, axes_w = (x.astype(np.float32) for x in layout.camera(i))
         inner = xy + np.clip(centre - xy, -reach_m / 4, reach_m / 4)
         local = (inner - pos_w[:2]) @ axes_w[:2] + (layout.top_m - pos_w[2]) * axes_w[2]
@@ -169,7 +169,7 @@ def _places(
             )
             has_room &= clear[..., 0] | clear[..., 1] | is_inside[..., None]
     is_best = has_room & (is_seen | chance.happens(0.15, shape[0], 1))
-    return first_fit(xy, has_room * 1 + is_best), has_room.any(-1)
+    return first_fit(xy, has_room * 1 + is_best)
 
 
 def _extras(bodies: np.ndarray, extra: np.ndarray, layout: Layout, chance: Chance) -> np.ndarray:
@@ -178,8 +178,8 @@ def _extras(bodies: np.ndarray, extra: np.ndarray, layout: Layout, chance: Chanc
     lid = half * np.where(
         np.arange(3) < 2, chance.uniform(0.4, 0.9, most, 1), chance.spread(0.01, 0.2, most, 1)
     )
-    handle = half * chance.uniform(np.float32([0.3, 0.1, 0.3]), np.float32([_HANDLE, 0.3, 0.7]), most, 3)
-    offset = half * np.where(is_lid, np.float32([0, 0, 1]), np.float32([1, 0, 0]))
+    handle = half * chance.uniform(floats(0.3, 0.1, 0.3), floats(_HANDLE, 0.3, 0.7), most, 3)
+    offset = half * np.where(is_lid, floats(0, 0, 1), floats(1, 0, 0))
     size_m, rgb = (
         2 * np.where(is_lid, lid, handle),
         np.where(is_lid, chance.colour(_TRIMS, most), bodies["rgb"]),

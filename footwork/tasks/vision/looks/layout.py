@@ -62,7 +62,7 @@ class Layout:
         )
         """The corners of what the robot covers of the table."""
         self.is_fixed_camera = is_fixed[self.plain.cameras["body"][0].astype(int)]
-        described = {self._described(i) for i in self.items}
+        described = {self._described(i) for i in self.items.tolist()}
         self.item_rgb, self.item_size_m = (
             np.array(sorted(described), np.float32).reshape(-1, 2, 3).swapaxes(0, 1)
         )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from footwork.tasks.vision.looks.chance import Chance, change
+from footwork.tasks.vision.looks.chance import Chance, change, floats
 from footwork.tasks.vision.looks.layout import Layout
 from footwork.tasks.vision.scenery import Kind, new_shapes
 
@@ -67,7 +67,7 @@ def _lumps(parts: np.ndarray, layout: Layout, chance: Chance) -> np.ndarray:
     host_axes = np.take_along_axis(own["axes"], order[:, None], 2)[host]
     style = chance.choice([4, 3, 2], LUMPS, 1)
     is_sleeve, is_cable, numbers = style == 0, style == 2, chance.uniform(0, 1, LUMPS, 3)
-    sleeve = host_half * (np.float32([0.9, 0.9, 0.4]) + np.float32([1.1, 1.1, 0.5]) * numbers)
+    sleeve = host_half * (floats(0.9, 0.9, 0.4) + floats(1.1, 1.1, 0.5) * numbers)
     sleeve = np.minimum(sleeve, host_half + 0.008 * layout.scale)
     bracket = host_half[..., 1:2] * (0.2 + 0.6 * numbers)
     radius = layout.scale * (0.001 + 0.0015 * numbers[..., :1])
@@ -80,7 +80,7 @@ def _lumps(parts: np.ndarray, layout: Layout, chance: Chance) -> np.ndarray:
     offset[..., :2] *= host_half[..., :2] * np.where(is_sleeve, 0.5, outward)
     offset[..., 2] *= host_half[..., 2] - half[..., 2]
     solid = np.array([Kind.BOX, Kind.CYLINDER, Kind.ELLIPSOID])[chance.choice([6, 2, 2], LUMPS)]
-    is_painted = chance.happens(np.float32([0.85, 0.5, 0])[style], LUMPS, 1)
+    is_painted = chance.happens(floats(0.85, 0.5, 0)[style], LUMPS, 1)
     return new_shapes(
         host.shape,
         kind=np.where(is_cable[..., 0], Kind.CAPSULE, solid),
@@ -98,7 +98,7 @@ def _lumps(parts: np.ndarray, layout: Layout, chance: Chance) -> np.ndarray:
 def _sight_lines(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     """Points on the sight lines of cameras on links, in each body's frame, and the room around each."""
     points, room_m = np.zeros((0, 3)), np.zeros(0)
-    for i in np.flatnonzero(~layout.is_fixed_camera):
+    for i in np.flatnonzero(~layout.is_fixed_camera).tolist():
         (pos_w, axes_w), mount = layout.camera(i), layout.mounts[i]
         depths_m = _ALONG_SIGHT * np.linalg.norm(np.subtract(mount.looks_at, mount.pos))
         points = np.concatenate([points, pos_w - depths_m[:, None] * axes_w[:, 2]])

@@ -7,13 +7,13 @@ import mujoco
 import numpy as np
 
 from footwork.tasks.vision.looks import distractors, robot, surroundings
-from footwork.tasks.vision.looks.chance import Chance, change
+from footwork.tasks.vision.looks.chance import Chance, change, floats
 from footwork.tasks.vision.looks.layout import Layout, Rectangle
 from footwork.tasks.vision.looks.settings import VisualSettings
 from footwork.tasks.vision.renderer import Looks, Mount
 from footwork.tasks.vision.scenery import Scenery, joined, new_shapes
 
-_WARM, _GREEN = np.float32([1, 0, -1]), np.float32([-0.5, 1, -0.5])
+_WARM, _GREEN = floats(1, 0, -1), floats(-0.5, 1, -0.5)
 
 
 class LooksSampler:

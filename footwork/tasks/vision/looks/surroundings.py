@@ -28,8 +28,7 @@ _WALL_AXES = np.array([[[y, 0, -x], [-x, 0, -y], [0, 1, 0]] for x, y in _OUTWARD
 
 
 def _clear_of_items(layout: Layout, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    fits = (layout.colour_gaps(candidates) > _VISIBLE).all(-1)
-    return first_fit(candidates, fits), fits.any(-1)
+    return first_fit(candidates, (layout.colour_gaps(candidates) > _VISIBLE).all(-1))
 
 
 def colour_table(table: np.ndarray, layout: Layout, chance: Chance, fraction: float) -> None:
@@ -60,7 +59,8 @@ def add_background(
     The table stays under the area, the robot's base and the shapes that are `standing` on it.
     """
     is_on, count = chance.happens(fraction), len(shapes)
-    room = chance.pattern(_ROOM_PATTERNS, (1, 1)) | {"wrap": Wrap.CUBE, "rgb": chance.colour(_ROOMS)}
+    room = chance.pattern(_ROOM_PATTERNS, (1, 1))
+    room.update(wrap=Wrap.CUBE, rgb=chance.colour(_ROOMS))
     room["mapping"][..., :3], room["mapping"][..., 3] = chance.turn(np.pi), 0
     change(
         shapes[:, -1], is_on, kind=Kind.SKY, dark_rgb=chance.colour(_ROOMS) * chance.uniform(0, 1, 1), **room
