@@ -95,6 +95,7 @@ def lifted(tmp_path_factory):
             press(arm, hand, "w", steps=2)
             arm.end(order)
         press(arm, hand, steps=3)
+        arm.env.world.episode_steps.zero_()  # pauses are not recorded, and the step decides the pixel noise
         first_images = arm.images(32)
         lift_by_keys(arm, hand)
         assert arm.solved

@@ -112,6 +112,7 @@ class OperatedArm(SimulatedRobots):
             for step in episode.steps:
                 self._show(step)
                 frames.append(self.images(image_size))
+                self.env.world.episode_steps += 1  # so that each frame has its own pixel noise
             joint_pos, qpos, command, target = (np.array(x, np.float32) for x in zip(*episode.steps))
             images = {name: np.concatenate([x[name] for x in frames]) for name in frames[0]}
             yield Demonstration(instruction, joint_pos, target, images, {QPOS: qpos, COMMAND: command})
