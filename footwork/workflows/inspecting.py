@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from footwork import robots
 from footwork.errors import UserError, optional
 from footwork.formats.files import check_free, write_new
+from footwork.formats.vla.base import cameras_of
 from footwork.sim2real.drivers.feetech.calibration import JOINT_LIMITS, JOINTS
 from footwork.sim2real.drivers.feetech.driver import ArmSettings, FeetechDriver
 from footwork.sim2real.emulator.so101.server import camera_task
@@ -22,7 +23,6 @@ from footwork.sim2real.runtime.control_loop import FIRST_STATE_S, first_state
 from footwork.sim2real.runtime.following import BaseFollower
 from footwork.sim2real.runtime.vision import cameras, markers
 from footwork.sim2real.runtime.vision import rig as rig_file
-from footwork.sim2real.runtime.vision.images import cameras_of
 from footwork.sim2real.runtime.vision.rig import Pinhole, mapped
 from footwork.tasks.residual import require
 from footwork.tasks.task import Task

@@ -15,7 +15,7 @@ from footwork.errors import UserError
 from footwork.formats.locating import BASE_NAME, POLICY_NAME, SHIPPED
 from footwork.formats.policy_file import PolicyFile
 from footwork.formats.settings import Settings, overrides
-from footwork.formats.vla.base import IMAGE_PREFIX
+from footwork.formats.vla.base import IMAGE_PREFIX, cameras_of
 from footwork.sim2real.emulator import studio
 from footwork.sim2real.emulator.plant import PlantSettings
 from footwork.sim2real.emulator.server import ProtocolServer
@@ -23,7 +23,6 @@ from footwork.sim2real.emulator.task_plant import TaskPlant
 from footwork.sim2real.runtime.following import as_policy
 from footwork.sim2real.runtime.policy_runner import STANDARD_INPUTS
 from footwork.sim2real.runtime.vision import rig
-from footwork.sim2real.runtime.vision.images import cameras_of
 from footwork.sim2real.runtime.vision.objects import ObjectPoses
 from footwork.sim2real.simulated import check_fit
 from footwork.tasks import registry

@@ -21,13 +21,13 @@ from footwork.formats.motion import Motion, is_motion, read_motion
 from footwork.formats.recording import SUFFIX, Ground, Recording
 from footwork.formats.settings import overrides
 from footwork.formats.video import VideoSettings, is_video
+from footwork.formats.vla.base import cameras_of
 from footwork.physics import Parameter
 from footwork.policies.algorithms.overlap import torch_threads
 from footwork.policies.bases.external import attach_base
 from footwork.policies.bases.opening import is_foreign
 from footwork.robots.reference import posed, reference
 from footwork.robots.review import DT, Review, review
-from footwork.sim2real.runtime.vision.images import cameras_of
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.env import Env
 from footwork.tasks.residual import base_cameras

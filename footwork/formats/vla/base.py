@@ -97,6 +97,15 @@ def needs_of(base: Base) -> Needs:
     return getattr(base, "needs", Needs())
 
 
+def cameras_of(file: GraphFile) -> dict[str, tuple[int, int]]:
+    """The height and width of each image that a file's graph takes, by the camera's name."""
+    return {
+        name.removeprefix(IMAGE_PREFIX): (shape[0], shape[1])
+        for name, shape in file.inputs.items()
+        if name.startswith(IMAGE_PREFIX) and len(shape) == 3
+    }
+
+
 def ask(base: Base, view: View) -> Plan:
     """Query a base policy, and refuse an answer whose shape or values must not reach a motor."""
     if missing := [camera for camera in base.cameras if camera not in view.images]:
@@ -151,11 +160,7 @@ class BaseFile(GraphFile):
             text: np.array(x, np.float32) for text, x in self.info.language.embeddings.items()
         }
         self.step_s = self.info.control_dt
-        self.cameras = {
-            name.removeprefix(IMAGE_PREFIX): (shape[0], shape[1])
-            for name, shape in self.inputs.items()
-            if name.startswith(IMAGE_PREFIX)
-        }
+        self.cameras = cameras_of(self)
 
     @cached_property
     def sha256(self) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from footwork.errors import UserError
 from footwork.formats.dataset.units import Arm
 from footwork.formats.policy_file import Chain, PolicyFile
-from footwork.formats.vla.base import IMAGE_PREFIX, BaseFailure, Needs, Plan, View
+from footwork.formats.vla.base import IMAGE_PREFIX, BaseFailure, Needs, Plan, View, cameras_of
 from footwork.formats.vla.images import frames_for
 from footwork.policies.bases.conventions import Convention
 from footwork.policies.bases.networks import Network, OnnxNetwork, Shape
@@ -101,12 +101,14 @@ class PolicyBase:
         if file.info.base:
             raise UserError(f"{self.name} is itself a residual; give its base, or go on with it by --init")
         self.step_s = file.info.control_dt
-        self.cameras: dict[str, tuple[int, int]] = {}
-        readings = tuple(name for name in file.inputs if name != "joint_pos")
-        self.needs = Needs(readings, False, file.state_size, is_quick=True)
+        self.cameras = cameras_of(file)
+        readings = tuple(x for x in file.inputs if x != "joint_pos" and not x.startswith(IMAGE_PREFIX))
+        self.needs = Needs(readings, False, file.state_size, is_quick=not self.cameras)
 
     def __call__(self, view: View) -> Plan:
-        target, state = self._file.run({**view.readings, "joint_pos": view.joint_pos}, view.state, False)
+        images = {IMAGE_PREFIX + x: frames_for(self.name, view, x, size) for x, size in self.cameras.items()}
+        readings = {**view.readings, **images, "joint_pos": view.joint_pos}
+        target, state = self._file.run(readings, view.state, False)
         if view.state is not None:
             view.state[:] = state
         return Plan(target[:, None])

@@ -9,7 +9,7 @@ from typing import Any
 from footwork.errors import UserError
 from footwork.formats.policy_file import GraphFile, PolicyInfo
 from footwork.formats.settings import overrides
-from footwork.sim2real.runtime.vision.images import cameras_of
+from footwork.formats.vla.base import cameras_of
 from footwork.tasks.residual import ActionChunking, base_cameras
 from footwork.tasks.scenario import Axis, Range
 from footwork.tasks.task import Task

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from footwork.formats.policy_file import GraphFile
 from footwork.formats.vla.base import IMAGE_PREFIX
 from footwork.sim2real.runtime.inputs import InputSource, Tick
 from footwork.sim2real.runtime.vision.background import Sampler
@@ -19,15 +18,6 @@ Look = Callable[[], Mapping[str, np.ndarray]]
 def image_sampler(look: Look, period_s: float) -> Sampler[Mapping[str, np.ndarray]]:
     """Make the sampler that takes images just before each step."""
     return Sampler(look, max(MAX_AGE_S, MAX_AGE_STEPS * period_s), period_s)
-
-
-def cameras_of(file: GraphFile) -> dict[str, tuple[int, int]]:
-    """The height and width of each image that a file's graph takes, by the camera's name."""
-    return {
-        name.removeprefix(IMAGE_PREFIX): (shape[0], shape[1])
-        for name, shape in file.inputs.items()
-        if name.startswith(IMAGE_PREFIX) and len(shape) == 3
-    }
 
 
 class CameraImages(InputSource):

@@ -13,12 +13,12 @@ from pydantic import Field
 from footwork.errors import UserError
 from footwork.formats import settings
 from footwork.formats.policy_file import GraphFile, PolicyFile
-from footwork.formats.vla.base import IMAGE_PREFIX, Base, BaseFile, needs_of
+from footwork.formats.vla.base import IMAGE_PREFIX, Base, BaseFile, cameras_of, needs_of
 from footwork.policies.bases import base_of
 from footwork.sim2real.runtime.following import BaseFollower, as_policy
 from footwork.sim2real.runtime.inputs import InputSource, Tick
 from footwork.sim2real.runtime.vision import rig as rig_file
-from footwork.sim2real.runtime.vision.images import CameraImages, Look, cameras_of
+from footwork.sim2real.runtime.vision.images import CameraImages, Look
 from footwork.sim2real.runtime.vision.objects import Locate, ObjectPoses, ask_tracker
 from footwork.sim2real.runtime.vision.planning import BasePolicySource, QuickBaseSource, TimedBaseSource
 
