@@ -35,10 +35,14 @@ class RunOptions(Options):
 
 
 class Train(RunOptions):
-    """Train a task and export its policy file. Name the task, and --algo, to see their own defaults here."""
+    """Train a task and export its policy file. Name the task, and --algo, to see their own defaults here.
+
+    With --pixels or --guide, this also lists the settings that they bring.
+    """
 
 
 R = TypeVar("R", bound=RunOptions)
+_DECIDING = ("algo", "robot", "base", "backend", "pixels", "guide")
 
 
 def parse_run(
@@ -48,7 +52,7 @@ def parse_run(
     # Which flags there are depends on the task, the learner and the robot, so those are read first.
     common = fields_of(FinetuneSettings if residual else TrainSettings)
     options, first = parse(command, cls, args, common, partial=True)
-    given: dict[str, Any] = {key: first[key] for key in ("algo", "robot", "base", "backend") if key in first}
+    given: dict[str, Any] = {key: first[key] for key in _DECIDING if key in first}
     if options.task:  # first, since a saved run's task may be code that only this loads
         given["task"] = registry.named(options.task)
     saved = saved_settings(options.out) if options.resume else None

@@ -13,9 +13,11 @@ from torch import Tensor
 
 from footwork.errors import UserError
 from footwork.formats.policy_file import GraphFile, PolicyFile
+from footwork.formats.vla.base import IMAGE_PREFIX, cameras_of
 from footwork.policies.algorithms.overlap import torch_threads
 from footwork.sim2real.gait.episodes import EpisodeMeter
 from footwork.tasks.env import Env
+from footwork.tasks.pixels import readings_of
 from footwork.tasks.task import Task
 
 MAX_ENVS = 1024
@@ -125,7 +127,7 @@ class SimulatedRobots:
             self.env.step(torch.zeros(self.env.num_envs, self.env.spaces.action))
             return
         if self._steps % self._period == 0:
-            readings = {name: x.cpu() for name, x in self.env.sensors.inputs().items()}
+            readings = readings_of(self.env, cameras_of(self.policy))
             # A bad reading must not stop the batch: the environment ends that one episode, and counts it.
             self._target = torch.from_numpy(self.policy(readings, check_values=False))
         self._steps += 1
@@ -226,6 +228,10 @@ def check_fit(policy: GraphFile | None, task: Task, *, holding: bool = False) ->
 
 def _check_inputs(policy: PolicyFile, env: Env) -> None:
     offered = {name: tuple(x.shape[1:]) for name, x in env.sensors.inputs().items()}
+    for camera, size in cameras_of(policy).items():
+        if camera not in env.task.cameras:
+            raise _misfit(policy, env.task, f"it needs the camera {camera!r}")
+        offered[IMAGE_PREFIX + camera] = (*size, 3)
     for name, shape in policy.inputs.items():
         if offered.get(name) != shape:
             raise _misfit(policy, env.task, f"it needs the input {name} of shape {list(shape)}")

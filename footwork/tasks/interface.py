@@ -112,3 +112,31 @@ class Environment(Protocol):
 
     def step(self, action: Tensor) -> Step:
         """Run one control step."""
+
+
+class Images(NamedTuple):
+    """What V cameras show of N environments, and the truth about K landmarks in it."""
+
+    rgb: Tensor
+    """(N, V, size, size, 3), in uint8."""
+    present: Tensor
+    """(N, V, K): 1 where a landmark is in view, and else 0."""
+    place: Tensor
+    """(N, V, K, 2): x to the right and y downward, each -1 to 1 between the image's edges."""
+    descriptor: Tensor
+    """(N, V, K, 3): a logarithm of its depth, and the cosine and sine of its yaw from the camera's."""
+
+
+class Cameras(Protocol):
+    """An environment's cameras, for an actor that learns from pixels."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The cameras' names, in the order of their images."""
+
+    @property
+    def landmarks(self) -> tuple[str, ...]:
+        """The names of the points whose places in the images are known in training."""
+
+    def __call__(self, size: int) -> Images:
+        """Render the present state as squares of this many pixels."""

@@ -14,7 +14,6 @@ from footwork.formats.hub import is_hub
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import BaseInfo, Training
 from footwork.formats.vla.base import Needs, Plan, View
-from footwork.policies import ALGOS
 from footwork.policies.algorithms.overlap import torch_threads
 from footwork.policies.bases.opening import hub_offline, is_code, is_remote
 from footwork.sim2real.export import robot
@@ -151,7 +150,7 @@ def policy_of(checkpoint: Checkpoint, task: Task | None = None) -> bytes:
     if "init" in checkpoint:
         training = training.model_copy(update={"init": checkpoint.read("init")})
     state = {"actor": checkpoints.as_tensors(checkpoint.read("learner", "actor"))}
-    restore = ALGOS[settings.algo].restore_actor
+    restore = settings.learner_class.restore_actor
     with torch_threads(1):
         if task is None:
             from footwork.sim2real.export import gym  # Gymnasium is slow to import

@@ -10,10 +10,11 @@ import torch
 
 from footwork.errors import UserError
 from footwork.formats.policy_file import GraphFile, PolicyFile
-from footwork.formats.vla.base import needs_of
+from footwork.formats.vla.base import cameras_of, needs_of
 from footwork.physics import Parameter
 from footwork.sim2real.runtime.link import Job
 from footwork.sim2real.simulated import SimulatedRobots
+from footwork.tasks.pixels import readings_of
 from footwork.tasks.residual import ActionChunking, with_instruction
 from footwork.tasks.task import Task
 from footwork.workflows.playing_switching import SwitchedRobot
@@ -117,7 +118,7 @@ class Simulation:
         if not (old and fits and old.info.model_dump(include=keys) == file.info.model_dump(include=keys)):
             log.warning("the policy stays as it is: the newest checkpoint is for another task or robot")
             return
-        readings = {name: x.cpu() for name, x in self.env.sensors.inputs().items()}
+        readings = readings_of(self.env, cameras_of(file))
         if old.state is not None and file.run(readings, check_values=False)[1].shape == old.state.shape:
             file.state = old.state
         self.file = self._robots.policy = file

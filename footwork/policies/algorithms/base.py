@@ -157,7 +157,7 @@ class Learner(Trainer[S]):
         self.generator = Generator(self.device)
         # Weights are drawn on the CPU, so that they are the same on every device.
         self.initializer = Generator().manual_seed(self.derive_seed(0))
-        self.actor = self.build_actor(settings, self.layout, self.initializer).to(self.device)
+        self.actor = self._new_actor().to(self.device)
         """The live network. To move or export it, take a copy from `restore_actor`."""
         self.actor.normalizer.update(self.observe().actor)
         self.memory = self.zeros(env.num_envs, self.actor.memory_size)
@@ -169,6 +169,9 @@ class Learner(Trainer[S]):
         self._acting_generator = Generator(self.device) if self._overlap else self.generator
         self._build()
         keep_freed_memory()
+
+    def _new_actor(self) -> Actor:
+        return self.build_actor(self.settings, self.layout, self.initializer)
 
     def iterate(self) -> dict[str, float]:
         # Torch's thread count says how many threads to use, but they share jobs and not operations.

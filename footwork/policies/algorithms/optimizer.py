@@ -39,6 +39,8 @@ class Optimizer:
         self._arrays = arrays = [
             part for module in modules for part in module.modules() if isinstance(part, Tied)
         ]
+        tied = {array.value for array in arrays}
+        arrays += [Tied.around(x) for module in modules for x in module.parameters() if x not in tied]
         self.parameters = [array.value for array in arrays]
         self.tie = Tie.join([array.tie for array in arrays])
         self.weights = flatten(self.parameters)

@@ -1,6 +1,7 @@
 """Proximal policy optimization."""
 
 import math
+from collections import defaultdict
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
@@ -26,7 +27,7 @@ from footwork.policies.algorithms.base import (
 from footwork.policies.algorithms.buffer import ACTOR_OBS, CRITIC_OBS
 from footwork.policies.algorithms.optimizer import Optimizer, Soap
 from footwork.policies.networks.actor import CHUNK_ROWS, Actor, Normalizer
-from footwork.policies.networks.backward import Gradients, through_actor, through_mlp
+from footwork.policies.networks.backward import Backward, Gradients, through_actor, through_mlp
 from footwork.policies.networks.layers import MLP, HiddenSizes
 from footwork.policies.networks.symmetry import Layout, Tied, unchanged
 from footwork.tasks.interface import Observations
@@ -40,6 +41,9 @@ MAX_IMPORTANCE_WEIGHT = 2.0
 """Without this bound, a few unlikely steps of an older policy would make up most of a gradient."""
 SHARD_STEPS = 1024
 """The fewest steps in a shard of a minibatch. The actor and the critic are separate jobs already."""
+
+Extras = dict[str, Tensor]
+"""What a variant of PPO keeps of each step beside the rollout, such as images, by name."""
 
 
 class PPOSettings(OverlapSettings):
@@ -166,6 +170,10 @@ class PPO(Learner[PPOSettings]):
         self.filling = self._storage()
         self.rollout = self._storage() if s.overlap else self.filling
         """The rollout to learn from. With overlap, `filling` is collected meanwhile."""
+        self._filling_extras = self._extra_storage()
+        self._extras = self._extra_storage() if s.overlap else self._filling_extras
+        self._extra_losses: dict[str, list[Tensor]] = defaultdict(list)
+        """By name, a variant's further losses in this iteration: each shard's sum over its steps."""
         self._actor_obs, self._critic_obs = (self.zeros(*x.shape, dtype=self.dtype) for x in self.rollout[:2])
         """The rollout's normalized observations."""
         self.acting_log_std = self.log_std.value.detach()
@@ -187,9 +195,29 @@ class PPO(Learner[PPOSettings]):
             first_memory=torch.zeros_like(self.memory),
         )
 
+    def _extra_storage(self) -> Extras:
+        """Allocate a variant's extras, each (T, N, ...)."""
+        return {}
+
+    def _observe_extras(self) -> Extras:
+        """The extras of the present state, each (N, ...). It is called once before each step."""
+        return {}
+
+    def _actor_inputs(self, actor: Actor, normalized: Tensor, extras: Extras) -> Tensor:
+        """What the actor's layers take, from some steps' normalized observations and their extras."""
+        return normalized
+
+    def _through_actor(self, b: Batch, memory: Tensor, steps: int, extras: Extras) -> tuple[Tensor, Backward]:
+        """A shard's mean actions, and their backward pass, to which a variant adds its own losses."""
+        return through_actor(self.actor, b.actor_obs, memory, b.ended)
+
+    @property
+    def _shard_steps(self) -> int:
+        return SHARD_STEPS
+
     def _tensors(self) -> State:
         keys = (ACTOR_OBS, CRITIC_OBS, "final", *Rollout._fields[3:])
-        waiting = {"rollout": dict(zip(keys, self.rollout))} if self.settings.overlap else {}
+        waiting = {"rollout": dict(zip(keys, self.rollout)) | self._extras} if self.settings.overlap else {}
         return super()._tensors() | {
             **waiting,
             "critic": tensors_of(self.critic),
@@ -215,6 +243,7 @@ class PPO(Learner[PPOSettings]):
     def _hand_over(self) -> None:
         super()._hand_over()
         self.rollout, self.filling = self.filling, self.rollout
+        self._extras, self._filling_extras = self._filling_extras, self._extras
 
     def _collect(self) -> None:
         r, actor, observations = self.filling, self.acting, self.observe()
@@ -227,14 +256,17 @@ class PPO(Learner[PPOSettings]):
             r.actor_obs[t, envs], r.critic_obs[t, envs] = now.actor[envs], now.critic[envs]
             # Acting in the update's precision makes the probability ratio start at 1.
             normalized = actor.normalizer(r.actor_obs[t, envs]).to(self.dtype)
-            mean, memory = actor.step(normalized, self.memory[envs])
+            extras = {name: x[t, envs] for name, x in self._filling_extras.items()}
+            mean, memory = actor.step(self._actor_inputs(actor, normalized, extras), self.memory[envs])
             r.actions[t, envs] = mean + noise[t, envs]
             return memory
 
         # With overlap, the workers are busy learning.
-        count = self.env.num_envs
-        shards = [slice(None)] if self.settings.overlap else self.workers.shards(count, count, SHARD_STEPS)
+        count, least = self.env.num_envs, self._shard_steps
+        shards = [slice(None)] if self.settings.overlap else self.workers.shards(count, count, least)
         for t in range(self.settings.horizon):
+            for name, x in self._observe_extras().items():
+                self._filling_extras[name][t] = x
             memories = self.workers.run("act", [partial(choose, t, observations, envs) for envs in shards])
             step = self.act(r.actions[t].clone(), torch.cat(memories))
             r.rewards[t], r.final_critic_obs[t] = step.reward, step.final.critic
@@ -278,7 +310,9 @@ class PPO(Learner[PPOSettings]):
         self._actor_obs[:, envs] = actor_obs = self.actor.normalizer(r.actor_obs[:, envs]).to(self.dtype)
         if not self.settings.overlap:
             return r.log_probs[:, envs], values
-        mean = self.actor.unroll(actor_obs, r.first_memory[envs], ended[:, envs])
+        extras = {name: x[:, envs] for name, x in self._extras.items()}
+        inputs = self._actor_inputs(self.actor, actor_obs, extras)
+        mean = self.actor.unroll(inputs, r.first_memory[envs], ended[:, envs])
         return log_density((r.actions[:, envs] - mean) * (-log_std).exp(), log_std), values
 
     @torch.no_grad()
@@ -289,7 +323,9 @@ class PPO(Learner[PPOSettings]):
         highest = s.learning_rate * self.decay()
         if s.schedule == "linear":
             self.rate.fill_(min(highest, float(self.rate)) if s.max_kl else highest)
-        batches = self.minibatches(list(self._prepare()), r.first_memory, s.minibatch, s.epochs)
+        self._extra_losses.clear()
+        columns = [*self._prepare(), *self._extras.values()]
+        batches = self.minibatches(columns, r.first_memory, s.minibatch, s.epochs)
         means = torch.stack([self._update(*batch) for batch in batches]).mean(0)
         policy_loss, value_loss, kl, clip_fraction = distributed.mean_(means)
         if s.schedule == "adaptive":
@@ -311,13 +347,23 @@ class PPO(Learner[PPOSettings]):
             "std": self.log_std.value.detach().exp().mean(),
             "learning_rate": self.rate,
             "skipped_updates": self.optimizer.skipped,
+            # An exact sum, since the shards' threads finish in any order.
+            **{
+                name: math.fsum(torch.stack(sums).tolist()) / (s.epochs * r.rewards.numel())
+                for name, sums in sorted(self._extra_losses.items())
+            },
         }
 
     def _update(self, *batch: Tensor) -> Tensor:
         """Take one gradient step. Return both losses, the KL divergence and the clip fraction."""
         steps, log_std = batch[0].shape[:2].numel(), self.log_std.value
-        terms, shards = (self._policy_term, self._value_term), self.shards(batch, SHARD_STEPS)
-        jobs = [partial(term, Batch(*shard), memory, steps) for term in terms for *shard, memory in shards]
+        size = len(Batch._fields)
+        shards = [
+            (Batch(*shard[:size]), memory, dict(zip(self._extras, shard[size:])))
+            for *shard, memory in self.shards(batch, self._shard_steps)
+        ]
+        jobs = [partial(self._policy_term, b, memory, steps, extras) for b, memory, extras in shards]
+        jobs += [partial(self._value_term, b, steps) for b, _, _ in shards]
         gradients, sums = zip(*self.workers.run("gradients", jobs))
         entropy_bonus: Gradients = {log_std: torch.full_like(log_std, -self.settings.entropy)}
         self.optimizer.step([*gradients, entropy_bonus], float(self.rate))
@@ -325,10 +371,10 @@ class PPO(Learner[PPOSettings]):
         log_std.clamp_(math.log(self.settings.min_std), 0)
         return torch.stack(sums).sum(0) / steps
 
-    def _policy_term(self, b: Batch, memory: Tensor, steps: int) -> tuple[Gradients, Tensor]:
+    def _policy_term(self, b: Batch, memory: Tensor, steps: int, extras: Extras) -> tuple[Gradients, Tensor]:
         """A shard's gradient of the clipped surrogate loss and the bound penalty, and its metrics' sums."""
         s, log_std, advantages = self.settings, self.log_std.value, b.advantages.flatten()
-        mean, backward = through_actor(self.actor, b.actor_obs, memory, b.ended)
+        mean, backward = self._through_actor(b, memory, steps, extras)
         inverse_std = (-log_std).exp()
         noise = (b.actions.flatten(0, 1) - mean).mul_(inverse_std)
         log_ratio = log_density(noise, log_std) - b.log_probs.flatten()
@@ -346,7 +392,7 @@ class PPO(Learner[PPOSettings]):
         metrics = [-surrogate, torch.zeros_like(ratio), ratio - 1 - log_ratio, (ratio != clipped).float()]
         return gradients, torch.stack(metrics).sum(1)
 
-    def _value_term(self, b: Batch, memory: Tensor, steps: int) -> tuple[Gradients, Tensor]:
+    def _value_term(self, b: Batch, steps: int) -> tuple[Gradients, Tensor]:
         """A shard's gradient of the critic's mean squared error, and its metrics' sums."""
         values, backward = through_mlp(self.critic, b.critic_obs.flatten(0, 1))
         error = values.sub_(b.returns.reshape(-1, 1))

@@ -46,17 +46,18 @@ def is_remote(source: str) -> bool:
     return "://" in source or bool(on_hub)
 
 
-def require_local(source: str) -> None:
+def require_local(source: str, role: str = "base") -> None:
     """Refuse a base that only a settings file or a checkpoint names, if it is remote or code."""
     if is_code(source):
         raise UserError(
-            f"the base {source!r} is code, which runs only if you name it; if you trust it, give it as --base"
+            f"the {role} {source!r} is code, which runs only if you name it; "
+            f"if you trust it, give it as --{role}"
         )
     if is_remote(source):
         shown = re.sub(r"(?<=://).*@|\?.*", "", source)  # without a password or a token
         raise UserError(
-            f"the base {shown!r} is named only by a file, and is contacted only if you name it; "
-            "if you trust it, give it as --base"
+            f"the {role} {shown!r} is named only by a file, and is contacted only if you name it; "
+            f"if you trust it, give it as --{role}"
         )
 
 

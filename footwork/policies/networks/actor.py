@@ -1,5 +1,8 @@
 """The actor, which is the network that goes on the robot, and its observation normalizer."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
+
 import torch
 from torch import Generator, Tensor, nn
 
@@ -73,6 +76,8 @@ class Deployable(nn.Module):
     """An exportable policy: a pure `forward(observation, memory)` gives the action and the next memory."""
 
     memory_size = 0
+    cameras: Mapping[str, tuple[int, int]] = MappingProxyType({})
+    """The height and width of each camera whose images `forward` also takes, as (B, height, width, 3)."""
 
 
 class Actor(Deployable):

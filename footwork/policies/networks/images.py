@@ -39,13 +39,14 @@ class Trunk(nn.Module):
         fine = self.fine(self.stem(pixels.permute(0, 3, 1, 2)).relu_()).relu_()
         down = self.down(fine).permute(0, 2, 3, 1)
         placed = down.reshape(-1, len(self.places)) + self.places
-        down = placed.reshape(-1, coarse, coarse, self.wide.in_channels).relu_()
+        down = placed.reshape(-1, coarse, coarse, self.wide.in_channels).relu()
         wide = self.wide(down.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
         wide = (wide + self.overall(down.mean((1, 2), keepdim=True))).relu_() + down
         up = self.up(wide).reshape(-1, coarse, coarse, 2, 2 * self.channels).transpose(2, 3)
         up = up.reshape(-1, 2 * coarse, 2 * coarse, self.channels)
         up = up if self.side % 2 == 0 else up[:, :-1, :-1]
-        return self.mix((fine.permute(0, 2, 3, 1) + up).relu_().flatten(1, 2)).relu_()
+        cells = self.mix((fine.permute(0, 2, 3, 1) + up).relu_().flatten(0, 2)).relu_()
+        return cells.reshape(-1, self.side**2, self.channels)
 
 
 class Found(NamedTuple):
@@ -77,7 +78,6 @@ class Keypoints(nn.Module):
         line = (2 * torch.arange(side) + 1) / side - 1
         self.register_buffer("grid", torch.cartesian_prod(line, line).flip(1))
         self.heat = nn.Linear(channels, count)
-        nn.init.constant_(self.heat.bias, -2 * float(torch.tensor(side).log()))
         self.kinds = nn.Parameter(torch.zeros(count, hidden_size))
         self.hidden = nn.Linear(channels + 2, hidden_size)
         self.refine = nn.Linear(hidden_size, 3 + DESCRIPTOR_SIZE)

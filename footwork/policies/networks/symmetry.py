@@ -92,7 +92,7 @@ class Tie(nn.Module):
 
 
 class Tied(nn.Module):
-    """An array of weights that equals its own mirror image. Every trained weight lives in one."""
+    """An array of weights that equals its own mirror image."""
 
     def __init__(self, initial: Tensor, *axes: Mirror) -> None:
         super().__init__()
@@ -101,6 +101,13 @@ class Tied(nn.Module):
         flat = initial.flatten()
         flat = torch.where(torch.arange(len(flat)) <= self.tie.source, flat, self.tie(flat))
         self.value = nn.Parameter(self.tie.average_(flat).view_as(initial))
+
+    @staticmethod
+    def around(parameter: nn.Parameter) -> "Tied":
+        """Hold a parameter of one of torch's own layers, with no ties."""
+        array = Tied(parameter.detach().cpu(), *map(unchanged, parameter.shape)).to(parameter.device)
+        array.value = parameter
+        return array
 
 
 class Blocks:
@@ -124,6 +131,8 @@ class Blocks:
                 place = (row[:, :, None] * shape[2] + column[:, None]).flatten(1)
                 factor = (row_factor[:, :, None] * column_factor[:, None]).flatten(1)
             else:
+                if len(shape) == 4:  # a convolution's kernel is a matrix from patches to channels
+                    shape = torch.Size((shape[0], shape.numel() // shape[0]))
                 place = torch.stack([torch.arange(shape.numel()), tie.source.cpu()])
                 factor = torch.stack([torch.ones(shape.numel()), tie.sign.cpu()]) / 2
             self.shapes.append(shape)

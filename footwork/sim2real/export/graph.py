@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 from footwork.errors import UserError
 from footwork.formats.policy_file import METADATA_KEY, OUTPUTS, open_graph
+from footwork.formats.vla.base import IMAGE_PREFIX
 from footwork.policies.networks.actor import Deployable
 from footwork.sim2real.export.messages import parse_model, without_onnxscript
 from footwork.tasks.controller import Controller, Memory, Sensors
@@ -61,7 +62,8 @@ class Deployed(nn.Module):
         *parts, recurrent = state.split(self.sizes, 1)
         sensors = Sensors.from_inputs(dict(zip(self.names, readings)))
         observation, memory = self.controller.observe(sensors, Memory(*parts))
-        action, recurrent = self.actor(observation, recurrent)
+        images = (sensors.others[IMAGE_PREFIX + camera] for camera in self.actor.cameras)
+        action, recurrent = self.actor(observation, recurrent, *images)
         target, memory = self.controller.act(action, memory)
         return target, pack(memory, recurrent)
 

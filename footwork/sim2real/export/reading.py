@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any
 
 import numpy as np
@@ -94,9 +94,23 @@ class Graph:
         observation, action = self._session.run(["actor_observation", "actor_action"], feed)
         return torch.from_numpy(observation), torch.from_numpy(action)
 
+    @cached_property
+    def memory_columns(self) -> dict[str, slice]:
+        """Where each part of the controller's `Memory` is in `state`. Empty for another kind of graph."""
+        try:
+            sizes = self._state_sizes()
+        except (KeyError, IndexError, StopIteration):
+            return {}
+        spans = [slice(end - size, end) for size, end in zip(sizes, accumulate(sizes))]
+        return dict(zip(Memory._fields, spans)) if len(spans) == len(Memory._fields) + 1 else {}
+
+    def _state_sizes(self) -> list[int]:
+        node = self._user("state")
+        return self._constant({"Split": node}[node.op_type].input[1]).tolist()
+
     def signature(self, info: PolicyInfo, env: Env, now: Signature) -> Signature:
         """Name the file's observations after those of a task that give the same values on random readings."""
-        sizes = self._constant(self._user("state").input[1]).tolist()
+        sizes = self._state_sizes()
         space, outputs = self._outputs(info, sizes[2])
         values, random = _random_readings(env), torch.Generator().manual_seed(1)
 

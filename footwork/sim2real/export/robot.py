@@ -24,7 +24,9 @@ from footwork.sim2real.export.graph import (
 )
 from footwork.sim2real.export.signature import signature_of
 from footwork.tasks import registry
+from footwork.tasks.controller import Sensors
 from footwork.tasks.env import Env
+from footwork.tasks.pixels import readings_of
 from footwork.tasks.scenario import OWN
 from footwork.tasks.task import Reward, Task
 from footwork.version import VERSION
@@ -39,11 +41,12 @@ STEPS_AFTER_RESET = 20
 def export(task: Task, actor: Deployable, training: Training, env: Env | None = None) -> bytes:
     """Return the verified policy file of an actor on the CPU. `env` is the task's `comparison_env`."""
     env = env or comparison_env(task, training.backend)
-    model = trace(task.controller, copy.deepcopy(actor), env.sensors)
+    sensors = Sensors.from_inputs(readings_of(env, actor.cameras))
+    model = trace(task.controller, copy.deepcopy(actor), sensors)
     training = training.model_copy(update={"signature": signature_of(env).model_dump(mode="json")})
     contents = with_metadata(model, describe(task, training, [node.name for node in model.graph.input]))
     # A frozen branch can show at any step, and a clock of the task's own can come to anything.
-    is_plain = task.clock is None and not leaves_torch(task.controller, actor, env.sensors)
+    is_plain = task.clock is None and not leaves_torch(task.controller, actor, sensors)
     compare(PolicyFile(contents), env, actor, SHORT_CHECK if is_plain else LONGEST_CHECK)
     return contents
 
@@ -64,6 +67,7 @@ def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
     }
     described = {name: sensor.description for name, sensor in task.sensors.items()}
     described |= task.base_policy.descriptions if task.base_policy else {}
+    described |= {IMAGE_PREFIX + name: f"The {name} camera: height, width, RGB" for name in task.cameras}
     floats = bool(robot.model.body(robot.base).dofnum[0] == 6)
     has_wheels = bool(robot.is_velocity.any())
     return PolicyInfo(
@@ -151,8 +155,9 @@ def compare(policy: PolicyFile, env: Env, actor: Deployable, steps: int = LONGES
     recurrent = torch.zeros(env.num_envs, actor.memory_size)
     length = min(env.task.episode_steps, steps)
     for step in range(length + STEPS_AFTER_RESET):
-        target = policy(env.sensors.inputs())
-        action, recurrent = actor(env.observations.actor, recurrent)
+        target = policy(readings := readings_of(env, actor.cameras))
+        images = (readings[IMAGE_PREFIX + camera] for camera in actor.cameras)
+        action, recurrent = actor(env.observations.actor, recurrent, *images)
         result = env.step(action)
         error = np.abs(target - env.joint_target.numpy())
         if not error.max() <= TOLERANCE:

@@ -13,6 +13,7 @@ from footwork.formats.locating import sha256
 from footwork.formats.settings import overrides
 from footwork.policies import Learner, cloning, warm_start
 from footwork.policies.algorithms.distill import Privileged
+from footwork.policies.algorithms.pixels import PixelPPO
 from footwork.policies.algorithms.ppo import PPO
 from footwork.policies.networks.symmetry import Layout
 from footwork.policies.warm_start import Weights
@@ -139,6 +140,11 @@ class Initializer:
     def _adopt(self, learner: Learner[Any], privileged: bool) -> tuple[str, int]:
         """Copy the old weights if they fit, and clone what copying misses. Return how, and the steps."""
         origin, matching, size = self._origin, self._matching, learner.env.spaces.actor
+        if isinstance(learner, PixelPPO):
+            assert origin.saved
+            actor = as_tensors(origin.saved.read("learner", "actor"))
+            learner.start_from(origin.saved.settings["learner"], actor, origin.name)
+            return "copied", 0
         weights, known = self._weights(size, privileged), None
         if weights and matching and weights.fits(learner.settings.network):
             weights.copy_into(learner.actor)

@@ -39,6 +39,7 @@ FREE_ON_RESUME = (
     "wandb",
     "robot",
     "base",
+    "guide",
     "base_settings.device",
     "base_settings.timeout_s",
     "base_settings.concurrency",
@@ -75,8 +76,9 @@ def train(
     """Train a task, by its name, as FILE.py:FUNCTION, as gym:ID, as isaaclab:ID or as an object; export it.
 
     `changes` are fields of `TrainSettings`, such as `seed=1` or `learner={"epochs": 4}`. They win over the
-    `settings` file, which wins over the `preset`. `init` is a policy to start from. After each iteration,
-    `callback` gets a dict of `steps` and the newest metrics; if it returns False, the run saves and exports.
+    `settings` file, which wins over the `preset`. `pixels` may be True, and `guide` a function. `init` is a
+    policy to start from. After each iteration, `callback` gets a dict of `steps` and the newest metrics; if
+    it returns False, the run saves and exports.
     """
     if callback is not None and not callable(callback):
         raise UserError(f"callback must be a function of the metrics, not {callback!r}")
@@ -138,7 +140,7 @@ def train_with(
         try:
             folder = _learn(run, folder, resume, progress, callback)
         finally:
-            getattr(run.env, "close", lambda: None)()
+            run.close()
         steps, episode_return, task, started = run.learner.steps, run.episode_return, run.task, run.started
         del run  # a replay buffer can be most of the memory
         exported = False

@@ -147,6 +147,13 @@ def match(origin: Origin, env: Any, task: str) -> Matching | None:
             else "is no residual, but this run has a"
         )
         raise UserError(f"{name} {which} base policy; give --init a policy of the same kind")
+    if origin.cameras:
+        signature = signature_of(env)
+        if not (matching := Matching(origin.signature(env, signature), signature)).is_identity:
+            raise UserError(
+                f"{name} sees images, and has other observations or actions than {task}; make it the --guide"
+            )
+        return matching
     if weights:
         signature = signature_of(env)
         matching = Matching(origin.signature(env, signature), signature)

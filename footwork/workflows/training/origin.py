@@ -16,7 +16,9 @@ from footwork.formats.checkpoint import Checkpoint
 from footwork.formats.external_policy import ExternalPolicyFile
 from footwork.formats.policy_file import PolicyFile, kind_of, open_graph
 from footwork.formats.settings import overrides
+from footwork.formats.vla.base import cameras_of
 from footwork.policies import LEARNERS
+from footwork.policies.algorithms.guided import GuidanceSettings
 from footwork.policies.warm_start import OFF_POLICY_CRITIC, PPO_CRITIC, Weights
 from footwork.robots import Robot
 from footwork.sim2real.export.reading import Graph
@@ -46,6 +48,22 @@ class Origin:
     saved: Checkpoint | None = None
     teacher: Weights | None = None
     """The teacher in a distillation's checkpoint."""
+    cameras: tuple[str, ...] = ()
+    """Those that a policy trained from pixels sees. It has no `weights` but those in its checkpoint."""
+
+    def check_inputs(self, pixels: bool) -> None:
+        """Refuse a start from a policy that sees images for a run that does not, and the reverse."""
+        if pixels and not self.cameras:
+            raise UserError(
+                f"{self.name} sees no images, so it cannot start a run on pixels; make it the --guide"
+            )
+        if self.cameras and not pixels:
+            raise UserError(f"{self.name} was trained from pixels; add --pixels, or make it the --guide")
+        if self.cameras and not self.saved:
+            raise UserError(
+                f"the weights of {self.name}'s image encoder cannot be read from a policy file; "
+                "give --init its run's folder or a checkpoint, or make it the --guide"
+            )
 
     @property
     def progress(self) -> float:
@@ -56,6 +74,8 @@ class Origin:
 
     def signature(self, env: Env, now: Signature) -> Signature:
         """Return its signature. An older policy records none, so it is found by way of the new task's."""
+        if self.cameras and self.saved:
+            return Signature.model_validate(self.saved.read("signature"))
         assert self.weights
         sizes = len(self.weights.shift), len(self.weights.layers[-1][1])
         if isinstance(self.file, PolicyFile):
@@ -159,13 +179,16 @@ def _from_file(name: str, path: Path) -> Origin:
     earlier = getattr(info.training, "init", None)
     before = earlier.get("steps") if isinstance(earlier, dict) else 0
     steps = (info.training.steps or 0) + (before if isinstance(before, int) else 0)
-    weights = Graph(path.read_bytes()).weights
-    return Origin(name, path, info.task, steps, weights, facts, info.training.task_settings, file=file)
+    cameras = tuple(cameras_of(file)) if isinstance(file, PolicyFile) else ()
+    weights, settings = None if cameras else Graph(path.read_bytes()).weights, info.training.task_settings
+    return Origin(name, path, info.task, steps, weights, facts, settings, file=file, cameras=cameras)
 
 
 def _weights(algo: str, values: dict[str, Any], actor: dict[str, Any]) -> Weights:
     """The weights in a checkpoint's `actor`, of a learner that had these settings."""
-    settings, state = overrides.apply(LEARNERS[algo].Settings(), values), as_tensors(actor)
+    usual = LEARNERS[algo].Settings()
+    values = {key: x for key, x in values.items() if key not in GuidanceSettings.model_fields}
+    settings, state = overrides.apply(usual, values), as_tensors(actor)
     outputs = len(state["mlp"]["head"]["bias"]["value"])
     spaces = Spaces(len(state["normalizer"]["shift"]), 1, outputs // 2 if algo == "sac" else outputs)
     return Weights.of(LEARNERS[algo].restore_actor(settings, spaces, {"actor": state}), settings.network)
@@ -175,7 +198,8 @@ def _from_checkpoint(name: str, saved: Checkpoint) -> Origin:
     algo, learner, teacher = saved.settings.get("algo"), saved.settings["learner"], None
     if algo not in LEARNERS:
         raise UserError(f"{saved.path} is a checkpoint of {algo}; `footwork export` it, and give --init that")
-    weights = _weights(algo, learner, saved.read("learner", "actor"))
+    actor = saved.read("learner", "actor")
+    weights = None if "cameras" in actor else _weights(algo, learner, actor)
     if "teacher" in learner:
         teacher = _weights("ppo", learner["teacher"], saved.read("learner", "teacher", "actor"))
     facts = compat.renamed(saved.read("trained_with"), Robot)
@@ -193,4 +217,5 @@ def _from_checkpoint(name: str, saved: Checkpoint) -> Origin:
         saved.settings["env"],
         saved=saved,
         teacher=teacher,
+        cameras=tuple(actor.get("cameras", ())),
     )

@@ -1,7 +1,9 @@
 """A run's settings as a policy file records them: without this machine's folders or a server's address."""
 
 import shlex
+from typing import Any
 
+from footwork.formats.locating import is_hub
 from footwork.formats.settings import Settings, overrides
 from footwork.tasks.task import Task
 from footwork.workflows.training import schedules
@@ -21,19 +23,19 @@ def command_line(settings: TrainSettings, task: Task | None = None) -> str | Non
     if settings.env is None:
         return None
     residual = isinstance(settings, FinetuneSettings)
+    given: dict[str, Any] = {key: getattr(settings, key) for key in ("robot", "backend", "variant")}
     usual, chosen = (
-        defaults(
-            settings.task, algo, residual=residual, robot=settings.robot, like=task, backend=settings.backend
-        )
-        for algo in (None, settings.algo)
+        defaults(settings.task, algo, residual=residual, like=task, **given) for algo in (None, settings.algo)
     )
     chosen = overrides.apply(chosen, schedules.fitted(chosen, settings.steps, settings.envs))
     # Logging does not change the policy, and an extended run keeps the intervals of its first length.
     unrecorded = ("log_steps", "checkpoint_steps", "wandb")
-    chosen = chosen.model_copy(update={x: getattr(settings, x) for x in (*unrecorded, "init")})
+    chosen = chosen.model_copy(update={x: getattr(settings, x) for x in (*unrecorded, "init", "guide")})
     words = ["footwork", "finetune" if residual else "train", settings.task]
     words += ["--algo", settings.algo] if settings.algo != usual.algo else []
     words += ["--init", short_name(settings.init)] if settings.init else []
+    if guide := settings.guide:
+        words += ["--guide", "SERVER" if "://" in guide and not is_hub(guide) else short_name(guide)]
     return shlex.join(words + flags_for(settings, chosen))
 
 

@@ -1,8 +1,10 @@
 """The recipes that no task declares: general ones, and those for Gymnasium and Isaac Lab environments."""
 
+from dataclasses import replace
 from typing import Any
 
 from footwork.errors import unknown
+from footwork.formats.settings import overrides
 from footwork.policies import ALGOS
 from footwork.tasks import registry
 from footwork.tasks.recipe import OFTEN, Recipe, Recipes
@@ -155,6 +157,29 @@ FALLBACKS = {
 }
 """By learner, for a task that declares no recipe for it."""
 FALLBACK = Recipe(steps=4_000_000, envs=1024)
+
+PIXEL_ENVS = 256
+# An image costs far more than a step, so each is learnt from in small minibatches.
+_PIXELS = {"optimizer": "soap", "overlap": False, "symmetry": False, "epochs": 2, "minibatch": 256}
+# Imitation moves the policy further than a trust region allows, and needs no wide exploration.
+_GUIDED_PIXELS = {
+    "horizon": 4,
+    "epochs": 1,
+    "minibatch": 128,
+    "learning_rate": 3e-3,
+    "max_kl": None,
+    "initial_std": 0.2,
+    "guide_weight": 30.0,
+    "final_guide_fraction": 0.3,
+}
+GUIDED_PIXEL_STEPS = 1 / 8
+"""The fraction of its recipe's steps that a task is trained for from pixels with a guide."""
+
+
+def for_pixels(recipe: Recipe, guided: bool) -> Recipe:
+    """Adapt a task's recipe for PPO to learning from pixels."""
+    learner = overrides.flatten(recipe.learner) | _PIXELS | (_GUIDED_PIXELS if guided else {})
+    return replace(recipe, envs=min(recipe.envs, PIXEL_ENVS), learner=learner, checkpoint_steps=OFTEN)
 
 
 def choose(

@@ -16,7 +16,7 @@ from footwork.formats import checkpoint
 from footwork.formats.checkpoint import Checkpoint
 from footwork.formats.files import remove_leftovers
 from footwork.formats.vla.base import BaseFailure
-from footwork.policies import ALGOS, distributed
+from footwork.policies import distributed
 from footwork.policies.algorithms.base import overlaps
 from footwork.policies.algorithms.overlap import share_threads, torch_threads
 from footwork.policies.bases.external import ExternalBase
@@ -26,14 +26,23 @@ from footwork.sim2real.export.robot import check_metadata
 from footwork.sim2real.export.signature import signature_of
 from footwork.tasks import registry
 from footwork.tasks.env import Env
+from footwork.tasks.guide import with_tracker
+from footwork.tasks.pixels import TaskCameras
 from footwork.tasks.task import Task
 from footwork.workflows.training import checkpoints, residual
+from footwork.workflows.training.experts import open_guide
 from footwork.workflows.training.folder import RunFolder
 from footwork.workflows.training.health import Health, NothingLearnt
 from footwork.workflows.training.initializing import Initializer, Started
 from footwork.workflows.training.monitoring import Logs, Progress, stop_requests
 from footwork.workflows.training.paths import shareable
-from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, build_task, is_imported
+from footwork.workflows.training.settings import (
+    FinetuneSettings,
+    GuidedSettings,
+    TrainSettings,
+    build_task,
+    is_imported,
+)
 
 if TYPE_CHECKING:
     from footwork.tasks.adapters.external import TrainedOn
@@ -67,6 +76,7 @@ def _open_env(
         )
         return open_for_training(settings.task, settings.env, envs, seed, settings.backend, threads, base)
     task = build_task(settings, task)
+    task = with_tracker(task) if settings.guide else task
     compiled = None if settings.compiled else False
     with torch_threads(1):  # its tensors are small, and on a busy machine more threads wait for each other
         env = Env(
@@ -98,8 +108,15 @@ class Run:
             initializer = Initializer(settings, self.env) if settings.init and not restoring else None
         self.settings = settings = initializer.settings if initializer else settings
         self._writes = not distributed.index()
-        self.learner = ALGOS[settings.algo](
-            self.env, settings.learner, total_steps=settings.steps, seed=settings.seed, device=device
+        aids: dict[str, Any] = {}
+        if settings.pixels is not None:
+            assert isinstance(self.env, Env)
+            aids["cameras"] = TaskCameras(self.env, settings.pixels)
+        if isinstance(settings, GuidedSettings):
+            aids["guide"] = open_guide(settings, self.env)
+        self._opened = [self.env, aids.get("guide")]
+        self.learner = settings.learner_class(
+            self.env, settings.learner, total_steps=settings.steps, seed=settings.seed, device=device, **aids
         )
         with torch_threads(1):
             self.started = initializer.start(self.learner) if initializer else None
@@ -110,6 +127,11 @@ class Run:
         """Those that this process has finished."""
         self._health, self._extended = Health(self.env, distributed.count()), False
         self._saved_s = monotonic()
+
+    def close(self) -> None:
+        """Release the environment, and any guide."""
+        for each in self._opened:
+            getattr(each, "close", lambda: None)()
 
     def restore(self, folder: RunFolder) -> None:
         """Load the newest checkpoint. A run that died before its first one starts again."""
@@ -204,8 +226,9 @@ class Run:
         settings, out = self.settings, str(folder.path)
         verb = "finetune" if isinstance(settings, FinetuneSettings) else "train"
         command = shlex.join(["footwork", verb, registry.as_given(settings.task), "--out", out, "--resume"])
-        base = getattr(settings, "base", "")
-        command += " --base BASE" if is_remote(base) or is_code(base) else ""
+        for role in ("base", "guide"):
+            source = getattr(settings, role, None) or ""
+            command += f" --{role} {role.upper()}" if is_remote(source) or is_code(source) else ""
         how = command if settings.env else f"train(task, out={out!r}, resume=True)"
         return f"saved at step {self.learner.steps:,}; to go on: {how}"
 

@@ -1,24 +1,29 @@
 """A training run's settings, and where their values come from."""
 
+import math
 import os
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, create_model, model_validator
 
 from footwork import compat, robots
 from footwork.errors import UserError, closest, unknown
-from footwork.formats.settings import Settings, overrides
+from footwork.formats.settings import Formerly, Settings, overrides
 from footwork.formats.settings import file as settings_file
 from footwork.formats.vla.base import Base
-from footwork.policies import ALGOS, LEARNERS
+from footwork.policies import LEARNERS
+from footwork.policies.algorithms.base import Trainer
 from footwork.policies.bases import BaseSettings
+from footwork.policies.bases.networks import named
 from footwork.policies.bases.opening import require_local
+from footwork.policies.registry import learner_for
 from footwork.tasks import registry
+from footwork.tasks.pixels import on_pixels
 from footwork.tasks.recipe import SCHEDULE, Recipe, Recipes
 from footwork.tasks.residual import ResidualSettings
 from footwork.tasks.settings import FileName, TaskSettings
@@ -46,7 +51,24 @@ def _robot(source: Any) -> Any:
     return robots.located(source) if isinstance(source, Path | str) else source
 
 
+def _function(source: Any) -> Any:
+    return named(source) if callable(source) else source
+
+
 Count = Annotated[int, Field(gt=0), BeforeValidator(_exponent)]
+_Guide = Annotated[FileName, Field(min_length=1), BeforeValidator(_function), AfterValidator(_absolute)]
+
+
+class Variant(NamedTuple):
+    """Whether a run learns from pixels, and whether it has a guide. Each brings settings of its own."""
+
+    pixels: bool = False
+    guided: bool = False
+
+    @staticmethod
+    def of(values: Mapping[str, Any]) -> "Variant":
+        """Read it from settings that have not been validated."""
+        return Variant(values.get("pixels") not in (None, False), values.get("guide") is not None)
 
 
 class WarmStartSettings(Settings):
@@ -78,6 +100,11 @@ class TrainSettings(Settings):
     policy, or hf://OWNER/NAME."""
     demos: Annotated[FileName, AfterValidator(_absolute)] | None = None
     """A dataset from `footwork demos`, to seed the replay buffer of sac or td3 with."""
+    pixels: Annotated[tuple[str, ...] | None, Formerly(None)] = None
+    """Learn from the images of these cameras, or of all if none is named, and with no object tracker."""
+    guide: Annotated[_Guide | None, Formerly(None)] = None
+    """A policy whose actions the actor also imitates: a task's name for its shipped policy, or anything that
+    `footwork finetune --base` takes."""
     seed: NonNegativeInt = Field(default=0, lt=2**63)
     """The random seed of the environments and the learner."""
     steps: Count
@@ -109,15 +136,44 @@ class TrainSettings(Settings):
     _on_deprecated_g1: bool = False
     """Whether the run's task object trained on that model, which its settings cannot say."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _cameras_as_names(cls, given: Any) -> Any:
+        """Python and settings files may say True for all cameras, or give one name."""
+        if not (isinstance(given, Mapping) and isinstance(pixels := given.get("pixels"), bool | str)):
+            return given
+        return {**given, "pixels": (pixels,) if isinstance(pixels, str) else () if pixels else None}
+
+    @property
+    def variant(self) -> Variant:
+        """Whether the run learns from pixels, and whether it has a guide."""
+        return Variant(self.pixels is not None, self.guide is not None)
+
+    @property
+    def learner_class(self) -> type[Trainer]:
+        """The class of the run's learner."""
+        return learner_for(self.algo, **self.variant._asdict())
+
     @property
     def is_external(self) -> bool:
         """Whether the run trains on a Gymnasium or Isaac Lab environment."""
         return self.env is not None and registry.is_external(self.task)
 
 
+class GuidedSettings(TrainSettings):
+    """The settings of a run that has a guide."""
+
+    base_settings: BaseSettings = BaseSettings()
+    """How to open a guide that footwork did not train."""
+
+
 class FinetuneSettings(TrainSettings):
     """The settings of a run that trains a residual on a frozen base policy."""
 
+    pixels: Annotated[None, Formerly(None)] = Field(default=None, repr=False)
+    """Only `footwork train` takes it."""
+    guide: Annotated[None, Formerly(None)] = Field(default=None, repr=False)
+    """Only `footwork train` takes it."""
     base: Annotated[FileName, AfterValidator(_absolute)] = ""
     """A base file, a policy file or their folder, a plain ONNX file, FILE.py:FUNCTION, a LeRobot policy's
     folder or hub name, ws://HOST:PORT, or shipped."""
@@ -136,15 +192,26 @@ def defaults(
     robot: str | None = None,
     like: Task | None = None,
     backend: str | None = None,
+    variant: Variant = Variant(),  # noqa: B008 (it is immutable)
 ) -> TrainSettings:
     """Return a task's default settings, by the recipes and backend that it, or else `like`, declares."""
+    if residual and any(variant):
+        raise UserError("a residual takes neither --pixels nor --guide; they are for `footwork train`")
+    if variant.pixels and built_in and registry.is_external(task):
+        raise UserError(f"{task} has no cameras that footwork can render; leave out --pixels")
     env = _task_settings(task, robot) if built_in else None
     if built_in and not registry.is_external(task):
         like = like or _default_task(task, robot)
     elif residual and built_in and not task.startswith(registry.GYM):
         raise UserError(f"{task} takes no base policy; choose a robot's task, or gym:ID")
+    algo = "ppo" if algo is None and any(variant) else algo
     algo, recipe = recipes.choose(task, like.recipes if like else Recipes(), algo, residual, backend)
-    return _with_recipe(task, algo, recipe, env, residual, like.backend if like else "auto")
+    recipe = recipes.for_pixels(recipe, variant.guided) if variant.pixels else recipe
+    settings = _with_recipe(task, algo, recipe, env, residual, like.backend if like else "auto", variant)
+    if not all(variant):
+        return settings
+    steps = math.ceil(recipes.GUIDED_PIXEL_STEPS * recipe.steps)
+    return overrides.apply(settings, schedules.fitted(settings, steps, recipe.envs) | {"steps": steps})
 
 
 def _task_settings(task: str, robot: str | None) -> Settings:
@@ -176,14 +243,15 @@ def _tried(task: str, robot: str | None, env: Settings | None) -> Task | None:
 
 
 def _with_recipe(
-    task: str, algo: str, recipe: Recipe, env: Settings | None, residual: bool, backend: str
+    task: str, algo: str, recipe: Recipe, env: Settings | None, residual: bool, backend: str, variant: Variant
 ) -> TrainSettings:
     if env is not None:  # a derived task inherits the recipe, but may have settings of its own
         keys, changes = overrides.flatten(env), overrides.flatten(recipe.env)
         env = overrides.apply(env, {k: x for k, x in changes.items() if compat.current_key(env, k) in keys})
-    learner = ALGOS[algo].Settings
+    learner = learner_for(algo, **variant._asdict()).Settings
     kind: type = type(env)
-    return _specialized(FinetuneSettings if residual else TrainSettings, learner, kind)(
+    run = FinetuneSettings if residual else GuidedSettings if variant.guided else TrainSettings
+    return _specialized(run, learner, kind)(
         task=task,
         algo=algo,
         backend=backend,
@@ -219,6 +287,10 @@ def resolve(
             raise UserError(f"{source(key)} must be a name, not {chosen[key]!r}")
         if saved and chosen.get(key, getattr(saved, key)) != getattr(saved, key):
             raise cannot_change(key, getattr(saved, key), chosen[key])
+    variant = Variant.of({"pixels": saved.pixels, "guide": saved.guide} | chosen if saved else chosen)
+    for key, now, then in zip(("pixels", "guide"), variant, saved.variant) if saved else ():
+        if now != then:
+            raise cannot_change(key, *(("on", "off") if then else ("off", "on")))
     if saved is None and "task" not in chosen:
         if near := closest("task", chosen, cutoff=0.75):
             raise UserError(f"unknown setting {source(near)}; did you mean 'task'?")
@@ -231,12 +303,11 @@ def resolve(
 
     def usual(like: Task | None) -> TrainSettings:
         task, algo, backend = chosen["task"], chosen.get("algo"), chosen.get("backend")
-        return defaults(
-            task, algo, built_in=built_in, residual=residual, robot=robot, like=like, backend=backend
-        )
+        given: dict[str, Any] = {"robot": robot, "like": like, "backend": backend, "variant": variant}
+        return defaults(task, algo, built_in=built_in, residual=residual, **given)
 
     def layered(base: TrainSettings) -> TrainSettings:
-        gpu = ALGOS[base.algo].gpu_preset
+        gpu = learner_for(base.algo, **variant._asdict()).gpu_preset
         values = overrides.flatten(
             {"envs": gpu.envs, "steps": gpu.steps, "learner": gpu.settings} if preset else {}
         )
@@ -259,6 +330,8 @@ def resolve(
     settings, task = layered(base), base.task
     if isinstance(settings, FinetuneSettings) and "base" not in given:
         require_local(settings.base)
+    if settings.guide and "guide" not in given:
+        require_local(settings.guide, "guide")
     if saved or like or not built_in or registry.is_external(task):
         return settings
     if _default_task(task, robot) and not any(key.startswith("env.") for key in written | given):
@@ -278,6 +351,11 @@ def _inherited(settings: TrainSettings) -> dict[str, Any]:
     if settings.algo not in LEARNERS:
         raise UserError(f"{settings.algo} cannot start from --init; choose among {', '.join(LEARNERS)}")
     origin = open_origin(settings.init)
+    origin.check_inputs(settings.pixels is not None)
+    if origin.cameras:
+        assert origin.saved
+        learner = origin.saved.settings["learner"]
+        return overrides.flatten({"learner": {key: learner[key] for key in ("network", "encoder")}})
     if origin.weights is None:
         return {}
     values: dict[str, Any] = {"network": origin.weights.architecture}
@@ -323,9 +401,8 @@ def from_saved(values: Mapping[str, Any], origin: Path) -> TrainSettings:
         task = str(values.get("task"))
         algo = recipes.choose(task, Recipes(), str(values.get("algo", "ppo")))[0]
         env = None if values.get("env") is None else _task_settings(task, _named_robot(values))
-        settings = overrides.restore(
-            _with_recipe(task, algo, recipes.FALLBACK, env, "base" in values, "auto"), values
-        )
+        usual = _with_recipe(task, algo, recipes.FALLBACK, env, "base" in values, "auto", Variant.of(values))
+        settings = overrides.restore(usual, values)
     except UserError as error:
         raise UserError(f"{origin} has settings that this footwork cannot use: {error}") from error
     if registry.is_external(task) or settings.robot not in (None, "g1") or not deprecated_g1.trained(origin):
@@ -358,10 +435,12 @@ def cannot_change(key: str, old: Any, new: Any) -> UserError:
 
 def build_task(settings: TrainSettings, given: Task | None = None, base: Base | None = None) -> Task:
     """Build the run's task. One that was trained as an object has to be `given` again."""
-    if given is not None:
-        return deprecated_g1.put_into(given) if settings._on_deprecated_g1 else given
-    task = plain_task(settings)
-    if not isinstance(settings, FinetuneSettings):
+    task = given or plain_task(settings)
+    if given and settings._on_deprecated_g1:
+        task = deprecated_g1.put_into(task)
+    if settings.pixels is not None:
+        return on_pixels(task, settings.pixels)
+    if given or not isinstance(settings, FinetuneSettings):
         return task
     base = base or base_for(task.robot, settings.base, settings.base_settings, task.control_dt)
     return on_base(task, base, settings.residual, settings.base_settings)
