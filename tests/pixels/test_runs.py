@@ -139,7 +139,10 @@ def test_a_guided_run_from_state_starts_another_and_a_policy_on_pixels_guides(tr
 
 @pytest.mark.slow
 def test_an_exported_file_has_learnt_to_look(tmp_path):
-    task, learner = replace(pointing.make(), episode_s=1), {"encoder.image_size": 24, "horizon": 4, "minibatch": 64}
+    task, learner = (
+        replace(pointing.make(), episode_s=1),
+        {"encoder.image_size": 24, "horizon": 4, "minibatch": 64},
+    )
     options = QUICK | {"envs": 32, "steps": 16_000, "learner": learner}
     run = footwork.train(task, pixels="top", guide=pointing.guide, out=tmp_path, **options)
     missed = {"missed": lambda world: (pointing.bearing(world)[:, 0] - world.joint_pos[:, 0]).abs()}
