@@ -15,6 +15,7 @@ from footwork.errors import UserError
 from footwork.formats.deploy_log import Event
 from footwork.formats.policy_file import PolicyFile
 from footwork.formats.policy_set import merged_commands
+from footwork.formats.vla.base import IMAGE_PREFIX, cameras_of
 from footwork.physics import Parameter
 from footwork.sim2real.runtime.driver import Description, Fault, MotorCommand, Response, responses
 from footwork.sim2real.runtime.guards import tilt_of
@@ -25,6 +26,7 @@ from footwork.sim2real.runtime.policy_runner import STANDARD_INPUTS, PolicyRunne
 from footwork.sim2real.runtime.switching import blaming, check_policies
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.env import Env
+from footwork.tasks.pixels import readings_of
 from footwork.tasks.task import Task
 
 log = logging.getLogger(__name__)
@@ -33,15 +35,16 @@ _GAINS = (Parameter.KP, Parameter.KD)
 
 
 class _TaskInputs(InputSource):
-    """The inputs that a task has beyond a robot's own sensors, such as a height scan."""
+    """The inputs that a task has beyond a robot's own sensors, such as a height scan or images."""
 
-    def __init__(self, env: Env) -> None:
-        self._env = env
-        self.names = tuple(name for name in env.sensors.inputs() if name not in STANDARD_INPUTS)
+    def __init__(self, env: Env, files: Sequence[PolicyFile]) -> None:
+        self._env, self._sizes = env, [cameras_of(file) for file in files]
+        images = (IMAGE_PREFIX + name for name in env.task.cameras)
+        self.names = (*(name for name in env.sensors.inputs() if name not in STANDARD_INPUTS), *images)
 
     def read(self, tick: Tick) -> Mapping[str, np.ndarray]:
-        offered = self._env.sensors.inputs()
-        return {name: offered[name][0].numpy(force=True) for name in self.names}
+        offered = readings_of(self._env, self._sizes[tick.policy])
+        return {name: x[0].numpy() for name, x in offered.items() if name in self.names}
 
 
 class SwitchedRobot(SimulatedRobots):
@@ -72,7 +75,7 @@ class SwitchedRobot(SimulatedRobots):
         self._periods = [self._period_of(job, i) for i in range(len(files))]
         self.job, self._command = job, LiveCommand()
         self._runner = PolicyRunner(
-            files[0], job, self._robot, self._command, [_TaskInputs(self.env)], files[1:]
+            files[0], job, self._robot, self._command, [_TaskInputs(self.env, files)], files[1:]
         )
         added = merged[len(first.commands) :]
         self.added_commands = [sum(x.range) / 2 if x.on_timeout is None else x.on_timeout for x in added]
@@ -114,6 +117,7 @@ class SwitchedRobot(SimulatedRobots):
     def _period_of(self, job: Job, policy: int) -> int:
         member, dt = job.policies[policy], self.env.task.control_dt
         offered = {name: tuple(x.shape[1:]) for name, x in self.env.sensors.inputs().items()}
+        offered |= {x: member.inputs.get(x, ()) for x in (IMAGE_PREFIX + x for x in self.env.task.cameras)}
         with blaming(member, job):
             if not math.isclose(member.info.control_dt, (period := round(member.info.control_dt / dt)) * dt):
                 raise UserError(

@@ -15,6 +15,7 @@ from footwork.sim2real.runtime.inputs import Tick
 from footwork.sim2real.runtime.vision import rig, sources
 from footwork.tasks import registry
 from footwork.workflows.inspecting import inspect
+from footwork.workflows.playing import play_live
 from tests.arm_vision.scenes import TRAINED, camera, pinhole
 from tests.bases.files import base_file, pixel_file
 from tests.feetech.arms import arm_emulation, playing
@@ -80,3 +81,11 @@ def test_each_fixed_camera_is_measured_against_its_own_task(sheet, tmp_path):
     assert [x.name for x in seen_by_base] == [x.removeprefix("scene: ") for x in found if "side" not in x]
     with pytest.raises(UserError, match="has no cameras"):
         inspect(None, path, print, task="so101-reach")
+
+
+@pytest.mark.parametrize("count", [1, 2], ids=["alone", "taking turns"])
+def test_play_shows_the_images_that_the_policy_gets(tmp_path, count):
+    policies = [pixel_file(tmp_path / "policy.onnx")] * count
+    recording = play_live(policies, viewer="none", speed=1000, seconds=0.3).recording
+    red = recording.images["scene"][..., 0].mean((1, 2))
+    np.testing.assert_allclose(recording.joint_target[:, 0], 0.1 * red / 255, atol=1e-6)

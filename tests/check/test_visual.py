@@ -70,6 +70,13 @@ def test_each_condition_changes_the_images_and_nothing_else(tmp_path):
         assert view.instructions == nominal.instructions
 
 
+def test_a_policy_that_takes_images_itself_is_searched_too(tmp_path):
+    task = replace(PANS_LEFT, success=lambda world: world.memory.target[:, 0] > 0.01)  # a tenth of full red
+    policy = pixel_file(tmp_path / "policy.onnx")
+    margin = check(policy, task=task, trials=1, levels=1, conditions=["exposure"]).margins["exposure"]
+    assert margin.below and margin.above is None
+
+
 def test_only_the_cameras_that_a_policy_sees_by_are_searched(tmp_path):
     on_wrist = with_base(PICK, LightMeter("wrist"), ResidualSettings())
     by_wrist, by_scene = (
