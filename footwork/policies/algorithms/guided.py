@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from pydantic import NonNegativeFloat
@@ -31,7 +31,7 @@ class GuidedPPOSettings(GuidanceSettings, PPOSettings):
 class GuidedPPO(PPO):
     """PPO whose actor also imitates a guide, in the states that it reaches itself. The guide never acts."""
 
-    Settings: ClassVar[type] = GuidedPPOSettings
+    Settings = GuidedPPOSettings
     settings: GuidedPPOSettings
 
     def __init__(

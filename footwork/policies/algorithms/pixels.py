@@ -1,7 +1,7 @@
 """PPO from pixels: the actor sees images, and the critic keeps its privileged observations."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from pydantic import NonNegativeFloat
@@ -10,7 +10,7 @@ from torch import Generator, Tensor
 from footwork.errors import UserError
 from footwork.formats.settings import overrides
 from footwork.policies.algorithms.base import Discount, GpuPreset, State, load_into, tensors_of
-from footwork.policies.algorithms.guided import GuidanceSettings, GuidedPPO
+from footwork.policies.algorithms.guided import GuidedPPO, GuidedPPOSettings
 from footwork.policies.algorithms.ppo import NOMINAL_STD, PPO, Batch, Extras, PPOSettings
 from footwork.policies.networks.actor import Actor
 from footwork.policies.networks.backward import Backward, Gradients, autograd
@@ -40,7 +40,7 @@ class PixelPPOSettings(PPOSettings):
 class PixelPPO(PPO):
     """PPO whose actor sees cameras. Auxiliary losses from the simulator's truth teach its encoder."""
 
-    Settings: ClassVar[type] = PixelPPOSettings
+    Settings = PixelPPOSettings
     settings: PixelPPOSettings
     actor: PixelActor
     gpu_preset = GpuPreset(
@@ -150,15 +150,15 @@ class PixelPPO(PPO):
         return mean.detach(), backward
 
 
-class GuidedPixelPPOSettings(GuidanceSettings, PixelPPOSettings):
+class GuidedPixelPPOSettings(GuidedPPOSettings, PixelPPOSettings):
     """The hyperparameters of PPO from pixels with a guide."""
 
 
 class GuidedPixelPPO(GuidedPPO, PixelPPO):
     """PPO from pixels with a guide, which is the setting of Refined Policy Distillation."""
 
-    Settings: ClassVar[type] = GuidedPixelPPOSettings
-    settings: GuidedPixelPPOSettings  # type: ignore[assignment]
+    Settings = GuidedPixelPPOSettings
+    settings: GuidedPixelPPOSettings
 
 
 def _actor(
