@@ -31,7 +31,6 @@ MODULES: dict[str, str] = {
     "formats.demonstration": "formats.dataset.layout",
     "formats.foreign_policy": "formats.external_policy",
     "formats.lerobot_units": "formats.dataset.units",
-    "formats.motion.header": "formats.motion.table",
     "formats.overrides": "formats.settings.overrides",
     "formats.resizing": "formats.vla.images",
     "formats.settings_file": "formats.settings.file",

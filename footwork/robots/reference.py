@@ -10,9 +10,10 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
+from footwork import robots
 from footwork.errors import UserError
 from footwork.formats.motion import Motion
-from footwork.formats.motion.table import numbering
+from footwork.formats.motion.header import numbering
 from footwork.robots.robot import Robot
 
 SAMPLED_FRAMES = 40
@@ -114,7 +115,7 @@ def column_names(motion: Motion, robot: Robot) -> list[str]:
     try:
         if motion.joint_names is not None and not _merely_counted(motion.joint_names, robot):
             return _by_name(motion.joint_names, robot)
-        return _by_place(motion, robot)
+        return _by_place(motion, _variant_with(motion.joint_pos.shape[1], robot))
     except UserError as error:
         raise UserError(f"{motion.name}: {error}") from error
 
@@ -170,6 +171,14 @@ def _by_name(given: tuple[str, ...], robot: Robot) -> list[str]:
     if needed := [name for name in missing if robot.model.joint(name).id in legs]:
         raise UserError(f"it lacks {', '.join(needed)}; a clip needs every joint of the legs")
     return names
+
+
+def _variant_with(joints: int, robot: Robot) -> Robot:
+    """The robot, unless only another of its built-in variants has this many joints."""
+    if joints == len(robot.joints):
+        return robot
+    variants = (make() for key, make in robots.ROBOTS.items() if key.partition("-")[0] == robot.name)
+    return next((other for other in variants if len(other.joints) == joints), robot)
 
 
 def _by_place(motion: Motion, robot: Robot) -> list[str]:

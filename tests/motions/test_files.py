@@ -1,15 +1,19 @@
 import io
+import pickle
 import zipfile
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from numpy.lib import format as npy
+from scipy.spatial.transform import Rotation
 
+from footwork import robots
 from footwork.errors import UserError
 from footwork.formats.motion import read_motion, write_motion
 from footwork.formats.motion import table as csv_table
 from footwork.robots.reference import matched
+from footwork.robots.review import review
 from tests.motions.clips import G1, ISAAC_ORDER, holosoma, lines, mjlab, qpos, squat, table
 
 CLIP = squat()
@@ -48,6 +52,9 @@ def saved_by_numpy(**options):
     return text.getvalue()
 
 
+RPY = ["root_roll", "root_pitch", "root_yaw"]
+DEGREES = np.hstack([CLIP.root_pos_w, np.degrees(np.hstack([[[0, 0, 0.7]] * CLIP.frames, CLIP.joint_pos]))])
+GMR = {"fps": 30, "root_pos": CLIP.root_pos_w, "root_rot": table(CLIP)[:, 3:7], "dof_pos": CLIP.joint_pos}
 TEXT = "\n".join([HEADER, *ROWS])
 CSV_FORMS = {
     "bare": ROWS,
@@ -68,6 +75,11 @@ CSV_FORMS = {
         [*(f"root_pos_{a}" for a in "xyz"), *(f"root_rot_{a}" for a in "wxyz"), *G1.joint_names], qpos(CLIP)
     ),
     "other spellings": [",".join([*ROOT, *(f"robot/{n[:-6].title()} (rad)" for n in G1.joint_names)]), *ROWS],
+    "euler angles": columns([*"xyz", *RPY, *G1.joint_names], DEGREES * np.r_[1, 1, 1, [np.pi / 180] * 32]),
+    "named units": columns(
+        ["x_mm", "y_mm", "z_mm", *(f"{name} (deg)" for name in (*RPY, *G1.joint_names))],
+        DEGREES * np.r_[1000, 1000, 1000, [1] * 32],
+    ),
     "rounded times": ["Time (s)," + HEADER, *(f"{i / 30:.3f},{row}" for i, row in enumerate(ROWS))],
 }
 NPZ_FORMS = {
@@ -75,6 +87,7 @@ NPZ_FORMS = {
     "isaac lab": mjlab(CLIP, ISAAC_ORDER, [0, *np.add(ISAAC_ORDER, 1)]),
     "mjlab with names": mjlab(CLIP, SHUFFLE) | {"joint_names": np.array(G1.joint_names, "S")[SHUFFLE]},
     "holosoma": holosoma(CLIP),
+    "gmr": GMR,
     "holosoma permuted": holosoma(CLIP, SHUFFLE),
     "retargeted with a box": {"qpos": np.hstack([qpos(CLIP), BOX]), "fps": 30},
     "quaternion first": {
@@ -103,6 +116,41 @@ def test_what_is_written_is_read_back(tmp_path, suffix, names):
     back = read_motion(tmp_path / f"take.{suffix}")
     assert (back.name, back.fps, back.joint_names) == ("take", pytest.approx(29.97), names)
     np.testing.assert_allclose(qpos(back), qpos(CLIP), atol=1e-15)
+
+
+def test_bones_seed_is_in_centimetres_and_degrees_about_fixed_axes_at_120_fps(read):
+    names = ["Frame", *(f"root_{x}{a}" for x in ("translate", "rotate") for a in "XYZ")]
+    values = np.column_stack([np.arange(CLIP.frames), DEGREES * np.r_[100, 100, 100, [1] * 32]])
+    values[:, 4:7] = 90, 0, 90
+    motion = read(columns([*names, *(f"{name}_dof" for name in G1.joint_names)], values))
+    assert (motion.fps, motion.fps_assumed) == (120, True)
+    np.testing.assert_allclose(
+        np.delete(qpos(matched(motion, G1)) - qpos(CLIP), [3, 4, 5, 6], 1), 0, atol=1e-9
+    )
+    # Rolling takes y to z, which the yaw then leaves there.
+    turned = Rotation.from_quat(np.roll(motion.root_quat_w[0], -1)).apply(np.eye(3)[:2])
+    np.testing.assert_allclose(turned, [[0, 1, 0], [0, 0, 1]], atol=1e-9)
+
+
+def test_unnamed_joints_may_be_those_of_another_variant(read):
+    small = robots.load("g1-23dof")
+    fewer = replace(CLIP, joint_pos=matched(CLIP, small).joint_pos, joint_names=None)
+    assert_is_the_clip(motion := read(lines(fewer)))
+    assert "its 23 unnamed joints" in str(review(motion, G1))
+    np.testing.assert_allclose(matched(read(ROWS), small).joint_pos, fewer.joint_pos)
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_gmrs_pickle_is_read_only_when_asked_for(tmp_path, protocol):
+    saved = GMR | {"fps": np.float64(30), "local_body_pos": None, "link_body_list": ["pelvis"]}
+    (path := tmp_path / "a.pkl").write_bytes(pickle.dumps(saved, protocol))
+    with pytest.raises(UserError, match="--unpickle"):
+        read_motion(path)
+    assert_is_the_clip(read_motion(path, unpickle=True))
+    for data, message in ((path.read_bytes()[:900], "damaged"), (pickle.dumps([1]), "not GMR's")):
+        path.write_bytes(data)
+        with pytest.raises(UserError, match=message):
+            read_motion(path, unpickle=True)
 
 
 def spoiled(key, row, value, arrays):
@@ -134,7 +182,8 @@ REFUSED = {
     "named twice": [HEADER.replace("right_knee", "left_knee"), *ROWS],
     r"row 8 \(frame 7\): right_wrist_yaw_joint is nan": spoiled("joint_pos", 7, np.nan, holosoma(CLIP)),
     r"row 3 \(frame 2\): root_pos_w.2. is inf": spoiled("body_pos_w", 2, np.inf, mjlab(CLIP)),
-    "has no joint_pos, only 'poses'": {"poses": np.zeros((9, 72))},
+    "row 2: the root's Euler angles look like degrees": columns([*"xyz", *RPY, *G1.joint_names], DEGREES),
+    "has no joint_pos, only 'angles'": {"angles": np.zeros((9, 72))},
     r"joint_pos has shape \(60, 29\)": mjlab(CLIP) | {"joint_pos": CLIP.joint_pos[1:]},
     "frame rate must be from 1 to 2000": mjlab(CLIP) | {"fps": 0},
     "row 150001 .* may have 150,000 frames": {"qpos": np.zeros((150_001, 8), np.int8)},
@@ -165,6 +214,9 @@ def test_nothing_is_unpickled(read, tmp_path):
     with pytest.raises(UserError, match="joint_names is pickled"):
         read(holosoma(CLIP) | {"joint_names": np.array([Touch()])})
     assert_is_the_clip(read(holosoma(CLIP) | {"unused": np.array([Touch()])}))
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps(GMR | {"unused": Touch()}))
+    with pytest.raises(UserError, match="only NumPy's arrays are read"):
+        read_motion(tmp_path / "a.pkl", unpickle=True)
     assert not (tmp_path / "touched").exists()
 
 

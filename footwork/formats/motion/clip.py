@@ -49,6 +49,8 @@ class Motion:
     """(frames, bodies, 3), in any order. It only helps to tell the joints' order, and is never a target."""
     fps_assumed: bool = False
     """True if neither the file nor the caller gave a frame rate."""
+    human_bones_w: np.ndarray | None = None
+    """(frames, bones, 2, 3): both ends of each bone of the human that it was retargeted from, to draw."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "fps", checked_fps(self.fps))
@@ -65,6 +67,8 @@ class Motion:
         self._keep("joint_pos", (frames, None if self.joint_names is None else len(self.joint_names)))
         if self.body_pos_w is not None:
             self._keep("body_pos_w", (frames, None, 3))
+        if self.human_bones_w is not None:
+            self._keep("human_bones_w", (frames, None, 2, 3))
         object.__setattr__(self, "root_quat_w", _continuous_unit(self.root_quat_w))
 
     def _keep(self, field: str, shape: tuple[int | None, ...]) -> None:

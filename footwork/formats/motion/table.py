@@ -1,11 +1,10 @@
-"""Clips in CSV files: the root's position, its quaternion as xyzw, then the joint angles."""
+"""Clips in CSV files: the root's position, its quaternion as xyzw or named Euler angles, then the joints."""
 
 import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
@@ -13,35 +12,15 @@ import numpy as np
 
 from footwork.errors import UserError
 from footwork.formats.motion.clip import DEFAULT_FPS, MOST_BYTES, MOST_COLUMNS, MOST_FRAMES, BadFrame, Motion
+from footwork.formats.motion.header import columns, is_bones_seed, is_remark, names_the_root, units
 
 FEWEST_COLUMNS = 8
 MOST_TITLE_ROWS = 50
 LONGEST_ROW = 100_000  # characters
+BONES_SEED_FPS = 120.0
 LAYOUT = "a row is the root's x, y, z, its quaternion as x, y, z, w, then the joint angles"
 
-# What a header may call its columns, in lower case and without punctuation.
-_ROOT = r"(?:root|base|pelvis|floatingbase)?(?:joint)?"
-_POS = re.compile(_ROOT + r"(?:p|t|pos|position|trans|translation|translate)?w?([xyz])m?")
-_QUAT = re.compile(_ROOT + r"(?:q|r|quat|quaternion|rot|rotation|ori|orientation)q?w?([wxyz])")
-_TIME = re.compile(r"(?:t|time|timestamp|seconds)(?:s|sec|seconds|(ms))?")
-_COUNTER = re.compile(r"|unnamed0|(?:frame|index|step)(?:id|idx|index|no|number)?")
-_REMARK = re.compile(r"(?:remark|comment|note|label)s?")
-_NUMBERED = re.compile(r"([a-z]*)(\d+)(?:rad)?")
-
 Row = tuple[int, list[str]]  # its number in the file, from 1, and its cells
-
-
-@dataclass(frozen=True)
-class Columns:
-    """Which columns of a CSV file hold what, by index."""
-
-    pos: list[int]
-    quat_wxyz: list[int]
-    joints: list[int]
-    joint_names: tuple[str, ...] | None = None
-    time: int | None = None
-    time_unit_s: float = 1.0
-    counter: int | None = None
 
 
 def read_csv(path: Path, fps: float | None) -> Motion:
@@ -53,13 +32,16 @@ def read_csv(path: Path, fps: float | None) -> Motion:
     with path.open(encoding=encoding, errors="replace") as file:
         names, numbers, values = _table(_rows(file))
     found = columns(names, values.shape[1])
+    if names:
+        values = values * units(names, found)
     try:
         if fps is None and found.time is not None and len(values) > 1:
             fps = _rate(values[:, found.time] * found.time_unit_s)
         if found.counter is not None:
             _check_even(values[:, found.counter], "frame number")
-        pos, quat, joints = (values[:, part] for part in (found.pos, found.quat_wxyz, found.joints))
-        rate = DEFAULT_FPS if fps is None else fps
+        pos, joints = values[:, found.pos], values[:, found.joints]
+        quat = _from_euler(values[:, found.euler]) if found.euler else values[:, found.quat_wxyz]
+        rate = fps or (BONES_SEED_FPS if is_bones_seed(names or []) else DEFAULT_FPS)
         return Motion(path.stem, rate, found.joint_names, pos, quat, joints, fps_assumed=fps is None)
     except BadFrame as error:
         raise UserError(f"row {numbers[error.frame]}: {error.fault}") from None
@@ -190,6 +172,17 @@ def _values(number: int, cells: list[str], names: list[str] | None) -> np.ndarra
     return values
 
 
+def _from_euler(angles: np.ndarray) -> np.ndarray:
+    """Roll, pitch and yaw are about the fixed x, y and z axes, in that order."""
+    from scipy.spatial.transform import Rotation  # slow to import, and a robot's computer lacks it
+
+    large = np.abs(angles) > 2 * np.pi + 0.01
+    if large[:, :2].any() or large[0, 2]:  # later on, a yaw may count whole turns
+        fault = "the root's Euler angles look like degrees; end their columns' names in _deg"
+        raise BadFrame(int(large.any(1).argmax()), fault)
+    return np.roll(Rotation.from_euler("xyz", angles).as_quat(), 1, axis=1)
+
+
 def _rate(time_s: np.ndarray) -> float:
     _check_even(time_s, "time")
     span_s = time_s[-1] - time_s[0]
@@ -205,57 +198,3 @@ def _check_even(clock: np.ndarray, what: str) -> None:
         frame = int(uneven.argmax()) + 1
         fault = f"the {what} goes from {clock[frame - 1]:g} to {clock[frame]:g}"
         raise BadFrame(frame, f"{fault}, but frames must be evenly spaced; resample the clip")
-
-
-def columns(names: list[str] | None, width: int) -> Columns:
-    """Assign the columns by their names, or else by their positions."""
-    if names is None:
-        return Columns([0, 1, 2], [6, 3, 4, 5], list(range(7, width)))
-    words = [_word(name) for name in names]
-    time = next((i for i, word in enumerate(words) if _TIME.fullmatch(word)), None)
-    counter = next((i for i, word in enumerate(words) if _COUNTER.fullmatch(word)), None)
-    rest = [i for i in range(width) if i not in (time, counter)]
-    pos = _axes(_POS, words, "xyz") or rest[:3]
-    rest = [i for i in rest if i not in pos]
-    quat = _axes(_QUAT, words, "wxyz") or _quat_by_place(rest[:4], words)
-    joints = [i for i in rest if i not in quat]
-    if not joints:
-        raise UserError("the header names no joints; they follow the root's position and quaternion")
-    if numbers := numbering([names[i] for i in joints]):
-        joints = [i for _, i in sorted(zip(numbers, joints))]
-    unnamed = numbers and words[joints[0]].removeprefix("dof").isdigit()
-    joint_names = None if unnamed else tuple(names[i] for i in joints)
-    unit_s = 1e-3 if time is not None and words[time].endswith("ms") else 1.0
-    return Columns(pos, quat, joints, joint_names, time, unit_s, counter)
-
-
-def numbering(names: Sequence[str]) -> list[int] | None:
-    """Return the numbers in the names, if the names differ only by them."""
-    found = [match for name in names if (match := _NUMBERED.fullmatch(_word(name)))]
-    alike = len(found) == len(names) and len({match[1] for match in found}) == 1
-    return [int(match[2]) for match in found] if alike else None
-
-
-def names_the_root(names: list[str]) -> bool:
-    """Tell whether these column names include the root's position and quaternion."""
-    words = [_word(name) for name in names]
-    return sum(bool(_POS.fullmatch(word) or _QUAT.fullmatch(word)) for word in words) >= 7
-
-
-def is_remark(name: str) -> bool:
-    """Tell whether a column's name marks it as comments, which are ignored."""
-    return bool(_REMARK.fullmatch(_word(name)))
-
-
-def _word(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
-
-
-def _axes(pattern: re.Pattern[str], words: list[str], axes: str) -> list[int] | None:
-    found = [(match[1], i) for i, word in enumerate(words) if (match := pattern.fullmatch(word))]
-    return [dict(found)[axis] for axis in axes] if sorted(axis for axis, _ in found) == sorted(axes) else None
-
-
-def _quat_by_place(four: list[int], words: list[str]) -> list[int]:
-    w_first = four and words[four[0]].endswith("w") and not words[four[-1]].endswith("w")
-    return four if w_first else four[3:] + four[:3]

@@ -58,6 +58,9 @@ def _file_findings(motion: Motion, robot: Robot) -> Iterator[Finding]:
         text = f"its joint angles put a link {100 * apart:.0f} cm from the file's own bodies"
         remedy = f"check joint_names, and that it was made for {robot.name}"
         yield Finding("warning", "bodies", f"{text}; {remedy}")
+    if motion.joint_names is None and len(names) != len(robot.joints):
+        text = f"its {len(names)} unnamed joints are taken for those of the {robot.name} that has so many"
+        yield Finding("note", "joints", text)
     if motion.fps_assumed:
         yield Finding("note", "frame rate", f"the file gives none, so {motion.fps:g} a second is assumed")
 
