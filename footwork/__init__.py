@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from footwork.workflows.exporting import export
     from footwork.workflows.identifying import identify
     from footwork.workflows.importing_policies import import_policy
+    from footwork.workflows.performing import perform
     from footwork.workflows.replaying import play, record, record_motion, review_motion
+    from footwork.workflows.retargeting import retarget
     from footwork.workflows.sb3_models import export_sb3
     from footwork.workflows.sweeping import sweep
     from footwork.workflows.teleoperation import teleoperate
@@ -42,7 +44,9 @@ _NAMES = {
     "workflows.exporting": "export",
     "workflows.identifying": "identify",
     "workflows.importing_policies": "import_policy",
+    "workflows.performing": "perform",
     "workflows.replaying": "play record record_motion review_motion",
+    "workflows.retargeting": "retarget",
     "workflows.sb3_models": "export_sb3",
     "workflows.sweeping": "sweep",
     "workflows.teleoperation": "teleoperate",

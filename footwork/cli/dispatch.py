@@ -29,6 +29,7 @@ COMMANDS = {
     "export": "Write a checkpoint as a verified policy file",
     "import": "Turn a URDF or an MJCF into a robot to train",
     "import-policy": "Turn another stack's network into a policy file",
+    "retarget": "Turn human motion, in BVH or SMPL, into a robot's clip",
     "demos": "Record demonstrations as a LeRobot dataset",
     "imitate": "Train the built-in VLA on a dataset, by behaviour cloning",
     "finetune": "Train a residual policy on a frozen base policy",

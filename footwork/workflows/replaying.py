@@ -26,6 +26,7 @@ from footwork.physics import Parameter
 from footwork.policies.algorithms.overlap import torch_threads
 from footwork.policies.bases.external import attach_base
 from footwork.policies.bases.opening import is_foreign
+from footwork.replay.figure import with_human
 from footwork.robots.reference import posed, reference
 from footwork.robots.review import DT, Review, review
 from footwork.sim2real.simulated import SimulatedRobots
@@ -241,7 +242,7 @@ def record_motion(
     """Record the robot as a clip poses it, with the clip's review, for `play`. Nothing is simulated."""
     motion, chosen = _opened(clip, robot, fps)
     poses = reference(motion, chosen, DT)
-    return Recording(
+    recording = Recording(
         title=motion.name,
         control_dt=DT,
         scene=replace(replay.scene_of(chosen.model), ground=Ground()),
@@ -256,6 +257,8 @@ def record_motion(
         episode_start=np.arange(poses.steps) == 0,
         review=review(motion, chosen),
     )
+    human = motion.human_bones_w
+    return recording if human is None else with_human(recording, human, motion.fps)
 
 
 def _check_seconds(seconds: float | None) -> None:

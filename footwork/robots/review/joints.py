@@ -37,11 +37,11 @@ def joint_findings(clip: Motion, robot: Robot) -> Iterator[Finding]:
     for moves, limit, what in zip(root_moves, (JUMP_M, JUMP_RAD), ("jumps {:.2f} m", "turns {:.2f} rad")):
         yield from timeline.findings(
             "jump",
-            above(np.linalg.norm(_unexpected(moves), axis=1, keepdims=True), slack * limit),
+            above(np.linalg.norm(unexpected(moves), axis=1, keepdims=True), slack * limit),
             lambda _, x, what=what: (f"the root {what.format(x)} in one frame", (robot.base,)),  # type: ignore[misc]
         )
     moves = np.diff(clip.joint_pos, axis=0)
-    jumps = above(np.abs(_unexpected(moves)), slack * JUMP_RAD)
+    jumps = above(np.abs(unexpected(moves)), slack * JUMP_RAD)
     yield from timeline.findings(
         "jump", jumps, lambda j, x: (f"{names[j]} jumps {x:.2f} {units[j]} in one frame", links[j])
     )
@@ -60,8 +60,8 @@ def past_limits(joint_pos: np.ndarray, robot: Robot) -> np.ndarray:
     return outside * robot.model.jnt_limited[robot.joint_ids]
 
 
-def _unexpected(moves: np.ndarray) -> np.ndarray:
-    """The part of the move into each frame that the moves around it lack, where that stands out from them."""
+def unexpected(moves: np.ndarray) -> np.ndarray:
+    """Return the part of the move into each frame that those around it lack, where that stands out."""
     padded = np.pad(moves, ((NEIGHBOURS, NEIGHBOURS), (0, 0)), "reflect")
     window = sliding_window_view(padded, 2 * NEIGHBOURS + 1, 0)
     usual = np.median(window, axis=2)

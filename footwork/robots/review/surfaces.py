@@ -118,7 +118,16 @@ def _distance_m(moves_w: np.ndarray, flags: np.ndarray) -> np.ndarray:
 
 def contacts(robot: Robot, qpos: np.ndarray) -> tuple[Contacts, Contacts]:
     """Find the contacts with the floor, and those between links that are apart in the default pose."""
-    model = _all_colliding(robot)
+    model = outlined(robot, REACH_M).compile()
+    found = _collide(model, qpos, ignored_pairs(model, robot))
+    floor, inner = found.only(found.bodies[:, 0] == 0), found.only(found.bodies[:, 0] > 0)
+    floor.distance_m[:] += REACH_M
+    floor.pos_w[:, 2] = floor.distance_m
+    return floor, inner
+
+
+def ignored_pairs(model: mujoco.MjModel, robot: Robot) -> np.ndarray:
+    """Return which links of an `outlined` robot may overlap, as (bodies, bodies) with the lower id first."""
     ignored = np.zeros((model.nbody, model.nbody), bool)
     at_rest = _collide(model, robot.default_qpos[None], ignored).bodies
     ignored[tuple(at_rest.T)] = True
@@ -126,28 +135,27 @@ def contacts(robot: Robot, qpos: np.ndarray) -> tuple[Contacts, Contacts]:
     parent = model.body_weldid[model.body_parentid]
     ignored[parent[parent], np.arange(model.nbody)] = True
     ignored[0] = False
-    found = _collide(model, qpos, ignored)
-    floor, inner = found.only(found.bodies[:, 0] == 0), found.only(found.bodies[:, 0] > 0)
-    floor.distance_m[:] += REACH_M
-    floor.pos_w[:, 2] = floor.distance_m
-    return floor, inner
+    return ignored
 
 
-def _all_colliding(robot: Robot) -> mujoco.MjModel:
-    """Colliders are few, for speed. Visible primitives, where a robot has them, are its truer outline."""
+def outlined(robot: Robot, floor_m: float = 0.0) -> mujoco.MjSpec:
+    """Return the robot on a floor at this height, with every part of its outline colliding.
+
+    Colliders are few, for speed. Visible primitives, where a robot has them, are its truer outline.
+    """
     spec = robot.spec()
     for item in (*spec.pairs, *spec.excludes):
         spec.delete(item)
     geoms = [(geom, bool(geom.contype or geom.conaffinity)) for geom in spec.geoms]
     visible = [geom for geom, collides in geoms if geom.group <= LAST_VISIBLE_GROUP and not collides]
-    outlined = bool(visible) and all(geom.type != mujoco.mjtGeom.mjGEOM_MESH for geom in visible)
+    is_drawn = bool(visible) and all(geom.type != mujoco.mjtGeom.mjGEOM_MESH for geom in visible)
     for geom, collides in geoms:
         shown, sole = geom.group <= LAST_VISIBLE_GROUP, collides and geom.parent.name in robot.feet
-        geom.contype = geom.conaffinity = int((shown or sole) if outlined else collides)
+        geom.contype = geom.conaffinity = int((shown or sole) if is_drawn else collides)
         geom.margin = geom.gap = 0
-    floor = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), pos=(0, 0, REACH_M))
+    floor = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), pos=(0, 0, floor_m))
     floor.contype = floor.conaffinity = 1
-    return spec.compile()
+    return spec
 
 
 def _collide(model: mujoco.MjModel, qpos: np.ndarray, ignored: np.ndarray) -> Contacts:

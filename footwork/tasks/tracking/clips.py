@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from footwork.errors import UserError
-from footwork.formats.motion import read_motion
+from footwork.formats.motion import Motion, is_human, read_human, read_motion
 from footwork.formats.motion.clip import ROOT, Clip
 from footwork.robots import Robot
 from footwork.robots.g1 import g1, g1_23dof
@@ -30,6 +30,9 @@ JOINT_SPEED = 1.2
 """The most that a blend asks of any joint on average, in rad/s."""
 DIP_M = 0.02
 """How far the root dips in a blend, since straight knees leave a leg no reach for a step."""
+
+_RETARGETED: dict[tuple, Motion] = {}
+"""Settings are resolved more than once in a run, and retargeting takes seconds."""
 
 ROUTINE_NAME = "squat_step_wave"
 _SQUAT = {
@@ -59,7 +62,7 @@ def read_clips(
         return (blended(robot, ROUTINE_NAME, routine(robot, dt), dt),)
     motions, total_s = [], 0.0
     for file in files:
-        motions.append(read_motion(Path(file), fps))
+        motions.append(_read(Path(file), robot, fps))
         if (total_s := total_s + motions[-1].duration_s) > LONGEST_S:
             raise UserError(f"the clips last more than {LONGEST_S} s in all; give fewer or shorter ones")
     for motion in motions:
@@ -67,6 +70,20 @@ def read_clips(
         found.require_usable()
         log.info("%s", found)
     return tuple(blended(robot, x.name, reference(x, robot, dt).qpos, dt) for x in motions)
+
+
+def _read(path: Path, robot: Robot, fps: float | None) -> Motion:
+    if not is_human(path):
+        return read_motion(path, fps)
+    from footwork.robots.retargeting.pipeline import retarget  # only this needs mink
+
+    skeleton, saved = read_human(path, fps), path.expanduser().stat()
+    key = (path.absolute(), saved.st_mtime_ns, saved.st_size, fps, robot.mjcf, tuple(robot.joints.items()))
+    if key not in _RETARGETED:
+        result = retarget(skeleton, robot)
+        log.info("Retargeted %s. To correct a guess, use `footwork retarget`.\n%s", path, result.described())
+        _RETARGETED[key] = result.motion
+    return _RETARGETED[key]
 
 
 def blended(robot: Robot, name: str, qpos: np.ndarray, dt: float) -> Clip:

@@ -105,7 +105,8 @@ class TrackSettings(TaskSettings):
     short_flags = ("motion",)
 
     motion: tuple[FileName, ...] = ()
-    """Motion files, CSV or NPZ. With none, the clip is a squat, a few steps and a wave."""
+    """Motion files: a robot's as CSV or NPZ, or a human's as BVH or SMPL, which are retargeted. With none,
+    the clip is a squat, a few steps and a wave."""
     fps: PositiveFloat | None = None
     """In place of the motion files' own frame rate. A CSV file that states none counts as 30."""
     clips: tuple[Clip, ...] = Field(default=(), repr=False)
