@@ -14,7 +14,7 @@ from footwork.formats.dataset.layout import VERSION, Version
 from footwork.formats.settings.overrides import flag
 from footwork.tasks import registry
 from footwork.workflows.streaming import PORT_HELP
-from footwork.workflows.vla.demos import DEMONSTRATIONS, demonstrate
+from footwork.workflows.vla.demos import DEMONSTRATIONS, Observations, demonstrate
 
 _TELEOP_ONLY = {"teleop", "resume", "port", "calibration", "viewer", "viewer_port"}
 
@@ -40,6 +40,11 @@ class Demos(BaseOptions):
     """The random seed, for start states, commands and domain randomization."""
     image_size: int = Field(64, ge=16, le=512)
     """The side of each camera's square image, in pixels."""
+    observations: Observations = "cameras"
+    """What is recorded beside the joints. objects is the tracker's poses, as LeRobot's environment state."""
+    takeovers: float | None = Field(None, gt=0, le=100)
+    """Let the task's expert supervise --policy, and take over where a joint's targets differ by this fraction
+    of its action scale, such as 0.3. Failures are kept too, and the column `intervention` says who drove."""
     dataset_version: Version = VERSION
     """The version of LeRobot's format. openpi trains on v2.1."""
     teleop: Literal["keyboard", "gamepad", "leader"] | None = None
@@ -84,6 +89,7 @@ def run(args: list[str]) -> None:
     text = (
         f"Wrote {done.episodes} episodes of {done.steps:,} steps, from {done.tries} tries, to {done.folder}"
     )
+    text += f". The expert drove {done.expert_steps:,} of those steps" * bool(options.takeovers)
     report(options, asdict(done), text)
 
 

@@ -168,6 +168,8 @@ class Task:
     """From the command to a factor on `gait_hz`, (B, 1), for a step rate that follows the speed."""
     filter: Filter | None = None
     """A state that the actor's terms may read, which is updated from the sensors and exported with them."""
+    supervisor: Term | None = None
+    """An expert that corrects a policy from any state, with none of the slips that `expert` may show."""
     _compiled: dict[tuple[int, int], Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from footwork.errors import UserError
+from footwork.formats.settings import file
 from footwork.formats.settings.file import fault_of
 
 Version = Literal["v3.0", "v2.1"]
@@ -23,7 +24,11 @@ STATE, ACTION, IMAGE_PREFIX = "observation.state", "action", "observation.images
 BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 QPOS, COMMAND = "simulation.qpos", "simulation.command"
 """The extras from which a simulated episode can be played again. LeRobot's policies ignore them."""
-SOURCE = "meta/footwork_task.txt"
+ENVIRONMENT_STATE = "observation.environment_state"
+ENVIRONMENT_READINGS = ("object_pos", "object_yaw", "object_seen")
+"""The object tracker's readings that footwork lays end to end in that column."""
+INTERVENTION = "intervention"
+SOURCE, SOURCE_SETTINGS = "meta/footwork_task.txt", "meta/footwork_settings.json"
 _MAX_INFO_BYTES = 16 << 20
 
 
@@ -113,6 +118,11 @@ def recorded_task(folder: Path) -> str | None:
     return path.read_text("utf-8", "replace")[:200].strip() if path.is_file() else None
 
 
+def recorded_settings(folder: Path) -> dict[str, Any]:
+    """The changes to that task's settings with which it was recorded, by dotted keys."""
+    return file.read(path) if (path := folder / SOURCE_SETTINGS).is_file() else {}
+
+
 def is_ours(folder: Path, info: Info, robot: str) -> bool:
     """Whether footwork wrote a dataset. LeRobot gives a robot another type, such as so101_follower."""
     return recorded_task(folder) is not None or (info.robot_type == robot and info.video_path is None)
@@ -157,3 +167,5 @@ class Demonstration:
     """By camera: (T, height, width, 3), 8-bit RGB, as seen before the step."""
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Other float columns, (T, size), such as the simulator's state."""
+    intervention: np.ndarray | None = None
+    """(T,) booleans: where a supervisor had taken over from a policy. None if no policy drove."""

@@ -26,6 +26,7 @@ from footwork.formats.dataset.layout import (
     BOOKKEEPING,
     COMMAND,
     IMAGE_PREFIX,
+    INTERVENTION,
     QPOS,
     STATE,
     Demonstration,
@@ -76,8 +77,10 @@ class Dataset:
         self._extras = [
             key
             for key, feature in features.items()
-            if feature.dtype.startswith("float") and key not in (STATE, ACTION, *BOOKKEEPING)
+            if feature.dtype.startswith("float") and key not in (STATE, ACTION, INTERVENTION, *BOOKKEEPING)
         ]
+        self.has_interventions = INTERVENTION in features
+        """Whether a policy drove, and a column says where a supervisor took over."""
         self._joints = {key: self._joint_columns(key) for key in (STATE, ACTION)}
         self._entries = self._read_entries()
         self._tasks = self._read_tasks()
@@ -105,6 +108,7 @@ class Dataset:
         for entry, key in itertools.product(self._entries, set(keys) & set(self._videos)):
             layout.require(self._video_file(entry, key))  # now, and not after an hour of decoding
         columns = [STATE, ACTION, "timestamp", "task_index", *self._extras, *set(keys) - set(self._videos)]
+        columns += [INTERVENTION] * self.has_interventions
         for path, group in itertools.groupby(self._entries, self._data_file):
             entries = list(group)
             for entry, rows in zip(
@@ -152,6 +156,7 @@ class Dataset:
             joint_target=self._radians(entry, rows, ACTION),
             images={camera: self._frames(entry, rows, camera, size) for camera, size in sizes.items()},
             extras=extras,
+            intervention=numbers(rows, INTERVENTION)[:, 0] > 0 if self.has_interventions else None,
         )
 
     def _radians(self, entry: _Entry, rows: pa.Table, key: str) -> np.ndarray:

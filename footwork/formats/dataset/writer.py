@@ -4,7 +4,7 @@ import json
 import shutil
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from footwork.formats.dataset.layout import (
     BOOKKEEPING,
     COMMAND,
     IMAGE_PREFIX,
+    INTERVENTION,
     STATE,
     Demonstration,
     Feature,
@@ -46,6 +47,7 @@ def write_dataset(
     arm: Arm,
     task: str | None = None,
     version: Version = layout.VERSION,
+    task_settings: Mapping[str, Any] = {},
 ) -> int:
     """Write a dataset into a new or empty folder, whole or not at all, and count its episodes."""
     if version not in get_args(Version):
@@ -69,6 +71,8 @@ def write_dataset(
         writer.describe()
         if task:
             (partial / layout.SOURCE).write_text(task, encoding="utf-8")
+        if task_settings:
+            (partial / layout.SOURCE_SETTINGS).write_text(json.dumps(task_settings), encoding="utf-8")
         if target.exists():
             target.rmdir()  # fails if something was put there meanwhile
         partial.rename(target)
@@ -186,6 +190,7 @@ class _Writer:
             STATE: to_lerobot(episode.joint_pos, self._arm),
             **{IMAGE_PREFIX + camera: frames for camera, frames in episode.images.items()},
             **{key: np.array(values, np.float32) for key, values in episode.extras.items()},
+            **({} if episode.intervention is None else {INTERVENTION: episode.intervention.astype(bool)}),
             "timestamp": (steps / self._fps).astype(np.float32),
             "frame_index": steps,
             "episode_index": np.full_like(steps, len(self.episodes)),
@@ -241,8 +246,11 @@ def _problem(episode: Demonstration, arm: Arm) -> str | None:
             or not frames.size
         ):
             return f"the camera {camera!r} must give uint8 of shape ({length}, height, width, 3)"
+    if episode.intervention is not None and np.shape(episode.intervention) != (length,):
+        return f"its interventions must have the shape ({length},)"
+    reserved = (STATE, ACTION, INTERVENTION, *BOOKKEEPING, "task", "")
     for key, values in episode.extras.items():
-        if key in (STATE, ACTION, *BOOKKEEPING, "task", "") or key.startswith(IMAGE_PREFIX) or "/" in key:
+        if key in reserved or key.startswith(IMAGE_PREFIX) or "/" in key:
             return f"an extra column cannot be named {key!r}"
         if np.ndim(values) != 2 or len(values) != length or not np.size(values):
             return f"the column {key!r} must have the shape ({length}, size)"

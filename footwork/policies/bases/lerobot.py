@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from footwork.formats.dataset.layout import ACTION, STATE, Info
+from footwork.formats.dataset.layout import ACTION, ENVIRONMENT_READINGS, ENVIRONMENT_STATE, STATE, Info
 from footwork.formats.dataset.units import (
     WHICH_UNITS,
     Arm,
@@ -49,10 +49,10 @@ class LeRobotBase:
         dataset = loading.training_dataset(folder)
         rate_hz = dataset.fps if dataset else DEFAULT_RATE_HZ
         self._convention = Convention(name, arm, settings, settings.units, rate_hz, control_dt, chain)
-        self.step_s, self.needs = (
-            self._convention.step_s,
-            Needs(instruction=config.type not in WITHOUT_LANGUAGE),
-        )
+        self.step_s, scene = self._convention.step_s, config.env_state_feature
+        self._scene_size = scene.shape[0] if scene else 0
+        readings = settings.readings_for.get(ENVIRONMENT_STATE, ENVIRONMENT_READINGS) if scene else ()
+        self.needs = Needs(tuple(readings), instruction=config.type not in WITHOUT_LANGUAGE)
         self._order: Any = slice(None) if settings.needs_chain else self._joint_order(dataset)
         self._pre, self._post = loading.load_processors(folder, config, name)
         images = _images(config, self._pre)
@@ -62,7 +62,7 @@ class LeRobotBase:
             images[key][0]: (x, _size(config, dataset, images[key])) for key, x in camera_for.items()
         }
         self.cameras = dict(self._inputs.values())
-        used = [key for key in (STATE, *camera_for) if key in config.input_features]
+        used = [key for key in (STATE, ENVIRONMENT_STATE, *camera_for) if key in config.input_features]
         loading.require_statistics(self._pre, config, used, name)
         loading.require_statistics(self._post, config, [ACTION], name)
         if settings.actions == "joint_targets":
@@ -74,7 +74,8 @@ class LeRobotBase:
         self._tap_features()
         # Once now, so that a policy that cannot run stops the command before any training.
         blank = {camera: np.zeros((1, *size, 3), np.uint8) for camera, size in self.cameras.items()}
-        ask(self, View(blank, arm.joint_limits.mean(axis=1)[None], ["move"]))
+        nothing = {x: np.zeros((1, self._scene_size * (x == readings[0])), np.float32) for x in readings}
+        ask(self, View(blank, arm.joint_limits.mean(axis=1)[None], ["move"]).with_more(nothing))
         if not (settings.rate_hz or dataset or settings.actions in PRESETS):
             _log.warning(f"{name} does not record its rate; taking {DEFAULT_RATE_HZ:g} Hz unless one is set")
         if config.n_obs_steps > 1:
@@ -85,7 +86,10 @@ class LeRobotBase:
         for first in range(0, len(view.joint_pos), MAX_BATCH):
             part = slice(first, first + MAX_BATCH)
             images = {camera: frames[part] for camera, frames in view.images.items()}
-            plans.append(self._plan(View(images, view.joint_pos[part], view.instructions[part])))
+            readings = {name: view.readings[name][part] for name in self.needs.readings}
+            plans.append(
+                self._plan(View(images, view.joint_pos[part], view.instructions[part]).with_more(readings))
+            )
         chunks, features = zip(*plans)
         chunk = np.concatenate(chunks)
         if self._convention.kind != "joint_targets":  # whose units were checked on its statistics
@@ -105,6 +109,14 @@ class LeRobotBase:
         for key, (camera, size) in self._inputs.items():
             frames = torch.from_numpy(self._convention.images(frames_for(self.name, view, camera, size)))
             batch[key] = frames.permute(0, 3, 1, 2).contiguous() / 255
+        if self.needs.readings:
+            batch[ENVIRONMENT_STATE] = scene = torch.from_numpy(np.hstack(list(view.readings.values())))
+            if scene.shape[1] != self._scene_size:
+                raise BaseFailure(
+                    f"the {ENVIRONMENT_STATE} of {self.name} has {self._scene_size} numbers, and "
+                    f"{'+'.join(view.readings)} has {scene.shape[1]}; use the task of its dataset, "
+                    "or say what feeds it with --base-settings.inputs"
+                )
         remedy = f"it is given only {', '.join(batch)}"
         with loading.explained(f"{self.name} failed", remedy), torch.no_grad():
             for part in (self._policy, self._pre, self._post):

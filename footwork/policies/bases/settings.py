@@ -34,7 +34,8 @@ class BaseSettings(Settings):
     origin_m: Annotated[tuple[float, float, float] | None, Formerly(None)] = None
     """Where the arm's base is in the frame of the hand's position that it gets. Unset: 0, or LIBERO's."""
     inputs: Annotated[tuple[str, ...], Formerly(())] = ()
-    """Which readings feed each input of a function or a plain ONNX file, such as joint_pos+object_pos=obs."""
+    """Which readings feed each input of a function or a plain ONNX file, such as joint_pos+object_pos=obs, or
+    a LeRobot policy's observation.environment_state."""
     units: Units | None = None
     """The base's joint units. Unset: radians for a function or an ONNX file, and else degrees. range is -100
     to 100; in that and in degrees, the gripper is 0 to 100."""

@@ -3,24 +3,37 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
+from pydantic_core import to_jsonable_python
+from torch import Tensor
 
 from footwork import robots
 from footwork.errors import UserError
-from footwork.formats.dataset.layout import COMMAND, QPOS, VERSION, Demonstration, Version
+from footwork.formats.dataset.layout import (
+    COMMAND,
+    ENVIRONMENT_READINGS,
+    ENVIRONMENT_STATE,
+    QPOS,
+    VERSION,
+    Demonstration,
+    Version,
+)
+from footwork.formats.policy_file import anonymous
 from footwork.formats.settings import overrides
 from footwork.policies.algorithms.overlap import torch_threads
-from footwork.sim2real.simulated import SimulatedRobots
+from footwork.sim2real.simulated import check_fit
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.residual import require
 from footwork.tasks.task import Task
 from footwork.tasks.vision.cameras import render
 from footwork.workflows.loading import arm_of, open_for_robot, task_for
+from footwork.workflows.vla.drivers import Driver, Supervised
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +43,7 @@ REST_S = 0.8
 """An episode is cut this long after it was solved for good."""
 LEAST_SUCCESS = 0.02
 FAIR_TRIAL = 100
+Observations = Literal["cameras", "objects", "both"]
 
 
 @dataclass
@@ -40,6 +54,8 @@ class Demonstrated:
     episodes: int = 0
     tries: int = 0
     steps: int = 0
+    expert_steps: int = 0
+    """Those of the steps in which no policy drove."""
 
 
 def demonstrate(
@@ -55,10 +71,13 @@ def demonstrate(
     robot: Path | str | None = None,
     dataset_version: Version = VERSION,
     base_settings: Mapping[str, Any] | None = None,
+    observations: Observations = "cameras",
+    takeovers: float | None = None,
 ) -> Demonstrated:
     """Record the successful episodes of the task's scripted expert, or of `policy`, as a LeRobot dataset.
 
-    With the same seed, a smaller dataset is the start of a larger one.
+    With the same seed, a smaller dataset is the start of a larger one. With `takeovers`, the expert
+    supervises `policy` and takes over where they disagree by that much, and every episode is recorded.
     """
     from footwork.formats.dataset import write_dataset
 
@@ -67,33 +86,37 @@ def demonstrate(
     if isinstance(task, str) and registry.is_external(task):
         from footwork.workflows.vla.gym_demos import record  # Gymnasium is slow to import
 
+        if takeovers or observations != "cameras":
+            raise UserError(f"{task} has no expert or tracker; leave out --takeovers and --observations")
         return record(task, Path(out), episodes, policy, base, seed, env or {})
     file = None if policy is None else open_for_robot(policy, task, robot, base_settings)
     if file is not None:
         chosen = task_for(file, task, env, seed, base, robot, None, base_settings)
     elif base is not None:
         raise UserError("--base goes with a residual; give that as --policy")
+    elif takeovers:
+        raise UserError("--takeovers needs --policy, which the expert then supervises")
     else:
         chosen = task_to_record(task, env or {}, robot, seed)
-    require(chosen, "demonstrations", "cameras", "instructions", *([] if file else ["expert"]))
-    fps = frame_rate(chosen)
-    result = Demonstrated(Path(out))
+    needed = ["cameras"] * (observations != "objects") + ["instructions"]
+    require(chosen, "demonstrations", *needed, *["expert"] * bool(takeovers or not file))
+    if observations != "cameras" and not chosen.sensors.keys() >= set(ENVIRONMENT_READINGS):
+        raise UserError(f"{chosen.name} tracks no objects; give its Task `objects`, and their `sensors`")
+    check_fit(file, chosen)
+    fps, result = frame_rate(chosen), Demonstrated(Path(out))
+    sizes = dict.fromkeys(chosen.cameras if observations != "objects" else (), (image_size, image_size))
     with torch_threads(1):
-        if file is None:
-            simulated, expert = Env(chosen, BATCH, seed=seed, auto_reset=False), chosen.expert
-            assert expert
-            moves = simulated, lambda: simulated.drive(expert(simulated.world)), simulated.reset
-        else:
-            driven = SimulatedRobots(file, chosen, BATCH, backend=None, seed=seed)
-            moves = driven.env, driven.step, driven.reset  # type: ignore[assignment]
-        successes = _successes(*moves, (image_size, image_size), episodes, result)
+        simulated = Env(chosen, BATCH, seed=seed, auto_reset=False)
+        driver = Supervised(simulated, file, takeovers) if takeovers else Driver(simulated, file)
+        rounds = partial(_one_round, driver, sizes, with_objects=observations != "cameras")
         write_dataset(
             result.folder,
-            successes,
+            _kept(rounds, driver, episodes, result),
             fps=fps,
             arm=arm_of(chosen.robot),
             task=chosen.name,
             version=dataset_version,
+            task_settings=to_jsonable_python(anonymous(overrides.flatten(env or {}))),
         )
     return result
 
@@ -120,19 +143,16 @@ def task_to_record(task: str | Task, changes: Mapping[str, Any], robot: Path | s
     return registry.make(name, settings, robot=source, seed=seed)
 
 
-def _successes(
-    env: Env,
-    step: Callable[[], object],
-    reset: Callable[[], object],
-    size: tuple[int, int],
-    wanted: int,
-    tally: Demonstrated,
+def _kept(
+    one_round: Callable[[], list[Demonstration | None]], driver: Driver, wanted: int, tally: Demonstrated
 ) -> Iterator[Demonstration]:
     while True:
-        for episode in _one_round(env, step, size):
+        for episode in one_round():
             tally.tries += 1
             if episode is not None:
-                tally.episodes, tally.steps = tally.episodes + 1, tally.steps + len(episode.joint_pos)
+                steps, taken = len(episode.joint_pos), episode.intervention
+                tally.episodes, tally.steps = tally.episodes + 1, tally.steps + steps
+                tally.expert_steps += steps * (driver.file is None) if taken is None else int(taken.sum())
                 yield episode
             if tally.episodes == wanted:
                 return
@@ -142,33 +162,41 @@ def _successes(
                 "use a better policy or expert, or check the task's `success`"
             )
         log.info("%d of %d episodes", tally.episodes, wanted)
-        reset()
+        driver.reset()
 
 
-def _one_round(env: Env, step: Callable[[], object], size: tuple[int, int]) -> list[Demonstration | None]:
-    """An episode of each environment, or None where it failed."""
+def _one_round(
+    driver: Driver, sizes: Mapping[str, tuple[int, int]], with_objects: bool
+) -> list[Demonstration | None]:
+    """An episode of each environment, or None where it failed with no supervisor."""
+    env = driver.env
     task, world, ids = env.task, env.world, torch.arange(env.num_envs)
     assert task.instructions
-    instructions, sizes = task.instructions.now(world, ids), dict.fromkeys(task.cameras, size)
-    images, rows = [], []
+    instructions, images, rows = task.instructions.now(world, ids), [], []
     lengths, succeeded = np.zeros(len(ids), int), np.zeros(len(ids), bool)
     while not lengths.all():
         images.append(render(world, task.cameras, sizes, ids))
-        before = env.sensors.joint_pos, env.sim.qpos.clone(), world.command.clone()
-        step()
-        rows.append((*before, env.joint_target, task.success(world) if task.success else ids < 0))
+        sensors = env.sensors
+        row: dict[str, Tensor] = {QPOS: env.sim.qpos.clone(), COMMAND: world.command.clone()}
+        if with_objects:
+            row[ENVIRONMENT_STATE] = torch.cat([sensors.others[x] for x in ENVIRONMENT_READINGS], 1)
+        row |= {"joint_pos": sensors.joint_pos, "target": driver.targets()}
+        driver.step(row["target"])
+        row["solved"] = task.success(world) if task.success else ids < 0
+        rows.append(row | ({"taken": driver.has_taken_over} if isinstance(driver, Supervised) else {}))
         if env.ended is not None:  # an environment runs on after its end, which alone counts
             ended = env.ended.ids.numpy(force=True)
             first = lengths[ended] == 0
             lengths[ended[first]] = len(rows)
             succeeded[ended[first]] = env.ended.succeeded.numpy(force=True)[first]
-    joint_pos, qpos, command, target, solved = (torch.stack(x, 1).numpy(force=True) for x in zip(*rows))
+    columns = {key: torch.stack([x[key].cpu() for x in rows], 1).numpy() for key in rows[0]}
 
     def episode(i: int) -> Demonstration:
-        unsolved = np.flatnonzero(~solved[i, : lengths[i]]).max(initial=0) + 1
+        unsolved = np.flatnonzero(~columns["solved"][i, : lengths[i]]).max(initial=0) + 1
         end = min(unsolved + round(REST_S / task.control_dt), lengths[i])
         frames = {name: np.stack([x[name][i] for x in images[:end]]) for name in sizes}
-        extras = {QPOS: qpos[i, :end], COMMAND: command[i, :end]}
-        return Demonstration(instructions[i], joint_pos[i, :end], target[i, :end], frames, extras)
+        extras = {key: x[i, :end] for key, x in columns.items() if key != "solved"}
+        joint_pos, target, taken = extras.pop("joint_pos"), extras.pop("target"), extras.pop("taken", None)
+        return Demonstration(instructions[i], joint_pos, target, frames, extras, taken)
 
-    return [episode(i) if succeeded[i] else None for i in range(len(ids))]
+    return [episode(i) if succeeded[i] or "taken" in columns else None for i in range(len(ids))]
