@@ -6,7 +6,9 @@ from footwork.tasks.vision.looks.chance import Chance, change, floats
 from footwork.tasks.vision.looks.layout import Layout
 from footwork.tasks.vision.scenery import Kind, new_shapes
 
-LUMPS = 10
+LUMPS = 16
+_LIKE_AN_ITEM = 0.25
+"""How often the paint is an item's colour, so that colour alone does not tell the two apart."""
 _PAINTS = {"white": 22, "black": 22, "grey": 10, "muted": 12, "vivid": 34}
 _FITTINGS = {"black": 6, "white": 1.5, "grey": 1.5, "vivid": 1}
 _ALONG_SIGHT = np.array([0, 0.15, 0.3, 0.5, 0.75, 1])
@@ -23,6 +25,9 @@ def recolour(shapes: np.ndarray, layout: Layout, chance: Chance, fraction: float
     paint = np.where(
         chance.happens(0.25, 1, 1), chance.colour(_PAINTS, len(links)), chance.colour(_PAINTS, 1)
     )
+    if len(items := np.unique(layout.shapes["rgb"][layout.items], axis=0)):
+        alike = items[chance.choice(np.ones(len(items)), 1)] * chance.uniform(0.7, 1.1, 1, 3)
+        paint = np.where(chance.happens(_LIKE_AN_ITEM, 1, 1), alike.clip(max=1), paint)
     fate = np.where(is_main, 0, chance.choice([0.25, 0.6, 0.15], len(colours)))[:, group.ravel(), None]
     other = chance.colour(_PAINTS, len(colours))[:, group.ravel()]
     before = shapes["rgb"][:, layout.robot]
@@ -58,14 +63,15 @@ def reshape(shapes: np.ndarray, layout: Layout, chance: Chance, fraction: float)
 
 
 def _lumps(parts: np.ndarray, layout: Layout, chance: Chance) -> np.ndarray:
-    """Each is a sleeve that makes its host bulkier, a bracket on its side, or a cable along it."""
+    """Each is a sleeve that makes its host bulkier, a bracket on its side, a cable along it, or a taper."""
     own, carriers = layout.shapes[layout.robot], layout.plain.cameras["body"][0, ~layout.is_fixed_camera]
     bodies = layout.bodies[layout.robot]
     is_in_view = np.isin(bodies, carriers) | np.isin(layout.model.body_parentid[bodies], carriers)
     host, order = chance.choice(1 + 1.5 * is_in_view, LUMPS), own["half_m"].argsort(1)
     host_half = np.take_along_axis(own["half_m"], order, 1)[host]  # its longest axis becomes z
     host_axes = np.take_along_axis(own["axes"], order[:, None], 2)[host]
-    style = chance.choice([4, 3, 2], LUMPS, 1)
+    style = chance.choice([4, 3, 2, 7], LUMPS, 1)
+    is_taper = style == 3
     is_sleeve, is_cable, numbers = style == 0, style == 2, chance.uniform(0, 1, LUMPS, 3)
     sleeve = host_half * (floats(0.9, 0.9, 0.4) + floats(1.1, 1.1, 0.5) * numbers)
     sleeve = np.minimum(sleeve, host_half + 0.008 * layout.scale)
@@ -79,15 +85,20 @@ def _lumps(parts: np.ndarray, layout: Layout, chance: Chance) -> np.ndarray:
     ).clip(1e-3)
     offset[..., :2] *= host_half[..., :2] * np.where(is_sleeve, 0.5, outward)
     offset[..., 2] *= host_half[..., 2] - half[..., 2]
+    # A taper is a slanted copy of its host that meets it at the far end, as fingers widen to the root.
+    turn = chance.turn(floats(0.2, 0.35, 0.35, 0.4)[style], LUMPS)
+    far = np.where(np.einsum("nli,nli->nl", own["pos"][host], host_axes[..., 2]) < 0, -1, 1)[..., None]
+    half = np.where(is_taper, host_half * (floats(0.8, 0.8, 0.9) + floats(0.8, 0.8, 0.1) * numbers), half)
+    offset = np.where(is_taper, far * (floats(0, 0, 1) * host_half - turn[..., 2] * half[..., 2:]), offset)
     solid = np.array([Kind.BOX, Kind.CYLINDER, Kind.ELLIPSOID])[chance.choice([6, 2, 2], LUMPS)]
-    is_painted = chance.happens(floats(0.85, 0.5, 0)[style], LUMPS, 1)
+    is_painted = chance.happens(floats(0.85, 0.5, 0, 1)[style], LUMPS, 1)
     return new_shapes(
         host.shape,
         kind=np.where(is_cable[..., 0], Kind.CAPSULE, solid),
         body=bodies[host],
         label=bodies[host],
         pos=own["pos"][host] + np.einsum("nlij,nlj->nli", host_axes, offset),
-        axes=host_axes @ chance.turn(np.where(is_sleeve, np.float32(0.2), np.float32(0.35)), LUMPS),
+        axes=host_axes @ turn,
         half_m=half,
         rgb=np.where(
             is_painted, np.take_along_axis(parts["rgb"], host[..., None], 1), chance.colour(_FITTINGS, LUMPS)
