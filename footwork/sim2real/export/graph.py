@@ -48,6 +48,11 @@ def pack(memory: Memory, recurrent: Tensor) -> Tensor:
     return torch.cat([part for part in (*memory, recurrent) if part.shape[1]], 1)
 
 
+def cameras_seen_by(actor: Deployable) -> Mapping[str, tuple[int, int]]:
+    """An actor's cameras. A user's own need not derive from `Deployable`, and may predate them."""
+    return getattr(actor, "cameras", {})
+
+
 class Deployed(nn.Module):
     """The deployed function: from the readings and the state to the joint targets and the next state."""
 
@@ -62,7 +67,7 @@ class Deployed(nn.Module):
         *parts, recurrent = state.split(self.sizes, 1)
         sensors = Sensors.from_inputs(dict(zip(self.names, readings)))
         observation, memory = self.controller.observe(sensors, Memory(*parts))
-        images = (sensors.others[IMAGE_PREFIX + camera] for camera in self.actor.cameras)
+        images = (sensors.others[IMAGE_PREFIX + camera] for camera in cameras_seen_by(self.actor))
         action, recurrent = self.actor(observation, recurrent, *images)
         target, memory = self.controller.act(action, memory)
         return target, pack(memory, recurrent)

@@ -17,6 +17,7 @@ from footwork.policies.networks.actor import Deployable
 from footwork.sim2real.export.graph import (
     TOLERANCE,
     ExportMismatch,
+    cameras_seen_by,
     leaves_torch,
     pack,
     trace,
@@ -41,7 +42,7 @@ STEPS_AFTER_RESET = 20
 def export(task: Task, actor: Deployable, training: Training, env: Env | None = None) -> bytes:
     """Return the verified policy file of an actor on the CPU. `env` is the task's `comparison_env`."""
     env = env or comparison_env(task, training.backend)
-    sensors = Sensors.from_inputs(readings_of(env, actor.cameras))
+    sensors = Sensors.from_inputs(readings_of(env, cameras_seen_by(actor)))
     model = trace(task.controller, copy.deepcopy(actor), sensors)
     training = training.model_copy(update={"signature": signature_of(env).model_dump(mode="json")})
     contents = with_metadata(model, describe(task, training, [node.name for node in model.graph.input]))
@@ -155,8 +156,8 @@ def compare(policy: PolicyFile, env: Env, actor: Deployable, steps: int = LONGES
     recurrent = torch.zeros(env.num_envs, actor.memory_size)
     length = min(env.task.episode_steps, steps)
     for step in range(length + STEPS_AFTER_RESET):
-        target = policy(readings := readings_of(env, actor.cameras))
-        images = (readings[IMAGE_PREFIX + camera] for camera in actor.cameras)
+        target = policy(readings := readings_of(env, cameras_seen_by(actor)))
+        images = (readings[IMAGE_PREFIX + camera] for camera in cameras_seen_by(actor))
         action, recurrent = actor(env.observations.actor, recurrent, *images)
         result = env.step(action)
         error = np.abs(target - env.joint_target.numpy())
