@@ -18,6 +18,8 @@ from footwork.tasks.sensing import Sensing, Sensor
 from footwork.tasks.world import World, selection
 
 NEAR_M = 0.025
+BODY_SIZE = 9
+"""The numbers of one body in an observation."""
 _LOST, _LATENCY, _EARLIER = "objects_lost", "objects_latency", "objects_earlier"
 
 
@@ -109,7 +111,7 @@ class Objects:
             bodies = listed = torch.cat([rows[:, :count], torch.where(seen[:, :count], turned, 0.0)], 2)
             if self.interchangeable:
                 order = torch.where(seen[:, :count, 0], offset[:, :count].square().sum(2), 1e3).argsort(1)
-                listed = bodies.gather(1, order[..., None].expand(-1, -1, 9))
+                listed = bodies.gather(1, order[..., None].expand(-1, -1, BODY_SIZE))
             parts = [tip.pos] if tip else []
             parts += [rows[:, i] for i in range(count, len(self.names))] + [listed.flatten(1)]
             if commanded:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 FAMILIES = {
     "locomotion": ("go2-walk", "go2-rough", "go2-run", "go2-getup", "g1-walk", "t1-walk"),
     "tracking": ("g1-track",),
-    "manipulation": ("so101-reach", "so101-pick", "lift", "stack", "push"),
+    "manipulation": ("so101-reach", "so101-pick", "so101-stack", "so101-push", "lift", "stack", "push"),
     "hand": ("leap-spin",),
 }
 """Each folder of built-in tasks, with those of its tasks that come with a robot.

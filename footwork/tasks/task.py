@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import mujoco
+import numpy as np
 from torch import Tensor
 
 from footwork import compat
@@ -83,6 +84,8 @@ class Instructions:
     """What the given environments are asked to do, in words."""
     stock: tuple[str, ...]
     """All that it gives with the task's default settings."""
+    paraphrase: Callable[[np.ndarray, np.random.Generator], str] | None = None
+    """From a command to one of many other ways to ask for it, which `imitate` also trains on."""
 
 
 class BasePolicy(Protocol):
@@ -168,9 +171,9 @@ class Task:
     """From the command to a factor on `gait_hz`, (B, 1), for a step rate that follows the speed."""
     filter: Filter | None = None
     """A state that the actor's terms may read, which is updated from the sensors and exported with them."""
+    _compiled: dict[tuple[int, int], Any] = field(default_factory=dict, repr=False, compare=False)
     supervisor: Term | None = None
     """An expert that corrects a policy from any state, with none of the slips that `expert` may show."""
-    _compiled: dict[tuple[int, int], Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for name in ("actor", "rewards", "critic", "terminations", "truncations", "randomizers", "metrics"):

@@ -117,7 +117,13 @@ def push(robot: Robot, settings: kit.TabletopSettings, seed: int = 0) -> Task:
         terminations={"out_of_reach": lambda world: miss_m(world) > LOST_M},
         metrics={"miss_m": miss_m, "miss_rad": miss_rad},
         expert=pusher(table, tee, moves, (*goal_m, GOAL_YAW_RAD), (NEAR_M * size, NEAR_RAD)),
-        instructions=kit.templates("push the {it} onto its outline", it=("T", "blue block")),
+        instructions=kit.templates(
+            "push the {it} onto {place}",
+            "slide the {it} into {place}",
+            "nudge the {it} until it covers {place}",
+            it=("T", "blue block", "T-shaped block"),
+            place=("its outline", "the green outline"),
+        ),
         recipes=recipes.for_steps(
             6_000_000, gamma=0.975, gae_lambda=0.85, horizon=16, epochs=3, entropy=0.01
         ),

@@ -38,6 +38,8 @@ class TabletopRandomization(VisualSettings, ArmRandomization):
     """Factor on each item's mass."""
     friction: Factors = (0.6, 1.4)
     """Factor on the friction coefficient of 0.8, for the fingers, the items and the table."""
+    grasp_slip_m_s: Annotated[Factors, Formerly((0.0, 0.0))] = (0.0, 0.0)
+    """The speed at which a carried item creeps down out of the fingers. Try up to 0.04."""
     object_pos_noise: NonNegativeFloat = 0.003
     """Half-width of the tracker's position noise, in metres."""
     object_pos_bias: NonNegativeFloat = 0.002

@@ -23,7 +23,7 @@ from footwork.tasks.tabletop.arm import SMALL_REACH_M, Arm
 from footwork.tasks.tabletop.items import Item
 from footwork.tasks.tabletop.placement import Area, Scatter
 from footwork.tasks.tabletop.settings import TabletopSettings, arm_randomizers
-from footwork.tasks.tabletop.terms import ItemTerms
+from footwork.tasks.tabletop.terms import ItemTerms, grasp_slip
 from footwork.tasks.task import Instructions, Reward, Task, Term
 from footwork.tasks.vision.cameras import Visuals
 from footwork.tasks.vision.looks.layout import Rectangle
@@ -182,6 +182,7 @@ class Tabletop(ItemTerms):
         if not (r := self.settings.randomization).enabled:
             return {}
         delay = objects.TrackerDelay(self.objects, r.object_delay_s)
+        slip = grasp_slip(self, [x for x in self.items if not x.is_target], r.grasp_slip_m_s)
         return arm_randomizers(self.arm, r) | {
             **{f"{x}_mass": dr.Scale(Parameter.BODY_MASS, r.object_mass, x) for x in self.objects.bodies},
             "friction": dr.Scale(Parameter.FRICTION, r.friction, shared=True),
@@ -189,6 +190,7 @@ class Tabletop(ItemTerms):
             "object_yaw_error": dr.SensorError("object_yaw", r.object_yaw_noise),
             "object_dropout": objects.Dropout(r.object_dropout),
             **({"object_delay": delay} if any(delay.seconds) else {}),
+            **({"grasp_slip": slip} if any(r.grasp_slip_m_s) else {}),
             "appearance": Visuals(r.only(*VisualSettings.model_fields), self._covered_m),
         }
 
@@ -257,4 +259,4 @@ def templates(*texts: str, **words: str | Sequence[str]) -> Instructions:
     def now(world: World, ids: Tensor) -> list[str]:
         return [stock[int(x * len(stock))] for x in world.buffer("wording")[ids].tolist()]
 
-    return Instructions(now, tuple(stock))
+    return Instructions(now, tuple(stock), lambda _, random: stock[random.integers(len(stock))])

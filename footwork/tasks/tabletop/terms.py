@@ -1,11 +1,15 @@
 """What a task asks about the items on a table: where they are, and whether they are held or placed."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
 from footwork.errors import UserError
 from footwork.tasks import rotations
 from footwork.tasks.objects import Objects
+from footwork.tasks.randomization import Draw, Randomizer
 from footwork.tasks.tabletop.arm import Arm
 from footwork.tasks.tabletop.items import Item
 from footwork.tasks.world import CONTACT_N, World
@@ -93,3 +97,26 @@ class ItemTerms:
 
     def _body(self, world: World, item: Item) -> int:
         return int(world.sim.model.body(item.name).id)
+
+
+def grasp_slip(table: ItemTerms, items: Sequence[Item], speed_m_s: tuple[float, float]) -> Randomizer:
+    """Let a carried item creep down out of the fingers, as it does from tapered, soft or dusty ones.
+
+    Rigid pads never let it, so a policy would not learn to grasp deeply, to carry low, or to grasp again.
+    """
+
+    @dataclass(frozen=True)
+    class GraspSlip(Randomizer):
+        speed_m_s: tuple[float, float]
+
+        def reset(self, draw: Draw) -> None:
+            draw.world.buffer("grasp_slip")[draw.ids] = draw.uniform(self.speed_m_s)
+
+        def step(self, world: World) -> None:
+            model, step_m = world.sim.model, world.buffer("grasp_slip") * world.control_dt
+            for item in items:
+                # It is moved, since friction would take a kick out within one physics step.
+                drop_m = step_m.minimum(table.height(world, item).clamp(min=0)) * table.grasped(world, item)
+                world.sim.qpos[:, model.jnt_qposadr[model.body(item.name).jntadr[0]] + 2] -= drop_m
+
+    return GraspSlip(speed_m_s)
