@@ -41,7 +41,7 @@ def find_base(policy: Path, info: PolicyInfo | ExternalInfo) -> Path:
     if info.base is None:
         raise UserError(f"{policy} is not a residual, so it has no base; leave out --base")
     if info.base.sha256:
-        for path in (*sorted(policy.parent.glob("*.onnx")), *sorted(SHIPPED.glob("*.onnx"))):
+        for path in (*sorted(policy.parent.glob("*.onnx")), *sorted(SHIPPED.rglob("*.onnx"))):
             if path.is_file() and sha256(path) == info.base.sha256:
                 return path
     raise UserError(f"{policy} corrects the base {info.base.name!r}, which is not beside it; give --base")

@@ -36,6 +36,7 @@ _DTYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
 
 Axis = Literal["forward", "left", "turn"]
 Start = Literal["default_pose", "anywhere"]
+Matrix = tuple[tuple[float, ...], ...]
 Info = TypeVar("Info", bound=BaseModel)
 
 
@@ -110,7 +111,11 @@ class Language(_Open):
     """How a base file's instructions become `instruction_embedding`."""
 
     encoder: str
-    embeddings: dict[str, tuple[float, ...]] = {}
+    embeddings: dict[str, tuple[float, ...] | Matrix] = {}
+    """What to feed for each stock instruction."""
+    projection: Matrix | None = None
+    """Each token's vector from the encoder, with a 1 after it, is multiplied by this, and rows of zeros
+    follow the last token. Without it, the embedding is the mean of the vectors, scaled to length 1."""
 
 
 class Camera(_Open):

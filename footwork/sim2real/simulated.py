@@ -111,7 +111,7 @@ class SimulatedRobots:
         self._period, self._steps = check_fit(file, task, holding=holding), 0
         self.env = Env(task, count, backend=backend, seed=seed, auto_reset=False)
         if self.policy:
-            _check_inputs(self.policy, self.env)
+            check_inputs(self.policy, self.env)
             self.policy.reset()
 
     def reset(self, ids: Tensor | None = None, *, seed: int | None = None) -> None:
@@ -226,7 +226,8 @@ def check_fit(policy: GraphFile | None, task: Task, *, holding: bool = False) ->
     return period
 
 
-def _check_inputs(policy: PolicyFile, env: Env) -> None:
+def check_inputs(policy: PolicyFile, env: Env) -> None:
+    """Refuse a policy that needs a reading or a camera which the environment lacks."""
     offered = {name: tuple(x.shape[1:]) for name, x in env.sensors.inputs().items()}
     for camera, size in cameras_of(policy).items():
         if camera not in env.task.cameras:

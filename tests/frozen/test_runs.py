@@ -37,13 +37,18 @@ def test_a_released_run_is_scored_exported_and_resumed(name, tmp_path, caplog):
     exported = footwork.export(run, tmp_path / "again.onnx")
     np.testing.assert_allclose(targets(exported), targets(run / "policy.onnx"), atol=1e-5)
 
-    verb = ["finetune", "--episodes", "1"] if name == "residual" else ["train"]
+    verb = ["finetune", "--episodes", "1", "--base", "shipped"] if name == "residual" else ["train"]
     assert main([*verb, "--out", str(run), "--resume", "--steps", str(2 * saved["steps"])]) == 0
     before, after = (Checkpoint(x) for x in sorted((run / "checkpoints").iterdir()))
     assert after.read("learner", "steps") == 2 * before.read("learner", "steps")
     now, then = (sorted(filter(None, x["env"].get("rewards", {}).values())) for x in (after.settings, saved))
     assert now == then  # newer terms have no weight
     assert "learner." not in caplog.text and "env." not in caplog.text  # no renamed setting counts as new
+
+
+def test_a_released_residual_finds_the_base_that_was_shipped_with_it(tmp_path):
+    alone = shutil.copy(RUNS / "residual/policy.onnx", tmp_path)
+    assert footwork.evaluate(alone, episodes=1, env={"episode_s": 0.2}).episodes == 1
 
 
 def test_the_released_custom_task_runs(tmp_path, capsys):

@@ -10,6 +10,7 @@ import pytest
 pytest.importorskip("lerobot", reason="needs lerobot; run .ci/integrations")
 
 from lerobot.configs import PreTrainedConfig
+from lerobot.datasets import LeRobotDataset
 
 from footwork.formats.policy_file import PolicyFile
 from tests.integrations import saving
@@ -28,8 +29,7 @@ def finetune(base, out, *args, status=0):
     )
 
 
-def test_lerobot_trains_on_our_demonstrations_and_we_learn_a_residual_on_its_policy(tmp_path):
-    run("footwork", "demos", "so101-pick", "--episodes", 2, "--out", tmp_path / "demos")
+def train_act(tmp_path):
     policy = {"type": "act", "device": "cpu", "push_to_hub": False} | saving.SMALL_ACT
     policy["pretrained_backbone_weights"] = "null"
     run(
@@ -39,6 +39,11 @@ def test_lerobot_trains_on_our_demonstrations_and_we_learn_a_residual_on_its_pol
         "--trackio.enable=false",  # which would upload its logs
         *("--steps=3", "--batch_size=4", "--num_workers=0", f"--output_dir={tmp_path / 'act'}"),
     )
+
+
+def test_lerobot_trains_on_our_demonstrations_and_we_learn_a_residual_on_its_policy(tmp_path):
+    run("footwork", "demos", "so101-pick", "--episodes", 2, "--out", tmp_path / "demos")
+    train_act(tmp_path)
     done = finetune(tmp_path / "act", tmp_path / "run", "--json")
     report = json.loads(done.stdout)
     assert report["steps"] >= 400 and 0 <= report["after"]["success_rate"] <= 1
@@ -66,3 +71,14 @@ def test_without_statistics_or_a_camera_the_command_stops_with_one_line(tmp_path
     done = finetune(base, tmp_path / "run", status=2)
     assert "lacks the normalization statistics" in done.stderr.splitlines()[-1]
     assert "Traceback" not in done.stderr
+
+
+def test_lerobot_trains_on_objects_and_takeovers_and_its_policy_sees_the_tracker(tmp_path):
+    how = ("--policy", "lift", "--takeovers", 0.5, "--observations", "objects")
+    run("footwork", "demos", "lift", "--episodes", 2, "--out", tmp_path / "demos", *how)
+    assert LeRobotDataset("test/demos", tmp_path / "demos")[0]["intervention"].dtype.itemsize == 1
+    train_act(tmp_path)
+    scored = run("footwork", "eval", tmp_path / "act", "--task", "lift", "--episodes", 2, "--json")
+    assert json.loads(scored.stdout)["episodes"] == 2
+    refused = run("footwork", "eval", tmp_path / "act", "--task", "stack", status=2)
+    assert "has 5 numbers" in refused.stderr

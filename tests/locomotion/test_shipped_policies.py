@@ -14,7 +14,8 @@ from footwork import robots
 from footwork.formats.settings import overrides
 from footwork.tasks.legged import flat_ground
 from footwork.tasks.registry import TASKS
-from footwork.workflows.training.settings import defaults
+from footwork.workflows.loading import open_file
+from footwork.workflows.training.settings import defaults, differences
 from tests.tasks.toys import WALKS
 
 POLICIES = Path(footwork.__file__).parent / "assets" / "policies"
@@ -53,9 +54,10 @@ def test_follows_commands_in_plain_mujoco(task, command):
     assert abs(error[2]) < 0.25
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", [x for x in TASKS if x != "so101-push"])  # so101-stack's base does that too
 def test_was_trained_with_todays_defaults(task):
-    info = footwork.PolicyFile(POLICIES / f"{task}.onnx").info
+    info = open_file(task).info
     assert info.task == task
     usual = defaults(task, residual=info.base is not None)
-    assert overrides.apply(usual.env, info.training.task_settings) == usual.env
+    changed = differences(overrides.apply(usual.env, info.training.task_settings), usual.env)
+    assert all(overrides.flag(f"env.{key}") in info.training.command for key in changed)

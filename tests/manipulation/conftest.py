@@ -1,6 +1,8 @@
-"""A text encoder that is a table of six words."""
+"""A text encoder that is a table of six words, a tiny base on it, and an arm unlike the SO-101."""
 
 import json
+from contextlib import redirect_stdout
+from io import StringIO
 
 import numpy as np
 import onnx
@@ -10,7 +12,26 @@ WORDS = ["[UNK]", "red", "green", "blue", "cube", "block"]
 TABLE = np.random.default_rng(0).normal(size=(len(WORDS), 8)).astype(np.float32)
 
 
-@pytest.fixture(scope="module")
+def answer(line):
+    from footwork.cli import main
+
+    with redirect_stdout(StringIO()) as printed:
+        assert main([*line.split(), "--json"]) == 0
+    return json.loads(printed.getvalue())
+
+
+@pytest.fixture(scope="session")
+def tiny_base(tmp_path_factory, encoder):
+    """A run's folder, beside its three demonstrations."""
+    folder = tmp_path_factory.mktemp("pipeline")
+    answer(f"demos so101-pick --out {folder}/demos --episodes 3 --image-size 16")
+    tiny = "--updates 30 --head-updates 400 --batch 16 --threads 1 --paraphrases 20 --learning-rate 0.01"
+    tiny += " --network.image-size 16 --network.hidden-sizes 64 --network.channels 8"
+    answer(f"imitate {folder}/demos --out {folder}/base --text-encoder {encoder} {tiny}")
+    return folder / "base"
+
+
+@pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
     folder, make = tmp_path_factory.mktemp("encoder"), onnx.helper
     model = {"type": "WordLevel", "vocab": {word: i for i, word in enumerate(WORDS)}, "unk_token": "[UNK]"}

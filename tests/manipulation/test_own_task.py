@@ -18,7 +18,8 @@ from tests.manipulation.test_pipeline import answer
 from tests.manipulation.test_residual import Ramp
 
 TASK = f"{stacking.__file__}:make"
-TINY = {"opening_updates": 0, "updates": 2, "head_updates": 2, "batch": 4, "network.image_size": 16}
+TINY = {"views": 1, "updates": 2, "head_updates": 2, "batch": 4, "network.image_size": 16}
+TINY |= {"network.channels": 4, "paraphrases": 2}
 QUICK = {"envs": 2, "steps": 8, "threads": 1, "episodes": 2, "progress": False}
 
 

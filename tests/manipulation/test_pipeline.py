@@ -1,48 +1,28 @@
 """demos, imitate, finetune, eval and replay in a row, tiny, with a text encoder that the test makes."""
 
-import json
 import shutil
 import signal
-from contextlib import redirect_stdout
-from io import StringIO
 
 import numpy as np
 import pytest
-import torch
 
 import footwork
 from footwork import UserError, robots
 from footwork.cli import main
 from footwork.formats.checkpoint import Checkpoint
 from footwork.formats.dataset import Dataset, write_dataset
-from footwork.formats.dataset.layout import Demonstration
 from footwork.formats.recording import Recording
 from footwork.formats.vla.base import BaseFile, View
 from footwork.formats.vla.text_encoder import TextEncoder
-from footwork.policies.vla.imitation import Frames, Imitation, ImitationSettings
 from footwork.workflows.loading import arm_of
-from footwork.workflows.training.folder import RunFolder
 from footwork.workflows.training.monitoring import Progress
-from footwork.workflows.vla.imitate import ImitationCheckpoint
-from tests.manipulation.conftest import TABLE
-
-
-def answer(line):
-    with redirect_stdout(StringIO()) as printed:
-        assert main([*line.split(), "--json"]) == 0
-    return json.loads(printed.getvalue())
+from tests.manipulation.conftest import TABLE, answer
 
 
 @pytest.fixture(scope="module")
-def made(tmp_path_factory, encoder):
-    folder = tmp_path_factory.mktemp("pipeline")
-    answer(f"demos so101-pick --out {folder}/demos --episodes 3 --image-size 16")
-    tiny = "--opening-updates 5 --updates 30 --head-updates 4000 --batch 16 --threads 1"
-    tiny += " --network.image-size 16 --network.hidden-sizes 64"
-    answer(f"imitate {folder}/demos --out {folder}/base --text-encoder {encoder} {tiny}")
-    flags = (
-        f"--base {folder}/base --demos {folder}/demos --envs 3 --steps 213 --episodes 2 --residual.bound 1"
-    )
+def made(tiny_base):
+    folder = tiny_base.parent
+    flags = f"--base {tiny_base} --demos {folder}/demos --envs 3 --steps 213 --episodes 2 --residual.bound 1"
     return folder, answer(f"finetune so101-pick --out {folder}/run {flags}")
 
 
@@ -58,69 +38,14 @@ def test_an_embedding_is_the_mean_of_its_tokens(encoder):
         TextEncoder(str(encoder / "onnx"))
 
 
-def test_the_network_learns_to_go_to_the_named_colour():
-    """Three dots at random places; the chunk is the named one's place."""
-    random = np.random.default_rng(0)
-
-    def episode():
-        places, named = random.permutation(64)[:3], random.integers(3)
-        image = np.zeros((8, 8, 3), np.uint8)
-        image[places // 8, places % 8, [0, 1, 2]] = 200
-        goal = np.array([[places[named] // 8, places[named] % 8]]) / 7
-        return Demonstration(
-            str(named), np.zeros((1, 2)), goal, {"top": image.repeat(2, 0).repeat(2, 1)[None]}
-        )
-
-    frames, unseen = (Frames([episode() for _ in range(count)], 1) for count in (200, 50))
-    network = {"image_size": 16, "hidden_sizes": (64,), "chunk": 1}
-    settings = ImitationSettings(
-        opening_updates=0, updates=300, head_updates=300, batch=32, foresight=0, network=network
-    )
-    learning = Imitation(frames, torch.eye(3), settings, seed=0, device=torch.device("cpu"))
-    assert len(list(learning.train())) == settings.all_updates
-    net = learning.net
-    errors = [
-        (
-            net(unseen.joint_pos, torch.eye(3)[(unseen.instruction_ids + shift) % 3], unseen.images["top"])[0]
-            - unseen.chunks
-        )
-        .abs()
-        .mean()
-        for shift in (0, 1)
-    ]
-    assert errors[0] < 0.06 and errors[1] > 0.25
-
-
-def test_imitation_goes_on_from_any_update_as_if_unbroken(made, tmp_path):
-    arm, cpu = arm_of(robots.so101()), torch.device("cpu")
-    frames = Frames(Dataset(made[0] / "demos", arm).episodes(), 8)
-    network = {"image_size": 16, "hidden_sizes": (8,)}
-    settings = ImitationSettings(
-        tries=3, opening_updates=2, updates=2, head_updates=2, batch=4, network=network
-    )
-
-    def fresh():
-        learning = Imitation(frames, torch.eye(len(frames.instructions)), settings, seed=0, device=cpu)
-        return learning, ImitationCheckpoint(RunFolder(tmp_path), learning)
-
-    unbroken = fresh()[0]
-    losses = list(unbroken.train())
-    for loss in losses:
-        learning, saved = fresh()
-        saved.restore()
-        assert next(learning.train()) == loss
-        saved.save()
-    assert all(map(torch.equal, learning.net.parameters(), unbroken.net.parameters()))
-
-
 def test_a_stopped_imitation_exports_and_then_resumes(made, encoder, tmp_path, monkeypatch, capsys):
-    tiny = f"--text-encoder {encoder} --tries 2 --opening-updates 3 --updates 4 --head-updates 3 --batch 4"
+    tiny = f"--text-encoder {encoder} --updates 10 --head-updates 3 --batch 4 --views 1 --paraphrases 5"
     tiny += " --threads 1 --network.image-size 16 --network.hidden-sizes 8"
     command, run = f"imitate {made[0]}/demos --out {tmp_path}/run", tmp_path / "run"
     answer(f"imitate {made[0]}/demos --out {tmp_path}/unbroken {tiny}")
     with monkeypatch.context() as patch:
         patch.setattr(
-            Progress, "update", lambda _, done, __: done == 7 and signal.raise_signal(signal.SIGINT)
+            Progress, "update", lambda _, done, *__: done == 7 and signal.raise_signal(signal.SIGINT)
         )
         assert answer(f"{command} {tiny}")["updates"] == 8
     assert f"to go on: footwork {command} --resume" in capsys.readouterr().err

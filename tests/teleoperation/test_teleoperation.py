@@ -136,7 +136,7 @@ def test_the_recorded_targets_solve_the_task_again_without_the_pauses(lifted, tm
 
 @pytest.mark.slow
 def test_imitate_and_train_take_the_dataset(lifted, encoder, tmp_path):  # noqa: F811
-    few = {"updates": 2, "opening_updates": 0, "head_updates": 0, "network.image_size": 32}
+    few = {"updates": 2, "head_updates": 0, "network.image_size": 32}
     base = footwork.imitate(
         lifted[0] / "v2.1", out=tmp_path / "base", text_encoder=str(encoder), threads=1, **few
     )

@@ -13,6 +13,7 @@ from typing import Any, get_args
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic_core import to_json
 
 from footwork.errors import UserError, unknown
 from footwork.formats.dataset import layout
@@ -30,6 +31,7 @@ from footwork.formats.dataset.layout import (
     Version,
 )
 from footwork.formats.dataset.units import Arm, to_lerobot
+from footwork.formats.settings import overrides
 
 FILE_BYTES = 100 << 20
 """An episode goes into a new file once the last one holds this much."""
@@ -72,7 +74,7 @@ def write_dataset(
         if task:
             (partial / layout.SOURCE).write_text(task, encoding="utf-8")
         if task_settings:
-            (partial / layout.SOURCE_SETTINGS).write_text(json.dumps(task_settings), encoding="utf-8")
+            (partial / layout.SOURCE_SETTINGS).write_bytes(to_json(overrides.flatten(task_settings)))
         if target.exists():
             target.rmdir()  # fails if something was put there meanwhile
         partial.rename(target)

@@ -12,7 +12,7 @@ import numpy as np
 from footwork.errors import UserError
 from footwork.formats.locating import BASE_NAME, sha256
 from footwork.formats.policy_file import GraphFile
-from footwork.formats.vla.text_encoder import TextEncoder
+from footwork.formats.vla.text_encoder import TextEncoder, projected
 
 BASE_OUTPUTS = ("action_chunk", "next_state", "features")
 IMAGE_PREFIX = "image_"
@@ -155,7 +155,9 @@ class BaseFile(GraphFile):
         super().__init__(self.path)
         if self.info.language is None:
             raise UserError(f"{self.name} does not say how it reads instructions; train it again")
-        self._encoder_name = self.info.language.encoder
+        self._language = self.info.language
+        # Older files ignore their state.
+        self.needs = Needs(state_size=self.state_size if self._language.projection else 0)
         self._embeddings = {
             text: np.array(x, np.float32) for text, x in self.info.language.embeddings.items()
         }
@@ -168,17 +170,29 @@ class BaseFile(GraphFile):
         return sha256(self.path)
 
     def __call__(self, view: View) -> Plan:
-        if new := sorted(set(view.instructions) - self._embeddings.keys()):
-            self._embeddings.update(zip(new, self._encoder(new)))
         readings = {IMAGE_PREFIX + camera: images for camera, images in view.images.items()}
         readings["joint_pos"] = view.joint_pos
-        readings["instruction_embedding"] = np.stack([self._embeddings[text] for text in view.instructions])
-        chunk, _, features = self.run(readings)
+        readings["instruction_embedding"] = np.stack([self.embedding(text) for text in view.instructions])
+        state = view.state if self.needs.state_size else None
+        chunk, next_state, features = self.run(readings, state)
+        if state is not None:
+            state[:] = next_state
         return Plan(chunk, features)
+
+    def embedding(self, text: str) -> np.ndarray:
+        """What the file takes as `instruction_embedding` for an instruction."""
+        if text in self._embeddings:
+            return self._embeddings[text]
+        if projection := self._language.projection:
+            length = self.inputs["instruction_embedding"][0]
+            found = projected(text, self._encoder.tokens(text), np.array(projection), length)
+        else:
+            found = self._encoder([text])[0]
+        return self._embeddings.setdefault(text, found)
 
     def close(self) -> None:
         """Do nothing: a file holds no connection."""
 
     @cached_property
     def _encoder(self) -> TextEncoder:
-        return TextEncoder(self._encoder_name, download=False)
+        return TextEncoder(self._language.encoder, download=False)

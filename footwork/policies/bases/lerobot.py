@@ -51,7 +51,7 @@ class LeRobotBase:
         self._convention = Convention(name, arm, settings, settings.units, rate_hz, control_dt, chain)
         self.step_s, scene = self._convention.step_s, config.env_state_feature
         self._scene_size = scene.shape[0] if scene else 0
-        readings = settings.readings_for.get(ENVIRONMENT_STATE, ENVIRONMENT_READINGS) if scene else ()
+        readings = list(settings.readings_for.get(ENVIRONMENT_STATE, ENVIRONMENT_READINGS) if scene else ())
         self.needs = Needs(tuple(readings), instruction=config.type not in WITHOUT_LANGUAGE)
         self._order: Any = slice(None) if settings.needs_chain else self._joint_order(dataset)
         self._pre, self._post = loading.load_processors(folder, config, name)

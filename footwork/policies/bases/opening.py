@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 SHIPPED_BASE = min(SHIPPED.glob("*-base.onnx"), default=SHIPPED / BASE_NAME)
 """The base policy that comes with footwork."""
+EARLIER_BASE = SHIPPED / "earlier" / SHIPPED_BASE.name
+"""That of the first release, which stays for the residuals that were trained on it."""
 SHIPPED_TASK = SHIPPED_BASE.name.removesuffix("-base.onnx")
 CONFIG = "config.json"
 # lerobot-train leaves a run of checkpoints, each of which holds the policy.

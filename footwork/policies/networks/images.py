@@ -32,11 +32,12 @@ class Trunk(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """From 8-bit RGB (B, views, size, size, 3) to cells (B * views, side * side, channels), by rows."""
-        rgb, coarse = images.flatten(0, 1).float(), self._coarse
+        # By planes, since ONNX Runtime takes ten times as long to broadcast along a last axis of three.
+        rgb, coarse = images.flatten(0, 1).permute(0, 3, 1, 2).contiguous().float(), self._coarse
         # Hue and saturation apart from brightness, which lights and shadows change the most.
-        brightness = rgb @ rgb.new_full((3, 1), 1 / 3)
-        pixels = torch.cat([(rgb - brightness) * (2 / (brightness + 24)), brightness / 64 - 2], 3)
-        fine = self.fine(self.stem(pixels.permute(0, 3, 1, 2)).relu_()).relu_()
+        brightness = (rgb[:, :1] + rgb[:, 1:2] + rgb[:, 2:]) / 3
+        pixels = torch.cat([(rgb - brightness) * (2 / (brightness + 24)), brightness / 64 - 2], 1)
+        fine = self.fine(self.stem(pixels.contiguous(memory_format=torch.channels_last)).relu_()).relu_()
         down = self.down(fine).permute(0, 2, 3, 1)
         placed = down.reshape(-1, len(self.places)) + self.places
         down = placed.reshape(-1, coarse, coarse, self.wide.in_channels).relu()
@@ -90,3 +91,23 @@ class Keypoints(nn.Module):
         hidden = functional.silu(self.hidden(torch.cat([weights @ cells, place], 2)) + self.kinds)
         shift, doubt, descriptor = self.refine(hidden).split([2, 1, DESCRIPTOR_SIZE], 2)
         return Found(heat, (weights * heat).sum(2) + doubt[..., 0], place + 0.2 * shift, descriptor)
+
+
+@torch.no_grad()
+def start_from_hues(trunk: Trunk, keypoints: Keypoints) -> None:
+    """Let each keypoint begin at the most vivid patch of one hue, and the training go on from there.
+
+    With no labels and random weights, keypoints may all settle on the arm, or on nothing.
+    """
+    count = min(keypoints.heat.out_features, trunk.stem.out_channels)
+    own, hues = torch.arange(count), torch.arange(count)[:, None] / count - torch.arange(3) / 3
+    for layer in (trunk.stem, trunk.fine, trunk.mix, keypoints.heat):
+        for values in layer.parameters():
+            values[:count] = 0
+    trunk.stem.weight[:count, :3, 1:3, 1:3] = (2 * torch.pi * hues).cos()[..., None, None] / 4
+    trunk.stem.get_parameter("bias")[:count] = -1
+    trunk.fine.weight[own, own, 1:, 1:] = 0.5
+    for values in trunk.up.parameters():
+        values.unflatten(0, (4, -1))[:, :count] = 0
+    trunk.mix.weight[own, own], keypoints.heat.weight[own, own] = 1, 3
+    keypoints.refine.weight[:3], keypoints.refine.bias[:3] = 0, 0

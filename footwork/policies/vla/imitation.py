@@ -1,264 +1,232 @@
 """Behaviour cloning of the built-in VLA, by flow matching."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from footwork.errors import UserError
-from footwork.formats.dataset.layout import Demonstration
 from footwork.formats.settings import Settings
-from footwork.policies.algorithms.base import State, copy_of, load_into, tensors_of
-from footwork.policies.algorithms.memory import free_bytes
+from footwork.policies.algorithms.base import State, load_into, tensors_of
+from footwork.policies.algorithms.memory import keep_freed_memory
+from footwork.policies.algorithms.optimizer import Optimizer
+from footwork.policies.networks.images import Trunk, start_from_hues
+from footwork.policies.networks.keypoint_losses import keypoint_losses
+from footwork.policies.vla import grounding
+from footwork.policies.vla.descent import Descent, cosine
+from footwork.policies.vla.language import SUMMARY_SIZE
 from footwork.policies.vla.model import VLA, VLASettings
 
-OPENING_STEPS = 2
-HEAD_BATCHES = 4
+DRAW = 256
+"""The samples that a source gives at once."""
+HEAD_BATCHES = 8
 WARMUP = 50
+SUMMARY_NOISE, SUMMARY_PENALTY = 0.2, 0.02
+"""A bottleneck on an instruction's summary, so that it carries only what the actions depend on."""
+Rows = TypeVar("Rows", bound=tuple[Any, ...])
 
 
-class Frames:
-    """Every step of the demonstrations, as tensors in memory."""
+class Samples(NamedTuple):
+    """B steps of demonstrations."""
 
-    def __init__(self, episodes: Iterable[Demonstration], chunk: int) -> None:
-        kept: list[Demonstration] = []
-        room = free_bytes(torch.device("cpu")) / 2  # joining them takes a copy
-        for episode in episodes:
-            kept.append(episode)
-            room -= sum(x.nbytes for x in episode.images.values())
-            if room < 0:
-                raise UserError(
-                    f"the memory is full after {len(kept)} episodes; use fewer, or smaller images"
-                )
-        if not kept or not kept[0].images:
-            raise UserError("a VLA needs at least one episode, and a camera")
-        self.episodes = len(kept)
-        self.instructions = sorted({episode.instruction for episode in kept})
-        self.images = {name: _joined([x.images[name] for x in kept]) for name in kept[0].images}
-        self.joint_pos = _joined([x.joint_pos for x in kept]).float()
-        self.chunks = _joined([_chunks(x.joint_target, chunk) for x in kept]).float()
-        self.instruction_ids = _joined(
-            [np.full(len(x.joint_pos), self.instructions.index(x.instruction)) for x in kept]
-        )
-        """Each step's place in `instructions`."""
-        self.openings = _joined([np.arange(len(x.joint_pos)) < OPENING_STEPS for x in kept]).nonzero()[:, 0]
-        """The rows at which episodes begin."""
-        self.landmarks = _joined([_landmarks(x) for x in kept]).float()
-        """(steps, 2, J): the episode's pose at the grasp, which is NaN once it is past, and at the end."""
-        if not (self.joint_pos.isfinite().all() and self.chunks.isfinite().all()):
-            raise UserError("a joint angle or an action in the dataset is not finite; leave that episode out")
+    images: Tensor
+    """(B, cameras, size, size, 3), 8-bit RGB."""
+    sentence: Tensor
+    """(B,): the instruction's place in the table of all."""
+    joint_pos: Tensor
+    chunk: Tensor
+    weights: Tensor
+    """(B, chunk): 1 for each row that is to be imitated."""
+    key_poses: Tensor
+    """(B, 2, J): the pose at the grasp and at the end, for `Foresight`, or NaN."""
+    task: Tensor
+    """(B,): which of the simulated tasks it is from, or `UNKNOWN`."""
+    labels: grounding.Labels
 
 
-def _chunks(targets: np.ndarray, length: int) -> np.ndarray:
-    """From each step on. An episode's last target holds."""
-    return targets[(np.arange(len(targets))[:, None] + np.arange(length)).clip(max=len(targets) - 1)]
+class Source(Protocol):
+    """One dataset, which need not fit in memory with its images."""
 
+    joint_pos: Tensor
+    chunks: Tensor
+    has_labels: bool
 
-def _landmarks(episode: Demonstration) -> np.ndarray:
-    """The grasp is where the last joint, the gripper, is last told to go nearly as shut as it gets."""
-    gripper = episode.joint_target[:, -1]
-    shut = gripper <= gripper.min() + 0.2 * np.ptp(gripper)
-    grasp = int(np.flatnonzero(shut[1:] & ~shut[:-1]).max(initial=-1)) + 1
-    poses = np.repeat(episode.joint_pos[None, [grasp, -1]], len(gripper), 0)
-    poses[grasp + 1 :, 0] = np.nan
-    return poses
-
-
-def _joined(arrays: Sequence[np.ndarray]) -> Tensor:
-    return torch.from_numpy(np.concatenate(arrays))
+    def draw(self, seed: int, shuffled: bool) -> Samples:
+        """`DRAW` random steps. With `shuffled`, some may be new scenes, with labels and no actions."""
 
 
 class ImitationSettings(Settings):
-    """The hyperparameters of behaviour cloning, which has three stages."""
+    """The hyperparameters of behaviour cloning, which has two stages."""
 
     network: VLASettings = VLASettings()
     """The architecture."""
-    tries: PositiveInt = 4
-    """Restarts of the first stage, of which the best is kept. About one in five tracks the wrong things."""
-    opening_updates: NonNegativeInt = 350
-    """First stage: gradient steps of the image encoder alone, on episodes' first steps, in half batches."""
-    updates: PositiveInt = 800
-    """Second stage: gradient steps of the whole network."""
-    head_updates: NonNegativeInt = 5000
-    """Third stage: gradient steps of the head alone, on batches four times as large. They cost far less."""
-    batch: PositiveInt = 64
+    updates: PositiveInt = 4000
+    """First stage: gradient steps of the whole network."""
+    head_updates: NonNegativeInt = 2000
+    """Second stage: gradient steps of the head alone, on batches eight times as large. They cost far less."""
+    views: PositiveInt = 4
+    """The head trains on the features of this many random looks of each step."""
+    batch: PositiveInt = 32
     """Samples in a batch."""
-    learning_rate: PositiveFloat = 5e-3
-    """AdamW's largest step size. It falls to zero along a cosine."""
-    weight_decay: NonNegativeFloat = 0.2
-    """AdamW's weight decay."""
-    text_noise: NonNegativeFloat = 0.1
-    """Noise on the instruction's embedding, so that its phrasing does not identify an episode."""
+    learning_rate: PositiveFloat = 4e-3
+    """SOAP's largest step size. It falls to zero along a cosine in each stage."""
+    weight_decay: NonNegativeFloat = 0.05
+    """The decoupled weight decay."""
+    text_noise: NonNegativeFloat = 0.8
+    """Noise on the instruction's token vectors, whose own spread is 1, so that near words mean the same."""
     joint_noise: NonNegativeFloat = 0.015
-    """Noise in radians on the joint positions that the head sees, for the same reason."""
-    feature_noise: NonNegativeFloat = 0.03
-    """Noise on the keypoints, while the head trains alone. An image is 4 wide."""
+    """Noise in radians on the joint positions that the head sees, so that they do not identify an episode."""
+    feature_noise: NonNegativeFloat = 0.01
+    """Noise on the keypoints, while the head trains alone. An image is 2 wide."""
     foresight: NonNegativeFloat = 2.0
-    """Weight of the auxiliary loss that predicts the poses at the grasp and at the end from keypoints."""
+    """For images with no labels: the weight of predicting the poses at the grasp and at the end."""
 
     @property
     def all_updates(self) -> int:
-        """The gradient steps of all stages together."""
-        return self.tries * self.opening_updates + self.updates + self.head_updates
-
-
-class Foresight(nn.Module):
-    """An auxiliary loss: linear predictions of the poses at the grasp and at the end, from keypoints.
-
-    Only an episode's first steps need the instruction. The head can memorize those, and a linear map cannot.
-    So each camera's first keypoint learns to find what is named, and its second where things go.
-    """
-
-    def __init__(self, cameras: int, joints: int) -> None:
-        super().__init__()
-        # Both keypoints share this map, so that the one which is easier to find guides the other.
-        self.from_image = nn.Parameter(torch.zeros(cameras, 2, joints))
-        self.from_joints = nn.Linear(joints, cameras * 2 * joints)
-
-    def forward(self, features: Tensor, joints: Tensor, landmarks: Tensor) -> Tensor:
-        points = features.view(len(features), len(self.from_image), -1, 3)[:, :, :2, :2]
-        guesses = 3 * points @ self.from_image
-        errors = guesses + self.from_joints(joints).view(guesses.shape) - landmarks.nan_to_num()[:, None]
-        ahead = landmarks.isfinite()
-        return ((errors.square().mean(1) * ahead).sum(0) / (ahead.sum(0) + 1)).mean()
+        """The gradient steps of both stages together."""
+        return self.updates + self.head_updates
 
 
 class Imitation:
-    """Behaviour cloning of the VLA. Run `train`, and take `net`."""
+    """Behaviour cloning of the VLA, in which every source has the same share. Run `train`, and take `net`."""
 
     def __init__(
         self,
-        frames: Frames,
-        embeddings: Tensor,
+        sources: Sequence[Source],
+        cameras: int,
+        sentences: Tensor,
         settings: ImitationSettings,
         *,
         seed: int,
         device: torch.device,
     ) -> None:
-        """`embeddings` are those of `frames.instructions`."""
-        self.frames, self.embeddings, self.settings, self.device = frames, embeddings, settings, device
-        self.generator = torch.Generator().manual_seed(seed)
-        self.net, self.foresight = self._fresh()
-        self.clean = self.net.offsets((frames.chunks - frames.joint_pos[:, None]).flatten(1).to(device))
-        self.meanings = self.net.meaning(embeddings.to(device))
-        # The steps up to the grasp need the most precision, and count twice.
-        before_grasp = frames.landmarks[:, 0, 0].isfinite().nonzero()[:, 0]
-        self.pool = torch.cat([torch.arange(len(self.clean)), before_grasp])
-        self.losses: list[float] = []
-        """Of every update so far, so their number says where the training stands."""
-        self._tried: State = {}
-        self._moments: State = {}
+        """`sentences` are the token vectors of all instructions, (count, L, size)."""
+        self.sources, self.settings, self.seed, self.device = sources, settings, seed, device
+        self.sentences, self.generator = sentences.to(device), torch.Generator()
+        joint_pos, chunks = (torch.cat(x) for x in zip(*((x.joint_pos, x.chunks) for x in sources)))
+        with torch.random.fork_rng([]):
+            torch.manual_seed(self._seed(0))
+            self.net = net = VLA(settings.network, cameras, joint_pos.shape[1], sentences.shape[2])
+            self._foresight = grounding.Foresight(cameras, joint_pos.shape[1])
+            self._task_of = nn.Linear(SUMMARY_SIZE, len(sources))
+        if isinstance(net.trunk, Trunk) and not any(x.has_labels for x in sources):
+            start_from_hues(net.trunk, net.keypoints)
+        net.head.fit(joint_pos, chunks)
+        self._modules = nn.ModuleList([net, self._foresight, self._task_of]).to(device)
+        self.done, self.total = 0, settings.all_updates
+        self._begin_stage()
+        keep_freed_memory()
 
-    def train(self) -> Iterator[float]:
-        """Train from where it stands, and yield the loss after each update."""
-        s, losses = self.settings, self.losses
-        ends = [(i + 1) * s.opening_updates for i in range(s.tries if s.opening_updates else 0)]
-        # Later in an episode the arm itself shows where the grasp will be, and a keypoint would settle on it.
-        for end in ends:
-            if len(losses) == end - s.opening_updates:
-                self.net, self.foresight = self._fresh()
-            yield from self._descend(self._opening_loss, s.opening_updates, end)
-            if len(losses) == end:
-                self._tried[str(end)] = copy_of(self._weights())
-        if ends and len(losses) == ends[-1]:
-            best = min(ends, key=lambda end: sum(losses[end - min(WARMUP, s.opening_updates) : end]))
-            load_into(self._weights(), self._tried[str(best)])
-            self._tried = {}
-        yield from self._descend(self._whole_loss, s.updates, s.all_updates - s.head_updates)
-        with torch.no_grad():
-            parts = torch.arange(len(self.clean)).split(256)
-            features = torch.cat(
-                [self._encode(rows, self.meanings[self.frames.instruction_ids[rows]]) for rows in parts]
-            )
-        yield from self._descend(lambda: self._head_loss(features), s.head_updates, s.all_updates)
+    def train(self) -> Iterator[dict[str, float]]:
+        """Train from where it stands, and yield the losses after each update."""
+        s = self.settings
+        draws = -(-s.batch // (DRAW * len(self.sources)))
+        batches = draws * DRAW * len(self.sources) // s.batch
+        while self.done < s.updates:
+            number = self.done // batches
+            seeds = [self._seed(1, number, i) for i in range(draws)]
+            pool = _joined([x.draw(seed, shuffled=True) for x in self.sources for seed in seeds])
+            order = torch.randperm(len(pool.sentence), generator=self.generator.manual_seed(seeds[0]))
+            for rows in order.split(s.batch)[
+                self.done % batches : min(batches, s.updates - number * batches)
+            ]:
+                self.generator.manual_seed(self._seed(2, self.done))
+                yield self._update(self._whole_losses(_rows(pool, rows, self.device)), 0, s.updates)
+        cached = self._features() if self.done < self.total else []
+        while self.done < self.total:
+            self.generator.manual_seed(self._seed(2, self.done))
+            rows = torch.randint(len(cached[0]), (HEAD_BATCHES * s.batch,), generator=self.generator)
+            features, *others = (x[rows] for x in cached)
+            loss = self._flow_loss(self._noisy(features, s.feature_noise), *others)
+            yield self._update({"flow": loss}, s.updates, s.head_updates)
 
     def state_dict(self) -> State:
         """All that training needs to go on bit for bit."""
+        optimizers = {str(i): x.tensors() for i, x in enumerate(self._optimizers)}
         return {
-            "weights": self._weights(),
-            "tried": self._tried,
-            "moments": self._moments,
-            "generator": self.generator.get_state(),
-            "losses": torch.tensor(self.losses, dtype=torch.float64),
+            "done": torch.tensor(self.done),
+            "weights": tensors_of(self._modules),
+            "optimizers": optimizers,
         }
 
     def load_state_dict(self, state: State) -> None:
         """Go on from a `state_dict`."""
-        load_into(self._weights(), state["weights"])
-        self._tried, self._moments, self.losses = state["tried"], state["moments"], state["losses"].tolist()
-        self.generator.set_state(state["generator"])
+        self.done = int(state["done"])
+        self._begin_stage()
+        load_into(self.state_dict(), state)
 
-    def _weights(self) -> State:
-        return {"net": tensors_of(self.net), "foresight": tensors_of(self.foresight)}
+    def _begin_stage(self) -> None:
+        head, decay = list(self.net.head.parameters()), self.settings.weight_decay
+        if self.done >= self.settings.updates:
+            self._optimizers = [Descent(head, weight_decay=decay)]
+        else:  # here SOAP would cost as much for the head as for all the rest
+            others = [x for x in self._modules.parameters() if not any(x is y for y in head)]
+            self._optimizers = [
+                Descent(others, weight_decay=decay),
+                Descent(head, Optimizer, weight_decay=decay),
+            ]
 
-    def _fresh(self) -> tuple[VLA, Foresight]:
-        frames, cameras = self.frames, len(self.frames.images)
-        with torch.random.fork_rng([]):
-            torch.manual_seed(int(torch.randint(2**62, (), generator=self.generator)))
-            net = VLA(self.settings.network, cameras, frames.joint_pos, frames.chunks, self.embeddings)
-            return net.to(self.device), Foresight(cameras, frames.joint_pos.shape[1]).to(self.device)
+    def _update(self, losses: dict[str, Tensor], first: int, updates: int) -> dict[str, float]:
+        (total := torch.stack(list(losses.values())).sum()).backward()
+        for optimizer in self._optimizers:
+            optimizer.step(self.settings.learning_rate * cosine(self.done - first, updates, WARMUP))
+        self.done += 1
+        if self.done == self.settings.updates:
+            self._begin_stage()
+        return {name: x.item() for name, x in {"loss": total, **losses}.items()}
 
-    def _descend(self, loss: Callable[[], Tensor], updates: int, end: int) -> Iterator[float]:
-        """The rest of a stage that ends at update `end`. Weights that the loss does not depend on stay."""
-        s, weights = self.settings, [*self.net.parameters(), *self.foresight.parameters()]
-        optimizer = torch.optim.AdamW(weights, weight_decay=s.weight_decay, fused=True)
-        first = len(self.losses) - (end - updates)
-        if 0 < first < updates:
-            moments = {int(i): x for i, x in self._moments.items()}
-            optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
-        for done in range(first, updates):
-            factor = min((done + 1) / WARMUP, 1) * (1 + math.cos(math.pi * done / updates)) / 2
-            optimizer.param_groups[0]["lr"] = s.learning_rate * factor
-            optimizer.zero_grad()
-            value = loss()
-            value.backward()
-            nn.utils.clip_grad_norm_(weights, 1.0)
-            optimizer.step()
-            self._moments = {
-                str(i): optimizer.state[x] for i, x in enumerate(weights) if x in optimizer.state
-            }
-            self.losses.append(value.item())
-            yield self.losses[-1]
+    def _whole_losses(self, batch: Samples) -> dict[str, Tensor]:
+        net, s, tokens = self.net, self.settings, self.sentences[batch.sentence]
+        is_word = tokens.any(2, keepdim=True)
+        tokens = (self._noisy(tokens, s.text_noise) * is_word)[:, : int(is_word.sum(1).max())]
+        percept = net.perceive(batch.images, tokens)
+        summary = percept.meaning.summary
+        blurred = percept.meaning._replace(summary=self._noisy(summary, SUMMARY_NOISE))
+        features = percept._replace(meaning=blurred).features
+        poses = [
+            (x - net.head.joint_mean) / net.head.joint_spread for x in (batch.joint_pos, batch.key_poses)
+        ]
+        tasks = grounding.referent_loss(self._task_of(blurred.summary)[:, None], batch.task[:, None])
+        truth = (x.flatten(0, 1) for x in batch.labels[:3])
+        return keypoint_losses(percept.found, net.keypoints.grid, *truth) | {
+            "referents": grounding.referent_loss(percept.meaning.referents, batch.labels.referents),
+            "summary": SUMMARY_PENALTY * summary.square().sum(1).mean() + tasks * (len(self.sources) > 1),
+            "foresight": s.foresight * self._foresight(percept.referents, *poses),
+            "flow": self._flow_loss(features, batch.joint_pos, batch.chunk, batch.weights),
+        }
 
-    def _opening_loss(self) -> Tensor:
-        return self._features(self._draw(self.frames.openings, -(-self.settings.batch // 2)))[1]
+    def _flow_loss(self, features: Tensor, joint_pos: Tensor, chunk: Tensor, weights: Tensor) -> Tensor:
+        head = self.net.head
+        inputs = head.inputs(features, self._noisy(joint_pos, self.settings.joint_noise))
+        return head.matching_loss(inputs, head.point_of(chunk, joint_pos), weights, self.generator)
 
-    def _whole_loss(self) -> Tensor:
-        rows = self._draw(self.pool, self.settings.batch)
-        features, auxiliary = self._features(rows)
-        return self._flow_loss(rows, features) + auxiliary
-
-    def _head_loss(self, features: Tensor) -> Tensor:
-        rows = self._draw(self.pool, HEAD_BATCHES * self.settings.batch)
-        return self._flow_loss(rows, self._noisy(features[rows], self.settings.feature_noise))
-
-    def _features(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """The features, and their foresight loss."""
-        frames, s = self.frames, self.settings
-        # A longer sentence gives each word less of its embedding.
-        meaning = self.meanings[frames.instruction_ids[rows]] * (0.6 + 0.8 * self._uniform(len(rows)))
-        features = self._encode(rows, self._noisy(meaning, s.text_noise))
-        poses = (self.net.joints(x[rows].to(self.device)) for x in (frames.joint_pos, frames.landmarks))
-        return features, s.foresight * self.foresight(features, *poses)
-
-    def _flow_loss(self, rows: Tensor, features: Tensor) -> Tensor:
-        # Mostly early times: late in the flow the answer is in plain sight, and the images teach nothing.
-        clean, time = self.clean[rows], self._uniform(len(rows)) ** 3
-        noisy = self._noisy(torch.zeros_like(clean), 1.0).lerp(clean, time)
-        joint_pos = self._noisy(self.frames.joint_pos[rows].to(self.device), self.settings.joint_noise)
-        return (self.net.denoise(features, joint_pos, noisy, time) - clean).square().mean()
-
-    def _encode(self, rows: Tensor, meaning: Tensor) -> Tensor:
-        return self.net.encode([x[rows].to(self.device) for x in self.frames.images.values()], meaning)
-
-    def _draw(self, rows: Tensor, count: int) -> Tensor:
-        return rows[torch.randint(len(rows), (count,), generator=self.generator)]
-
-    def _uniform(self, count: int) -> Tensor:
-        return torch.rand(count, 1, generator=self.generator).to(self.device)
+    @torch.no_grad()
+    def _features(self) -> list[Tensor]:
+        """The head's samples: features in place of images and words."""
+        steps, parts = sum(len(x.joint_pos) for x in self.sources), []
+        for i in range(-(-self.settings.views * steps // (DRAW * len(self.sources)))):
+            for source in self.sources:
+                drawn = source.draw(self._seed(3, i), shuffled=False)
+                for rows in torch.arange(DRAW).split(self.settings.batch):
+                    x = _rows(drawn, rows, self.device)
+                    features = self.net.perceive(x.images, self.sentences[x.sentence]).features
+                    parts.append((features, x.joint_pos, x.chunk, x.weights))
+        return [torch.cat(x) for x in zip(*parts)]
 
     def _noisy(self, values: Tensor, std: float) -> Tensor:
         return values + std * torch.randn(values.shape, generator=self.generator).to(self.device)
+
+    def _seed(self, *stream: int) -> int:
+        return int(np.random.SeedSequence(self.seed, spawn_key=stream).generate_state(1)[0])
+
+
+def _joined(parts: Sequence[Rows]) -> Rows:
+    return type(parts[0])(*(_joined(x) if isinstance(x[0], tuple) else torch.cat(x) for x in zip(*parts)))
+
+
+def _rows(values: Rows, rows: Tensor, device: torch.device) -> Rows:
+    return type(values)(
+        *(_rows(x, rows, device) if isinstance(x, tuple) else x[rows].to(device) for x in values)
+    )

@@ -1,16 +1,20 @@
-"""The built-in VLA: language-conditioned keypoints, and a flow-matching head over action chunks."""
+"""The built-in VLA: keypoints in images, an instruction that chooses among them, and a flow to actions."""
 
-import math
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from footwork.formats.settings import Settings
+from footwork.policies.networks.images import DESCRIPTOR_SIZE, SHARPNESS, Found, Keypoints, Trunk
 from footwork.policies.networks.layers import HiddenSizes
+from footwork.policies.vla.flow import FlowHead
+from footwork.policies.vla.language import SUMMARY_SIZE, Meaning, Reader
+from footwork.policies.vla.pretrained import PretrainedTrunk
 
-TEXT_SIZE = 32
+NOISES = 128
+"""A base file holds this many draws of noise, and starts each chunk of an episode from the next."""
 
 
 class VLASettings(Settings):
@@ -18,11 +22,19 @@ class VLASettings(Settings):
 
     image_size: int = Field(default=64, ge=16, le=512, multiple_of=2)
     """Images are scaled to a square of this many pixels."""
-    channels: int = Field(default=16, ge=2, le=1024)
-    """Channels of the image encoder."""
-    keypoints: int = Field(default=3, ge=2, le=1024)
-    """Keypoints for each camera. The head sees an image only through these."""
-    hidden_sizes: HiddenSizes = (256, 256)
+    image_encoder: str | None = Field(default=None, min_length=1)
+    """A pretrained network of timm's, such as timm/resnet18.a1_in1k, on Hugging Face or in a folder. Its
+    first stages stay frozen. By default, a small one is trained from scratch."""
+    channels: int = Field(default=32, ge=2, le=1024)
+    """Channels of the image encoder's feature map."""
+    keypoints: int = Field(default=8, ge=2, le=1024)
+    """Keypoints that are looked for in each image: at least one for each object, and one for the hand."""
+    referents: int = Field(default=2, ge=1, le=1024)
+    """How many of those the instruction chooses for the head, which sees the images through these alone. In
+    simulation they are the object that is moved, where it goes, and the hand; any more are learnt."""
+    text_tokens: int = Field(default=40, ge=4, le=256)
+    """The longest instruction that the base takes, in tokens, unless one in its datasets is longer."""
+    hidden_sizes: HiddenSizes = (256, 256, 256)
     """The head's hidden layers."""
     chunk: int = Field(default=8, ge=1, le=1000)
     """The length of an action chunk, in control steps."""
@@ -30,114 +42,55 @@ class VLASettings(Settings):
     """Integration steps from noise to an action chunk."""
 
 
-class Standardized(nn.Module):
-    """Standardizes values by the mean and standard deviation of samples."""
+class Percept(NamedTuple):
+    """What the VLA makes of B views and their instructions."""
 
-    mean: Tensor
-    spread: Tensor
+    found: Found
+    """With a row for each camera of each view."""
+    meaning: Meaning
+    referents: Tensor
+    """(B, R, cameras, size): the tokens of the keypoints that the instruction chose."""
 
-    def __init__(self, samples: Tensor) -> None:
-        super().__init__()
-        self.register_buffer("mean", samples.mean(0))
-        self.register_buffer("spread", samples.std(0, correction=0).clamp(min=0.01))
-
-    def forward(self, values: Tensor) -> Tensor:
-        return (values - self.mean) / self.spread
-
-    def inverse(self, standard: Tensor) -> Tensor:
-        """Map standardized values back."""
-        return standard * self.spread + self.mean
-
-
-class InstructionProjection(nn.Module):
-    """Projects an embedding on the principal directions of the training instructions.
-
-    A new instruction also differs in other directions, on which nothing was trained.
-    """
-
-    centre: Tensor
-    basis: Tensor
-
-    def __init__(self, embeddings: Tensor) -> None:
-        super().__init__()
-        centre = embeddings.mean(0)
-        _, sizes, directions = torch.linalg.svd(embeddings - centre, full_matrices=False)
-        kept = directions[sizes > 1e-4][:TEXT_SIZE]
-        length = (embeddings - centre).square().sum(1).mean().sqrt().clamp(min=1e-4)
-        self.register_buffer("centre", centre)
-        self.register_buffer("basis", nn.functional.pad(kept.T / length, (0, TEXT_SIZE - len(kept))))
-
-    def forward(self, embedding: Tensor) -> Tensor:
-        return (embedding - self.centre) @ self.basis
-
-
-class Keypoints(nn.Module):
-    """A spatial-softmax image encoder: x, y and a confidence for each keypoint, given the instruction.
-
-    It is shallow, with a small receptive field, so that it cannot memorize a few episodes.
-    """
-
-    grid: Tensor
-
-    def __init__(self, settings: VLASettings) -> None:
-        super().__init__()
-        side = settings.image_size // 2
-        self.patches = nn.Linear(3 * 2 * 2, settings.channels)
-        # Each channel starts tuned to a hue. From random weights, all may come to see only "not the table".
-        hues = torch.arange(settings.channels)[:, None] / settings.channels - torch.arange(3) / 3
-        self.patches.weight.data = (2 * math.pi * hues).cos().repeat(1, 4) / 4
-        self.patches.bias.data.fill_(-1.5)
-        # The first looks only for what is named. If it could ignore the words, it may settle on anything.
-        self.told = nn.Linear(TEXT_SIZE, settings.channels, bias=False)
-        self.always = nn.Parameter(0.1 * torch.randn(1, settings.keypoints - 1, settings.channels))
-        line = torch.linspace(-2, 2, side)
-        self.register_buffer("grid", torch.cartesian_prod(line, line))
-
-    def forward(self, image: Tensor, meaning: Tensor) -> Tensor:
-        side = int(image.shape[1]) // 2
-        pixels = image.reshape(-1, side, 2, side, 6).transpose(2, 3).reshape(-1, side * side, 12).float()
-        # Taking out the mean takes out most of the table's colour.
-        cells = self.patches((pixels - pixels.mean(1, keepdim=True)) / 48).relu_()
-        told = self.told(2 * meaning)[:, None]
-        heat = 2 * torch.cat([told, self.always.expand(meaning.shape[0], -1, -1)], 1) @ cells.transpose(1, 2)
-        confidence = (heat.amax(2) - heat.mean(2)) / 20
-        return torch.cat([heat.softmax(2) @ self.grid, confidence.tanh()[..., None]], 2).flatten(1)
+    @property
+    def features(self) -> Tensor:
+        """All that the head gets of the images and the instruction."""
+        return torch.cat([self.referents.flatten(1), self.meaning.summary], 1)
 
 
 class VLA(nn.Module):
-    """The built-in VLA. It predicts action chunks as offsets from the present joint positions."""
+    """The built-in VLA."""
 
-    def __init__(
-        self, settings: VLASettings, cameras: int, joint_pos: Tensor, chunks: Tensor, embeddings: Tensor
-    ) -> None:
-        """The tensors are the training data, whose statistics become part of the network."""
+    noises: Tensor
+
+    def __init__(self, settings: VLASettings, cameras: int, joints: int, token_size: int) -> None:
         super().__init__()
-        self.flow_steps, self.shape = settings.flow_steps, tuple(chunks.shape[1:])
-        self.joints, self.meaning = Standardized(joint_pos), InstructionProjection(embeddings)
-        self.offsets = Standardized((chunks - joint_pos[:, None]).flatten(1))
-        self.encoder = Keypoints(settings)  # one for all, so that what one camera learns serves the others
-        outputs = chunks[0].numel()
-        sizes = [3 * settings.keypoints * cameras + joint_pos.shape[1], *settings.hidden_sizes]
-        self.context = nn.Linear(sizes[0], sizes[1])
-        self.noisy = nn.Linear(outputs + 1, sizes[1])
-        layers = [x for pair in zip(sizes[1:], [*sizes[2:], outputs]) for x in (nn.SiLU(), nn.Linear(*pair))]
-        self.head = nn.Sequential(*layers)
+        s, self._shape = settings, (cameras, settings.keypoints, 3 + DESCRIPTOR_SIZE)
+        self.trunk = (
+            PretrainedTrunk(s.image_encoder, s.channels, s.image_size)
+            if s.image_encoder
+            else Trunk(s.channels, s.image_size, cameras)
+        )
+        self.keypoints = Keypoints(s.channels, self.trunk.side, s.keypoints)
+        self.reader = Reader(token_size, s.referents, s.keypoints)
+        features = s.referents * cameras * self._shape[2] + SUMMARY_SIZE
+        self.head = FlowHead(features, joints, s.chunk, s.hidden_sizes, s.flow_steps)
+        self.register_buffer("noises", torch.randn(NOISES, self.head.size))
 
-    def encode(self, images: Sequence[Tensor], meaning: Tensor) -> Tensor:
-        """The visual features: all that the head gets of the images and the instruction."""
-        return torch.cat([self.encoder(image, meaning) for image in images], 1)
+    def perceive(self, images: Tensor, tokens: Tensor) -> Percept:
+        """Look at 8-bit RGB (B, cameras, size, size, 3), for an instruction's (B, L, token_size) tokens."""
+        found, meaning = self.keypoints(self.trunk(images)), self.reader(tokens)
+        cameras, keypoints, size = self._shape
+        by_keypoint = (
+            found.tokens.reshape(-1, *self._shape).transpose(1, 2).reshape(-1, keypoints, cameras * size)
+        )
+        chosen = (SHARPNESS * meaning.referents).softmax(2)[..., :-1] @ by_keypoint
+        return Percept(found, meaning, chosen.reshape(-1, int(chosen.shape[1]), cameras, size))
 
-    def denoise(self, features: Tensor, joint_pos: Tensor, noisy: Tensor, time: Tensor) -> Tensor:
-        """Predict the clean chunk from `noisy` at the flow's `time`. Both may have more axes in front."""
-        context = self.context(torch.cat([features, self.joints(joint_pos)], 1))
-        return self.head(context + self.noisy(torch.cat([noisy, time], -1)))
-
-    def forward(self, joint_pos: Tensor, embedding: Tensor, *images: Tensor) -> tuple[Tensor, Tensor]:
-        """The chunk and the features. The flow starts at zero noise, so a view has one answer."""
-        features = self.encode(images, self.meaning(embedding))
-        zero = torch.zeros_like(joint_pos[:, :1])
-        flow = zero.expand(-1, len(self.offsets.mean))
-        for step in range(self.flow_steps):
-            end = self.denoise(features, joint_pos, flow, zero + step / self.flow_steps)
-            flow = flow + (end - flow) / (self.flow_steps - step)
-        return joint_pos[:, None] + self.offsets.inverse(flow).reshape(-1, *self.shape), features
+    def forward(
+        self, state: Tensor, joint_pos: Tensor, tokens: Tensor, *images: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The action chunk, the next state and the features. The state counts an episode's chunks."""
+        features = self.perceive(torch.stack([x.float() for x in images], 1), tokens).features
+        count = state[:, 0].long() % NOISES
+        end = self.head(self.head.inputs(features, joint_pos), self.noises[count])
+        return self.head.targets(end, joint_pos), (count + 1).float()[:, None], features

@@ -2,9 +2,10 @@
 
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -126,7 +127,13 @@ def check_folder(folder: Path, journal: Journal) -> None:
 
 
 def write(
-    arm: OperatedArm, journal: Journal, folder: Path, fps: int, image_size: int, version: Version
+    arm: OperatedArm,
+    journal: Journal,
+    folder: Path,
+    fps: int,
+    image_size: int,
+    version: Version,
+    task_settings: Mapping[str, Any] = {},
 ) -> None:
     """Write the dataset of a journal. Any earlier one stays until the new one is whole."""
     from footwork.formats.dataset import write_dataset
@@ -134,7 +141,15 @@ def write(
     new, task = journal.path.with_suffix(".partial"), arm.env.task
     shutil.rmtree(new, ignore_errors=True)
     episodes = arm.demonstrations(image_size)
-    write_dataset(new, episodes, fps=fps, arm=arm_of(task.robot), task=task.name, version=version)
+    write_dataset(
+        new,
+        episodes,
+        fps=fps,
+        arm=arm_of(task.robot),
+        task=task.name,
+        version=version,
+        task_settings=task_settings,
+    )
     (new / MARK).write_text(journal.name, "utf-8")
     check_folder(folder, journal)
     if folder.exists():  # moved aside first, so that a kill leaves no half of it in the way

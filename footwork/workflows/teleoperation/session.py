@@ -107,7 +107,7 @@ def teleoperate(
                 failure = _operate(arm, device, journal, episodes, destination, stack)
         if kept := journal.kept:
             log.info("rendering %d episodes", len(kept))
-            recording.write(arm, journal, folder, fps, image_size, dataset_version)
+            recording.write(arm, journal, folder, fps, image_size, dataset_version, env or {})
     if failure:
         raise UserError(f"{failure}. What was recorded is safe; go on with --resume")
     longest_s = max((len(x.steps) for x in kept), default=0) / fps

@@ -20,7 +20,7 @@ from footwork.policies import LEARNERS
 from footwork.policies.algorithms.base import Trainer
 from footwork.policies.bases import BaseSettings
 from footwork.policies.bases.networks import named
-from footwork.policies.bases.opening import require_local
+from footwork.policies.bases.opening import EARLIER_BASE, require_local
 from footwork.policies.registry import learner_for
 from footwork.tasks import registry
 from footwork.tasks.pixels import on_pixels
@@ -277,6 +277,8 @@ def resolve(
     """Layer the recipe or the `saved` settings, then the preset, then the file, then the changes."""
     written = _written(file) if file else {}
     given = overrides.flatten(changes)
+    if given.get("base") == "shipped" and getattr(saved, "base", None) == _absolute(str(EARLIER_BASE)):
+        del given["base"]
     chosen = written | given
 
     def source(key: str) -> str:
@@ -397,6 +399,8 @@ def from_saved(values: Mapping[str, Any], origin: Path) -> TrainSettings:
     """Return the settings that a run saved, whatever today's recipes are, with its own copy of its robot."""
     if is_imported(values.get("robot")) and (copy := robot_beside(origin)):
         values = {**values, "robot": str(copy)}
+    if values.get("base") == "shipped" and "guide" not in values:  # as in the first release's runs
+        values = {**values, "base": str(EARLIER_BASE)}
     try:
         task = str(values.get("task"))
         algo = recipes.choose(task, Recipes(), str(values.get("algo", "ppo")))[0]

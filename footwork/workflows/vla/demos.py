@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from pydantic_core import to_jsonable_python
 from torch import Tensor
 
 from footwork import robots
@@ -23,10 +22,8 @@ from footwork.formats.dataset.layout import (
     Demonstration,
     Version,
 )
-from footwork.formats.policy_file import anonymous
 from footwork.formats.settings import overrides
 from footwork.policies.algorithms.overlap import torch_threads
-from footwork.sim2real.simulated import check_fit
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.residual import require
@@ -102,7 +99,6 @@ def demonstrate(
     require(chosen, "demonstrations", *needed, *["expert"] * bool(takeovers or not file))
     if observations != "cameras" and not chosen.sensors.keys() >= set(ENVIRONMENT_READINGS):
         raise UserError(f"{chosen.name} tracks no objects; give its Task `objects`, and their `sensors`")
-    check_fit(file, chosen)
     fps, result = frame_rate(chosen), Demonstrated(Path(out))
     sizes = dict.fromkeys(chosen.cameras if observations != "objects" else (), (image_size, image_size))
     with torch_threads(1):
@@ -116,7 +112,7 @@ def demonstrate(
             arm=arm_of(chosen.robot),
             task=chosen.name,
             version=dataset_version,
-            task_settings=to_jsonable_python(anonymous(overrides.flatten(env or {}))),
+            task_settings=env or {},
         )
     return result
 

@@ -5,7 +5,10 @@ import torch
 from torch import Tensor
 
 from footwork.formats.policy_file import GraphFile, PolicyFile
+from footwork.formats.vla.base import cameras_of
+from footwork.sim2real.simulated import check_fit, check_inputs, readings_of
 from footwork.tasks.env import Env
+from footwork.tasks.interface import Step
 from footwork.tasks.task import Term
 
 TAKEOVER_S = 0.8
@@ -22,6 +25,9 @@ class Driver:
         """`expert` stands in for the task's own."""
         self.env, self.file, self._expert = env, file, expert or env.task.expert
         self._policy = file if isinstance(file, PolicyFile) else None
+        check_fit(file, env.task)
+        if self._policy:
+            check_inputs(self._policy, env)
         self._state: np.ndarray | None = None
         self._last_targets: slice | None = None
 
@@ -38,16 +44,16 @@ class Driver:
             return self._expert(env.world)
         if self._policy is None:
             return within_limits(env, env.sensors.others["base_action"])
-        readings = {name: x.cpu() for name, x in env.sensors.inputs().items()}
+        readings = readings_of(env, cameras_of(self._policy))
         target, self._state = self._policy.run(readings, self._state, check_values=False)
         self._last_targets = self._last_targets or _place_of(target, self._state)
         return torch.from_numpy(target).to(env.device)
 
-    def step(self, joint_target: Tensor) -> Tensor:
-        """Run one control step with its own targets or another's, and return the rewards."""
+    def step(self, joint_target: Tensor) -> Step:
+        """Run one control step with its own targets or another's."""
         if self._state is not None and self._last_targets:  # deltas go on from what the motors really got
             self._state[:, self._last_targets] = joint_target.numpy(force=True)
-        return self.env.drive(joint_target).reward
+        return self.env.drive(joint_target)
 
     def chunk(self, steps: int) -> Tensor:
         """The targets (N, steps, J) that it would give if it drove from here. Nothing changes."""

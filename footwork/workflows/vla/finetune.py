@@ -1,80 +1,29 @@
-"""Training a residual on a frozen base policy, and scoring the base with it and without."""
+"""`finetune`: the choice of its method, and a residual on a frozen base policy."""
 
 import logging
 import os
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from footwork.errors import UserError
+from footwork.errors import UserError, unknown
 from footwork.formats.policy_file import PolicyFile
 from footwork.policies import distributed
 from footwork.policies.bases import BaseSettings
 from footwork.policies.bases.external import ExternalBase
 from footwork.policies.bases.networks import named
-from footwork.sim2real.simulated import Estimate, Scores, estimates, paired_differences, run_episodes
+from footwork.sim2real.simulated import Scores, run_episodes
 from footwork.tasks import registry
 from footwork.tasks.task import Task
 from footwork.workflows.loading import base_for, on_base, open_for_external
 from footwork.workflows.training import Trained, saved_settings, train_with
 from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, plain_task, resolve
+from footwork.workflows.vla import tuning
+from footwork.workflows.vla.gains import UNSEEN_SEEDS, Finetuned, compared
 
 log = logging.getLogger(__name__)
-
-UNSEEN_SEEDS = 2**32
-"""Added to the run's seed for its scores, far from any that trainings or demonstrations are likely to use."""
-
-
-@dataclass(frozen=True)
-class Finetuned:
-    """The result of `finetune`."""
-
-    folder: Path
-    policy: Path
-    steps: int
-    seconds: float
-    """The duration of the training and the export, without the scoring."""
-    episodes: int
-    before: Estimate | None
-    """The base's success rate."""
-    after: Estimate | None
-    """The success rate with the exported residual, on the same episodes."""
-    gain: Estimate | None = None
-    """The difference between the two, paired by episode. Both are None where nothing defines success."""
-    return_gain: Estimate | None = None
-    """The same difference for the episodes' returns."""
-    judged_by: str = "success rate"
-    """Or `return`, for a task without a `success`."""
-
-    @property
-    def helped(self) -> bool | None:
-        """Whether the gain's 95% interval lies above zero. None if nothing was scored."""
-        gain = self.return_gain if self.judged_by == "return" else self.gain
-        return None if gain is None else bool(gain.interval and gain.interval[0] > 0)
-
-    @property
-    def verdict(self) -> str:
-        """Whether the residual helped, in a sentence or two."""
-        by_return = self.judged_by == "return"
-        if (gain := self.return_gain if by_return else self.gain) is None or gain.interval is None:
-            return "Too few episodes were scored to tell whether the residual helped."
-        mean, low, high = (
-            f"{x:+.3g}" if by_return else f"{100 * x:+.1f}" for x in (gain.mean, *gain.interval)
-        )
-        change = f"the {self.judged_by} changed by {mean}{'' if by_return else ' points'}"
-        change += f" (95% interval {low} to {high}, over {self.episodes} paired episodes)"
-        if self.helped:
-            return f"The residual helped: {change}."
-        if gain.interval[1] < 0:
-            return (
-                f"The residual made the base worse: {change}. Use the base alone, or lower --residual.bound."
-            )
-        return (
-            f"The residual did not help measurably: {change}. Try more --steps, or another --residual.bound."
-        )
 
 
 def finetune(
@@ -87,11 +36,22 @@ def finetune(
     progress: bool = True,
     **changes: Any,
 ) -> Finetuned:
-    """Train a residual on a frozen base policy, export it, and score the base with it and without.
+    """Improve a base policy in simulation, export the result, and score the base before and after.
 
-    It takes the arguments of `train`, and the fields of `FinetuneSettings`. A new run needs `base`, which
-    may also be a function or a `Base`.
+    By default it trains a residual, and takes the arguments of `train` and the fields of `FinetuneSettings`.
+    A new run needs `base`, which may also be a function or a `Base`. With the `method` "flow" or "dagger" it
+    trains the built-in VLA's own weights into one new base file, and takes the fields of `TuningSettings`.
     """
+    if episodes < 0:
+        raise UserError(f"episodes must be at least 0, not {episodes}")
+    if (method := method_of(changes.pop("method", None), out, resume, settings)) != "residual":
+        options: dict[str, Any] = {
+            "resume": resume,
+            "settings": settings,
+            "episodes": episodes,
+            "progress": progress,
+        }
+        return tuning.tune(task, out, **options, changes=changes | {"method": method})
     folder = None if out is None else Path(out)
     given = {key: str(x) if isinstance(x, Path) else x for key, x in changes.items()}
     if callable(given.get("base")):
@@ -110,6 +70,14 @@ def finetune(
     if own and (chosen.robot or chosen.env):
         raise UserError("a task object cannot take another robot or go on with a built-in task's run")
     return finetune_with(chosen, folder, resume=resume, episodes=episodes, progress=progress, task=own)
+
+
+def method_of(given: str | None, out: Path | str | None, resume: bool, settings: Path | str | None) -> str:
+    """The method that is asked for, by name or by a settings file or a resumed run."""
+    method = given or tuning.stored(out, resume, settings).get("method", "residual")
+    if method not in (methods := ("residual", *tuning.METHODS)):
+        raise unknown("method", str(method), methods)
+    return str(method)
 
 
 def finetune_with(
@@ -167,14 +135,8 @@ def _will_score(trained: Trained, episodes: int) -> bool:
 
 
 def _result(trained: Trained, episodes: int, scores: list[Scores], has_success: bool) -> Finetuned:
-    before, after = (estimates(x).get("success_rate") for x in scores or [{}, {}])
-    gains = paired_differences(scores[1], scores[0]) if scores else {}
-    return Finetuned(
-        *(trained.folder, trained.policy, trained.steps, trained.seconds, episodes, before, after),
-        gain=gains.get("success_rate"),
-        return_gain=gains.get("return"),
-        judged_by="success rate" if has_success else "return",
-    )
+    run = Finetuned(trained.folder, trained.policy, trained.steps, trained.seconds, episodes, None, None)
+    return compared(run, scores, has_success)
 
 
 def is_first_rank() -> bool:
