@@ -1,8 +1,8 @@
-"""Train a small ACT with LeRobot's own trainer on our demonstrations, and score it with a residual and without.
+"""Train a small ACT on our demonstrations with `lerobot-train`, and score it with a residual and without.
 
     python benchmarks/lerobot_residual.py runs/lerobot
 
-It needs the `lerobot` extra. The policy sees the tracker's poses and no images, which keeps it to minutes on a CPU.
+It needs the `lerobot` extra. The policy sees the tracker's poses and no images, so a CPU trains it.
 """
 
 import argparse
@@ -36,7 +36,7 @@ def main() -> None:
     parser.add_argument("--task", default="lift")
     parser.add_argument("--seed", type=int, default=0, help="of the demonstrations and of both trainings")
     parser.add_argument("--demos", type=int, default=300, help="episodes to clone")
-    parser.add_argument("--updates", type=int, default=3000, help="of lerobot-train")
+    parser.add_argument("--updates", type=int, default=5000, help="of lerobot-train")
     parser.add_argument("--steps", type=int, default=100_000, help="the residual's")
     parser.add_argument("--episodes", type=int, default=300, help="for each score")
     args = parser.parse_args()
