@@ -23,7 +23,7 @@ from footwork.formats.dataset.layout import recorded_task
 from footwork.formats.dataset.units import Units
 from footwork.formats.files import write_bytes
 from footwork.formats.policy_file import Language, PolicyInfo, Training
-from footwork.formats.settings import file, overrides
+from footwork.formats.settings import overrides
 from footwork.formats.vla.text_encoder import DEFAULT_ENCODER, TextEncoder
 from footwork.physics import available_cores
 from footwork.policies.algorithms.overlap import torch_threads
@@ -40,13 +40,14 @@ from footwork.workflows.training.checkpoints import as_arrays, as_tensors
 from footwork.workflows.training.folder import RunFolder
 from footwork.workflows.training.monitoring import Logs, Progress, stop_requests
 from footwork.workflows.training.provenance import flags_for
-from footwork.workflows.training.settings import differences, is_imported
+from footwork.workflows.training.settings import is_imported
+from footwork.workflows.vla import resuming
 from footwork.workflows.vla.imitate import Imitated, task_of
 
 log = logging.getLogger(__name__)
 
 LOG_UPDATES, CHECKPOINT_UPDATES = 50, 200
-FREE_ON_RESUME = ("threads", "device")
+FREE_ON_RESUME = resuming.FREE_ON_RESUME
 COMPARED_VIEWS = 64
 MAX_STORED_INSTRUCTIONS = 200
 CHECKPOINT_NAME = f"imitation{checkpoint.SUFFIX}"
@@ -164,15 +165,7 @@ def _base_file(learning: Imitation, info: PolicyInfo) -> bytes:
 
 
 def _resumed(out: Path | str | None, changes: dict[str, Any]) -> ImitateSettings:
-    saved = overrides.apply(ImitateSettings(), saved_settings(out))
-    settings = overrides.apply(saved, changes)
-    for key, (old, new) in differences(settings, saved).items():
-        if key not in FREE_ON_RESUME:
-            raise UserError(
-                f"a resumed run keeps its settings, but {key} was {old} and is now {new}; "
-                "change only --threads or --device, or start a new run"
-            )
-    return settings
+    return resuming.unchanged(overrides.apply(ImitateSettings(), saved_settings(out)), changes)
 
 
 def _learn(learning: Imitation, saved: "ImitationCheckpoint", logs: Logs, progress: bool) -> list[float]:
@@ -192,16 +185,10 @@ def _learn(learning: Imitation, saved: "ImitationCheckpoint", logs: Logs, progre
 
 def saved_settings(out: Path | str | None) -> dict[str, Any]:
     """The settings of the unfinished run in `out`."""
-    if out is None:
-        raise UserError("--resume needs --out, the folder of the run")
-    folder = RunFolder(Path(out))
-    if not folder.begun or "opening_updates" not in (values := file.read(folder.settings)):
-        raise UserError(f"{out} holds no imitation to resume; check --out, or leave out --resume")
-    if (folder.path / CHECKPOINT_NAME).exists():
+    values = resuming.unfinished(out, CHECKPOINT_NAME, "opening_updates", "imitation")
+    if out is not None and Path(out, CHECKPOINT_NAME).exists():
         with _naming_the_remedy():
-            return Checkpoint(folder.path / CHECKPOINT_NAME).settings
-    if folder.base.exists():
-        raise UserError(f"the run in {out} has finished, as {folder.base}; start another in a new --out")
+            return Checkpoint(Path(out, CHECKPOINT_NAME)).settings
     return values
 
 

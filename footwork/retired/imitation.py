@@ -14,6 +14,7 @@ from footwork.formats.settings import Settings
 from footwork.policies.algorithms.base import State, copy_of, load_into, tensors_of
 from footwork.policies.algorithms.memory import free_bytes
 from footwork.retired.vla import VLA, VLASettings
+from footwork.workflows.vla.sources import ahead, key_poses_of
 
 OPENING_STEPS = 2
 HEAD_BATCHES = 4
@@ -39,32 +40,17 @@ class Frames:
         self.instructions = sorted({episode.instruction for episode in kept})
         self.images = {name: _joined([x.images[name] for x in kept]) for name in kept[0].images}
         self.joint_pos = _joined([x.joint_pos for x in kept]).float()
-        self.chunks = _joined([_chunks(x.joint_target, chunk) for x in kept]).float()
+        self.chunks = _joined([ahead(x.joint_target, chunk) for x in kept]).float()
         self.instruction_ids = _joined(
             [np.full(len(x.joint_pos), self.instructions.index(x.instruction)) for x in kept]
         )
         """Each step's place in `instructions`."""
         self.openings = _joined([np.arange(len(x.joint_pos)) < OPENING_STEPS for x in kept]).nonzero()[:, 0]
         """The rows at which episodes begin."""
-        self.landmarks = _joined([_landmarks(x) for x in kept]).float()
+        self.landmarks = _joined([key_poses_of(x) for x in kept]).float()
         """(steps, 2, J): the episode's pose at the grasp, which is NaN once it is past, and at the end."""
         if not (self.joint_pos.isfinite().all() and self.chunks.isfinite().all()):
             raise UserError("a joint angle or an action in the dataset is not finite; leave that episode out")
-
-
-def _chunks(targets: np.ndarray, length: int) -> np.ndarray:
-    """From each step on. An episode's last target holds."""
-    return targets[(np.arange(len(targets))[:, None] + np.arange(length)).clip(max=len(targets) - 1)]
-
-
-def _landmarks(episode: Demonstration) -> np.ndarray:
-    """The grasp is where the last joint, the gripper, is last told to go nearly as shut as it gets."""
-    gripper = episode.joint_target[:, -1]
-    shut = gripper <= gripper.min() + 0.2 * np.ptp(gripper)
-    grasp = int(np.flatnonzero(shut[1:] & ~shut[:-1]).max(initial=-1)) + 1
-    poses = np.repeat(episode.joint_pos[None, [grasp, -1]], len(gripper), 0)
-    poses[grasp + 1 :, 0] = np.nan
-    return poses
 
 
 def _joined(arrays: Sequence[np.ndarray]) -> Tensor:
@@ -122,8 +108,8 @@ class Foresight(nn.Module):
         points = features.view(len(features), len(self.from_image), -1, 3)[:, :, :2, :2]
         guesses = 3 * points @ self.from_image
         errors = guesses + self.from_joints(joints).view(guesses.shape) - landmarks.nan_to_num()[:, None]
-        ahead = landmarks.isfinite()
-        return ((errors.square().mean(1) * ahead).sum(0) / (ahead.sum(0) + 1)).mean()
+        is_ahead = landmarks.isfinite()
+        return ((errors.square().mean(1) * is_ahead).sum(0) / (is_ahead.sum(0) + 1)).mean()
 
 
 class Imitation:

@@ -41,7 +41,7 @@ class Steps:
         self.joint_pos = joined([x.joint_pos for x in episodes])
         self.chunks = joined([ahead(x.joint_target, chunk) for x in episodes])
         self._weights = joined([supervised_rows(x, chunk) for x in episodes])
-        self._key_poses = joined([_key_poses(x) for x in episodes])
+        self._key_poses = joined([key_poses_of(x) for x in episodes])
         self._episode = joined([np.full(len(x.joint_pos), i) for i, x in enumerate(episodes)]).long()
         self._wordings = [[sentences.setdefault(x.instruction, len(sentences))] for x in episodes]
         # The steps up to the grasp need the most precision, and count twice.
@@ -209,7 +209,7 @@ def joined(arrays: Sequence[np.ndarray]) -> Tensor:
     return torch.from_numpy(np.concatenate(arrays)).float()
 
 
-def _key_poses(episode: Demonstration) -> np.ndarray:
+def key_poses_of(episode: Demonstration) -> np.ndarray:
     """The pose at the grasp, until it is past, and at the end. The grasp is the last joint's last closing."""
     gripper = episode.joint_target[:, -1]
     shut = gripper <= gripper.min() + 0.2 * np.ptp(gripper)
