@@ -240,6 +240,7 @@ class Tabletop(ItemTerms):
             decimation=settings.control.decimation or table.decimation(self.robot),
             episode_s=settings.episode_s,
             recipes=recipes.for_steps(3_000_000),
+            supervisor=getattr(declarations.get("expert"), "supervisor", None),
         )
         return replace(task, **declarations)
 
