@@ -273,6 +273,9 @@ NAMES: dict[str, dict[str, str]] = {
     "tasks.locomotion.privileged": {"walking_terms": "privileged_terms"},
     "tasks.locomotion.randomizers": {"walking_randomizers": "legged_randomizers"},
     "tasks.locomotion.rewards": {
+        "RECOVERY_S": "tasks.rewards:RECOVERY_S",
+        "upset": "tasks.rewards:upset",
+        "unless_upset": "tasks.rewards:unless_upset",
         "alive": "tasks.rewards:alive",
         "swing_load": "tasks.rewards:swing_load",
         "pose_error": "tasks.rewards:pose_error",

@@ -38,13 +38,17 @@ class EndEffector(NamedTuple):
 
 
 class Kinematics:
-    """The kinematic chain of hinges and slides from a robot's base to one of its sites."""
+    """The kinematic chain of hinges and slides from a robot's base to one of its sites or bodies."""
 
     def __init__(self, robot: Robot, site: str) -> None:
         model = robot.model
-        if site not in (sites := [model.site(i).name for i in range(model.nsite)]):
+        if site in (sites := [model.site(i).name for i in range(model.nsite)]):
+            end = model.site(site)
+            bodies, offset = [model.body(end.bodyid[0])], _transform(end.pos, end.quat)
+        elif mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, site) > 0:
+            bodies, offset = [model.body(site)], np.eye(4)
+        else:
             raise unknown(f"site of {robot.name}", site, sites)
-        bodies = [model.body(model.site(site).bodyid[0])]
         while bodies[0].name != robot.base and bodies[0].id:
             bodies.insert(0, model.body(bodies[0].parentid[0]))
         joints = [model.joint(i) for body in bodies[1:] for i in np.flatnonzero(model.jnt_bodyid == body.id)]
@@ -69,7 +73,7 @@ class Kinematics:
                 at_zero = fixed @ frame @ np.tensordot(factors, parts, 1)
                 self._links.append([Constant(at_zero @ part) for part in parts])
                 fixed = np.linalg.inv(frame)
-        tip = fixed @ _transform(model.site(site).pos, model.site(site).quat)
+        tip = fixed @ offset
         self._tip = Constant(tip)
         self.z_sign = -1.0 if tip[:3, 3] @ tip[:3, 2] < -1e-6 else 1.0
         """1 if the site's z axis points away from the last joint, which is out of the hand, and else -1."""

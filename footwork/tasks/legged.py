@@ -148,6 +148,25 @@ class OtherGearing(dr.Randomizer):
         return world.constant(self, find)
 
 
+@dataclass(frozen=True)
+class PushCurriculum:
+    """A curriculum that gives each environment the hardest pushes that it survives four times in five."""
+
+    least: float
+    """The smallest `factor`."""
+
+    def __call__(self, world: World, ids: Tensor) -> Tensor:
+        """Update the levels of the environments whose episodes have ended, and return their factors."""
+        levels = world.buffer("push_level")
+        levels[ids] = (levels[ids] + 0.1 - 0.5 * world.terminated[ids]).clamp(0, 1)
+        return self.factor(world)[ids]
+
+    def factor(self, world: World) -> Tensor:
+        """Each environment's factor on its pushes, for `Pushes`. Outside training it is 1."""
+        levels = world.buffer("push_level")
+        return self.least + (1 - self.least) * levels if world.training else torch.ones_like(levels)
+
+
 def legged_randomizers(robot: Robot, ranges: LeggedRandomization | None = None) -> dict[str, dr.Randomizer]:
     """Randomizers of the ground, the links, the motors and the sensors, and pushes."""
     if not (ranges := ranges or LeggedRandomization()).enabled:

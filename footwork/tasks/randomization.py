@@ -1,5 +1,6 @@
 """Domain randomization. Each episode draws afresh from the nominal model, so nothing accumulates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -229,6 +230,8 @@ class Pushes(Randomizer):
     spin: float = 0.0
     mean_interval_s: float = 3.0
     ramp: Ramp | None = None
+    factor: Callable[[World], Tensor] | None = None
+    """A further factor on each environment's pushes, (N,), as from a curriculum."""
 
     def setup(self, world: World, sensing: Sensing) -> None:
         if not world.floating:
@@ -241,6 +244,7 @@ class Pushes(Randomizer):
         if len(ids):
             kick, first = torch.zeros(len(ids), world.sim.model.nv, device=world.device), world.base_dof
             sizes = fraction * world.tensor([self.speed, self.speed, 0.0] + [self.spin] * 3)
+            sizes = sizes * self.factor(world)[ids, None] if self.factor else sizes
             kick[:, first : first + 6] = pushed * sizes * world.uniform(-1, 1, len(ids), 6)
             world.sim.push(kick, ids)
             record = torch.stack([world.episode_steps[ids], kick[:, first : first + 2].norm(dim=1)], 1)

@@ -10,9 +10,12 @@ from torch import Tensor
 
 from footwork.robots import Robot
 from footwork.tasks.constant import Constant
+from footwork.tasks.randomization import last_push
 from footwork.tasks.task import Term
 from footwork.tasks.world import World
 
+RECOVERY_S = 1.2
+"""How long a robot may take to catch itself after a push."""
 Width = Annotated[float, Field(ge=1e-3)]
 """The type of a setting that gives a tracking kernel's width."""
 
@@ -171,6 +174,31 @@ def feet_orientation(world: World) -> Tensor:
 def collisions(world: World) -> Tensor:
     """Number of bodies in contact, other than the feet."""
     return world.touching.sum(1) - world.foot_contact.sum(1)
+
+
+def recovering(recovery_speed: float) -> Term:
+    """Recovery timer, (N, 1): it falls from 1 to 0 after a push that is faster than `recovery_speed`.
+
+    It goes by the push and not by the robot's speed, or a robot would drift in order to be allowed to step.
+    """
+
+    def term(world: World) -> Tensor:
+        step, speed = last_push(world).unbind(1)
+        left = 1 - (world.episode_steps - step) * (world.control_dt / RECOVERY_S)
+        return (left.clamp(min=0) * (speed > recovery_speed))[:, None]
+
+    return term
+
+
+def upset(recovery_speed: float) -> Term:
+    """The latest push's speed over `recovery_speed`, fading to 0 as `recovering` does, (N, 1)."""
+    left = recovering(recovery_speed)
+    return lambda world: left(world) * last_push(world)[:, 1:] / (recovery_speed or math.inf)
+
+
+def unless_upset(term: Term, upset: Term) -> Term:
+    """A term that is waived while the robot catches itself, since style must not stand in the way of that."""
+    return lambda world: term(world) * (1 - world.shared(upset)[:, 0]).clamp(min=0)
 
 
 def fallen(tilt_rad: float, height_m: float) -> Term:

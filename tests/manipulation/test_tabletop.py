@@ -114,6 +114,16 @@ def test_grasped_is_when_mujoco_has_both_pads_on_the_item():
     assert 0.2 < theirs.mean() < 0.8 and (ours == theirs).mean() > 0.95
 
 
+def test_the_supervisor_finishes_what_another_began():
+    task = stack(SO101, kit.TabletopSettings(randomization={"enabled": False}))
+    env, handover = env_of(task, 6), torch.tensor([0, 8, 14, 20, 26, 32])[:, None]
+    for step in range(70):
+        own = task.expert(env.world)
+        env.world.buffer("supervised_waypoint", 3).zero_()  # it needs no memory of how it got here
+        env.drive(own.where(step < handover, task.supervisor(env.world)))
+    assert task.success(env.world).all()
+
+
 @pytest.mark.parametrize(
     ("make", "seconds", "long"),
     [

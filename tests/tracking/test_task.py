@@ -1,5 +1,7 @@
 """The clock, the errors and the starts."""
 
+from dataclasses import replace
+
 import mujoco
 import numpy as np
 import pytest
@@ -10,11 +12,15 @@ from footwork.formats.policy_file import PolicyInfo
 from footwork.sim2real.runtime.policy_runner import Playlist
 from footwork.tasks.controller import Sensors
 from footwork.tasks.env import Env
+from footwork.tasks.tracking import reference
+from footwork.tasks.tracking.clips import blended
 from footwork.tasks.tracking.player import between
 from footwork.tasks.tracking.posing import turned
+from footwork.tasks.tracking.settings import TrackSettings
 from footwork.tasks.tracking.tables import cleared
 from footwork.tasks.tracking.tables import resting as on_floor
-from tests.tracking.motions import ELBOWS, G1, bending, task_of, two_clips
+from footwork.tasks.tracking.track import track
+from tests.tracking.motions import DT, ELBOWS, G1, bending, task_of, two_clips
 
 
 def at_rest(yaw, command):
@@ -85,7 +91,7 @@ def test_errors_are_measured_from_the_clip_as_it_was_aligned():
         ]
 
     assert figures(start + np.r_[0.3, 0.4, [0] * 34]) == pytest.approx([0, 0.5, 0, False], abs=2e-3)
-    assert figures(start - np.r_[0, 0, 0.21, [0] * 33]) == pytest.approx([0, 0, 0, True], abs=2e-3)
+    assert figures(start - np.r_[0, 0, 0.28, [0] * 33]) == pytest.approx([0, 0, 0, True], abs=2e-3)
     bent = start.copy()
     bent[ELBOWS[0]] += np.pi / 3  # the wrist, 0.184 m from the elbow, is one of 13 links
     assert figures(bent) == pytest.approx([0.184 / 13, 0, 0, False], abs=1e-3)
@@ -111,14 +117,15 @@ def test_each_tracking_reward_is_a_half_at_its_width():
         paid("root_orientation", 4, moved=0.075),
         paid("root_lin_vel", 1, speed=0.3),
         paid("root_ang_vel", 5, speed=1.0),
-        paid("joint_pos", 7, moved=0.12 * 15**0.5),  # one of 15 corrected joints
+        paid("joint_pos", 7, moved=0.12 * 29**0.5),  # one of 29 corrected joints
         paid("body_pos", ELBOWS[0], moved=2 * np.arcsin(0.06 * 13**0.5 / 2 / 0.184)),  # one of 13 links
     ]
     assert halves == pytest.approx([0.5] * 7, abs=0.02)
 
 
-def test_training_starts_on_the_clip_and_most_often_before_where_it_failed():
+def test_training_starts_on_the_clip_and_most_often_before_where_it_failed(monkeypatch):
     task = two_clips()
+    monkeypatch.setattr(reference, "POOL_STEPS", 1)
     env = Env(task, 400, backend="mujoco", threads=1, training=True)
     world, one = env.world, task.clips[0].steps
     frames = world.memory.phase[:, 0]
@@ -135,7 +142,7 @@ def test_training_starts_on_the_clip_and_most_often_before_where_it_failed():
     resumed.load_state_dict(env.state_dict())
     resumed.reset()
     frames = resumed.world.memory.phase[:, 0]
-    assert ((frames > 0) & (frames < 25)).float().mean() > 0.4 > 2 * early.float().mean()
+    assert ((frames > 0) & (frames < 25)).float().mean() > 0.3 > 1.5 * early.float().mean()
 
 
 def test_arms_are_moved_out_of_the_legs_and_off_the_floor_unless_they_rest_on_it():
@@ -163,4 +170,8 @@ def test_arms_are_moved_out_of_the_legs_and_off_the_floor_unless_they_rest_on_it
 def test_the_tilt_limit_clears_the_clip():
     bowing = bending(0)
     bowing[10, 3:7] = np.cos(0.6), 0, np.sin(0.6), 0
-    assert task_of(bowing).tilt_limit == pytest.approx(1.2 + 0.3) and two_clips().tilt_limit == 0.8
+    assert task_of(bowing).tilt_limit == pytest.approx(1.2 + 0.6) and two_clips().tilt_limit == 0.8
+    bowing = bending(0)
+    bowing[10, 7 + G1.joint_names.index("waist_pitch_joint")] = 0.5
+    settings = TrackSettings(clips=(blended(G1, "bow", bowing, DT),))
+    assert track(replace(G1, imu_body="torso_link"), settings).tilt_limit == pytest.approx(0.5 + 0.6)

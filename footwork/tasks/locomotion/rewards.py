@@ -9,12 +9,10 @@ from footwork.robots import Robot
 from footwork.tasks.constant import Constant
 from footwork.tasks.locomotion.gait import MAX_SWING_FRACTION, com_b, commanded_speed
 from footwork.tasks.observations import is_moving
-from footwork.tasks.randomization import last_push
-from footwork.tasks.rewards import action_rate
+from footwork.tasks.rewards import action_rate, recovering
 from footwork.tasks.task import Term
 from footwork.tasks.world import World
 
-RECOVERY_S = 1.2
 MEAN_S = 0.25
 """The time constant of `mean_velocity_error`."""
 
@@ -65,31 +63,6 @@ def capture_point(robot: Robot, upset: Term) -> Term:
         return counts * (cos * x + sin * y + ahead_m + forward).hypot(cos * y - sin * x + left)
 
     return term
-
-
-def recovering(recovery_speed: float) -> Term:
-    """Recovery timer, (N, 1): it falls from 1 to 0 after a push that is faster than `recovery_speed`.
-
-    It goes by the push and not by the robot's speed, or a robot would drift in order to be allowed to step.
-    """
-
-    def term(world: World) -> Tensor:
-        step, speed = last_push(world).unbind(1)
-        left = 1 - (world.episode_steps - step) * (world.control_dt / RECOVERY_S)
-        return (left.clamp(min=0) * (speed > recovery_speed))[:, None]
-
-    return term
-
-
-def upset(recovery_speed: float) -> Term:
-    """The latest push's speed over `recovery_speed`, fading to 0 as `recovering` does, (N, 1)."""
-    left = recovering(recovery_speed)
-    return lambda world: left(world) * last_push(world)[:, 1:] / (recovery_speed or math.inf)
-
-
-def unless_upset(term: Term, upset: Term) -> Term:
-    """A term that is waived while the robot catches itself, since style must not stand in the way of that."""
-    return lambda world: term(world) * (1 - world.shared(upset)[:, 0]).clamp(min=0)
 
 
 def should_step(recovery_speed: float) -> Term:

@@ -117,7 +117,7 @@ def _rewards(
         is_soft=gait.soft_landing,
         peak_fraction=gait.peak_fraction,
     )
-    upset = walking.upset(gait.recovery_speed)
+    upset = rewards.upset(gait.recovery_speed)
     terms = {
         "alive": rewards.alive,
         "track_lin_vel_xy": rewards.exp_kernel(walking.speed_error, settings.lin_vel_std),
@@ -150,7 +150,7 @@ def _rewards(
     if settings.whole_body and weights["arm_swing"]:
         terms["arm_swing"] = upper_body.arm_swing(robot)
     if gait.recovery_speed and not gait.runs_at_rest:
-        terms |= {name: walking.unless_upset(x, upset) for name, x in terms.items() if name in _STYLE}
+        terms |= {name: rewards.unless_upset(x, upset) for name, x in terms.items() if name in _STYLE}
     ramps = dict.fromkeys(
         ("action_jerk", "touchdown", "joint_vel_limits"), Ramp(0, settings.jerk_ramp_steps, 0.2)
     )
@@ -161,7 +161,7 @@ def _reward_states(robot: Robot, settings: WalkSettings) -> dict[str, Privileged
     """What the rewards remember. Without it, the critic could not foresee them."""
     gait, terms = settings.gait, {}
     if gait.recovery_speed:
-        timer = walking.recovering if gait.runs_at_rest else walking.upset
+        timer = rewards.recovering if gait.runs_at_rest else rewards.upset
         terms["recovering"] = Privileged(timer(gait.recovery_speed), mirrors.SCALAR)
     if settings.rewards.touchdown:
         terms["descent"] = Privileged(rewards.foot_descent, mirrors.feet(robot))

@@ -28,11 +28,13 @@ NEAR_RAD = 0.15
 """A foot that is this near to its place needs no step."""
 JOINT_SPEED = 1.2
 """The most that a blend asks of any joint on average, in rad/s."""
+G1_HEIGHT_M = 0.78
 DIP_M = 0.02
 """How far the root dips in a blend, since straight knees leave a leg no reach for a step."""
 
 _RETARGETED: dict[tuple, Motion] = {}
 """Settings are resolved more than once in a run, and retargeting takes seconds."""
+_REPORTED: set[str] = set()
 
 ROUTINE_NAME = "squat_step_wave"
 _SQUAT = {
@@ -48,18 +50,24 @@ _PATH = ((0.17, 0.0, 0.0), (0.36, 0.02, 0.2), (0.53, 0.09, 0.5), (0.66, 0.19, 0.
 """Each step sets a foot where it would be if the robot stood at this x, y and yaw. The right one begins."""
 
 
+def can_track(robot: Robot) -> bool:
+    """Whether the robot is a biped whose whole pose a clip's root and joint angles give."""
+    return len(robot.feet) == 2 and robot.model.nq == ROOT + len(robot.joints) and not robot.is_velocity.any()
+
+
 def read_clips(
     robot: Robot, files: Sequence[str], fps: float | None = None, dt: float = CONTROL_DT
 ) -> tuple[Clip, ...]:
     """Read motion files as clips, and log what the robot cannot do. With no files, give the default clip."""
-    if len(robot.feet) != 2 or robot.imu_body not in (None, robot.base):
+    if not can_track(robot):
         raise UserError(
-            f"tracking needs two feet and an IMU in the base; choose another robot than {robot.name}"
+            f"tracking needs two feet without wheels, and a motor on every joint; "
+            f"choose another robot than {robot.name}"
         )
     if not files:
-        if not suits_routine(robot):
-            raise UserError(f"the default clip is for the G1; give one for {robot.name} with --motion")
-        return (blended(robot, ROUTINE_NAME, routine(robot, dt), dt),)
+        return (
+            blended(robot, ROUTINE_NAME if suits_routine(robot) else "squat_step", routine(robot, dt), dt),
+        )
     motions, total_s = [], 0.0
     for file in files:
         motions.append(_read(Path(file), robot, fps))
@@ -68,7 +76,9 @@ def read_clips(
     for motion in motions:
         found = review(motion, robot)
         found.require_usable()
-        log.info("%s", found)
+        if (report := str(found)) not in _REPORTED:
+            log.info("%s", report)
+            _REPORTED.add(report)
     return tuple(blended(robot, x.name, reference(x, robot, dt).qpos, dt) for x in motions)
 
 
@@ -118,14 +128,20 @@ def to_standing(robot: Robot, qpos: np.ndarray, dt: float) -> np.ndarray:
     return plan.carry(postures)
 
 
+def size_of(robot: Robot) -> float:
+    """The height of the robot's base over the G1's, on which the task's lengths were chosen."""
+    return float(robot.default_qpos[2]) / G1_HEIGHT_M
+
+
 def suits_routine(robot: Robot) -> bool:
-    """Whether the robot has the joints of a G1 of any variant, which the default routine needs."""
+    """Whether the robot has the joints of a G1 of any variant, which the default routine's gestures need."""
     return set(g1_23dof().joints) <= set(robot.joints) <= set(g1().joints)
 
 
 def routine(robot: Robot, dt: float) -> np.ndarray:
-    """The G1's default motion, as qpos per control step: a squat, five steps round a corner, and a wave."""
-    standing = robot.default_qpos
+    """The default motion, as qpos per control step: a squat, five steps round a corner, and a G1's wave."""
+    standing, is_g1 = robot.default_qpos, suits_routine(robot)
+    size = 1.0 if is_g1 else size_of(robot)
     plan, frames, postures = Footsteps(robot, standing, dt), [0], [standing]
 
     def reach(posture: np.ndarray, seconds: float = 0.0) -> None:
@@ -135,24 +151,27 @@ def routine(robot: Robot, dt: float) -> np.ndarray:
         postures.append(posture)
 
     squat = _with(robot, standing, _SQUAT, "left", "right")
-    squat[2:7] = 0.56, np.cos(0.2), 0, np.sin(0.2), 0
+    squat[2:7] = 0.56 if is_g1 else 0.85 * standing[2], np.cos(0.2), 0, np.sin(0.2), 0
     reach(squat, 1.1)
     reach(squat, 0.3)
-    reach(_with(robot, standing, {}, lower_m=0.025), 1.1)
+    reach(_with(robot, standing, {}, lower_m=0.025 * size), 1.1)
 
     for count, (x, y, yaw) in enumerate(_PATH):
         foot, there = (count + 1) % 2, turned(standing, yaw)
-        there[:2] += x, y
+        there[:2] += size * x, size * y
         plan.step(foot, stance_of(robot, there)[0][foot])
         swing = 0.25 * (count < len(_PATH) - 1)
         posture = turned(standing, (yaw + _PATH[max(count - 1, 0)][2]) / 2)
         posture = _with(robot, posture, {"shoulder_pitch": 0.2 + swing}, ("left", "right")[foot])
-        reach(_with(robot, posture, {"shoulder_pitch": 0.2 - swing}, ("right", "left")[foot], lower_m=0.025))
+        reach(
+            _with(
+                robot, posture, {"shoulder_pitch": 0.2 - swing}, ("right", "left")[foot], lower_m=0.025 * size
+            )
+        )
     plan.shift(0.3, stance_of(robot, there)[1])
 
-    reach(_with(robot, there, _RAISED | {"elbow": 0.0}, "right"), 0.7)
-    for elbow in (0.7, -0.2, 0.7, -0.2):
-        reach(_with(robot, there, _RAISED | {"elbow": elbow}, "right"), 0.36)
+    for elbow in (0.0, 0.7, -0.2, 0.7, -0.2) if is_g1 else ():
+        reach(_with(robot, there, _RAISED | {"elbow": elbow}, "right"), 0.36 if elbow else 0.7)
     reach(there, 1.0)
     return plan.carry(eased(frames, postures))
 
@@ -160,10 +179,10 @@ def routine(robot: Robot, dt: float) -> np.ndarray:
 def _with(
     robot: Robot, qpos: np.ndarray, angles: dict[str, float], *sides: str, lower_m: float = 0
 ) -> np.ndarray:
-    """`angles` are the left side's, and are mirrored for the right."""
+    """`angles` are the left side's, and are mirrored for the right. Only a G1 takes them."""
     qpos = qpos.copy()
     qpos[2] -= lower_m
-    for side in sides:
+    for side in sides if suits_routine(robot) else ():
         for joint, angle in angles.items():
             sign = robot.joint_mirror[f"left_{joint}_joint"][1] if side == "right" else 1
             qpos[robot.model.joint(f"{side}_{joint}_joint").qposadr] = sign * angle

@@ -1,6 +1,6 @@
 """The part of the policy file that plays clips: their clock, and what the actor sees of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -8,9 +8,11 @@ from torch import Tensor
 
 from footwork.formats.motion.clip import Clip
 from footwork.robots import Robot
+from footwork.tasks import mirrors, observations
 from footwork.tasks.constant import Constant
 from footwork.tasks.controller import Memory, Observation, Sensors
-from footwork.tasks.tracking.tables import Tables
+from footwork.tasks.interface import Mirror
+from footwork.tasks.tracking.tables import Tables, leg_joints, outlook_mirror
 from footwork.tasks.world import selection
 
 # Row 4i + j holds the coefficient of a's ith element times b's jth in conj(a) * b.
@@ -58,8 +60,11 @@ class Player:
 
     size = 6
 
-    def __init__(self, clips: Sequence[Clip], tables: Tables) -> None:
-        self.clips, self.tables = tuple(clips), tables
+    def __init__(
+        self, clips: Sequence[Clip], tables: Tables, in_base: Callable[[Sensors], Sensors] = lambda x: x
+    ) -> None:
+        """`in_base` gives the readings of an IMU in the base, for a robot that has it elsewhere."""
+        self.clips, self.tables, self._in_base = tuple(clips), tables, in_base
         ends = np.cumsum([0, *(clip.steps for clip in clips)])
         self.first_frames = Constant([0, *(ends[:-1] + 1)])
         """Each clip's first row, by its number; 0 is standing."""
@@ -74,7 +79,8 @@ class Player:
         if len(self.clips) > 1:
             asked = sensors.command.nan_to_num(0.0).round().clamp(0, len(self.clips))
         first = self.first_frames.like(clock)[asked.long()] * (asked != before)
-        return torch.where(frame > 0, clock, torch.cat([first, asked, heading_quat(sensors.imu_quat)], 1))
+        heading = heading_quat(self._in_base(sensors).imu_quat)
+        return torch.where(frame > 0, clock, torch.cat([first, asked, heading], 1))
 
     def advance(self, clock: Tensor) -> Tensor:
         """Move on by one frame."""
@@ -85,8 +91,40 @@ class Player:
         return look_up(self._joint_target, clock)
 
 
+def pose_errors(robot: Robot, tables: Tables) -> Observation:
+    """Observation of the errors in orientation, in the moved joints, in the gyro and in the legs' speeds."""
+    model, moved, legs = robot.model, mirrors.moved_joints(robot), leg_joints(robot)
+    angles, speeds = observations.joint_pos(robot, moved), observations.joint_vel(robot, legs)
+    pose = tables.qpos - robot.default_qpos
+    wanted = Constant(
+        np.column_stack(
+            [
+                *(pose[:, model.joint(name).qposadr] for name in moved),
+                tables.qvel[:, [3, 4, 5, *(model.joint(name).dofadr[0] for name in legs)]],
+            ]
+        )
+    )
+    quat = Constant(tables.qpos[:, 3:7])
+
+    def term(sensors: Sensors, memory: Memory) -> Tensor:
+        clock = memory.phase
+        turn = rotation_error_b(sensors.imu_quat, clock, look_up(quat, clock))
+        read = torch.cat([angles.term(sensors, memory), sensors.imu_gyro, speeds.term(sensors, memory)], 1)
+        return torch.cat([turn, read - look_up(wanted, clock)], 1)
+
+    if not (angles.mirror and speeds.mirror):
+        return Observation(term)
+    return Observation(term, Mirror.join([mirrors.ROTATION, angles.mirror, mirrors.ROTATION, speeds.mirror]))
+
+
+def outlook(robot: Robot, tables: Tables) -> Observation:
+    """Observation of the reference motion, now and up to 0.5 s ahead."""
+    table = Constant(tables.outlook)
+    return Observation(lambda _, memory: look_up(table, memory.phase), outlook_mirror(robot))
+
+
 def errors(robot: Robot, tables: Tables) -> Observation:
-    """Observation of errors in the base's orientation and the moved joints, and their rates.
+    """Without leg odometry: the errors in the base's orientation and the moved joints, and their rates.
 
     It includes the centre of mass's, which follow from these, since a network is slow to find how.
     """
@@ -107,6 +145,6 @@ def errors(robot: Robot, tables: Tables) -> Observation:
 
 
 def preview(tables: Tables) -> Observation:
-    """Observation of the reference motion, now and up to 0.5 s ahead."""
+    """Without leg odometry: the reference motion, now and up to 0.5 s ahead."""
     table = Constant(tables.preview)
     return Observation(lambda _, memory: look_up(table, memory.phase))

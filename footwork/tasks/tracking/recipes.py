@@ -1,16 +1,36 @@
 """Recipes of motion tracking."""
 
+import math
+
 from footwork.tasks.recipe import Recipe, Recipes
 
-# A clip's rewards answer an action at once, so short rollouts and frequent updates learn soonest.
+# Wide exploration stumbles on the quick steps that catch a push.
 _PPO = {
     "precision": "auto",
     "optimizer": "soap",
-    "horizon": 8,
+    "horizon": 16,
     "epochs": 1,
     "minibatch": 1024,
-    "gae_lambda": 0.75,
-    "clip": 0.35,
+    "network.hidden_sizes": (192, 128),
+    "critic_hidden_sizes": (192, 128),
+    "gamma": 0.98,
+    "gae_lambda": 0.9,
+    "learning_rate": 3e-3,
+    "max_kl": 0.07,
+    "clip": 0.3,
+    "initial_std": 0.25,
     "entropy": 0.008,
 }
-RECIPES = Recipes({"ppo": Recipe(8_000_000, 1024, _PPO)})
+
+
+def for_clips(feet_travel_m: float) -> Recipes:
+    """The recipes for clips in which a G1's feet would travel this far around its root."""
+    # Balance takes some steps, and each metre more, until a long clip begins to repeat what it has taught.
+    millions = min(4 + 0.7 * feet_travel_m, 9.3 * math.cbrt(feet_travel_m))
+    steps = 1_000_000 * max(round(millions), 7)
+    ramps = {"randomization.push_ramp_steps": (steps // 20, steps // 3), "jerk_ramp_steps": steps // 2}
+    return Recipes({"ppo": Recipe(steps, 1024, _PPO, ramps)})
+
+
+RECIPES = for_clips(0.0)
+"""Those of a short, calm clip."""

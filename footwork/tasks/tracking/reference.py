@@ -27,6 +27,9 @@ from footwork.tasks.world import World, selection
 
 FORGIVE_S = 2.5
 """The robot cannot sense where it is, so rewards forget over this time how far it has strayed."""
+FORGIVE_PUSH_S = 0.15
+POOL_STEPS = 16
+"""Control steps between updates of the adaptive sampling."""
 BIN_S = 0.5
 LEAD_S = 1.2
 """A failure's cause lies up to this long before it."""
@@ -59,8 +62,9 @@ class Errors(NamedTuple):
 class Reference:
     """The reference motion, and the task's `Commands`. It follows the policy's own clock."""
 
-    def __init__(self, player: Player, bodies: Sequence[str]) -> None:
-        self.player, self._names, tables = player, bodies, player.tables
+    def __init__(self, player: Player, bodies: Sequence[str], upset: Term | None = None) -> None:
+        """While `upset`, (N, 1), is 1, the robot is catching itself, and its drift is forgiven quickly."""
+        self.player, self._names, self._upset, tables = player, bodies, upset, player.tables
         self.qpos, self.qvel = Constant(tables.qpos), Constant(tables.qvel)
         self._clip_qpos = Constant(tables.clip_qpos)
         self._bodies_h = Constant(tables.bodies_h)
@@ -92,7 +96,8 @@ class Reference:
     def step(self, world: World) -> None:
         """Let old drift fade and, while the robot stands, keep the reference under it."""
         playing = world.memory.phase[:, :1] > 0
-        rate = world.control_dt / FORGIVE_S
+        upset = self._upset(world) if self._upset else 0.0
+        rate = world.control_dt * (1 / FORGIVE_S + upset / FORGIVE_PUSH_S)
         self._forgiven_w(world).lerp_(self.errors(world).strayed_w, rate).mul_(playing)
         self._began_w(world).copy_(self._origin_w(world))
         self.standing_steps(world).add_(1).mul_(~playing[:, 0])
@@ -205,6 +210,7 @@ class Starts:
         clock = world.memory.phase[ids]
         clock[:, HEADING] = rotations.from_yaw(world.uniform(-math.pi, math.pi, count))
         if world.training:
+            self._noted(world)
             clock[:, FRAME] = self._draw(world, count)
             clock[:, ASKED] = look_up(reference.numbers, clock)
             world.memory.phase[ids] = clock
@@ -223,13 +229,26 @@ class Starts:
         return world.buffer("failures", -(-self._bins // world.num_envs)).view(-1)[: self._bins]
 
     def count_failures(self, world: World, ids: Tensor) -> Tensor:
-        """The curriculum: count failures, and return the fraction of them that is in the worst bin."""
-        failures, failed = self.failures(world), self._failed(world)[ids].float()
+        """The curriculum: note failures, and return the fraction of them that is in the worst bin."""
+        noted, failed = self._noted(world), self._failed(world)[ids] > 0
+        noted[ids] = torch.where(failed, world.previous.phase[ids, FRAME] + 1, noted[ids])
+        return world.buffer("worst_bin")[ids]
+
+    def _noted(self, world: World) -> Tensor:
+        """The frame of each environment's latest failure, from 1. It waits there, so that no step pools."""
+        world.every("failures", POOL_STEPS, self._pool)
+        return world.buffer("failed_frame")
+
+    def _pool(self, world: World) -> None:
+        failures, noted = self.failures(world), self._noted(world)
+        failed = (noted > 0).float()
         failures.mul_(torch.pow(1 - 1 / REMEMBERED, failed.sum()))
-        failures.index_add_(0, world.previous.phase[ids, FRAME].long() // self._bin_steps, failed)
-        totals = (failures + 0.01).cumsum(0)
+        failures.index_add_(0, (noted - failed).long() // self._bin_steps, failed)
+        noted.zero_()
+        # The root, since a place that is tried more often also fails more often, and would take all starts.
+        totals = (failures.sqrt() + 0.01).cumsum(0)
         self._quantiles(world).copy_(torch.searchsorted(totals, _FRACTIONS.like(totals) * totals[-1]) + 1)
-        return failures.max() / failures.sum().clamp(min=1)
+        world.buffer("worst_bin").copy_(failures.max() / failures.sum().clamp(min=1))
 
     def _quantiles(self, world: World) -> Tensor:
         """The bin at each quantile of the failures, counted from 1. It is 0 until an episode has ended."""

@@ -17,6 +17,9 @@ from footwork.tasks.tracking.settings import TrackSettings
 from footwork.tasks.world import World
 
 _FOOT_AXES = Constant([1.0, 1.0, 3.0])  # a centimetre too low trips the robot
+_STYLE = ("swing_load", "missed_flight", "stand_still")
+"""The penalties that are waived while the robot catches itself."""
+FLIGHT_M = 0.01
 LOST_RAD = 0.8
 STILL_SPEED = 0.15
 FLOOR_REACH_M = 0.18
@@ -39,9 +42,11 @@ def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings
         "joint_pos": lambda w: errors(w).joint_pos.square() @ mean.like(w.command),
     }
     terms = {
+        "capture_point": capture_point(robot, reference),
         **{f"track_{name}": _cauchy_kernel(square, widths[name]) for name, square in squares.items()},
         "alive": rewards.alive,
         "swing_load": rewards.swing_load(reference.swinging),
+        "missed_flight": missed_flight(reference),
         "contact_forces": rewards.contact_forces,
         "feet_slip": rewards.feet_slip,
         "action_rate": rewards.action_rate,
@@ -50,6 +55,13 @@ def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings
         "stand_still": stand_still(robot, reference),
         "torques": rewards.torques(robot),
     }
+    if settings.recovery_speed:
+        upset = rewards.upset(settings.recovery_speed)
+        terms |= {name: rewards.unless_upset(terms[name], upset) for name in _STYLE}
+        terms["recovery_step"] = recovery_step(robot, reference, upset)
+        on_the_spot = terms["track_feet_pos"]
+        missed = rewards.unless_upset(lambda world: 1 - on_the_spot(world), upset)
+        terms["track_feet_pos"] = lambda world: 1 - missed(world)
     ramps = {"action_jerk": Ramp(0, settings.jerk_ramp_steps, 0.2)}
     return {name: Reward(weight, terms[name], ramps.get(name)) for name, weight in settings.rewards if weight}
 
@@ -57,6 +69,35 @@ def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings
 def _cauchy_kernel(square: Term, width: float) -> Term:
     """1 with no error, and a half at `width`. Its long tail still pulls where a bell would be flat."""
     return lambda world: width**2 / (width**2 + square(world))
+
+
+def capture_point_error(robot: Robot, reference: Reference) -> Term:
+    """The error in where the capture point is from the middle of the feet, (N, 2), in metres."""
+    lead_s = math.sqrt(float(robot.default_qpos[2]) / 9.81)
+
+    def term(world: World) -> Tensor:
+        off = reference.errors(world)
+        return lead_s * off.velocity[:, :2] - off.feet[..., :2].mean(1)
+
+    return term
+
+
+def capture_point(robot: Robot, reference: Reference) -> Term:
+    """The length of that error. A fall comes too late to teach a step, and this shows at once where to."""
+    error = capture_point_error(robot, reference)
+    return lambda world: error(world).norm(dim=1)
+
+
+def recovery_step(robot: Robot, reference: Reference, upset: Term) -> Term:
+    """The higher foot's lift, up to 1, while a push has the robot off balance. Without it, feet shuffle."""
+    error, height_m = capture_point_error(robot, reference), float(robot.default_qpos[2])
+
+    def term(world: World) -> Tensor:
+        off_balance = (error(world).norm(dim=1) / (0.08 * height_m) - 1).clamp(0, 1)
+        lift = (world.foot_clearance.amax(1) / (0.07 * height_m)).clamp(0, 1)
+        return world.shared(upset)[:, 0].clamp(max=1) * off_balance * lift
+
+    return term
 
 
 def lost(robot: Robot, reference: Reference, lost_m: float, tilt_limit: float) -> Term:
@@ -76,6 +117,12 @@ def lost(robot: Robot, reference: Reference, lost_m: float, tilt_limit: float) -
         return astray | turned | tilted | (grounded & look_up(banned, world.memory.phase)).any(1)
 
     return term
+
+
+def missed_flight(reference: Reference) -> Term:
+    """Foot contact while the clip is in flight. Without it, a jump is learnt as a slide on tiptoe."""
+    airborne = Constant((reference.player.tables.clearance.min(1) / FLIGHT_M - 1).clip(0, 1))
+    return lambda world: world.foot_contact.amax(1) * look_up(airborne, world.memory.phase)
 
 
 def stand_still(robot: Robot, reference: Reference) -> Term:

@@ -11,23 +11,31 @@ from footwork import robots
 from footwork.errors import UserError
 from footwork.formats.motion.clip import Clip
 from footwork.formats.policy_file import PolicyInfo
-from footwork.formats.settings import Formerly, Settings
+from footwork.formats.settings import Formerly, Settings, overrides
+from footwork.robots.retargeting.humanoid import find_humanoid
 from footwork.tasks.actuation import Control
 from footwork.tasks.legged import LeggedRandomization
 from footwork.tasks.recipe import SCHEDULE
 from footwork.tasks.rewards import Width
 from footwork.tasks.settings import FileName, TaskSettings
-from footwork.tasks.tracking.clips import CONTROL_DT, read_clips
+from footwork.tasks.tracking.clips import CONTROL_DT, can_track, read_clips, size_of, suits_routine
 
 LONGEST_CONTROL_DT = 0.1
 """A clip's blends take steps, which need several rows each."""
 _LIMBS = ("hip_roll", "knee", "ankle_roll", "shoulder_roll", "elbow", "wrist_yaw")
+# Motions are alike at equal Froude numbers, so each quantity goes with a power of the size.
+_POWERS_OF_SIZE = {
+    **dict.fromkeys(("widths.body_pos", "widths.feet_pos", "widths.root_pos", "lost_m"), 1.0),
+    **dict.fromkeys(("widths.root_lin_vel", "randomization.push_speed", "recovery_speed"), 0.5),
+    "randomization.base_com_m": 1.0,
+    "rewards.capture_point": -1.0,
+}
 
 
 class Weights(Settings):
     """Reward weights, per second. A term whose weight is 0 is left out."""
 
-    alive: float = 1.0
+    alive: float = 4.0
     """Survival bonus."""
     track_body_pos: float = 2.0
     """Tracking of the links' positions relative to the root."""
@@ -43,17 +51,23 @@ class Weights(Settings):
     """Tracking of the root's angular velocity."""
     track_joint_pos: float = 0.5
     """Tracking of the corrected joints' angles."""
+    capture_point: Annotated[float, Formerly(0.0)] = -3.0
+    """Error in where the capture point is from the feet, in m."""
+    recovery_step: Annotated[float, Formerly(0.0)] = 2.5
+    """Lifting a foot after a push, while the capture point is beyond the feet."""
     swing_load: float = -2.0
     """Load on feet that should be in the air."""
+    missed_flight: Annotated[float, Formerly(0.0)] = -4.0
+    """Touching the floor while the clip has both feet off it."""
     contact_forces: float = -1.0
     """Foot forces beyond 1.3 times the robot's weight."""
     feet_slip: float = -0.5
     """Squared horizontal velocity of feet in contact."""
     action_rate: float = -0.1
     """Squared change of the action."""
-    action_jerk: float = -0.1
+    action_jerk: float = -0.06
     """Squared second difference of the action."""
-    stand_still: float = -0.7
+    stand_still: float = -0.4
     """Squared change of the action while the clip is still."""
     torques: float = -0.1
     """Squared torques, each as a fraction of its limit."""
@@ -85,7 +99,7 @@ class Sampling(Settings):
 
     standing_fraction: float = Field(default=0.12, ge=0, le=1)
     """The fraction that start standing, as on the robot."""
-    failure_fraction: float = Field(default=0.4, ge=0, le=1)
+    failure_fraction: float = Field(default=0.3, ge=0, le=1)
     """The fraction that start shortly before a place where the policy has been failing."""
     noise: NonNegativeFloat = 1.0
     """A factor on how far a start is off the clip."""
@@ -113,11 +127,13 @@ class TrackSettings(TaskSettings):
     """What was read from those files, so that a run needs them only once."""
     clips_dt: Annotated[PositiveFloat, Formerly(CONTROL_DT)] = Field(default=CONTROL_DT, repr=False)
     """The seconds between their rows."""
-    joints: tuple[str, ...] = ("*hip*", "*knee*", "*ankle*", "waist*")
-    """Shell patterns of the joints that the network corrects; '*' for all. The others follow the clip."""
+    joints: tuple[str, ...] = ("*",)
+    """Shell patterns of the joints that the network corrects. The others follow the clip."""
     torque_fraction: PositiveFloat = 0.6
     """A full action moves a target by as much as gives this fraction of the motor's torque, unless
     control.action_scale says otherwise."""
+    stepping_scales: Annotated[bool, Formerly(False)] = True
+    """Whether the legs' action scales are at least those of walking, which a quick step needs."""
     bodies: tuple[str, ...] = Field(
         default=("torso_link", *(f"{side}_{limb}_link" for side in ("left", "right") for limb in _LIMBS)),
         min_length=1,
@@ -137,18 +153,26 @@ class TrackSettings(TaskSettings):
         joint_vel_noise=0.5,
         tilt_noise=0.02,
         tilt_bias=0.015,
-        push_speed=0.3,
+        push_speed=0.75,
         push_spin=0.3,
-        push_interval_s=3.0,
-        push_ramp_steps=(1_500_000, 5_000_000),
+        push_interval_s=2.5,
+        push_ramp_steps=(300_000, 2_000_000),
     )
     control: Control = Control()
-    jerk_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 5_000_000
+    recovery_speed: Annotated[NonNegativeFloat, Formerly(0.0)] = 0.25
+    """After a push faster than this, in m/s, the feet may leave the clip for a moment. With 0, never."""
+    least_push_fraction: Annotated[float, Field(ge=0, le=1), Formerly(1.0)] = 0.5
+    """In training, a robot that keeps falling gets weaker pushes, down to this fraction of their size."""
+    leg_odometry: Annotated[bool, Formerly(False)] = True
+    """Whether the actor sees where its feet are and how they move, by forward kinematics."""
+    inertial_feedforward: Annotated[bool, Formerly(False)] = True
+    """Whether the feed-forward targets accelerate the links too, and do not only bear their weight."""
+    jerk_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 3_000_000
     """The action_jerk penalty grows from a fifth to its full weight over these steps, to allow exploring."""
-    lost_m: PositiveFloat = 0.4
+    lost_m: PositiveFloat = 0.55
     """An episode fails when a body is this far from its place around the root, or the root half as far in
     height."""
-    tilt_margin: PositiveFloat = 0.3
+    tilt_margin: PositiveFloat = 0.6
     """An episode fails when the robot tilts by this much more than the clips ever do, in rad."""
     history: int = Field(default=1, ge=1, le=100)
     """How many frames of observations the actor sees."""
@@ -193,9 +217,23 @@ class TrackSettings(TaskSettings):
 
 
 def settings_for(robot: robots.Robot) -> TrackSettings:
-    """The default settings for a robot. The 23-joint G1's arms end in other links."""
-    links = {robot.model.body(i).name for i in range(robot.model.nbody)}
-    hands = {
-        name: name.replace("wrist_yaw_link", "wrist_roll_rubber_hand") for name in TrackSettings().bodies
-    }
-    return TrackSettings(bodies=tuple(hand if hand in links else name for name, hand in hands.items()))
+    """The default settings for a robot: its own links, and lengths and speeds to suit its size."""
+    usual = TrackSettings()
+    if suits_routine(robot):  # the 23-joint G1's arms end in other links
+        links = {robot.model.body(i).name for i in range(robot.model.nbody)}
+        hands = {name: name.replace("wrist_yaw_link", "wrist_roll_rubber_hand") for name in usual.bodies}
+        return TrackSettings(bodies=tuple(hand if hand in links else name for name, hand in hands.items()))
+    if not can_track(robot):
+        return usual  # the task says what is wrong
+    values, size = overrides.flatten(usual), size_of(robot)
+    scaled = {key: float(f"{values[key] * size**power:.3g}") for key, power in _POWERS_OF_SIZE.items()}
+    return overrides.apply(usual, scaled | {"bodies": _main_links(robot)})
+
+
+def _main_links(robot: robots.Robot) -> tuple[str, ...]:
+    """The chest, and the two bones and the last link of each limb."""
+    model, humanoid = robot.model, find_humanoid(robot, {})
+    bodies = [humanoid.chest]
+    for chain in humanoid.limbs.values():
+        bodies += [model.jnt_bodyid[chain.joints[i]] for i in (chain.middle - 1, chain.middle, -1)]
+    return tuple(dict.fromkeys(model.body(x).name for x in bodies))

@@ -4,15 +4,18 @@ Suffixes name frames: _c the clip's own world, _h the reference's heading, _b it
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 import mujoco
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+from scipy.special import softmax
 
 from footwork.formats.motion.clip import ROOT, Clip
 from footwork.robots import Robot
 from footwork.robots.reference import posed
+from footwork.tasks import mirrors
+from footwork.tasks.interface import Mirror
 from footwork.tasks.tracking.posing import heading_of
 
 PREVIEW_S = (0.1, 0.24, 0.5)
@@ -29,6 +32,7 @@ _KEPT = 0.9
 _LIMB_FRACTION = 0.2
 """A joint that carries more of the robot's mass than this is the waist's."""
 _SMOOTH_FRAMES = 3.0
+_SMOOTH_S = 0.03
 
 
 @dataclass(frozen=True)
@@ -53,20 +57,26 @@ class Tables:
     """(T, 3, 3 + moved joints): how a turn of the base and of each joint moves the centre of mass over the
     supporting feet, forwards and leftwards, and turns the heading."""
     preview: np.ndarray
-    """The actor's observation of the reference motion, now and ahead."""
+    """What an actor without leg odometry sees of the reference motion, now and ahead."""
+    outlook: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """What an actor with it sees. `outlook_mirror` lists the columns."""
 
 
-def tabulate(robot: Robot, clips: Sequence[Clip], bodies: Sequence[str], dt: float) -> Tables:
-    """Compute the tables of these clips, for the tracked `bodies`."""
-    parts = [_tabulate(robot, robot.default_qpos[None], bodies, dt)]
+def tabulate(
+    robot: Robot, clips: Sequence[Clip], bodies: Sequence[str], dt: float, *, inertial: bool = False
+) -> Tables:
+    """Compute the tables of these clips. `inertial` targets come from inverse dynamics."""
+    parts = [_tabulate(robot, robot.default_qpos[None], bodies, dt, inertial)]
     for clip in clips:
         rows, qpos = clip.rows, np.tile(robot.default_qpos, (clip.steps, 1))
         qpos[:, :ROOT], qpos[:, robot.model.jnt_qposadr[robot.joint_ids]] = rows[:, :ROOT], rows[:, ROOT:]
-        parts.append(_tabulate(robot, qpos, bodies, dt))
+        parts.append(_tabulate(robot, qpos, bodies, dt, inertial))
     return Tables(*(np.concatenate([getattr(part, x.name) for part in parts]) for x in fields(Tables)))
 
 
-def _tabulate(robot: Robot, clip_qpos: np.ndarray, bodies: Sequence[str], dt: float) -> Tables:
+def _tabulate(
+    robot: Robot, clip_qpos: np.ndarray, bodies: Sequence[str], dt: float, inertial: bool
+) -> Tables:
     model, data, on_floor = robot.model, mujoco.MjData(robot.model), resting(robot.model, clip_qpos)
     qpos = cleared(robot, clip_qpos, on_floor)
     base, ids = model.body(robot.base).id, [model.body(name).id for name in (*bodies, *robot.feet)]
@@ -94,7 +104,16 @@ def _tabulate(robot: Robot, clip_qpos: np.ndarray, bodies: Sequence[str], dt: fl
     nearness = planted / (np.linalg.norm((feet_c - com_c[:, None])[..., :2], axis=2) + 0.05)
     load = gaussian_filter1d(nearness / (nearness.sum(1, keepdims=True) + 0.01), 2.0, axis=0)
     over_feet = jacobians[:, -1] - np.einsum("tf,tfxv->txv", load, jacobians[:, :-1])
-    torque = weight_n * over_feet[:, 2, dofs] + robot.kd * qvel[:, dofs]
+    bend_c = _ahead(com_c, 1) - 2 * com_c + _ahead(com_c, -1)
+    acceleration_g = gaussian_filter1d(bend_c / (9.81 * dt**2), _SMOOTH_S / dt, axis=0).clip(-1, 2)
+    torque = weight_n * over_feet[:, 2, dofs]
+    if inertial:
+        forces = _inverse_dynamics(model, qpos, qvel, dt)
+        # A captured flight is seldom ballistic. The lower foot reaches for the force that is missing then.
+        bearing = load + (1 - load.sum(1, keepdims=True)) * softmax(-2 * clearance / PLANTED_M, axis=1)
+        borne = np.einsum("tf,tx,tfxv->tv", bearing, forces[:, :3], jacobians[:, :-1])
+        torque = (forces - borne)[:, dofs].clip(-robot.effort_limit, robot.effort_limit)
+    torque += robot.kd * qvel[:, dofs]
     joint_pos = qpos[:, model.jnt_qposadr[robot.joint_ids]]
 
     yaw = np.array([heading_of(pose) for pose in qpos])
@@ -111,6 +130,16 @@ def _tabulate(robot: Robot, clip_qpos: np.ndarray, bodies: Sequence[str], dt: fl
     for steps in (round(seconds / dt) for seconds in PREVIEW_S):
         way_c = _ahead(com_c, steps) - com_c
         preview += [_ahead(load, steps), in_heading(way_c), way_c[:, 2:]]
+
+    def level(*vectors_c: np.ndarray) -> list[np.ndarray]:
+        return [np.concatenate([in_heading(x), x[:, 2:3]], 1) for x in vectors_c]
+
+    legs = [robot.joint_names.index(name) for name in leg_joints(robot)]
+    outlook = [joint_pos[:, legs], qvel[:, dofs[legs]], axes[:, 2], qvel[:, 3:6], qpos[:, 2:3], planted]
+    outlook += level(qvel, acceleration_g, *(feet_c - com_c[:, None]).swapaxes(0, 1))
+    outlook += level(*(_ahead(feet_c, round(PREVIEW_S[1] / dt)) - feet_c).swapaxes(0, 1))
+    for steps in (round(seconds / dt) for seconds in PREVIEW_S):
+        outlook += [_ahead(load, steps), *level(_ahead(com_c, steps) - com_c)]
     bodies_c = (pos_c - qpos[:, None, :3]).transpose(0, 2, 1)
     return Tables(
         clip_qpos=clip_qpos,
@@ -124,7 +153,42 @@ def _tabulate(robot: Robot, clip_qpos: np.ndarray, bodies: Sequence[str], dt: fl
         joint_target=_ahead(joint_pos + torque / robot.kp, 1),
         sway=sway,
         preview=np.concatenate(preview, 1),
+        outlook=np.concatenate(outlook, 1),
     )
+
+
+def outlook_mirror(robot: Robot) -> Mirror | None:
+    """The mirror of `Tables.outlook`, or None for a robot that has none."""
+    if not (legs := mirrors.joints(robot, leg_joints(robot))):
+        return None
+    vector, loads, feet = mirrors.VECTOR, mirrors.feet(robot), mirrors.feet(robot, mirrors.VECTOR)
+    now = [legs, legs, vector, mirrors.ROTATION, mirrors.SCALAR, loads, vector, vector, feet]
+    return Mirror.join([*now, feet, *[loads, vector] * len(PREVIEW_S)])
+
+
+def feet_travel_m(tables: Tables) -> float:
+    """How far the feet move around the root in all, which measures how much there is to learn."""
+    feet = tables.bodies_h[..., -tables.clearance.shape[1] :]
+    return float(np.linalg.norm(np.diff(feet, axis=0), axis=1).sum())
+
+
+def leg_joints(robot: Robot) -> list[str]:
+    """The names of the joints between the base and the feet."""
+    model = robot.model
+    legs = np.any([_moving(model, model.body(foot).id) for foot in robot.feet], axis=0)
+    return [name for name in robot.joints if legs[model.joint(name).dofadr[0]]]
+
+
+def _inverse_dynamics(model: mujoco.MjModel, qpos: np.ndarray, qvel: np.ndarray, dt: float) -> np.ndarray:
+    """The generalized forces that the motion takes. The first three are the floor's on the robot."""
+    qacc = gaussian_filter1d((_ahead(qvel, 1) - _ahead(qvel, -1)) / (2 * dt), _SMOOTH_S / dt, axis=0)
+    forces = np.zeros_like(qvel)
+    for t, data in enumerate(posed(model, qpos)):
+        data.qvel, data.qacc = qvel[t], qacc[t]
+        mujoco.mj_comPos(model, data)
+        mujoco.mj_comVel(model, data)
+        mujoco.mj_rne(model, data, 1, forces[t])
+    return np.asarray(forces + model.dof_armature * qacc)
 
 
 def _ahead(values: np.ndarray, steps: int) -> np.ndarray:

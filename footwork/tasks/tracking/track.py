@@ -1,6 +1,7 @@
 """Follow motion clips with the whole body."""
 
 import math
+from collections.abc import Callable
 from dataclasses import fields, replace
 from fnmatch import fnmatchcase
 
@@ -14,14 +15,20 @@ from footwork.errors import UserError, unknown
 from footwork.formats.motion.clip import ROOT
 from footwork.physics import Parameter
 from footwork.robots import Robot
-from footwork.tasks import legged, observations
+from footwork.robots.reference import posed
+from footwork.tasks import legged, mirrors, observations
+from footwork.tasks import rewards as shared_rewards
+from footwork.tasks.controller import Filter, Observation, Sensors
+from footwork.tasks.interface import Mirror
+from footwork.tasks.randomization import Pushes
 from footwork.tasks.task import Privileged, Task
 from footwork.tasks.tracking import player, rewards
-from footwork.tasks.tracking.clips import read_clips
-from footwork.tasks.tracking.recipes import RECIPES
+from footwork.tasks.tracking.clips import read_clips, size_of
+from footwork.tasks.tracking.odometry import Odometry, as_in_base
+from footwork.tasks.tracking.recipes import for_clips
 from footwork.tasks.tracking.reference import Reference, Starts
 from footwork.tasks.tracking.settings import TrackSettings
-from footwork.tasks.tracking.tables import tabulate
+from footwork.tasks.tracking.tables import Tables, feet_travel_m, leg_joints, tabulate
 from footwork.tasks.world import World
 
 LEAST_TILT_LIMIT = 0.8
@@ -46,13 +53,22 @@ def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
     if any(clip.rows.shape[1] != ROOT + len(robot.joints) for clip in clips):
         raise UserError(f"the clips are for another robot than {robot.name}; leave out --robot")
     robot = for_tracking(robot, settings)
-    tables = tabulate(robot, clips, settings.bodies, dt)
-    clock = player.Player(clips, tables)
-    reference = Reference(clock, settings.bodies)
-    most_tilt = 2 * np.arcsin(np.linalg.norm(tables.qpos[:, 4:6], axis=1).max().clip(max=1))
+    tables = tabulate(robot, clips, settings.bodies, dt, inertial=settings.inertial_feedforward)
+    clock = player.Player(clips, tables, in_base := as_in_base(robot))
+    pushed = shared_rewards.upset(settings.recovery_speed)
+    upset = (lambda world: pushed(world).clamp(max=1)) if settings.recovery_speed else None
+    reference = Reference(clock, settings.bodies, upset)
+    odometry = Odometry(robot, dt) if settings.leg_odometry else None
+    most_tilt = _most_tilt(robot, tables.qpos)
     tilt_limit = round(min(max(most_tilt + settings.tilt_margin, LEAST_TILT_LIMIT), math.pi), 3)
     lost = rewards.lost(robot, reference, settings.lost_m, tilt_limit)
     starts = Starts(reference, settings.sampling, lambda world: world.terminated, dt)
+
+    randomizers = legged.legged_randomizers(robot, settings.randomization)
+    curricula: dict[str, Callable[[World, Tensor], Tensor]] = {"failures": starts.count_failures}
+    if isinstance(pushes := randomizers.get("pushes"), Pushes) and settings.least_push_fraction < 1:
+        easing = legged.PushCurriculum(settings.least_push_fraction)
+        randomizers["pushes"], curricula["push_level"] = replace(pushes, factor=easing.factor), easing
 
     def over(world: World) -> Tensor:
         stood = reference.standing_steps(world) >= STAND_S / dt
@@ -66,19 +82,17 @@ def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
         robot=robot,
         scene=legged.flat_ground,
         start=starts,
-        actor={
-            "errors": player.errors(robot, tables),
-            "preview": player.preview(tables),
-            "last_action": observations.last_action(robot),
-        },
-        critic=_privileged(reference),
+        actor=_actor(robot, tables, odometry, in_base),
+        critic=_privileged(robot, reference, settings),
+        filter=odometry
+        and Filter(odometry.filter.size, lambda x, state: odometry.filter.update(in_base(x), state)),
         rewards=rewards.tracking_rewards(robot, reference, settings),
         min_reward=0.0,
         terminations={"lost": lost},
         truncations={"over": over},
         commands=reference,
-        randomizers=legged.legged_randomizers(robot, settings.randomization),
-        curricula={"failures": starts.count_failures},
+        randomizers=randomizers,
+        curricula=curricula,
         metrics=rewards.metrics(reference, len(robot.feet)),
         decimation=round(dt / robot.model.opt.timestep),
         episode_s=max(clip.steps for clip in clips) * dt + STAND_S,
@@ -87,27 +101,57 @@ def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
         clock=clock,
         clips=clips,
         ghost=reference.ghost,
-        recipes=RECIPES,
+        recipes=for_clips(feet_travel_m(tables) / size_of(robot)),
         scenario="clip",
         balances=True,
     )
 
 
-def _privileged(reference: Reference) -> dict[str, Privileged]:
+def _most_tilt(robot: Robot, qpos: np.ndarray) -> float:
+    """Of the base, which ends an episode, and of the IMU's link, which the runtime watches."""
+    links = [robot.model.body(name).id for name in (robot.base, robot.imu_body or robot.base)]
+    upright = min(data.xmat[links, 8].min() for data in posed(robot.model, qpos))
+    return math.acos(np.clip(upright, -1, 1))
+
+
+def _actor(
+    robot: Robot, tables: Tables, odometry: Odometry | None, in_base: Callable[[Sensors], Sensors]
+) -> dict[str, Observation]:
+    def from_base(observation: Observation) -> Observation:
+        return replace(observation, term=lambda sensors, memory: observation.term(in_base(sensors), memory))
+
+    terms = {
+        "errors": (player.pose_errors if odometry else player.errors)(robot, tables),
+        "preview": player.outlook(robot, tables) if odometry else player.preview(tables),
+        "last_action": observations.last_action(robot),
+        **({"odometry": odometry.errors(tables)} if odometry else {}),
+    }
+    return {name: from_base(x) for name, x in terms.items()}
+
+
+def _privileged(robot: Robot, reference: Reference, settings: TrackSettings) -> dict[str, Privileged]:
     def off_the_clip(world: World) -> Tensor:
         off = reference.errors(world)
         return torch.cat(
             [reference.position_error(world), off.velocity[:, :3], off.rotation_b, off.feet.flatten(1)], 1
         )
 
-    return {
-        "errors": Privileged(off_the_clip),
-        "contact": Privileged(lambda world: world.foot_contact),
-        "friction": Privileged(lambda world: world.sim.parameter(Parameter.FRICTION)[:, :1]),
-        "delay": Privileged(lambda world: world.sim.parameter(Parameter.DELAY)[:, None]),
-        "mass": Privileged(lambda world: world.sim.parameter(Parameter.BODY_MASS)[:, world.base, None]),
-        "com": Privileged(lambda world: world.sim.parameter(Parameter.BODY_COM)[:, world.base, :2]),
+    vector, scalar, level = mirrors.VECTOR, mirrors.SCALAR, Mirror.signs(1, -1)
+    terms = {
+        "errors": Privileged(
+            off_the_clip, Mirror.join([vector, vector, mirrors.ROTATION, mirrors.feet(robot, vector)])
+        ),
+        "contact": Privileged(lambda world: world.foot_contact, mirrors.feet(robot)),
+        "friction": Privileged(lambda world: world.sim.parameter(Parameter.FRICTION)[:, :1], scalar),
+        "delay": Privileged(lambda world: world.sim.parameter(Parameter.DELAY)[:, None], scalar),
+        "mass": Privileged(
+            lambda world: world.sim.parameter(Parameter.BODY_MASS)[:, world.base, None], scalar
+        ),
+        "com": Privileged(lambda world: world.sim.parameter(Parameter.BODY_COM)[:, world.base, :2], level),
     }
+    if settings.recovery_speed:
+        terms["recovering"] = Privileged(shared_rewards.upset(settings.recovery_speed), scalar)
+    return terms
 
 
 class _G1WithArms(Robot):
@@ -145,6 +189,8 @@ def _with_scales(robot: Robot, settings: TrackSettings) -> Robot:
     spans = np.ptp(robot.joint_limits, axis=1)
     scales = settings.torque_fraction * robot.effort_limit / robot.kp
     scales = np.minimum(scales, np.where(spans, 0.75 * spans, 1))
+    if settings.stepping_scales:
+        scales = np.maximum(scales, robot.action_scale * np.isin(robot.joint_names, leg_joints(robot)))
     joints = {
         name: replace(joint, action_scale=float(size) * any(fnmatchcase(name, x) for x in settings.joints))
         for (name, joint), size in zip(robot.joints.items(), scales)
