@@ -8,7 +8,7 @@ Each name is imported when first used, since a robot's computer may have neither
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from footwork import compat
+from footwork import renaming
 from footwork.version import VERSION as __version__
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ __all__ = ["__version__"]
 __all__ += _HOMES
 _LAYERS = ("formats", "robots", "physics", "tasks", "policies", "sim2real", "replay", "workflows")
 
-compat.install()
+renaming.install()
 importlib.import_module("footwork.tasks.adapters.registration").register_with_gymnasium()
 
 

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Literal, TypeVar
 from pydantic import BaseModel, create_model
 from pydantic.fields import FieldInfo
 
-from footwork import compat
+from footwork import renaming
 from footwork.errors import UserError
 from footwork.formats.settings import Settings, overrides
 from footwork.formats.settings.overrides import flag
@@ -63,9 +63,9 @@ class Fields(dict[str, Described]):
     def key_of(self, word: str) -> str:
         """Translate a flag to the dotted key that its setting has today."""
         name, _, rest = word.removeprefix("--").replace("-", "_").partition(".")
-        renames = (compat.current_key(model, name) for model in self.models)
+        renames = (renaming.current_key(model, name) for model in self.models)
         name = next((x for x in (name, *renames) if x.partition(".")[0] in self), name)
-        return f"{name}.{compat.current_key(self.get(name, (None, None))[1], rest)}" if rest else name
+        return f"{name}.{renaming.current_key(self.get(name, (None, None))[1], rest)}" if rest else name
 
 
 def fields_of(model: BaseModel | type[BaseModel]) -> Fields:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import mujoco
 from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
 
-from footwork import compat
+from footwork import renaming
 from footwork.errors import UserError, unknown
 from footwork.formats.settings import Settings
 from footwork.formats.settings.file import fault_of, read
@@ -144,7 +144,7 @@ def _read(path: Path) -> tuple[Description, _Spelling]:
     joints = values.get("joints")
     for name, joint in joints.items() if isinstance(joints, dict) else ():
         for key in joint if isinstance(joint, dict) else ():
-            (current,) = compat.renamed({key: None}, JointDescription)
+            (current,) = renaming.renamed({key: None}, JointDescription)
             if (other := spelling.setdefault((name, current), key)) != key:
                 raise UserError(f"{path}: {name} has both {other} and {key}, which mean the same; keep one")
     try:

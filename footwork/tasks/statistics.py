@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from footwork import compat
+from footwork import renaming
 from footwork.tasks.task import Task
 from footwork.tasks.world import World
 
@@ -126,7 +126,7 @@ class Statistics:
         self._sums = {}
         for sums in all_sums:
             sums.zero_()
-        return compat.Terms(report)
+        return renaming.Terms(report)
 
     def _estimated(
         self, means: list[float], hazard: float, end_rate: float, ended: dict[str, float]

@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 from torch import Tensor
 
-from footwork import compat
+from footwork import renaming
 from footwork.formats.motion.clip import Clip
 from footwork.formats.policy_file import Axis, BaseInfo, Start
 from footwork.physics import Motors
@@ -177,7 +177,7 @@ class Task:
 
     def __post_init__(self) -> None:
         for name in ("actor", "rewards", "critic", "terminations", "truncations", "randomizers", "metrics"):
-            object.__setattr__(self, name, compat.Terms(getattr(self, name)))
+            object.__setattr__(self, name, renaming.Terms(getattr(self, name)))
 
     @property
     def model(self) -> mujoco.MjModel:

@@ -12,7 +12,7 @@ import mujoco
 import numpy as np
 import torch
 
-from footwork import compat, robots
+from footwork import renaming, robots
 from footwork.errors import UserError
 from footwork.formats.dataset.units import Arm
 from footwork.formats.external_policy import ExternalPolicyFile
@@ -169,7 +169,7 @@ def _default_weights(policy: GraphFile, robot: Path | str | None) -> dict[str, A
         return {}
     defaults = registry.default_settings(task, _robot_on(policy, task, robot))
     flags = re.findall(r"--env\.([\w.-]+)", command)
-    chosen = {compat.current_key(defaults, key.replace("-", "_")) for key in flags}
+    chosen = {renaming.current_key(defaults, key.replace("-", "_")) for key in flags}
     return {
         k: x for k, x in overrides.flatten(defaults).items() if k.startswith("rewards.") and k not in chosen
     }
@@ -193,7 +193,7 @@ def task_for(
         assert settings is not None
         settings = overrides.apply(settings, changes, "env.{}".format)
         if isinstance(settings, TaskSettings):
-            changed = [compat.current_key(settings, key) for key in overrides.flatten(changes)]
+            changed = [renaming.current_key(settings, key) for key in overrides.flatten(changes)]
             settings = settings.from_policy_file(policy.info, changed, policy.name)
         name = policy.info.task if task is None else registry.name_of(task)
         task = make_task(name, settings, _robot_on(policy, name, robot), seed)

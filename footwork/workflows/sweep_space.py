@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from footwork import compat
+from footwork import renaming
 from footwork.errors import UserError
 from footwork.formats.settings import overrides
 from footwork.workflows.training.settings import TrainSettings, short_flags
@@ -176,7 +176,7 @@ def _values(settings: TrainSettings) -> dict[str, Any]:
 
 
 def _full_key(settings: TrainSettings, key: str) -> str:
-    return compat.current_key(settings, f"env.{key}" if key in short_flags(settings.env) else key)
+    return renaming.current_key(settings, f"env.{key}" if key in short_flags(settings.env) else key)
 
 
 def _typed(key: str, value: Any, usual: Any, leading: Point, resolve: Resolver) -> Any:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from footwork import compat
+from footwork import renaming
 from footwork.cli.dispatch import COMMANDS
 from footwork.cli.eval_command import Eval
 from footwork.cli.flags import Options, fields_of, parse, parse_with, value_of
@@ -119,7 +119,7 @@ def test_a_policy_or_a_task_may_follow_flags_with_several_values():
 
 def test_old_flags_reach_renamed_settings_and_are_never_shown(monkeypatch, capfd):
     old = {Link: {"speed": "baud_rate"}, Copy: {"pretend": "dry_run"}}
-    monkeypatch.setattr(compat, "_members", lambda cls: next((old[x] for x in cls.__mro__ if x in old), {}))
+    monkeypatch.setattr(renaming, "_members", lambda cls: next((old[x] for x in cls.__mro__ if x in old), {}))
     options, (link,) = parse_with("copy", Copy, [Link], ["--pretend", "a", "--speed", "300"])
     assert options.dry_run and link.baud_rate == 300
     assert parse("copy", Copy, ["a", "--speed=300"], fields_of(Link()))[1] == {"baud_rate": "300"}

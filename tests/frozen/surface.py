@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 from pydantic import BaseModel
 
-from footwork import compat
+from footwork import renaming
 from footwork.cli import flags, main
 from footwork.cli.dispatch import COMMANDS
 from footwork.errors import UserError
@@ -104,7 +104,7 @@ def _is_accepted(word, command, options, fields):
     ((key, value),) = (item for item in given.items() if item[0] != options.positional)
     head, dot, rest = name[2:].replace("-", "_").partition(".")
     owners = [*fields.models, SimpleNamespace(**{k: default for k, (_, default) in fields.items()})]
-    expected = {compat.current_key(model, head + dot + rest) for model in owners}
+    expected = {renaming.current_key(model, head + dot + rest) for model in owners}
     arrived = "+".join(value) if isinstance(value, tuple) else "" if value is True else value
     spellings = _spellings(key, options, dict(fields.leaves())[key][0])
     return key in expected and arrived == kinds and f"{flag(key)}={kinds}".rstrip("=") in spellings

@@ -4,7 +4,7 @@ import importlib
 
 import pytest
 
-from footwork import compat
+from footwork import compat, renaming
 from tests.frozen import released
 
 LISTED = released.read()
@@ -44,7 +44,7 @@ def faults_of(old, thing):
     faults = faults_of_call(old.get("()"), thing, renames_of(thing))
     if not isinstance(thing, type):  # a function may stand in for a class, and return its successor
         return faults
-    now, aliases = released.members(thing), compat._members(thing)
+    now, aliases = released.members(thing), renaming._members(thing)
     for name, words in old.items():
         current = aliases.get(name, name)
         if name != "()" and current not in now and not hasattr(thing, current):

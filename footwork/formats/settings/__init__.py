@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from footwork import compat
+from footwork import renaming
 
 
 def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -48,27 +48,27 @@ class Settings(BaseModel):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
-        compat.rename_overrides(cls)
+        renaming.rename_overrides(cls)
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """Copy the settings, with the unchecked changes in `update`."""
-        return super().model_copy(update=compat.renamed(update or {}, type(self)), deep=deep)
+        return super().model_copy(update=renaming.renamed(update or {}, type(self)), deep=deep)
 
     @classmethod
     def model_construct(cls, _fields_set: set[str] | None = None, **values: Any) -> Self:  # type: ignore[override]
         """Make settings of unchecked values."""
-        return super().model_construct(_fields_set, **compat.renamed(values, cls))
+        return super().model_construct(_fields_set, **renaming.renamed(values, cls))
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
         """An older pickle has old names, and lacks newer settings."""
         fresh = self.model_construct(**state["__dict__"])
-        given = compat.renamed(dict.fromkeys(state["__pydantic_fields_set__"]), type(self))
+        given = renaming.renamed(dict.fromkeys(state["__pydantic_fields_set__"]), type(self))
         super().__setstate__(state | {"__dict__": vars(fresh), "__pydantic_fields_set__": set(given)})
 
     @model_validator(mode="before")
     @classmethod
     def _by_current_names(cls, given: Any) -> Any:
-        return compat.renamed(given, cls) if isinstance(given, Mapping) else given
+        return renaming.renamed(given, cls) if isinstance(given, Mapping) else given
 
     @field_validator("*", mode="wrap")
     @classmethod

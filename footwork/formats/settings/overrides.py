@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from footwork import compat
+from footwork import renaming
 from footwork.errors import UserError, closest
 from footwork.formats.settings import Formerly
 
@@ -65,7 +65,7 @@ def former_values(settings: BaseModel, prefix: str = "") -> dict[str, Any]:
 
 
 def _by_current_keys(settings: BaseModel, values: Mapping[str, Any]) -> dict[str, Any]:
-    return {compat.current_key(settings, key): value for key, value in flatten(values).items()}
+    return {renaming.current_key(settings, key): value for key, value in flatten(values).items()}
 
 
 def validate(cls: type[S], values: Mapping[str, Any], name: Callable[[str], str] = str) -> S:

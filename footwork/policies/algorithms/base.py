@@ -12,7 +12,7 @@ import torch
 from pydantic import Field
 from torch import Generator, Tensor, nn
 
-from footwork import compat
+from footwork import renaming
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
 from footwork.policies import distributed
@@ -199,7 +199,7 @@ class Learner(Trainer[S]):
 
     def _run_learn(self) -> dict[str, float]:
         with torch.enable_grad():
-            return compat.Terms({name: float(value) for name, value in self._learn().items()})
+            return renaming.Terms({name: float(value) for name, value in self._learn().items()})
 
     def _publish(self) -> None:
         """With overlap, copy what collecting reads and learning changes."""

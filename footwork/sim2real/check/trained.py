@@ -6,7 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from footwork import compat
+from footwork import renaming
 from footwork.formats.policy_file import PolicyInfo
 from footwork.physics import Parameter
 from footwork.robots import Robot
@@ -66,7 +66,7 @@ def _values(info: PolicyInfo, kind: type, key: str, **wanted: str) -> list[np.nd
         # By the class and not by its name, so that files with a class's old name are still read.
         if not isinstance(entry, dict) or getattr(terms, str(entry.get("kind")), None) is not kind:
             continue
-        fields: dict[str, Any] = compat.renamed(entry, kind)
+        fields: dict[str, Any] = renaming.renamed(entry, kind)
         with suppress(TypeError, ValueError):
             pair = np.broadcast_to(np.array(fields.get(key), dtype=float), 2)
             if np.isfinite(pair).all() and all(fields.get(name) == x for name, x in wanted.items()):

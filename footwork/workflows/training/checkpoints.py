@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from pydantic import TypeAdapter
 
-from footwork import compat
+from footwork import compat, renaming
 from footwork.errors import UserError
 from footwork.formats.checkpoint import Checkpoint, DamagedCheckpoint
 from footwork.formats.settings import Settings, overrides
@@ -66,7 +66,7 @@ def facts(task: Task | None) -> dict[str, Any]:
 
 def check_unchanged(task: Task | None, checkpoint: Checkpoint) -> None:
     """Refuse a checkpoint whose robot or task has been edited since."""
-    now, then = facts(task), compat.renamed(checkpoint.read("trained_with"), Robot)
+    now, then = facts(task), renaming.renamed(checkpoint.read("trained_with"), Robot)
     if [compat.TERMS.get(name, name) for name in now.get("actor_terms", ())] == then.get("actor_terms"):
         del then["actor_terms"]  # they were only renamed
     changed = [name for name, value in then.items() if now.get(name) != value]
@@ -79,7 +79,7 @@ def check_unchanged(task: Task | None, checkpoint: Checkpoint) -> None:
 
 def warn_of_new_settings(settings: Settings, saved: Mapping[str, Any], origin: Path) -> None:
     """Warn of settings that are newer than a run: they take defaults that it was not trained with."""
-    known = {compat.current_key(settings, key) for key in overrides.flatten(saved)}
+    known = {renaming.current_key(settings, key) for key in overrides.flatten(saved)}
     unknown = overrides.flatten(settings).keys() - known - overrides.former_values(settings).keys()
     if new := sorted(key for key in unknown if key.partition(".")[0] not in _HARMLESS_IF_NEW):
         log.warning("%s is older than these settings, which take their defaults: %s", origin, ", ".join(new))

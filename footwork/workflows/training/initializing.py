@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from footwork import compat
+from footwork import renaming
 from footwork.formats.locating import sha256
 from footwork.formats.settings import overrides
 from footwork.policies import Learner, cloning, warm_start
@@ -224,7 +224,7 @@ def _changed_settings(origin: Origin, settings: TrainSettings) -> dict[str, tupl
     if not (origin.task_settings and settings.env):
         return {}
     env = settings.env
-    old = {compat.current_key(env, k): x for k, x in overrides.flatten(origin.task_settings).items()}
+    old = {renaming.current_key(env, k): x for k, x in overrides.flatten(origin.task_settings).items()}
     new = overrides.flatten(env.model_dump(mode="json") if origin.saved else shareable(env))
     scaled = schedules.fitted(settings, settings.steps, settings.envs)
     return {

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from footwork import compat
+from footwork import compat, renaming
 from footwork.errors import UserError
 from footwork.formats import checkpoint, locating
 from footwork.formats.checkpoint import Checkpoint
@@ -202,7 +202,7 @@ def _from_checkpoint(name: str, saved: Checkpoint) -> Origin:
     weights = None if "cameras" in actor else _weights(algo, learner, actor)
     if "teacher" in learner:
         teacher = _weights("ppo", learner["teacher"], saved.read("learner", "teacher", "actor"))
-    facts = compat.renamed(saved.read("trained_with"), Robot)
+    facts = renaming.renamed(saved.read("trained_with"), Robot)
     if "joint_names" in facts:  # the hash is None for a base policy that is no file
         facts["base"] = facts.get("base") or saved.settings.get("base")
     steps = saved.read("learner", "steps") + (saved.read("init", "steps") if "init" in saved else 0)

@@ -11,7 +11,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, create_model, model_validator
 
-from footwork import compat, robots
+from footwork import renaming, robots
 from footwork.errors import UserError, closest, unknown
 from footwork.formats.settings import Formerly, Settings, overrides
 from footwork.formats.settings import file as settings_file
@@ -247,7 +247,7 @@ def _with_recipe(
 ) -> TrainSettings:
     if env is not None:  # a derived task inherits the recipe, but may have settings of its own
         keys, changes = overrides.flatten(env), overrides.flatten(recipe.env)
-        env = overrides.apply(env, {k: x for k, x in changes.items() if compat.current_key(env, k) in keys})
+        env = overrides.apply(env, {k: x for k, x in changes.items() if renaming.current_key(env, k) in keys})
     learner = learner_for(algo, **variant._asdict()).Settings
     kind: type = type(env)
     run = FinetuneSettings if residual else GuidedSettings if variant.guided else TrainSettings
@@ -384,7 +384,7 @@ def _by_full_keys(values: dict[str, Any], run: TrainSettings, name: Callable[[st
             if {key, f"env.{key}"} & values.keys() and not hasattr(run.env, key):
                 raise UserError(f"{run.task} follows no {key} file; train {other}, or leave out {name(key)}")
     short = {key: f"env.{key}" for key in short_flags(run.env)}
-    return {compat.current_key(run, short.get(key, key)): x for key, x in values.items()}
+    return {renaming.current_key(run, short.get(key, key)): x for key, x in values.items()}
 
 
 def _written(file: Path) -> dict[str, Any]:
