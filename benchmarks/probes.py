@@ -16,8 +16,8 @@ from footwork import physics
 from footwork.policies.algorithms.overlap import torch_threads
 from footwork.tasks import registry
 from footwork.tasks.env import Env
+from footwork.workflows.training.resolving import resolve
 from footwork.workflows.training.run import CPU, Run
-from footwork.workflows.training.settings import resolve
 
 K = TypeVar("K")
 SETTLING_STEPS, ACTION_STD = 40, 0.3

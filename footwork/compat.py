@@ -360,7 +360,10 @@ NAMES: dict[str, dict[str, str]] = {
     },
     "workflows.recipes.arm": {"RESIDUALS": "tasks.residual:RECIPES"},
     "workflows.run": {"naming_the_remedy": "workflows.training.checkpoints:naming_the_remedy"},
-    "workflows.settings": {"warn_of_new_settings": "workflows.training.checkpoints:warn_of_new_settings"},
+    "workflows.settings": {
+        "warn_of_new_settings": "workflows.training.checkpoints:warn_of_new_settings",
+        **{x: f"workflows.training.resolving:{x}" for x in ("PRESETS", "defaults", "resolve", "from_saved")},
+    },
     "workflows.training": {"FREE_ON_RESUME": "workflows.training.launch:FREE_ON_RESUME"},
 }
 """By the module that had them: names that are now `new_name`, or `other.module:name`."""

@@ -11,7 +11,8 @@ from footwork.errors import UserError
 from footwork.formats.settings.overrides import flag
 from footwork.tasks import registry
 from footwork.workflows.training import saved_settings, train_with
-from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, resolve
+from footwork.workflows.training.resolving import resolve
+from footwork.workflows.training.settings import FinetuneSettings, TrainSettings
 
 
 class RunOptions(Options):

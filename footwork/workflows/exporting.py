@@ -27,13 +27,8 @@ from footwork.workflows.training import checkpoints
 from footwork.workflows.training.folder import RunFolder
 from footwork.workflows.training.paths import shareable
 from footwork.workflows.training.provenance import command_line
-from footwork.workflows.training.settings import (
-    FinetuneSettings,
-    TrainSettings,
-    build_task,
-    from_saved,
-    is_imported,
-)
+from footwork.workflows.training.resolving import from_saved
+from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, build_task, is_imported
 
 
 def export(

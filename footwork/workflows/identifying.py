@@ -28,7 +28,8 @@ from footwork.tasks import registry
 from footwork.tasks.settings import is_path
 from footwork.workflows.training import schedules
 from footwork.workflows.training.folder import robot_beside
-from footwork.workflows.training.settings import defaults, differences
+from footwork.workflows.training.resolving import defaults
+from footwork.workflows.training.settings import differences
 
 logger = logging.getLogger(__name__)
 

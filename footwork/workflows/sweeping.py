@@ -23,7 +23,8 @@ from footwork.workflows.sweep_space import Over, Point, Range, Resolver, Space
 from footwork.workflows.training.folder import RunFolder
 from footwork.workflows.training.launch import saved_settings, train_with
 from footwork.workflows.training.paths import shareable
-from footwork.workflows.training.settings import TrainSettings, resolve
+from footwork.workflows.training.resolving import resolve
+from footwork.workflows.training.settings import TrainSettings
 from footwork.workflows.training.wandb_logs import check_project
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import pytest
 from footwork import UserError
 from footwork.sim2real.drivers.feetech import calibration
 from footwork.sim2real.runtime.vision import rig
-from footwork.workflows.training.settings import resolve
+from footwork.workflows.training.resolving import resolve
 from tests.importing.files import arm, imported, refusal, write
 
 

@@ -13,7 +13,7 @@ from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import PolicyFile
 from footwork.tasks import registry
 from footwork.workflows.identifying import identify
-from footwork.workflows.training.settings import resolve
+from footwork.workflows.training.resolving import resolve
 from tests.identification.logs import Truth, write_log
 
 QUICK = {"candidates": 256, "windows": 18, "threads": 1}

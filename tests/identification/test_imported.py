@@ -9,7 +9,7 @@ import pytest
 from footwork.cli import main
 from footwork.sim2real.identification.linkages import close_loops
 from footwork.workflows.identifying import identify
-from footwork.workflows.training.settings import resolve
+from footwork.workflows.training.resolving import resolve
 from tests.identification.logs import Truth, write_log
 from tests.importing.files import imported, walker
 

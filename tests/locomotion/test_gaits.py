@@ -16,7 +16,7 @@ from footwork.tasks.env import Env
 from footwork.tasks.locomotion import upper_body
 from footwork.tasks.locomotion.gait import gait_offsets
 from footwork.tasks.locomotion.reflex import Reflex
-from footwork.workflows.training.settings import resolve
+from footwork.workflows.training.resolving import resolve
 
 
 def made(name, robot=None, **changes):

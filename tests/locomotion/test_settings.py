@@ -4,7 +4,7 @@ from footwork.errors import UserError
 from footwork.formats.settings import overrides
 from footwork.tasks import registry
 from footwork.tasks.locomotion import recipes
-from footwork.workflows.training.settings import defaults
+from footwork.workflows.training.resolving import defaults
 
 
 @pytest.mark.parametrize(

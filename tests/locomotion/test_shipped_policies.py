@@ -15,7 +15,8 @@ from footwork.formats.settings import overrides
 from footwork.tasks.legged import flat_ground
 from footwork.tasks.registry import TASKS
 from footwork.workflows.loading import open_file
-from footwork.workflows.training.settings import defaults, differences
+from footwork.workflows.training.resolving import defaults
+from footwork.workflows.training.settings import differences
 from tests.tasks.toys import WALKS
 
 POLICIES = Path(footwork.__file__).parent / "assets" / "policies"

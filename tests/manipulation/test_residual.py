@@ -19,6 +19,7 @@ from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.residual import ResidualSettings, with_base
 from footwork.workflows.training import settings as run_settings
+from footwork.workflows.training.resolving import resolve
 from footwork.workflows.training.run import Run
 from footwork.workflows.vla import finetune
 
@@ -90,7 +91,7 @@ def test_a_short_chunk_holds_its_last_row():
 
 @pytest.mark.parametrize("algo", ["td3", "sac", "ppo"])
 def test_it_starts_as_exactly_the_base(ramp, algo):
-    settings = run_settings.resolve({"task": "so101-pick", "algo": algo, "base": "ramp", "envs": 2})
+    settings = resolve({"task": "so101-pick", "algo": algo, "base": "ramp", "envs": 2})
     run = Run(settings)
     action, _ = run.learner.actor(run.env.observations.actor, run.learner.memory)
     base_action = run.env.sensors.others["base_action"]

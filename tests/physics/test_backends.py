@@ -16,7 +16,7 @@ from footwork import physics
 from footwork.errors import UserError
 from footwork.physics import backends
 from footwork.physics.mujoco_backend import MujocoSimulator
-from footwork.workflows.training.settings import resolve
+from footwork.workflows.training.resolving import resolve
 from tests.physics.models import hopper
 
 

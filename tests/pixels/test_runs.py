@@ -12,7 +12,7 @@ import footwork
 from footwork.cli import main
 from footwork.errors import UserError
 from footwork.formats.checkpoint import Checkpoint
-from footwork.workflows.training.settings import resolve
+from footwork.workflows.training.resolving import resolve
 from tests.pixels import pointing
 from tests.workflows.aim import AIM, HALF, MIDDLE, error_of
 from tests.workflows.runs import newest

@@ -11,7 +11,8 @@ from footwork.tasks.controller import Filter, Observation
 from footwork.tasks.env import Env
 from footwork.tasks.pixels import TaskCameras, on_pixels
 from footwork.workflows.training.experts import open_guide
-from footwork.workflows.training.settings import build_task, resolve
+from footwork.workflows.training.resolving import resolve
+from footwork.workflows.training.settings import build_task
 from tests.pixels import pointing
 from tests.sim2real.arm import Angle, reach
 from tests.tasks.toys import built_in

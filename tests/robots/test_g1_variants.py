@@ -17,7 +17,8 @@ from footwork.tasks.env import Env
 from footwork.tasks.locomotion.presets import HUMANOID
 from footwork.tasks.locomotion.walk import walk
 from footwork.workflows.loading import make_task, task_for
-from footwork.workflows.training.settings import build_task, from_saved
+from footwork.workflows.training.resolving import from_saved
+from footwork.workflows.training.settings import build_task
 
 RELEASED = Path(__file__).parents[1] / "frozen/runs"
 TINY = {"steps": 32, "envs": 4, "threads": 1, "backend": "mujoco", "progress": False}

@@ -12,7 +12,7 @@ from footwork.errors import UserError
 from footwork.sim2real.runtime.commands import Keyboard
 from footwork.sim2real.runtime.driver import Description, Response, Signal, responses
 from footwork.sim2real.runtime.inputs import Script
-from footwork.workflows.training.settings import resolve
+from footwork.workflows.training.resolving import resolve
 from tests.runtime.bench import Bench, Mock
 from tests.tracking.motions import G1, bending, saved
 from tests.workflows.runs import QUICK

@@ -17,7 +17,7 @@ from footwork.tasks.env import Env
 from footwork.tasks.residual import ResidualSettings, with_base
 from footwork.workflows.loading import arm_of
 from footwork.workflows.training.residual import seed_buffer
-from footwork.workflows.training.settings import resolve
+from footwork.workflows.training.resolving import resolve
 from tests.manipulation.test_residual import EAGER, Ramp
 from tests.tasks import elsewhere
 from tests.workflows.runs import train_arm

@@ -14,7 +14,7 @@ from footwork.tasks.recipe import SCHEDULE
 from footwork.workflows.training import run, schedules
 from footwork.workflows.training.folder import RunFolder
 from footwork.workflows.training.provenance import command_line
-from footwork.workflows.training.settings import resolve
+from footwork.workflows.training.resolving import resolve
 from tests.sim2real.arm import reach
 from tests.workflows.runs import newest, train_arm
 

@@ -17,7 +17,7 @@ from footwork.workflows.training import recipes
 from footwork.workflows.training.checkpoints import warn_of_new_settings
 from footwork.workflows.training.paths import shareable
 from footwork.workflows.training.provenance import command_line
-from footwork.workflows.training.settings import defaults, from_saved, resolve
+from footwork.workflows.training.resolving import defaults, from_saved, resolve
 from tests.workflows.runs import train_arm
 
 

@@ -21,14 +21,9 @@ from footwork.workflows.training.checkpoints import naming_the_remedy
 from footwork.workflows.training.folder import RunFolder
 from footwork.workflows.training.health import NothingLearnt
 from footwork.workflows.training.initializing import Started
+from footwork.workflows.training.resolving import from_saved, resolve
 from footwork.workflows.training.run import Callback, Run
-from footwork.workflows.training.settings import (
-    TrainSettings,
-    cannot_change,
-    differences,
-    from_saved,
-    resolve,
-)
+from footwork.workflows.training.settings import TrainSettings, cannot_change, differences
 from footwork.workflows.training.wandb_logs import check_project
 
 FREE_ON_RESUME = (

@@ -9,13 +9,8 @@ from footwork.tasks.task import Task
 from footwork.workflows.training import schedules
 from footwork.workflows.training.origin import short_name
 from footwork.workflows.training.paths import shareable
-from footwork.workflows.training.settings import (
-    FinetuneSettings,
-    TrainSettings,
-    defaults,
-    differences,
-    short_flags,
-)
+from footwork.workflows.training.resolving import defaults
+from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, differences, short_flags
 
 
 def command_line(settings: TrainSettings, task: Task | None = None) -> str | None:

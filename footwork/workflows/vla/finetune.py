@@ -19,7 +19,8 @@ from footwork.tasks import registry
 from footwork.tasks.task import Task
 from footwork.workflows.loading import base_for, on_base, open_for_external
 from footwork.workflows.training import Trained, saved_settings, train_with
-from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, plain_task, resolve
+from footwork.workflows.training.resolving import resolve
+from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, plain_task
 from footwork.workflows.vla import tuning
 from footwork.workflows.vla.gains import UNSEEN_SEEDS, Finetuned, compared
 
