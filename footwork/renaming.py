@@ -7,6 +7,7 @@ import inspect
 import logging
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
@@ -44,10 +45,10 @@ class Terms(dict[str, Any]):
 
     def __init__(self, terms: Mapping[str, Any] | Iterable[tuple[str, Any]] = ()) -> None:
         given = dict(terms)
-        sources = [getattr(getattr(x, "term", x), "__module__", None) or "" for x in given.values()]
+        functions = [getattr(x, "term", x) for x in given.values()]
         # Only a task derived from a built-in one, which has its family's terms, can mean to replace one.
-        is_derived = any(x.startswith("footwork.tasks.") and x.count(".") == 3 for x in sources)
-        for (name, term), source in zip(given.items(), sources):
+        is_derived = any(map(_is_of_a_family, functions))
+        for (name, term), source in zip(given.items(), map(_module_of, functions)):
             if is_derived and (old := TERMS.get(name, "")) in given and source.startswith("footwork."):
                 logging.getLogger(__name__).info("the term %r replaces %r, which had that name", old, name)
                 name, term = old, given[old]
@@ -64,6 +65,21 @@ class Terms(dict[str, Any]):
         group, slash, old = str(name).rpartition("/")  # as in a report's "reward/NAME"
         names = (group + slash + new for new, before in TERMS.items() if before == old)
         return next(filter(has, names), name)
+
+
+def _module_of(thing: Any) -> str:
+    return getattr(thing, "__module__", None) or ""
+
+
+def _is_of_a_family(term: Any) -> bool:
+    """Whether a family of tasks wrote this term, or the one that a shared term such as `exp_kernel` wraps."""
+    is_shared = inspect.isfunction(term) and _module_of(term).startswith("footwork.")
+    wrapped = []
+    for cell in (is_shared and term.__closure__) or ():
+        with suppress(ValueError):  # a variable that was never set
+            wrapped.append(cell.cell_contents)
+    modules = map(_module_of, [term, *filter(inspect.isfunction, wrapped)])
+    return any(x.startswith("footwork.tasks.") and x.count(".") == 3 for x in modules)
 
 
 def _by_either_name(method: str) -> Callable[..., Any]:
