@@ -102,6 +102,28 @@ def test_a_teachers_chunk_is_what_it_then_does(teacher):
     assert (chunk[:, -1] - chunk[:, 0]).abs().max() > 0.05
 
 
+def test_an_expert_may_keep_its_targets_in_a_buffer(tmp_path):
+    def creeping(world):
+        return world.buffer("targets", 6, episodic=True).add_(0.01)
+
+    task = replace(registry.make("so101-pick"), expert=creeping, episode_s=0.5)
+    task = replace(task, success=lambda world: world.episode_steps > 3)
+    wanted = np.tile(0.01 * np.arange(1, 6)[:, None], 6)
+    np.testing.assert_allclose(Driver(Env(task, 1), None).chunk(5)[0], wanted, atol=1e-6)
+    footwork.demonstrate(task, tmp_path, episodes=1, observations="objects")
+    np.testing.assert_allclose(episodes_of(tmp_path)[0].joint_target, wanted, atol=1e-5)
+
+
+def test_a_file_with_the_name_of_the_runs_copy_of_its_base_is_kept(tiny_base, tmp_path, capsys):
+    mine = tmp_path / "initial.onnx"
+    line = f"finetune so101-pick --method dagger {SHORT} {METHODS['dagger']} --out {tmp_path}"
+    for contents, base in ((b"another policy", tiny_base), ((tiny_base / "base.onnx").read_bytes(), mine)):
+        mine.write_bytes(contents)
+        assert main(f"{line} --base {base}".split()) == 2 and "would overwrite" in capsys.readouterr().err
+        assert mine.read_bytes() == contents
+    assert answer(f"{line} --base {tiny_base}")["steps"] == 72  # as after a kill that left only the copy
+
+
 @pytest.mark.slow
 def test_takeovers_are_recorded_in_lerobots_column_and_learnt_from(tiny_base, tmp_path):
     line = f"demos so101-pick --policy {tiny_base} --takeovers 0.4 --episodes 3 --image-size 16"

@@ -41,7 +41,7 @@ class Driver:
         env = self.env
         if self.file is None:
             assert self._expert
-            return self._expert(env.world)
+            return self._expert(env.world).clone()  # it may be a buffer, which the next step changes
         if self._policy is None:
             return within_limits(env, env.sensors.others["base_action"])
         readings = readings_of(env, cameras_of(self._policy))

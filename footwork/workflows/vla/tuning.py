@@ -95,7 +95,7 @@ def tune(
         saved, initial = folder.path / CHECKPOINT_NAME, folder.path / INITIAL_NAME
         if not resume:
             folder.check_free()
-            write_bytes(initial, base.path.read_bytes())
+            _keep_copy(base.path, initial)
         folder.begin(chosen.model_dump(mode="json") | ({"env": to_jsonable_python(env)} if env else {}))
         log.info("fine-tuning the head of %s by %s, in %s", base.name, chosen.method, folder.path)
         resuming.learn(tuner, folder, saved, data, progress=progress)
@@ -126,6 +126,14 @@ def tune(
     run = Finetuned(folder.path, folder.base, tuner.done, seconds, episodes, None, None, method=chosen.method)
     results = [compared(run, scores[x.name], bool(x.success)) for x in tasks]
     return results[0].with_more({x.name: result for x, result in zip(tasks[1:], results[1:])})
+
+
+def _keep_copy(base: Path, copy: Path) -> None:
+    """Copy the base for resuming. The copy is deleted in the end, so it must not be a file of the user's."""
+    contents = base.read_bytes()
+    if copy.exists() and (copy.is_dir() or copy.samefile(base) or copy.read_bytes() != contents):
+        raise UserError(f"a new run would overwrite {copy}; move it, or choose another --out")
+    write_bytes(copy, contents)
 
 
 def _resolved(
