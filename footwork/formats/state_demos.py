@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 
 from footwork.errors import UserError
 from footwork.formats.files import write_bytes
+from footwork.formats.motion.arrays import DAMAGE
 
 NAME = "episodes.npz"
 
@@ -50,7 +50,7 @@ def read_state_demos(folder: Path | str) -> StateDemos:
             observation, action = (arrays[key].astype(np.float32) for key in ("observation", "action"))
             index, task = arrays["episode_index"].astype(int), str(arrays.get("task", ""))
             settings = dict(json.loads(str(arrays.get("settings", "{}"))))
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    except (*DAMAGE, OSError, KeyError, TypeError, MemoryError) as error:
         raise UserError(f"{path} is damaged or incomplete ({error}); record it again") from error
     shapes = observation.shape[:-1], action.shape[:-1], index.shape
     if set(shapes) != {(index.size,)} or not (observation.size and action.size):

@@ -1,6 +1,7 @@
 """Demonstrations, behaviour cloning and a residual on a Gymnasium environment."""
 
 import json
+from contextlib import suppress
 
 import gymnasium
 import numpy as np
@@ -11,7 +12,7 @@ import footwork
 from footwork import UserError
 from footwork.cli import main
 from footwork.formats.external_policy import ExternalPolicyFile
-from footwork.formats.state_demos import read_state_demos
+from footwork.formats.state_demos import StateDemos, read_state_demos
 from footwork.policies.bases.external import ExternalBase
 from footwork.tasks.adapters.gym import GymEnvironment, GymSettings
 from footwork.tasks.adapters.residual import ResidualEnvironment
@@ -77,6 +78,18 @@ def test_a_clone_of_the_demonstrations_acts_as_the_expert(tmp_path, capsys):
         footwork.demonstrate(JUDGED, tmp_path / "none", policy=biased)
     (demos / "episodes.npz").write_bytes(b"PK")
     assert main(["imitate", str(demos)]) == 2 and "is damaged" in capsys.readouterr().err
+
+
+def test_demonstrations_with_any_byte_changed_are_refused_or_read_as_they_were(tmp_path):
+    action = np.arange(40, dtype=np.float32).reshape(20, 2)
+    StateDemos(AIM, {}, action % 3, action, np.arange(20) // 4).write(tmp_path)
+    whole = (tmp_path / "episodes.npz").read_bytes()
+    for place in range(0, len(whole), 3):
+        (tmp_path / "episodes.npz").write_bytes(
+            whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :]
+        )
+        with suppress(UserError):
+            assert np.array_equal(read_state_demos(tmp_path).action, action)
 
 
 def test_a_residual_mends_a_biased_base_within_its_bound(tmp_path):

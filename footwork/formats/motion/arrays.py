@@ -15,7 +15,8 @@ from numpy.lib import format as npy
 from footwork.errors import UserError
 from footwork.formats.motion.clip import MOST_BYTES, MOST_COLUMNS, check_length
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, SyntaxError, TokenError)
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, SyntaxError, TokenError)
+"""What zipfile and NumPy raise on a damaged NPZ file."""
 
 
 class Arrays:
@@ -90,5 +91,5 @@ def opened(source: Path | io.BytesIO) -> Iterator[Arrays]:
             yield Arrays(file)
     except UserError:
         raise
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise UserError("it is damaged or is not an NPZ file; save or download it again") from error
