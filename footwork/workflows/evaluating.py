@@ -14,7 +14,7 @@ import numpy as np
 from footwork.errors import UserError
 from footwork.formats.external_policy import ExternalPolicyFile
 from footwork.formats.policy_file import GraphFile, PolicyFile
-from footwork.formats.settings import Settings, overrides
+from footwork.formats.settings import overrides
 from footwork.formats.vla.base import Base
 from footwork.policies.bases.external import ExternalBase, attach_base
 from footwork.policies.bases.networks import named
@@ -22,7 +22,13 @@ from footwork.sim2real import simulated
 from footwork.sim2real.plant import set_gains
 from footwork.sim2real.simulated import Ended, Estimate, Evaluation, Scores, estimates
 from footwork.tasks import registry
-from footwork.tasks.adapters.external import ExternalEnvironment, default_settings, library_of, open_external
+from footwork.tasks.adapters.external import (
+    ExternalEnvironment,
+    ExternalSettings,
+    default_settings,
+    library_of,
+    open_external,
+)
 from footwork.tasks.adapters.gym import GymEnvironment
 from footwork.tasks.task import Task
 from footwork.workflows.loading import load_any, task_for, with_its_base
@@ -121,7 +127,7 @@ def compare(
             "give no backend, base settings, robot, model or command"
         )
     else:
-        name, settings = _external_task(external[0], task, env)
+        name, settings = external_task(external[0], task, env)
         residuals = [x for x in external if isinstance(x, ExternalPolicyFile) and x.info.base]
         if base is not None and not residuals:
             raise UserError("none of the policies is a residual, so none has a base; give no base")
@@ -198,13 +204,14 @@ def score_external(
     policy: ExternalPolicyFile, task: str | None, changes: Mapping[str, Any] | None, episodes: int, seed: int
 ) -> tuple[str, dict[str, Estimate]]:
     """Evaluate a policy on a Gymnasium or Isaac Lab environment. Return its name and the metrics."""
-    name, settings = _external_task(policy, task, changes)
+    name, settings = external_task(policy, task, changes)
     return name, estimates(external_scores(policy, name, settings, episodes, seed))
 
 
-def _external_task(
+def external_task(
     policy: ExternalPolicyFile | ExternalBase, task: str | None, changes: Mapping[str, Any] | None
-) -> tuple[str, Settings]:
+) -> tuple[str, ExternalSettings]:
+    """The external environment to run a policy on, its own or `task`, and its settings with `changes`."""
     info = policy.info if isinstance(policy, ExternalPolicyFile) else None
     name = info.task if info and not task else registry.named(task or "")
     # An environment that is code has to be named in any case, so naming it keeps the training's settings.

@@ -14,13 +14,13 @@ from PIL import Image, ImageOps
 from footwork.errors import UserError
 from footwork.formats.external_policy import ExternalPolicyFile
 from footwork.formats.recording import Recording
-from footwork.formats.settings import overrides
 from footwork.formats.video import VideoSettings
 from footwork.replay import scene_of
 from footwork.replay.video.encoding import write_video
 from footwork.replay.video.filming import save_video
 from footwork.tasks import registry
 from footwork.tasks.adapters import gym
+from footwork.workflows.evaluating import external_task
 
 DEFAULT_SECONDS = 10.0  # for an environment with no time limit
 DEFAULT_FPS = 30  # for one that does not say how long a step takes
@@ -43,9 +43,9 @@ def save_gym_video(
     name = registry.named(task) if task else policy.info.task
     if not name.startswith(gym.PREFIX):
         raise UserError(f"footwork cannot film {name}; use its own library's recorder, or give --task gym:ID")
-    registry.check_named(name)
-    saved = {} if task else policy.info.training.task_settings or {}
-    options = overrides.apply(gym.GymSettings(), saved | dict(env or {}), "env.{}".format).options
+    _, settings = external_task(policy, task, env)
+    assert isinstance(settings, gym.GymSettings)
+    options = settings.options
     with closing(gym.make(name.removeprefix(gym.PREFIX), options)) as made:
         sizes = [gymnasium.spaces.flatdim(space) for space in (made.observation_space, made.action_space)]
         if sizes != [policy.observation_size, policy.action_size]:

@@ -204,8 +204,8 @@ def test_a_log_without_a_model_is_refused(recording, tmp_path):
 class Painted(Aim):
     """Its image, of an odd size, is brighter at each step of an episode."""
 
-    def __init__(self, render_mode=None):
-        self.render_mode = render_mode
+    def __init__(self, render_mode=None, brightening=60):
+        self.render_mode, self.brightening = render_mode, brightening
 
     def reset(self, *, seed=None, options=None):
         self.steps = 0
@@ -216,15 +216,15 @@ class Painted(Aim):
         return super().step(action)
 
     def render(self):
-        return np.full((21, 31, 3), 60 * self.steps, np.uint8)
+        return np.full((21, 31, 3), self.brightening * self.steps, np.uint8)
 
 
 Painted.metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
 gymnasium.register("Painted-v0", Painted, max_episode_steps=4)
 
 
-def untrained(task, folder):
-    return footwork.train(task, out=folder, steps=1, envs=1, threads=1, progress=False).folder
+def untrained(task, folder, **changes):
+    return footwork.train(task, out=folder, steps=1, envs=1, threads=1, progress=False, **changes).folder
 
 
 def test_a_gymnasium_environment_draws_its_own_frames_or_is_refused(tmp_path):
@@ -237,6 +237,13 @@ def test_a_gymnasium_environment_draws_its_own_frames_or_is_refused(tmp_path):
         footwork.play(run, path, task="gym:Aim-v0")
     with pytest.raises(UserError, match="own camera"):
         footwork.play(run, path, video={"zoom": 2})
+
+
+def test_an_environment_that_has_to_be_named_is_filmed_with_the_options_of_its_training(tmp_path):
+    task, path = f"gym:{__name__}:Painted-v0", tmp_path / "a.mp4"
+    run = untrained(task, tmp_path / "run", env={"options": '{"brightening": 30}'})
+    footwork.play(run, path, task=task, video={"fps": 10})
+    np.testing.assert_allclose(decoded(path).mean((1, 2, 3)), [0, 30, 60, 90], atol=3)
 
 
 @pytest.mark.slow
