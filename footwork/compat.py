@@ -338,6 +338,7 @@ NAMES: dict[str, dict[str, str]] = {
         "MOST_AT_ONCE": "sim2real.simulated:MAX_ENVS",
         "score": "sim2real.simulated:score",
     },
+    "workflows.finetuning": {"UNSEEN_SEEDS": "workflows.vla.gains:UNSEEN_SEEDS"},
     "workflows.foreign_evaluation": {
         "LONGEST_STEPS": "MAX_EPISODE_STEPS",
         "MOST_AT_ONCE": "MAX_EXTERNAL_ENVS",

@@ -11,9 +11,10 @@ from footwork import robots
 from footwork.cli.flags import Fields, fields_of, parse, report, value_of, wants_help
 from footwork.cli.train_command import RunOptions, parse_run
 from footwork.errors import UserError
+from footwork.policies import distributed
 from footwork.policies.bases.opening import SHIPPED_TASK
 from footwork.tasks import registry
-from footwork.workflows.vla.finetune import finetune, finetune_with, is_first_rank, method_of
+from footwork.workflows.vla.finetune import finetune, finetune_with, method_of
 from footwork.workflows.vla.gains import Finetuned
 from footwork.workflows.vla.tuning import TuningSettings, stored
 
@@ -42,7 +43,7 @@ def run(args: list[str]) -> None:
         options, changes = parse_tuning(args)
         shared = options.model_dump(include={"task", "out", "resume", "settings", "episodes"})
         done = finetune(**shared, method=method, **changes)
-    if is_first_rank():
+    if distributed.is_first():
         what = "residual" if method == "residual" else "base"
         lines = [f"Trained for {done.steps:,} steps in {done.seconds:.0f} s. The {what} is {done.policy}"]
         values = _described(done, lines)

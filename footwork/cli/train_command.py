@@ -1,6 +1,5 @@
 """`footwork train`, and the flags that it shares with `footwork finetune`."""
 
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -9,6 +8,7 @@ from footwork.cli.flags import Fields, Options, fields_of, parse, report, wants_
 from footwork.cli.task_flags import is_task
 from footwork.errors import UserError
 from footwork.formats.settings.overrides import flag
+from footwork.policies import distributed
 from footwork.tasks import registry
 from footwork.workflows.training import saved_settings, train_with
 from footwork.workflows.training.resolving import resolve
@@ -78,5 +78,5 @@ def run(args: list[str]) -> None:
     options, settings = parse_run("train", Train, args, example=next(iter(registry.TASKS)))
     trained = train_with(settings, options.out, resume=options.resume)
     text = f"Trained for {trained.steps:,} steps in {trained.seconds:.0f} s. The policy is {trained.policy}"
-    if os.environ.get("RANK", "0") == "0":
+    if distributed.is_first():
         report(options, asdict(trained), text)

@@ -26,6 +26,11 @@ def index() -> int:
     return distributed.get_rank() if _joined() else 0
 
 
+def is_first() -> bool:
+    """Whether this is the first rank, also after torchrun's process group has ended."""
+    return not index() and os.environ.get("RANK", "0") == "0"
+
+
 def mean_(values: Tensor) -> Tensor:
     """In place. Every rank ends with the same bits."""
     if _joined():

@@ -28,7 +28,7 @@ class Trunk(nn.Module):
         self.mix = nn.Linear(channels, channels)
         for layer in (self.stem, self.fine, self.down, self.wide, self.mix):
             nn.init.kaiming_normal_(layer.weight)
-        self._views, self._coarse = views, coarse
+        self._coarse = coarse
 
     def forward(self, images: Tensor) -> Tensor:
         """From 8-bit RGB (B, views, size, size, 3) to cells (B * views, side * side, channels), by rows."""

@@ -1,6 +1,7 @@
 """Training a task, from its settings to a policy file."""
 
 import time
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,21 +80,37 @@ def train(
         raise UserError(f"callback must be a function of the metrics, not {callback!r}")
     if init is not None:
         changes["init"] = init
+    folder, own = None if out is None else Path(out), task if isinstance(task, Task) else None
+    chosen = settings_of_call(task, folder, resume, settings, changes, preset=preset)
+    return train_with(chosen, folder, resume=resume, task=own, progress=progress, callback=callback)
+
+
+def settings_of_call(
+    task: str | Task | None,
+    out: Path | None,
+    resume: bool,
+    file: Path | str | None,
+    changes: Mapping[str, Any],
+    *,
+    preset: str | None = None,
+    residual: bool = False,
+) -> TrainSettings:
+    """Resolve the arguments of `train`, or of `finetune` for a `residual`."""
     own = task if isinstance(task, Task) else None
     if task is not None:
-        changes["task"] = task.name if isinstance(task, Task) else registry.named(task)
-    folder = None if out is None else Path(out)
+        changes = {**changes, "task": task.name if isinstance(task, Task) else registry.named(task)}
     chosen = resolve(
         changes,
-        file=None if settings is None else Path(settings),
+        file=None if file is None else Path(file),
         preset=preset,
-        saved=saved_settings(folder) if resume else None,
+        saved=saved_settings(out) if resume else None,
         built_in=own is None,
+        residual=residual,
         like=own,
     )
     if own and (chosen.robot or chosen.env):
         raise UserError("a task object cannot take another robot or go on with a built-in task's run")
-    return train_with(chosen, folder, resume=resume, task=own, progress=progress, callback=callback)
+    return chosen
 
 
 def saved_settings(out: Path | None) -> TrainSettings:

@@ -1,7 +1,6 @@
 """`finetune`: the choice of its method, and a residual on a frozen base policy."""
 
 import logging
-import os
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -15,14 +14,12 @@ from footwork.policies.bases import BaseSettings
 from footwork.policies.bases.external import ExternalBase
 from footwork.policies.bases.networks import named
 from footwork.sim2real.simulated import Scores, run_episodes
-from footwork.tasks import registry
 from footwork.tasks.task import Task
 from footwork.workflows.loading import base_for, on_base, open_for_external
-from footwork.workflows.training import Trained, saved_settings, train_with
-from footwork.workflows.training.resolving import resolve
+from footwork.workflows.training.launch import Trained, settings_of_call, train_with
 from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, plain_task
 from footwork.workflows.vla import tuning
-from footwork.workflows.vla.gains import UNSEEN_SEEDS, Finetuned, compared
+from footwork.workflows.vla.gains import Finetuned, check_episodes, compared, scoring_seed
 
 log = logging.getLogger(__name__)
 
@@ -43,33 +40,16 @@ def finetune(
     A new run needs `base`, which may also be a function or a `Base`. With the `method` "flow" or "dagger" it
     trains the built-in VLA's own weights into one new base file, and takes the fields of `TuningSettings`.
     """
-    if episodes < 0:
-        raise UserError(f"episodes must be at least 0, not {episodes}")
     if (method := method_of(changes.pop("method", None), out, resume, settings)) != "residual":
-        options: dict[str, Any] = {
-            "resume": resume,
-            "settings": settings,
-            "episodes": episodes,
-            "progress": progress,
-        }
-        return tuning.tune(task, out, **options, changes=changes | {"method": method})
-    folder = None if out is None else Path(out)
+        changes["method"] = method
+        return tuning.tune(
+            task, out, resume=resume, settings=settings, episodes=episodes, progress=progress, changes=changes
+        )
     given = {key: str(x) if isinstance(x, Path) else x for key, x in changes.items()}
     if callable(given.get("base")):
         given["base"] = named(given["base"])
-    own = task if isinstance(task, Task) else None
-    if task:
-        given["task"] = task.name if isinstance(task, Task) else registry.named(task)
-    chosen = resolve(
-        given,
-        file=None if settings is None else Path(settings),
-        saved=saved_settings(folder) if resume else None,
-        built_in=own is None,
-        residual=True,
-        like=own,
-    )
-    if own and (chosen.robot or chosen.env):
-        raise UserError("a task object cannot take another robot or go on with a built-in task's run")
+    folder, own = None if out is None else Path(out), task if isinstance(task, Task) else None
+    chosen = settings_of_call(task or None, folder, resume, settings, given, residual=True)
     return finetune_with(chosen, folder, resume=resume, episodes=episodes, progress=progress, task=own)
 
 
@@ -96,9 +76,8 @@ def finetune_with(
             "finetune needs --base: an ONNX file, FILE.py:FUNCTION, a LeRobot policy, "
             "ws://HOST:PORT, or shipped"
         )
-    if episodes < 0:
-        raise UserError(f"episodes must be at least 0, not {episodes}")
-    seed, episodes = (settings.seed + UNSEEN_SEEDS) % 2**63, episodes if is_first_rank() else 0
+    check_episodes(episodes)
+    seed, episodes = scoring_seed(settings.seed), episodes if distributed.is_first() else 0
     if settings.is_external:
         return _finetune_external(settings, out, resume, episodes, seed, progress)
     task = task or plain_task(settings)
@@ -138,8 +117,3 @@ def _will_score(trained: Trained, episodes: int) -> bool:
 def _result(trained: Trained, episodes: int, scores: list[Scores], has_success: bool) -> Finetuned:
     run = Finetuned(trained.folder, trained.policy, trained.steps, trained.seconds, episodes, None, None)
     return compared(run, scores, has_success)
-
-
-def is_first_rank() -> bool:
-    """Whether this is the process that exports, also after torchrun's process group has ended."""
-    return not distributed.index() and os.environ.get("RANK", "0") == "0"

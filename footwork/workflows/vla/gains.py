@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from footwork.errors import UserError
 from footwork.sim2real.simulated import Estimate, Scores, estimates, paired_differences
 
 UNSEEN_SEEDS = 2**32
@@ -35,10 +36,6 @@ class Finetuned:
     more: Mapping[str, "Finetuned"] = field(default_factory=dict)
     """The scores on each of `more_tasks`."""
 
-    def with_more(self, more: Mapping[str, "Finetuned"]) -> "Finetuned":
-        """This result with those of further tasks."""
-        return replace(self, more=more)
-
     @property
     def helped(self) -> bool | None:
         """Whether the gain's 95% interval lies above zero. None if nothing was scored."""
@@ -63,6 +60,17 @@ class Finetuned:
         if gain.interval[1] < 0:
             return f"The {what} made the base worse: {change}. Use the base alone, or lower {gentler}."
         return f"The {what} did not help measurably: {change}. Try more --steps, or another {gentler}."
+
+
+def check_episodes(episodes: int) -> None:
+    """Refuse a negative number of episodes to score, before any training."""
+    if episodes < 0:
+        raise UserError(f"episodes must be at least 0, not {episodes}")
+
+
+def scoring_seed(seed: int) -> int:
+    """The seed of the episodes on which a run with this seed is scored."""
+    return (seed + UNSEEN_SEEDS) % 2**63
 
 
 def compared(run: Finetuned, scores: Sequence[Scores], has_success: bool) -> Finetuned:

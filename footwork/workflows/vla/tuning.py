@@ -6,6 +6,7 @@ import time
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ from footwork.workflows.training.provenance import flags_for
 from footwork.workflows.training.settings import is_imported
 from footwork.workflows.vla import resuming
 from footwork.workflows.vla.drivers import Driver
-from footwork.workflows.vla.gains import UNSEEN_SEEDS, Finetuned, compared
+from footwork.workflows.vla.gains import Finetuned, check_episodes, compared, scoring_seed
 from footwork.workflows.vla.rollouts import Student
 from footwork.workflows.vla.settings import TuningSettings
 from footwork.workflows.vla.sources import adapted
@@ -72,6 +73,7 @@ def tune(
     changes: Mapping[str, Any],
 ) -> Finetuned:
     """`finetune` by one of `METHODS`. `changes` are fields of `TuningSettings`, and `env` for the tasks'."""
+    check_episodes(episodes)
     began, folder = time.monotonic(), None if out is None else RunFolder(Path(out))
     chosen, env = _resolved(task, out, resume, settings, overrides.flatten(changes))
     if folder and not resume:
@@ -113,7 +115,7 @@ def tune(
     seconds, episodes = time.monotonic() - began, episodes * is_finished
     if episodes:
         log.info("scoring %d episodes of each task, before and after", episodes)
-    files, seed = (base, BaseFile(folder.base)) if episodes else (), (chosen.seed + UNSEEN_SEEDS) % 2**63
+    files, seed = (base, BaseFile(folder.base)) if episodes else (), scoring_seed(chosen.seed)
     scores = {
         x.name: [
             run_episodes(
@@ -125,7 +127,7 @@ def tune(
     }
     run = Finetuned(folder.path, folder.base, tuner.done, seconds, episodes, None, None, method=chosen.method)
     results = [compared(run, scores[x.name], bool(x.success)) for x in tasks]
-    return results[0].with_more({x.name: result for x, result in zip(tasks[1:], results[1:])})
+    return replace(results[0], more={x.name: result for x, result in zip(tasks[1:], results[1:])})
 
 
 def _keep_copy(base: Path, copy: Path) -> None:
