@@ -7,8 +7,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from footwork import robots
-from footwork.cli.flags import parse, report, wants_help
-from footwork.cli.task_flags import BaseOptions, env_changes, is_task
+from footwork.cli.flags import report
+from footwork.cli.task_flags import BaseOptions, env_changes, has_env_flags, is_task, parse_before_env
 from footwork.errors import UserError
 from footwork.formats.dataset.layout import VERSION, Version
 from footwork.formats.settings.overrides import flag
@@ -66,8 +66,7 @@ class Demos(BaseOptions):
 
 def run(args: list[str]) -> None:
     """Run `footwork demos`."""
-    has_env = any(word.startswith("--env.") for word in args)
-    options, _ = parse("demos", Demos, args, partial=has_env and not wants_help(args))
+    options, has_env = parse_before_env("demos", Demos, args), has_env_flags(args)
     env = {}
     if has_env and registry.is_external(options.task):
         from footwork.tasks.adapters.external import default_settings  # Gymnasium is slow to import

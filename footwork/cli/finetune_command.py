@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 
 from footwork import robots
 from footwork.cli.flags import Fields, fields_of, parse, report, value_of, wants_help
+from footwork.cli.task_flags import has_env_flags
 from footwork.cli.train_command import RunOptions, parse_run
 from footwork.errors import UserError
 from footwork.policies import distributed
@@ -16,7 +17,8 @@ from footwork.policies.bases.opening import SHIPPED_TASK
 from footwork.tasks import registry
 from footwork.workflows.vla.finetune import finetune, finetune_with, method_of
 from footwork.workflows.vla.gains import Finetuned
-from footwork.workflows.vla.tuning import TuningSettings, stored
+from footwork.workflows.vla.settings import TuningSettings
+from footwork.workflows.vla.tuning import stored
 
 
 class Finetune(RunOptions):
@@ -62,12 +64,9 @@ def parse_tuning(args: list[str]) -> tuple[Finetune, dict[str, Any]]:
     before = stored(options.out, options.resume, options.settings)
     task = registry.named(options.task) if options.task else before.get("task", SHIPPED_TASK)
     robot: Path | str | None = first.get("robot") or before.get("robot")
-    has_env = wants_help(args) or any(word.startswith("--env.") for word in args)
-    env = (
-        {"env": (FieldInfo(), registry.default_settings(task, robots.located(robot) if robot else None))}
-        if has_env
-        else {}
-    )
+    env = {}
+    if wants_help(args) or has_env_flags(args):
+        env["env"] = FieldInfo(), registry.default_settings(task, robots.located(robot) if robot else None)
     return parse("finetune", Finetune, args, Fields(own | env, *own.models))
 
 

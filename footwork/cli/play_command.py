@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import Field, PositiveFloat
 
-from footwork.cli.flags import parse, report, wants_help
-from footwork.cli.task_flags import BaseOptions, PolicyOptions, env_changes
+from footwork.cli.flags import report
+from footwork.cli.task_flags import BaseOptions, PolicyOptions, env_changes, has_env_flags, parse_before_env
 from footwork.errors import UserError
 from footwork.formats.recording import SUFFIX
 from footwork.sim2real.runtime.link import BLEND_S
@@ -59,8 +59,7 @@ class Play(BaseOptions, PolicyOptions):
 
 def run(args: list[str]) -> None:
     """Run `footwork play`."""
-    has_env = any(word.startswith("--env.") for word in args)
-    options, _ = parse("play", Play, args, partial=has_env and not wants_help(args))
+    options, has_env = parse_before_env("play", Play, args), has_env_flags(args)
     if options.record and options.record.suffix != SUFFIX:
         raise UserError(f"recordings are known by their suffix; make {options.record} end in {SUFFIX}")
     if Path(options.policy).suffix in (SUFFIX, ".mcap", ".csv", ".npz") and Path(options.policy).is_file():

@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from footwork.cli.flags import Fields, fields_of, parse, report, wants_help
-from footwork.cli.train_command import RunOptions, parse_run
+from footwork.cli.flags import parse, report, wants_help
+from footwork.cli.train_command import RunOptions, parse_run, run_fields
 from footwork.errors import UserError
 from footwork.tasks import registry
 from footwork.workflows import sweep_space
@@ -56,9 +56,7 @@ def run(args: list[str]) -> int:
     words = [f"--{key}={x}" for key, x in sweep_space.leading_values(axes).items()]
     rest = [word for word in args if word != "--resume"]
     _, usual = parse_run("sweep", Sweep, [*rest, *words], example=next(iter(registry.TASKS)))
-    env = fields_of(usual.env) if usual.env else {}
-    short = {name: env[name] for name in getattr(usual.env, "short_flags", ())}
-    options, changes = parse("sweep", Sweep, args, Fields(short | fields_of(usual), usual))
+    options, changes = parse("sweep", Sweep, args, run_fields(usual))
     if options.out is None:
         raise UserError("a sweep needs a folder to resume from; give --out")
     swept = sweep(**options.model_dump(exclude={"as_json", "resume", "over"}), over=over, **changes)

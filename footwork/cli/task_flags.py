@@ -54,6 +54,7 @@ class PolicyOptions(Options):
         return super().recognizes(word) or super().recognizes(f"{SHIPPED}/{word}.onnx")
 
 
+T = TypeVar("T", bound=Options)
 P = TypeVar("P", bound=PolicyOptions)
 
 
@@ -62,12 +63,21 @@ def is_task(word: str) -> bool:
     return registry.is_external(word) or bool(_FUNCTION.fullmatch(word)) or word in registry.names()
 
 
+def has_env_flags(args: list[str]) -> bool:
+    """Whether a command line changes any of its task's settings."""
+    return any(word.startswith("--env.") for word in args)
+
+
+def parse_before_env(command: str, cls: type[T], args: list[str]) -> T:
+    """Parse the options and pass over the --env flags, which only the task can make sense of."""
+    return parse(command, cls, args, partial=has_env_flags(args) and not wants_help(args))[0]
+
+
 def parse_with_env(command: str, cls: type[P], args: list[str]) -> tuple[P, dict[str, Any]]:
     """Parse the options, and any --env flags as changes to the settings of the policy's task."""
-    has_env = any(word.startswith("--env.") for word in args)
-    options, _ = parse(command, cls, args, partial=has_env and not wants_help(args))
+    options = parse_before_env(command, cls, args)
     short = {} if options.instruction is None else {"instruction": options.instruction}
-    if not (has_env or short):
+    if not (has_env_flags(args) or short):
         return options, {}
     from footwork.formats import deploy_log, recording
     from footwork.formats.motion import is_motion

@@ -12,7 +12,7 @@ from footwork.policies import distributed
 from footwork.tasks import registry
 from footwork.workflows.training import saved_settings, train_with
 from footwork.workflows.training.resolving import resolve
-from footwork.workflows.training.settings import FinetuneSettings, TrainSettings
+from footwork.workflows.training.settings import FinetuneSettings, TrainSettings, short_flags
 
 
 class RunOptions(Options):
@@ -65,12 +65,16 @@ def parse_run(
         return resolve(changes, **sources, residual=residual, name=flag)  # type: ignore[arg-type]
 
     usual = settings_with(given)
-    env = fields_of(usual.env) if usual.env else {}
-    short = {name: env[name] for name in getattr(usual.env, "short_flags", ())}
-    options, changes = parse(command, cls, args, Fields(short | fields_of(usual), usual))
-    if empty := [name for name in short if changes.get(name) == ()]:
+    options, changes = parse(command, cls, args, run_fields(usual))
+    if empty := [name for name in short_flags(usual.env) if changes.get(name) == ()]:
         raise UserError(f"{flag(empty[0])} needs a file or more; leave it out for the default")
     return options, settings_with(given | changes)
+
+
+def run_fields(usual: TrainSettings) -> Fields:
+    """The flags of a run's settings, with those of the task's that need no prefix."""
+    env = fields_of(usual.env) if usual.env else {}
+    return Fields({name: env[name] for name in short_flags(usual.env)} | fields_of(usual), usual)
 
 
 def run(args: list[str]) -> None:
