@@ -5,7 +5,7 @@ when it discovers a type with the latter.
 """
 
 import socket
-from typing import Any
+from typing import Any, NamedTuple
 from xml.sax.saxutils import quoteattr
 
 from cyclonedds.core import DDSException, InstanceState, ReadCondition, SampleState, ViewState, WaitSet
@@ -26,6 +26,7 @@ _LOOPBACK = """<General><Interfaces><NetworkInterface name={name} multicast="fal
 <Discovery><ParticipantIndex>auto</ParticipantIndex><Peers><Peer address="127.0.0.1"/></Peers>
 <InitialLocatorPruneDelay>inf</InitialLocatorPruneDelay></Discovery>"""
 _NETWORK = "<General><Interfaces><NetworkInterface name={name}/></Interfaces></General>"
+_USUAL_REMEDY = "give --interface and --domain (0 for a real robot), as `footwork emulate` prints them"
 _RELIABLE = Policy.Reliability.Reliable(max_blocking_time=0)
 _domains: dict[int, tuple[str, Domain]] = {}
 """Cyclone sets a domain up once in a process, so each is kept, with its interface."""
@@ -34,6 +35,25 @@ _domains: dict[int, tuple[str, Domain]] = {}
 class _LastingDomain(Domain):
     def __del__(self) -> None:
         """It ends with the process. Cyclone's own shutdown can wait for ever after a peer was killed."""
+
+
+class Address(NamedTuple):
+    """Where a driver looks for its robot."""
+
+    interface: str
+    domain: int
+
+    @staticmethod
+    def given(interface: str | None, domain: int | None, remedy: str = _USUAL_REMEDY) -> "Address":
+        """The address in a driver's flags. Neither has a default, so that no robot is reached by accident."""
+        if interface is None or domain is None:
+            raise UserError(f"there is no default network; {remedy}")
+        return Address(interface, domain)
+
+    @property
+    def may_be_emulator(self) -> bool:
+        """Whether it is on this computer, and outside the domain of real robots."""
+        return self.interface in LOOPBACKS and self.domain != 0
 
 
 def loopback() -> str:

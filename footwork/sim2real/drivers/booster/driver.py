@@ -69,17 +69,11 @@ class Booster(Driver):
     """The driver for a T1 with 23 joints, over the low-level topics of Booster's SDK."""
 
     def __init__(self, settings: Settings) -> None:
-        if settings.interface is None or settings.domain is None:
-            raise UserError(
-                "there is no default network; give --interface and --domain (0 for a real robot), "
-                "as `footwork emulate` prints them"
-            )
         with optional("booster"):
-            from footwork.sim2real.drivers.dds import LOOPBACKS
-        self._settings, self._address = settings, (settings.interface, settings.domain)
+            from footwork.sim2real.drivers.dds import Address
+        self._settings, self._address = settings, Address.given(settings.interface, settings.domain)
         limits = replace(T1.limits, joint_speed=settings.joint_speed or T1.limits.joint_speed)
-        local = settings.interface in LOOPBACKS and settings.domain != 0
-        self.description = replace(T1, limits=limits, allows_lockstep=local)
+        self.description = replace(T1, limits=limits, allows_lockstep=self._address.may_be_emulator)
         self._participant: Any = None
         self._engaged = False
 

@@ -112,17 +112,13 @@ class Ros2Driver(Driver):
     """The driver for any robot that publishes its joints and takes position targets."""
 
     def __init__(self, settings: Settings, info: PolicyInfo) -> None:
-        if settings.interface is None or settings.domain is None:
-            raise UserError(
-                "there is no default network; give --interface, and the ROS_DOMAIN_ID as --domain"
-            )
         with optional("ros2"):
-            from footwork.sim2real.drivers.dds import LOOPBACKS
-        self._settings, self._address = settings, (settings.interface, settings.domain)
+            from footwork.sim2real.drivers.dds import Address
+        remedy = "give --interface, and the ROS_DOMAIN_ID as --domain"
+        self._settings, self._address = settings, Address.given(settings.interface, settings.domain, remedy)
         self._has_imu = _has_floating_base(info)
         settings.check_joint_order(info.joint_names)
-        may_be_emulator = settings.interface in LOOPBACKS and settings.domain != 0
-        self.description = replace(describe(settings, info), allows_lockstep=may_be_emulator)
+        self.description = replace(describe(settings, info), allows_lockstep=self._address.may_be_emulator)
         # Damping would let go of a robot that its controller holds, so nothing is sent before the ramp.
         self._engaged = settings.takes_gains
         self._unheard_states = 0

@@ -97,15 +97,10 @@ class Unitree(Driver):
         """`info` is the policy's metadata, which a G1 with fewer than 29 joints needs."""
         if (model := model_of(robot, info.joint_names if info else ())) is None:
             raise UserError(f"the policy is for the {robot}; this driver knows: {', '.join(MODELS)}, go2w")
-        if settings.interface is None or settings.domain is None:
-            raise UserError(
-                "there is no default network; give --interface and --domain (0 for a real robot), "
-                "as `footwork emulate` prints them"
-            )
         with optional("unitree"):
-            from footwork.sim2real.drivers import dds
-        self._settings, self._address = settings, (settings.interface, settings.domain)
-        self._local = settings.interface in dds.LOOPBACKS and settings.domain != 0
+            from footwork.sim2real.drivers.dds import Address
+        self._settings, self._address = settings, Address.given(settings.interface, settings.domain)
+        self._local = self._address.may_be_emulator
         self._info, self._any_revision = info, model
         # Until the robot has told its revision, it is taken to have the policy's joints.
         layout = revisions.layout_of(info.variant) if info else None
