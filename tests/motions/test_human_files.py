@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 import footwork
 from footwork.errors import UserError
-from footwork.formats.motion import bvh, is_human, read_human, read_motion
+from footwork.formats.motion import bvh, clip, is_human, read_human, read_motion
 from tests.motions.rigs import Rig
 
 pytestmark = pytest.mark.filterwarnings("ignore:Gimbal lock")
@@ -211,7 +211,7 @@ def test_size_is_limited_before_the_values_are_read(read, monkeypatch):
     monkeypatch.setattr(bvh, "MOST_POSES", 6)
     with pytest.raises(UserError, match="line 17: a clip of 3 joints may have from 2 to 2 frames"):
         read(TEXT)
-    monkeypatch.setattr(bvh, "MOST_BYTES", 100)
+    monkeypatch.setattr(clip, "MOST_BYTES", 100)
     with pytest.raises(UserError, match="larger than"):
         read(TEXT)
 

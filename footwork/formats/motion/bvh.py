@@ -1,6 +1,5 @@
 """Human motion in BVH files."""
 
-import json
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from footwork.errors import UserError
-from footwork.formats.motion.clip import LARGEST_VALUE, MOST_BYTES, MOST_FRAMES, check_length, checked_fps
+from footwork.formats.motion.clip import LARGEST_VALUE, MOST_FRAMES, check_length, checked_fps, open_text
 from footwork.formats.motion.skeleton import MOST_POSES, Skeleton
 
 MOST_JOINTS = 1000  # with the end sites
@@ -34,11 +33,7 @@ class _Joint:
 
 def read_bvh(path: Path, fps: float | None) -> Skeleton:
     """Read a BVH file. `fps` replaces its frame rate. An end site becomes a joint that never turns."""
-    if path.stat().st_size > MOST_BYTES:
-        raise UserError(f"it is larger than {MOST_BYTES >> 20} MB; cut the clip shorter")
-    with path.open("rb") as start:
-        encoding = json.detect_encoding(start.read(4))
-    with path.open(encoding=encoding, errors="replace") as file:
+    with open_text(path) as file:
         text = _Text(file)
         try:
             joints = _hierarchy(text)

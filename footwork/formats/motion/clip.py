@@ -1,9 +1,11 @@
 """A motion clip: as its file gave it (`Motion`), and as policy files and checkpoints carry it (`Clip`)."""
 
 import base64
+import json
 from collections import Counter
 from dataclasses import dataclass
-from typing import Self
+from pathlib import Path
+from typing import Self, TextIO
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
@@ -55,9 +57,7 @@ class Motion:
     def __post_init__(self) -> None:
         object.__setattr__(self, "fps", checked_fps(self.fps))
         frames = len(self.root_pos_w)
-        check_length(frames, self.fps)
-        if frames < 2:
-            raise UserError(f"a clip needs at least 2 frames, and this has {frames}")
+        check_frames(frames, self.fps)
         self._keep("root_pos_w", (frames, 3))
         self._keep("root_quat_w", (frames, 4))
         if self.joint_names is not None:
@@ -108,6 +108,27 @@ def check_length(frames: int, fps: float | None = None) -> None:
     if fps is not None and frames - 1 > LONGEST_S * fps:
         fault = f"a clip may last {LONGEST_S} s, and at {fps:g} frames a second this one goes on"
         raise BadFrame(int(LONGEST_S * fps) + 1, f"{fault}; cut it shorter, or give its true frame rate")
+
+
+def check_frames(frames: int, fps: float) -> None:
+    """Refuse a whole clip that is too long or too short."""
+    check_length(frames, fps)
+    if frames < 2:
+        raise UserError(f"a clip needs at least 2 frames, and this has {frames}")
+
+
+def check_size(path: Path) -> None:
+    """Refuse a file that is too large to be read whole."""
+    if path.stat().st_size > MOST_BYTES:
+        raise UserError(f"it is larger than {MOST_BYTES >> 20} MB; cut the clip shorter")
+
+
+def open_text(path: Path) -> TextIO:
+    """Open a clip's text in whichever of UTF-8, 16 and 32 it has, unless the file is too large."""
+    check_size(path)
+    with path.open("rb") as file:
+        encoding = json.detect_encoding(file.read(4))
+    return path.open(encoding=encoding, errors="replace")
 
 
 def _continuous_unit(quat: np.ndarray) -> np.ndarray:

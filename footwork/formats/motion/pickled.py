@@ -11,7 +11,7 @@ import numpy as np
 from footwork.errors import UserError
 from footwork.formats.motion.archive import motion_in
 from footwork.formats.motion.arrays import opened
-from footwork.formats.motion.clip import MOST_BYTES, Motion
+from footwork.formats.motion.clip import Motion, check_size
 
 _KEYS = ("fps", "root_pos", "root_rot", "dof_pos", "joint_names")
 _NUMPY = ("ndarray", "dtype", "_reconstruct", "scalar", "_frombuffer")
@@ -30,8 +30,7 @@ class _ArraysOnly(pickle.Unpickler):
 
 def read_pickle(path: Path, fps: float | None) -> Motion:
     """Read a clip from a pickle, which may hold only NumPy's arrays and Python's plain values."""
-    if path.stat().st_size > MOST_BYTES:
-        raise UserError(f"it is larger than {MOST_BYTES >> 20} MB; cut the clip shorter")
+    check_size(path)
     archive = io.BytesIO()
     try:
         saved = _ArraysOnly(io.BytesIO(path.read_bytes())).load()

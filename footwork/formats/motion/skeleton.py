@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from footwork.errors import UserError
-from footwork.formats.motion.clip import check_length, checked_fps
+from footwork.formats.motion.clip import check_frames, checked_fps
 
 MOST_POSES = 8_000_000
 """The limit on frames times joints."""
@@ -28,9 +27,7 @@ class Skeleton:
     """True if neither the file nor the caller gave a frame rate."""
 
     def __post_init__(self) -> None:
-        check_length(self.frames, checked_fps(self.fps))
-        if self.frames < 2:
-            raise UserError(f"a clip needs at least 2 frames, and this has {self.frames}")
+        check_frames(self.frames, checked_fps(self.fps))
 
     @property
     def frames(self) -> int:

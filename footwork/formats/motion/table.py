@@ -2,16 +2,24 @@
 
 import csv
 import io
-import json
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
 from footwork.errors import UserError
-from footwork.formats.motion.clip import DEFAULT_FPS, MOST_BYTES, MOST_COLUMNS, MOST_FRAMES, BadFrame, Motion
+from footwork.formats.motion.clip import (
+    DEFAULT_FPS,
+    MOST_BYTES,
+    MOST_COLUMNS,
+    MOST_FRAMES,
+    BadFrame,
+    Motion,
+    open_text,
+)
 from footwork.formats.motion.header import columns, is_bones_seed, is_remark, names_the_root, units
 
 FEWEST_COLUMNS = 8
@@ -25,11 +33,7 @@ Row = tuple[int, list[str]]  # its number in the file, from 1, and its cells
 
 def read_csv(path: Path, fps: float | None) -> Motion:
     """Read a clip from a CSV file. `fps` replaces the rate of its time column."""
-    if path.stat().st_size > MOST_BYTES:
-        raise UserError(f"it is larger than {MOST_BYTES >> 20} MB; cut the clip shorter")
-    with path.open("rb") as file:
-        encoding = json.detect_encoding(file.read(4))
-    with path.open(encoding=encoding, errors="replace") as file:
+    with open_text(path) as file:
         names, numbers, values = _table(_rows(file))
     found = columns(names, values.shape[1])
     if names:
@@ -59,7 +63,7 @@ def csv_bytes(motion: Motion) -> bytes:
     return text.getvalue().encode()
 
 
-def _rows(file: io.TextIOBase) -> Iterator[Row]:
+def _rows(file: TextIO) -> Iterator[Row]:
     """Yield the rows that are not empty, from the first that is wide enough to be the table's."""
     delimiter = None
     for number, line in enumerate(iter(lambda: file.readline(LONGEST_ROW), ""), 1):
