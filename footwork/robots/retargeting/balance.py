@@ -1,6 +1,6 @@
 """Moves the hips so that the feet can carry the robot: its zero-moment point (ZMP) stays within the soles.
 
-The robot counts as a point mass, and only the slow part of the fault is mended, such as a capture that leans.
+Only the slow part of the fault is mended, such as a capture that leans.
 """
 
 import numpy as np
@@ -19,12 +19,17 @@ _DIRECTIONS = np.stack([f(np.linspace(0, 2 * np.pi, 16, endpoint=False)) for f i
 
 
 def balancing_shift(
-    com_w: np.ndarray, soles_w: np.ndarray, bears: np.ndarray, exempt: np.ndarray, fps: float
+    com_w: np.ndarray,
+    soles_w: np.ndarray,
+    bears: np.ndarray,
+    exempt: np.ndarray,
+    fps: float,
+    spin_w: np.ndarray,
 ) -> np.ndarray:
     """Return how far to move the hips, as (frames, 3).
 
     `soles_w` is (frames, points, 3), and `bears` tells which of them are on the floor. Frames that are
-    `exempt` have other support.
+    `exempt` have other support. `spin_w` is the angular momentum over the mass, which swinging limbs change.
     """
     shift, is_down = np.zeros_like(com_w), bears.max(1, keepdims=True)
     down = smoothed(is_down, AVERAGE_S, fps)
@@ -42,10 +47,11 @@ def balancing_shift(
         while_down(np.where(bears[..., None], soles_w[..., :2] @ _DIRECTIONS.T, -np.inf).max(1)) - MARGIN_M
     )
     height_m = max(float(np.median(com_w[:, 2])), 0.05)
+    turning_m = np.gradient(smoothed(spin_w, AVERAGE_S, fps), axis=0)[:, [1, 0]] * [-fps, fps] / GRAVITY
     for _ in range(_ROUNDS):
         path = (com_w + FOLLOWS * shift)[:, :2]
         acceleration = np.gradient(smoothed(np.gradient(path, axis=0), AVERAGE_S, fps), axis=0) * fps**2
-        zmp = inside = while_down(path) - height_m / GRAVITY * acceleration
+        zmp = inside = while_down(path) - height_m / GRAVITY * acceleration + turning_m
         for _ in range(_ROUNDS):
             inside = inside - np.maximum(inside @ _DIRECTIONS.T - reach, 0) @ _DIRECTIONS / 4
         shift[:, :2] += _pendulum((inside - zmp) * counts, np.sqrt(height_m / GRAVITY) * fps)

@@ -41,9 +41,14 @@ class Foot:
         return np.asarray(self.sole_w[..., 2].min(1))
 
 
-def flattened(rot_w: np.ndarray, planted: np.ndarray) -> np.ndarray:
-    """Lay a human's foot flat while it is planted and nearly so. A robot's sole does not give."""
+def flattened(rot_w: np.ndarray, planted: np.ndarray, is_alone: np.ndarray) -> np.ndarray:
+    """Lay a human's foot flat while it is planted and nearly so. A robot's sole does not give.
+
+    In a stance that bears the body alone, the heel comes down, since a robot's ankle is too weak for tiptoe.
+    """
     yaw, pitch, roll = _angles(rot_w).T
+    for span in (slice(*x) for x in runs(planted)):
+        pitch[span] -= max(pitch[span].min(), 0) * (is_alone[span].mean() > 0.5)
     flat = _matrices(yaw, _deadband(pitch, FLAT_RAD), _deadband(roll, 2 * FLAT_RAD))
     return _carried_over(rot_w, flat, planted)
 

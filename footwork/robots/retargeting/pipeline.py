@@ -159,7 +159,10 @@ def _oriented(
 
 
 def _planted(solver: Solver, human: Human, support: Support, scale: float) -> tuple[np.ndarray, Goals]:
-    flat = [footing.flattened(human.rot_w[f"{side}_foot"], x) for side, x in zip(SIDES, support.planted.T)]
+    flat = [
+        footing.flattened(human.rot_w[f"{side}_foot"], planted, ~other & ~support.on_body)
+        for side, planted, other in zip(SIDES, support.planted.T, support.on_feet.T[::-1])
+    ]
     rot_w = human.rot_w | {f"{side}_foot": x for side, x in zip(SIDES, flat)}
     qpos, hips_w, feet = _oriented(solver, rot_w, scale * (human.pos_w["hips"] - support.ground_w))
     # What smoothing moved the hips by, it moved the whole human by.
@@ -175,7 +178,7 @@ def _balancing(solver: Solver, qpos: np.ndarray, goals: Goals, support: Support)
         for i, x in enumerate(solver.soles())
     ]
     bears = support.on_feet.repeat([x.shape[1] for x in soles], axis=1)
-    return balancing_shift(com_w, np.hstack(soles), bears, support.on_body, solver.fps)
+    return balancing_shift(com_w, np.hstack(soles), bears, support.on_body, solver.fps, solver.spin_w(qpos))
 
 
 def _as_given(

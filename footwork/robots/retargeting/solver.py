@@ -82,6 +82,20 @@ class Solver:
         masses = self.model.body_mass
         return np.array([masses @ data.xipos for data in posed(self.model, qpos)]) / masses.sum()
 
+    def spin_w(self, qpos: np.ndarray) -> np.ndarray:
+        """Return the angular momentum about the centre of mass in each frame, for each kilogram."""
+        model, spins = self.model, np.zeros((len(qpos), 3))
+        for t, data in enumerate(posed(model, qpos)):
+            before, after = max(t - 1, 0), min(t + 1, len(qpos) - 1)
+            mujoco.mj_differentiatePos(
+                model, data.qvel, (after - before) / self.fps, qpos[before], qpos[after]
+            )
+            mujoco.mj_comPos(model, data)
+            mujoco.mj_comVel(model, data)
+            mujoco.mj_subtreeVel(model, data)
+            spins[t] = data.subtree_angmom[0]
+        return np.asarray(spins / model.body_mass.sum())
+
     def soles(self) -> list[np.ndarray]:
         """Return the points on which each foot stands, in that part's frame."""
         data, found = next(posed(self.model, self.robot.default_qpos[None])), []
