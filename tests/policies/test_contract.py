@@ -1,6 +1,5 @@
 """What every learner promises, with every kind of network."""
 
-import io
 import json
 import math
 import subprocess
@@ -13,6 +12,7 @@ import torch
 
 from footwork.errors import UserError
 from footwork.policies import LEARNERS
+from footwork.sim2real.export.graph import to_onnx
 from footwork.tasks.interface import Observations
 from tests.policies.toys import Match, Offset, Recall, Survive
 from tests.policies.training import CASES, SMALL, build, digest, finish, leaves, load, miss, save, train
@@ -30,17 +30,14 @@ def test_learns_a_known_answer_from_inputs_far_from_zero(trained):
     assert miss(trained.actor, Offset) < 0.04
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_the_actor_from_a_checkpoint_exports_and_matches_the_live_one(trained):
-    before, file = digest(trained.state_dict()), io.BytesIO()
+    before = digest(trained.state_dict())
     actor = type(trained).restore_actor(
         trained.settings, Offset.spaces, {"actor": trained.state_dict()["actor"]}
     )
-    names = ["observation", "memory"]
-    example = (torch.zeros(1, 2), torch.zeros(1, actor.memory_size))
-    axes = {name: {0: "batch"} for name in names}
-    torch.onnx.export(actor, example, file, dynamo=False, input_names=names, dynamic_axes=axes)
-    session = onnxruntime.InferenceSession(file.getvalue())
+    example = {"observation": torch.zeros(1, 2), "state": torch.zeros(1, actor.memory_size)}
+    model = to_onnx(actor, example, ["action", "next_state"])
+    session = onnxruntime.InferenceSession(model.SerializeToString())
 
     env, memory = Offset(5), torch.zeros(5, actor.memory_size)
     file_memory = memory.numpy().copy()

@@ -154,7 +154,7 @@ def test_a_term_that_tracing_freezes_is_caught():
 def test_rounding_that_feeds_back_is_no_mismatch():
     task = reach(actions=Actions(), episode_s=2.0)
     task = replace(task, actor={"last_action": observations.last_action(task.robot)})
-    nudge = lambda: 1e-6 if torch.jit.is_tracing() else 0.0  # noqa: E731
+    nudge = lambda: 1e-6 if torch.jit.is_tracing() or torch.compiler.is_exporting() else 0.0  # noqa: E731
     chaotic = Formula(lambda x: (3.9 * (x + 0.3) * (0.7 - x) - 0.3) + nudge())
     filed, live = drive(export(task, chaotic), task, chaotic, 90)
     assert np.abs(filed - live).max() > 0.01  # so the export would have failed, had it let them grow

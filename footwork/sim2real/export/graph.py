@@ -1,12 +1,11 @@
 """The deployed function, and its trace as an ONNX graph."""
 
-import io
 import logging
+import os
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
-from unittest import mock
 
 import numpy as np
 import torch
@@ -18,7 +17,7 @@ from footwork.errors import UserError
 from footwork.formats.policy_file import METADATA_KEY, OUTPUTS, open_graph
 from footwork.formats.vla.base import IMAGE_PREFIX
 from footwork.policies.networks.actor import Deployable
-from footwork.sim2real.export.messages import parse_model, without_onnxscript
+from footwork.sim2real.export import torchscript
 from footwork.tasks.controller import Controller, Memory, Sensors
 from footwork.version import VERSION
 
@@ -29,6 +28,7 @@ log = logging.getLogger(__name__)
 
 OPSET = 17
 """Old enough for the runtimes on robots' computers, and the first with layer normalization."""
+EXPORTER_VARIABLE = "FOOTWORK_EXPORTER"
 TOLERANCE = 1e-4
 """In radians for joint targets: far above rounding, and below what an encoder resolves."""
 NUM_ENVS = 3
@@ -103,28 +103,30 @@ def leaves_torch(controller: Controller, actor: Deployable, sensors: Sensors) ->
     return bool(watch.seen)
 
 
+def _exporter() -> "Callable[[nn.Module, Mapping[str, Tensor], Sequence[str], int], ModelProto]":
+    """The one that the user asks for, or else TorchScript's for as long as torch has it: it is far faster."""
+    asked = os.environ.get(EXPORTER_VARIABLE)
+    if asked and asked not in ("torchscript", "torch.export"):
+        raise UserError(f"{EXPORTER_VARIABLE} must be torchscript or torch.export, not {asked!r}")
+    if asked != "torch.export" and torchscript.is_available(OPSET):
+        return torchscript.trace
+    if asked == "torchscript":
+        raise UserError(f"torch {torch.__version__} has no TorchScript exporter; unset {EXPORTER_VARIABLE}")
+    from footwork.sim2real.export import torch_export  # it takes seconds to import
+
+    return torch_export.trace
+
+
 def to_onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str]) -> "ModelProto":
     """Trace a module whose inputs and outputs have the batch as their first axis, and fixed sizes."""
-    file = io.BytesIO()
-    quiet = mock.patch.object(torch._C, "_jit_onnx_log", create=True)  # it prints the whole graph on failure
-    with warnings.catch_warnings(), torch.no_grad(), quiet, without_onnxscript():
-        # Of deprecation, and of values that tracing may freeze: comparing the result is the surer test.
-        warnings.simplefilter("ignore")
-        examples = module(*inputs.values())
+    exporter = _exporter()
+    # It warns of deprecation, and of values that tracing may freeze: comparing the result is the surer test.
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        examples = module(*inputs.values())  # first, so that what a term caches is a real tensor
         try:
-            torch.onnx.export(
-                module,
-                tuple(inputs.values()),
-                file,  # type: ignore[arg-type]
-                input_names=list(inputs),
-                output_names=list(outputs),
-                dynamic_axes={name: {0: "batch"} for name in (*inputs, *outputs)},
-                opset_version=OPSET,
-                dynamo=False,  # several times faster than the newer exporter
-            )
+            model = exporter(module, inputs, outputs, OPSET)
         except RuntimeError as error:
             raise UserError(f"cannot export: {_reason(error)}; write the actor's terms without it") from error
-    model = parse_model(file.getvalue())
     for output, example in zip(model.graph.output, examples):
         output.type.tensor_type.ClearField("shape")
         axes = output.type.tensor_type.shape.dim
@@ -160,6 +162,7 @@ class _Terms(nn.Module):
 
 def check_exportable(controller: Controller, sensors: Sensors, memory: Memory) -> None:
     """Refuse, by name, an actor's term that ONNX cannot express. It needs no trained network."""
+    _exporter()  # a wrong choice of it is no term's fault
     memory = controller.observe(sensors, memory)[1]
     terms: dict[str, Term] = {f"the actor's term {name!r}": x.term for name, x in controller.terms.items()}
     terms["the action space"] = lambda _, memory: controller.act(memory.action, memory)[0]

@@ -1,12 +1,9 @@
 """ONNX's protobuf messages, without the rest of `onnx`, whose number types take most of a second to load."""
 
 import importlib.util
-import sys
-from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from unittest import mock
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -29,12 +26,3 @@ def _model_class() -> "type[ModelProto]":
         return importlib.import_module("onnx").ModelProto  # type: ignore[no-any-return]
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     return module.ModelProto  # type: ignore[no-any-return]
-
-
-def without_onnxscript() -> AbstractContextManager[Any]:
-    """Spare torch's exporter its search for ONNX Script functions, of which there are none without `onnx`."""
-    importlib.import_module("torch.onnx")
-    helpers = sys.modules.get("torch.onnx._internal.torchscript_exporter.onnx_proto_utils")
-    if "onnx" in sys.modules or not hasattr(helpers, "_add_onnxscript_fn"):
-        return nullcontext()
-    return mock.patch.object(helpers, "_add_onnxscript_fn", lambda contents, *_: contents)

@@ -51,7 +51,7 @@ class Graph:
         network = NetworkSettings(
             kind="gru" if gru else "mlp",
             hidden_sizes=tuple(len(bias) for _, bias in layers[:-1]),
-            activation=_ACTIVATIONS[self._user(products[len(gru)].output[0]).op_type],  # type: ignore[arg-type]
+            activation=self._activation(products[len(gru)].output[0]),
             gru_size=gru[1][0].shape[1] if gru else NetworkSettings().gru_size,
         )
         gain = self._constant(named["/actor/Mul"].input[1]) if "/actor/Mul" in named else 1.0
@@ -59,6 +59,11 @@ class Graph:
         size = self._run({})[1].shape[1]  # SAC's output layer also gives standard deviations
         head = gain * layers[-1][0][:size], gain * layers[-1][1][:size]
         return Weights(network, shift, scale, gru, [*layers[:-1], head], squash="/actor/Tanh" in named)
+
+    def _activation(self, name: str) -> Any:
+        """The activation function that takes this tensor. torch.export scales an ELU's input, by 1."""
+        node = self._user(name)
+        return self._activation(node.output[0]) if node.op_type == "Mul" else _ACTIVATIONS[node.op_type]
 
     def _constant(self, name: str) -> Tensor:
         if node := self._makers.get(name):
@@ -105,8 +110,8 @@ class Graph:
         return dict(zip(Memory._fields, spans)) if len(spans) == len(Memory._fields) + 1 else {}
 
     def _state_sizes(self) -> list[int]:
-        node = self._user("state")
-        return self._constant({"Split": node}[node.op_type].input[1]).tolist()
+        node = next(x for x in self._nodes if x.op_type == "Split" and x.input[0] == "state")
+        return self._constant(node.input[1]).tolist()
 
     def signature(self, info: PolicyInfo, env: Env, now: Signature) -> Signature:
         """Name the file's observations after those of a task that give the same values on random readings."""
