@@ -30,7 +30,7 @@ from footwork.formats.locating import find_policy
 from footwork.policies.vla.imitation import Frames, Imitation, ImitationSettings
 from footwork.workflows.loading import arm_of
 from footwork.workflows.log_playback import recording_of
-from footwork.workflows.training.recipes import DEMONSTRATIONS
+from footwork.workflows.vla.demos import DEMONSTRATIONS
 
 KILLS, MOST_GROWTH_MB, MOST_RATIO = 20, 10.0, 15.0
 SMALL = {"network.hidden_sizes": (32, 32), "critic_hidden_sizes": (32, 32)}

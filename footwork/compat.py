@@ -350,7 +350,7 @@ NAMES: dict[str, dict[str, str]] = {
     "workflows.machine": {"find_device": "policies.distributed:find_device"},
     "workflows.playback": {"LONGEST_S": "MAX_SECONDS"},
     "workflows.recipes": {
-        "DEMONSTRATIONS": "workflows.training.recipes:DEMONSTRATIONS",
+        "DEMONSTRATIONS": "workflows.vla.demos:DEMONSTRATIONS",
         "FALLBACK": "workflows.training.recipes:FALLBACK",
         "FALLBACKS": "workflows.training.recipes:FALLBACKS",
         "GYMNASIUM": "workflows.training.recipes:GYMNASIUM",

@@ -20,7 +20,7 @@ from footwork.policies.algorithms.overlap import torch_threads
 from footwork.replay.live import NO_DISPLAY
 from footwork.signals import handling
 from footwork.sim2real.runtime.commands import has_terminal
-from footwork.sim2real.runtime.console import shielded_output, show_status
+from footwork.sim2real.runtime.console import line_of, shielded_output, show_status
 from footwork.sim2real.runtime.gamepad import Gamepad
 from footwork.sim2real.runtime.link import BLEND_S
 from footwork.tasks.randomization import Pushes
@@ -313,4 +313,4 @@ class Player:
         parts += [f"{self._pace:.2f}x", f"falls {simulation.counts['falls']}"]
         if self._source.following:
             parts.append(f"step {simulation.file.info.training.steps or 0:,}")
-        return "".join(c if c.isprintable() else "?" for c in " | ".join(parts))
+        return line_of(parts)

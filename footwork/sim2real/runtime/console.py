@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from footwork.formats.policy_file import PolicyInfo
@@ -67,6 +67,11 @@ def status_line(report: Report, info: PolicyInfo, command: list[float] | None, p
         parts.append(f"supply {status.battery_v:.1f} V")
     if status.hottest_c is not None:  # last, since a narrow terminal can spare the joint's name
         parts.append(f"{status.hottest_c:.0f} C {status.hottest_joint or 'motor'}")
+    return line_of(parts)
+
+
+def line_of(parts: Iterable[str]) -> str:
+    """Join the parts of a status line. Names come from files, and must not move a terminal's cursor."""
     return "".join(c if c.isprintable() else "?" for c in " | ".join(parts))
 
 

@@ -18,7 +18,7 @@ from footwork.policies.algorithms.overlap import torch_threads
 from footwork.signals import handling
 from footwork.sim2real.drivers.feetech.leader import Leader
 from footwork.sim2real.runtime.commands import has_terminal, reading_keys
-from footwork.sim2real.runtime.console import shielded_output, show_status
+from footwork.sim2real.runtime.console import line_of, shielded_output, show_status
 from footwork.sim2real.runtime.gamepad import Gamepad
 from footwork.tasks.residual import require
 from footwork.tasks.task import Task
@@ -183,7 +183,7 @@ def _status(arm: OperatedArm, device: Device, kept: int, wanted: int) -> str:
     seconds = len(arm.episode.steps) * arm.env.task.control_dt
     state = "failed" if arm.failed else "solved" if arm.solved else "recording" if seconds else "waiting"
     parts = [f"{kept} of {wanted} kept", f"{state} {seconds:.1f} s", device.hint, arm.instruction]
-    return "".join(c if c.isprintable() else "?" for c in " | ".join(filter(None, parts)))
+    return line_of(filter(None, parts))
 
 
 class _View:

@@ -12,8 +12,6 @@ from footwork.tasks.residual import RECIPES as RESIDUAL_RECIPES
 
 GYMNASIUM, ISAACLAB = registry.GYM, registry.ISAACLAB
 RESIDUAL_ALGO = "td3"
-DEMONSTRATIONS = 150
-"""The episodes that `footwork demos` records by default."""
 
 _GYM_PPO = {
     "network": {"hidden_sizes": (64, 64), "activation": "tanh"},
