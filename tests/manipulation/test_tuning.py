@@ -27,7 +27,7 @@ from footwork.workflows.training.monitoring import Progress
 from footwork.workflows.vla.drivers import Driver
 from footwork.workflows.vla.labelling import Labeller, things_of
 from footwork.workflows.vla.rollouts import Student
-from footwork.workflows.vla.sources import supervised_rows
+from footwork.workflows.vla.sources import adapted, supervised_rows
 from tests.manipulation.conftest import answer
 
 SHORT = "--envs 4 --steps 72 --env.episode-s 0.6 --threads 1 --episodes 0"
@@ -141,6 +141,24 @@ def test_takeovers_are_recorded_in_lerobots_column_and_learnt_from(tiny_base, tm
         )
         chunks.append(BaseFile(done["policy"])(view_of(tiny_base)).action_chunk)
     assert np.abs(chunks[0] - chunks[1]).max() > 1e-4
+
+
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [("top=wirst", "did you mean 'wrist'"), ("scene=wrist", "two cameras the name 'scene'")],
+)
+def test_a_camera_name_that_cannot_apply_is_refused(tiny_base, encoder, tmp_path, capsys, names, words):
+    line = (
+        f"imitate {tiny_base.parent}/demos --out {tmp_path}/base --text-encoder {encoder} --cameras {names}"
+    )
+    tiny = "--updates 1 --head-updates 0 --network.image-size 16 --threads 1"
+    assert main(f"{line} {tiny}".split()) == 2 and words in capsys.readouterr().err
+
+
+def test_datasets_may_each_have_their_own_name_for_a_camera(tiny_base):
+    dataset, sizes = Dataset(tiny_base.parent / "demos", arm_of(robots.so101())), {"hand": (16, 16)}
+    episode = next(adapted(dataset, sizes, ["hand=wrist", "hand=gripper"], dataset.fps))
+    assert np.array_equal(episode.images["hand"], next(dataset.episodes()).images["wrist"])
 
 
 def test_a_chunk_is_imitated_only_as_far_as_the_supervisor_drove():

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from footwork import robots
-from footwork.errors import UserError
+from footwork.errors import UserError, unknown
 from footwork.formats import checkpoint
 from footwork.formats.dataset.layout import recorded_settings, recorded_task
 from footwork.formats.files import write_bytes
@@ -208,6 +208,19 @@ def _opened(paths: Sequence[Path], task: Task, settings: ImitateSettings) -> lis
     return [Dataset(x, arm_of(task.robot), *() if is_mixed and recorded_task(x) else real) for x in paths]
 
 
+def _cameras(datasets: Sequence["Dataset"], pairs: Sequence[str]) -> list[str]:
+    """The base's cameras: the first dataset's, under the names that `pairs` of OURS=THEIRS give them."""
+    ours = {theirs: name for name, _, theirs in (pair.partition("=") for pair in pairs)}
+    if not (cameras := [ours.get(name, name) for name in datasets[0].cameras]):
+        raise UserError(f"{datasets[0].folder} has no camera, which a VLA needs")
+    recorded = {name for data in datasets for name in data.cameras}
+    if strays := [name for name in ours if name not in recorded]:
+        raise unknown("dataset camera", strays[0], recorded)
+    if twice := [name for name in cameras if cameras.count(name) > 1]:
+        raise UserError(f"--cameras gives two cameras the name {twice[0]!r}; rename the other one too")
+    return cameras
+
+
 def _sources(
     datasets: Sequence["Dataset"],
     tasks: Sequence[Task],
@@ -217,9 +230,7 @@ def _sources(
     stack: ExitStack,
 ) -> tuple[list[str], list[Recorded | Simulated]]:
     """The base's cameras, and a source for each dataset."""
-    network, ours = settings.network, dict(pair.split("=", 1)[::-1] for pair in settings.cameras)
-    if not (cameras := [ours.get(name, name) for name in datasets[0].cameras]):
-        raise UserError(f"{datasets[0].folder} has no camera, which a VLA needs")
+    network, cameras = settings.network, _cameras(datasets, settings.cameras)
     is_simulated = [
         settings.render
         and recorded_task(data.folder) == task.name

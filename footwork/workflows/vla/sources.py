@@ -174,9 +174,9 @@ def adapted(
     dataset: "Dataset", sizes: Mapping[str, tuple[int, int]], names: Sequence[str], fps: float
 ) -> Iterator[Demonstration]:
     """A dataset's episodes as a base takes them: with these cameras, of one size, and at this rate."""
-    theirs = {name: name for name in dataset.cameras} | dict(pair.split("=", 1) for pair in names)
-    theirs = {name: x if x in dataset.cameras else name for name, x in theirs.items()}
-    if missing := [name for name in sizes if theirs.get(name) not in dataset.cameras]:
+    pairs = [pair.split("=", 1) for pair in names]
+    theirs = {x: x for x in dataset.cameras} | {ours: x for ours, x in pairs if x in dataset.cameras}
+    if missing := [name for name in sizes if name not in theirs]:
         raise UserError(
             f"{dataset.folder} has the cameras {', '.join(dataset.cameras) or 'none'}, and the base needs "
             f"{missing[0]!r}; say which that is, as --cameras {missing[0]}=THEIRS"
