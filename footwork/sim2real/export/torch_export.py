@@ -51,7 +51,7 @@ def _capture(module: nn.Module, inputs: Mapping[str, Tensor]) -> torch.export.Ex
         shapes[example] = {0: torch.export.Dim.DYNAMIC}
     # A distribution, as in Stable-Baselines3's actors, checks its arguments by branching on their values.
     with mock.patch.object(torch.distributions.Distribution, "_validate_args", False, create=True):
-        return torch.export.export(module, examples, dynamic_shapes=shapes, strict=False)
+        return torch.export.export(module, examples, dynamic_shapes=shapes, strict=False)  # type: ignore[arg-type]
 
 
 def _translate(program: torch.export.ExportedProgram, inputs: list[str], outputs: Sequence[str]) -> ir.Model:
