@@ -21,6 +21,9 @@ _PPO = {
     "initial_std": 0.25,
     "entropy": 0.008,
 }
+LONG_STEPS = 16_000_000
+# A long run gains more from small, sure updates, and must not dwell on a place that may be impossible.
+_CAREFUL = {"max_kl": 0.035, "entropy": 0.004}
 
 
 def for_clips(feet_travel_m: float) -> Recipes:
@@ -29,7 +32,9 @@ def for_clips(feet_travel_m: float) -> Recipes:
     millions = min(4 + 0.7 * feet_travel_m, 9.3 * math.cbrt(feet_travel_m))
     steps = 1_000_000 * max(round(millions), 7)
     ramps = {"randomization.push_ramp_steps": (steps // 20, steps // 3), "jerk_ramp_steps": steps // 2}
-    return Recipes({"ppo": Recipe(steps, 1024, _PPO, ramps)})
+    if steps < LONG_STEPS:
+        return Recipes({"ppo": Recipe(steps, 1024, _PPO, ramps)})
+    return Recipes({"ppo": Recipe(steps, 1024, _PPO | _CAREFUL, ramps | {"sampling.failure_fraction": 0.15})})
 
 
 RECIPES = for_clips(0.0)

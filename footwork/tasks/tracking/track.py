@@ -84,8 +84,7 @@ def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
         start=starts,
         actor=_actor(robot, tables, odometry, in_base),
         critic=_privileged(robot, reference, settings),
-        filter=odometry
-        and Filter(odometry.filter.size, lambda x, state: odometry.filter.update(in_base(x), state)),
+        filter=_filter(odometry.filter, in_base) if odometry else None,
         rewards=rewards.tracking_rewards(robot, reference, settings),
         min_reward=0.0,
         terminations={"lost": lost},
@@ -112,6 +111,10 @@ def _most_tilt(robot: Robot, qpos: np.ndarray) -> float:
     links = [robot.model.body(name).id for name in (robot.base, robot.imu_body or robot.base)]
     upright = min(data.xmat[links, 8].min() for data in posed(robot.model, qpos))
     return math.acos(np.clip(upright, -1, 1))
+
+
+def _filter(of_base: Filter, in_base: Callable[[Sensors], Sensors]) -> Filter:
+    return replace(of_base, update=lambda sensors, state: of_base.update(in_base(sensors), state))
 
 
 def _actor(
