@@ -67,7 +67,7 @@ def test_a_wrong_order_is_refused_and_errors_name_the_flags_that_would_work():
             robot.open()
             with pytest.raises(UserError, match=f"which is {','.join(JOINTS)}; give that as --joint-order"):
                 robot.take_control()
-        with make(emulation, joint_order=swapped, check_controller=False) as robot:
+        with make(emulation, joint_order=swapped, skip_controller_check=True) as robot:
             robot.open()
             assert "--joint-order is not checked" in robot.check_policy(go2_info())[-1]
         for wrong, remedy in [

@@ -167,6 +167,12 @@ def test_arms_are_moved_out_of_the_legs_and_off_the_floor_unless_they_rest_on_it
     assert np.array_equal(clear(inside)[:, :22], inside[:, :22])
 
 
+def test_with_no_recovery_speed_no_step_is_paid_for():
+    assert two_clips().rewards.keys() - task_of(bending(0), recovery_speed=0).rewards.keys() == {
+        "recovery_step"
+    }
+
+
 def test_the_tilt_limit_clears_the_clip():
     bowing = bending(0)
     bowing[10, 3:7] = np.cos(0.6), 0, np.sin(0.6), 0

@@ -22,9 +22,11 @@ class DaggerSettings(Settings):
     updates: PositiveInt = 3000
     """Gradient steps in all, which are spread over the run."""
     batch: PositiveInt = 512
+    """The chunks in each update."""
     learning_rate: PositiveFloat = 2e-3
     """SOAP's largest step size. It falls to zero along a cosine."""
     weight_decay: NonNegativeFloat = 0.02
+    """The weight decay of the head."""
     noise: NonNegativeFloat = 0.02
     """Noise on the head's inputs, whose own spread is about 1, so that it cannot memorize few samples."""
     takeover_penalty: NonNegativeFloat = 0.0

@@ -41,6 +41,7 @@ class FlowSettings(Settings):
     learning_rate: PositiveFloat = 5e-4
     """The head's largest step size. It falls to zero over the run, and is lower while updates pass max_kl."""
     critic_learning_rate: PositiveFloat = 3e-3
+    """The critic's step size."""
     critic_warmup: NonNegativeInt = 1
     """Iterations in which only the critic learns."""
     max_kl: PositiveFloat = 0.15
@@ -50,8 +51,11 @@ class FlowSettings(Settings):
     gamma: Discount = 0.88
     """The discount for each chunk."""
     gae_lambda: Fraction = 0.5
+    """The lambda of GAE: advantages trust the critic at 0, and the sampled rewards at 1."""
     epochs: PositiveInt = 3
+    """Passes over each iteration's chunks."""
     minibatch: PositiveInt = 512
+    """The chunks in each update."""
 
 
 class Chain(NamedTuple):

@@ -63,7 +63,8 @@ def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings
         missed = rewards.unless_upset(lambda world: 1 - on_the_spot(world), upset)
         terms["track_feet_pos"] = lambda world: 1 - missed(world)
     ramps = {"action_jerk": Ramp(0, settings.jerk_ramp_steps, 0.2)}
-    return {name: Reward(weight, terms[name], ramps.get(name)) for name, weight in settings.rewards if weight}
+    weights = {name: weight for name, weight in settings.rewards if weight and name in terms}
+    return {name: Reward(weight, terms[name], ramps.get(name)) for name, weight in weights.items()}
 
 
 def _cauchy_kernel(square: Term, width: float) -> Term:
@@ -71,7 +72,7 @@ def _cauchy_kernel(square: Term, width: float) -> Term:
     return lambda world: width**2 / (width**2 + square(world))
 
 
-def capture_point_error(robot: Robot, reference: Reference) -> Term:
+def _capture_point_error(robot: Robot, reference: Reference) -> Term:
     """The error in where the capture point is from the middle of the feet, (N, 2), in metres."""
     lead_s = math.sqrt(float(robot.default_qpos[2]) / 9.81)
 
@@ -84,13 +85,13 @@ def capture_point_error(robot: Robot, reference: Reference) -> Term:
 
 def capture_point(robot: Robot, reference: Reference) -> Term:
     """The length of that error. A fall comes too late to teach a step, and this shows at once where to."""
-    error = capture_point_error(robot, reference)
+    error = _capture_point_error(robot, reference)
     return lambda world: error(world).norm(dim=1)
 
 
 def recovery_step(robot: Robot, reference: Reference, upset: Term) -> Term:
     """The higher foot's lift, up to 1, while a push has the robot off balance. Without it, feet shuffle."""
-    error, height_m = capture_point_error(robot, reference), float(robot.default_qpos[2])
+    error, height_m = _capture_point_error(robot, reference), float(robot.default_qpos[2])
 
     def term(world: World) -> Tensor:
         off_balance = (error(world).norm(dim=1) / (0.08 * height_m) - 1).clamp(0, 1)

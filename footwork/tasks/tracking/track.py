@@ -32,6 +32,7 @@ from footwork.tasks.tracking.tables import Tables, feet_travel_m, leg_joints, ta
 from footwork.tasks.world import World
 
 LEAST_TILT_LIMIT = 0.8
+WIDEST_SCALE_RAD = 1.2
 STAND_S = 1.5
 """An episode goes on for this long after its clip, so that the policy learns to stay standing."""
 _G1_ARM = {
@@ -193,7 +194,8 @@ def _with_scales(robot: Robot, settings: TrackSettings) -> Robot:
     scales = settings.torque_fraction * robot.effort_limit / robot.kp
     scales = np.minimum(scales, np.where(spans, 0.75 * spans, 1))
     if settings.stepping_scales:
-        scales = np.maximum(scales, robot.action_scale * np.isin(robot.joint_names, leg_joints(robot)))
+        walking = robot.action_scale * np.isin(robot.joint_names, leg_joints(robot))
+        scales = np.maximum(scales.clip(max=WIDEST_SCALE_RAD), walking)
     joints = {
         name: replace(joint, action_scale=float(size) * any(fnmatchcase(name, x) for x in settings.joints))
         for (name, joint), size in zip(robot.joints.items(), scales)

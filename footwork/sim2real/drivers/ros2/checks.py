@@ -70,7 +70,7 @@ def check_controller(graph: Participant, settings: Settings, joints: tuple[str, 
     if answer is None or not isinstance(answer[0], list):
         raise UserError(
             f"{node} does not tell its `joints` and `interface_name`, so --joint-order cannot be checked; "
-            "if you are sure of the order, and that it takes positions, add --check-controller False"
+            "if you are sure of the order, and that it takes positions, add --skip-controller-check"
         )
     theirs, interface = answer
     if interface != "position":
@@ -122,5 +122,5 @@ def cautions(settings: Settings) -> Iterator[str]:
             f"{settings.controller_node} takes no gains: the hardware needs the policy's kp and kd set, and "
             "stays stiff at the last target when this program ends"
         )
-    if settings.target_type == "Float64MultiArray" and not settings.check_controller:
+    if settings.target_type == "Float64MultiArray" and settings.skip_controller_check:
         yield "--joint-order is not checked, and a wrong one makes the joints jump at the first target"

@@ -157,7 +157,7 @@ class Ros2Driver(Driver):
         if self._node.hears_rival():
             raise UserError(f"another node is publishing on {settings.target_topic}; stop it first")
         self._advertise()
-        if settings.check_controller and not settings.takes_gains:
+        if not (settings.skip_controller_check or settings.takes_gains):
             check_controller(self._node.graph, settings, self.description.joint_names)
 
     def reclaim(self) -> None:

@@ -117,8 +117,8 @@ class Settings(Topics):
     """The joints whose speed the robot takes from the targets' `velocity`, with spaces or commas."""
     timeout: float = Field(10.0, gt=0, le=600)
     """The seconds to wait for the robot when connecting."""
-    check_controller: bool = True
-    """Ask a ros2_control controller for its joints, and refuse a wrong --joint-order."""
+    skip_controller_check: bool = False
+    """Do not ask a ros2_control controller for its joints, by which a wrong --joint-order is refused."""
     max_kp: PositiveFloat | None = None
     """Refuse a policy with a higher kp, in N m/rad."""
     max_kd: PositiveFloat | None = None
