@@ -89,7 +89,7 @@ class TrainSettings(Settings):
     init: Annotated[FileName, Field(min_length=1), AfterValidator(absolute)] | None = None
     """Start from this policy: a run's folder, a checkpoint, a policy file, a task's name for its shipped
     policy, or hf://OWNER/NAME."""
-    demos: Annotated[FileName, AfterValidator(absolute)] | None = None
+    demos: Annotated[Annotated[FileName, AfterValidator(absolute)] | None, Formerly(None)] = None
     """A dataset from `footwork demos`, to seed the replay buffer of sac or td3 with."""
     pixels: Annotated[tuple[str, ...] | None, Formerly(None)] = None
     """Learn from the images of these cameras, or of all if none is named, and with no object tracker."""
