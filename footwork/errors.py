@@ -1,6 +1,7 @@
 """Errors that are the user's to fix."""
 
 import difflib
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -21,6 +22,12 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     names = sorted(known)
     hint = f"did you mean {close!r}? " if (close := closest(name, names)) else ""
     return UserError(f"unknown {kind} {name!r}; {hint}choose from: {', '.join(names)}")
+
+
+def require_posix(what: str) -> None:
+    """Refuse, on Windows, what needs a POSIX terminal, signals or process groups."""
+    if not hasattr(os, "setsid"):
+        raise UserError(f"{what} needs Linux or macOS; on Windows, run it under WSL")
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from pydantic import Field
 from footwork import robots
 from footwork.cli.flags import report
 from footwork.cli.task_flags import BaseOptions, env_changes, has_env_flags, is_task, parse_before_env
-from footwork.errors import UserError
+from footwork.errors import UserError, require_posix
 from footwork.formats.dataset.layout import VERSION, Version
 from footwork.formats.settings.overrides import flag
 from footwork.tasks import registry
@@ -93,6 +93,7 @@ def run(args: list[str]) -> None:
 
 
 def _teleoperate(options: Demos, env: dict[str, Any]) -> None:
+    require_posix("teleoperation")
     from footwork.workflows.teleoperation import teleoperate  # which loads Rerun
 
     shared = {"task", "out", "episodes", "robot", "seed", "image_size", "dataset_version", *_TELEOP_ONLY}

@@ -15,7 +15,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from footwork.cli import help_cache
-from footwork.errors import UserError, unknown
+from footwork.errors import UserError, require_posix, unknown
 from footwork.tasks.registry import TASKS
 from footwork.version import VERSION
 
@@ -40,6 +40,7 @@ COMMANDS = {
     "markers": "Write the ArUco markers to print for an arm's objects",
     "inspect": "Check an SO-101's zero, gripper and camera",
 }
+_POSIX_COMMANDS = ("play", "deploy", "emulate", "inspect")
 _REMEDIES = {
     errno.ENOSPC: "free some space on the disk",
     errno.EDQUOT: "free some space on the disk",
@@ -137,6 +138,8 @@ def _run(args: list[str], own_process: bool = False) -> int:
 
 
 def _run_command(args: list[str], own_process: bool) -> int:
+    if args[0] in _POSIX_COMMANDS:
+        require_posix(f"`footwork {args[0]}`")
     with _never_collected() if own_process else nullcontext():
         command = importlib.import_module(f"footwork.cli.{args[0].replace('-', '_')}_command")
     return command.run(args[1:]) or 0

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from footwork import replay, robots
-from footwork.errors import UserError
+from footwork.errors import UserError, require_posix
 from footwork.formats import deploy_log
 from footwork.formats.external_policy import ExternalPolicyFile
 from footwork.formats.motion import Motion, is_motion, read_motion
@@ -171,6 +171,7 @@ def play(
     With `live`, run a policy in real time instead: the options and the result are `playing.play_live`'s.
     """
     if live:
+        require_posix("live play")
         from footwork.workflows.playing import play_live  # which imports this module
 
         if video is not None:

@@ -46,7 +46,7 @@ def _number(path: Path, label: str = "") -> int:
 
 def _text(path: Path) -> str:
     try:
-        return path.read_text()
+        return path.read_text("utf-8")
     except OSError:
         return ""
 

@@ -151,5 +151,5 @@ class _Output:
             call(*arguments)
         except OSError:
             self._stop.set()
-            with suppress(OSError), Path(os.devnull).open("w") as null:  # or the last message would fail too
+            with suppress(OSError), Path(os.devnull).open("wb") as null:  # or the last message would fail
                 os.dup2(null.fileno(), self._stream.fileno())

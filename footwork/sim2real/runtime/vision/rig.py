@@ -132,7 +132,7 @@ class TrackedObject(Settings):
         return number
 
 
-_PRINTED = json.loads((Path(__file__).parents[3] / "assets" / "markers.json").read_text())
+_PRINTED = json.loads((Path(__file__).parents[3] / "assets" / "markers.json").read_text("utf-8"))
 
 
 class Rig(Settings):
