@@ -1,6 +1,4 @@
 PYTHON ?= python3
-# What pip is asked for, such as a particular release or a CPU-only wheel.
-TORCH ?= torch
 BIN := .venv/bin
 
 .PHONY: walk test lint
@@ -19,11 +17,11 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# install.py chooses the build of torch, unless TORCH names one.
 .venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet $(TORCH) --editable .
+	$(PYTHON) install.py
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	TORCH= $(PYTHON) install.py --extras dev
 	touch $@
