@@ -57,6 +57,8 @@ def task_in(args):
     """The task that a line names. A built-in one stands in for one of the reader's own."""
     if any(word.startswith(registry.GYM) for word in args):
         return "gym:Hopper-v5"
+    if args[:1] == ["track"]:
+        return "g1-track"
     return next((word for word in args if word in registry.TASKS), "go2-walk")
 
 

@@ -29,8 +29,8 @@ _CAREFUL = {"max_kl": 0.035, "entropy": 0.004}
 def for_clips(feet_travel_m: float) -> Recipes:
     """The recipes for clips in which a G1's feet would travel this far around its root."""
     # Balance takes some steps, and each metre more, until a long clip begins to repeat what it has taught.
-    millions = min(4 + 0.7 * feet_travel_m, 9.3 * math.cbrt(feet_travel_m))
-    steps = 1_000_000 * max(round(millions), 7)
+    millions = min(5 + 0.7 * feet_travel_m, 9.3 * math.cbrt(feet_travel_m))
+    steps = 1_000_000 * max(round(millions), 8)
     ramps = {"randomization.push_ramp_steps": (steps // 20, steps // 3), "jerk_ramp_steps": steps // 2}
     if steps < LONG_STEPS:
         return Recipes({"ppo": Recipe(steps, 1024, _PPO, ramps)})

@@ -14,10 +14,11 @@ from footwork.tasks.task import Reward, Term
 from footwork.tasks.tracking.player import look_up
 from footwork.tasks.tracking.reference import Reference
 from footwork.tasks.tracking.settings import TrackSettings
+from footwork.tasks.tracking.tables import leg_joints
 from footwork.tasks.world import World
 
 _FOOT_AXES = Constant([1.0, 1.0, 3.0])  # a centimetre too low trips the robot
-_STYLE = ("swing_load", "missed_flight", "stand_still")
+_STYLE = ("swing_load", "missed_flight", "stand_still", "motion_at_rest")
 """The penalties that are waived while the robot catches itself."""
 FLIGHT_M = 0.01
 LOST_RAD = 0.8
@@ -53,6 +54,7 @@ def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings
         "action_jerk": rewards.action_jerk,
         "collisions": collisions(reference),
         "stand_still": stand_still(robot, reference),
+        "motion_at_rest": motion_at_rest(robot, reference),
         "torques": rewards.torques(robot),
     }
     if settings.recovery_speed:
@@ -62,7 +64,9 @@ def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings
         on_the_spot = terms["track_feet_pos"]
         missed = rewards.unless_upset(lambda world: 1 - on_the_spot(world), upset)
         terms["track_feet_pos"] = lambda world: 1 - missed(world)
-    ramps = {"action_jerk": Ramp(0, settings.jerk_ramp_steps, 0.2)}
+    # A robot that must keep still from the start never stumbles on a step.
+    middle = settings.jerk_ramp_steps
+    ramps = {"action_jerk": Ramp(0, middle, 0.2), "motion_at_rest": Ramp(4 * middle // 5, 6 * middle // 5)}
     weights = {name: weight for name, weight in settings.rewards if weight and name in terms}
     return {name: Reward(weight, terms[name], ramps.get(name)) for name, weight in weights.items()}
 
@@ -128,9 +132,20 @@ def missed_flight(reference: Reference) -> Term:
 
 def stand_still(robot: Robot, reference: Reference) -> Term:
     """Action rate while the clip holds the corrected joints still, since motors that hunt get hot."""
-    dofs = robot.model.jnt_dofadr[robot.joint_ids[robot.action_scale > 0]]
-    still = Constant(np.exp(-np.square(reference.player.tables.qvel[:, dofs] / STILL_SPEED).mean(1)))
+    still = _stillness(reference, robot.model.jnt_dofadr[robot.joint_ids[robot.action_scale > 0]])
     return lambda world: rewards.action_rate(world) * look_up(still, world.memory.phase)
+
+
+def motion_at_rest(robot: Robot, reference: Reference) -> Term:
+    """The root's angular speed while the clip holds the legs still. Without it, the robot keeps rocking."""
+    still = _stillness(reference, np.array([robot.model.joint(x).dofadr[0] for x in leg_joints(robot)]))
+    return lambda world: (
+        reference.errors(world).velocity[:, 3:].norm(dim=1) * look_up(still, world.memory.phase)
+    )
+
+
+def _stillness(reference: Reference, dofs: np.ndarray) -> Constant:
+    return Constant(np.exp(-np.square(reference.player.tables.qvel[:, dofs] / STILL_SPEED).mean(1)))
 
 
 def collisions(reference: Reference) -> Term:

@@ -69,6 +69,8 @@ class Weights(Settings):
     """Squared second difference of the action."""
     stand_still: float = -0.4
     """Squared change of the action while the clip is still."""
+    motion_at_rest: Annotated[float, Formerly(0.0)] = -2.5
+    """The root's angular speed while the clip is still."""
     torques: float = -0.1
     """Squared torques, each as a fraction of its limit."""
     collisions: float = -0.5
@@ -168,7 +170,8 @@ class TrackSettings(TaskSettings):
     inertial_feedforward: Annotated[bool, Formerly(False)] = True
     """Whether the feed-forward targets accelerate the links too, and do not only bear their weight."""
     jerk_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 3_000_000
-    """The action_jerk penalty grows from a fifth to its full weight over these steps, to allow exploring."""
+    """The action_jerk penalty grows from a fifth to its full weight over these steps, to allow exploring.
+    motion_at_rest sets in around their end."""
     lost_m: PositiveFloat = 0.55
     """An episode fails when a body is this far from its place around the root, or the root half as far in
     height."""
