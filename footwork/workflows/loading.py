@@ -163,9 +163,10 @@ def _default_weights(policy: GraphFile, robot: Path | str | None) -> dict[str, A
     """A built-in task's own reward weights, less those that the user set for the training.
 
     Older files store weights that their learner's recipe chose, with which returns would not compare.
+    None that plays clips does, and its weights belong with its observations, so it keeps them.
     """
     task, command = policy.info.task, policy.info.training.command
-    if not command or task not in registry.TASKS | registry.FOR_ANY_ROBOT:
+    if not command or policy.info.clips or task not in registry.TASKS | registry.FOR_ANY_ROBOT:
         return {}
     defaults = registry.default_settings(task, _robot_on(policy, task, robot))
     flags = re.findall(r"--env\.([\w.-]+)", command)

@@ -18,6 +18,8 @@ from footwork.sim2real import plant
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks import registry
 from footwork.tasks.env import Env
+from footwork.tasks.tracking.settings import TrackSettings
+from footwork.tasks.tracking.track import for_tracking
 from footwork.workflows.loading import open_policy, task_for
 from tests.tracking.motions import bending, saved
 from tests.workflows.runs import QUICK
@@ -66,10 +68,14 @@ def test_getting_up_takes_the_gains_and_the_rate():
 
 
 def test_a_lone_number_is_for_the_joints_that_move_and_tracking_scales_follow_it():
-    robot, usual = made("g1-track", kp=120).robot, robots.load("g1")
-    knee, elbow = (robot.joint_names.index(f"left_{part}_joint") for part in ("knee", "elbow"))
+    settings = TrackSettings(joints=("*knee*", "*shoulder*"), control={"kp": 120})
+    robot, usual = for_tracking(robots.load("g1"), settings), robots.load("g1")
+    knee, shoulder, elbow = (
+        robot.joint_names.index(f"left_{x}_joint") for x in ("knee", "shoulder_yaw", "elbow")
+    )
     assert (robot.kp[knee], robot.kp[elbow], robot.action_scale[elbow]) == (120, usual.kp[elbow], 0)
-    assert robot.action_scale[knee] == pytest.approx(0.6 * usual.effort_limit[knee] / 120)
+    assert robot.action_scale[shoulder] == pytest.approx(0.6 * usual.effort_limit[shoulder] / 120)
+    assert robot.action_scale[knee] == usual.action_scale[knee]  # a step needs that of walking
 
 
 def test_only_gains_that_are_alike_on_both_sides_keep_the_symmetry():
