@@ -17,13 +17,12 @@ from footwork.tasks.constant import Constant
 from footwork.tasks.controller import Filter, Memory, Observation, Sensors
 from footwork.tasks.end_effector import Kinematics
 from footwork.tasks.interface import Mirror
-from footwork.tasks.tracking.player import between, heading_quat, look_up
+from footwork.tasks.tracking.player import CONJUGATE, between, heading_quat, look_up
 from footwork.tasks.tracking.tables import Tables
 
 SMOOTHING_S = 0.035
 SUPPORT_FRACTION = 0.02
 """A foot that is lower than the other by this fraction of the base's height counts as the main support."""
-_CONJUGATE = Constant([1.0, -1, -1, -1])
 
 
 class Odometry:
@@ -96,14 +95,14 @@ def as_in_base(robot: Robot) -> Callable[[Sensors], Sensors]:
     joints = Constant(waist.joints if waist else [], torch.long)
 
     def convert(sensors: Sensors) -> Sensors:
-        q, conjugate = sensors.joint_pos, sensors.imu_quat * _CONJUGATE.like(sensors.imu_quat)
-        quat = between(conjugate, mounting.like(q) * _CONJUGATE.like(q))
+        q, conjugate = sensors.joint_pos, sensors.imu_quat * CONJUGATE.like(sensors.imu_quat)
+        quat = between(conjugate, mounting.like(q) * CONJUGATE.like(q))
         gyro = sensors.imu_gyro @ to_imu.like(q)
         if waist:  # its turn from the default pose is far from half a circle, where this would fail
             turn = waist.end_effector(q).axes @ to_imu.like(q)
             skew = [turn[:, j, i] - turn[:, i, j] for i, j in ((2, 1), (0, 2), (1, 0))]
             back = torch.stack([1 + turn[:, 0, 0] + turn[:, 1, 1] + turn[:, 2, 2], *skew], 1)
-            quat = between(quat * _CONJUGATE.like(q), back / back.norm(dim=1, keepdim=True))
+            quat = between(quat * CONJUGATE.like(q), back / back.norm(dim=1, keepdim=True))
             bending = (waist.jacobian(q)[:, 3:] * sensors.joint_vel[:, None, joints.like(q)]).sum(2)
             gyro = (turn * gyro[:, None]).sum(2) - bending
         return replace(sensors, imu_quat=quat, imu_gyro=gyro)

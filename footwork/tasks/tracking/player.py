@@ -24,6 +24,7 @@ _BETWEEN = Constant(
         *([0, 0, 0, -1], [0, 0, -1, 0], [0, 1, 0, 0], [1, 0, 0, 0]),
     ]
 )
+CONJUGATE = Constant([1.0, -1, -1, -1])
 _UPRIGHT = Constant([1.0, 0, 0, 1])
 FRAME, ASKED, HEADING = 0, 1, slice(2, 6)
 """The clock's columns: the row of the tables, the clip that was last asked for while standing, and the

@@ -14,6 +14,7 @@ from footwork.tasks.constant import Constant
 from footwork.tasks.task import Term
 from footwork.tasks.tracking.player import (
     ASKED,
+    CONJUGATE,
     FRAME,
     HEADING,
     Player,
@@ -38,7 +39,6 @@ REMEMBERED = 2000
 QUANTILES = 1024
 """Starts are drawn from this many quantiles of the failures, since a look-up can be compiled."""
 _FRACTIONS = Constant((np.arange(QUANTILES) + 0.5) / QUANTILES)
-_CONJUGATE = Constant([1.0, -1, -1, -1])
 
 
 class Errors(NamedTuple):
@@ -191,7 +191,7 @@ def to_world(xy_c: Tensor, clock: Tensor) -> Tensor:
 
 def quat_to_world(quat_c: Tensor, clock: Tensor) -> Tensor:
     """Turn an orientation from the clip's frame into the world's."""
-    return between(clock[:, HEADING] * _CONJUGATE.like(clock), quat_c)
+    return between(clock[:, HEADING] * CONJUGATE.like(clock), quat_c)
 
 
 class Starts:

@@ -174,8 +174,7 @@ def feet_travel_m(tables: Tables) -> float:
 
 def leg_joints(robot: Robot) -> list[str]:
     """The names of the joints between the base and the feet."""
-    model = robot.model
-    legs = np.any([_moving(model, model.body(foot).id) for foot in robot.feet], axis=0)
+    model, legs = robot.model, _leg_dofs(robot)
     return [name for name in robot.joints if legs[model.joint(name).dofadr[0]]]
 
 
@@ -236,7 +235,7 @@ def cleared(robot: Robot, qpos: np.ndarray, on_floor: np.ndarray) -> np.ndarray:
 class _Arms:
     def __init__(self, robot: Robot) -> None:
         self._model = model = robot.model
-        legs = np.any([_moving(model, model.body(foot).id) for foot in robot.feet], axis=0)
+        legs = _leg_dofs(robot)
         self.dofs = ~legs & (
             model.body_subtreemass[model.dof_bodyid] < _LIMB_FRACTION * model.body_mass.sum()
         )
@@ -258,6 +257,12 @@ class _Arms:
         for geom, height_m in zip(self._hands, heights(model, data)[self._hands]):
             if height_m < FLOOR_GAP_M and not on_floor[model.geom_bodyid[geom]]:
                 yield FLOOR_GAP_M - height_m, geom, data.geom_xpos[geom], np.array([0.0, 0.0, 1.0])
+
+
+def _leg_dofs(robot: Robot) -> np.ndarray:
+    """Which degrees of freedom move a foot."""
+    model = robot.model
+    return np.asarray(np.any([_moving(model, model.body(foot).id) for foot in robot.feet], axis=0))
 
 
 def _moving(model: mujoco.MjModel, body: int) -> np.ndarray:
