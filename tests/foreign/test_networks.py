@@ -34,6 +34,13 @@ def mlp():
     )
 
 
+def clipped():
+    """A trace leaves out the arguments that have their default values, such as these limits of -1 and 1."""
+    first = nn.Linear(45, 8)
+    nn.init.normal_(first.weight)
+    return nn.Sequential(first, nn.Hardtanh(-2, 1), nn.Linear(8, 8), nn.Hardtanh(-1, 1), nn.Linear(8, 12))
+
+
 class Lstm(nn.Module):
     """It keeps its state in buffers, which were not zero when it was saved."""
 
@@ -78,7 +85,13 @@ def traced(module):
 
 @pytest.mark.parametrize(
     ("make", "save"),
-    [(mlp, torch.jit.script), (mlp, traced), (Lstm, torch.jit.script), (Gru, torch.jit.script)],
+    [
+        (mlp, torch.jit.script),
+        (mlp, traced),
+        (clipped, traced),
+        (Lstm, torch.jit.script),
+        (Gru, torch.jit.script),
+    ],
 )
 def test_torchscript_is_translated_without_being_loaded(tmp_path, monkeypatch, make, save):
     torch.manual_seed(0)

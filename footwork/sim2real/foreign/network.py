@@ -16,8 +16,8 @@ from footwork.errors import UserError
 from footwork.formats.policy_file import METADATA_KEY, open_graph
 from footwork.sim2real.foreign import torchscript
 from footwork.sim2real.foreign.builder import OLDEST_OPSET, Builder, Value
+from footwork.sim2real.foreign.script_archive import MAX_BYTES
 
-MAX_BYTES = 1 << 30
 _REFUSED = ("Loop", "Random", "Multinomial", "Bernoulli")  # one may never end, and the others never repeat
 
 

@@ -61,6 +61,7 @@ def _clamp(x: Value, low: Any = None, high: Any = None) -> Value:
     return x.clip(-np.inf if low is None else low, np.inf if high is None else high)
 
 
+# The defaults are torch's, since saved code leaves out the arguments that equal them.
 _OPERATIONS: dict[str, Callable[..., Value]] = {
     "add": lambda x, other: x + other,
     "sub": lambda x, other: x - other,
@@ -68,7 +69,7 @@ _OPERATIONS: dict[str, Callable[..., Value]] = {
     "div": lambda x, other: x / other,
     "clamp": _clamp,
     "clip": _clamp,
-    "hardtanh": _clamp,
+    "hardtanh": lambda x, low=-1.0, high=1.0: x.clip(low, high),
     "relu": lambda x: x.apply("Relu"),
     "selu": lambda x: x.apply("Selu"),
     "tanh": lambda x: x.apply("Tanh"),
