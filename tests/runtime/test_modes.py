@@ -11,7 +11,7 @@ from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import PolicyFile
 from footwork.sim2real.runtime.commands import Keyboard
 from footwork.sim2real.runtime.driver import OperatorInput, Response, Signal, responses
-from footwork.sim2real.runtime.inputs import LiveCommand, LiveInput, Script
+from footwork.sim2real.runtime.inputs import LiveCommand, LiveInput, Script, Tick
 from footwork.sim2real.runtime.policy_runner import Excitation
 from footwork.workflows.deploying import Deployment
 from tests.runtime.bench import ARM, CONTROL_DT, FOUND, PERIOD_S, START, WALKER, Bench, Mock, toy, toy_arm
@@ -203,3 +203,11 @@ def test_the_excitation_is_gentle_in_its_band_and_inside_the_limits():
 
     bench = Bench(excite=0.1).until("run").run(2)
     assert np.std([command.target for command in bench.robot.sent[-100:]], axis=0).min() > 0.01
+
+
+@pytest.mark.parametrize("typed", ["\x1b ", "\x1b[ ", "\x1b\x1b[A "], ids=["escape", "cut", "two"])
+def test_the_emergency_stop_counts_straight_after_an_escape(typed):
+    """Over a slow connection, keys that were hit one after another arrive together."""
+    keys = Keyboard(toy().info)
+    assert keys.type(typed) == [Signal.EMERGENCY]
+    assert not np.any(keys.read(Tick(0.0, "run", 0.0, {})))

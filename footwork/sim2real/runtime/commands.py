@@ -36,7 +36,8 @@ COMMAND_KEYS = ("ws", "ad", "qe")
 """Up and down, for the axes forward, left and turn. Commands with no axis take the free pairs, in order."""
 _KEY_TIMEOUT_S = 0.7  # a key that is held starts to repeat within this
 _NUDGE = 0.02
-_ESCAPES = re.compile(r"\x1b(\[[\d;]*|O)?.?")  # an arrow key ends in a letter
+ESCAPES = re.compile(r"\x1b(\[[\d;]*|O)?[^ \x1b]?")
+"""What a terminal sends for a special key, such as an arrow. It never takes the emergency stop's space."""
 
 
 class CommandFilter:
@@ -115,7 +116,7 @@ class Keyboard(LiveCommand):
     def type(self, text: str) -> Sequence[Signal | Switch]:
         """Act on typed keys, and return the signals and switches among them."""
         signals: list[Signal | Switch] = []
-        for key in _ESCAPES.sub("", text).lower():
+        for key in ESCAPES.sub("", text).lower():
             before, self._last_key = self._last_key, key
             signals += SIGNAL_KEYS.get(key, ())
             if before == SWITCH_KEY and key in "123456789":
@@ -180,8 +181,9 @@ class Steering:
         """The command of the tick's policy, as `CommandFilter` gives it. `given` is the driver's latest."""
         source, policy = self._source, tick.policy
         if source is None:  # each policy keeps listening, so one that takes over goes on with the command
-            for info, commands in zip(self._infos, self._from_driver) if given is not None else ():
-                commands.take(given or {}, sticks, info)
+            if given is not None:
+                for info, commands in zip(self._infos, self._from_driver):
+                    commands.take(given, sticks, info)
             asked = [commands.read(tick) for commands in self._from_driver][policy]
         elif isinstance(source, Keyboard):
             if policy != self._policy:

@@ -2,7 +2,6 @@
 
 import math
 import queue
-import re
 import threading
 from abc import ABC, abstractmethod
 
@@ -12,7 +11,7 @@ import torch
 from footwork.errors import UserError
 from footwork.sim2real.drivers.feetech.calibration import JOINTS
 from footwork.sim2real.drivers.feetech.leader import Leader
-from footwork.sim2real.runtime.commands import COMMAND_KEYS
+from footwork.sim2real.runtime.commands import COMMAND_KEYS, ESCAPES
 from footwork.sim2real.runtime.gamepad import Gamepad
 from footwork.tasks.controller import Memory
 from footwork.tasks.end_effector_actions import end_effector_deltas
@@ -27,7 +26,6 @@ TOP_SPEED_M_S, TOP_TURN_RAD_S = 0.2, 2.0
 """Those of a small arm's hand."""
 MATCH_RAD = math.radians(15)
 """A leader arm takes over once each joint but the gripper is this near the simulated arm's."""
-_ESCAPES = re.compile(r"\x1b(\[[\d;]*|O)?.?")
 
 
 class Device(ABC):
@@ -43,7 +41,7 @@ class Device(ABC):
 
     def type(self, text: str) -> None:
         """Take typed keys, from any thread."""
-        for key in _ESCAPES.sub("", text).lower():
+        for key in ESCAPES.sub("", text).lower():
             if key in ORDER_KEYS:
                 self.orders.put(ORDER_KEYS[key])
             else:
