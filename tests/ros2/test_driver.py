@@ -41,7 +41,7 @@ def test_a_rival_is_a_fault_and_then_a_reason_not_to_start(monkeypatch):
         assert not robot.faults()
         emulation.tell("rival_sender")
         assert Fault.RIVAL_SENDER in eventually(robot.faults)
-        monkeypatch.setattr(driver, "_LISTEN_S", 2.0)
+        monkeypatch.setattr("footwork.sim2real.drivers.dds.LISTEN_S", 2.0)
         with pytest.raises(UserError, match="another node is publishing"):
             robot.take_control()
 

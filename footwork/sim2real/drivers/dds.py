@@ -5,7 +5,9 @@ when it discovers a type with the latter.
 """
 
 import socket
-from typing import Any, NamedTuple
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
 from xml.sax.saxutils import quoteattr
 
 from cyclonedds.core import DDSException, InstanceState, ReadCondition, SampleState, ViewState, WaitSet
@@ -18,6 +20,10 @@ from cyclonedds.topic import Topic
 
 from footwork.errors import UserError, unknown
 
+T = TypeVar("T")
+
+LISTEN_S = 0.3
+"""A topic is quiet once nobody has sent on it for this long."""
 LOOPBACKS = ("lo", "lo0")
 # Cyclone 11 and 0.10 differ on multicast over loopback, and meet only by this unicast discovery.
 # With the usual prune delay, a participant that is made in a domain over 30 s old is announced to nobody.
@@ -116,9 +122,32 @@ class Participant:
         qos = Qos(_RELIABLE, Policy.History.KeepLast(depth))
         return DataWriter(self._participant, self._topic(topic, kind), qos)
 
+    def command_writer(self, topic: str, kind: type, timeout_s: float) -> DataWriter:
+        """Advertise motor commands, and wait until the robot listens, lest the first ones be lost."""
+        writer = self.writer(topic, kind)
+
+        def is_heard() -> bool:
+            self.announce()
+            return bool(writer.get_matched_subscriptions())
+
+        if not poll(is_heard, timeout_s, interval_s=0.002):
+            raise UserError(f"the robot does not listen on {topic}; check its firmware's version")
+        return writer
+
+    def announce(self) -> None:
+        """Make this participant known to peers that Cyclone's own discovery does not reach, if any."""
+
     def wait(self, timeout_s: float) -> bool:
         """Whether a reader has samples, within this time."""
         return bool(self._waitset.wait(max(0, int(timeout_s * 1e9))))
+
+    def arrivals(self, timeout_s: float) -> Iterator[float]:
+        """Yield the time whenever a reader has samples, until the time-out. The caller must take them."""
+        deadline_s = time.monotonic() + timeout_s
+        while self.wait(deadline_s - time.monotonic()):
+            yield (arrived_s := time.monotonic())
+            if arrived_s >= deadline_s:
+                return
 
     def close(self) -> None:
         """Delete the participant, with its readers and writers."""
@@ -152,3 +181,22 @@ def as_packets(declared: Any) -> Any:
 def take(reader: DataReader, most: int = 1) -> list[Any]:
     """Samples, the oldest first, without the notices of writers that have left."""
     return [sample for sample in reader.take(most) if sample.sample_info.valid_data]
+
+
+def poll(find: Callable[[], T], timeout_s: float, interval_s: float = 0.01) -> T:
+    """Call `find` until it gives something or the time is up. This waits, so it is not for the loop."""
+    deadline_s = time.monotonic() + timeout_s
+    while not (found := find()) and time.monotonic() < deadline_s:
+        time.sleep(interval_s)
+    return found
+
+
+def falls_quiet(reader: DataReader, patience_s: float = 0.0) -> bool:
+    """Listen to a topic, and tell whether it is quiet now, or becomes so within `patience_s`."""
+
+    def is_quiet() -> bool:
+        time.sleep(LISTEN_S)
+        return not take(reader)
+
+    take(reader)  # that may be old
+    return poll(is_quiet, patience_s, interval_s=0.0)

@@ -35,7 +35,6 @@ _PRESS_S = 0.1
 _REPEAT_S = 0.25
 _BATTERY_STEPS = 50
 _OWN_COMMAND_STEPS = 20
-_G1_ROBOTS = {revisions.FULL: "g1", revisions.LOCKED_WAIST: "g1-locked-waist", revisions.SHORT: "g1-23dof"}
 
 
 class Settings(settings.Settings):
@@ -79,10 +78,10 @@ def _play_revision(plant: Plant, number: int | None) -> int:
     if number is None:
         return next((number for number, x in revisions.REVISIONS.items() if x == own), 0)
     revision = revisions.REVISIONS.get(number, own)
-    if revision == own or revision.layout not in _G1_ROBOTS:
+    if revision == own or revision.layout not in revisions.G1_ROBOTS:
         return number
     old = revision.deprecated and revision.layout == revisions.FULL
-    robot = robots.load("g1-deprecated" if old else _G1_ROBOTS[revision.layout])
+    robot = robots.load("g1-deprecated" if old else revisions.G1_ROBOTS[revision.layout])
     gearings = robot.other_gearings if revision.hip_pitch_ratio == 22.5 else ()
     speeds = {name: gearing.velocity_limit for gearing in gearings for name in gearing.joints}
     joints = {

@@ -37,7 +37,7 @@ def check_limits(info: PolicyInfo, robot: Description, inputs: Shapes) -> None:
 
 def speed_limits(info: PolicyInfo, robot: Description) -> np.ndarray:
     """The speed past which each joint is a fault, in rad/s and in the policy's order."""
-    return np.array([_for_joint(robot.limits, "joint_speed", name) for name in info.joint_names], np.float32)
+    return np.array([for_joint(robot.limits, "joint_speed", name) for name in info.joint_names], np.float32)
 
 
 def overshoots(info: PolicyInfo) -> np.ndarray:
@@ -59,7 +59,8 @@ def _of_targets(info: PolicyInfo) -> Iterator[str]:
             yield f"target_limits for {name} reach {asked:.3g} past its limit, and {useful:.3g} is the most"
 
 
-def _for_joint(limits: Limits, key: str, joint: str) -> Any:
+def for_joint(limits: Limits, key: str, joint: str) -> Any:
+    """One joint's `kp`, `kd` or `joint_speed`, however the limits state it."""
     stated = getattr(limits, key)
     return stated.get(joint, getattr(_DEFAULT, key)) if isinstance(stated, Mapping) else stated
 
@@ -74,11 +75,11 @@ def _of_joints(info: PolicyInfo, robot: Description) -> Iterator[str]:
     for i, name in enumerate(info.joint_names):
         is_wheel = name in robot.wheels
         for key in () if robot.control_mode != "pd" else ("kd",) if is_wheel else ("kp", "kd"):
-            allowed = _for_joint(robot.limits, key, name)
+            allowed = for_joint(robot.limits, key, name)
             yield from _outside(f"{key} for {name}", getattr(info, key)[i], allowed, robot)
         stated = robot.joint_limits.get(name)
         if is_wheel:  # the graph clamps its target to the velocity limit
-            allowed = 0.0, _for_joint(robot.limits, "joint_speed", name)
+            allowed = 0.0, for_joint(robot.limits, "joint_speed", name)
             yield from _outside(f"velocity_limit for {name}", info.velocity_limit[i], allowed, robot)
             if robot.control_mode == "pd" and not info.kd[i]:
                 yield f"kd for {name} is 0, so nothing would drive or brake that wheel"

@@ -35,7 +35,6 @@ SWITCH_S = 1.0
 """The robot has this long to enter custom mode."""
 STICKS_S = 3.0
 """Sticks count for this long after the remote's last message, since one that is out of reach says nothing."""
-_LISTEN_S = 0.3
 # In cycles, so that they also hold in lock step.
 _LEAD, _POLL, _SWITCH = 10, 50, round(SWITCH_S / PERIOD_S)
 
@@ -110,6 +109,8 @@ class Booster(Driver):
         return ()
 
     def take_control(self) -> None:
+        from footwork.sim2real.drivers.dds import falls_quiet
+
         mode = self._client.await_mode(self._settings.timeout)
         if mode is None:
             raise UserError("the robot does not tell its mode; wait until it has started, and try again")
@@ -118,9 +119,7 @@ class Booster(Driver):
                 f"the robot is in {mode.name.lower()} mode; switch it to prepare mode (PREP), "
                 "and stand it on the floor"
             )
-        self._take(self._rivals)
-        time.sleep(_LISTEN_S)
-        if self._take(self._rivals):
+        if not falls_quiet(self._rivals):
             raise UserError(f"another program is sending on {COMMAND_TOPIC}; stop it first")
         self._advertise()
         self.orders()  # what was pressed so far was not meant for this run
@@ -131,9 +130,7 @@ class Booster(Driver):
         self._client.ask()
 
     def read(self, timeout_s: float) -> State | None:
-        deadline_s = time.monotonic() + timeout_s
-        while self._participant.wait(deadline_s - time.monotonic()):
-            arrived_s = time.monotonic()
+        for arrived_s in self._participant.arrivals(timeout_s):
             for packet in self._take(self._states):
                 # A state has no time. One in which not a bit has changed is old news.
                 repeated, self._last_packet = packet.data == self._last_packet, packet.data
@@ -145,8 +142,6 @@ class Booster(Driver):
                     if np.isfinite(state.joint_pos).all():
                         self._joint_pos = state.joint_pos
                     return state
-            if arrived_s >= deadline_s:
-                break
         return None
 
     def write(self, command: MotorCommand) -> None:
@@ -206,13 +201,7 @@ class Booster(Driver):
     def _advertise(self) -> None:
         from footwork.sim2real.drivers.booster.idl import LowCmd
 
-        self._commands = self._participant.writer(COMMAND_TOPIC, LowCmd)
-        deadline_s = time.monotonic() + self._settings.timeout
-        while not self._commands.get_matched_subscriptions():
-            if time.monotonic() > deadline_s:
-                raise UserError(f"the robot does not listen on {COMMAND_TOPIC}; check its firmware's version")
-            self._participant.announce()
-            time.sleep(0.002)
+        self._commands = self._participant.command_writer(COMMAND_TOPIC, LowCmd, self._settings.timeout)
 
     def _await_robot(self) -> None:
         deadline_s = time.monotonic() + self._settings.timeout

@@ -1,5 +1,7 @@
 """The T1 as its driver knows it: joints, limits, gains, and what each fault leads to."""
 
+from collections.abc import Mapping
+
 from footwork.sim2real.runtime.driver import Description, Limits, Response, responses
 
 PERIOD_S = 0.002
@@ -28,15 +30,15 @@ _LEG = {
 }
 
 
-def _both_sides(parts: dict[str, tuple[float, ...]]) -> dict[str, tuple[float, ...]]:
+def _both_sides(parts: Mapping[str, tuple[float, ...]]) -> dict[str, tuple[float, ...]]:
     joints = {f"Left_{part}": x for part, x in parts.items()}
     for part, (low, high, *rest) in parts.items():
         joints[f"Right_{part}"] = (low, high, *rest) if part.endswith("Pitch") else (-high, -low, *rest)
     return joints
 
 
-_UPPER = {**_HEAD, **_both_sides({**_ARM})}
-_JOINTS = {**_UPPER, **_WAIST, **_both_sides({**_LEG})}
+_UPPER = {**_HEAD, **_both_sides(_ARM)}
+_JOINTS = {**_UPPER, **_WAIST, **_both_sides(_LEG)}
 JOINTS = tuple(_JOINTS)
 """In the order of the serial form of Booster's messages."""
 ANKLE_TORQUES = {name: 24.0 if name.endswith("Pitch") else 15.0 for name in JOINTS if "Ankle" in name}

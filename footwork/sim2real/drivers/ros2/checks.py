@@ -8,7 +8,7 @@ from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyInfo
 from footwork.sim2real.drivers import dds
 from footwork.sim2real.drivers.ros2.flags import Settings, TargetType
-from footwork.sim2real.drivers.ros2.graph import Endpoint, Participant, poll
+from footwork.sim2real.drivers.ros2.graph import Endpoint, Participant
 from footwork.sim2real.runtime.guards import LIMIT_MARGIN
 
 _MOST_HINTS = 3
@@ -101,7 +101,7 @@ def check_ranges(graph: Participant, settings: Settings, info: PolicyInfo) -> li
     if (topic := settings.description_topic) is None:
         return []
     reader = graph.latched_reader(settings.on_dds(topic))
-    found = poll(lambda: dds.take(reader), _DESCRIPTION_WAIT_S)
+    found = dds.poll(lambda: dds.take(reader), _DESCRIPTION_WAIT_S)
     ranges = joint_ranges(found[0].data) if found else {}
     if not ranges.keys() & set(info.joint_names):
         return [f"no joint limits came on {topic}, so only the policy file's own apply"]

@@ -1,6 +1,5 @@
 """The driver for a robot on ROS 2 topics."""
 
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import compress
@@ -22,9 +21,9 @@ from footwork.sim2real.runtime.driver import (
     State,
     responses,
 )
+from footwork.sim2real.runtime.limits import for_joint
 
 __all__ = ["Ros2Driver", "Settings", "Topics", "create", "describe"]
-_LISTEN_S = 0.3
 _UNHEARD_STATES = 3  # a robot that has gone altogether is `stale_state`
 
 
@@ -92,10 +91,7 @@ def _with_flags(robot: Description, settings: Settings) -> Limits:
         ("joint_speed", settings.max_joint_speed),
     ):
         if most is not None:
-            known, usual = getattr(limits, key), getattr(Limits(), key)
-            bounds = {
-                x: known.get(x, usual) if isinstance(known, Mapping) else known for x in robot.joint_names
-            }
+            bounds = {name: for_joint(limits, key, name) for name in robot.joint_names}
             capped: Any = {
                 name: (x[0], min(x[1], most)) if isinstance(x, tuple) else min(x, most)
                 for name, x in bounds.items()
@@ -152,9 +148,7 @@ class Ros2Driver(Driver):
         from footwork.sim2real.drivers.ros2.checks import check_controller
 
         settings = self._settings
-        self._node.hears_rival()
-        time.sleep(_LISTEN_S)
-        if self._node.hears_rival():
+        if not self._node.is_only_sender():
             raise UserError(f"another node is publishing on {settings.target_topic}; stop it first")
         self._advertise()
         if not (settings.skip_controller_check or settings.takes_gains):

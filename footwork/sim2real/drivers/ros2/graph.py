@@ -2,9 +2,9 @@
 
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from cyclonedds import builtin
 from cyclonedds.core import InstanceState
@@ -19,7 +19,6 @@ from footwork.sim2real.drivers.ros2 import messages
 _CYCLONE, _FAST_DDS = b"\x01\x10", b"\x01\x0f"  # vendor ids, with which their GUIDs begin
 _LATCHED = Qos(Policy.Reliability.Reliable(max_blocking_time=0), Policy.Durability.TransientLocal)
 _RESEND_S = 0.25
-T = TypeVar("T")
 
 
 class Endpoint(NamedTuple):
@@ -30,14 +29,6 @@ class Endpoint(NamedTuple):
     kind: str
     """The message's type, such as JointState."""
     vendor: bytes
-
-
-def poll(find: Callable[[], T], timeout_s: float) -> T:
-    """Call `find` until it gives something or the time is up. This waits, so it is not for the loop."""
-    deadline_s = time.monotonic() + timeout_s
-    while not (found := find()) and time.monotonic() < deadline_s:
-        time.sleep(0.01)
-    return found
 
 
 def parameter_service(node: str) -> tuple[str, str]:
@@ -69,7 +60,7 @@ class Participant(dds.Participant):
         """Ask a node for its parameters. Gives None if it does not answer, or lacks one of them."""
         requests, replies = parameter_service(node)
         deadline_s = time.monotonic() + timeout_s
-        vendors = poll(lambda: [x.vendor for x in self.subscriptions() if x.topic == requests], timeout_s)
+        vendors = dds.poll(lambda: [x.vendor for x in self.subscriptions() if x.topic == requests], timeout_s)
         # Services are not standard on the wire: rmw_cyclonedds puts a header before each message.
         request: Any
         if vendors == [_CYCLONE]:
@@ -89,7 +80,7 @@ class Participant(dds.Participant):
 
         while time.monotonic() < deadline_s:
             writer.write(request)
-            if found := poll(answers, _RESEND_S):
+            if found := dds.poll(answers, _RESEND_S):
                 return None if None in found[0] else list(found[0])
         return None
 

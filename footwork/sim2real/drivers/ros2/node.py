@@ -10,7 +10,7 @@ import numpy as np
 from footwork.sim2real.drivers import dds
 from footwork.sim2real.drivers.ros2 import messages
 from footwork.sim2real.drivers.ros2.flags import Topics
-from footwork.sim2real.drivers.ros2.graph import Participant, poll
+from footwork.sim2real.drivers.ros2.graph import Participant
 from footwork.sim2real.drivers.ros2.messages import Imu, JointState, String, Twist, TwistStamped
 from footwork.sim2real.runtime.driver import MotorCommand, OperatorInput, Signal, State, Switch, steering
 
@@ -71,7 +71,7 @@ class Node:
             self._gains = self.graph.writer(topics.on_dds(topics.gains_topic), JointState)
         self._targets = self.graph.writer(topics.on_dds(topics.target_topic), self._target_kind)
         self.advertised = True
-        return poll(self.targets_heard, timeout_s)
+        return dds.poll(self.targets_heard, timeout_s)
 
     def targets_heard(self) -> bool:
         """Whether anything subscribes to the targets, once they are advertised."""
@@ -83,18 +83,14 @@ class Node:
 
     def state(self, timeout_s: float) -> State | None:
         """Wait for a new state with every joint and any IMU. Gives None after the time-out."""
-        deadline_s, joints = time.monotonic() + timeout_s, None
-        self._has_read = True
-        while self.graph.wait(deadline_s - time.monotonic()):
-            now_s = time.monotonic()
+        joints, self._has_read = None, True
+        for now_s in self.graph.arrivals(timeout_s):
             joints = self._take_joints() or joints
             state = self._with_imu(joints, now_s) if self._imus else joints
             if state is not None:
                 if np.isfinite(state.joint_pos).all():
                     self._joint_pos = state.joint_pos
                 return state
-            if now_s >= deadline_s:
-                break
         return None
 
     def send(self, command: MotorCommand) -> None:
@@ -117,6 +113,10 @@ class Node:
     def hears_rival(self) -> bool:
         """Whether another node has published targets since the last call."""
         return bool(dds.take(self._rivals))
+
+    def is_only_sender(self) -> bool:
+        """Listen for a moment, and tell whether no other node publishes targets."""
+        return dds.falls_quiet(self._rivals)
 
     def orders(self) -> OperatorInput:
         """Take the signals and the Twist that have come since the last call."""

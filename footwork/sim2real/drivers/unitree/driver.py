@@ -34,7 +34,8 @@ from footwork.sim2real.runtime.driver import (
 )
 from footwork.sim2real.runtime.guards import tilt_of
 
-_LISTEN_S = 0.3
+_RESTING_S = 0.3
+"""How long a robot is watched, to tell whether it is at rest."""
 _FOLDED = {"hip": (-0.7, 0.7), "thigh": (0.8, 1.8), "calf": (-3.0, -2.4)}
 """A real Go2 that lies reads hips up to 0.33, thighs 1.27 and calves -2.8. Standing, calves are -1.5."""
 _FALLEN_TILT = 1.2
@@ -81,7 +82,7 @@ def known_robot(generic: Description, info: PolicyInfo) -> Description | None:
         return replace(model.description, variant=variant)
     layout, trained = revisions.layout_of(variant or revisions.FULL), revisions.layout_of(info.variant)
     revision = revisions.Revision(layout or revisions.FULL, None)
-    names = tuple(x for x in revisions.G1_JOINTS if x in info.joint_names or x not in revision.absent)
+    names = revision.joints_with(info.joint_names)
     if variant is None and trained not in (None, revisions.FULL) and len(info.joint_names) < len(names):
         raise UserError(
             f"no topic says which joints this g1 has; if they are the policy's, add --variant {info.variant}"
@@ -168,25 +169,17 @@ class Unitree(Driver):
             switcher.select(controller)
 
     def reclaim(self) -> None:
-        self._commands = self._participant.writer(COMMAND_TOPIC, self._command_type)
-        deadline_s = time.monotonic() + self._settings.timeout
-        while not self._commands.get_matched_subscriptions():  # or the start of a ramp would be lost
-            if time.monotonic() > deadline_s:
-                raise UserError(f"the robot does not listen on {COMMAND_TOPIC}; check its firmware's version")
-            time.sleep(0.002)
+        timeout_s = self._settings.timeout
+        self._commands = self._participant.command_writer(COMMAND_TOPIC, self._command_type, timeout_s)
 
     def read(self, timeout_s: float) -> State | None:
-        deadline_s = time.monotonic() + timeout_s
-        while self._participant.wait(deadline_s - time.monotonic()):
-            arrived_s = time.monotonic()
+        for arrived_s in self._participant.arrivals(timeout_s):
             for packet in self._take(self._states):
                 repeated, self._last_packet = packet.data == self._last_packet, packet.data
                 state = self._codec.decode(packet.data, arrived_s)
                 # A robot whose clock stands still is repeating old news. Simulators have no clock.
                 if not (repeated and state and state.robot_time_s):
                     return state
-            if arrived_s >= deadline_s:
-                break
         return None
 
     def write(self, command: MotorCommand) -> None:
@@ -230,11 +223,7 @@ class Unitree(Driver):
         )
 
     def _g1(self, revision: revisions.Revision) -> Model:
-        """A policy for this revision may list its absent joints too. Their motors stay off."""
-        listed = self._info.joint_names if self._info else ()
-        return g1_model(
-            revision, tuple(x for x in revisions.G1_JOINTS if x in listed or x not in revision.absent)
-        )
+        return g1_model(revision, revision.joints_with(self._info.joint_names if self._info else ()))
 
     def _identify(self) -> None:
         """Learn the G1's revision. A number that Unitree has published is never overridden."""
@@ -277,8 +266,8 @@ class Unitree(Driver):
         self._take(self._states)  # that one may be old
         states: list[State] = []
         began_s = time.monotonic()
-        while (elapsed_s := time.monotonic() - began_s) < _LISTEN_S or not states:
-            if elapsed_s > self._settings.timeout + _LISTEN_S:
+        while (elapsed_s := time.monotonic() - began_s) < _RESTING_S or not states:
+            if elapsed_s > self._settings.timeout + _RESTING_S:
                 raise UserError("the robot has stopped sending its state; check the cable")
             states += [state] if (state := self.read(0.05)) else []
         tilts = [0.0 if state.imu_quat is None else tilt_of(*state.imu_quat) for state in states]
@@ -304,10 +293,7 @@ class Unitree(Driver):
 
     def _await_quiet(self, patience_s: float) -> None:
         """Raise `UserError` unless the command topic falls quiet. A released controller may send on."""
-        deadline_s = time.monotonic() + patience_s
-        self._take(self._rivals)
-        time.sleep(_LISTEN_S)
-        while self._take(self._rivals):
-            if time.monotonic() > deadline_s:
-                raise UserError(f"another program is sending on {COMMAND_TOPIC}; stop it first")
-            time.sleep(_LISTEN_S)
+        from footwork.sim2real.drivers.dds import falls_quiet
+
+        if not falls_quiet(self._rivals, patience_s):
+            raise UserError(f"another program is sending on {COMMAND_TOPIC}; stop it first")

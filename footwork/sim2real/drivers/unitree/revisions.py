@@ -1,6 +1,6 @@
 """The G1's revisions, by `mode_machine`, from the table in unitree_ros's `robots/g1_description`."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from footwork.errors import UserError
@@ -26,7 +26,8 @@ _ABSENT = {
     ARMS_ONLY: G1_LEGS_AND_WAIST,
 }
 _WORDS = {FULL: "29 joints", LOCKED_WAIST: "a locked waist", SHORT: "23 joints", ARMS_ONLY: "only arms"}
-_REMEDIES = {FULL: "g1", LOCKED_WAIST: "g1-locked-waist", SHORT: "g1-23dof"}
+G1_ROBOTS = {FULL: "g1", LOCKED_WAIST: "g1-locked-waist", SHORT: "g1-23dof"}
+"""The built-in robot of each layout."""
 _STRONG_HIP_NM = 139.0  # geared 22.5 to 1, where 14.3 to 1 gives 88
 
 
@@ -45,6 +46,10 @@ class Revision(NamedTuple):
     def absent(self) -> tuple[str, ...]:
         """The joints that it lacks, or has locked."""
         return _ABSENT[self.layout]
+
+    def joints_with(self, listed: Collection[str] = ()) -> tuple[str, ...]:
+        """Its joints, and those absent ones that a policy has `listed` too. Their motors stay off."""
+        return tuple(name for name in G1_JOINTS if name in listed or name not in self.absent)
 
 
 REVISIONS = {
@@ -85,7 +90,7 @@ def check_layout(info: PolicyInfo, number: int, revision: Revision) -> None:
         return
     driven = [name for name in revision.absent if name in info.joint_names]
     cause = f" and drives {driven[0]}" if driven else ""
-    remedy = f" with --robot {_REMEDIES[revision.layout]}" if revision.layout in _REMEDIES else " for it"
+    remedy = f" with --robot {G1_ROBOTS[revision.layout]}" if revision.layout in G1_ROBOTS else " for it"
     raise UserError(
         f"the policy is for the variant {info.variant!r}{cause}, and this G1 has {_WORDS[revision.layout]} "
         f"(mode_machine {number}); train one{remedy}"

@@ -114,7 +114,7 @@ def _g1_joint(name: str, revision: Revision) -> tuple[float, float, float]:
 
 def g1_model(revision: Revision, joint_names: tuple[str, ...] | None = None) -> Model:
     """Describe one revision of the G1. By default, `joint_names` are those that it can move."""
-    names = joint_names or tuple(name for name in G1_JOINTS if name not in revision.absent)
+    names = joint_names or revision.joints_with()
     joints = {name: _g1_joint(name, revision) for name in names}
     description = Description(
         robot="g1",
