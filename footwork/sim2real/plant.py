@@ -194,8 +194,9 @@ class MujocoPlant:
         self.base, self._imu = robot.base, imu
         self.effort_limit = self.model.actuator_forcerange[self.motor_ids, 1]
         """Each motor's torque limit at rest. It may be changed in place."""
+        self.velocity_limit = np.maximum(velocity_limit, 1e-9)
+        """The speed at which each motor has no torque left. It may be changed in place too."""
         self.steps = 0
-        self._slope = np.array([1.0, -1.0]) / np.maximum(velocity_limit, 1e-9)[:, None]
         self._delay_steps = round(delay_s / self.model.opt.timestep)
         self._pending: deque[tuple[int, Callable[[], None]]] = deque()
 
@@ -208,12 +209,12 @@ class MujocoPlant:
         """Step the physics, and apply the commands that fall due meanwhile."""
         model, pending, dt = self.model, self._pending, self.model.opt.timestep
         end, stride = self.steps + round(seconds / dt), max(1, round(self._limit_interval_s / dt))
-        at_rest = self.effort_limit[:, None] * [-1, 1]
+        at_rest, slope = self.effort_limit[:, None] * [-1, 1], [1.0, -1.0] / self.velocity_limit[:, None]
         while self.steps < end:
             while pending and pending[0][0] <= self.steps:
                 pending.popleft()[1]()
             steps = min(end, self.steps + stride, pending[0][0] if pending else end) - self.steps
-            left = (1 + self.data.qvel[self.dof_ids, None] * self._slope) / (1 - FULL_TORQUE_FRACTION)
+            left = (1 + self.data.qvel[self.dof_ids, None] * slope) / (1 - FULL_TORQUE_FRACTION)
             model.actuator_forcerange[self.motor_ids] = at_rest * np.minimum(np.maximum(left, 0), 1)
             self._step(steps)
             self.steps += steps

@@ -1,6 +1,7 @@
 """Each robot's limits and revisions, and the emulator's models and built-in controller."""
 
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -16,9 +17,11 @@ from footwork.sim2real.drivers.unitree.codec import Codec
 from footwork.sim2real.drivers.unitree.robots import MODELS, OVERSPEED, g1_model
 from footwork.sim2real.emulator import unitree
 from footwork.sim2real.emulator.plant import Plant, PlantSettings
+from footwork.sim2real.emulator.task_plant import TaskPlant
 from footwork.sim2real.emulator.unitree_controller import BuiltInController
 from footwork.sim2real.runtime.driver import MotorCommand
 from footwork.sim2real.runtime.guards import check_match
+from footwork.tasks import registry
 
 MAKERS = Path(__file__).parents[3] / "shared/robots"
 # Unitree's table: the joints that move, and the hip pitch's torque.
@@ -135,3 +138,19 @@ def test_the_built_in_controller_heeds_the_remote_and_drops_the_robot_if_release
     assert x > 0.6 and z > 0.8 * height_m
     controller.release()
     assert play(1.5)[2] < 0.5 * height_m
+
+
+def test_another_revision_keeps_a_tasks_scene_or_is_refused():
+    pytest.importorskip("cyclonedds")
+    task = registry.make("g1-walk")
+
+    def scene(spec):
+        task.scene(spec)
+        spec.worldbody.add_geom(name="post", pos=(3, 0, 0), size=(0.1, 0, 0), contype=0, conaffinity=0)
+
+    plant = TaskPlant(replace(task, scene=scene))
+    with closing(unitree.create(unitree.Settings(domain=34, mode_machine=11), plant)):
+        assert plant.model.geom("post").pos[0] == 3
+        assert (plant.effort_limit[0], plant.velocity_limit[0]) == (139, 20)
+    with pytest.raises(UserError, match="cannot be played with the 23dof"):
+        unitree.create(unitree.Settings(domain=34, mode_machine=4), plant)

@@ -13,6 +13,7 @@ from pydantic import Field, NonNegativeFloat
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
 from footwork.robots import Robot
+from footwork.robots.robot import Gearing
 from footwork.sim2real import plant
 from footwork.sim2real.emulator.gantry import Gantry, add_gantry
 from footwork.sim2real.plant import ACCELEROMETER
@@ -111,6 +112,21 @@ class Plant(plant.MujocoPlant):
         self._pending.clear()
         self._apply(command)
         self.powered_s = powered_s
+
+    def rebuild(self, robot: Robot) -> None:
+        """Before the first step, become another robot under the same settings."""
+        Plant.__init__(self, robot, self.settings)
+
+    def regear(self, gearing: Gearing) -> None:
+        """Give some joints another gearing. A user's own model keeps its armatures and torque limits."""
+        robot, speed = self.robot, gearing.velocity_limit
+        changed = {name: replace(robot.joints[name], velocity_limit=speed) for name in gearing.joints}
+        self.robot = replace(robot, joints={**robot.joints, **changed})
+        at = [robot.joint_names.index(name) for name in gearing.joints]
+        self.velocity_limit[at] = speed
+        if not self.settings.model:
+            self.model.dof_armature[self.dof_ids[at]] = gearing.armature
+            self.effort_limit[at] = gearing.effort_limit
 
     def lay_down(self, pose: Mapping[str, float]) -> None:
         """Before the first step, take the robot off any gantry, and put it on the floor in this pose."""

@@ -9,7 +9,9 @@ import mujoco
 import numpy as np
 import torch
 
+from footwork.errors import UserError
 from footwork.policies.algorithms.overlap import torch_threads
+from footwork.robots import Robot
 from footwork.sim2real.emulator.plant import Plant, PlantSettings
 from footwork.sim2real.mujoco_robot import on_model, scene_spec
 from footwork.sim2real.runtime.driver import MotorCommand
@@ -76,6 +78,12 @@ class TaskPlant(Plant):
         super().advance(seconds)
         if self.powered_s is not None:
             self._follow()
+
+    def rebuild(self, robot: Robot) -> None:
+        raise UserError(
+            f"{self.task.name} is set up for the {self.robot.name} {self.robot.variant}, and cannot be "
+            f"played with the {robot.variant}; give the task that robot, or leave out --mode-machine"
+        )
 
     def verdict(self) -> dict[str, Any]:
         """Judge the last episode by the task's own terms. `success` is None if no policy has run."""

@@ -3,7 +3,6 @@
 import json
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -70,7 +69,7 @@ def create(settings: Settings, plant: Plant) -> ProtocolServer:
 
 
 def _play_revision(plant: Plant, number: int | None) -> int:
-    """Rebuild a G1's plant as the revision of this `mode_machine`, by default its own. Gives the number."""
+    """Make a G1's plant the revision of this `mode_machine`, by default its own. Gives the number."""
     variant = plant.robot.variant
     own = revisions.Revision(
         revisions.layout_of(variant) or revisions.FULL, 14.3, revisions.is_deprecated(variant)
@@ -82,19 +81,10 @@ def _play_revision(plant: Plant, number: int | None) -> int:
         return number
     old = revision.deprecated and revision.layout == revisions.FULL
     robot = robots.load("g1-deprecated" if old else revisions.G1_ROBOTS[revision.layout])
-    gearings = robot.other_gearings if revision.hip_pitch_ratio == 22.5 else ()
-    speeds = {name: gearing.velocity_limit for gearing in gearings for name in gearing.joints}
-    joints = {
-        name: replace(x, velocity_limit=speeds.get(name, x.velocity_limit))
-        for name, x in robot.joints.items()
-    }
-    Plant.__init__(plant, replace(robot, joints=joints), plant.settings)
-    for gearing in () if plant.settings.model else gearings:  # a user's model keeps its own figures
-        at = [robot.joint_names.index(name) for name in gearing.joints]
-        plant.model.dof_armature[plant.dof_ids[at]], plant.effort_limit[at] = (
-            gearing.armature,
-            gearing.effort_limit,
-        )
+    if robot.variant != variant:
+        plant.rebuild(robot)
+    for gearing in robot.other_gearings if revision.hip_pitch_ratio == 22.5 else ():
+        plant.regear(gearing)
     return number
 
 
