@@ -22,7 +22,7 @@ from footwork.policies.algorithms.overlap import torch_threads
 from footwork.robots import Robot, description
 from footwork.sim2real.identification import fitting
 from footwork.sim2real.identification.estimates import Estimate, Identification, TaskRanges, estimates
-from footwork.sim2real.identification.replay import Replay, unknowns_of
+from footwork.sim2real.identification.replay import Replay, imu_on_base, unknowns_of
 from footwork.sim2real.identification.windows import DRIVEN, STEP_S, Windows, cut
 from footwork.tasks import registry
 from footwork.tasks.settings import is_path
@@ -245,7 +245,8 @@ def _windows(run: DeployLog, name: Path | str, robot: Robot, most: int) -> Windo
         for table in (run.states, {**run.sent, "target": run.targets})
     )
     run = replace(run, states=states, sent=sent)
-    return cut(run, str(name), sensors, LEGGED_WINDOW_S if robot.feet else ARM_WINDOW_S, most)
+    length_s = LEGGED_WINDOW_S if robot.feet else ARM_WINDOW_S
+    return imu_on_base(robot, cut(run, str(name), sensors, length_s, most))
 
 
 def _checked(known: Mapping[str, float], robot: Robot, latency_ms: float) -> dict[str, float]:

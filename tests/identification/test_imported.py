@@ -1,13 +1,17 @@
 """Robots that are not built in."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import mujoco
 import numpy as np
 import pytest
 
+from footwork import robots
 from footwork.cli import main
 from footwork.sim2real.identification.linkages import close_loops
+from footwork.sim2real.identification.replay import imu_on_base
+from footwork.sim2real.identification.windows import Windows
 from footwork.workflows.identifying import identify
 from footwork.workflows.training.resolving import resolve
 from tests.identification.logs import Truth, write_log
@@ -48,3 +52,19 @@ def test_an_imported_robot_is_identified_and_its_settings_name_it(tmp_path, monk
     settings = resolve({}, file=Path("found.json"))
     assert (settings.task, Path(settings.robot)) == ("walk", tmp_path.resolve() / "bot")
     assert np.mean(settings.env.randomization.action_delay_s) > 0.02
+
+
+def test_an_imu_on_the_torso_is_read_as_the_bases():
+    robot, random = replace(robots.load("g1"), imu_body="torso_link"), np.random.default_rng(0)
+    model, data = robot.model, mujoco.MjData(robot.model)
+    data.qpos[3:], data.qvel = random.normal(0, 0.5, model.nq - 3), random.normal(0, 2, model.nv)
+    mujoco.mj_normalizeQuat(model, data.qpos)
+    mujoco.mj_forward(model, data)
+    torso, velocity = data.body("torso_link"), np.zeros(6)
+    mujoco.mj_objectVelocity(model, data, mujoco.mjtObj.mjOBJ_XBODY, torso.id, velocity, True)
+    read = {"joint_pos": data.qpos[7:], "joint_vel": data.qvel[6:], "imu_quat": torso.xquat}
+    read = {name: x[None, None] for name, x in (read | {"imu_gyro": velocity[:3]}).items()}
+    moved = imu_on_base(robot, Windows(np.zeros((1, 1)), read, np.ones((1, 1), bool), None)).readings
+    assert moved["imu_quat"][0, 0] == pytest.approx(data.qpos[3:7])
+    assert moved["imu_gyro"][0, 0] == pytest.approx(data.qvel[3:6])
+    assert not np.allclose(velocity[:3], data.qvel[3:6], atol=0.1)

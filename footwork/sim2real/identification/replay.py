@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import mujoco
 import numpy as np
@@ -131,6 +131,26 @@ def start_states(model: mujoco.MjModel, robot: Robot, windows: Windows) -> tuple
             qpos[row, 2] -= height_m + _SINKING_M
             qvel[row, :3] -= velocity_w
     return qpos, qvel
+
+
+def imu_on_base(robot: Robot, windows: Windows) -> Windows:
+    """The windows as an IMU on the base would have read them, for a robot that has it on another link."""
+    if "imu_quat" not in windows.readings or robot.imu_body in (None, robot.base):
+        return windows
+    model, data, readings = robot.model, mujoco.MjData(robot.model), windows.readings
+    imu, ids = data.body(robot.imu_body), robot.joint_ids
+    quat, gyro, turned = readings["imu_quat"].copy(), readings["imu_gyro"].copy(), np.zeros(4)
+    data.qpos[3:7] = 1, 0, 0, 0  # with the base level and at rest, the world's axes are its own
+    for at in np.ndindex(*windows.seen.shape):
+        data.qpos[model.jnt_qposadr[ids]] = readings["joint_pos"][at]
+        data.qvel[model.jnt_dofadr[ids]] = readings["joint_vel"][at]
+        close_loops(model, data, ids)
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_comPos(model, data)
+        mujoco.mj_comVel(model, data)
+        mujoco.mju_mulQuat(turned, quat[at].astype(float), imu.xquat * [1, -1, -1, -1])
+        quat[at], gyro[at] = turned, imu.xmat.reshape(3, 3) @ gyro[at] - imu.cvel[:3]
+    return replace(windows, readings=readings | {"imu_quat": quat, "imu_gyro": gyro})
 
 
 def _stance(model: mujoco.MjModel, data: mujoco.MjData, soles: np.ndarray) -> tuple[float, np.ndarray]:
