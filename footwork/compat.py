@@ -250,6 +250,7 @@ NAMES: dict[str, dict[str, str]] = {
     "sim2real.runtime.pilot": {"Pilot": "PolicyRunner"},
     "sim2real.runtime.sender": {"Sender": "ControlLoop", "POLICY_SILENCE_S": "POLICY_WATCHDOG_S"},
     "sim2real.runtime.session": {"SENDER_SILENCE_S": "LOOP_WATCHDOG_S"},
+    "sim2real.runtime.vision.fetching": {"shown": "errors:without_secrets"},
     "sim2real.runtime.vision.patterns": {"CUBE_M": "retired.runtime:CUBE_M"},
     "sim2real.runtime.vision.planning": {"BasePlanner": "BasePolicySource"},
     "tasks.adapters.foreign": {

@@ -24,6 +24,19 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     return UserError(f"unknown {kind} {name!r}; {hint}choose from: {', '.join(names)}")
 
 
+def one_line(error: object, most: int = 300) -> str:
+    """Another library's message on one line, cut to at most this many characters."""
+    return " ".join(str(error).split())[:most]
+
+
+def without_secrets(source: object) -> str:
+    """An address without its user, password and query, for messages and logs."""
+    scheme, mark, rest = str(source).partition("://")
+    place, _, query = rest.partition("?")
+    # With an @ after a ?, either side may be part of a password or a token.
+    return scheme + mark + ("..." if "@" in query else place.rpartition("@")[2])
+
+
 def require_posix(what: str) -> None:
     """Refuse, on Windows, what needs a POSIX terminal, signals or process groups."""
     if not hasattr(os, "setsid"):

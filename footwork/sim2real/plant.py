@@ -11,7 +11,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from footwork.errors import UserError
+from footwork.errors import UserError, one_line
 from footwork.sim2real import source_model
 
 LONGEST_STEP_S = 0.0025
@@ -59,8 +59,9 @@ def loading(path: Path) -> Iterator[None]:
     except UserError:
         raise
     except ValueError as error:
-        reason = " ".join(str(error).split())[:300]
-        raise UserError(f"MuJoCo cannot load {path}: {reason}; give a model that it opens") from error
+        raise UserError(
+            f"MuJoCo cannot load {path}: {one_line(error)}; give a model that it opens"
+        ) from error
 
 
 def read_spec(path: Path, joint_names: Sequence[str], robot: str) -> mujoco.MjSpec:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from footwork import renaming, robots
-from footwork.errors import UserError
+from footwork.errors import UserError, without_secrets
 from footwork.formats.dataset.units import Arm
 from footwork.formats.external_policy import ExternalPolicyFile
 from footwork.formats.locating import find_policy
@@ -72,7 +72,7 @@ class BaseAlone(GraphFile):
         from footwork.sim2real.export.robot import describe
 
         self.source, self.inputs = named(source), {}
-        self.name = re.sub(r"(?<=://).*@|\?.*", "", self.source)  # without a password or a token
+        self.name = without_secrets(self.source)
         self.settings = overrides.apply(BaseSettings(), settings or {}, "base_settings.{}".format)
         located = None if robot is None else robots.located(robot)
         made = task if isinstance(task, Task) else make_task(registry.named(task), None, located)

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from footwork.errors import UserError
+from footwork.errors import UserError, without_secrets
 from footwork.formats.vla.base import Plan
 from footwork.sim2real.runtime.inputs import Tick
 from footwork.sim2real.runtime.vision import objects, rig, sources
-from footwork.sim2real.runtime.vision.background import SPARE_S, shown
+from footwork.sim2real.runtime.vision.background import SPARE_S
 from footwork.sim2real.runtime.vision.cameras import as_trained, open_camera
 from footwork.sim2real.runtime.vision.objects import ObjectPoses, Pose
 from footwork.sim2real.runtime.vision.rig import RigCamera
@@ -189,7 +189,9 @@ def test_a_trackers_nonsense_never_reaches_the_policy(monkeypatch, answer):
 
 
 def test_messages_keep_a_cameras_password_out_of_the_log():
-    assert shown("rtsp://me:secret@127.0.0.1/live?token=secret") == "rtsp://127.0.0.1/live"
+    assert without_secrets("rtsp://me:secret@127.0.0.1/live?token=secret") == "rtsp://127.0.0.1/live"
+    for address in ("http://127.0.0.1/a.jpg?user=me@home&token=secret", "rtsp://me:secret?@127.0.0.1/live"):
+        assert "secret" not in without_secrets(address)
 
 
 @pytest.mark.parametrize(

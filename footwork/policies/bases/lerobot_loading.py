@@ -13,7 +13,7 @@ from lerobot.policies.factory import get_policy_class, make_pre_post_processors
 from lerobot.processor import NormalizerProcessorStep, UnnormalizerProcessorStep
 from lerobot.utils.constants import HF_LEROBOT_HOME
 
-from footwork.errors import UserError
+from footwork.errors import UserError, one_line
 from footwork.formats.dataset.layout import Info, read_info
 from footwork.formats.vla.base import BaseFailure
 
@@ -36,8 +36,7 @@ def explained(what: str, remedy: str) -> Iterator[None]:
     except UserError:
         raise
     except Exception as error:
-        cause = " ".join(str(error).split())[:300]
-        raise BaseFailure(f"{what} ({type(error).__name__}: {cause}); {remedy}") from error
+        raise BaseFailure(f"{what} ({type(error).__name__}: {one_line(error)}); {remedy}") from error
 
 
 def load_config(folder: Path, device: str, name: str) -> Any:

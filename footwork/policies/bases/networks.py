@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from footwork.errors import UserError
+from footwork.errors import UserError, one_line
 from footwork.formats.files import import_file
 from footwork.formats.locating import sha256
 from footwork.formats.policy_file import open_graph
@@ -75,7 +75,7 @@ class Function:
         try:
             result = self._function(**given)
         except Exception as error:
-            raise BaseFailure(f"{self.name} raised {type(error).__name__}: {_line(error)}") from error
+            raise BaseFailure(f"{self.name} raised {type(error).__name__}: {one_line(error)}") from error
         try:
             actions, after = result if self.state_size else (result, state)
             actions, after = np.asarray(actions, np.float64), np.asarray(after, np.float32)
@@ -120,13 +120,9 @@ class OnnxNetwork:
         try:
             runs = [self._session.run(self._outputs, {k: x[part] for k, x in feed.items()}) for part in parts]
         except Exception as error:  # ONNX Runtime's errors share no other base
-            raise BaseFailure(f"{self.name} failed: {_line(error)}") from error
+            raise BaseFailure(f"{self.name} failed: {one_line(error)}") from error
         actions, *after = map(np.concatenate, zip(*runs))
         return actions.astype(np.float64), after[0] if after else state
 
 
 Network = Function | OnnxNetwork
-
-
-def _line(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from footwork.errors import UserError, optional
+from footwork.errors import UserError, optional, without_secrets
 from footwork.formats.dataset.units import Arm
 from footwork.formats.locating import BASE_NAME, POLICY_NAME, SHIPPED, find_base, find_policy, is_hub, sha256
 from footwork.formats.policy_file import METADATA_KEY, Chain, GraphFile, kind_of, open_graph
@@ -56,10 +56,9 @@ def require_local(source: str, role: str = "base") -> None:
             f"if you trust it, give it as --{role}"
         )
     if is_remote(source):
-        shown = re.sub(r"(?<=://).*@|\?.*", "", source)  # without a password or a token
         raise UserError(
-            f"the {role} {shown!r} is named only by a file, and is contacted only if you name it; "
-            f"if you trust it, give it as --{role}"
+            f"the {role} {without_secrets(source)!r} is named only by a file, and is contacted only if you "
+            f"name it; if you trust it, give it as --{role}"
         )
 
 

@@ -16,7 +16,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 from websockets.uri import parse_uri
 
-from footwork.errors import UserError
+from footwork.errors import UserError, without_secrets
 from footwork.formats.dataset.units import WHICH_UNITS, Arm
 from footwork.formats.policy_file import Chain
 from footwork.formats.vla.base import BaseFailure, Needs, Plan, View
@@ -43,9 +43,7 @@ class RemoteBase:
         control_dt: float | None = None,
         chain: Chain | None = None,
     ) -> None:
-        scheme, _, rest = address.partition("://")
-        # Without the password or token that an address may carry.
-        self.name = f"the server {scheme}://{rest.partition('?')[0].rpartition('@')[2]}"
+        self.name = f"the server {without_secrets(address)}"
         self._convention = Convention(
             self.name, arm, settings, settings.units, DEFAULT_RATE_HZ, control_dt, chain
         )

@@ -12,7 +12,7 @@ from gymnasium.wrappers.utils import RunningMeanStd
 from pydantic import Field
 from torch import Tensor
 
-from footwork.errors import UserError
+from footwork.errors import UserError, one_line
 from footwork.formats.settings import Settings
 from footwork.robots.robot import without_warnings
 from footwork.tasks import registry
@@ -196,7 +196,7 @@ def make(name: str, options: str) -> gymnasium.Env:
     try:
         return gymnasium.make(name, **parsed(options))
     except (gymnasium.error.Error, ModuleNotFoundError, TypeError) as error:
-        raise UserError(f"Gymnasium cannot make {name}: {' '.join(str(error).split())[:400]}") from error
+        raise UserError(f"Gymnasium cannot make {name}: {one_line(error, 400)}") from error
 
 
 def _bounded(env: gymnasium.Env, task: str) -> Box:

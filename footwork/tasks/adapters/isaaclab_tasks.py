@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium
 import torch
 
-from footwork.errors import UserError
+from footwork.errors import UserError, one_line
 from footwork.physics.backends import require_isaaclab
 from footwork.tasks import entry, registry
 from footwork.tasks.adapters.isaaclab import PREFIX, IsaacLabEnvironment, IsaacLabSettings
@@ -94,8 +94,9 @@ def _registered(
         cfg = parse_env_cfg(name, device=device, num_envs=num_envs, overrides=settings.overrides.split())
         _, kit_users = validate_launch(cfg, launcher_args)
     except (ValueError, KeyError, AttributeError) as error:
-        reason = " ".join(str(error).split())[:300]
-        raise UserError(f"Isaac Lab cannot configure {name}: {reason}; check env.overrides") from error
+        raise UserError(
+            f"Isaac Lab cannot configure {name}: {one_line(error)}; check env.overrides"
+        ) from error
     if kit_users and not has_kit():
         raise _needs_kit(name, " and ".join(kit_users))
     cfg.seed = seed
@@ -105,9 +106,8 @@ def _registered(
     try:
         env = gymnasium.make(name, cfg=cfg, disable_env_checker=True)
     except FileNotFoundError as error:
-        reason = " ".join(str(error).split())[:300]
         raise UserError(
-            f"{name} lacks an asset ({reason}); check the network, or ISAACSIM_ASSET_ROOT"
+            f"{name} lacks an asset ({one_line(error)}); check the network, or ISAACSIM_ASSET_ROOT"
         ) from error
     _check_kind(env, name)
     return env

@@ -9,7 +9,7 @@ from concurrent.futures import Future, wait
 from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
-from footwork.errors import UserError
+from footwork.errors import UserError, without_secrets
 from footwork.sim2real.runtime.inputs import Tick
 
 LOCKSTEP_WAIT_S = 25.0
@@ -120,7 +120,9 @@ MAX_BYTES = 32 << 20
 class _SameServer(urllib.request.HTTPRedirectHandler):
     def redirect_request(self, request: urllib.request.Request, *answer: Any) -> Any:  # type: ignore[override]
         if urlsplit(answer[-1]).netloc != urlsplit(request.full_url).netloc:
-            raise OSError(f"it redirects to {shown(answer[-1])!r}, which the rig file does not name")
+            raise OSError(
+                f"it redirects to {without_secrets(answer[-1])!r}, which the rig file does not name"
+            )
         return super().redirect_request(request, *answer)
 
 
@@ -132,13 +134,9 @@ def fetch(url: str) -> bytes:
             data: bytes = response.read(MAX_BYTES + 1)
     except (OSError, ValueError, http.client.HTTPException) as error:
         reason = getattr(error, "reason", error)
-        raise UserError(f"{shown(url)} does not answer ({reason}); check it, and its address") from error
+        raise UserError(
+            f"{without_secrets(url)} does not answer ({reason}); check it, and its address"
+        ) from error
     if len(data) > MAX_BYTES:
-        raise UserError(f"{shown(url)} sends over {MAX_BYTES >> 20} MB at once; check its address")
+        raise UserError(f"{without_secrets(url)} sends over {MAX_BYTES >> 20} MB at once; check its address")
     return data
-
-
-def shown(source: int | str) -> str:
-    """Strip the password and query from an address, since messages go into the log."""
-    scheme, mark, rest = str(source).partition("://")
-    return scheme + mark + rest.rpartition("@")[2].partition("?")[0]

@@ -7,8 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
-from footwork.errors import UserError, optional
-from footwork.sim2real.runtime.vision.background import TIMEOUT_S, fetch, shown
+from footwork.errors import UserError, optional, without_secrets
+from footwork.sim2real.runtime.vision.background import TIMEOUT_S, fetch
 from footwork.sim2real.runtime.vision.rig import RigCamera, mapped
 
 with optional("feetech"):
@@ -31,8 +31,8 @@ class Camera(Protocol):
 def open_camera(name: str, rigged: RigCamera) -> Camera:
     """Open a rig's camera, and check the size of its images."""
     cv2.setNumThreads(1)  # the other cores are the loop's and the base's
-    source = rigged.source
-    stills = str(source).startswith(("http://", "https://")) and shown(source).endswith(".jpg")
+    source, place = rigged.source, str(rigged.source).partition("?")[0]
+    stills = place.startswith(("http://", "https://")) and place.endswith(".jpg")
     camera: Camera = Stills(str(source)) if stills else Stream(source, rigged.size)
     try:
         height, width, _ = camera.picture().shape
@@ -58,7 +58,9 @@ class Stills:
         data = fetch(self._url)
         image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
         if image is None:
-            raise UserError(f"{shown(self._url)} does not send a picture; check the camera's address")
+            raise UserError(
+                f"{without_secrets(self._url)} does not send a picture; check the camera's address"
+            )
         return np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB))
 
     def close(self) -> None:
@@ -85,7 +87,7 @@ class Stream:
             frame = self._frame if self._frame_s > since_s else None
         if frame is None:
             raise UserError(
-                f"the camera {shown(self._source)} gives no picture; "
+                f"the camera {without_secrets(self._source)} gives no picture; "
                 "check its cable, and that no other program has it"
             )
         return np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))

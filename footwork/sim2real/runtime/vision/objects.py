@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from footwork.errors import UserError, unknown
+from footwork.errors import UserError, unknown, without_secrets
 from footwork.sim2real.runtime.inputs import InputSource, Tick
-from footwork.sim2real.runtime.vision.background import Sampler, fetch, shown
+from footwork.sim2real.runtime.vision.background import Sampler, fetch
 from footwork.sim2real.runtime.vision.rig import Rig
 
 OBJECTS = tuple(Rig().tracked)
@@ -112,5 +112,6 @@ def ask_tracker(url: str) -> dict[str, Pose]:
         }
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
         raise UserError(
-            f'{shown(url)} does not send poses; answer with JSON like {{"NAME": {{"pos": [0.2, 0, 0]}}}}'
+            f"{without_secrets(url)} does not send poses; "
+            'answer with JSON like {"NAME": {"pos": [0.2, 0, 0]}}'
         ) from error
