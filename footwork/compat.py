@@ -208,7 +208,7 @@ NAMES: dict[str, dict[str, str]] = {
         "Broken": "tasks.scenario:TrialFailed",
         "FULL_TORQUE_SHARE": "sim2real.plant:FULL_TORQUE_FRACTION",
         "Plant": "PolicyPlant",
-        "READINGS": "tasks.scenario:READINGS",
+        "READINGS": "formats.policy_file:STANDARD_INPUTS",
     },
     "sim2real.check.reaching": {
         "ARM_AXES": "retired.check:ARM_AXES",

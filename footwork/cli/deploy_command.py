@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat
 from footwork.cli.dispatch import drop_unwritable_output
 from footwork.cli.flags import Options, parse_with, report, value_of, wants_help
 from footwork.errors import UserError
-from footwork.formats.policy_file import PolicyFile, PolicyInfo
+from footwork.formats.policy_file import STANDARD_INPUTS, PolicyFile, PolicyInfo
 from footwork.sim2real.drivers.registry import (
     DRIVERS,
     INPUTS,
@@ -21,7 +21,6 @@ from footwork.sim2real.drivers.registry import (
 from footwork.sim2real.runtime.commands import has_terminal
 from footwork.sim2real.runtime.inputs import CommandSource, InputSource, Script
 from footwork.sim2real.runtime.link import BLEND_S, RECOVER_S
-from footwork.sim2real.runtime.policy_runner import STANDARD_INPUTS
 from footwork.workflows.deploying import deploy, open_policies, with_all_commands
 from footwork.workflows.streaming import PORT_HELP, Viewer
 

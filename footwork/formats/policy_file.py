@@ -25,6 +25,8 @@ from footwork.formats.settings.file import fault_of
 
 FORMAT = 1
 METADATA_KEY = "footwork"
+STANDARD_INPUTS = ("joint_pos", "joint_vel", "imu_quat", "imu_gyro", "command")
+"""The inputs of a policy that needs nothing but its robot."""
 OUTPUTS = ("joint_target", "next_state")
 NO_LIMIT = 1e9
 """Stands for a limit that a joint does not have, since JSON has no infinity."""

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from footwork.errors import UserError
+from footwork.formats.policy_file import STANDARD_INPUTS
 from footwork.robots import Robot
 from footwork.tasks import mirrors
 from footwork.tasks.constant import Constant
@@ -38,9 +39,6 @@ class Sensors:
     def inputs(self) -> dict[str, Tensor]:
         """The readings, keyed by the policy file's input names."""
         return {name: getattr(self, name) for name in STANDARD_INPUTS} | dict(self.others)
-
-
-STANDARD_INPUTS = ("joint_pos", "joint_vel", "imu_quat", "imu_gyro", "command")
 
 
 class Memory(NamedTuple):

@@ -14,8 +14,6 @@ from footwork.errors import UserError
 from footwork.formats.policy_file import PolicyFile, PolicyInfo
 from footwork.robots import Robot, linkages
 
-READINGS = ("joint_pos", "joint_vel", "imu_quat", "imu_gyro", "command")
-"""The inputs of a policy that needs nothing but its robot."""
 OWN = "own"
 """A policy file's name for a scenario that its task brings along."""
 FALLEN_TILT_RAD = 1.0

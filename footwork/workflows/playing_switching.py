@@ -13,7 +13,7 @@ from torch import Tensor
 
 from footwork.errors import UserError
 from footwork.formats.deploy_log import Event
-from footwork.formats.policy_file import PolicyFile
+from footwork.formats.policy_file import STANDARD_INPUTS, PolicyFile
 from footwork.formats.policy_set import merged_commands
 from footwork.formats.vla.base import IMAGE_PREFIX, cameras_of
 from footwork.physics import Parameter
@@ -22,7 +22,7 @@ from footwork.sim2real.runtime.guards import tilt_of
 from footwork.sim2real.runtime.inputs import InputSource, LiveCommand, Tick
 from footwork.sim2real.runtime.link import Job, Request, floats
 from footwork.sim2real.runtime.modes import DOWN, Modes
-from footwork.sim2real.runtime.policy_runner import STANDARD_INPUTS, PolicyRunner
+from footwork.sim2real.runtime.policy_runner import PolicyRunner
 from footwork.sim2real.runtime.switching import blaming, check_policies
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.env import Env

@@ -13,7 +13,7 @@ from typing import Any
 from footwork import robots
 from footwork.errors import UserError
 from footwork.formats.locating import BASE_NAME, POLICY_NAME, SHIPPED
-from footwork.formats.policy_file import PolicyFile
+from footwork.formats.policy_file import STANDARD_INPUTS, PolicyFile
 from footwork.formats.settings import Settings, overrides
 from footwork.formats.vla.base import IMAGE_PREFIX, cameras_of
 from footwork.sim2real.emulator import studio
@@ -21,7 +21,6 @@ from footwork.sim2real.emulator.plant import PlantSettings
 from footwork.sim2real.emulator.server import ProtocolServer
 from footwork.sim2real.emulator.task_plant import TaskPlant
 from footwork.sim2real.runtime.following import as_policy
-from footwork.sim2real.runtime.policy_runner import STANDARD_INPUTS
 from footwork.sim2real.runtime.vision import rig
 from footwork.sim2real.runtime.vision.objects import ObjectPoses
 from footwork.sim2real.simulated import check_fit

@@ -28,7 +28,7 @@ from footwork.tasks import registry
 from footwork.tasks.controller import Sensors
 from footwork.tasks.env import Env
 from footwork.tasks.pixels import readings_of
-from footwork.tasks.scenario import OWN
+from footwork.tasks.scenario import scenario_name
 from footwork.tasks.task import Reward, Task
 from footwork.version import VERSION
 
@@ -93,7 +93,7 @@ def describe(task: Task, training: Training, inputs: list[str]) -> PolicyInfo:
         commands=_commands(task) if "command" in inputs else (),
         balances=floats if task.balances is None else task.balances,
         starts_from=task.starts_from,
-        scenario=OWN if callable(task.scenario) else task.scenario,
+        scenario=scenario_name(task.scenario),
         objects=task.objects.names if task.objects and "object_pos" in inputs else (),
         inputs={name: text for name, text in described.items() if name in inputs},
         cameras=_cameras(task, inputs),

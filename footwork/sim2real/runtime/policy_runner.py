@@ -8,7 +8,7 @@ import numpy as np
 
 from footwork.errors import UserError
 from footwork.formats.deploy_log import MAX_INPUT_SIZE
-from footwork.formats.policy_file import PolicyFile, PolicyInfo
+from footwork.formats.policy_file import STANDARD_INPUTS, PolicyFile, PolicyInfo
 from footwork.formats.policy_set import in_joint_order
 from footwork.sim2real.runtime.commands import Steering
 from footwork.sim2real.runtime.driver import Description
@@ -61,9 +61,6 @@ class Excitation:
         excited = target + min(1.0, time_s / _FADE_S) * wave
         inside = (self._low <= target) & (target <= self._high)
         return np.where(inside, excited.clip(self._low, self._high), target).astype(np.float32)
-
-
-STANDARD_INPUTS = ("joint_pos", "joint_vel", "imu_quat", "imu_gyro", "command")
 
 
 class _Loaded:

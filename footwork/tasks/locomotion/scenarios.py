@@ -7,11 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from footwork.errors import UserError
-from footwork.formats.policy_file import PolicyFile
+from footwork.formats.policy_file import STANDARD_INPUTS, PolicyFile
 from footwork.tasks.locomotion import walk_trials
 from footwork.tasks.locomotion.walk_trials import AXES, Walker
 from footwork.tasks.scenario import (
-    READINGS,
     Conditions,
     Outcome,
     PlainModel,
@@ -38,7 +37,7 @@ Segment = tuple[np.ndarray, np.ndarray]
 def walks(policy: PolicyFile) -> bool:
     """Whether the policy follows velocity commands by sensors that a bare robot has."""
     axes = sorted(command.axis or "" for command in policy.info.commands)
-    return axes == sorted(AXES) and policy.inputs.keys() <= {*READINGS, "height_scan"}
+    return axes == sorted(AXES) and policy.inputs.keys() <= {*STANDARD_INPUTS, "height_scan"}
 
 
 def _tracking(segments: list[Segment]) -> tuple[Tracking, ...]:

@@ -6,10 +6,9 @@ import mujoco
 import numpy as np
 
 from footwork.errors import UserError
-from footwork.formats.policy_file import PolicyFile
+from footwork.formats.policy_file import STANDARD_INPUTS, PolicyFile
 from footwork.robots import Robot
 from footwork.tasks.scenario import (
-    READINGS,
     Conditions,
     Outcome,
     PlainModel,
@@ -37,7 +36,7 @@ def is_arm(robot: Robot, site: str = SITE) -> bool:
 def reaches(policy: PolicyFile) -> bool:
     """Whether the policy follows position commands by sensors that a bare robot has."""
     commands = tuple(command.name for command in policy.info.commands)
-    return commands == COMMANDS and policy.inputs.keys() <= set(READINGS)
+    return commands == COMMANDS and policy.inputs.keys() <= set(STANDARD_INPUTS)
 
 
 class ReachScenario(Scenario):

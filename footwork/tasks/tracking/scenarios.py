@@ -8,9 +8,8 @@ import mujoco
 import numpy as np
 
 from footwork.formats.motion.clip import ROOT, Clip
-from footwork.formats.policy_file import PolicyFile
+from footwork.formats.policy_file import STANDARD_INPUTS, PolicyFile
 from footwork.tasks.scenario import (
-    READINGS,
     Conditions,
     Outcome,
     Performance,
@@ -34,7 +33,7 @@ KICK_EVERY_S = 2.5
 
 def performs(policy: PolicyFile) -> bool:
     """Whether the policy tracks clips by sensors that a bare robot has."""
-    return bool(policy.info.clips) and policy.inputs.keys() <= set(READINGS)
+    return bool(policy.info.clips) and policy.inputs.keys() <= set(STANDARD_INPUTS)
 
 
 class Run(NamedTuple):
