@@ -321,7 +321,7 @@ NAMES: dict[str, dict[str, str]] = {
     "tasks.manipulation.table": {
         "SUBSTEPS": "retired.arm:DECIMATION",
         **{x: f"retired.arm:{x}" for x in ("on_table", "Arm", "GRASP_SITE", "DECIMATION", "arm_randomizers")},
-        "pull": "tasks.residual:target_error",
+        "pull": "retired.arm:pull",
     },
     "tasks.end_effector": {"end_effector_deltas": "tasks.end_effector_actions:end_effector_deltas"},
     "tasks.registry": {"is_foreign": "is_external"},

@@ -72,3 +72,8 @@ def with_declarations(task: Task) -> Task:
     if task.sensors["object_seen"] is not TRACKER["object_seen"]:
         return task
     return replace(task, objects=cubes.OBJECTS, end_effector=task.end_effector or GRASP_SITE)
+
+
+def pull() -> Observation:
+    """`observations.target_lead`, for a robot without wheels."""
+    return Observation(lambda sensors, memory: memory.target - sensors.joint_pos)

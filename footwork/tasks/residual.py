@@ -158,11 +158,6 @@ def with_instruction(task: Task, said: Callable[[], str | None]) -> Task:
     return task
 
 
-def target_error() -> Observation:
-    """An actor's term: each joint's target minus its position, which a servo's torque follows."""
-    return Observation(lambda sensors, memory: memory.target - sensors.joint_pos)
-
-
 def with_base(
     task: Task,
     base: Base,
@@ -230,7 +225,10 @@ def _check_fit(base: Base, info: PolicyInfo, task: Task) -> None:
 
 
 def _actor_terms(task: Task, sees: str) -> dict[str, Observation]:
-    terms = {"joint_pos": observations.joint_pos(task.robot), "base_pull": target_error()}
+    terms = {
+        "joint_pos": observations.joint_pos(task.robot),
+        "base_pull": observations.target_lead(task.robot),
+    }
     arm = Kinematics(task.robot, task.end_effector) if task.end_effector else None
     if arm:
 

@@ -104,7 +104,10 @@ def _weighted_pose_error(robot: Robot, each: np.ndarray) -> Term:
 
 def target_error(world: World) -> Tensor:
     """Squared distance of the joints from their targets. A target far past a blocked joint only heats it."""
-    return (world.memory.target - world.joint_pos).square().sum(1)
+    error = world.memory.target - world.joint_pos
+    if world.robot.is_velocity.any():  # a wheel's target is a speed, and its angle grows without end
+        error = error * world.tensor(~world.robot.is_velocity)
+    return error.square().sum(1)
 
 
 def flat_orientation(world: World) -> Tensor:

@@ -13,6 +13,7 @@ from footwork import UserError
 from footwork.formats.policy_file import PolicyInfo
 from footwork.robots import Joint, Robot
 from footwork.sim2real import plant
+from footwork.tasks import rewards
 from footwork.tasks.actuation import Control
 from footwork.tasks.env import Env
 from footwork.tasks.locomotion.presets import scaled_to
@@ -115,3 +116,11 @@ def test_a_mode_that_its_actuator_does_not_have_is_refused(cart):
         replace(cart, joints={**cart.joints, "FL_hip": cart.joints["FL_wheel"]})
     with pytest.raises(UserError, match="needs position actuators"):
         replace(cart, joints={**cart.joints, "FL_wheel": cart.joints["FL_hip"]})
+
+
+def test_how_far_a_wheel_has_turned_is_no_target_error(cart):
+    env = Env(plain_task(cart), 1, backend="mujoco")
+    before = rewards.target_error(env.world).item()
+    env.sim.qpos[0, env.sim.model.joint("FL_wheel").qposadr[0]] += 100
+    env.world.refresh()
+    assert rewards.target_error(env.world).item() == before > 0

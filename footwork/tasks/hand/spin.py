@@ -63,7 +63,7 @@ def spin(robot: Robot, settings: SpinSettings, seed: int = 0) -> Task:
         start=held.on_the_palm,
         actor={
             "joint_pos": observations.joint_pos(robot),
-            "pull": Observation(lambda sensors, memory: memory.target - sensors.joint_pos),
+            "pull": observations.target_lead(robot),
             "last_action": observations.last_action(robot),
             "clock": Observation(_clock),
         },

@@ -12,7 +12,6 @@ from footwork.tasks.controller import Actions, Memory, Observation, Sensors
 from footwork.tasks.manipulation.settings import ReachSettings
 from footwork.tasks.objects import near_and_far
 from footwork.tasks.recipe import Recipe, Recipes
-from footwork.tasks.residual import target_error
 from footwork.tasks.tabletop import Area, Arm, table
 from footwork.tasks.tabletop.settings import arm_randomizers
 from footwork.tasks.task import Privileged, Reward, Task, redraw
@@ -87,7 +86,7 @@ def reach(robot: Robot, settings: ReachSettings, seed: int = 0) -> Task:
         start=table.near_default,
         actor={
             "joint_pos": observations.joint_pos(robot),
-            "pull": target_error(),
+            "pull": observations.target_lead(robot),
             "to_goal": Observation(to_goal),
         },
         critic={"miss": Privileged(lambda world: goals.achieved(world) - world.command)},

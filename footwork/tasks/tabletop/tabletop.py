@@ -16,8 +16,7 @@ from footwork.tasks import objects, rotations
 from footwork.tasks import randomization as dr
 from footwork.tasks.controller import Actions, ActionSpace, Observation
 from footwork.tasks.end_effector_actions import Box, Orientation, end_effector_deltas
-from footwork.tasks.observations import joint_pos
-from footwork.tasks.residual import target_error
+from footwork.tasks.observations import joint_pos, target_lead
 from footwork.tasks.tabletop import recipes, stages, table
 from footwork.tasks.tabletop.arm import SMALL_REACH_M, Arm
 from footwork.tasks.tabletop.items import Item
@@ -175,7 +174,7 @@ class Tabletop(ItemTerms):
     def observations(self) -> dict[str, Observation]:
         """The actor's terms: the joints, how hard each is pulled, and the tracked items."""
         tracked = self.objects.observation(self.arm)
-        return {"joint_pos": joint_pos(self.robot), "pull": target_error(), "objects": tracked}
+        return {"joint_pos": joint_pos(self.robot), "pull": target_lead(self.robot), "objects": tracked}
 
     def randomizers(self) -> dict[str, dr.Randomizer]:
         """The domain randomization of the arm, the items, the tracker and the cameras."""
