@@ -17,7 +17,7 @@ from footwork import physics
 from footwork.errors import UserError
 from footwork.robots import Robot
 from footwork.sim2real.plant import colliders, loading, read_spec, set_time_step
-from footwork.sim2real.source_model import base_offset, place, pose_of, quat_of
+from footwork.sim2real.source_model import base_offset, place, pose_of, quat_of, set_inertia
 from footwork.tasks.randomization import Draw
 from footwork.tasks.sensing import Sensing
 from footwork.tasks.task import Task
@@ -175,7 +175,7 @@ class _Transplant:
 
     def _copy_inertia(self, body: int) -> None:
         links = [link for link, owner in self._owners.items() if owner == body]
-        masses, pose, target = self._theirs.body_mass[links], self._poses[body], self._bodies[body]
+        masses, pose = self._theirs.body_mass[links], self._poses[body]
         centres = (self._data.xipos[links] - pose[:3, 3]) @ pose[:3, :3]
         centre, inertia = masses @ centres / max(masses.sum(), 1e-12), np.zeros((3, 3))
         for link, mass, lever in zip(links, masses, centres - centre):
@@ -183,9 +183,8 @@ class _Transplant:
             inertia += axes * self._theirs.body_inertia[link] @ axes.T
             inertia += mass * (lever @ lever * np.eye(3) - np.outer(lever, lever))
         moments, axes = np.linalg.eigh(inertia)
-        target.explicitinertial, target.mass, target.ipos = True, masses.sum(), centre
-        target.fullinertia, target.inertia = [np.nan] * 6, moments.clip(min=0)
-        target.iquat, target.ialt.type = quat_of(axes * np.linalg.det(axes)), _QUAT
+        principal = np.column_stack([axes * np.linalg.det(axes), centre])
+        set_inertia(self._bodies[body], masses.sum(), moments.clip(min=0), principal)
 
     def _copy_joint(self, joint: mujoco.MjsJoint, pose: np.ndarray) -> None:
         theirs, source = self._theirs, self._theirs.joint(joint.name)
@@ -271,9 +270,6 @@ class _Transplant:
             else:
                 self.spec.delete(geom)
         return names
-
-
-_QUAT = mujoco.mjtOrientation.mjORIENTATION_QUAT
 
 
 def _copy_geom(model: mujoco.MjModel, i: int, spec: mujoco.MjSpec, body: mujoco.MjsBody) -> mujoco.MjsGeom:

@@ -112,6 +112,16 @@ def colliders(model: mujoco.MjModel) -> np.ndarray:
     return np.asarray((model.geom_contype | model.geom_conaffinity).astype(bool) | paired)
 
 
+def contact_forces(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
+    """The sum of the contact forces on each body, (nbody, 3), in the world's axes."""
+    wrenches, totals = np.zeros((data.ncon, 6)), np.zeros((model.nbody, 3))
+    for i, wrench in enumerate(wrenches):
+        mujoco.mj_contactForce(model, data, i, wrench)
+    forces_w = wrenches[:, None, :3] @ data.contact.frame.reshape(-1, 3, 3)
+    np.add.at(totals, model.geom_bodyid[data.contact.geom], forces_w * [[-1], [1]])
+    return totals
+
+
 def set_time_step(option: mujoco.MjOption, control_dt: float, path: Path) -> None:
     """Shorten the time step to at most `LONGEST_STEP_S`, and so that it divides `control_dt`."""
     if not option.timestep >= SHORTEST_STEP_S:

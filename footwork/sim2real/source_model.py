@@ -17,6 +17,7 @@ from footwork.robots.importing import xml_text
 
 log = logging.getLogger(__name__)
 
+_QUAT = mujoco.mjtOrientation.mjORIENTATION_QUAT
 _MOST_STL_FACES = 200_000
 _LEAST_TURN_RAD, _LEAST_SHIFT = 0.1, 0.1
 """Below these, two models of one robot differ only by their makers' tolerances. The shift is of its size."""
@@ -185,18 +186,7 @@ def _reframe(spec: mujoco.MjSpec, root: mujoco.MjsBody, model: mujoco.MjModel, o
     place(frame, back)
     for part in (x for x in parts if x.frame is None):
         part.set_frame(frame)
-    inertial = back @ pose_of(body.ipos, body.iquat)
-    root.explicitinertial, root.mass, root.inertia, root.fullinertia = (
-        True,
-        body.mass[0],
-        body.inertia,
-        [np.nan] * 6,
-    )
-    root.ipos, root.iquat, root.ialt.type = (
-        inertial[:3, 3],
-        quat_of(inertial[:3, :3]),
-        mujoco.mjtOrientation.mjORIENTATION_QUAT,
-    )
+    set_inertia(root, body.mass[0], body.inertia, back @ pose_of(body.ipos, body.iquat))
     for equality in spec.equalities:
         if equality.type == mujoco.mjtEq.mjEQ_CONNECT and equality.name1 == root.name:
             equality.data[:3] = (back @ [*equality.data[:3], 1])[:3]
@@ -216,8 +206,11 @@ def quat_of(axes: np.ndarray) -> np.ndarray:
 
 def place(element: Any, pose: np.ndarray) -> None:
     """Set the pose of a body, geom or frame of an MjSpec."""
-    element.pos, element.quat, element.alt.type = (
-        pose[:3, 3],
-        quat_of(pose[:3, :3]),
-        mujoco.mjtOrientation.mjORIENTATION_QUAT,
-    )
+    element.pos, element.quat, element.alt.type = pose[:3, 3], quat_of(pose[:3, :3]), _QUAT
+
+
+def set_inertia(body: mujoco.MjsBody, mass_kg: float, moments: np.ndarray, pose: np.ndarray) -> None:
+    """Give a body of an MjSpec a mass, and principal moments about the axes of a pose in its frame."""
+    body.explicitinertial, body.mass = True, mass_kg
+    body.inertia, body.fullinertia = moments, [np.nan] * 6
+    body.ipos, body.iquat, body.ialt.type = pose[:3, 3], quat_of(pose[:3, :3]), _QUAT

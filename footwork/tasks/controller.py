@@ -177,12 +177,15 @@ class Controller:
 
     def start(self, sensors: Sensors) -> Memory:
         """The memory at the start of an episode."""
+        memory = self.blank(sensors)
+        size = self._frame(sensors, memory).shape[1] * (self.history - 1) + self.filter_size
+        return memory._replace(history=memory.history.new_zeros(memory.history.shape[0], size))
+
+    def blank(self, sensors: Sensors) -> Memory:
+        """A memory of zeros to try terms on. It has no earlier frames, whose size only the terms can tell."""
         count, joints = sensors.joint_pos.shape
         sizes = (1, self.clock.size if self.clock else 1, self.action_size, joints, self.filter_size)
-        memory = Memory(*(sensors.joint_pos.new_zeros(count, size) for size in sizes))
-        frame_size = self._frame(sensors, memory).shape[1]
-        size = frame_size * (self.history - 1) + self.filter_size
-        return memory._replace(history=sensors.joint_pos.new_zeros(count, size))
+        return Memory(*(sensors.joint_pos.new_zeros(count, size) for size in sizes))
 
     def observe(self, sensors: Sensors, memory: Memory) -> tuple[Tensor, Memory]:
         """The observation: whole frames, the newest first. At the start, the first frame fills them all."""

@@ -1,7 +1,6 @@
 """A guide: a frozen base policy that says what it would do in the states that a learner reaches."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -9,17 +8,9 @@ from torch import Tensor
 from footwork.formats.vla.base import Base, View, ask, needs_of
 from footwork.tasks.env import Env
 from footwork.tasks.residual import ResidualSettings, with_base
-from footwork.tasks.task import Task
 from footwork.tasks.vision.cameras import render
 
 SAME_TARGET_RAD = 1e-3
-
-
-def with_tracker(task: Task) -> Task:
-    """The task with the tracker's readings of any objects that it declares, which a guide may want."""
-    tracker = task.objects.sensors if task.objects else {}
-    missing = {name: x for name, x in tracker.items() if name not in task.sensors}
-    return replace(task, sensors={**task.sensors, **missing}) if missing else task
 
 
 class Guide:

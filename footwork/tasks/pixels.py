@@ -93,8 +93,7 @@ def _reading_own_sensors(task: Task) -> tuple[bool, list[str]]:
     pose, controller = torch.tensor(task.robot.default_joint_pos).float().repeat(2, 1), task.controller
     command = torch.zeros(2, len(task.command_ranges))
     sensors = Sensors(pose, 0 * pose, torch.eye(1, 4).repeat(2, 1), torch.zeros(2, 3), command, _NoSensors())
-    sizes = (1, task.clock.size if task.clock else 1, controller.action_size, pose.shape[1])
-    memory = Memory(*(torch.zeros(2, size) for size in (*sizes, controller.filter_size)))
+    memory = controller.blank(sensors)
     if task.filter and _is_hidden(task.filter.update, sensors, memory.history):
         memory = _NoFilter(*memory)
     if (

@@ -158,6 +158,13 @@ def with_instruction(task: Task, said: Callable[[], str | None]) -> Task:
     return task
 
 
+def with_tracker(task: Task) -> Task:
+    """The task with the tracker's readings of any objects that it declares, which a base may want."""
+    tracker = task.objects.sensors if task.objects else {}
+    missing = {name: x for name, x in tracker.items() if name not in task.sensors}
+    return replace(task, sensors={**task.sensors, **missing}) if missing else task
+
+
 def with_base(
     task: Task,
     base: Base,
@@ -192,7 +199,6 @@ def with_base(
     def steps_left(world: World) -> Tensor:
         return (world.buffer("base_chunk_end", episodic=True) - world.episode_steps)[:, None]
 
-    tracker = task.objects.sensors if task.objects else {}
     terms = _actor_terms(task, settings.sees)
     if "command" in needs.readings and task.commands:  # which also makes the runtime ask for one
         terms["command"] = Observation(lambda sensors, _: sensors.command)
@@ -201,7 +207,7 @@ def with_base(
         actor=terms,
         critic={**task.critic, "chunk_steps_left": Privileged(steps_left)},
         filter=None if task.objects or settings.sees == "features" else task.filter,
-        sensors={**task.sensors, **{name: x for name, x in tracker.items() if name not in task.sensors}},
+        sensors=with_tracker(task).sensors,
         actions=Actions(relative=True, scale=settings.bound, origin="base_action"),
         base_policy=ActionChunking(base, task, info, settings.sees == "features"),
     )

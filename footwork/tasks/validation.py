@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from footwork.errors import UserError
-from footwork.tasks.controller import Memory, Observation, Sensors
+from footwork.tasks.controller import Observation, Sensors
 from footwork.tasks.randomization import Randomizer
 from footwork.tasks.sensing import Sensor
 from footwork.tasks.task import Privileged, Reward, Task
@@ -66,14 +66,7 @@ def check_start(task: Task, state: Any, count: int, values_too: bool = True) -> 
 def check_controller(task: Task, sensors: Sensors) -> None:
     """Check the actor's terms and the action space."""
     count, joints = sensors.joint_pos.shape
-    sizes = (
-        1,
-        task.clock.size if task.clock else 1,
-        task.controller.action_size,
-        joints,
-        task.controller.filter_size,
-    )
-    memory = Memory(*(sensors.joint_pos.new_zeros(count, size) for size in sizes))
+    memory = task.controller.blank(sensors)
     for name, observation in task.actor.items():
         check_value(task, f"the actor's term {name!r}", observation.term(sensors, memory), count, None)
     check_value(task, "the action space", task.controller.space.targets(memory.action, memory), count, joints)

@@ -65,7 +65,7 @@ class TD3(OffPolicy[TD3Settings]):
         return []
 
     def _tensors(self) -> State:
-        return super()._tensors() | {"wander": self.ou_noise}
+        return super()._tensors() | {"wander": self.ou_noise}  # its name in checkpoints
 
     def _explore(self, output: Tensor) -> Tensor:
         rho = self.settings.noise_correlation

@@ -14,6 +14,7 @@ from footwork.policies.algorithms.overlap import torch_threads
 from footwork.robots import Robot
 from footwork.sim2real.emulator.plant import Plant, PlantSettings
 from footwork.sim2real.mujoco_robot import on_model, scene_spec
+from footwork.sim2real.plant import contact_forces
 from footwork.sim2real.runtime.driver import MotorCommand
 from footwork.tasks.env import Env
 from footwork.tasks.task import Task
@@ -136,13 +137,7 @@ class TaskPlant(Plant):
                 log.warning("%s was moved by %.0f mm before the policy started", name, 1000 * moved_m)
 
     def _now(self) -> Moment:
-        model, data, applied = self.model, self.data, self.applied
-        forces_w, force = np.zeros((model.nbody, 3)), np.zeros(6)
-        frames = data.contact.frame.reshape(-1, 3, 3)
-        for i, (first, second) in enumerate(model.geom_bodyid[data.contact.geom]):
-            mujoco.mj_contactForce(model, data, i, force)
-            forces_w[first] -= (force_w := force[:3] @ frames[i])
-            forces_w[second] += force_w
+        data, applied, forces_w = self.data, self.applied, contact_forces(self.model, self.data)
         target = np.where(self.robot.is_velocity, applied.speeds, applied.target)
         return Moment(
             data.qpos.copy(), data.qvel.copy(), forces_w, data.actuator_force[self.motor_ids], target

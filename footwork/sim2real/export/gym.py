@@ -31,9 +31,11 @@ class Scaled(nn.Module):
     def forward(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Return the scaled action and the next state."""
         action, memory = self.actor(observation, state[:, 1:])
-        scaled = self.low + (action.clamp(-1, 1) + 1) / 2 * (self.high - self.low)
+        return self.low + (action.clamp(-1, 1) + 1) / 2 * (self.high - self.low), self._next(state, memory)
+
+    def _next(self, state: Tensor, memory: Tensor) -> Tensor:
         begun = torch.ones_like(state[:, :1])
-        return scaled, torch.cat([begun, memory], 1) if self.actor.memory_size else begun
+        return torch.cat([begun, memory], 1) if self.actor.memory_size else begun
 
 
 class Corrected(Scaled):
@@ -48,8 +50,7 @@ class Corrected(Scaled):
         seen = torch.cat([observation, in_unit_range(base_action, self.low, self.high)], 1)
         action, memory = self.actor(seen, state[:, 1:])
         corrected = self._clipped(self._clipped(base_action) + self.bound * action.clamp(-1, 1))
-        begun = torch.ones_like(state[:, :1])
-        return corrected, torch.cat([begun, memory], 1) if self.actor.memory_size else begun
+        return corrected, self._next(state, memory)
 
     def _clipped(self, action: Tensor) -> Tensor:
         return torch.minimum(torch.maximum(action, self.low), self.high)

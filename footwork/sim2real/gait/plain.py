@@ -7,7 +7,7 @@ from footwork.formats.policy_file import PolicyInfo
 from footwork.robots import Robot
 from footwork.sim2real.gait.meter import GaitMeter, Samples
 from footwork.sim2real.gait.soles import Soles
-from footwork.sim2real.plant import RobotModel, colliders
+from footwork.sim2real.plant import RobotModel, colliders, contact_forces
 
 _LEVEL_FRACTION = 0.1
 """Of the base's height. For an unknown robot, the links that end this near to the lowest are the feet."""
@@ -57,7 +57,8 @@ class PlantMeter:
             for body, into in zip((scene.base, *feet), velocities):
                 mujoco.mj_objectVelocity(scene.model, data, mujoco.mjtObj.mjOBJ_XBODY, body, into, False)
             row[2:6] = velocities[0, 3:], velocities[0, :3], data.xpos[feet], data.xquat[feet]
-            row[6:] = velocities[1:, 3:], velocities[1:, :3], self._soles.parts @ self._contact_forces(data)
+            row[6:8] = velocities[1:, 3:], velocities[1:, :3]
+            row[8] = self._soles.parts @ contact_forces(scene.model, data)
         self._rows.append(tuple(row))
         if len(self._rows) == _BLOCK_STEPS:
             self._flush()
@@ -72,12 +73,3 @@ class PlantMeter:
             samples = Samples(*(np.array(x)[:, None] for x in zip(*self._rows)))
             self._meter.add(samples, np.ones(1, bool), self._resting)
             self._rows.clear()
-
-    def _contact_forces(self, data: mujoco.MjData) -> np.ndarray:
-        model, contact, wrenches = self._scene.model, data.contact, np.zeros((data.ncon, 6))
-        for i, wrench in enumerate(wrenches):
-            mujoco.mj_contactForce(model, data, i, wrench)
-        forces_w = wrenches[:, None, :3] @ contact.frame.reshape(-1, 3, 3)
-        totals = np.zeros((model.nbody, 3))
-        np.add.at(totals, model.geom_bodyid[contact.geom], forces_w * [[-1], [1]])
-        return totals

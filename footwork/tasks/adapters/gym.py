@@ -199,10 +199,14 @@ def make(name: str, options: str) -> gymnasium.Env:
         raise UserError(f"Gymnasium cannot make {name}: {one_line(error, 400)}") from error
 
 
-def _bounded(env: gymnasium.Env, task: str) -> Box:
-    space = env.action_space
+def continuous(space: Any, task: str) -> Box:
+    """Return an action space, or refuse it unless it is a `Box` of floats."""
     if not (isinstance(space, Box) and np.issubdtype(space.dtype, np.floating)):
         raise UserError(f"{task} has the actions {space}; footwork's learners need continuous ones, a Box")
-    if not space.is_bounded():
+    return space
+
+
+def _bounded(env: gymnasium.Env, task: str) -> Box:
+    if not (space := continuous(env.action_space, task)).is_bounded():
         raise UserError(f"{task} has actions without bounds; give its Box a finite low and high")
     return space

@@ -14,6 +14,7 @@ from torch import Tensor
 from footwork.errors import UserError
 from footwork.formats.settings import Settings
 from footwork.tasks import registry
+from footwork.tasks.adapters.gym import continuous
 from footwork.tasks.interface import Observations, Spaces, Step
 
 PREFIX = registry.ISAACLAB
@@ -171,9 +172,8 @@ def _finite(observations: Observations) -> Observations:
     return Observations(*(x.nan_to_num(0, 0, 0) for x in observations))
 
 
-def _bounded(space: Any, limit: float, name: str) -> Box:
-    if not (isinstance(space, Box) and np.issubdtype(space.dtype, np.floating)):
-        raise UserError(f"{name} has the actions {space}; footwork's learners need continuous ones, a Box")
+def _bounded(actions: Any, limit: float, name: str) -> Box:
+    space = continuous(actions, name)
     low = np.where(space.low > -math.inf, space.low, np.minimum(-limit, space.high - limit))
     high = np.where(space.high < math.inf, space.high, np.maximum(limit, low + limit))
     return Box(low.astype(np.float32), high.astype(np.float32))

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from footwork.tasks.manipulation import cubes
 from footwork.tasks.tabletop import Arm
+from footwork.tasks.tabletop.expert import last_targets
 from footwork.tasks.world import World
 
 OPEN_RAD, SHUT_RAD = 0.5, -0.1
@@ -32,7 +33,7 @@ def pick_expert(world: World, arm: Arm, slips: float = 1.0) -> Tensor:
     `slips` is a factor on its tremor and on how often it snatches.
     """
     now, joint_pos = cubes.progress(world, arm), world.joint_pos
-    tip, last = now.end_effector, torch.where(world.memory.begun > 0.5, world.memory.target, joint_pos)
+    tip, last = now.end_effector, last_targets(world)
     closing = last[:, -1] < OPEN_RAD - 0.1
     goal, shut = _goal(now, closing, opening=joint_pos[:, -1])
     # Now and then it snatches too early, and so shows how to try again.
@@ -84,7 +85,7 @@ def _towards(
 ) -> Tensor:
     """One step of damped least-squares inverse kinematics, with the hand down but for its `lean`."""
     tip, joint_pos = arm.tip(world), world.joint_pos
-    last = torch.where(world.memory.begun > 0.5, world.memory.target, joint_pos)
+    last = last_targets(world)
     move = GAIN * (goal - tip.pos)
     move[:, 2].clamp_(min=-SINK_M)
     move *= (STRIDE_M / move.norm(dim=1, keepdim=True)).clamp(max=1)

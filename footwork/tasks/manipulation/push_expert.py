@@ -9,6 +9,7 @@ from torch import Tensor
 from footwork.tasks.constant import Constant
 from footwork.tasks.controller import ActionSpace
 from footwork.tasks.tabletop import Item, Tabletop
+from footwork.tasks.tabletop.expert import last_targets
 from footwork.tasks.task import Term
 from footwork.tasks.world import World
 
@@ -57,7 +58,7 @@ def pusher(
         )
         of_centre = to_move + turned(centre, torch.stack([to_turn.cos(), to_turn.sin()], 1)) - centre
         error = torch.column_stack([of_centre, gyration_m * to_turn])
-        last = torch.where(world.memory.begun > 0.5, world.memory.target, world.joint_pos)
+        last = last_targets(world)
         aimed, reached = (arm.between_fingers(arm.end_effector(x))[:, :2] for x in (last, world.joint_pos))
         tip = turned(aimed.lerp(reached, 0.4) - block, back)
 

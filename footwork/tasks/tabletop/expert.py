@@ -177,7 +177,7 @@ class Follower:
         ]
         gripper_pos, within_m, least_s, speed, leads_on = world.tensor(facts)[at].unbind(1)
 
-        last = _last_targets(world)
+        last = last_targets(world)
         # What the last targets have yet to bring about is not asked for again.
         pending = (arm.end_effector(last).pos - arm.tip(world).pos).clamp(-table.step_m, table.step_m)
         reach = (GAIN * move - 0.2 * pending) / table.step_m
@@ -195,14 +195,15 @@ class Follower:
         return self._space.targets(action, world.memory._replace(target=last))
 
 
-def _last_targets(world: World) -> Tensor:
+def last_targets(world: World) -> Tensor:
+    """The targets that an expert goes on from. Before an episode's first, they are the joints' positions."""
     return torch.where(world.memory.begun > 0.5, world.memory.target, world.joint_pos)
 
 
 def _openness(table: "Tabletop", world: World, open_pos: float) -> tuple[Tensor, Tensor]:
     """The gripper's position and its last target, from 0 when closed to 1 at `open_pos`."""
     index, shut = table.arm.gripper_index, table.arm.gripper.closed_pos
-    now, target = ((x[:, index] - shut) / (open_pos - shut) for x in (world.joint_pos, _last_targets(world)))
+    now, target = ((x[:, index] - shut) / (open_pos - shut) for x in (world.joint_pos, last_targets(world)))
     return now, target
 
 

@@ -26,8 +26,8 @@ from footwork.sim2real.export.robot import check_metadata
 from footwork.sim2real.export.signature import signature_of
 from footwork.tasks import registry
 from footwork.tasks.env import Env
-from footwork.tasks.guide import with_tracker
 from footwork.tasks.pixels import TaskCameras
+from footwork.tasks.residual import with_tracker
 from footwork.tasks.task import Task
 from footwork.workflows.training import checkpoints, residual
 from footwork.workflows.training.experts import open_guide
