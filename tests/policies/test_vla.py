@@ -134,6 +134,17 @@ def test_ppo_moves_the_flow_to_where_the_reward_is(noise):
     assert (head(inputs, torch.randn(256, 1)) - inputs[:, :1]).abs().mean() < 0.25
 
 
+def test_flow_ppo_logs_the_mean_value_loss_of_its_tasks():
+    ppo = FlowPPO(NoisyFlow(FlowHead(1, 1, 1, (8,), 2), FlowSettings(), 1), [2, 2], generator())
+    inputs, yes = torch.zeros(4, 2), torch.ones(1, 4, dtype=torch.bool)
+    with torch.no_grad():
+        chains = Chain(*(x[None] for x in ppo.policy.sample(inputs, torch.zeros(4, 1), generator())[1]))
+    tasks = [Experience(inputs[None], chains, inputs.expand(2, -1, -1), x * yes, yes, yes) for x in (100, 0)]
+    assert ppo.learn(tasks, 0)["value_loss"] == pytest.approx(
+        100**2 / 2, rel=0.02
+    )  # new critics give about 0
+
+
 def test_rlif_weighs_down_the_steps_that_led_to_a_takeover():
     taken = [torch.arange(12) >= (6 if i % 2 else 99) for i in range(20)]
     inputs = [torch.eye(12)] * 20  # the same views, so only the actions can have made the difference

@@ -159,10 +159,12 @@ class FlowPPO:
 
     def learn(self, tasks: Sequence[Experience], progress: float) -> dict[str, float]:
         """Learn from an `Experience` of each task, at this fraction of the run, and return metrics."""
-        s, parts, metrics = self.settings, [], {}
+        s, parts, value_losses = self.settings, [], []
         for critic, optimizer, x in zip(self.critics, self._critics, tasks):
-            advantages, metrics["value_loss"] = self._advantages(critic, optimizer, x)
+            advantages, value_loss = self._advantages(critic, optimizer, x)
+            value_losses.append(value_loss)
             parts.append([values[x.running] for values in (x.inputs, advantages, *x.chains)])
+        metrics = {"value_loss": sum(value_losses) / len(value_losses)}
         self._iterations += 1
         if self._iterations <= s.critic_warmup:
             return metrics
@@ -205,9 +207,8 @@ class FlowPPO:
             (critic(observations[rows])[:, 0] - returns[rows]).square().mean().backward()
             optimizer.step(s.critic_learning_rate)
         counted = advantages[x.running]
-        return (advantages - counted.mean()) / (
-            counted.std(correction=0) + 1e-6
-        ), counted.square().mean().item()
+        standardized = (advantages - counted.mean()) / (counted.std(correction=0) + 1e-6)
+        return standardized, counted.square().mean().item()
 
     def _minibatches(self, count: int) -> list[Tensor]:
         parts = max(1, round(count / self.settings.minibatch))
