@@ -1,11 +1,14 @@
 """What drives simulated robots for a dataset or a student: an expert, a policy, or one over the other."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from footwork.formats.policy_file import GraphFile, PolicyFile
 from footwork.formats.vla.base import cameras_of
+from footwork.sim2real.export.reading import Graph
 from footwork.sim2real.simulated import check_fit, check_inputs, readings_of
 from footwork.tasks.env import Env
 from footwork.tasks.interface import Step
@@ -26,10 +29,11 @@ class Driver:
         self.env, self.file, self._expert = env, file, expert or env.task.expert
         self._policy = file if isinstance(file, PolicyFile) else None
         check_fit(file, env.task)
+        self._last_targets: slice | None = None
         if self._policy:
             check_inputs(self._policy, env)
+            self._last_targets = Graph(Path(self._policy.name).read_bytes()).memory_columns.get("target")
         self._state: np.ndarray | None = None
-        self._last_targets: slice | None = None
 
     def reset(self, seed: int | None = None) -> None:
         """Start new episodes in all environments."""
@@ -46,7 +50,6 @@ class Driver:
             return within_limits(env, env.sensors.others["base_action"])
         readings = readings_of(env, cameras_of(self._policy))
         target, self._state = self._policy.run(readings, self._state, check_values=False)
-        self._last_targets = self._last_targets or _place_of(target, self._state)
         return torch.from_numpy(target).to(env.device)
 
     def step(self, joint_target: Tensor) -> Step:
@@ -93,9 +96,3 @@ def within_limits(env: Env, joint_target: Tensor) -> Tensor:
     """Clamp a base policy's targets to the joints' ranges, as the runtime does."""
     low, high = env.world.tensor(env.task.robot.joint_limits).T
     return torch.where(low < high, joint_target.clamp(low, high), joint_target)
-
-
-def _place_of(target: np.ndarray, state: np.ndarray) -> slice | None:
-    """Where a policy file keeps its last targets in its state, if it does."""
-    places = (slice(i, i + target.shape[1]) for i in range(state.shape[1]))
-    return next((x for x in places if np.array_equal(state[:, x], target)), None)
