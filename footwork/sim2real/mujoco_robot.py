@@ -238,10 +238,8 @@ class _Transplant:
     def _geom_owner(self, geom: int) -> int:
         """A collider that lies where a sole of ours does goes to that foot, to count as its contact."""
         ours, owner = self._ours, self._owners[self._theirs.geom_bodyid[geom]]
-        (centre, half), to_local = (
-            self._theirs.geom_aabb[geom].reshape(2, 3),
-            np.linalg.inv(self._geom_pose(geom)),
-        )
+        centre, half = self._theirs.geom_aabb[geom].reshape(2, 3)
+        to_local = np.linalg.inv(self._geom_pose(geom))
         for foot in (ours.body(name).id for name in self._robot.feet):
             if ours.body_weldid[foot] == ours.body_weldid[owner]:
                 for sole in np.flatnonzero((ours.geom_bodyid == foot) & colliders(ours)):
@@ -285,10 +283,8 @@ def _copy_geom(model: mujoco.MjModel, i: int, spec: mujoco.MjSpec, body: mujoco.
     elif geom.type == mujoco.mjtGeom.mjGEOM_MESH:
         vertices = model.mesh_vert[model.mesh_vertadr[source] :][: model.mesh_vertnum[source]]
         faces = model.mesh_face[model.mesh_faceadr[source] :][: model.mesh_facenum[source]]
-        mesh, geom.meshname = (
-            spec.add_mesh(name=asset, uservert=vertices.ravel(), userface=faces.ravel()),
-            asset,
-        )
+        mesh = spec.add_mesh(name=asset, uservert=vertices.ravel(), userface=faces.ravel())
+        geom.meshname = asset
         mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL  # a visual mesh need not hold a volume
     return geom
 

@@ -111,10 +111,8 @@ def _mend_inertias(spec: mujoco.MjSpec) -> None:
     if any(body.mass for body in spec.bodies):
         compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
     compiler.balanceinertia = True
-    compiler.boundmass, compiler.boundinertia = (
-        max(compiler.boundmass, 1e-6),
-        max(compiler.boundinertia, 1e-9),
-    )
+    compiler.boundmass = max(compiler.boundmass, 1e-6)
+    compiler.boundinertia = max(compiler.boundinertia, 1e-9)
     for body in spec.bodies:
         tensor = np.array(body.fullinertia)[[[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
         if np.isfinite(tensor).all() and np.linalg.eigvalsh(tensor)[0] < 1e-12:

@@ -63,10 +63,8 @@ def end_effector_deltas(
     bounds, box = Constant(_target_bounds(robot)), Constant(corners)
 
     def targets(action: Tensor, memory: Memory) -> Tensor:
-        last, asked = (
-            torch.where(moved.like(action), memory.target, default.like(action)),
-            action @ spread.like(action),
-        )
+        last = torch.where(moved.like(action), memory.target, default.like(action))
+        asked = action @ spread.like(action)
         jacobian, (low, high) = arm.jacobian(last) @ from_chain.like(action), bounds.like(action)
         tip, linear, move, turn = arm.end_effector(last), jacobian[:, :3], asked[:, :3], asked[:, 3:6]
         if workspace_m:

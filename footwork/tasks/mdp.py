@@ -87,10 +87,8 @@ class MDP:
         self._sensors = Sensors.from_inputs(
             {name: variables[f"sensors/{name}"] for name in self._sensors.inputs()}
         )
-        self.observations, self.sensing.now = (
-            Observations(variables["actor"], variables["critic"]),
-            variables["readings"],
-        )
+        self.observations = Observations(variables["actor"], variables["critic"])
+        self.sensing.now = variables["readings"]
         self._results = {name: variables[name] for name in self._results}
 
     def transition(self, action: Tensor) -> None:

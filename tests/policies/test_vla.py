@@ -140,9 +140,7 @@ def test_flow_ppo_logs_the_mean_value_loss_of_its_tasks():
     with torch.no_grad():
         chains = Chain(*(x[None] for x in ppo.policy.sample(inputs, torch.zeros(4, 1), generator())[1]))
     tasks = [Experience(inputs[None], chains, inputs.expand(2, -1, -1), x * yes, yes, yes) for x in (100, 0)]
-    assert ppo.learn(tasks, 0)["value_loss"] == pytest.approx(
-        100**2 / 2, rel=0.02
-    )  # new critics give about 0
+    assert ppo.learn(tasks, 0)["value_loss"] == pytest.approx(100**2 / 2, rel=0.02)
 
 
 def test_rlif_weighs_down_the_steps_that_led_to_a_takeover():

@@ -295,11 +295,9 @@ class OffPolicy(Learner[S]):
 
     def _target(self, b: Replay, noise: Tensor) -> Tensor:
         """The distribution of the n-step return plus the discounted value that follows."""
-        read, last_rows, discount = (
-            self.buffer.read,
-            b.window.gather(0, b.last).flatten(),
-            b.discount.flatten(),
-        )
+        read = self.buffer.read
+        last_rows = b.window.gather(0, b.last).flatten()
+        discount = b.discount.flatten()
         memory = read("memory", b.window[0])
         if self.actor.gru is not None:
             # The stored hidden state is an older actor's, so it only starts the sequence.

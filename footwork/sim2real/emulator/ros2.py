@@ -170,11 +170,9 @@ class Ros2Server(ProtocolServer):
                 writer.write(message)
 
     def _sense(self) -> list[tuple[Any, Any]]:
-        msg, names, (*joints, quat, gyro, accel) = (
-            self._msg,
-            self._plant.robot.joint_names,
-            self._plant.sense()[:6],
-        )
+        msg = self._msg
+        names = self._plant.robot.joint_names
+        *joints, quat, gyro, accel = self._plant.sense()[:6]
         header, unknown = msg.header_at((self._plant.steps + 1000) * 1_000_000), [0.0] * 9
         header.frame_id = msg.EMULATOR_FRAME
         w, x, y, z = np.asarray(quat).tolist()

@@ -23,10 +23,8 @@ def find_soles(scene: RobotModel, info: PolicyInfo, robot: Robot | None) -> Sole
         found = [mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_JOINT, ours.joint(i).name) for i in last]
         feet = np.unique([model.jnt_bodyid[i] for i in found if i >= 0])
     else:
-        data, links = (
-            mujoco.MjData(model),
-            np.intersect1d(links, model.body_weldid[model.geom_bodyid[colliders(model)]]),
-        )
+        data = mujoco.MjData(model)
+        links = np.intersect1d(links, model.body_weldid[model.geom_bodyid[colliders(model)]])
         if not len(links):
             return None
         data.qpos[scene.qpos_ids] = info.default_joint_pos

@@ -105,10 +105,8 @@ class VelocityCommands(Settings):
 
     def step(self, world: World) -> None:
         """Resample commands at random times, and steer those that have a heading."""
-        due, before = (
-            world.happens(self.mean_interval_s),
-            _heading(world).clone() if self.heading_fraction else None,
-        )
+        due = world.happens(self.mean_interval_s)
+        before = _heading(world).clone() if self.heading_fraction else None
         if self.curriculum and world.training:
             self._score_step(world, due)
         redraw(self, world, due)

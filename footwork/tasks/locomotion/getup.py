@@ -76,10 +76,8 @@ def getup(robot: Robot, settings: GetupSettings, seed: int = 0) -> Task:
     if not robot.feet:
         raise UserError(f"{robot.name} needs feet to get up on")
     robot = settings.control.on(robot).fully_colliding()
-    height_m, decimation = (
-        settings.height_fraction * float(robot.default_qpos[2]),
-        settings.control.decimation or 4,
-    )
+    height_m = settings.height_fraction * float(robot.default_qpos[2])
+    decimation = settings.control.decimation or 4
     step_rad = settings.target_speed * decimation * robot.model.opt.timestep
     pose_error = rewards.joint_pos_error(robot)
 

@@ -101,10 +101,8 @@ def try_commands(walker: Walker, commands: Sequence[np.ndarray], seed: int) -> t
 
 
 def _far_off(walker: Walker, command: np.ndarray, mean: np.ndarray) -> str | None:
-    fraction, errors = (
-        CORNER_TOLERANCE if np.count_nonzero(command - walker.idle) > 1 else TOLERANCE,
-        np.abs(mean - command),
-    )
+    fraction = CORNER_TOLERANCE if np.count_nonzero(command - walker.idle) > 1 else TOLERANCE
+    errors = np.abs(mean - command)
     if math.hypot(*errors[:2]) > max(fraction * math.hypot(*command[:2]), LEAST_TOLERANCES[0]):
         axis = int(errors[:2].argmax())
     elif errors[2] > max(fraction * abs(command[2]), LEAST_TOLERANCES[1]):

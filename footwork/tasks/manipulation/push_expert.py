@@ -52,10 +52,8 @@ def pusher(
         yaw, block = table.yaw(world, item), table.pos(world, item)[:, :2]
         facing, back = (torch.stack([yaw.cos(), sign * yaw.sin()], 1) for sign in (1, -1))
         to_turn = (goal[2] - yaw + math.pi) % (2 * math.pi) - math.pi
-        to_move, centre = (
-            turned(world.tensor(goal[:2]) - block, back),
-            world.tensor(centre_m).expand_as(block),
-        )
+        to_move = turned(world.tensor(goal[:2]) - block, back)
+        centre = world.tensor(centre_m).expand_as(block)
         of_centre = to_move + turned(centre, torch.stack([to_turn.cos(), to_turn.sin()], 1)) - centre
         error = torch.column_stack([of_centre, gyration_m * to_turn])
         last = last_targets(world)

@@ -127,10 +127,8 @@ class Tabletop(ItemTerms):
         covered = np.array(
             [np.add([x.x_m, x.y_m], [-m, m]) for x, m in zip((self.area, *self.areas), margins)]
         )
-        (x0, y0), (x1, y1) = (
-            covered[..., 0].min(0).round(4).tolist(),
-            covered[..., 1].max(0).round(4).tolist(),
-        )
+        x0, y0 = covered[..., 0].min(0).round(4).tolist()
+        x1, y1 = covered[..., 1].max(0).round(4).tolist()
         return (x0, x1), (y0, y1)
 
     def hand_actions(self, orientation: Orientation = "down") -> ActionSpace:
@@ -210,10 +208,8 @@ class Tabletop(ItemTerms):
         """
         settings = self.settings
         if progress:
-            success, shaping = (
-                success or (lambda world: progress(world).solved),
-                {**stages.staged_rewards(progress), **shaping},
-            )
+            success = success or (lambda world: progress(world).solved)
+            shaping = {**stages.staged_rewards(progress), **shaping}
         if not (solved := success):
             raise UserError(f"{name} needs its progress, as from `lifting` or `placing`, or a `success`")
         rewards = {"solved": Reward(1.0, lambda world: solved(world).float())}

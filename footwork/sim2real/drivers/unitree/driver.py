@@ -228,10 +228,8 @@ class Unitree(Driver):
     def _identify(self) -> None:
         """Learn the G1's revision. A number that Unitree has published is never overridden."""
         number = self._codec.mode_machine
-        self._revision, known = (
-            revisions.REVISIONS.get(number, revisions.UNKNOWN),
-            number in revisions.REVISIONS,
-        )
+        self._revision = revisions.REVISIONS.get(number, revisions.UNKNOWN)
+        known = number in revisions.REVISIONS
         if not (known or number == self._settings.mode_machine or (number == 0 and self._local)):
             raise UserError(
                 f"this G1 reports the unknown mode_machine {number}; only if it has all 29 joints, "

@@ -180,10 +180,8 @@ def _extras(bodies: np.ndarray, extra: np.ndarray, layout: Layout, chance: Chanc
     )
     handle = half * chance.uniform(floats(0.3, 0.1, 0.3), floats(_HANDLE, 0.3, 0.7), most, 3)
     offset = half * np.where(is_lid, floats(0, 0, 1), floats(1, 0, 0))
-    size_m, rgb = (
-        2 * np.where(is_lid, lid, handle),
-        np.where(is_lid, chance.colour(_TRIMS, most), bodies["rgb"]),
-    )
+    size_m = 2 * np.where(is_lid, lid, handle)
+    rgb = np.where(is_lid, chance.colour(_TRIMS, most), bodies["rgb"])
     is_drawn = (extra > 0) & (bodies["kind"] > 0) & ~_is_lookalike(layout, size_m, rgb)
     return new_shapes(
         extra.shape,

@@ -97,10 +97,8 @@ class LooksSampler:
             falloff=np.column_stack([slope, 0 * ambient, 1 - (slope * layout.area_m.mean(0)).sum(1)]),
         )
         light["shadow"] = chance.happens(settings.shadows) * np.minimum(chance.uniform(0.3, 1.4), 1)
-        brightness, cast = (
-            chance.middling(*settings.brightness, 1),
-            chance.often_least(0, settings.colour_cast, 1),
-        )
+        brightness = chance.middling(*settings.brightness, 1)
+        cast = chance.often_least(0, settings.colour_cast, 1)
         warmth, green = chance.uniform(-1, 1, 1), chance.uniform(-0.3, 0.3, 1)
         for name in ("key_rgb", "ambient_rgb", "fill_rgb"):  # a lamp and a window differ a little
             own = (warmth + chance.uniform(-0.4, 0.4, 1)).clip(-1, 1)
