@@ -81,6 +81,8 @@ def run(args: list[str]) -> None:
         raise UserError("a task brings its own scene; leave out --scene, and see --tracker for markers")
     rehearsal = _rehearsal(options, source, physical, env_args)
     plant = rehearsal.plant if rehearsal else Plant(robots.load(source), physical, furnish)
+    if hasattr(modules[0], "adapt_plant"):
+        modules[0].adapt_plant(settings, plant)
     destination = destination_of(options.viewer, options.viewer_port)
 
     def serve(robot: ProtocolServer) -> ProtocolServer:

@@ -16,7 +16,7 @@ import pytest
 
 import footwork
 from footwork import robots
-from footwork.cli import main
+from footwork.cli import emulate_command, main
 from footwork.formats.deploy_log import read_log
 from footwork.sim2real.emulator.plant import Plant
 from footwork.sim2real.runtime.driver import MotorCommand
@@ -153,6 +153,17 @@ def test_an_emulator_streams_its_true_motion_and_the_ground_carries_its_weight(t
     np.testing.assert_allclose(base_w[-1], plant.data.xpos[plant.base], atol=1e-6)
     force_n = sum(drawn.column("/contacts", foot, "scalars")[-1] for foot in robot.feet)
     assert len(base_w) == 101 and force_n == pytest.approx(9.81 * plant.model.body_mass.sum(), rel=0.2)
+
+
+@pytest.mark.slow
+def test_an_emulator_draws_the_revision_that_it_plays(tmp_path, monkeypatch):
+    pytest.importorskip("cyclonedds")
+    destination = Destination(None, save=tmp_path / "a.rrd")
+    monkeypatch.setattr(emulate_command, "destination_of", lambda *_: destination)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    line = "emulate g1 --mode-machine 4 --domain 46 --seconds 0.2 --viewer web"  # 23 joints
+    assert main(line.split()) == 0
+    assert len(Drawn(destination.save).column("/world/bodies", "_pelvis", "translation")) > 5
 
 
 @pytest.mark.slow

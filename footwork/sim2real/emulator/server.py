@@ -5,7 +5,9 @@ A server's module offers:
 - `Settings`, whose fields all have defaults and become flags;
 - `create(settings, plant: Plant) -> ProtocolServer`, which opens the wire;
 - if it likes, `furnish(settings, spec: mujoco.MjSpec) -> mujoco.MjSpec`, which gets the robot's model and
-  gives the scene to play: the same with objects and cameras added, or another that holds the robot.
+  gives the scene to play: the same with objects and cameras added, or another that holds the robot;
+- if `create` changes the plant's bodies, `adapt_plant(settings, plant: Plant)`, which does so beforehand,
+  since a viewer opens before the wire.
 
 The emulator calls, from one thread: `publish`, then `serve` until the period is over, then steps the plant by
 a period. In lock step it calls `serve` until that returns True, so the driver's period must be the same.

@@ -68,6 +68,13 @@ def create(settings: Settings, plant: Plant) -> ProtocolServer:
         return UnitreeServer(settings, plant)
 
 
+def adapt_plant(settings: Settings, plant: Plant) -> None:
+    """Make a G1's plant the revision that the settings ask for. Doing so again changes nothing."""
+    model = model_of(plant.robot.name, plant.robot.joint_names)
+    if model and model.reports_variant:
+        _play_revision(plant, settings.mode_machine)
+
+
 def _play_revision(plant: Plant, number: int | None) -> int:
     """Make a G1's plant the revision of this `mode_machine`, by default its own. Gives the number."""
     variant = plant.robot.variant
