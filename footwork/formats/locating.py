@@ -1,6 +1,7 @@
 """Finding the files that a user means."""
 
 import hashlib
+import logging
 from pathlib import Path
 
 from footwork.errors import UserError
@@ -8,8 +9,12 @@ from footwork.formats import checkpoint
 from footwork.formats.external_policy import ExternalInfo
 from footwork.formats.hub import BASE_NAME, POLICY_NAME, download_policy, is_hub
 from footwork.formats.policy_file import PolicyInfo
+from footwork.formats.settings import file as settings_file
+
+log = logging.getLogger(__name__)
 
 SHIPPED = Path(__file__).parents[1] / "assets" / "policies"
+SETTINGS_NAME = "settings.json"
 
 
 def find_policy(source: Path | str) -> Path:
@@ -26,6 +31,7 @@ def find_policy(source: Path | str) -> Path:
     if any(path.glob(f"checkpoints/*{checkpoint.SUFFIX}")):
         raise UserError(f"{path} has no policy.onnx yet; `footwork export` makes it from the last checkpoint")
     if (path / BASE_NAME).is_file():
+        _check_finished(path)
         return path / BASE_NAME
     shipped = {file.stem: file for file in sorted(SHIPPED.glob("*.onnx"))}
     if str(source) in shipped:
@@ -34,6 +40,19 @@ def find_policy(source: Path | str) -> Path:
     raise UserError(
         f"{fault}; give hf://OWNER/NAME, a policy file, a run's folder, or a task: {', '.join(shipped)}"
     )
+
+
+def _check_finished(folder: Path) -> None:
+    """Keep the base policy of a run that was stopped or killed from passing for the run's result."""
+    if not (folder / SETTINGS_NAME).is_file():
+        return
+    if "algo" in settings_file.read(folder / SETTINGS_NAME):  # a residual's run starts with a copy of it
+        raise UserError(
+            f"{folder} has no policy.onnx yet, only the base that it started from; "
+            f"finish it with --resume, or give {folder / BASE_NAME}"
+        )
+    if any(folder.glob(f"*{checkpoint.SUFFIX}")):
+        log.warning("%s is from a run that was stopped early; --resume finishes it", folder / BASE_NAME)
 
 
 def find_base(policy: Path, info: PolicyInfo | ExternalInfo) -> Path:

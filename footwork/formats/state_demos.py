@@ -1,6 +1,5 @@
 """Demonstrations on a Gymnasium environment: flat observations and actions, in one NumPy archive."""
 
-import io
 import json
 import os
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from footwork.errors import UserError
-from footwork.formats.files import write_bytes
+from footwork.formats.files import naming, new_folder
 from footwork.formats.motion.arrays import DAMAGE
 
 NAME = "episodes.npz"
@@ -31,10 +30,10 @@ class StateDemos:
     """(T,), from 0."""
 
     def write(self, folder: Path) -> None:
-        """Write the archive into a folder."""
+        """Write the archive into a new or empty folder."""
         arrays: dict[str, Any] = vars(self) | {"settings": json.dumps(self.settings)}
-        np.savez_compressed(contents := io.BytesIO(), **arrays)
-        write_bytes(folder / NAME, contents.getvalue())
+        with new_folder(folder, last=NAME) as partial, naming(folder / NAME):
+            np.savez_compressed(partial / NAME, **arrays)
 
 
 def holds_state_demos(folder: Path | str) -> bool:

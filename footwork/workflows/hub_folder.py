@@ -5,7 +5,7 @@ from pathlib import Path
 
 from footwork.errors import UserError
 from footwork.formats.external_policy import ExternalInfo
-from footwork.formats.files import remove_leftovers, write_bytes
+from footwork.formats.files import write_bytes
 from footwork.formats.hub import BASE_NAME, POLICY_NAME, ROBOT_NAME
 from footwork.formats.locating import find_base
 from footwork.formats.model_card import model_card
@@ -37,7 +37,6 @@ def write_hub_folder(
     files[CARD_NAME] = model_card(session, info, has_base=BASE_NAME in files).encode()
     files[name] = policy  # last, so that a folder with a policy is whole
     _check_free(folder, files, force)
-    remove_leftovers(folder)
     for relative, contents in files.items():
         write_bytes(folder / relative, contents)
     return folder / name

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from footwork.errors import UserError, optional, unknown
-from footwork.formats.files import remove_leftovers, write_bytes
+from footwork.formats.files import write_bytes
 from footwork.formats.settings import file as settings_file
 from footwork.formats.settings import overrides
 from footwork.policies import distributed
@@ -153,7 +153,6 @@ class _Ranking:
     def save(self) -> Swept:
         self.study.close_trials(self.scores(self.study.notes()["metric"]))
         swept = self.table()
-        remove_leftovers(swept.folder)
         write_bytes(swept.folder / RESULTS_NAME, json.dumps(asdict(swept), indent=2, default=str).encode())
         return swept
 

@@ -23,7 +23,10 @@ def answer(line):
 @pytest.fixture(scope="session")
 def tiny_base(tmp_path_factory, encoder):
     """A run's folder, beside its three demonstrations."""
-    folder = tmp_path_factory.mktemp("pipeline")
+    return make_tiny_base(tmp_path_factory.mktemp("pipeline"), encoder)
+
+
+def make_tiny_base(folder, encoder):
     answer(f"demos so101-pick --out {folder}/demos --episodes 3 --image-size 16")
     tiny = "--updates 30 --head-updates 400 --batch 16 --threads 1 --paraphrases 20 --learning-rate 0.01"
     tiny += " --network.image-size 16 --network.hidden-sizes 64 --network.channels 8"
@@ -33,7 +36,11 @@ def tiny_base(tmp_path_factory, encoder):
 
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
-    folder, make = tmp_path_factory.mktemp("encoder"), onnx.helper
+    return make_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+def make_encoder(folder):
+    make = onnx.helper
     model = {"type": "WordLevel", "vocab": {word: i for i, word in enumerate(WORDS)}, "unk_token": "[UNK]"}
     described = {
         "version": "1.0",

@@ -1,8 +1,6 @@
 """Writes demonstrations as a dataset, one episode at a time, with exact normalization statistics."""
 
 import json
-import shutil
-import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import closing
@@ -31,6 +29,7 @@ from footwork.formats.dataset.layout import (
     Version,
 )
 from footwork.formats.dataset.units import Arm, to_lerobot
+from footwork.formats.files import new_folder
 from footwork.formats.settings import overrides
 
 FILE_BYTES = 100 << 20
@@ -56,15 +55,7 @@ def write_dataset(
         raise unknown("dataset version", version, get_args(Version))
     if not (fps >= 1 and float(fps).is_integer()):
         raise UserError(f"a LeRobot dataset needs a whole number of frames per second, not {fps}")
-    target = Path(folder).resolve()
-    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial") if target.name else target
-    try:
-        if target.exists() and (not target.is_dir() or any(target.iterdir())):
-            raise UserError(f"{folder} exists and is not an empty folder; choose a new one")
-        partial.mkdir(parents=True)
-    except OSError as error:
-        raise UserError(f"cannot write {folder}: {error.strerror}; choose another folder") from error
-    try:
+    with new_folder(Path(folder), last="meta") as partial:
         with closing(_Writer(partial, int(fps), arm, version)) as writer:
             for episode in episodes:
                 writer.add(episode)
@@ -75,11 +66,6 @@ def write_dataset(
             (partial / layout.SOURCE).write_text(task, encoding="utf-8")
         if task_settings:
             (partial / layout.SOURCE_SETTINGS).write_bytes(to_json(overrides.flatten(task_settings)))
-        if target.exists():
-            target.rmdir()  # fails if something was put there meanwhile
-        partial.rename(target)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
     return len(writer.episodes)
 
 

@@ -1,13 +1,11 @@
 """Imports a URDF or an MJCF into a robot's folder, and tests whether the robot stands."""
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from footwork.errors import UserError
-from footwork.formats.files import naming
+from footwork.formats.files import check_empty, naming, new_folder
 from footwork.robots import description, menagerie
 from footwork.robots.importing import masses, mjcf, urdf, xml_text
 from footwork.robots.importing import xacro as macros
@@ -67,8 +65,7 @@ def import_robot(
     runs the code in it; `xacro_args` are its arguments, each as NAME:=VALUE.
     """
     folder, notes = Path(out), Notes()
-    if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
-        raise UserError(f"{folder} exists and is not an empty folder; choose another --out")
+    check_empty(folder)
     if xacro_args and not xacro:
         raise UserError(
             "--xacro-args needs --xacro; add that if you trust the file, since xacro can run code"
@@ -82,33 +79,23 @@ def import_robot(
         notes.add("warning", fault[0].upper() + fault[1:])
     described = describe(mechanism, floating, feet, notes, *axes)
     files = files_of(mechanism, described.joints) | {description.NAME: described.toml().encode()}
-    with _written(folder, files | {REPORT_NAME: b""}):
-        robot = description.load(folder)
+    with new_folder(folder, last=description.NAME) as partial:
+        _write(files, partial, folder)
+        robot = description.load(partial)
         mass_kg, facts = float(robot.model.body_mass.sum()), (robot.base, bool(mechanism.floating))
         parts, standing = (tuple(robot.joints), robot.feet), try_standing(robot)
         if misplaced and not standing.holds:  # the likeliest cause of whatever else went wrong
             standing = standing._replace(text=f"{misplaced[0]}. As it is, {standing.text}")
         result = Imported(folder, robot.name, mass_kg, *facts, *parts, *standing, tuple(notes.all()))
-        (folder / REPORT_NAME).write_text(f"{result}\n", "utf-8")
+        _write({REPORT_NAME: f"{result}\n".encode()}, partial, folder)
     return result
 
 
-@contextmanager
-def _written(folder: Path, files: dict[str, bytes]) -> Iterator[None]:
-    """After a failure, the files are gone again, and so are the folders that were made for them."""
-    paths = {folder / name: data for name, data in files.items()}
-    new_folders = {x for path in paths for x in path.parents if not x.exists()}
-    try:
-        for path, data in paths.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with naming(path):
-                path.write_bytes(data)
-        yield
-    except BaseException:
-        for path in (*paths, *sorted(new_folders, reverse=True)):
-            with suppress(OSError):
-                path.unlink() if path in paths else path.rmdir()
-        raise
+def _write(files: dict[str, bytes], partial: Path, folder: Path) -> None:
+    for name, data in files.items():
+        with naming(folder / name):
+            (partial / name).parent.mkdir(parents=True, exist_ok=True)
+            (partial / name).write_bytes(data)
 
 
 def _file_of(source: Path | str) -> Path:

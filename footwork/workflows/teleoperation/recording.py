@@ -1,7 +1,6 @@
 """A simulated arm under an operator's control, its episodes, and the dataset that those make."""
 
 import logging
-import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from footwork.errors import UserError
 from footwork.formats.dataset.layout import COMMAND, QPOS, Demonstration, Version
+from footwork.formats.files import check_empty, scratch_in
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks.task import Task
 from footwork.tasks.vision.cameras import render
@@ -121,9 +120,8 @@ class OperatedArm(SimulatedRobots):
 
 def check_folder(folder: Path, journal: Journal) -> None:
     """Refuse a folder that holds anything but the dataset of this journal, which is all that is replaced."""
-    is_free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
-    if not (is_free or ((folder / MARK).is_file() and (folder / MARK).read_bytes() == journal.name.encode())):
-        raise UserError(f"{folder} exists and is not an empty folder; choose a new one")
+    if not ((folder / MARK).is_file() and (folder / MARK).read_bytes() == journal.name.encode()):
+        check_empty(folder)
 
 
 def write(
@@ -138,21 +136,19 @@ def write(
     """Write the dataset of a journal. Any earlier one stays until the new one is whole."""
     from footwork.formats.dataset import write_dataset
 
-    new, task = journal.path.with_suffix(".partial"), arm.env.task
-    shutil.rmtree(new, ignore_errors=True)
-    episodes = arm.demonstrations(image_size)
-    write_dataset(
-        new,
-        episodes,
-        fps=fps,
-        arm=arm_of(task.robot),
-        task=task.name,
-        version=version,
-        task_settings=task_settings,
-    )
-    (new / MARK).write_text(journal.name, "utf-8")
-    check_folder(folder, journal)
-    if folder.exists():  # moved aside first, so that a kill leaves no half of it in the way
-        shutil.rmtree(old := journal.path.with_suffix(".replaced"), ignore_errors=True)
-        shutil.rmtree(folder.rename(old))
-    new.rename(folder)
+    task, folder = arm.env.task, folder.resolve()
+    with scratch_in(folder.parent) as scratch:
+        write_dataset(
+            new := scratch / "new",
+            arm.demonstrations(image_size),
+            fps=fps,
+            arm=arm_of(task.robot),
+            task=task.name,
+            version=version,
+            task_settings=task_settings,
+        )
+        (new / MARK).write_text(journal.name, "utf-8")
+        check_folder(folder, journal)
+        if folder.exists():  # moved aside first, so that a kill leaves no half of it in the way
+            folder.rename(scratch / "old")
+        new.rename(folder)

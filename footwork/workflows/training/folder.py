@@ -16,7 +16,7 @@ import filelock
 from footwork.errors import UserError
 from footwork.formats import checkpoint
 from footwork.formats.files import remove_leftovers, write_bytes
-from footwork.formats.locating import BASE_NAME, POLICY_NAME
+from footwork.formats.locating import BASE_NAME, POLICY_NAME, SETTINGS_NAME
 from footwork.formats.settings import file as settings_file
 from footwork.robots import description
 
@@ -60,7 +60,7 @@ class RunFolder:
     @property
     def settings(self) -> Path:
         """The settings file."""
-        return self.path / "settings.json"
+        return self.path / SETTINGS_NAME
 
     @property
     def checkpoints(self) -> Path:
@@ -88,7 +88,7 @@ class RunFolder:
     def begin(self, settings: Mapping[str, Any]) -> None:
         """Start a run. The settings go last, so that a kill leaves a folder that is free or `begun`."""
         for folder in (self.path, self.checkpoints):
-            remove_leftovers(folder)  # before any write, since they may be what fills the disk
+            remove_leftovers(folder)  # they may be what fills the disk
         self.logs.mkdir(exist_ok=True)
         settings_file.write(self.settings, settings)
 

@@ -14,7 +14,6 @@ import torch
 from footwork.errors import UserError
 from footwork.formats import checkpoint
 from footwork.formats.checkpoint import Checkpoint
-from footwork.formats.files import remove_leftovers
 from footwork.formats.vla.base import BaseFailure
 from footwork.policies import distributed
 from footwork.policies.algorithms.base import overlaps
@@ -211,7 +210,6 @@ class Run:
     def _begin(self, folder: RunFolder) -> Logs:
         settings, steps = self.settings, self.learner.steps
         if self._extended:  # a resumed run takes its settings from the checkpoint
-            remove_leftovers(folder.checkpoints)
             self.save(folder)
         folder.begin(settings.model_dump(mode="json"))
         logs = Logs(folder.logs, steps)

@@ -14,7 +14,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor
 
 from footwork.errors import UserError
-from footwork.formats.files import write_bytes
+from footwork.formats.files import check_empty, write_bytes
 from footwork.formats.policy_file import Training
 from footwork.formats.settings import Settings, overrides
 from footwork.formats.state_demos import StateDemos, read_state_demos
@@ -72,8 +72,7 @@ def record(
         raise UserError(f"{task} cannot be recorded; use its own library's recorder")
     if policy is None:
         raise UserError(f"{task} has no expert; give --policy, as a policy file or FILE.py:FUNCTION")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UserError(f"{out} exists and is not an empty folder; choose a new one")
+    check_empty(out)
     name, expert = registry.named(task), open_for_external(policy, task, base)
     trained = getattr(expert, "info", None)
     saved = (trained.training.task_settings or {}) if trained and trained.task == name else {}
