@@ -1,20 +1,22 @@
 """The long checks of robustness: random kills, memory through a long run, and ten times the usual sizes.
 
-    python benchmarks/faults.py [kills] [memory] [scaling]
+    python benchmarks/faults.py [kills] [memory] [scaling] [--only WORK...]
 
-The exit status is 1 if one fails. It needs Linux and the vla extra. Each run is a forked process on one
-thread, which spares it the imports.
+The exit status is 1 if one fails. It needs Linux, and the dev extra. Each run is a forked
+process on one thread, which spares it the imports. benchmarks/kills.py kills the other commands.
 """
 
 import argparse
 import json
 import multiprocessing
+import os
 import random
 import re
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +29,18 @@ from footwork.formats.dataset import Dataset, write_dataset
 from footwork.formats.dataset.layout import Demonstration
 from footwork.formats.deploy_log import Event, LogWriter, layout_of
 from footwork.formats.locating import find_policy
-from footwork.policies.vla.imitation import Frames, Imitation, ImitationSettings
+from footwork.formats.motion import read_human
 from footwork.workflows.loading import arm_of
 from footwork.workflows.log_playback import recording_of
 from footwork.workflows.vla.demos import DEMONSTRATIONS
 
+sys.path.insert(0, str(ROOT := Path(__file__).resolve().parents[1]))
+from tests.manipulation.conftest import make_encoder
+from tests.motions import rigs
+
 KILLS, MOST_GROWTH_MB, MOST_RATIO = 20, 10.0, 15.0
+RESOLUTION = (0.1, 2.0)
+"""Of CPU time in s, and of peak memory in MB: two runs of one size differ by about this much."""
 SMALL = {"network.hidden_sizes": (32, 32), "critic_hidden_sizes": (32, 32)}
 LEARNERS = {
     "ppo": SMALL | {"horizon": 2, "minibatch": 64},
@@ -155,7 +163,7 @@ def log_seconds(folder: Path, seconds: int) -> None:
 
 
 def episodes(folder: Path, count: int, steps: int = 30) -> None:
-    """Write a dataset with two cameras, read it, and take it through each stage of imitation."""
+    """Write a dataset with two cameras, and take it through `imitate`, with one update."""
     arm, chance = arm_of(robots.so101()), np.random.default_rng(0)
 
     def episode() -> Demonstration:
@@ -164,12 +172,67 @@ def episodes(folder: Path, count: int, steps: int = 30) -> None:
         return Demonstration("go", angles, angles, {"scene": images, "wrist": images})
 
     write_dataset(folder / "demos", (episode() for _ in range(count)), fps=10, arm=arm)
-    settings = ImitationSettings(tries=1, opening_updates=1, updates=1, head_updates=1)
-    frames = Frames(Dataset(folder / "demos", arm).episodes((64, 64)), settings.network.chunk)
-    list(Imitation(frames, torch.ones(1, 8), settings, seed=0, device=torch.device("cpu")).train())
+    (folder / "encoder").mkdir()
+    small = {
+        "updates": 1,
+        "head_updates": 1,
+        "threads": 1,
+        "text_encoder": str(make_encoder(folder / "encoder")),
+    }
+    footwork.imitate(folder / "demos", out=folder / "base", progress=False, **small)
 
 
-SIZES = ((environments, 32, 2048), (log_seconds, 1, 60), (episodes, 2, DEMONSTRATIONS))
+def state_episodes(folder: Path, count: int, steps: int = 200) -> None:
+    """Write and read a dataset without images, whose episodes all share one file."""
+    arm, angles = arm_of(robots.so101()), np.random.default_rng(0).uniform(0, 1, (steps, 6))
+    write_dataset(folder / "demos", [Demonstration("go", angles, angles, {})] * count, fps=10, arm=arm)
+    assert sum(1 for _ in Dataset(folder / "demos", arm).episodes()) == count
+
+
+def demonstrations(folder: Path, count: int) -> None:
+    """They are recorded 25 at a time, so the tiny size costs as much as 25."""
+    footwork.demonstrate("so101-pick", folder / "demos", episodes=count, image_size=16)
+
+
+def _bvh(folder: Path, seconds: int) -> Path:
+    """A step and a hop, played forwards and backwards."""
+    head, _, rest = rigs.human().bvh().decode().partition("Frames:")
+    _, period, *rows = rest.splitlines()
+    frames, loop = seconds * rigs.FPS, rows + rows[::-1]
+    with (folder / "take.bvh").open("w") as file:
+        file.write(f"{head}Frames: {frames}\n{period}\n")
+        file.writelines(loop[frame % len(loop)] + "\n" for frame in range(frames))
+    return folder / "take.bvh"
+
+
+def bvh_seconds(folder: Path, seconds: int) -> None:
+    """Read it five times, since one reading of the smaller size is too short to time."""
+    path = _bvh(folder, seconds)
+    for _ in range(5):
+        read_human(path)
+
+
+def retargeted_seconds(folder: Path, seconds: int) -> None:
+    footwork.retarget(_bvh(folder, seconds), "g1", folder / "clip.npz")
+
+
+def sweep_runs(folder: Path, count: int) -> None:
+    """A grid of runs of a small arm, each trained for one iteration, exported and evaluated."""
+    over, task = {"learner.gamma": np.linspace(0.5, 0.99, count)}, f"{ROOT}/tests/workflows/dial.py:make"
+    small = {"algo": "ppo", "envs": 4, "steps": 8, "learner": LEARNERS["ppo"], "threads": 1}
+    assert footwork.sweep(task, over, out=folder, episodes=2, progress=False, **small).best
+
+
+SIZES = (
+    (environments, 32, 2048),
+    (log_seconds, 1, 60),
+    (episodes, 2, DEMONSTRATIONS),
+    (state_episodes, 2, 150),
+    (demonstrations, 1, 100),
+    (bvh_seconds, 1, 60),
+    (retargeted_seconds, 1, 20),
+    (sweep_runs, 1, 5),
+)
 
 
 def _measure(work: Callable[[Path, int], None], folder: Path, size: int) -> None:
@@ -178,10 +241,10 @@ def _measure(work: Callable[[Path, int], None], folder: Path, size: int) -> None
     (folder / "cost").write_text(json.dumps([time.process_time(), megabytes("VmHWM")]))
 
 
-def scaling(folder: Path) -> bool:
+def scaling(folder: Path, only: list[str]) -> bool:
     """The ratios leave out what a tiny size costs too, which would flatter them."""
     proportional = True
-    for work, tiny, usual in SIZES:
+    for work, tiny, usual in (x for x in SIZES if not only or x[0].__name__ in only):
         costs = []
         for size in (tiny, usual, 10 * usual):
             place = folder / f"{work.__name__}-{size}"
@@ -192,24 +255,31 @@ def scaling(folder: Path) -> bool:
             f"{work.__name__}, {usual} to {10 * usual}: CPU time {once[0]:.1f} to {tenfold[0]:.1f} s, "
             f"peak memory {once[1]:.0f} to {tenfold[1]:.0f} MB"
         )
-        proportional &= bool((tenfold < MOST_RATIO * once).all())
+        proportional &= bool((tenfold < MOST_RATIO * np.maximum(once, RESOLUTION)).all())
     return proportional
 
 
-CHECKS = {check.__name__: check for check in (kills, memory, scaling)}
+CHECKS = ("kills", "memory", "scaling")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("checks", nargs="*", choices=[*CHECKS, []], metavar="CHECK")
-    names = parser.parse_args().checks or CHECKS
+    works = [work.__name__ for work, *_ in SIZES]
+    parser.add_argument("--only", nargs="+", choices=works, metavar="WORK", help=f"scale: {', '.join(works)}")
+    args = parser.parse_args()
+    names, checks = (
+        args.checks or CHECKS,
+        dict(zip(CHECKS, (kills, memory, partial(scaling, only=args.only)))),
+    )
     sys.stdout.reconfigure(line_buffering=True)  # or each fork would print what is waiting again
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # for what takes no count of threads
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
         walk(Path(scratch, "warm-up"), "ppo", 1)
         for name in names:
             Path(scratch, name).mkdir()
-        failed = [name for name in names if not CHECKS[name](Path(scratch, name))]
+        failed = [name for name in names if not checks[name](Path(scratch, name))]
     sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
 
 
