@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from footwork.errors import UserError
-from footwork.formats.dataset import Dataset, reader, write_dataset, writer
+from footwork.formats.dataset import Dataset, layout, reader, write_dataset, writer
 from tests.formats.arms import ARM, CAMERAS, JOINTS, demonstrations, in_degrees
 
 LENGTHS = (5, 1, 9, 4, 6)
@@ -358,3 +358,16 @@ def test_a_calibration_gives_the_real_arms_angles(folder, tmp_path, caplog):
     file.write_text(json.dumps({"shoulder_pan": {"range_min": 900, "range_max": 900}}))
     with pytest.raises(UserError, match="no valid range_min and range_max for shoulder_pan"):
         Dataset(folder, ARM, "range", file)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_the_recorded_task_is_known_after_an_editor_has_saved_it(folder, encoding):
+    (folder / layout.SOURCE).write_text("so101-pick\r\n", encoding)
+    assert layout.recorded_task(folder) == "so101-pick"
+
+
+def test_a_null_instruction_is_not_read_as_the_word_none(folder, tmp_path):
+    write_dataset(old := tmp_path / "old", demonstrations([2]), fps=10, arm=ARM, version="v2.1")
+    (old / layout.V2_TASKS).write_text('{"task_index": 0, "task": null}')
+    pq.write_table(pa.table({"task_index": [0], "task": pa.nulls(1, pa.string())}), folder / layout.TASKS)
+    assert "task is null" in refusal(old) and "task is null" in refusal(folder)

@@ -1,8 +1,12 @@
+import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
+import trimesh
 
+from footwork.robots.importing import meshes
 from tests.importing.files import (
     BOX,
     arm,
@@ -129,3 +133,39 @@ def test_a_flat_look_and_a_named_colour_are_kept():
     _, robot = imported(arm(look, more=['<material name="red"><color rgba="1 0 0 1"/></material>']))
     assert extent(robot) == pytest.approx([0.1, 0.2, 0], abs=1e-5)
     assert robot.model.geom_rgba.tolist() == [[1, 0, 0, 1]]
+
+
+TYPED = {
+    "byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "UTF-16": lambda text: text.encode("utf-16"),
+    "carriage returns": lambda text: text.replace("\n", "\r"),
+    "some tabs and indents": lambda text: text.replace("\nv ", "\n  v\t", 1).replace("\nf ", "\n\tf\t", 2),
+    "decimal commas": lambda text: re.sub(r"(?<=[ \n-]0)\.", ",", text),
+}
+
+
+@pytest.mark.parametrize("way", TYPED)
+@pytest.mark.parametrize("kind", ["obj", "stl", "ply", "off", "dae"])
+def test_a_text_mesh_is_read_whole_however_it_was_saved(kind, way):
+    brick = trimesh.creation.box(BRICK)
+    if kind == "dae":
+        text, size = f'<?xml version="1.0" encoding="utf-8"?>\n{collada()}', (0.1, 0.1, 0.2)
+    elif kind == "ply":
+        text, size = brick.export(file_type=kind, encoding="ascii").decode(), BRICK
+    else:
+        text, size = re.sub("^#.*\n", "", brick.export(file_type=kind.replace("stl", "stl_ascii"))), BRICK
+    (solid,) = meshes.load(write(f"brick.{kind}", TYPED[way](text)))
+    assert len(solid.faces) == 12
+    assert trimesh.Trimesh(solid.vertices, solid.faces).volume == pytest.approx(np.prod(size))
+
+
+@pytest.mark.parametrize("kind", ["stl", "ply", "ascii.ply", "off", "glb"])
+def test_a_mesh_that_was_cut_short_is_refused_or_whole(kind):
+    """Of OBJ, which has neither counts nor an end, that cannot be told."""
+    path = write_brick(f"brick.{kind}")
+    whole = trimesh.creation.box(BRICK).export(file_type="ply", encoding="ascii")
+    whole = whole if kind == "ascii.ply" else path.read_bytes()
+    for end in np.random.default_rng(0).integers(len(whole) // 2, len(whole), 40):
+        with suppress(meshes.Unusable):
+            (solid,) = meshes.load(write(path, whole[:end]))
+            assert trimesh.Trimesh(solid.vertices, solid.faces).volume == pytest.approx(np.prod(BRICK))

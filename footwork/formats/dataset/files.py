@@ -49,6 +49,8 @@ def read_lines(path: Path, fields: dict[str, type]) -> list[dict[str, Any]]:
     """Read these fields of each row of a JSON Lines file, as these types."""
     with blaming(path):
         rows = [json.loads(line) for line in require(path).read_bytes().splitlines() if line.strip()]
+        if empty := [name for row in rows for name in fields if row[name] is None]:
+            raise ValueError(f"a {empty[0]} is null")
         return [{name: kind(row[name]) for name, kind in fields.items()} for row in rows]
 
 
@@ -58,12 +60,17 @@ def episode_rows(path: Path, columns: Sequence[str], episodes: Sequence[int]) ->
         owner = file.read(["episode_index"]).column(0).to_numpy()
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         group_of_row = np.repeat(np.arange(len(sizes)), sizes)
-        held, table = None, None
-        for episode in episodes:
-            groups = np.unique(group_of_row[owner == episode]).tolist()
-            if table is None or groups != held:
-                held, table = groups, file.read_row_groups(groups, ["frame_index", *columns])
-            yield table.filter(owner[np.isin(group_of_row, groups)] == episode).sort_by("frame_index")
+        first_rows, order = np.cumsum([0, *sizes]), np.argsort(owner, kind="stable")
+        starts, ends = (np.searchsorted(owner[order], episodes, side) for side in ("left", "right"))
+        held: dict[int, pa.Table] = {}
+        for start, end in zip(starts, ends):
+            rows, parts = order[start:end], []
+            groups = np.unique(group_of_row[rows]).tolist()
+            held = {x: held.get(x) or file.read_row_group(x, ["frame_index", *columns]) for x in groups}
+            for group, table in held.items():
+                own = rows[group_of_row[rows] == group] - first_rows[group]
+                parts.append(table.slice(own[0], own[-1] + 1 - own[0]).take(own - own[0]))
+            yield pa.concat_tables(parts).sort_by("frame_index") if parts else pa.table({})
 
 
 def numbers(rows: pa.Table, key: str) -> np.ndarray:

@@ -114,8 +114,8 @@ def read_info(folder: Path) -> Info:
 
 def recorded_task(folder: Path) -> str | None:
     """The name of the task that `footwork demos` recorded a dataset on, if it did."""
-    path = folder / SOURCE
-    return path.read_text("utf-8", "replace")[:200].strip() if path.is_file() else None
+    data = path.read_bytes() if (path := folder / SOURCE).is_file() else b""
+    return data.decode(json.detect_encoding(data), "replace")[:200].strip() or None
 
 
 def recorded_settings(folder: Path) -> dict[str, Any]:

@@ -239,6 +239,8 @@ class Dataset:
             table = file.read().to_pydict()
             # The second is what pandas calls an index without a name, as in the first v3.0 datasets.
             texts = table["task"] if "task" in table else table["__index_level_0__"]
+            if None in texts:
+                raise ValueError("a task is null")
             return {index: str(text) for index, text in zip(table["task_index"], texts)}
 
     def _data_file(self, entry: _Entry) -> Path:

@@ -22,6 +22,7 @@ KINDS = (".stl", ".obj", ".dae", ".ply", ".glb", ".off")
 _SEARCH_PATHS = ("ROS_PACKAGE_PATH", "AMENT_PREFIX_PATH")
 _LEVELS_UP = 3
 _PACKAGED = ("package://", "model://")
+_NUMBERS_WITH_COMMAS = re.compile(r"(?m)^(?:v[nt]? |vertex |facet |[-+\d]).*,.*")
 
 
 class Unusable(UserError):
@@ -56,13 +57,13 @@ def load_with_visuals(path: Path, files: Any = None) -> list[tuple[Solid, Any]]:
         raise Unusable(f"{path} is of a kind that cannot be read; convert it to one of {', '.join(KINDS)}")
     try:
         metres = _collada_unit(path) if kind == ".dae" else 1.0
-        scene = _scene(xml_text.read_bytes(path, MAX_BYTES), kind[1:], files)
+        scene = _scene(_tidied(xml_text.read_bytes(path, MAX_BYTES), kind), kind[1:], files)
         nodes = map(scene.graph.get, scene.graph.nodes_geometry)
         parts = [(scene.geometry[name], pose) for pose, name in nodes]
     except UserError as error:
         raise Unusable(str(error)) from error
     except Exception as error:  # trimesh's readers raise whatever a damaged file leads them to
-        raise Unusable(f"{path} is damaged ({type(error).__name__}); export it again") from error
+        raise Unusable(f"{path} is cut short or damaged ({type(error).__name__}); export it again") from error
     parts = [(x, pose) for x, pose in parts if isinstance(x, trimesh.Trimesh) and len(x.faces)]
     solids = [
         Solid("mesh", np.eye(4), (), metres * transformed(pose, x.vertices), np.array(x.faces), _colour(x))
@@ -71,6 +72,42 @@ def load_with_visuals(path: Path, files: Any = None) -> list[tuple[Solid, Any]]:
     if not solids or not all(np.isfinite(solid.vertices).all() for solid in solids):
         raise Unusable(f"{path} has no triangles, or has numbers that are not finite; export it again")
     return [(solid, x.visual) for solid, (x, _) in zip(solids, parts)]
+
+
+def _tidied(data: bytes, kind: str) -> bytes:
+    """Spell a text format in the one way that trimesh reads whole: it skips lines that it does not know."""
+    is_binary = {
+        ".glb": True,
+        ".ply": b"format binary" in data[:1000],
+        ".stl": len(data) == 84 + 50 * int.from_bytes(data[80:84], "little"),
+    }
+    if is_binary.get(kind):
+        return data
+    text = xml_text.decoded(data).strip()
+    if kind == ".dae":
+        return re.sub(r"^<\?xml[^>]*>", "", text).encode()  # which may name another encoding
+    text = re.sub(r"\n +", "\n", text.replace("\t", " "))
+    if "," in text:  # some exporters follow the computer's locale, and these formats have no other commas
+        text = _NUMBERS_WITH_COMMAS.sub(lambda line: line[0].replace(",", "."), text)
+    if kind in (".ply", ".off") and _is_cut_short(text):
+        raise EOFError  # trimesh would return the faces so far
+    return f"{text}\n".encode()
+
+
+def _is_cut_short(text: str) -> bool:
+    """Whether a PLY or OFF text has fewer lines than its header counts, or ends within a face."""
+    header, _, body = text.partition("end_header")
+    if body:
+        elements = re.findall(r"\nelement +(\S+) +(\d+)", header)
+        counts, ends_in_face = [int(count) for _, count in elements], elements[-1][0] == "face"
+    else:
+        first, body = re.sub("#.*", "", text).partition("OFF")[2].strip().split("\n", 1)
+        counts, ends_in_face = [int(count) for count in first.split()[:2]], True
+    lines = [line for line in body.split("\n") if line.strip()]
+    if len(lines) < sum(counts):
+        return True
+    last = lines[sum(counts) - 1].split()
+    return ends_in_face and last[0].isdigit() and len(last) <= int(last[0])
 
 
 def _scene(data: bytes, kind: str, files: Any) -> trimesh.Scene:

@@ -91,7 +91,7 @@ def read(path: Path, most_bytes: int = MAX_BYTES) -> Node:
 
 def read_text(path: Path, most_bytes: int = MAX_BYTES) -> str:
     """Read a text file in whatever encoding it has."""
-    return _decoded(read_bytes(path, most_bytes))
+    return decoded(read_bytes(path, most_bytes))
 
 
 def parse(text: str, path: str) -> Node:
@@ -128,8 +128,8 @@ def parse(text: str, path: str) -> Node:
     return root
 
 
-def _decoded(data: bytes) -> str:
-    """Editors change a file's encoding and leave its declaration, so the bytes decide."""
+def decoded(data: bytes) -> str:
+    """Decode text, with Unix line ends. Editors change a file's encoding and leave its declaration."""
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:

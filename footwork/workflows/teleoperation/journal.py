@@ -5,6 +5,7 @@ It holds states and no images, which are rendered from them when the dataset is 
 
 import fcntl
 import json
+import math
 import os
 import uuid
 from collections.abc import Mapping
@@ -99,11 +100,14 @@ class Journal:
             raise UserError(f"{self.path} holds an earlier session; add --resume, or choose another --out")
         *lines, cut_short = data.split(b"\n")
         try:
-            header, *entries = map(json.loads, lines)
+            header, *entries = (json.loads(line) for line in lines if line.strip())
             self.name = str(header["journal"])
             for entry in entries:
                 self._take(entry)
-        except (ValueError, TypeError, LookupError, RecursionError) as error:
+            steps = (step for episode in self.episodes for step in episode.steps)
+            if not all(math.isfinite(x) for step in steps for values in step for x in values):
+                raise ValueError("a number is not finite")
+        except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
             raise UserError(f"{self.path} is damaged or is no journal; choose another --out") from error
         for key, value in facts.items():
             if header.get(key) != value:
@@ -119,9 +123,7 @@ class Journal:
         elif "outcome" in entry:
             self.episodes[-1].outcome = str(entry["outcome"])
         else:
-            self.episodes[-1].steps.append(
-                Step(**{key: list(map(float, entry[key])) for key in Step._fields})
-            )
+            self.episodes[-1].steps.append(Step(*(list(map(float, entry[key])) for key in Step._fields)))
 
     def _note(self, entry: Mapping[str, Any]) -> None:
         self._write(entry)

@@ -17,7 +17,7 @@ import torch
 from footwork import robots
 from footwork.errors import UserError, unknown
 from footwork.formats import checkpoint
-from footwork.formats.dataset.layout import recorded_settings, recorded_task
+from footwork.formats.dataset.layout import SOURCE_SETTINGS, recorded_settings, recorded_task
 from footwork.formats.files import write_bytes
 from footwork.formats.policy_file import Language, PolicyInfo, Training
 from footwork.formats.settings import Settings, file, overrides
@@ -195,7 +195,11 @@ def _task_for(
     if isinstance(given, Task) and name == given.name:
         return given, None
     changes = recorded_settings(path) if recorded_task(path) == name else {}
-    chosen = overrides.apply(registry.default_settings(name, settings.robot), changes)
+    usual = registry.default_settings(name, settings.robot)
+    try:
+        chosen = overrides.apply(usual, changes)
+    except UserError as error:
+        raise UserError(f"{path / SOURCE_SETTINGS}: {error}") from error
     return registry.make(name, chosen, robot=settings.robot), chosen
 
 
