@@ -184,7 +184,7 @@ def check_empty(folder: Path) -> None:
     if not os.path.lexists(folder):
         return
     if not (folder.is_dir() and all(x.match(_SCRATCH.format("*")) for x in folder.iterdir())):
-        raise UserError(f"{folder} exists and is not an empty folder; choose a new one")
+        raise UserError(f"{folder} exists and is not an empty folder; choose another --out")
     remove_leftovers(folder)
 
 
