@@ -15,7 +15,9 @@ from footwork.robots import Joint, Robot
 from footwork.sim2real import plant
 from footwork.tasks import rewards
 from footwork.tasks.actuation import Control
+from footwork.tasks.controller import Memory
 from footwork.tasks.env import Env
+from footwork.tasks.locomotion.getup import GetupSettings, getup
 from footwork.tasks.locomotion.presets import scaled_to
 from footwork.tasks.locomotion.walk import walk
 
@@ -72,6 +74,15 @@ def test_a_number_without_a_pattern_leaves_the_wheels_alone(cart):
     changed = Control(kp=("*=30",), kd=("2",), action_scale=("0.1",)).on(cart)
     assert (changed.kp[:2].tolist(), changed.kd[:2].tolist()) == ([30, 0], [2, 0.5])
     assert changed.action_scale[:2].tolist() == [0.1, SCALE]
+
+
+def test_getting_up_moves_the_legs_targets_at_its_speed_whatever_the_wheels_scale(cart):
+    task = getup(cart, GetupSettings(target_speed=5.0))
+    zeros = torch.zeros(1, 8)
+    step = task.actions.space(task.robot).targets(zeros + 1, Memory(zeros, zeros, zeros, zeros, zeros))
+    assert step[0, ::2].tolist() == pytest.approx([5.0 * task.control_dt] * 4)
+    with pytest.raises(UserError, match="more than wheels"):
+        getup(cart, GetupSettings(control=Control(action_scale=("*hip=0",))))
 
 
 def test_the_gait_clock_runs_to_turn_and_not_to_roll(cart):

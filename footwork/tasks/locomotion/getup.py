@@ -76,6 +76,8 @@ def getup(robot: Robot, settings: GetupSettings, seed: int = 0) -> Task:
     if not robot.feet:
         raise UserError(f"{robot.name} needs feet to get up on")
     robot = settings.control.on(robot).fully_colliding()
+    if not (largest_rad := robot.action_scale[~robot.is_velocity].max(initial=0)):
+        raise UserError(f"{robot.name} needs more than wheels to get up; give its legs an action scale")
     height_m = settings.height_fraction * float(robot.default_qpos[2])
     decimation = settings.control.decimation or 4
     step_rad = settings.target_speed * decimation * robot.model.opt.timestep
@@ -117,7 +119,7 @@ def getup(robot: Robot, settings: GetupSettings, seed: int = 0) -> Task:
         randomizers=legged.legged_randomizers(robot, settings.randomization),
         metrics={"standing": lambda world: world.shared(stands).float()},
         success=stands,
-        actions=Actions(relative=True, scale=step_rad / robot.action_scale.max()),
+        actions=Actions(relative=True, scale=step_rad / largest_rad),
         decimation=decimation,
         episode_s=settings.episode_s,
         recipes=recipes.GETUP,
