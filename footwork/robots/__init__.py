@@ -2,9 +2,8 @@
 
 import hashlib
 import logging
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from footwork.errors import UserError, unknown
@@ -95,8 +94,9 @@ def _from_menagerie(name: str) -> Path:
         from footwork.robots.importing.importer import import_robot  # trimesh is slow to import
 
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            log.info("%s", import_robot(name, Path(scratch, name)))
-            with suppress(OSError):  # another run was quicker
-                Path(scratch, name).rename(folder)
+        try:
+            log.info("%s", import_robot(name, folder))
+        except (UserError, OSError):
+            if not description.is_described(folder):  # or else another run was quicker
+                raise
     return folder

@@ -10,6 +10,7 @@ import pytest
 from footwork import PolicyFile, UserError, robots
 from footwork.cli import main
 from footwork.formats.recording import Recording
+from footwork.robots.importing import importer
 from tests.importing.files import arm, imported, mesh, walker, write, write_brick
 
 TINY = "--envs 8 --threads 1 --learner.horizon 8 --learner.minibatch 64 --env.episode-s 0.4"
@@ -76,6 +77,38 @@ def test_mistakes_name_the_remedy(run):
     assert "`footwork import` makes one" in run("train walk --robot bot.urdf", 2)
     assert "such as unitree_go1" in run("train walk --robot go1", 2)
     assert "two feet" in run("train walk --robot out", 2)
+
+
+@pytest.fixture
+def cached(monkeypatch):
+    """The cache of robots, with a clone of Menagerie in which the Go1 is a small arm."""
+    write("clone/unitree_go1/go1.xml", arm())
+    monkeypatch.setenv("MENAGERIE_ROOT", str(Path("clone").absolute()))
+    monkeypatch.setenv("FOOTWORK_CACHE", str(Path("cache").absolute()))
+    return Path("cache/robots")
+
+
+def test_what_a_killed_import_left_in_the_cache_is_cleared_away(cached, monkeypatch):
+    def killed(_):
+        shutil.copytree(cached, "at_the_kill")
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(importer, "try_standing", killed)
+        robots.load("unitree_go1")
+    shutil.copytree("at_the_kill", cached, dirs_exist_ok=True)
+    assert list(cached.iterdir())
+    assert [robots.load("unitree_go1").mjcf.parent.name] == [x.name for x in cached.iterdir()]
+
+
+def test_two_runs_may_import_the_same_menagerie_robot_at_once(cached, monkeypatch):
+    def overtaken(robot, usual=importer.try_standing):
+        monkeypatch.setattr(importer, "try_standing", usual)
+        robots.load("unitree_go1")
+        return usual(robot)
+
+    monkeypatch.setattr(importer, "try_standing", overtaken)
+    assert robots.load("unitree_go1").joint_names == ["wrist"] and len(list(cached.iterdir())) == 1
 
 
 def test_menagerie_robots_load_by_name(run, monkeypatch):
