@@ -76,7 +76,6 @@ MODULES: dict[str, str] = {
     "replay.layout": "replay.viewer",
     "replay.vision": "replay.panels",
     "robots.importing.includes": "robots.importing.xml_text",
-    "robots.importing.notes": "robots.importing.mechanism",
     "robots.importing.spelling": "robots.importing.urdf",
     "robots.joint_matching": "robots.reference",
     "robots.posing": "robots.reference",

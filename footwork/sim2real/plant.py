@@ -70,6 +70,8 @@ def read_spec(path: Path, joint_names: Sequence[str], robot: str) -> mujoco.MjSp
         raise UserError(f"there is no file {path}; give an MJCF or URDF file as the model")
     with loading(path):
         spec = source_model.read(path)
+        if source_model.is_urdf(path):
+            source_model.lock_joints(spec, joint_names)
     spec.compiler.fusestatic = False  # it would take a URDF's base link, and others that are named
     present = {joint.name for joint in spec.joints if joint.type in _SCALAR}
     if missing := [name for name in joint_names if name not in present]:

@@ -4,6 +4,7 @@ MuJoCo reads the file, so its masses, joints and colliders owe nothing to the im
 """
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -117,6 +118,29 @@ def _mend_inertias(spec: mujoco.MjSpec) -> None:
         tensor = np.array(body.fullinertia)[[[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
         if np.isfinite(tensor).all() and np.linalg.eigvalsh(tensor)[0] < 1e-12:
             body.fullinertia = [*np.maximum(np.abs(np.diag(tensor)), 1e-9), 0, 0, 0]
+
+
+def lock_joints(spec: mujoco.MjSpec, driven: Sequence[str]) -> None:
+    """Fix a URDF's undriven joints whose two limits are the same, and their mimics. MuJoCo leaves them free.
+
+    As in the import, limits of 0 and 0 count as none.
+    """
+    equal = [(x.name, x.range[0]) for x in spec.joints if x.range[0] == x.range[1]]
+    waiting = [(name, position) for name, position in equal if 0 < abs(position) < xml_text.LARGEST]
+    while waiting:
+        name, position = waiting.pop(0)
+        if name in driven or (joint := spec.joint(name)) is None:
+            continue
+        motion, moved = np.eye(4), position * joint.axis / np.linalg.norm(joint.axis)
+        if joint.type == mujoco.mjtJoint.mjJNT_HINGE:
+            motion[:3, :3] = Rotation.from_rotvec(moved).as_matrix()
+        else:
+            motion[:3, 3] = moved
+        place(joint.parent, pose_of(joint.parent.pos, joint.parent.quat) @ motion)
+        for mimic in [x for x in spec.equalities if name in (x.name1, x.name2)]:
+            waiting += [(mimic.name1, np.polyval(mimic.data[4::-1], position))] * (mimic.name2 == name)
+            spec.delete(mimic)
+        spec.delete(joint)
 
 
 def base_offset(robot: Robot, theirs: mujoco.MjModel, body: int) -> np.ndarray:

@@ -22,7 +22,7 @@ from footwork import UserError
 from footwork.formats.settings import file as settings_file
 from footwork.policies.bases import openpi
 from footwork.robots.importing import mjcf, urdf, xml_text
-from footwork.robots.importing.mechanism import Notes
+from footwork.robots.importing.notes import Notes
 from footwork.sim2real.foreign import torchscript
 from footwork.sim2real.foreign.stacks import read_layout
 from footwork.workflows import sweep_space

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 import pytest
 
+from footwork.sim2real.plant import read_spec
 from tests.importing.files import BOX, arm, imported, inertial, joint, link, mjcf, notes, refusal, urdf, write
 
 COLLIDER = f"<collision>{BOX}</collision>"
@@ -118,6 +119,40 @@ def test_limits_that_are_none_are_guessed(limit):
     assert not robot.model.jnt_limited[0]
     assert robot.effort_limit == pytest.approx(3 * 2 * 9.81 * 0.5, rel=0.02)
     assert "Torque limits, from the load" in notes(report, "guess") and report.stands
+
+
+def test_limits_of_zero_and_zero_count_as_none_with_a_warning():
+    report, robot = imported(arm().replace('lower="-1" upper="1"', 'lower="0" upper="0"'))
+    assert robot.joint_names == ["wrist"] and not robot.model.jnt_limited[0]
+    assert "or make them fixed: wrist" in notes(report, "warning")
+
+
+def with_a_locked_elbow():
+    """A hinge that is locked at a quarter turn, a slide that mimics it, and a joint beyond both."""
+    locked = f'<limit lower="{np.pi / 2}" upper="{np.pi / 2}" effort="20" velocity="10"/>'
+    mimic = f'<mimic joint="elbow" multiplier="{0.2 / np.pi}" offset="0.05"/>'
+    parts = [
+        joint("slide", "forearm", "rod", mimic, kind="prismatic", axis="0 0 1"),
+        joint("elbow", "hand", "forearm", limit=locked),
+        joint("last", "rod", "tip"),
+    ]
+    return arm(more=[*parts, *(link(name, inertial(0.1)) for name in ("forearm", "rod", "tip"))])
+
+
+@pytest.mark.parametrize("as_plant", [False, True])
+def test_a_joint_with_equal_limits_is_locked_there_and_so_is_its_mimic(as_plant):
+    report, robot = imported(with_a_locked_elbow())
+    assert robot.joint_names == ["wrist", "last"] and "slide" in notes(report, "repair")
+    write("own.urdf", with_a_locked_elbow())
+    model = read_spec(Path("own.urdf"), robot.joint_names, "bot").compile() if as_plant else robot.model
+    mujoco.mj_kinematics(model, data := mujoco.MjData(model))
+    assert model.njnt == 2 and model.body_mass.sum() == pytest.approx(3.3)
+    assert data.joint("last").xanchor == pytest.approx([0.1 + 0.15 + 0.1, 0, 0.2], abs=1e-5)
+
+
+def test_a_plant_keeps_a_joint_with_equal_limits_that_a_policy_drives():
+    write("own.urdf", with_a_locked_elbow())
+    assert len(read_spec(Path("own.urdf"), ["wrist", "elbow", "last"], "bot").joints) == 4
 
 
 def test_a_placeholder_torque_limit_does_not_seize_the_joint():

@@ -8,7 +8,8 @@ from footwork.robots.description import Description
 from footwork.robots.importing import colliders, gains, grippers, self_collision, stance
 from footwork.robots.importing.anatomy import DIRECTIONS
 from footwork.robots.importing.grippers import Hand
-from footwork.robots.importing.mechanism import Axis, Link, Mechanism, Notes, Solid, pose_of, transformed
+from footwork.robots.importing.mechanism import Axis, Link, Mechanism, Solid, pose_of, transformed
+from footwork.robots.importing.notes import Notes
 from footwork.robots.importing.orientation import snapped
 from footwork.robots.importing.shapes import around, extent, outline, pointing, surface
 from footwork.robots.importing.skeleton import Skeleton

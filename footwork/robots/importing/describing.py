@@ -10,7 +10,8 @@ from footwork.robots.description import Description
 from footwork.robots.importing import anatomy, masses, orientation
 from footwork.robots.importing.anatomy import DIRECTIONS, Footing, Leg
 from footwork.robots.importing.arms import describe_fixed
-from footwork.robots.importing.mechanism import Mechanism, Notes
+from footwork.robots.importing.mechanism import Mechanism
+from footwork.robots.importing.notes import Notes
 from footwork.robots.importing.shapes import outline
 from footwork.robots.importing.walkers import describe_walker
 

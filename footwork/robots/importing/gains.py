@@ -11,7 +11,8 @@ import numpy as np
 
 from footwork.robots.description import JointDescription
 from footwork.robots.importing.anatomy import Leg
-from footwork.robots.importing.mechanism import TIMESTEP_S, Axis, Link, Mechanism, Notes, transformed
+from footwork.robots.importing.mechanism import TIMESTEP_S, Axis, Link, Mechanism, transformed
+from footwork.robots.importing.notes import Notes
 from footwork.robots.importing.skeleton import Poses, Skeleton, centre_of_mass
 from footwork.robots.importing.stance import LEG_STIFFNESS, pitch_joints, sprawls
 

@@ -13,12 +13,12 @@ from footwork.robots.importing.mechanism import (
     Axis,
     Link,
     Mechanism,
-    Notes,
     Solid,
     pose_of,
     transformed,
     turned,
 )
+from footwork.robots.importing.notes import Notes
 from footwork.robots.importing.orientation import snapped
 from footwork.robots.importing.shapes import flat_side, surface
 from footwork.robots.importing.skeleton import Poses, Skeleton

@@ -10,7 +10,8 @@ from footwork.robots import description, menagerie
 from footwork.robots.importing import masses, mjcf, urdf, xml_text
 from footwork.robots.importing import xacro as macros
 from footwork.robots.importing.describing import describe
-from footwork.robots.importing.mechanism import MAX_JOINTS, Mechanism, Note, Notes
+from footwork.robots.importing.mechanism import MAX_JOINTS, Mechanism
+from footwork.robots.importing.notes import Note, Notes
 from footwork.robots.importing.orientation import AxisName, direction_of
 from footwork.robots.importing.standing import try_standing
 from footwork.robots.importing.writing import files_of

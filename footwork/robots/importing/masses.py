@@ -3,7 +3,8 @@
 import numpy as np
 
 from footwork.errors import UserError
-from footwork.robots.importing.mechanism import Link, Mechanism, Notes, pose_of, transformed
+from footwork.robots.importing.mechanism import Link, Mechanism, pose_of, transformed
+from footwork.robots.importing.notes import Notes
 from footwork.robots.importing.shapes import outline
 
 TOKEN_MASS = 1e-6

@@ -1,9 +1,8 @@
-"""A robot as a file describes it, whatever the format, and the import's notes. Poses are 4 by 4 matrices."""
+"""A robot as a file describes it, whatever the format. Poses are 4 by 4 matrices."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -11,7 +10,6 @@ from scipy.spatial.transform import Rotation
 GREY = (0.7, 0.7, 0.72, 1.0)
 TIMESTEP_S = 0.005
 MAX_LINKS, MAX_JOINTS, MAX_TRIANGLES = 1000, 150, 10_000_000
-Kind = Literal["kept", "guess", "repair", "left out", "warning"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +63,13 @@ class Axis:
     def placed(self, link_pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the joint's anchor and direction when its link is at this pose."""
         return transformed(link_pose, self.anchor), link_pose[:3, :3] @ self.direction
+
+    def motion(self, position: float) -> np.ndarray:
+        """Return the transform by which the joint, at this position, moves its link from `Link.pose`."""
+        moved = self.direction * (position - self.reference)
+        turn = Rotation.from_rotvec(moved if self.kind == "hinge" else 0 * moved)
+        shift = self.anchor - turn.apply(self.anchor) if self.kind == "hinge" else moved
+        return pose_of(shift, turn.as_matrix())
 
     def within_limits(self, position: float) -> float:
         """Clamp a position to the joint's limits."""
@@ -188,10 +193,7 @@ class Mechanism:
         for link in self.links:
             pose = np.eye(4) if link.parent is None else poses[link.parent] @ link.pose
             for joint in (x for x in link.joints if joint_pos.get(x.name, x.reference) != x.reference):
-                motion = joint.direction * (joint_pos[joint.name] - joint.reference)
-                turn = Rotation.from_rotvec(motion if joint.kind == "hinge" else 0 * motion)
-                shift = joint.anchor - turn.apply(joint.anchor) if joint.kind == "hinge" else motion
-                pose = pose @ pose_of(shift, turn.as_matrix())
+                pose = pose @ joint.motion(joint_pos[joint.name])
             poses[link.name] = pose
         return {link.name: poses[link.name] for link in self.links}
 
@@ -203,6 +205,11 @@ def pose_of(pos: np.ndarray, axes: np.ndarray | None = None) -> np.ndarray:
     return pose
 
 
+def axes_of(quat: np.ndarray) -> np.ndarray:
+    """Make a rotation matrix from a wxyz quaternion. One of all zeros does not rotate."""
+    return np.asarray(Rotation.from_quat(np.roll(quat, -1) if quat.any() else [0, 0, 0, 1]).as_matrix())
+
+
 def turned(rotation_vector: np.ndarray | tuple[float, float, float]) -> np.ndarray:
     """Make a homogeneous transform that only rotates."""
     return pose_of(np.zeros(3), Rotation.from_rotvec(rotation_vector).as_matrix())
@@ -211,28 +218,3 @@ def turned(rotation_vector: np.ndarray | tuple[float, float, float]) -> np.ndarr
 def transformed(pose: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Apply a homogeneous transform to points."""
     return np.asarray(points @ pose[:3, :3].T + pose[:3, 3])
-
-
-class Note(NamedTuple):
-    """One line of an import's report."""
-
-    kind: Kind
-    text: str
-
-
-class Notes:
-    """What an import guessed, repaired and left out. Notes that differ only in their subject become one."""
-
-    def __init__(self) -> None:
-        self._subjects: dict[Note, list[str]] = defaultdict(list)
-
-    def add(self, kind: Kind, text: str, *subjects: str) -> None:
-        """Add a note about these links or joints."""
-        self._subjects[Note(kind, text)] += subjects
-
-    def all(self) -> list[Note]:
-        """Return the notes, each with all of its subjects."""
-        return [
-            Note(kind, f"{text}: {', '.join(dict.fromkeys(subjects))}" if subjects else text)
-            for (kind, text), subjects in self._subjects.items()
-        ]

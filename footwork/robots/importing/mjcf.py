@@ -8,9 +8,8 @@ from xml.etree import ElementTree
 import mujoco
 import numpy as np
 import trimesh
-from scipy.spatial.transform import Rotation
 
-from footwork.errors import UserError
+from footwork.errors import UserError, one_line
 from footwork.robots.importing import meshes, xml_text
 from footwork.robots.importing.mechanism import (
     GREY,
@@ -19,11 +18,12 @@ from footwork.robots.importing.mechanism import (
     Axis,
     Link,
     Mechanism,
-    Notes,
     Solid,
+    axes_of,
     pose_of,
 )
 from footwork.robots.importing.mjcf_drives import add_drives, add_loops, name_of
+from footwork.robots.importing.notes import Notes
 from footwork.robots.importing.xml_text import Node
 
 _JOINTS = {getattr(mujoco.mjtJoint, f"mjJNT_{x.upper()}"): x for x in ("hinge", "slide", "ball")}
@@ -103,7 +103,7 @@ def _given_inertias(root: Node) -> dict[str, np.ndarray]:
         if "fullinertia" in node.attrib:
             given[body.need("name")] = node.numbers("fullinertia", 6)[[[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
         else:
-            axes = _axes(node.numbers("quat", 4, (1, 0, 0, 0)))
+            axes = axes_of(node.numbers("quat", 4, (1, 0, 0, 0)))
             given[body.need("name")] = axes * node.numbers("diaginertia", 3, (0, 0, 0)) @ axes.T
         node.attrib = {key: node.attrib[key] for key in ("pos", "mass") if key in node.attrib}
         node.set("diaginertia", "1 1 1")
@@ -151,7 +151,7 @@ def _load(root: Node, assets: dict[str, bytes], path: Path) -> mujoco.MjModel:
     except ValueError as error:
         reason, line, *_ = *re.split(r",? line (\d+)\s*$", str(error)), ""
         place = {str(i): x.place for i, x in enumerate(root.iter(), 1) if isinstance(x, Node)}.get(line, path)
-        raise UserError(f"{place}: MuJoCo says {' '.join(reason.split())[:300]}; correct that") from error
+        raise UserError(f"{place}: MuJoCo says {one_line(reason)}; correct that") from error
 
 
 def _hide_lost(
@@ -169,23 +169,19 @@ def _hide_lost(
             model.geom_group[geom] = _LOST_GROUP
 
 
-def _axes(quat: np.ndarray) -> np.ndarray:
-    return np.asarray(Rotation.from_quat(np.roll(quat, -1) if quat.any() else [0, 0, 0, 1]).as_matrix())
-
-
 def _collides(model: mujoco.MjModel, geom: int) -> bool:
     paired = geom in (*model.pair_geom1, *model.pair_geom2)
     return bool(model.geom_contype[geom] or model.geom_conaffinity[geom] or paired)
 
 
 def _link(model: mujoco.MjModel, index: int, notes: Notes) -> Link:
-    body, parent, axes = model.body(index), model.body_parentid[index], _axes(model.body_iquat[index])
+    body, parent, axes = model.body(index), model.body_parentid[index], axes_of(model.body_iquat[index])
     link = Link(name_of(body, "body"), name_of(model.body(parent), "body") if parent else None)
-    link.pose, link.com = pose_of(body.pos, _axes(body.quat)), body.ipos.copy()
+    link.pose, link.com = pose_of(body.pos, axes_of(body.quat)), body.ipos.copy()
     link.mass, link.inertia = float(body.mass[0]), axes * body.inertia @ axes.T
     link.gravcomp = float(model.body_gravcomp[index])
     for site in map(model.site, np.flatnonzero(model.site_bodyid == index).tolist()):
-        link.frames[f"site {name_of(site, 'site')}"] = pose_of(site.pos, _axes(site.quat))
+        link.frames[f"site {name_of(site, 'site')}"] = pose_of(site.pos, axes_of(site.quat))
     for j in np.flatnonzero(model.jnt_bodyid == index).tolist():
         if mujoco.mjtJoint(model.jnt_type[j]) in _JOINTS:
             link.joints.append(_axis(model, j))
@@ -220,7 +216,7 @@ def _solid(model: mujoco.MjModel, index: int) -> Solid | None:
     geom = model.geom(index)
     kind = mujoco.mjtGeom(geom.type[0]).name.removeprefix("mjGEOM_").lower()
     rgba = model.mat_rgba[geom.matid[0]] if geom.matid[0] >= 0 else geom.rgba
-    pose, colour = pose_of(geom.pos, _axes(geom.quat)), (*rgba[:3].tolist(), 1.0) if rgba[3] else GREY
+    pose, colour = pose_of(geom.pos, axes_of(geom.quat)), (*rgba[:3].tolist(), 1.0) if rgba[3] else GREY
     if kind in _SIZES:
         return Solid(kind, pose, tuple(geom.size[: _SIZES[kind]].tolist()), rgba=colour)
     if kind != "mesh":

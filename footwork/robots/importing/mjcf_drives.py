@@ -6,7 +6,8 @@ import mujoco
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from footwork.robots.importing.mechanism import Axis, Loop, Mechanism, Notes, pose_of
+from footwork.robots.importing.mechanism import Axis, Loop, Mechanism, axes_of, pose_of
+from footwork.robots.importing.notes import Notes
 
 _ON_JOINTS = (mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT)
 _LOOPS = (mujoco.mjtEq.mjEQ_CONNECT, mujoco.mjtEq.mjEQ_WELD)
@@ -126,13 +127,7 @@ def _ends(model: mujoco.MjModel, i: int) -> list[tuple[int, np.ndarray]]:
     """The two bodies of a constraint, each with the pose on it that is held to the other's."""
     ids, values = (int(model.eq_obj1id[i]), int(model.eq_obj2id[i])), model.eq_data[i]
     if model.eq_objtype[i] == mujoco.mjtObj.mjOBJ_SITE:
-        return [(int(model.site_bodyid[x]), _pose(model.site_pos[x], model.site_quat[x])) for x in ids]
+        return [(int(x.bodyid[0]), pose_of(x.pos, axes_of(x.quat))) for x in map(model.site, ids)]
     if model.eq_type[i] == mujoco.mjtEq.mjEQ_CONNECT:
         return [(ids[0], pose_of(values[:3])), (ids[1], pose_of(values[3:6]))]
-    return [(ids[0], _pose(values[3:6], values[6:10])), (ids[1], pose_of(values[:3]))]
-
-
-def _pose(pos: np.ndarray, quat: np.ndarray) -> np.ndarray:
-    axes = np.zeros(9)
-    mujoco.mju_quat2Mat(axes, quat)
-    return pose_of(pos, axes.reshape(3, 3))
+    return [(ids[0], pose_of(values[3:6], axes_of(values[6:10]))), (ids[1], pose_of(values[:3]))]

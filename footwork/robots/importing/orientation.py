@@ -7,7 +7,8 @@ import numpy as np
 from footwork.errors import UserError, unknown
 from footwork.robots.importing import names
 from footwork.robots.importing.anatomy import DIRECTIONS, Footing, Leg, drawn_poses, neutral_pos
-from footwork.robots.importing.mechanism import Mechanism, Notes, pose_of, transformed
+from footwork.robots.importing.mechanism import Mechanism, pose_of, transformed
+from footwork.robots.importing.notes import Notes
 from footwork.robots.importing.shapes import outline
 from footwork.robots.importing.skeleton import Poses, Skeleton
 

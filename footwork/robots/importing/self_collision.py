@@ -9,7 +9,8 @@ import numpy as np
 from footwork.robots.description import JointDescription
 from footwork.robots.importing.anatomy import Leg
 from footwork.robots.importing.colliders import Sole
-from footwork.robots.importing.mechanism import Link, Mechanism, Notes, Solid, transformed
+from footwork.robots.importing.mechanism import Link, Mechanism, Solid, transformed
+from footwork.robots.importing.notes import Notes
 from footwork.robots.importing.shapes import capsule, ends, volume
 from footwork.robots.importing.skeleton import Skeleton
 from footwork.robots.importing.symmetry import Pairs

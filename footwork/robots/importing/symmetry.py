@@ -3,7 +3,8 @@
 import numpy as np
 
 from footwork.robots.importing.anatomy import Leg, neutral_pos
-from footwork.robots.importing.mechanism import Axis, Mechanism, Notes
+from footwork.robots.importing.mechanism import Axis, Mechanism
+from footwork.robots.importing.notes import Notes
 from footwork.robots.importing.skeleton import Skeleton
 from footwork.robots.robot import MIRROR_COS
 

@@ -16,10 +16,10 @@ from footwork.robots.importing.mechanism import (
     Axis,
     Link,
     Mechanism,
-    Notes,
     Solid,
     pose_of,
 )
+from footwork.robots.importing.notes import Notes
 from footwork.robots.importing.xml_text import LARGEST, Node
 
 _KINDS = ("revolute", "continuous", "prismatic", "fixed", "floating")
@@ -54,6 +54,7 @@ def read(root: Node, path: Path, packages: tuple[Path, ...], notes: Notes) -> Me
     links = {name: Link(name) for name in nodes}
     floating = [x for x in _by_name(root.children("joint")).values() if _attach(x, links, notes)]
     ordered = _depth_first(links, path)
+    _lock(ordered, notes)
     for link in ordered:
         _weigh(link, nodes[link.name].child("inertial"))
         link.visuals, link.colliders = (reader.of(nodes[link.name], tag) for tag in ("visual", "collision"))
@@ -137,13 +138,15 @@ def _axes(node: Node, name: str, kind: str, notes: Notes) -> list[Axis]:
         raise axis.error(f"the joint {name!r} has an axis of no length; give it a direction")
     if kind != "continuous" and low > high:
         raise limit.error(f"the joint {name!r} has its lower limit above its upper one; swap them")
-    if kind != "continuous" and low == high:
-        notes.add("guess", "Joints with no range between their limits are taken to have no limits", name)
+    is_unset = low == high and abs(low) in (0, LARGEST)  # exporters write 0 and 0 for empty fields
+    if kind != "continuous" and is_unset:
+        text = "Joints whose limits are absent or both 0 get none, so nothing bounds their targets"
+        notes.add("warning", f"{text}. Give them limits, or make them fixed", name)
     joint = Axis(
         name,
         "slide" if kind == "prismatic" else "hinge",
         direction / np.linalg.norm(direction),
-        None if kind == "continuous" or high - low in (0, 2 * LARGEST) else (low, high),
+        None if kind == "continuous" or is_unset or high - low == 2 * LARGEST else (low, high),
         effort=effort,
         velocity=velocity,
         damping=max(dynamics.number("damping", 0), 0),
@@ -153,6 +156,22 @@ def _axes(node: Node, name: str, kind: str, notes: Notes) -> list[Axis]:
         joint.follows = mimic.need("joint"), (mimic.number("offset", 0), mimic.number("multiplier", 1))
         joint.driven = False
     return [joint]
+
+
+def _lock(links: list[Link], notes: Notes) -> None:
+    """Fix each joint whose two limits are the same at that position, and with it those that mimic it."""
+    moving = {joint.name: (joint, link) for link in links for joint in link.joints}
+    waiting = [(name, x.limits[0]) for name, (x, _) in moving.items() if x.limits and not np.ptp(x.limits)]
+    while waiting:
+        name, position = waiting.pop(0)
+        if name not in moving:
+            continue
+        joint, link = moving.pop(name)
+        link.pose, link.joints = link.pose @ joint.motion(position), []
+        notes.add("repair", "Joints that equal limits lock, and their mimics, are fixed there", name)
+        for other, _ in moving.values():
+            if other.follows and other.follows[0] == name:
+                waiting.append((other.name, float(np.polyval(other.follows[1][::-1], position))))
 
 
 def _depth_first(links: dict[str, Link], path: Path) -> list[Link]:

@@ -17,7 +17,8 @@ from footwork.robots.description import Description
 from footwork.robots.importing import colliders, gains, self_collision, stance, symmetry
 from footwork.robots.importing.anatomy import Leg, drawn_poses, neutral_pos
 from footwork.robots.importing.colliders import Sole
-from footwork.robots.importing.mechanism import Mechanism, Notes, pose_of
+from footwork.robots.importing.mechanism import Mechanism, pose_of
+from footwork.robots.importing.notes import Notes
 from footwork.robots.importing.shapes import capsule
 from footwork.robots.importing.skeleton import Skeleton
 from footwork.robots.importing.standing import is_balanced, try_standing

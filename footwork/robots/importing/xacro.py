@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from footwork.errors import UserError, optional
+from footwork.errors import UserError, one_line, optional
 from footwork.robots.importing import xml_text
 
 
@@ -23,7 +23,6 @@ def expand(path: Path, packages: Sequence[Path], arguments: Sequence[str]) -> xm
         with contextlib.chdir(path.parent):  # where its includes are
             document = xacrodoc.XacroDoc.from_string(text, subargs=values, resolve_packages=False)
     except Exception as error:  # an expression may raise anything
-        reason = " ".join(str(error).split())[:300]
         remedy = "correct that, or give --xacro-args or --packages"
-        raise UserError(f"xacro cannot expand {path}: {reason}; {remedy}") from error
+        raise UserError(f"xacro cannot expand {path}: {one_line(error)}; {remedy}") from error
     return xml_text.parse(document.dom.toprettyxml(), f"{path} as expanded")
