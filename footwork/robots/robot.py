@@ -245,6 +245,15 @@ class Robot:
             data.qpos[2] -= min(data.body(foot).xpos[2] for foot in self.feet) - self.foot_height_m
         return data.qpos.copy()
 
+    def last_link(self) -> str:
+        """Return the body that bears an arm's payload: the end effector's, or the last before any jaw."""
+        model = self.model
+        if self.end_effector:
+            return str(model.body(model.site(self.end_effector).bodyid[0]).name)
+        if self.gripper:
+            return str(model.body(model.body_parentid[model.joint(self.gripper.joint).bodyid[0]]).name)
+        return str(model.body(model.jnt_bodyid[self.joint_ids.max()]).name)
+
     def place_followers(self, qpos: np.ndarray) -> None:
         """Set the mimic joints from the joints that they follow. `qpos` is (nq,) or (nq, poses)."""
         linkages.place_followers(self.model, qpos)

@@ -1,5 +1,7 @@
 """The emulator's plant, against closed forms."""
 
+from dataclasses import replace
+
 import mujoco
 import numpy as np
 import pytest
@@ -7,7 +9,9 @@ import pytest
 from footwork import robots
 from footwork.errors import UserError
 from footwork.sim2real.emulator.plant import Plant, PlantSettings
+from footwork.sim2real.identification.replay import carrier
 from footwork.sim2real.runtime.driver import MotorCommand
+from tests.importing.files import imported, inertial, joint, link, urdf
 
 GO2, G1 = robots.load("go2"), robots.load("g1")
 
@@ -34,6 +38,30 @@ def test_the_floor_carries_the_payload_and_the_imu_feels_gravity():
     plant.advance(1.5)
     assert plant.data.qfrc_constraint[2] == pytest.approx(9.81 * (GO2.model.body_mass.sum() + 3), rel=0.01)
     assert np.linalg.norm(plant.sense().imu_accel) == pytest.approx(9.81, rel=0.01)
+
+
+@pytest.mark.parametrize("change", ["none", "no site", "other order", "other names"])
+def test_an_arm_with_no_gripper_bears_the_payload_on_its_last_link(change, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    links = [link(f"link{i}", inertial()) for i in range(5)]
+    text = urdf(*links, *(joint(f"j{i}", f"link{i}", f"link{i + 1}") for i in range(4)))
+    robot, model = imported(text)[1], None
+    if change == "no site":
+        robot = replace(robot, end_effector=None)
+    elif change == "other order":
+        robot = replace(robot, joints=dict(reversed(robot.joints.items())))
+    elif change == "other names":
+        (model := tmp_path / "makers.urdf").write_text(text.replace('"link', '"part'))
+    loaded = Plant(robot, PlantSettings(payload_kg=3, model=model)).model
+    assert loaded.body_mass[loaded.joint("j3").bodyid[0]] == pytest.approx(4)
+    assert robot.model.body(carrier(robot)).name == "link4"
+
+
+@pytest.mark.parametrize("site", ["grasp", None])
+def test_a_grippers_payload_is_not_on_its_jaw(site):
+    robot = replace(robots.so101(), end_effector=site)
+    loaded = Plant(robot, PlantSettings(payload_kg=3)).model
+    assert loaded.body("gripper").mass > 3 and robot.model.body(carrier(robot)).name == "gripper"
 
 
 def test_the_gyro_is_in_the_bodys_axes():

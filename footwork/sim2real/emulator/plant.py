@@ -48,7 +48,7 @@ class PlantSettings(Settings):
     noise: float = Field(default=0.0, ge=0, le=100)
     """Sensor noise. At 1, its deviation is 0.001 rad and 0.05 rad/s at joints, and 0.01 rad/s at the gyro."""
     payload_kg: float = Field(default=0.0, ge=0, le=100)
-    """A point mass on the base, or on an arm's last link before the gripper's jaw."""
+    """A point mass on the base, or on the link of an arm's end effector."""
     gantry: Literal["auto", "always", "never"] = "auto"
     """auto holds a biped or an imported robot until the policy runs, and catches it when it is damped."""
     seed: int = Field(default=0, ge=0, lt=2**63)
@@ -273,9 +273,19 @@ def _load(
         built = plant.build_model(
             spec, path, joints, effort_limit, floating=bool(robot.feet), floor=not whole
         )
-    last_link = built.model.body_parentid[built.model.joint(joints[-1]).bodyid[0]]
-    plant.add_payload(built.model, built.base if robot.feet else last_link, payload_kg)
+    plant.add_payload(built.model, built.base if robot.feet else _last_link(robot, built), payload_kg)
     return built
+
+
+def _last_link(robot: Robot, built: plant.RobotModel) -> int:
+    """Find it through the joint that moves it, since a maker's model shares only the joints' names."""
+    ours, name = robot.model, robot.last_link()
+    body, moved = ours.body(name).id, dict(zip(ours.jnt_bodyid[robot.joint_ids], robot.joints))
+    if body not in moved and (same := mujoco.mj_name2id(built.model, mujoco.mjtObj.mjOBJ_BODY, name)) >= 0:
+        return int(same)
+    while body and body not in moved:
+        body = ours.body_parentid[body]
+    return int(built.model.joint(moved[body]).bodyid[0]) if body else built.base
 
 
 def _effort_limits(robot: Robot, model: mujoco.MjModel) -> np.ndarray:

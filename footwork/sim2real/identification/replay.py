@@ -53,11 +53,8 @@ def unknowns_of(robot: Robot) -> dict[str, Unknown]:
 
 
 def carrier(robot: Robot) -> int:
-    """The body that bears a payload: the base, or the link that an arm's last joint is mounted on."""
-    model = robot.model
-    if robot.feet:
-        return int(model.body(robot.base).id)
-    return int(model.body_parentid[model.jnt_bodyid[robot.joint_ids[-1]]])
+    """The body that bears a payload: the base, or an arm's last link."""
+    return int(robot.model.body(robot.base if robot.feet else robot.last_link()).id)
 
 
 def set_parameters(
