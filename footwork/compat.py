@@ -114,7 +114,6 @@ MODULES: dict[str, str] = {
     "sim2real.runtime.pilot": "sim2real.runtime.policy_runner",
     "sim2real.runtime.playlist": "sim2real.runtime.policy_runner",
     "sim2real.runtime.sender": "sim2real.runtime.control_loop",
-    "sim2real.runtime.vision.fetching": "sim2real.runtime.vision.background",
     "sim2real.runtime.vision.patterns": "sim2real.runtime.vision.markers",
     "sim2real.runtime.vision.pinhole": "sim2real.runtime.vision.rig",
     "tasks.adapters.foreign": "tasks.adapters.external",
@@ -146,7 +145,7 @@ MODULES: dict[str, str] = {
     "workflows.foreign_evaluation": "workflows.evaluating",
     "workflows.imitating": "retired.imitating",
     "workflows.imitation_checkpoint": "retired.imitating",
-    "workflows.intervals": "sim2real.simulated",
+    "workflows.intervals": "sim2real.intervals",
     "workflows.launching": "policies.distributed",
     "workflows.logs": "workflows.training.monitoring",
     "workflows.machine": "workflows.training.monitoring",
@@ -335,8 +334,8 @@ NAMES: dict[str, dict[str, str]] = {
         "InTask": "TaskEpisodes",
     },
     "workflows.evaluation": {
-        "MOST_AT_ONCE": "sim2real.simulated:MAX_ENVS",
-        "score": "sim2real.simulated:score",
+        "MOST_AT_ONCE": "sim2real.scoring:MAX_ENVS",
+        "score": "sim2real.scoring:score",
     },
     "workflows.finetuning": {"UNSEEN_SEEDS": "workflows.vla.gains:UNSEEN_SEEDS"},
     "workflows.foreign_evaluation": {
@@ -423,8 +422,8 @@ MEMBERS: dict[str, dict[str, str]] = {
     "sim2real.check.sweep:sweep": {"exercise": "scenario"},
     "sim2real.runtime.commands:stick_to_command": {"share": "deflection"},
     "sim2real.runtime.session:Session": {"pilot": "runner"},
-    "sim2real.simulated:Evaluation": {"figures": "metrics"},
-    "sim2real.simulated:score": {"chosen": "task"},
+    "sim2real.scoring:Evaluation": {"figures": "metrics"},
+    "sim2real.scoring:score": {"chosen": "task"},
     "tasks.end_effector:Kinematics": {"hand": "end_effector"},
     "tasks.hand.settings:SpinRewards": {
         "turn": "object_ang_vel_z",

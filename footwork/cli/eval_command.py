@@ -12,7 +12,8 @@ from footwork.errors import UserError
 from footwork.formats.locating import BASE_NAME, POLICY_NAME, SHIPPED
 
 if TYPE_CHECKING:
-    from footwork.sim2real.simulated import Estimate, Evaluation
+    from footwork.sim2real.intervals import Estimate
+    from footwork.sim2real.scoring import Evaluation
     from footwork.workflows.evaluating import Comparison
 
 

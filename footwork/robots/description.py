@@ -11,7 +11,7 @@ import mujoco
 from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
 
 from footwork import renaming
-from footwork.errors import UserError, unknown
+from footwork.errors import UserError, one_line, unknown
 from footwork.formats.settings import Settings
 from footwork.formats.settings.file import fault_of, read
 from footwork.robots.importing import xml_text
@@ -132,7 +132,7 @@ def load(folder: Path) -> Robot:
     except UserError as error:
         raise UserError(f"{folder / NAME}: {error}") from error
     except (ValueError, mujoco.FatalError) as error:
-        raise UserError(f"MuJoCo cannot load {mjcf}: {' '.join(str(error).split())}; correct that") from error
+        raise UserError(f"MuJoCo cannot load {mjcf}: {one_line(error)}; correct that") from error
     return robot
 
 

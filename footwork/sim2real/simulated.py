@@ -1,93 +1,15 @@
-"""Running a policy file on simulated robots, and the evaluation loop that scores it."""
-
-import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+"""Running a policy file on a task's simulated robots, if it fits them."""
 
 import numpy as np
 import torch
-from scipy.special import stdtrit
 from torch import Tensor
 
 from footwork.errors import UserError
 from footwork.formats.policy_file import GraphFile, PolicyFile
 from footwork.formats.vla.base import IMAGE_PREFIX, cameras_of
-from footwork.policies.algorithms.overlap import torch_threads
-from footwork.sim2real.gait.episodes import EpisodeMeter
 from footwork.tasks.env import Env
 from footwork.tasks.pixels import readings_of
 from footwork.tasks.task import Task
-
-MAX_ENVS = 1024
-_Z_95 = 1.959964
-
-Ended = tuple[Any, Mapping[str, Any]]
-"""The indices of the environments whose episodes ended in one step, and those episodes' metrics by name."""
-Scores = dict[str, np.ndarray]
-"""Each episode's value of each metric. A gait metric is NaN in an episode with nothing to measure."""
-
-
-class Estimate(NamedTuple):
-    """A mean with its 95% confidence interval."""
-
-    mean: float
-    interval: tuple[float, float] | None
-    """None for the mean of a single value."""
-
-
-def mean(values: np.ndarray) -> Estimate:
-    """Estimate a mean, with Student's t interval."""
-    count, centre = len(values), float(values.mean(dtype=np.float64))
-    if count < 2:
-        return Estimate(centre, None)
-    half = float(stdtrit(count - 1, 0.975) * values.std(ddof=1, dtype=np.float64)) / math.sqrt(count)
-    return Estimate(centre, (centre - half, centre + half))
-
-
-def rate(hits: int, count: int) -> Estimate:
-    """Estimate a success rate, with Wilson's interval, which stays valid at 0% and at 100%."""
-    # scipy.stats has this too, but importing it would add most of a second to every evaluation.
-    fraction, weight = hits / count, _Z_95**2 / count
-    centre = (fraction + weight / 2) / (1 + weight)
-    half = math.sqrt(weight * fraction * (1 - fraction) + weight**2 / 4) / (1 + weight)
-    return Estimate(fraction, (centre - half if hits else 0.0, centre + half if hits < count else 1.0))
-
-
-def estimates(scores: Scores) -> dict[str, Estimate]:
-    """Estimate each metric from the episodes that have it."""
-    return {
-        name: rate(int(x.sum()), len(x)) if name == "success_rate" else mean(x[~np.isnan(x)])
-        for name, x in scores.items()
-        if not np.isnan(x).all()
-    }
-
-
-def paired_differences(scores: Scores, baseline: Scores) -> dict[str, Estimate]:
-    """Estimate each metric's difference from the baseline's, episode by episode."""
-    changes = {name: x - baseline[name] for name, x in scores.items() if name in baseline}
-    successes = changes.pop("success_rate", None)
-    found = estimates(changes)
-    if successes is not None:  # Bonett and Price's interval, which keeps a width when no episode differs
-        count = len(successes) + 2
-        won, lost = ((int((successes == x).sum()) + 1) / count for x in (1, -1))
-        half = _Z_95 * math.sqrt((won + lost - (won - lost) ** 2) / count)
-        interval = max(won - lost - half, -1.0), min(won - lost + half, 1.0)
-        found["success_rate"] = Estimate(float(successes.mean()), interval)
-    return {name: found[name] for name in scores if name in found}
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """A policy's scores over a number of episodes."""
-
-    task: str
-    backend: str
-    seed: int
-    episodes: int
-    metrics: dict[str, Estimate]
-    """`return`, `success_rate`, `episode_seconds`, each of the task's own metrics, and the gait metrics."""
 
 
 class SimulatedRobots:
@@ -132,80 +54,6 @@ class SimulatedRobots:
             self._target = torch.from_numpy(self.policy(readings, check_values=False))
         self._steps += 1
         self.env.drive(self._target)
-
-
-def score(
-    file: GraphFile | None, task: Task, episodes: int, seed: int, backend: str | None, *, gait: bool = False
-) -> Evaluation:
-    """Evaluate a policy file on a task. With a base file or None, the task's base policy runs alone."""
-    simulator, scores = run_episodes(file, task, episodes, seed, backend, gait=gait)
-    return Evaluation(task.name, simulator, seed, episodes, estimates(scores))
-
-
-def run_episodes(
-    file: GraphFile | None,
-    task: Task,
-    episodes: int,
-    seed: int,
-    backend: str | None,
-    *,
-    gait: bool,
-    command: Sequence[float] = (),
-    holding: bool = False,
-) -> tuple[str, Scores]:
-    """Run a policy's episodes, under a fixed `command` if there is one. Return the backend and the scores.
-
-    The seed alone fixes each episode's start, commands, pushes and domain randomization. So an environment
-    whose episode has ended is not reset, which would move the others' random numbers on.
-    """
-
-    def rollout(done: int) -> Iterator[Ended]:
-        if done:
-            robots.reset(seed=int(np.random.default_rng([seed, done]).integers(2**63)))
-        if len(command):
-            robots.env.hold_command(list(command))
-        if meter:
-            meter.start()
-        running = np.ones(count, bool)
-        while True:
-            robots.step()
-            if meter:
-                meter.after_step(running)
-            if (ended := robots.env.ended) is None:
-                continue
-            ids = ended.ids.numpy(force=True)
-            if (first := running[ids]).any():
-                own = {"return": ended.returns, "success_rate": ended.succeeded}
-                own["episode_seconds"] = ended.seconds
-                tensors = own | ended.metrics | own  # first in order, and over a metric of their name
-                values = {name: x.numpy(force=True)[first] for name, x in tensors.items()}
-                running[ids] = False
-                yield ids[first], values | (meter.metrics(ids[first]) if meter else {}) | values
-
-    count = math.ceil(episodes / math.ceil(episodes / MAX_ENVS))
-    with torch_threads(1):
-        robots = SimulatedRobots(file, task, count, backend=backend, seed=seed, holding=holding)
-        meter = EpisodeMeter(robots.env) if gait else None
-        return robots.env.sim.name, first_episodes(rollout, count, episodes)
-
-
-def first_episodes(rollout: Callable[[int], Iterator[Ended]], num_envs: int, episodes: int) -> Scores:
-    """Run the evaluation loop. `rollout(episodes_done)` starts all environments anew, and yields what ends.
-
-    Only each environment's first episode of a rollout counts. Counting episodes as they end would favour the
-    short ones, which are the failures.
-    """
-    values: Scores = defaultdict(lambda: np.full(episodes + num_envs, np.nan))
-    for done in range(0, episodes, num_envs):
-        running, steps = np.ones(num_envs, bool), rollout(done)
-        while running.any():
-            ended, metrics = next(steps)
-            ids = np.asarray(ended)
-            first = running[ids]
-            for name, x in metrics.items():
-                values[name][done + ids[first]] = x[first]
-            running[ids] = False
-    return {name: x[:episodes] for name, x in values.items()}
 
 
 def check_fit(policy: GraphFile | None, task: Task, *, holding: bool = False) -> int:

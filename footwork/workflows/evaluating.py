@@ -18,9 +18,10 @@ from footwork.formats.settings import overrides
 from footwork.formats.vla.base import Base
 from footwork.policies.bases.external import ExternalBase, attach_base
 from footwork.policies.bases.networks import named
-from footwork.sim2real import simulated
+from footwork.sim2real import intervals, scoring, simulated
+from footwork.sim2real.intervals import Estimate, Scores, estimates
 from footwork.sim2real.plant import set_gains
-from footwork.sim2real.simulated import Ended, Estimate, Evaluation, Scores, estimates
+from footwork.sim2real.scoring import Ended, Evaluation
 from footwork.tasks import registry
 from footwork.tasks.adapters.external import (
     ExternalEnvironment,
@@ -117,7 +118,7 @@ def compare(
             simulated.check_fit(file, each, holding=len(files) > 1)
             _warn_of_new_commands(file, each, command, is_compared=len(files) > 1)
         runs = [
-            simulated.run_episodes(*x, episodes, seed, backend, gait=True, command=command, holding=True)
+            scoring.run_episodes(*x, episodes, seed, backend, gait=True, command=command, holding=True)
             for x in zip(files, tasks)
         ]
         name = tasks[0].name
@@ -137,7 +138,7 @@ def compare(
     return Comparison(
         tuple(map(named, sources)),
         tuple(Evaluation(name, simulator, seed, episodes, estimates(scores)) for simulator, scores in runs),
-        ({}, *(simulated.paired_differences(scores, runs[0][1]) for _, scores in runs[1:])),
+        ({}, *(intervals.paired_differences(scores, runs[0][1]) for _, scores in runs[1:])),
     )
 
 
@@ -260,6 +261,6 @@ def external_scores(
         act = actions_of(policy, env)
         if isinstance(env, GymEnvironment):
             env.restarts = False
-        scores = simulated.first_episodes(rollout, env.num_envs, episodes)
+        scores = scoring.first_episodes(rollout, env.num_envs, episodes)
     # An environment may tell of success only when it comes.
     return {key: np.nan_to_num(x) if key == "success_rate" else x for key, x in scores.items()}

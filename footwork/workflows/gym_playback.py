@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 from PIL import Image, ImageOps
 
-from footwork.errors import UserError
+from footwork.errors import UserError, one_line
 from footwork.formats.external_policy import ExternalPolicyFile
 from footwork.formats.recording import Recording
 from footwork.formats.video import VideoSettings
@@ -71,7 +71,7 @@ def save_gym_video(
             frames = _own_frames(made, _run(policy, made, seed), shown, size)
             write_video(path, frames, video.frame_rate(path), len(shown))
     except (gymnasium.error.Error, ImportError) as error:  # whose text names what to install
-        raise UserError(f"{name} cannot draw itself: {' '.join(str(error).split())[:400]}") from error
+        raise UserError(f"{name} cannot draw itself: {one_line(error, 400)}") from error
     return steps * dt
 
 

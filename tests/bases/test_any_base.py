@@ -15,10 +15,11 @@ from footwork import UserError
 from footwork.cli import main
 from footwork.formats.vla.base import ask
 from footwork.policies.bases import BaseSettings, open_base
+from footwork.sim2real.intervals import Estimate
 from footwork.sim2real.runtime.inputs import Tick
 from footwork.sim2real.runtime.vision.objects import Pose
 from footwork.sim2real.runtime.vision.sources import Vision
-from footwork.sim2real.simulated import Estimate, SimulatedRobots
+from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.workflows.loading import task_for

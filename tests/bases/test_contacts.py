@@ -12,7 +12,7 @@ from footwork.formats.vla.base import BaseFile
 from footwork.formats.vla.text_encoder import DEFAULT_ENCODER
 from footwork.policies.bases import BaseSettings, open_base, openpi
 from footwork.policies.bases.opening import SHIPPED_BASE, hub_offline, require_local
-from footwork.sim2real.runtime.vision.background import fetch
+from footwork.sim2real.runtime.vision.fetching import fetch
 from tests.formats.arms import ARM, random_view
 
 

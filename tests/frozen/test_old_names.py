@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from footwork.robots import Joint, go2
-from footwork.sim2real.simulated import Evaluation
+from footwork.sim2real.scoring import Evaluation
 from footwork.tasks.env import Env
 from footwork.tasks.locomotion.settings import WalkSettings, Weights
 from footwork.tasks.locomotion.walk import walk

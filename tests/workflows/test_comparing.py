@@ -13,7 +13,7 @@ from footwork.cli import main
 from footwork.cli.eval_command import _split_off_policies
 from footwork.errors import UserError
 from footwork.physics import Parameter
-from footwork.sim2real import simulated
+from footwork.sim2real import intervals, scoring
 from footwork.tasks import registry
 from footwork.tasks.randomization import Pushes, last_push
 from tests.check.files import affine_policy, shipped_info
@@ -30,7 +30,7 @@ def test_differences_are_paired():
     random = np.random.default_rng(0)
     first = random.normal(0, 10, 30)
     second, won = first + random.normal(1, 0.5, 30), np.arange(30.0) < 24
-    found = simulated.paired_differences(
+    found = intervals.paired_differences(
         {"return": second, "success_rate": won * 1.0, "rare": np.full(30, np.nan)},
         {"return": first, "success_rate": np.roll(won, 2) * (np.arange(30) > 7) * 1.0, "rare": first},
     )
@@ -43,7 +43,7 @@ def test_differences_are_paired():
 def test_episodes_stay_the_same_when_one_policy_falls_or_has_other_gains_and_another_rate(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(simulated, "MAX_ENVS", 4)
+    monkeypatch.setattr(scoring, "MAX_ENVS", 4)
     walk, seen = registry.make("go2-walk"), []
 
     def watch(world):

@@ -12,7 +12,7 @@ from footwork.errors import UserError
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import Training
 from footwork.robots import Joint
-from footwork.sim2real import simulated
+from footwork.sim2real import intervals, scoring
 from footwork.sim2real.export import export
 from footwork.tasks import observations, registry
 from footwork.tasks.randomization import Randomizer
@@ -63,10 +63,10 @@ def test_the_files_targets_reach_the_motors_whatever_the_tasks_actions(policy):
 
 @pytest.mark.parametrize("at_once", [1024, 4])
 def test_quick_failures_are_counted_once(policy, at_once, monkeypatch):
-    monkeypatch.setattr(simulated, "MAX_ENVS", at_once)
+    monkeypatch.setattr(scoring, "MAX_ENVS", at_once)
     task = replace(TASK, terminations={"first of four": lambda world: torch.arange(world.num_envs) % 4 == 0})
     metrics = evaluate(policy, task, episodes=8)
-    assert metrics["success_rate"] == simulated.rate(6, 8)
+    assert metrics["success_rate"] == intervals.rate(6, 8)
     assert metrics["episode_seconds"].mean == pytest.approx(0.75 * 0.2 + 0.25 * 0.02)
 
 
@@ -96,13 +96,13 @@ def test_a_broken_reading_fails_its_episode_and_stops_nothing(policy):
 
 
 def test_intervals_match_the_tables():
-    assert simulated.rate(8, 10).interval == pytest.approx((0.4902, 0.9433), abs=1e-4)
-    assert simulated.rate(20, 20).interval == pytest.approx((0.8389, 1.0), abs=1e-4)
+    assert intervals.rate(8, 10).interval == pytest.approx((0.4902, 0.9433), abs=1e-4)
+    assert intervals.rate(20, 20).interval == pytest.approx((0.8389, 1.0), abs=1e-4)
     for count, quantile in [(2, 12.706), (6, 2.571), (30, 2.045)]:
         values = np.arange(count)
-        low, high = simulated.mean(values).interval
+        low, high = intervals.mean(values).interval
         assert (high - low) / 2 == pytest.approx(quantile * values.std(ddof=1) / count**0.5, rel=1e-3)
-    assert simulated.mean(np.array([3.0])) == (3.0, None)
+    assert intervals.mean(np.array([3.0])) == (3.0, None)
 
 
 def test_a_recording_holds_the_command_and_marks_new_episodes(policy):

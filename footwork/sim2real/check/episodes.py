@@ -9,7 +9,7 @@ from footwork.physics import Parameter
 from footwork.physics.motors import MAX_DELAY_STEPS
 from footwork.sim2real.check.trained import USUAL_NOISE, contact_friction
 from footwork.sim2real.check.visual import pinned_visuals, visual_axes
-from footwork.sim2real.simulated import score
+from footwork.sim2real.scoring import score
 from footwork.tasks import randomization as terms
 from footwork.tasks import scenario
 from footwork.tasks.scenario import Axis, Conditions, EpisodeRules, Outcome, Scenario
@@ -113,7 +113,6 @@ class TaskEpisodes(Scenario):
 
 
 def _last_link(task: Task) -> str:
-    """The body with the end effector, or else the one that the last joint moves."""
-    model, site = task.model, task.end_effector or task.robot.end_effector
-    part = model.site(site) if site else model.joint(task.robot.joint_names[-1])
-    return str(model.body(part.bodyid[0]).name)
+    """The body with the task's own end effector, or else the robot's last link."""
+    model, site = task.model, task.end_effector
+    return str(model.body(model.site(site).bodyid[0]).name) if site else task.robot.last_link()

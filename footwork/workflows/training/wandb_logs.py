@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from footwork.errors import UserError, optional
+from footwork.errors import UserError, one_line, optional
 from footwork.formats.files import write_bytes
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def wandb_run(
         )
     except wandb.Error as error:
         raise UserError(
-            f"Weights & Biases did not start ({' '.join(str(error).split())}); "
+            f"Weights & Biases did not start ({one_line(error)}); "
             "run `wandb login`, or set WANDB_MODE=offline"
         ) from error
     failed = False

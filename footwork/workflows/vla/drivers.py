@@ -9,9 +9,10 @@ from torch import Tensor
 from footwork.formats.policy_file import GraphFile, PolicyFile
 from footwork.formats.vla.base import cameras_of
 from footwork.sim2real.export.reading import Graph
-from footwork.sim2real.simulated import check_fit, check_inputs, readings_of
+from footwork.sim2real.simulated import check_fit, check_inputs
 from footwork.tasks.env import Env
 from footwork.tasks.interface import Step
+from footwork.tasks.pixels import readings_of
 from footwork.tasks.task import Term
 
 TAKEOVER_S = 0.8

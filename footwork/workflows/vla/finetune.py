@@ -13,7 +13,8 @@ from footwork.policies import distributed
 from footwork.policies.bases import BaseSettings
 from footwork.policies.bases.external import ExternalBase
 from footwork.policies.bases.networks import named
-from footwork.sim2real.simulated import Scores, run_episodes
+from footwork.sim2real.intervals import Scores
+from footwork.sim2real.scoring import run_episodes
 from footwork.tasks.task import Task
 from footwork.workflows.loading import base_for, on_base, open_for_external
 from footwork.workflows.training.launch import Trained, settings_of_call, train_with

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from footwork.errors import UserError
-from footwork.sim2real.simulated import Estimate, Scores, estimates, paired_differences
+from footwork.sim2real.intervals import Estimate, Scores, estimates, paired_differences
 
 UNSEEN_SEEDS = 2**32
 """Added to the run's seed for its scores, far from any that trainings or demonstrations are likely to use."""

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from footwork.errors import UserError, optional, without_secrets
-from footwork.sim2real.runtime.vision.background import TIMEOUT_S, fetch
+from footwork.sim2real.runtime.vision.fetching import TIMEOUT_S, fetch
 from footwork.sim2real.runtime.vision.rig import RigCamera, mapped
 
 with optional("feetech"):

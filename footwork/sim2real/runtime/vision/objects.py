@@ -9,7 +9,8 @@ import numpy as np
 
 from footwork.errors import UserError, unknown, without_secrets
 from footwork.sim2real.runtime.inputs import InputSource, Tick
-from footwork.sim2real.runtime.vision.background import Sampler, fetch
+from footwork.sim2real.runtime.vision.background import Sampler
+from footwork.sim2real.runtime.vision.fetching import fetch
 from footwork.sim2real.runtime.vision.rig import Rig
 
 OBJECTS = tuple(Rig().tracked)
