@@ -67,7 +67,7 @@ def test_a_stored_embedding_is_what_the_encoder_gives_and_a_long_instruction_is_
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_stopped_run_resumes_to_the_same_file_with_only_the_head_changed(
-    tiny_base, tmp_path, monkeypatch, method
+    tiny_base, tmp_path, monkeypatch, capsys, method
 ):
     line = (
         f"finetune so101-pick --method {method} --base {tiny_base} {SHORT} {METHODS[method]} --out {tmp_path}"
@@ -75,7 +75,9 @@ def test_a_stopped_run_resumes_to_the_same_file_with_only_the_head_changed(
     assert answer(f"{line}/unbroken")["steps"] == 72
     with monkeypatch.context() as patch:
         patch.setattr(Progress, "update", lambda *_: signal.raise_signal(signal.SIGINT))
-        assert answer(f"{line}/run")["steps"] == 48
+        assert main(f"{line}/run".split()) == 130
+    assert f"--out {tmp_path}/run --resume" in capsys.readouterr().err.splitlines()[-1]
+    assert BaseFile(tmp_path / "run").info.training.steps == 48
     assert main(f"finetune --resume --out {tmp_path}/run --envs 5".split()) == 2
     assert answer(f"finetune --resume --out {tmp_path}/run --episodes 2")["after"]["success_rate"] == 0
     assert (tmp_path / "run/base.onnx").read_bytes() == (tmp_path / "unbroken/base.onnx").read_bytes()

@@ -27,7 +27,7 @@ from footwork.policies.bases import BaseSettings
 from footwork.policies.bases.opening import is_foreign, require_local
 from footwork.sim2real.export import describe
 from footwork.sim2real.export.vla import head_of, with_head
-from footwork.sim2real.simulated import run_episodes
+from footwork.sim2real.scoring import run_episodes
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.tasks.residual import ResidualSettings, require, with_base
@@ -36,6 +36,7 @@ from footwork.workflows.loading import arm_of, base_for, open_for_robot, with_it
 from footwork.workflows.training.folder import RunFolder
 from footwork.workflows.training.paths import shareable
 from footwork.workflows.training.provenance import flags_for
+from footwork.workflows.training.run import Interrupted
 from footwork.workflows.training.settings import is_imported
 from footwork.workflows.vla import resuming
 from footwork.workflows.vla.drivers import Driver
@@ -103,16 +104,14 @@ def tune(
         resuming.learn(tuner, folder, saved, data, progress=progress)
         info = _described(student, tasks[0], task_settings, chosen, env, tuner.done)
         write_bytes(folder.base, with_head(base, student.head, info))
-        if is_finished := tuner.done >= tuner.total:
-            saved.unlink(missing_ok=True)
-            initial.unlink()
-        else:
-            log.info(
-                "stopped at step %d; to go on, give the same command with --out %s --resume",
-                tuner.done,
-                folder.path,
+        if tuner.done < tuner.total:
+            raise Interrupted(
+                f"saved at step {tuner.done:,}, and exported as {folder.base}; "
+                f"to go on, give the same command with --out {shlex.quote(str(folder.path))} --resume"
             )
-    seconds, episodes = time.monotonic() - began, episodes * is_finished
+        saved.unlink(missing_ok=True)
+        initial.unlink()
+    seconds = time.monotonic() - began
     if episodes:
         log.info("scoring %d episodes of each task, before and after", episodes)
     files, seed = (base, BaseFile(folder.base)) if episodes else (), scoring_seed(chosen.seed)
