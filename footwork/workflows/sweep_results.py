@@ -10,13 +10,13 @@ import numpy as np
 
 from footwork.errors import UserError, unknown
 from footwork.formats.settings import overrides
-from footwork.sim2real import simulated
+from footwork.sim2real import intervals, scoring
 from footwork.tasks.task import Task
 from footwork.workflows.evaluating import evaluate
 from footwork.workflows.sweep_space import Point, Resolver, describe, label
 from footwork.workflows.training import checkpoints
 from footwork.workflows.training.folder import RunFolder
-from footwork.workflows.training.settings import TrainSettings, build_task, short_flags
+from footwork.workflows.training.settings import TrainSettings, build_task, differences, short_flags
 
 Direction = Literal["maximize", "minimize"]
 EVALUATION_SEED = 0
@@ -111,7 +111,7 @@ def trial_of(
     number: int, point: Point, seeds: list[int], folder: Path, notes: Mapping[str, Any], metric: str
 ) -> Trial:
     """Gather a trial from the study's notes of its runs' results."""
-    runs, intervals = [], []
+    runs, spreads = [], []
     for seed in seeds:
         place = RunFolder(folder / run_name(number, seed))
         result = notes.get(RESULT + place.path.name) or {}
@@ -120,12 +120,12 @@ def trial_of(
         error = result.get("error") or (f"it has no finite {metric}" if result and score is None else None)
         policy = place.policy if metrics and place.policy.is_file() else None
         runs.append(SweepRun(seed, place.path, policy, score, metrics, error, result.get("host")))
-        intervals.append(interval and tuple(interval))
+        spreads.append(interval and tuple(interval))
     if any(run.score is None for run in runs):
         ended = all(run.error or run.metrics for run in runs)
         return Trial(number, point, "failed" if ended else "unfinished", tuple(runs))
-    mean, interval = simulated.mean(np.array([run.score for run in runs]))
-    return Trial(number, point, "finished", tuple(runs), mean, interval or intervals[0])
+    mean, interval = intervals.mean(np.array([run.score for run in runs]))
+    return Trial(number, point, "finished", tuple(runs), mean, interval or spreads[0])
 
 
 def direction_of(metric: str, given: str | None) -> Direction:
@@ -159,7 +159,7 @@ class Evaluator:
             if metric not in names:
                 short = replace(task, episode_s=5 * task.control_dt)
                 count = min(self.episodes, 64)  # enough to draw every band of commanded speeds
-                _, scores = simulated.run_episodes(None, short, count, EVALUATION_SEED, "mujoco", gait=True)
+                _, scores = scoring.run_episodes(None, short, count, EVALUATION_SEED, "mujoco", gait=True)
                 names = list(scores)
         if metric not in names:
             raise unknown("metric", metric, names)
@@ -180,9 +180,15 @@ class Evaluator:
 
     def _settings(self, point: Point) -> TrainSettings:
         files = [f"env.{name}" for name in short_flags(self.resolve(point).env)]
-        common = {key: x for key, x in self.first.items() if not key.startswith("env.")}
-        common |= {key: x for key, x in point.items() if key in ("robot", *files)} | {"seed": EVALUATION_SEED}
-        swept = {key: x for key, x in point.items() if key.startswith("env.") and key not in common}
+        own = {key: x for key, x in point.items() if key in files or not key.startswith("env.")}
+        own |= {key: x for key, x in self.first.items() if key == "backend"} | {"seed": EVALUATION_SEED}
+        first = own | {key: x for key, x in self.first.items() if key in own and key not in ("robot", *files)}
+        # A swept learner or run length changes the task too, through its recipe and its schedules.
+        changed = differences(self.resolve(own), self.resolve(first))
+        brought = {key: x for key, x in changed.items() if key.startswith("env.")}
+        common = own | {key: theirs for key, (theirs, _) in brought.items()}
+        swept = {key: mine for key, (_, mine) in brought.items()}
+        swept |= {key: x for key, x in point.items() if key not in own}
         if swept and not self.resolve(common).is_external:
             usual = self._interface(common)
             common |= {key: x for key, x in swept.items() if self._interface(common | {key: x}) != usual}

@@ -3,6 +3,7 @@
 Each change is one atomic write, so a kill leaves the study as it was before the change or after it.
 """
 
+import itertools
 import math
 import os
 import time
@@ -19,13 +20,15 @@ from optuna import distributions, samplers
 from optuna.storages.journal import JournalFileBackend
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from footwork.errors import UserError
+from footwork.errors import UserError, one_line
 from footwork.formats.files import naming
 from footwork.workflows.sweep_results import Direction
 from footwork.workflows.sweep_space import Point, Range, Space, label
 
 JOURNAL_NAME = "study.journal"
 RETRY_WAITS_S = (0.1, 0.5, 2.0)
+MAX_DRAWS = 200
+"""A range of real numbers that gives no new point in this many draws has no more."""
 T = TypeVar("T")
 
 
@@ -73,7 +76,7 @@ def _retried(call: Callable[[], T]) -> T:
             if (wait_s := next(waits, None)) is None:
                 cause = getattr(error.__cause__, "orig", None) or getattr(error, "orig", type(error).__name__)
                 raise UserError(
-                    f"cannot use the database of --storage ({' '.join(str(cause).split())}); "
+                    f"cannot use the database of --storage ({one_line(cause)}); "
                     "check it, and run the same command again"
                 ) from error
             time.sleep(wait_s)
@@ -131,12 +134,15 @@ class Study:
             if trial.number in scores and not trial.state.is_finished():
                 _retried(lambda number=trial.number: self._tell(number, scores[number]))  # type: ignore[misc]
 
-    def suggest(self, scores: Mapping[int, float | None], sampler: str, total: int, seed: int) -> Point:
-        """Draw a new point, given the scores so far, of which the highest is the best.
+    def suggest(
+        self, scores: Mapping[int, float | None], sampler: str, total: int, seed: int
+    ) -> Point | None:
+        """Draw a new point, given the scores so far, of which the highest is the best. None if none is left.
 
         It is drawn from a copy in memory, where a kill cannot leave a trial with half of its values.
         """
-        points = self.points()
+        if len(points := self.points()) >= total:  # another worker may just have added the last
+            return None
         worst = min((x for x in scores.values() if x is not None), default=None)
         with _quiet():
             copy = optuna.create_study(direction="maximize")
@@ -151,12 +157,13 @@ class Study:
             startup = min(10, max(3, total // 3))
             tpe = samplers.TPESampler(seed=seed, n_startup_trials=startup, constant_liar=True)
             copy.sampler = tpe if sampler == "tpe" else random
-            while True:
+            for _ in range(MAX_DRAWS) if math.isinf(self._space.size) else itertools.count():
                 params = copy.ask(self._distributions).params
                 point = {key: _value(axis, params[key]) for key, axis in self._space.axes.items()}
                 if point not in points.values():
                     return point
                 copy.sampler = random
+        return None
 
     def _trials(self) -> list[FrozenTrial]:
         return _retried(lambda: self._study.get_trials(deepcopy=False))

@@ -1,7 +1,7 @@
 """A sweep's worker, which takes the runs that nobody has, one at a time.
 
 Workers with one folder keep out of each other's runs by file locks, which a killed process lets go at once.
-Workers with different folders go by heartbeats in the study.
+Workers with different folders go by heartbeats in the study, which each times by its own clock.
 """
 
 import errno
@@ -11,15 +11,16 @@ import socket
 import threading
 import time
 import traceback
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import filelock
 
-from footwork.errors import UserError
+from footwork.errors import UserError, one_line
 from footwork.formats.files import write_bytes
 from footwork.workflows.sweep_results import RESULT, run_name
 from footwork.workflows.sweep_space import Point, describe
@@ -59,6 +60,8 @@ class Worker:
     run: Callable[[Point, RunFolder], dict[str, Any]]
     """Trains or resumes a run, and returns its metrics."""
     on_result: Callable[[], object]
+    _heard: dict[str, tuple[dict[str, Any], float]] = field(default_factory=dict, init=False)
+    """By run, another worker's latest claim, and when this worker first read it."""
 
     def forget_failures(self) -> None:
         """Put the failed runs back among those to do."""
@@ -121,15 +124,21 @@ class Worker:
     def _claim(self, name: str) -> dict[str, Any] | None:
         notes = self.study.notes()
         before = notes.get(_CLAIM + name, {})
-        elsewhere = self.remote and before.get("folder") != self.folder_id
-        if notes.get(RESULT + name) or (elsewhere and time.time() - before.get("time", 0) < SILENT_S):
+        elsewhere = self.remote and before.get("folder", self.folder_id) != self.folder_id
+        if notes.get(RESULT + name) or (elsewhere and self._silence_s(name, before) < SILENT_S):
             return None
-        claim = {"folder": self.folder_id, "starts": before.get("starts", 0) + 1, "time": time.time()}
+        claim = {"folder": self.folder_id, "starts": before.get("starts", 0) + 1, "beat": uuid.uuid4().hex}
         self.study.note(_CLAIM + name, claim)
         if self.remote:
             time.sleep(SETTLE_S)
             return claim if self.study.notes()[_CLAIM + name].get("folder") == self.folder_id else None
         return claim
+
+    def _silence_s(self, name: str, claim: dict[str, Any]) -> float:
+        """How long this worker has seen a claim stay the same. Two machines' clocks may not agree."""
+        if name not in self._heard or self._heard[name][0] != claim:
+            self._heard[name] = claim, time.monotonic()
+        return time.monotonic() - self._heard[name][1]
 
     @contextmanager
     def _heartbeat(self, name: str, claim: dict[str, Any]) -> Iterator[None]:
@@ -138,7 +147,7 @@ class Worker:
         def beat() -> None:
             while self.remote and not done.wait(HEARTBEAT_S):
                 with suppress(UserError):  # the database may be back before the run ends
-                    self.study.note(_CLAIM + name, claim | {"time": time.time()})
+                    self.study.note(_CLAIM + name, claim | {"beat": uuid.uuid4().hex})
 
         thread = threading.Thread(target=beat, daemon=True)
         thread.start()
@@ -148,7 +157,7 @@ class Worker:
             done.set()
             thread.join()
             with suppress(UserError, OSError):  # the run did not kill its worker
-                self.study.note(_CLAIM + name, claim | {"starts": 0, "time": time.time()})
+                self.study.note(_CLAIM + name, claim | {"starts": 0})
 
     def _result(self, folder: RunFolder, point: Point) -> dict[str, Any]:
         log.info("%s: %s", folder.path.name, describe(point))
@@ -160,7 +169,7 @@ class Worker:
             if any(isinstance(x, OSError) and x.errno in _FULL_DISK for x in (error, error.__cause__)):
                 raise  # no fault of this trial, and the next would fare the same
             text = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-            text = "".join(c for c in " ".join(text.split())[:500] if c.isprintable())
+            text = "".join(c for c in one_line(text, 500) if c.isprintable())
             write_bytes(folder.path / "error.txt", traceback.format_exc().encode(errors="backslashreplace"))
             log.warning("%s failed: %s", folder.path.name, text)
             return {"error": text}

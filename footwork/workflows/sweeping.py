@@ -96,12 +96,14 @@ def sweep(
         if len(points) >= total:
             return False
         if space.is_grid and total == space.size:
-            shared.add(next(x for x in space.corners() if x not in points))
+            point = next((x for x in space.corners() if x not in points), None)
         else:
             sign = 1 if direction == "maximize" else -1
             scores = {n: None if x is None else sign * x for n, x in ranking.scores(metric).items()}
-            shared.add(shared.suggest(scores, sampler, total, space.seeds[0]))
-        return True
+            point = shared.suggest(scores, sampler, total, space.seeds[0])
+        if point is not None:
+            shared.add(point)
+        return point is not None
 
     def run(point: Point, place: RunFolder) -> dict[str, Any]:
         chosen, resume = resolver(point), bool(place.saved())

@@ -2,11 +2,13 @@
 
 import os
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from footwork.formats.settings import Settings
+from footwork.tasks.recipe import Recipe, Recipes
 from footwork.tasks.task import Reward
 from tests.sim2real.arm import reach
 
@@ -33,3 +35,9 @@ def make(settings: Dial = Dial()):  # noqa: B008
     metrics = {"level": lambda world: torch.full_like(world.joint_pos[:, 0], settings.history)}
     rewards = {"one": Reward(settings.weight, one)}
     return reach(rewards=rewards, metrics=metrics, history=settings.history, episode_s=0.1, backend="mujoco")
+
+
+def with_recipes(settings: Dial = Dial()):  # noqa: B008
+    """One learner's recipe changes both the policy's interface and the reward."""
+    own = Recipe(32, 4, env={"history": 2, "weight": 5.0})
+    return replace(make(settings), recipes=Recipes({"ppo": Recipe(32, 4), "sac": own}))

@@ -18,6 +18,7 @@ import pytest
 import footwork
 from footwork.cli import main
 from footwork.errors import UserError
+from footwork.tasks import registry
 from footwork.workflows import sweep_results, sweep_worker, sweeping
 from footwork.workflows.loading import load_policy
 from footwork.workflows.sweep_study import Study
@@ -89,6 +90,30 @@ def test_a_policy_keeps_the_settings_that_it_cannot_run_without(capsys):
     ]
     assert table[-1] == f"The best is env.history=2 seed=0: {Path('s/trial-001-seed-0/policy.onnx')}"
     assert "env.history=1 seed=0" in cli(f"{line} minimize --show", capsys).out
+
+
+def scored_on(monkeypatch, task, over):
+    """The task on which each run is evaluated. Nothing is trained."""
+    tasks = []
+    monkeypatch.setattr(sweeping, "train_with", lambda *_, **__: SimpleNamespace(policy=Path()))
+    monkeypatch.setattr(
+        sweep_results, "evaluate", lambda _, task, **__: tasks.append(task) or SimpleNamespace(metrics={})
+    )
+    footwork.sweep(task, over, out="s")
+    return tasks
+
+
+@pytest.mark.parametrize(
+    ("over", "expected"), [("ppo,sac", [(1, 1), (2, 1)]), ("sac,ppo", [(2, 5), (1, 5)])], ids=["ppo", "sac"]
+)
+def test_a_swept_learner_keeps_its_recipes_interface_but_not_its_rewards(over, expected, monkeypatch):
+    tasks = scored_on(monkeypatch, DIAL.replace(":make", ":with_recipes"), f"algo={over}")
+    assert [(x.history, x.rewards["one"].weight) for x in tasks] == expected
+
+
+def test_a_run_from_state_keeps_its_sensors_beside_one_from_pixels(monkeypatch):
+    tasks = scored_on(monkeypatch, "lift", {"pixels": [True, None]})
+    assert list(tasks[0].actor) != list(tasks[1].actor) == list(registry.make("lift").actor)
 
 
 @pytest.mark.slow
@@ -194,6 +219,26 @@ def test_a_small_range_of_whole_numbers_is_tried_once_each(runs):
     assert sorted(x.env.history for x in runs.calls) == [1, 2, 3, 4]
 
 
+@pytest.fixture
+def few_draws(monkeypatch):
+    """Fails a search that would never end."""
+    draws, ask = iter(range(1000)), optuna.Study.ask
+    monkeypatch.setattr(optuna.Study, "ask", lambda *x: (next(draws), ask(*x))[1])
+
+
+def test_a_search_ends_when_a_range_has_no_more_numbers(runs, few_draws):
+    footwork.sweep(DIAL, "env.weight=1:1.0000000000000004", out="s", trials=4)
+    assert 2 <= len(runs.calls) == len({x.env.weight for x in runs.calls}) <= 3
+
+
+def test_nothing_is_suggested_once_another_worker_has_added_the_last_point(few_draws):
+    space = sweeping.Space({"steps": sweeping.Range(1, 2, False)}, [0])
+    study = Study(Path(), None, "sweep", space, "maximize")
+    for steps in (1, 2):
+        study.add({"steps": steps})
+    assert study.suggest({}, "random", 2, 0) is None
+
+
 def test_a_full_disk_stops_the_sweep_and_fails_no_trial(runs, capsys):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -237,11 +282,51 @@ def test_a_run_whose_worker_has_gone_silent_is_taken_over(runs, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         footwork.sweep(DIAL, out="a", **shared)
     runs.score, waits = lambda _: 1.0, []
-    clock = SimpleNamespace(time=lambda: time.time() + 100 * sum(waits), sleep=lambda s: waits.append(s > 0))
+    clock = SimpleNamespace(monotonic=lambda: 100 * sum(waits), sleep=lambda s: waits.append(s > 0))
     monkeypatch.setattr(sweep_worker, "time", clock)
-    assert footwork.sweep(DIAL, out="b", **shared).best.score == 1 and sum(waits) in (2, 3)
+    assert footwork.sweep(DIAL, out="b", **shared).best.score == 1 and sum(waits) == 3
     with pytest.raises(UserError, match="another study"):
         footwork.sweep(DIAL, "seed=7", out="a")
+
+
+def test_a_worker_whose_clock_is_ahead_leaves_a_live_run_alone(runs, monkeypatch):
+    begun, may_end, polls = threading.Event(), threading.Event(), []
+    beats, note = threading.Condition(), Study.note
+
+    def noted(*arguments):
+        note(*arguments)
+        with beats:
+            beats.notify()
+
+    def sleep(seconds):
+        """Each wait of the second worker lasts 200 s by its clock, and in truth until a heartbeat."""
+        if seconds and threading.current_thread() is not other and not may_end.is_set():
+            polls.append(200)
+            with beats:
+                assert beats.wait(60) and beats.wait(60)
+            if len(polls) == 3:
+                may_end.set()
+                other.join()
+
+    def now():
+        return time.time() + (1000 + sum(polls)) * (threading.current_thread() is threading.main_thread())
+
+    def score(_):
+        begun.set()
+        return float(threading.current_thread() is other and may_end.wait(60))
+
+    monkeypatch.setattr(sweep_worker, "time", SimpleNamespace(time=now, monotonic=now, sleep=sleep))
+    monkeypatch.setattr(sweep_worker, "HEARTBEAT_S", 0.02)
+    monkeypatch.setattr(Study, "note", noted)
+    runs.score, shared = score, {"over": "seed=7", "storage": "sqlite:///study.db"}
+    (other := threading.Thread(target=lambda: footwork.sweep(DIAL, out="a", **shared))).start()
+    try:
+        assert begun.wait(60)
+        footwork.sweep(DIAL, out="b", **shared)
+    finally:
+        may_end.set()
+        other.join()
+    assert len(runs.calls) == 1 and len(polls) == 3
 
 
 def test_a_point_that_two_workers_add_at_once_is_one_trial():
