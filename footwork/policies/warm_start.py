@@ -26,6 +26,10 @@ OFF_POLICY_CRITIC = ("critics", "targets", "critic_normalizer", "peak_return")
 """The keys of a learner's state that make up its critic."""
 
 
+STRANGE_SPREAD = 1.5
+"""An input whose RMS is this many of its old standard deviations is beyond what the network has seen."""
+
+
 class Mapping(NamedTuple):
     """An affine map between vectors: element i is `gain[i]` times element `source[i]`, plus `offset[i]`."""
 
@@ -144,6 +148,21 @@ def set_statistics(normalizer: Normalizer, shift: Tensor, scale: Tensor) -> None
     normalizer.scale.copy_(scale)
     normalizer.mean.copy_(shift)
     normalizer.variance.copy_(scale.double() ** -2)
+
+
+def fit_strange_inputs(learner: Learner[Any]) -> None:
+    """Measure anew the inputs that now lie far outside their old spread, such as the preview of a new clip.
+
+    The weights stay, so each input keeps its effect from one standard deviation to the next.
+    """
+    normalizer, now = learner.actor.normalizer, Normalizer(learner.layout.actor).to(learner.device)
+    now.update(learner.observe().actor)
+    spread = now.variance.sqrt().float().hypot(now.mean.float() - normalizer.shift) * normalizer.scale
+    strange = spread.maximum(normalizer.tie(spread).abs()) > STRANGE_SPREAD
+    scale = now.scale.minimum(normalizer.scale)
+    set_statistics(
+        normalizer, now.shift.where(strange, normalizer.shift), scale.where(strange, normalizer.scale)
+    )
 
 
 def reinforcement_learner(learner: Learner[Any]) -> Learner[Any]:

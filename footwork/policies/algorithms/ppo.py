@@ -79,6 +79,8 @@ class PPOSettings(OverlapSettings):
     """The clip range of the surrogate loss: how far a probability ratio may leave 1 and still gain."""
     entropy: NonNegativeFloat = 0.003
     """The coefficient of the entropy bonus."""
+    entropy_decay: Annotated[bool, Formerly(False)] = False
+    """Whether that coefficient falls as the linear learning rate does: to explore first, and then refine."""
     initial_std: Std = 0.2
     """The initial standard deviation of the actions."""
     min_std: Std = 0.01
@@ -365,7 +367,8 @@ class PPO(Learner[PPOSettings]):
         jobs = [partial(self._policy_term, b, memory, steps, extras) for b, memory, extras in shards]
         jobs += [partial(self._value_term, b, steps) for b, _, _ in shards]
         gradients, sums = zip(*self.workers.run("gradients", jobs))
-        entropy_bonus: Gradients = {log_std: torch.full_like(log_std, -self.settings.entropy)}
+        entropy = self.settings.entropy * (self.decay() if self.settings.entropy_decay else 1)
+        entropy_bonus: Gradients = {log_std: torch.full_like(log_std, -entropy)}
         self.optimizer.step([*gradients, entropy_bonus], float(self.rate))
         # Clamping the weight, and not its use, lets the gradient lift it off the floor again.
         log_std.clamp_(math.log(self.settings.min_std), 0)

@@ -1,5 +1,6 @@
 """The part of the policy file that plays clips: their clock, and what the actor sees of them."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -62,10 +63,15 @@ class Player:
     size = 6
 
     def __init__(
-        self, clips: Sequence[Clip], tables: Tables, in_base: Callable[[Sensors], Sensors] = lambda x: x
+        self,
+        clips: Sequence[Clip],
+        tables: Tables,
+        in_base: Callable[[Sensors], Sensors] = lambda x: x,
+        heading_slack_rad: float | None = None,
     ) -> None:
         """`in_base` gives the readings of an IMU in the base, for a robot that has it elsewhere."""
         self.clips, self.tables, self._in_base = tuple(clips), tables, in_base
+        self._slack_rad, self._quat = heading_slack_rad, Constant(tables.qpos[:, 3:7])
         ends = np.cumsum([0, *(clip.steps for clip in clips)])
         self.first_frames = Constant([0, *(ends[:-1] + 1)])
         """Each clip's first row, by its number; 0 is standing."""
@@ -80,8 +86,20 @@ class Player:
         if len(self.clips) > 1:
             asked = sensors.command.nan_to_num(0.0).round().clamp(0, len(self.clips))
         first = self.first_frames.like(clock)[asked.long()] * (asked != before)
-        heading = heading_quat(self._in_base(sensors).imu_quat)
-        return torch.where(frame > 0, clock, torch.cat([first, asked, heading], 1))
+        quat = self._in_base(sensors).imu_quat
+        playing = self._dragged(clock, quat, self._slack_rad) if self._slack_rad else clock
+        return torch.where(frame > 0, playing, torch.cat([first, asked, heading_quat(quat)], 1))
+
+    def _dragged(self, clock: Tensor, quat: Tensor, slack_rad: float) -> Tensor:
+        """The clock with the clip turned just enough to be within the slack of the robot's heading."""
+        conjugate = CONJUGATE.like(clock)
+        in_clip = between(clock[:, HEADING], quat)
+        w, x, y, z = heading_quat(
+            between(in_clip * conjugate, look_up(self._quat, clock) * conjugate)
+        ).unbind(1)
+        sine, most = torch.where(w < 0, -z, z), math.sin(slack_rad / 2)
+        back = torch.stack([torch.ones_like(w), x, y, sine.clamp(-most, most) - sine], 1)
+        return torch.cat([clock[:, : HEADING.start], heading_quat(between(back, clock[:, HEADING]))], 1)
 
     def advance(self, clock: Tensor) -> Tensor:
         """Move on by one frame."""
@@ -116,6 +134,15 @@ def pose_errors(robot: Robot, tables: Tables) -> Observation:
     if not (angles.mirror and speeds.mirror):
         return Observation(term)
     return Observation(term, Mirror.join([mirrors.ROTATION, angles.mirror, mirrors.ROTATION, speeds.mirror]))
+
+
+def sway(robot: Robot, tables: Tables) -> Observation:
+    """Observation of the errors in the centre of mass over the feet and in the heading, and their rates.
+
+    They follow from the joints' and the base's, but in another way in each pose, which is slow to learn.
+    """
+    both = errors(robot, tables).term
+    return Observation(lambda sensors, memory: both(sensors, memory)[:, -6:], Mirror.signs(*[1, -1, -1] * 2))
 
 
 def outlook(robot: Robot, tables: Tables) -> Observation:

@@ -32,7 +32,9 @@ FORGIVE_PUSH_S = 0.15
 POOL_STEPS = 16
 """Control steps between updates of the adaptive sampling."""
 BIN_S = 0.5
-LEAD_S = 1.2
+FOCUS = 1.5
+"""A place gets starts by this power of its failure rate. Pushes fell a robot anywhere, and blur the rates."""
+LEAD_S = 1.5
 """A failure's cause lies up to this long before it."""
 REMEMBERED = 2000
 """About how many of the latest failures count."""
@@ -87,8 +89,8 @@ class Reference:
     def reset(self, world: World, ids: Tensor) -> None:
         """Place the reference under the robot, and draw a clip to ask for."""
         clock, count = world.memory.phase[ids], len(self.player.clips)
-        start_w = to_world(look_up(self.qpos, clock)[:, :2], clock)
-        self._began_w(world)[ids] = world.base_pos_w[ids, :2] - start_w
+        self._last_w(world)[ids] = world.base_pos_w[ids, :2]
+        self._last_c(world)[ids] = look_up(self.qpos, clock)[:, :2]
         if self.ranges:
             drawn = world.uniform(1, count + 1, len(ids)).floor().clamp(max=count)
             world.command[ids, 0] = torch.where(clock[:, ASKED] > 0, clock[:, ASKED], drawn)
@@ -99,7 +101,9 @@ class Reference:
         upset = self._upset(world) if self._upset else 0.0
         rate = world.control_dt * (1 / FORGIVE_S + upset / FORGIVE_PUSH_S)
         self._forgiven_w(world).lerp_(self.errors(world).strayed_w, rate).mul_(playing)
-        self._began_w(world).copy_(self._origin_w(world))
+        root_c = look_up(self.qpos, world.memory.phase)[:, :2]
+        self._last_w(world).copy_(self._root_w(world, root_c, self._clock(world)))
+        self._last_c(world).copy_(root_c)
         self.standing_steps(world).add_(1).mul_(~playing[:, 0])
 
     def achieved(self, world: World) -> Tensor:
@@ -110,7 +114,7 @@ class Reference:
         """The root's position error in the reference's heading frame, (N, 3), less the drift that faded."""
         off = self.errors(world)
         recent_w = (off.strayed_w - self._forgiven_w(world)) * (world.memory.phase[:, :1] > 0)
-        return torch.cat([_unturned(recent_w, *off.heading), off.height], 1)
+        return torch.cat([unturned(recent_w, *off.heading), off.height], 1)
 
     def standing_steps(self, world: World) -> Tensor:
         """For how many steps no clip has been playing, (N,)."""
@@ -124,7 +128,7 @@ class Reference:
         """The clip's own qpos, in the world."""
         clock = self._clock(world)
         qpos = look_up(self._clip_qpos, clock)
-        qpos[:, :2] = to_world(qpos[:, :2], clock) + self._origin_w(world)
+        qpos[:, :2] = self._root_w(world, qpos[:, :2], clock)
         qpos[:, 3:7] = quat_to_world(qpos[:, 3:7], clock)
         return qpos
 
@@ -138,14 +142,19 @@ class Reference:
         own = torch.cat([clock[:, : HEADING.start], heading_quat(world.base_quat_w)], 1)
         return torch.where(clock[:, :1] > 0, clock, own)
 
-    def _began_w(self, world: World) -> Tensor:
+    def _last_w(self, world: World) -> Tensor:
+        """Where the reference's root last was. The clip turns about it when the robot takes it round."""
         return world.buffer("clip_origin", 2)
+
+    def _last_c(self, world: World) -> Tensor:
+        return world.buffer("clip_pivot", 2)
 
     def _forgiven_w(self, world: World) -> Tensor:
         return world.buffer("forgiven", 2, episodic=True)
 
-    def _origin_w(self, world: World) -> Tensor:
-        return torch.where(world.memory.phase[:, :1] > 0, self._began_w(world), world.base_pos_w[:, :2])
+    def _root_w(self, world: World, root_c: Tensor, clock: Tensor) -> Tensor:
+        playing = self._last_w(world) + to_world(root_c - self._last_c(world), clock)
+        return torch.where(clock[:, :1] > 0, playing, world.base_pos_w[:, :2])
 
     def _errors(self, world: World) -> Errors:
         sim, clock, feet = world.sim, self._clock(world), len(world.robot.feet)
@@ -160,11 +169,11 @@ class Reference:
         feet_off = off[:, :, -feet:].transpose(1, 2).clone()
         feet_off[..., 2] += height
 
-        speed_off = _unturned(sim.qvel[:, :2] - to_world(qvel[:, :2], clock), cos, sin)
+        speed_off = unturned(sim.qvel[:, :2] - to_world(qvel[:, :2], clock), cos, sin)
         return Errors(
             bodies_m2=off.square().sum(1),
             feet=feet_off,
-            strayed_w=sim.qpos[:, :2] - to_world(qpos[:, :2], clock) - self._origin_w(world),
+            strayed_w=sim.qpos[:, :2] - self._root_w(world, qpos[:, :2], clock),
             height=height,
             heading=(cos, sin),
             rotation_b=rotation_error_b(world.base_quat_w, clock, qpos[:, 3:7]),
@@ -173,7 +182,8 @@ class Reference:
         )
 
 
-def _unturned(xy_w: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+def unturned(xy_w: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Turn x and y from the world's frame into that of a heading."""
     x, y = xy_w[:, :1], xy_w[:, 1:]
     return torch.cat([cos * x + sin * y, cos * y - sin * x], 1)
 
@@ -242,11 +252,13 @@ class Starts:
     def _pool(self, world: World) -> None:
         failures, noted = self.failures(world), self._noted(world)
         failed = (noted > 0).float()
-        failures.mul_(torch.pow(1 - 1 / REMEMBERED, failed.sum()))
-        failures.index_add_(0, (noted - failed).long() // self._bin_steps, failed)
+        visits, kept = world.table("bin_visits", self._bins), torch.pow(1 - 1 / REMEMBERED, failed.sum())
+        failures.mul_(kept).index_add_(0, (noted - failed).long() // self._bin_steps, failed)
+        frames = world.memory.phase[:, FRAME]
+        visits.mul_(kept).index_add_(0, frames.long() // self._bin_steps, torch.ones_like(frames))
         noted.zero_()
-        # The root, since a place that is tried more often also fails more often, and would take all starts.
-        totals = (failures.sqrt() + 0.01).cumsum(0)
+        # By the rate, since a place that is tried more often also fails more often, and would take all starts.
+        totals = ((failures + 0.01) / (visits + failures + 10)).pow(FOCUS).cumsum(0)
         self._quantiles(world).copy_(torch.searchsorted(totals, _FRACTIONS.like(totals) * totals[-1]) + 1)
         world.buffer("worst_bin").copy_(failures.max() / failures.sum().clamp(min=1))
 

@@ -11,6 +11,7 @@ from footwork.tasks import rewards
 from footwork.tasks.constant import Constant
 from footwork.tasks.randomization import Ramp
 from footwork.tasks.task import Reward, Term
+from footwork.tasks.tracking.balance import Balance
 from footwork.tasks.tracking.player import look_up
 from footwork.tasks.tracking.reference import Reference
 from footwork.tasks.tracking.settings import TrackSettings
@@ -20,7 +21,6 @@ from footwork.tasks.world import World
 _FOOT_AXES = Constant([1.0, 1.0, 3.0])  # a centimetre too low trips the robot
 _STYLE = ("swing_load", "missed_flight", "stand_still", "motion_at_rest")
 """The penalties that are waived while the robot catches itself."""
-FLIGHT_M = 0.01
 LOST_RAD = 0.8
 STILL_SPEED = 0.15
 FLOOR_REACH_M = 0.18
@@ -29,6 +29,7 @@ FLOOR_REACH_M = 0.18
 
 def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings) -> dict[str, Reward]:
     """The weighted reward terms of motion tracking."""
+    balance = Balance(robot, reference)
     moved, feet = np.zeros(robot.model.nq - 7), len(robot.feet)
     moved[robot.model.jnt_qposadr[robot.joint_ids] - 7] = robot.action_scale > 0
     mean = Constant(moved / moved.sum())
@@ -43,7 +44,8 @@ def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings
         "joint_pos": lambda w: errors(w).joint_pos.square() @ mean.like(w.command),
     }
     terms = {
-        "capture_point": capture_point(robot, reference),
+        "capture_point": balance.capture_point,
+        "missed_step": balance.missed_step,
         **{f"track_{name}": _cauchy_kernel(square, widths[name]) for name, square in squares.items()},
         "alive": rewards.alive,
         "swing_load": rewards.swing_load(reference.swinging),
@@ -60,7 +62,7 @@ def tracking_rewards(robot: Robot, reference: Reference, settings: TrackSettings
     if settings.recovery_speed:
         upset = rewards.upset(settings.recovery_speed)
         terms |= {name: rewards.unless_upset(terms[name], upset) for name in _STYLE}
-        terms["recovery_step"] = recovery_step(robot, reference, upset)
+        terms["recovery_step"] = balance.recovery_step(upset)
         on_the_spot = terms["track_feet_pos"]
         missed = rewards.unless_upset(lambda world: 1 - on_the_spot(world), upset)
         terms["track_feet_pos"] = lambda world: 1 - missed(world)
@@ -76,36 +78,9 @@ def _cauchy_kernel(square: Term, width: float) -> Term:
     return lambda world: width**2 / (width**2 + square(world))
 
 
-def _capture_point_error(robot: Robot, reference: Reference) -> Term:
-    """The error in where the capture point is from the middle of the feet, (N, 2), in metres."""
-    lead_s = math.sqrt(float(robot.default_qpos[2]) / 9.81)
-
-    def term(world: World) -> Tensor:
-        off = reference.errors(world)
-        return lead_s * off.velocity[:, :2] - off.feet[..., :2].mean(1)
-
-    return term
-
-
-def capture_point(robot: Robot, reference: Reference) -> Term:
-    """The length of that error. A fall comes too late to teach a step, and this shows at once where to."""
-    error = _capture_point_error(robot, reference)
-    return lambda world: error(world).norm(dim=1)
-
-
-def recovery_step(robot: Robot, reference: Reference, upset: Term) -> Term:
-    """The higher foot's lift, up to 1, while a push has the robot off balance. Without it, feet shuffle."""
-    error, height_m = _capture_point_error(robot, reference), float(robot.default_qpos[2])
-
-    def term(world: World) -> Tensor:
-        off_balance = (error(world).norm(dim=1) / (0.08 * height_m) - 1).clamp(0, 1)
-        lift = (world.foot_clearance.amax(1) / (0.07 * height_m)).clamp(0, 1)
-        return world.shared(upset)[:, 0].clamp(max=1) * off_balance * lift
-
-    return term
-
-
-def lost(robot: Robot, reference: Reference, lost_m: float, tilt_limit: float) -> Term:
+def lost(
+    robot: Robot, reference: Reference, lost_m: float, tilt_limit: float, height_m: float | None = None
+) -> Term:
     """Termination for straying from the clip, or touching the floor where it does not, as with a hand."""
     model = robot.model
     solid = np.unique(model.geom_bodyid[model.geom_contype > 0])
@@ -115,7 +90,7 @@ def lost(robot: Robot, reference: Reference, lost_m: float, tilt_limit: float) -
 
     def term(world: World) -> Tensor:
         off, bodies = reference.errors(world), ids.like(world.command)
-        astray = (off.bodies_m2.amax(1) > lost_m**2) | (off.height[:, 0].abs() > lost_m / 2)
+        astray = (off.bodies_m2.amax(1) > lost_m**2) | (off.height[:, 0].abs() > (height_m or lost_m / 2))
         turned = off.rotation_b.square().sum(1) > LOST_RAD**2
         tilted = world.gravity_b[:, 2] > -math.cos(tilt_limit)
         grounded = (world.touching[:, bodies] > 0) & (world.sim.body_pos_w[:, bodies, 2] < FLOOR_REACH_M)
@@ -126,7 +101,7 @@ def lost(robot: Robot, reference: Reference, lost_m: float, tilt_limit: float) -
 
 def missed_flight(reference: Reference) -> Term:
     """Foot contact while the clip is in flight. Without it, a jump is learnt as a slide on tiptoe."""
-    airborne = Constant((reference.player.tables.clearance.min(1) / FLIGHT_M - 1).clip(0, 1))
+    airborne = Constant(reference.player.tables.flying)
     return lambda world: world.foot_contact.amax(1) * look_up(airborne, world.memory.phase)
 
 

@@ -26,6 +26,7 @@ _LIMBS = ("hip_roll", "knee", "ankle_roll", "shoulder_roll", "elbow", "wrist_yaw
 # Motions are alike at equal Froude numbers, so each quantity goes with a power of the size.
 _POWERS_OF_SIZE = {
     **dict.fromkeys(("widths.body_pos", "widths.feet_pos", "widths.root_pos", "lost_m"), 1.0),
+    "lost_height_m": 1.0,
     **dict.fromkeys(("widths.root_lin_vel", "randomization.push_speed", "recovery_speed"), 0.5),
     "randomization.base_com_m": 1.0,
     "rewards.capture_point": -1.0,
@@ -35,13 +36,13 @@ _POWERS_OF_SIZE = {
 class Weights(Settings):
     """Reward weights, per second. A term whose weight is 0 is left out."""
 
-    alive: float = 4.0
+    alive: float = 6.0
     """Survival bonus."""
-    track_body_pos: float = 2.0
+    track_body_pos: float = 3.0
     """Tracking of the links' positions relative to the root."""
     track_feet_pos: float = 1.5
     """Tracking of the feet's positions."""
-    track_root_pos: float = 1.5
+    track_root_pos: float = 1.0
     """Tracking of the root's position."""
     track_root_orientation: float = 1.0
     """Tracking of the root's orientation."""
@@ -55,6 +56,8 @@ class Weights(Settings):
     """Error in where the capture point is from the feet, in m."""
     recovery_step: Annotated[float, Formerly(0.0)] = 2.5
     """Lifting a foot after a push, while the capture point is beyond the feet."""
+    missed_step: Annotated[float, Formerly(0.0)] = -4.0
+    """Lifting no foot while off balance, where the clip has no step coming."""
     swing_load: float = -2.0
     """Load on feet that should be in the air."""
     missed_flight: Annotated[float, Formerly(0.0)] = -4.0
@@ -63,9 +66,9 @@ class Weights(Settings):
     """Foot forces beyond 1.3 times the robot's weight."""
     feet_slip: float = -0.5
     """Squared horizontal velocity of feet in contact."""
-    action_rate: float = -0.1
+    action_rate: float = -0.07
     """Squared change of the action."""
-    action_jerk: float = -0.06
+    action_jerk: float = -0.05
     """Squared second difference of the action."""
     stand_still: float = -0.4
     """Squared change of the action while the clip is still."""
@@ -172,9 +175,12 @@ class TrackSettings(TaskSettings):
     jerk_ramp_steps: Annotated[NonNegativeInt, SCHEDULE] = 3_000_000
     """The action_jerk penalty grows from a fifth to its full weight over these steps, to allow exploring.
     motion_at_rest sets in around their end."""
-    lost_m: PositiveFloat = 0.55
-    """An episode fails when a body is this far from its place around the root, or the root half as far in
-    height."""
+    lost_m: PositiveFloat = 0.8
+    """An episode fails when a body is this far from its place around the root."""
+    lost_height_m: Annotated[PositiveFloat | None, Formerly(None)] = 0.275
+    """It also fails when the root's height is this far off. None means half of lost_m."""
+    heading_slack_rad: Annotated[PositiveFloat | None, Formerly(None)] = 0.4
+    """A robot that has turned farther than this from the clip takes the rest of the clip round with it."""
     tilt_margin: PositiveFloat = 0.6
     """An episode fails when the robot tilts by this much more than the clips ever do, in rad."""
     history: int = Field(default=1, ge=1, le=100)

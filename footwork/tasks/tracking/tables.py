@@ -22,6 +22,12 @@ PREVIEW_S = (0.1, 0.24, 0.5)
 PLANTED_M = 0.04
 PLANTED_SPEED = 0.35
 """A foot bears no weight once it is this high, or this fast in m/s. Captured feet often skim the floor."""
+SUPPORT_S = 0.15
+"""A foot's support counts for less by a factor of e for each such time that it lies ahead."""
+STAYING_S = 0.3
+FLIGHT_M = 0.01
+FALLING_G = 0.3
+"""Captured feet leave the floor in flights that no body could make. One that falls slower than this is none."""
 LEG_GAP_M = 0.02
 FLOOR_GAP_M = 0.06
 RESTING_M = 0.01
@@ -33,6 +39,10 @@ _LIMB_FRACTION = 0.2
 """A joint that carries more of the robot's mass than this is the waist's."""
 _SMOOTH_FRAMES = 3.0
 _SMOOTH_S = 0.03
+
+
+def _empty() -> np.ndarray:
+    return np.zeros(0)
 
 
 @dataclass(frozen=True)
@@ -58,8 +68,16 @@ class Tables:
     supporting feet, forwards and leftwards, and turns the heading."""
     preview: np.ndarray
     """What an actor without leg odometry sees of the reference motion, now and ahead."""
-    outlook: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    outlook: np.ndarray = field(default_factory=_empty)
     """What an actor with it sees. `outlook_mirror` lists the columns."""
+    com_h: np.ndarray = field(default_factory=_empty)
+    """(T, 2, 2): the centre of mass's x and y from the root, and its velocity."""
+    support: np.ndarray = field(default_factory=_empty)
+    """(T, feet): each foot's share in carrying the robot from now on, which adds up to 1."""
+    flying: np.ndarray = field(default_factory=_empty)
+    """(T,), from 0 to 1: whether both feet are off the floor, and the centre of mass falls as in a flight."""
+    staying: np.ndarray = field(default_factory=_empty)
+    """(T, feet), from 0 to 1: whether a foot stays planted, with no other one landing, for `STAYING_S`."""
 
 
 def tabulate(
@@ -141,6 +159,10 @@ def _tabulate(
     for steps in (round(seconds / dt) for seconds in PREVIEW_S):
         outlook += [_ahead(load, steps), *level(_ahead(com_c, steps) - com_c)]
     bodies_c = (pos_c - qpos[:, None, :3]).transpose(0, 2, 1)
+    coming = np.array([_ahead(planted, steps) for steps in range(round(4 * SUPPORT_S / dt))])
+    support = np.tensordot(np.exp(-np.arange(len(coming)) * dt / SUPPORT_S), coming, 1) + 1e-3
+    soon = (3 * coming[: round(STAYING_S / dt)]).clip(max=1)
+    com_vel_c = np.einsum("txv,tv->tx", jacobians[:, -1], qvel)
     return Tables(
         clip_qpos=clip_qpos,
         qpos=qpos,
@@ -154,6 +176,11 @@ def _tabulate(
         sway=sway,
         preview=np.concatenate(preview, 1),
         outlook=np.concatenate(outlook, 1),
+        com_h=np.stack([in_heading(com_c - qpos[:, :3]), in_heading(com_vel_c)], 1),
+        support=support / support.sum(1, keepdims=True),
+        flying=(clearance.min(1) / FLIGHT_M - 1).clip(0, 1)
+        * (-acceleration_g[:, 2] / FALLING_G - 1).clip(0, 1),
+        staying=soon.min(0) * (1 - np.ptp(soon, axis=0).max(1, keepdims=True)),
     )
 
 

@@ -23,6 +23,7 @@ from footwork.tasks.interface import Mirror
 from footwork.tasks.randomization import Pushes
 from footwork.tasks.task import Privileged, Task
 from footwork.tasks.tracking import player, rewards
+from footwork.tasks.tracking.balance import Balance
 from footwork.tasks.tracking.clips import read_clips, size_of
 from footwork.tasks.tracking.odometry import Odometry, as_in_base
 from footwork.tasks.tracking.recipes import for_clips
@@ -55,14 +56,14 @@ def track(robot: Robot, settings: TrackSettings, seed: int = 0) -> Task:
         raise UserError(f"the clips are for another robot than {robot.name}; leave out --robot")
     robot = for_tracking(robot, settings)
     tables = tabulate(robot, clips, settings.bodies, dt, inertial=settings.inertial_feedforward)
-    clock = player.Player(clips, tables, in_base := as_in_base(robot))
+    clock = player.Player(clips, tables, in_base := as_in_base(robot), settings.heading_slack_rad)
     pushed = shared_rewards.upset(settings.recovery_speed)
     upset = (lambda world: pushed(world).clamp(max=1)) if settings.recovery_speed else None
     reference = Reference(clock, settings.bodies, upset)
     odometry = Odometry(robot, dt) if settings.leg_odometry else None
     most_tilt = _most_tilt(robot, tables.qpos)
     tilt_limit = round(min(max(most_tilt + settings.tilt_margin, LEAST_TILT_LIMIT), math.pi), 3)
-    lost = rewards.lost(robot, reference, settings.lost_m, tilt_limit)
+    lost = rewards.lost(robot, reference, settings.lost_m, tilt_limit, settings.lost_height_m)
     starts = Starts(reference, settings.sampling, lambda world: world.terminated, dt)
 
     randomizers = legged.legged_randomizers(robot, settings.randomization)
@@ -128,7 +129,7 @@ def _actor(
         "errors": (player.pose_errors if odometry else player.errors)(robot, tables),
         "preview": player.outlook(robot, tables) if odometry else player.preview(tables),
         "last_action": observations.last_action(robot),
-        **({"odometry": odometry.errors(tables)} if odometry else {}),
+        **({"odometry": odometry.errors(tables), "sway": player.sway(robot, tables)} if odometry else {}),
     }
     return {name: from_base(x) for name, x in terms.items()}
 
@@ -153,6 +154,8 @@ def _privileged(robot: Robot, reference: Reference, settings: TrackSettings) -> 
         ),
         "com": Privileged(lambda world: world.sim.parameter(Parameter.BODY_COM)[:, world.base, :2], level),
     }
+    if settings.rewards.capture_point:
+        terms["capture_point"] = Privileged(Balance(robot, reference).error, level)
     if settings.recovery_speed:
         terms["recovering"] = Privileged(shared_rewards.upset(settings.recovery_speed), scalar)
     return terms

@@ -107,6 +107,9 @@ class Initializer:
         actor, steps = self._adopt(learner, privileged=False)
         if teacher is not learner:
             steps += self._adopt(teacher, privileged=True)[1]
+        if isinstance(self._env, Env) and self._env.task.clips and actor == "copied":
+            for each in dict.fromkeys((learner, teacher)):
+                warm_start.fit_strange_inputs(each)
         if steps:
             self._env.report()  # those episodes are no part of the run's curves
         for each in (learner, teacher):  # so the statistics drift by half at most, and over the whole run

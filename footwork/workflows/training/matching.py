@@ -45,6 +45,8 @@ class Matching:
         """The gain and offset that turn an observation into the old policy's units."""
         if not old.reads or old.reads != new.reads:
             return 1.0, 0.0
+        if self.old.action_space == self.new.action_space == "offsets from a clock" and old.reads != "action":
+            return old.gain / new.gain, 0.0  # the offsets are those of each one's own clip, and are no units
         gain, offset = 1 / new.gain, -new.offset / new.gain
         before, after = ({x.name: x for x in side.actions} for side in (self.old, self.new))
         if (
