@@ -35,6 +35,21 @@ def test_the_noise_stays_above_its_floor_under_a_huge_learning_rate():
     assert max(stds) <= 1
 
 
+@pytest.mark.parametrize(("decay", "wanted"), [(False, [0.1] * 4), (True, [0.08, 0.06, 0.04, 0.02])])
+def test_the_entropy_bonus_falls_with_the_rate_if_asked_to(decay, wanted, monkeypatch):
+    learner = build(
+        "ppo", "mlp", Match, iterations=4, entropy=0.1, entropy_decay=decay, final_lr_fraction=0.2
+    )
+    pulls, bonuses = [], []
+    monkeypatch.setattr(
+        learner.optimizer, "step", lambda parts, _: pulls.append(parts[-1][learner.log_std.value])
+    )
+    for _ in wanted:
+        learner.iterate()
+        bonuses.append(-float(pulls[-1][0]))
+    assert bonuses == pytest.approx(wanted)
+
+
 def test_the_rate_falls_linearly_and_stays_at_its_end():
     learner = build("ppo", "mlp", Match, iterations=4, learning_rate=0.01, final_lr_fraction=0.2)
     rates = [learner.iterate()["learning_rate"] for _ in range(5)]

@@ -1,4 +1,4 @@
-"""Leg odometry, the feed-forward targets and the push curriculum, held against MuJoCo."""
+"""Leg odometry, the capture point, the feed-forward targets and the push curriculum, held against MuJoCo."""
 
 from dataclasses import replace
 
@@ -111,6 +111,60 @@ def test_inertial_targets_make_a_swung_arm_follow_its_clip():
             log.append(data.qpos[shoulder - 7] - wanted)
         errors.append(np.std(log))
     assert errors[1] < 0.5 * errors[0]
+
+
+def placed(task, frame, qpos, qvel):
+    """A world whose one robot is in this state, at this frame of an unturned clip."""
+    world = Env(task, 1, backend="mujoco", threads=1).world
+    world.memory.phase[:] = torch.tensor([frame, 1, 1, 0, 0, 0])
+    world.sim.set_state(qpos, qvel)
+    world.refresh()
+    return world
+
+
+def on_one_leg():
+    qpos = np.tile(G1.default_qpos, (60, 1))
+    qpos[:, 7:11] += -0.8, 0, 0, 1.2
+    return task_of(qpos, randomization={"enabled": False})
+
+
+def test_the_capture_point_is_the_whole_bodys_and_counts_from_the_foot_that_stands():
+    task, data, points = on_one_leg(), moving(G1, 3), []
+    frame, tables = task.clips[0].first + 20, task.clock.tables
+    world = placed(task, frame, data.qpos, data.qvel)
+    for state in ((data.qpos.copy(), data.qvel.copy()), (tables.qpos[frame], tables.qvel[frame])):
+        data.qpos, data.qvel = state
+        mujoco.mj_forward(G1.model, data)
+        mujoco.mj_subtreeVel(G1.model, data)
+        point = data.subtree_com[1] + np.sqrt(G1.default_qpos[2] / 9.81) * data.subtree_linvel[1]
+        points.append((point - data.body(G1.feet[1]).xpos)[:2])
+    error = task.critic["capture_point"].term(world)[0].numpy()
+    assert error == pytest.approx(points[0] - points[1], abs=2e-3) and np.abs(error).min() > 0.05
+
+
+def test_off_balance_on_one_leg_only_a_hop_counts_as_a_step():
+    task = on_one_leg()
+    frame = task.clips[0].first + 20
+
+    def missed(speed, raised_m, load_n):
+        qpos = task.clock.tables.qpos[frame] + raised_m * np.eye(36)[2]
+        world = placed(task, frame, qpos, speed * np.eye(35)[0])
+        world.sim.contact_force_w[0, G1.model.body(G1.feet[1]).id, 2] = load_n
+        return task.rewards["missed_step"].term(world).item()
+
+    balanced, rooted, on_tiptoe, hopping = (0, 0, 300), (0.6, 0, 300), (0.6, 0.06, 300), (0.6, 0.06, 0)
+    assert [missed(*x) for x in (balanced, rooted, on_tiptoe, hopping)] == pytest.approx(
+        [0, 1, 1, 0], abs=0.01
+    )
+
+
+@pytest.mark.parametrize(("gravity", "asked"), [(9.81, 1), (2.0, 0)])
+def test_a_flight_is_asked_for_only_where_the_body_falls(gravity, asked):
+    qpos, half_s = np.tile(G1.default_qpos, (61, 1)), np.sqrt(2 * 0.15 / gravity)
+    qpos[:, 2] += (gravity / 2 * (half_s**2 - (DT * np.arange(-30, 31)) ** 2)).clip(min=0)
+    clip = blended(G1, "jump", qpos, DT)
+    flying = tabulate(G1, [clip], ["torso_link"], DT).flying
+    assert flying[clip.first + 31] == asked and flying[: clip.first].max() == 0
 
 
 def test_pushes_grow_for_a_robot_that_stands_them_and_shrink_for_one_that_falls():

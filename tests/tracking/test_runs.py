@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
 import footwork
 from footwork.cli.train_command import RunOptions, parse_run
@@ -12,6 +13,7 @@ from footwork.errors import UserError
 from footwork.sim2real.runtime.commands import Keyboard
 from footwork.sim2real.runtime.driver import Description, Response, Signal, responses
 from footwork.sim2real.runtime.inputs import Script
+from footwork.workflows.training.origin import open_origin
 from footwork.workflows.training.resolving import resolve
 from tests.runtime.bench import Bench, Mock
 from tests.tracking.motions import G1, bending, saved
@@ -86,6 +88,18 @@ def test_a_settings_file_reads_its_motions_again_while_they_exist(run, tmp_path)
     values["env"]["motion"] = [str(saved(tmp_path / "new.csv", bending(0)))]
     (tmp_path / "settings.json").write_text(json.dumps(values))
     assert [clip.name for clip in resolve({}, file=tmp_path / "settings.json").env.clips] == ["new"]
+
+
+def test_a_tracker_starts_a_new_clip_with_its_ties_and_with_the_new_previews_spread(tmp_path):
+    kicking = np.tile(G1.default_qpos, (100, 1))
+    kicking[:, 7] -= 1.5 * np.sin(np.linspace(0, 6 * np.pi, 100)) ** 2
+    motion, out = saved(tmp_path / "kicks.npz", kicking), tmp_path / "run"
+    options = QUICK | {"envs": 64, "steps": 256, "learner": {"horizon": 4}}
+    footwork.train("g1-track", motion=motion, init="g1-track", out=out, **options)
+    assert json.loads((out / "settings.json").read_text())["learner"]["symmetry"]
+    old, new = (open_origin(str(x)).weights for x in ("g1-track", out))
+    assert torch.allclose(new.layers[0][0], old.layers[0][0], atol=1e-5)
+    assert (old.scale / new.scale).max() > 4 and (old.scale / new.scale)[:47] == pytest.approx(1, abs=0.01)
 
 
 def test_the_flag_takes_several_files_and_only_for_tracking(tmp_path):

@@ -75,6 +75,25 @@ def test_the_clip_takes_the_heading_that_the_robot_has_when_it_starts():
     assert (turned_away - straight)[-1, :3] == pytest.approx([0, 0, 0.2], abs=1e-3)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_robot_that_turns_too_far_takes_the_clip_round_with_it(sign):
+    yaws = 3.0 + sign * np.r_[np.linspace(0, 2, 21), np.linspace(2, 1.6, 5)]
+    errors = sign * played(two_clips(), yaws, [1] * len(yaws))[0][:, 2]
+    assert errors[[3, 10, 20, -1]] == pytest.approx([0.3, 0.4, 0.4, 0], abs=0.01)
+
+
+def test_the_clip_turns_about_the_robot_and_not_about_where_it_began():
+    gliding = bending(0, 60)
+    gliding[:, 0] += 0.05 * np.arange(60)
+    task = task_of(gliding, randomization={"enabled": False}, sampling={"standing_fraction": 0})
+    env = Env(task, 8, backend="mujoco", threads=1, training=True)
+    before = task.ghost(env.world)
+    env.world.memory.phase[:, 2:] = torch.tensor([0.6, 0, 0, 0.8])
+    after = task.ghost(env.world)
+    assert (after - before)[:, :2].abs().max() < 1e-5 and (after - before)[:, 3:7].abs().max() > 0.5
+    assert before[:, :2].norm(dim=1).max() > 2
+
+
 def test_errors_are_measured_from_the_clip_as_it_was_aligned():
     task = task_of(bending(0), randomization={"enabled": False})
     env = Env(task, 1, backend="mujoco", threads=1)

@@ -34,14 +34,14 @@ class Balance:
 
     def error(self, world: World) -> Tensor:
         """The capture point's error in the reference's heading frame, (N, 2), in metres."""
-        return world.derived(self, lambda: self._error(world))
+        return world.derived((Balance, self._reference), lambda: self._error(world))
 
     def capture_point(self, world: World) -> Tensor:
-        """The length of that error. A fall comes too late to teach a step, and this shows at once where to."""
+        """The length of that error. A fall comes too late to teach where to step, and this does not."""
         return self.error(world).norm(dim=1)
 
     def missed_step(self, world: World) -> Tensor:
-        """Being off balance with no foot lifted, while the clip has no step coming. On one leg, it is a hop."""
+        """Being off balance with no foot lifted, while the clip has no step coming. One leg has to hop."""
         staying = look_up(self._staying, world.memory.phase)
         return self._off_balance(world) * (staying.amax(1) - self._lift(world))
 

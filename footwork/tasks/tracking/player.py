@@ -93,10 +93,8 @@ class Player:
     def _dragged(self, clock: Tensor, quat: Tensor, slack_rad: float) -> Tensor:
         """The clock with the clip turned just enough to be within the slack of the robot's heading."""
         conjugate = CONJUGATE.like(clock)
-        in_clip = between(clock[:, HEADING], quat)
-        w, x, y, z = heading_quat(
-            between(in_clip * conjugate, look_up(self._quat, clock) * conjugate)
-        ).unbind(1)
+        own_c, wanted_c = between(clock[:, HEADING], quat), look_up(self._quat, clock)
+        w, x, y, z = heading_quat(between(own_c * conjugate, wanted_c * conjugate)).unbind(1)
         sine, most = torch.where(w < 0, -z, z), math.sin(slack_rad / 2)
         back = torch.stack([torch.ones_like(w), x, y, sine.clamp(-most, most) - sine], 1)
         return torch.cat([clock[:, : HEADING.start], heading_quat(between(back, clock[:, HEADING]))], 1)

@@ -33,7 +33,7 @@ POOL_STEPS = 16
 """Control steps between updates of the adaptive sampling."""
 BIN_S = 0.5
 FOCUS = 1.5
-"""A place gets starts by this power of its failure rate. Pushes fell a robot anywhere, and blur the rates."""
+"""A place gets starts by this power of its failure rate, since falls from pushes blur the rates."""
 LEAD_S = 1.5
 """A failure's cause lies up to this long before it."""
 REMEMBERED = 2000
@@ -257,7 +257,7 @@ class Starts:
         frames = world.memory.phase[:, FRAME]
         visits.mul_(kept).index_add_(0, frames.long() // self._bin_steps, torch.ones_like(frames))
         noted.zero_()
-        # By the rate, since a place that is tried more often also fails more often, and would take all starts.
+        # By the rate, since a place that is tried more often also fails more often, and would take them all.
         totals = ((failures + 0.01) / (visits + failures + 10)).pow(FOCUS).cumsum(0)
         self._quantiles(world).copy_(torch.searchsorted(totals, _FRACTIONS.like(totals) * totals[-1]) + 1)
         world.buffer("worst_bin").copy_(failures.max() / failures.sum().clamp(min=1))

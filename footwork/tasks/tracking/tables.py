@@ -27,7 +27,7 @@ SUPPORT_S = 0.15
 STAYING_S = 0.3
 FLIGHT_M = 0.01
 FALLING_G = 0.3
-"""Captured feet leave the floor in flights that no body could make. One that falls slower than this is none."""
+"""Captures have flights that no body could make. One in which the body falls slower than this is none."""
 LEG_GAP_M = 0.02
 FLOOR_GAP_M = 0.06
 RESTING_M = 0.01
@@ -159,9 +159,8 @@ def _tabulate(
     for steps in (round(seconds / dt) for seconds in PREVIEW_S):
         outlook += [_ahead(load, steps), *level(_ahead(com_c, steps) - com_c)]
     bodies_c = (pos_c - qpos[:, None, :3]).transpose(0, 2, 1)
-    coming = np.array([_ahead(planted, steps) for steps in range(round(4 * SUPPORT_S / dt))])
-    support = np.tensordot(np.exp(-np.arange(len(coming)) * dt / SUPPORT_S), coming, 1) + 1e-3
-    soon = (3 * coming[: round(STAYING_S / dt)]).clip(max=1)
+    support, staying = _stances(planted, dt)
+    falling = (-acceleration_g[:, 2] / FALLING_G - 1).clip(0, 1)
     com_vel_c = np.einsum("txv,tv->tx", jacobians[:, -1], qvel)
     return Tables(
         clip_qpos=clip_qpos,
@@ -177,11 +176,19 @@ def _tabulate(
         preview=np.concatenate(preview, 1),
         outlook=np.concatenate(outlook, 1),
         com_h=np.stack([in_heading(com_c - qpos[:, :3]), in_heading(com_vel_c)], 1),
-        support=support / support.sum(1, keepdims=True),
-        flying=(clearance.min(1) / FLIGHT_M - 1).clip(0, 1)
-        * (-acceleration_g[:, 2] / FALLING_G - 1).clip(0, 1),
-        staying=soon.min(0) * (1 - np.ptp(soon, axis=0).max(1, keepdims=True)),
+        support=support,
+        flying=falling * (clearance.min(1) / FLIGHT_M - 1).clip(0, 1),
+        staying=staying,
     )
+
+
+def _stances(planted: np.ndarray, dt: float) -> tuple[np.ndarray, np.ndarray]:
+    """`Tables.support` and `Tables.staying`, from how firmly each foot is planted in each frame."""
+    coming = np.array([_ahead(planted, steps) for steps in range(round(4 * SUPPORT_S / dt))])
+    support = np.tensordot(np.exp(-np.arange(len(coming)) * dt / SUPPORT_S), coming, 1) + 1e-3
+    soon = (3 * coming[: round(STAYING_S / dt)]).clip(max=1)
+    changing = np.ptp(soon, axis=0).max(1, keepdims=True)
+    return support / support.sum(1, keepdims=True), soon.min(0) * (1 - changing)
 
 
 def outlook_mirror(robot: Robot) -> Mirror | None:
