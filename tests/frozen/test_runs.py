@@ -1,6 +1,6 @@
-"""Runs and examples of footwork 0.1, which every later version must take as they are.
+"""Runs and examples of footwork 0.1, and runs of 0.2, which every later version must take as they are.
 
-Each run is of a few steps with tiny networks, made by that release's own command line.
+Each run is of a few steps with tiny networks, made by that release itself.
 """
 
 import json
@@ -29,7 +29,13 @@ def targets(path):
     return result
 
 
-@pytest.mark.parametrize("name", ["go2-ppo", "go2-sac", "g1-walk", "g1-track", "residual", "imported"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("go2-ppo", "go2-sac", "g1-walk", "g1-track", "residual", "imported"),
+        *(f"0.2/{task}" for task in ("g1-track", "t1-walk", "go2-getup", "lift", "leap-spin")),
+    ],
+)
 def test_a_released_run_is_scored_exported_and_resumed(name, tmp_path, caplog):
     run = shutil.copytree(RUNS / name, tmp_path / name)
     saved = json.loads((run / "settings.json").read_text())
