@@ -52,8 +52,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # a path may have letters that its encoding lacks
-    if argv is None:
-        _working_folder_last()
     succeeded = _exit_quickly() if argv is None and _trains_a_built_in_task() else threading.Event()
     try:
         with _plain_log_lines():
@@ -104,13 +102,6 @@ def _exit_quickly() -> threading.Event:
     succeeded = threading.Event()
     atexit.register(lambda: succeeded.is_set() and os._exit(0))
     return succeeded
-
-
-def _working_folder_last() -> None:
-    """`python -m` puts it first, where a stray signal.py in a downloaded run would replace the library's."""
-    with suppress(OSError):
-        if sys.path[0] == str(Path.cwd()) and not Path(__file__).parents[2].samefile(sys.path[0]):
-            sys.path.append(sys.path.pop(0))
 
 
 def drop_unwritable_output() -> None:
