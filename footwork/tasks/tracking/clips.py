@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 CONTROL_DT = 0.02
 """The control period, unless the settings give a decimation."""
 LONGEST_S = 1800
-"""The limit on all clips together. A policy file grows by about 45 kB for each second."""
+"""The limit on all clips together. A policy file grows by about 70 kB for each second."""
 STAND_S = 0.5
 """Time spent standing before the blend in, and after the blend out."""
 NEAR_M = 0.025
