@@ -1,6 +1,6 @@
 """The command curriculum beside uniform sampling, by the area of commands that are tracked at equal steps.
 
-    python benchmarks/curriculum.py FOLDER [--seeds 0 1] [--steps 3000000]
+    python benchmarks/curriculum.py FOLDER [--seeds 0 1 2] [--steps 3000000]
 
 Both train go2-run on vx from -1 to 4.5 m/s and yaw rates up to 3 rad/s, much of which is out of reach. Then
 4 randomized robots, with no pushes, try the middle of each cell of 0.5 m/s by 0.5 rad/s: 2 s to speed up, and
@@ -12,8 +12,8 @@ import argparse
 from pathlib import Path
 
 import torch
+from runs import header, row, spread, trained
 
-import footwork
 from footwork.sim2real.simulated import SimulatedRobots
 from footwork.workflows.loading import open_policy, task_for
 
@@ -44,31 +44,22 @@ def errors(path: Path) -> torch.Tensor:
     return worst.masked_fill(fell, torch.inf).view(len(vx), len(yaw_rate), TRIES)
 
 
-def trained(folder: Path, curriculum: bool, seed: int, steps: int) -> Path:
-    """The policy file of one run, which is trained unless it is there."""
-    out = folder / f"{'curriculum' if curriculum else 'uniform'}-{steps}-{seed}"
-    if not (policy := out / "policy.onnx").exists():
-        env = {"commands": COMMANDS | {"curriculum": curriculum}}
-        footwork.train("go2-run", out=out, seed=seed, steps=steps, env=env, threads=1, progress=False)
-    return policy
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--steps", type=int, default=3_000_000)
     args = parser.parse_args()
-    args.folder.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(1)
-    columns = ["Seed", "Sampling", *(f"Area within {x}" for x in TOLERANCES), "Falls"]
-    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-    for seed in args.seeds:
-        for name, curriculum in (("Curriculum", True), ("Uniform", False)):
-            found = errors(trained(args.folder, curriculum, seed, args.steps))
-            areas = " | ".join(f"{(found < x).sum() / TRIES * CELL**2:.1f}" for x in TOLERANCES)
-            falls = found.isinf().float().mean()
-            print(f"| {seed} | {name} | {areas} | {falls:.1%} |", flush=True)
+    flags = " ".join(f"--env.commands.{name} {x}" for name, x in COMMANDS.items()) + f" --steps {args.steps}"
+    header("Sampling", *(f"Area within {x}" for x in TOLERANCES), "Falls")
+    for name, more in (("curriculum", "--env.commands.curriculum True"), ("uniform", "")):
+        runs = [trained(args.folder, "go2-run", seed, f"{flags} {more}", name) for seed in args.seeds]
+        seeds = [errors(run.path) for run in runs]
+        areas = [
+            spread(((x < most).sum().item() / TRIES * CELL**2 for x in seeds), ".1f") for most in TOLERANCES
+        ]
+        row(name.capitalize(), *areas, spread((x.isinf().float().mean().item() for x in seeds), ".1%"))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ from pathlib import Path
 from runs import Run, header, made, minutes, row, seed_flag, spread
 
 import footwork
-from footwork.workflows.loading import open_file
 
 TASK, SCORING_SEED = "so101-pick", 1_000_003
 FEW_DEMOS = 50
@@ -19,7 +18,7 @@ FEW_DEMOS = 50
 METHODS = {
     "residual": "",
     "flow": "--method flow",
-    "flow_sparse": "--method flow --steps 1000000 --env.reward sparse --flow.gamma 0.95 --flow.gae-lambda 0.8",
+    "flow_sparse": "--method flow --steps 1e6 --env.reward sparse --flow.gamma 0.95 --flow.gae-lambda 0.8",
     "dagger": "--method dagger",
 }
 ROWS = ("base", "more_demos", *METHODS)
@@ -37,7 +36,11 @@ def run_of(folder: Path, name: str, seed: int) -> Run:
 
 def success(policy: Path | str, episodes: int, task: str = TASK) -> float:
     """The success rate on unseen episodes."""
-    return footwork.evaluate(policy, task=task, episodes=episodes, seed=SCORING_SEED).metrics["success_rate"].mean
+    return (
+        footwork.evaluate(policy, task=task, episodes=episodes, seed=SCORING_SEED)
+        .metrics["success_rate"]
+        .mean
+    )
 
 
 def main() -> None:
@@ -50,7 +53,7 @@ def main() -> None:
     header("Row", "Steps", "CPU-minutes", "Success")
     for name in args.rows:
         runs = [run_of(args.folder, name, seed) for seed in args.seeds]
-        steps = open_file(runs[0].path).info.training.steps if name in METHODS else 0
+        steps = runs[0].steps if name in METHODS else 0
         row(name, f"{steps:,}", minutes(runs), spread((success(x.path, args.episodes) for x in runs), ".0%"))
 
 

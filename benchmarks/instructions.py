@@ -6,9 +6,14 @@ Each sentence has words or a build that the tasks' own paraphrases lack.
 """
 
 import argparse
+import itertools
+
+from runs import header, row, spread
+from shipped import THREE_TASKS
 
 import footwork
 
+TASK_EPISODES = 300
 SPARING = {
     "so101-pick": (
         "leave the {other} cube where it is and bring the {colour} cube over to the target",
@@ -37,20 +42,23 @@ OTHERS = (
 
 
 def main() -> None:
-    """Print a Markdown table."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("base")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("base", help="one that has learnt so101-pick, so101-stack and so101-push")
     parser.add_argument("--episodes", type=int, default=48, help="for each sentence")
-    parser.add_argument("--tasks", nargs="+", default=list(SPARING), help="those that the base has learnt")
-    args, sparing = parser.parse_args(), []
-    cases = [(task, {"instruction": text}) for task, texts in SPARING.items() for text in texts]
-    for number, (task, env) in enumerate([*cases, *OTHERS]):
-        if task in args.tasks:
-            options = {"task": task, "env": env, "episodes": args.episodes, "seed": 900 + number}
-            rate = footwork.evaluate(args.base, **options).metrics["success_rate"].mean
-            print(f"| {env['instruction']} | {rate:.0%} |", flush=True)
-            sparing += [rate] * (number < len(cases))
-    print(f"Those that name a cube to leave alone: {sum(sparing) / len(sparing):.1%}")
+    args = parser.parse_args()
+
+    def rate(task: str, env: dict[str, str], episodes: int = args.episodes) -> float:
+        scores = footwork.evaluate(args.base, task=task, env=env, episodes=episodes, seed=next(seeds))
+        return scores.metrics["success_rate"].mean
+
+    seeds = itertools.count(900)
+    header("Instruction", "Success")
+    for task in THREE_TASKS:
+        row(f"Those of `{task}`", f"{rate(task, {}, TASK_EPISODES):.0%}")
+    sparing = [rate(task, {"instruction": text}) for task, texts in SPARING.items() for text in texts]
+    row(f"{len(sparing)} that also name a cube to leave alone", spread(sparing, ".0%"))
+    for task, env in OTHERS:
+        row(env["instruction"], f"{rate(task, env):.0%}")
 
 
 if __name__ == "__main__":

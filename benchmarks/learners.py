@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import stable_baselines3
 import torch
+from runs import header, row, spread
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -61,7 +62,7 @@ def main() -> None:
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(1)
-    print("| Learner | Task | Steps | Ours | Stable-Baselines3 | Its time over ours |\n" + "|---" * 6 + "|")
+    header("Learner", "Task", "Steps", "Ours", "Stable-Baselines3", "Its time over ours")
     for algo, task in itertools.product(args.algos, args.tasks):
         both = np.array(
             [
@@ -69,9 +70,8 @@ def main() -> None:
                 for train in (ours, theirs)
             ]
         )
-        scores = [f"{x.mean():.0f} ({', '.join(f'{one:.0f}' for one in x)})" for x in both[..., 0]]
         ratio = both[1, :, 1].sum() / both[0, :, 1].sum()
-        print(f"| `{algo}` | {task} | {STEPS[algo]:,} | {' | '.join(scores)} | {ratio:.1f} |", flush=True)
+        row(f"`{algo}`", task, f"{STEPS[algo]:,}", *(spread(x, ",.0f") for x in both[..., 0]), f"{ratio:.1f}")
 
 
 if __name__ == "__main__":

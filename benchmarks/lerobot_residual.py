@@ -1,15 +1,16 @@
 """Train a small ACT on our demonstrations with `lerobot-train`, and score it with a residual and without.
 
-    python benchmarks/lerobot_residual.py runs/lerobot
+    python benchmarks/lerobot_residual.py FOLDER [--seeds 0 1]
 
 It needs the `lerobot` extra. The policy sees the tracker's poses and no images, so a CPU trains it.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 from pathlib import Path
+
+from runs import header, row, spread
 
 import footwork
 
@@ -29,20 +30,11 @@ ACT = {
 }
 
 
-def main() -> None:
-    """Print one row of a Markdown table."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path, help="a folder for the runs; what is finished there is reused")
-    parser.add_argument("--task", default="lift")
-    parser.add_argument("--seed", type=int, default=0, help="of the demonstrations and of both trainings")
-    parser.add_argument("--demos", type=int, default=300, help="episodes to clone")
-    parser.add_argument("--updates", type=int, default=5000, help="of lerobot-train")
-    parser.add_argument("--steps", type=int, default=100_000, help="the residual's")
-    parser.add_argument("--episodes", type=int, default=300, help="for each score")
-    args = parser.parse_args()
-    demos, base, residual = (args.out / f"{name}-{args.seed}" for name in ("demos", "act", "residual"))
+def measure(seed: int, args: argparse.Namespace) -> list[float]:
+    """The success of ACT, alone and with its residual."""
+    demos, base, residual = (args.folder / f"act-{name}-{seed}" for name in ("demos", "base", "residual"))
     if not demos.exists():
-        footwork.demonstrate(args.task, demos, episodes=args.demos, seed=args.seed, observations="objects")
+        footwork.demonstrate(args.task, demos, episodes=args.demos, seed=seed, observations="objects")
     if not base.exists():
         flags = {f"policy.{key}": x for key, x in ACT.items()} | {
             "dataset.repo_id": "local/demos",
@@ -51,19 +43,33 @@ def main() -> None:
             "steps": args.updates,
             "batch_size": 64,
             "num_workers": 0,
-            "seed": args.seed,
+            "seed": seed,
             "output_dir": base,
         }
         words = [f"--{key}={x}" for key, x in flags.items()]
         subprocess.run([sys.executable, "-m", "lerobot.scripts.lerobot_train", *words], check=True)
-    if args.steps and not residual.exists():
-        options = {"steps": args.steps, "seed": args.seed, "threads": 1, "episodes": 0}
-        footwork.finetune(args.task, base=base, out=residual, **options)
+    if not residual.exists():
+        footwork.finetune(
+            args.task, base=base, out=residual, steps=args.steps, seed=seed, threads=1, episodes=0
+        )
     scoring = {"task": args.task, "backend": "mujoco", "episodes": args.episodes, "seed": 777}
-    scores = [footwork.evaluate(base, **scoring)]
-    scores += [footwork.evaluate(residual, base=base, **scoring)] if args.steps else []
-    cells = [f"{x.metrics['success_rate'].mean:.1%}" for x in scores]
-    print("|", " | ".join([f"Seed {args.seed}", *cells, f"{sum(os.times()[:4]) / 60:.1f} CPU-minutes"]), "|")
+    scores = footwork.evaluate(base, **scoring), footwork.evaluate(residual, base=base, **scoring)
+    return [x.metrics["success_rate"].mean for x in scores]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path, help="what is finished there is kept")
+    parser.add_argument("--task", default="lift")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
+    parser.add_argument("--demos", type=int, default=300, help="episodes to clone")
+    parser.add_argument("--updates", type=int, default=5000, help="of lerobot-train")
+    parser.add_argument("--steps", type=int, default=100_000, help="the residual's")
+    parser.add_argument("--episodes", type=int, default=300, help="for each score")
+    args = parser.parse_args()
+    scores = [measure(seed, args) for seed in args.seeds]
+    header("Task", "The base", "With the residual")
+    row(f"`{args.task}`", *(spread(x, ".0%") for x in zip(*scores)))
 
 
 if __name__ == "__main__":

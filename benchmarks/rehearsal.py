@@ -1,12 +1,12 @@
 """The shipped walking policies against the emulator over DDS, in two processes and in real time.
 
-python benchmarks/rehearsal.py [--models FOLDER] [--robots go2 g1 t1] [--lockstep] [--emulate="FLAGS"]
+    python benchmarks/rehearsal.py go2=go2/scene.xml g1=g1/scene.xml t1 [--lockstep] [--emulate="FLAGS"]
 
-FOLDER holds go2/scene.xml and g1/scene.xml, the makers' models. FLAGS go to `footwork emulate`.
+Each row is a robot, on its maker's model if one is given. FLAGS go to `footwork emulate`.
 """
 
+import argparse
 import json
-import os
 import shlex
 import subprocess
 import sys
@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import tyro
+from runs import header, row
 
 from footwork.formats.deploy_log import DeployLog, read_log
 from footwork.sim2real.emulator.registry import DEFAULT_PROTOCOL
@@ -38,49 +38,59 @@ def on_log_clock(truth: np.lib.npyio.NpzFile, log: DeployLog) -> np.ndarray:
     return np.polyval(np.polyfit(driven_s, log.ticks["time_s"][[0, -1]], 1), truth["time_s"])
 
 
-def rehearse(robot: str, models: Path | None, shared: list[str], flags: str, folder: Path) -> str:
-    trace, log_path = folder / f"{robot}.npz", folder / f"{robot}.mcap"
-    driver = DEFAULT_PROTOCOL[robot]
-    model = ["--model", str(models / robot / "scene.xml")] if models else []
-    emulate = [*FOOTWORK, "emulate", robot, "--noise", "1", "--trace", str(trace), *model, *shared]
-    emulate += shlex.split(flags)
-    deploy = [*FOOTWORK, "deploy", f"{robot}-walk", "--driver", driver, "--interface", "lo", *shared]
-    deploy += ["--release"] * (driver == "unitree")
-    deploy += ["--auto", "--log", str(log_path), "--seconds", str(EACH_S * len(COMMANDS))]
-    deploy += ["--each", str(EACH_S), "--command", *map(str, COMMANDS.flat)]
+def deployed(robot: str, emulate: list[str], deploy: list[str], lockstep: bool) -> dict:
+    """Run the robot's shipped walking policy against the emulator, and return the result of `deploy`."""
+    driver, shared = DEFAULT_PROTOCOL[robot], ["--json", "--domain", "21", *["--lockstep"] * lockstep]
+    emulate = [*FOOTWORK, "emulate", robot, *shared, *emulate]
+    deploy = [*FOOTWORK, "deploy", f"{robot}-walk", "--driver", driver, "--interface", "lo", *shared, *deploy]
+    deploy += ["--auto", *["--release"] * (driver == "unitree")]
     with subprocess.Popen(emulate, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as emulator:
         next(line for line in emulator.stdout if line.startswith("{"))
         run = subprocess.run(deploy, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        played = json.loads(emulator.communicate("quit\n")[0].splitlines()[-1])
+        emulator.communicate("quit\n")
     if run.returncode:
-        return f"{robot}: FAILED: {run.stderr.strip()}"
+        sys.exit(f"{robot} failed: {run.stderr.strip()}")
+    return json.loads(run.stdout)
 
-    result, log, truth = json.loads(run.stdout), read_log(log_path), np.load(trace)
-    row, within_s = np.divmod(on_log_clock(truth, log) - log.ticks["time_s"][0], EACH_S)
-    steady = [truth["base_twist_h"][(row == i) & (within_s > SKIPPED_S)] for i in range(len(COMMANDS))]
-    errors = np.array([twist.mean(0) for twist in steady]) - COMMANDS
+
+def following(each_s: float) -> list[str]:
+    """The flags that go through the commands."""
+    return [
+        "--seconds",
+        str(each_s * len(COMMANDS)),
+        "--each",
+        str(each_s),
+        "--command",
+        *map(str, COMMANDS.flat),
+    ]
+
+
+def rehearse(robot: str, flags: list[str], lockstep: bool, folder: Path) -> None:
+    trace, log_path = folder / f"{robot}.npz", folder / f"{robot}.mcap"
+    emulate, deploy = ["--noise", "1", "--trace", str(trace), *flags], ["--log", str(log_path)]
+    result = deployed(robot, emulate, [*deploy, *following(EACH_S)], lockstep)
+    log, truth = read_log(log_path), np.load(trace)
+    number, within_s = np.divmod(on_log_clock(truth, log) - log.ticks["time_s"][0], EACH_S)
+    steady = [(number == i) & (within_s > SKIPPED_S) for i in range(len(COMMANDS))]
+    if truth["on_gantry"][np.any(steady, 0)].any():
+        sys.exit(f"{robot} hung from the gantry")
+    errors = np.array([truth["base_twist_h"][x].mean(0) for x in steady]) - COMMANDS
     speed, turn = np.linalg.norm(errors[:, :2], axis=1), np.abs(errors[:, 2])
-    held = truth["on_gantry"][(row >= 0) & (row < len(COMMANDS)) & (within_s > SKIPPED_S)].any()
-    return (
-        f"{robot}: no fault in {result['steps']} steps ({result['late_steps']} late), "
-        f"{'ON' if held else 'off'} the gantry; error of each command's mean: "
-        f"{speed.mean():.3f} m/s (worst {speed.max():.3f}), "
-        f"{turn.mean():.3f} rad/s (worst {turn.max():.3f}); "
-        f"{played['seconds']:.1f} s played in {played['wall_seconds']:.1f} s; load {os.getloadavg()[0]:.1f}"
-    )
+    late = f"{result['late_steps']} of {result['steps']:,}"
+    row(f"`{robot}-walk`", *(f"{x.mean():.2f}, {x.max():.2f}" for x in (speed, turn)), late)
 
 
-def main(
-    models: Path | None = None,
-    robots: tuple[str, ...] = ("go2", "g1"),
-    lockstep: bool = False,
-    emulate: str = "",
-) -> None:
-    shared = ["--json", "--domain", "21", *["--lockstep"] * lockstep]
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("robots", nargs="+", metavar="ROBOT[=MODEL]")
+    parser.add_argument("--lockstep", action="store_true")
+    parser.add_argument("--emulate", type=shlex.split, default=[], metavar="FLAGS")
+    args = parser.parse_args()
+    header("Policy", "Speed error, mean and worst, m/s", "Turn error, mean and worst, rad/s", "Late steps")
     with tempfile.TemporaryDirectory() as folder:
-        for robot in robots:
-            print(rehearse(robot, models, shared, emulate, Path(folder)), flush=True)
+        for robot, _, model in (x.partition("=") for x in args.robots):
+            rehearse(robot, [*["--model", model] * bool(model), *args.emulate], args.lockstep, Path(folder))
 
 
 if __name__ == "__main__":
-    tyro.cli(main, description=__doc__)
+    main()

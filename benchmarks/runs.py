@@ -6,9 +6,11 @@ import shlex
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
+
+from footwork.workflows.loading import open_file
 
 
 class Run(NamedTuple):
@@ -16,15 +18,22 @@ class Run(NamedTuple):
     cpu_minutes: float
     """Of the whole command, from its start to the exported file."""
 
+    @property
+    def steps(self) -> int:
+        return open_file(self.path).info.training.steps
+
 
 def made(folder: Path, name: str, command: str) -> Run:
-    """Run `footwork COMMAND --out NAME` in the folder, unless that was done. A stopped run is continued."""
+    """Run `footwork COMMAND --out NAME` in the folder, unless that was done."""
     words, receipt = shlex.split(command), folder / f"{name}.json"
     if not receipt.exists():
         folder.mkdir(parents=True, exist_ok=True)
         before_s = _children_cpu_s()
         done = subprocess.run(
-            [sys.executable, "-m", "footwork", *words, "--out", name], cwd=folder, capture_output=True, text=True
+            [sys.executable, "-m", "footwork", *words, "--out", name],
+            cwd=folder,
+            capture_output=True,
+            text=True,
         )
         if done.returncode:
             sys.exit(f"footwork {command} failed:\n{done.stderr[-2000:]}")

@@ -58,8 +58,7 @@ def main() -> None:
     header("Policy", "Command", "Steps", "CPU-minutes")
     for name in args.policies:
         run = rebuilt(args.folder, name)
-        steps = open_file(run.path).info.training.steps
-        row(f"`{name}`", f"`{command_of(name)}`", f"{steps:,}", f"{run.cpu_minutes:.1f}")
+        row(f"`{name}`", f"`{command_of(name)}`", f"{run.steps:,}", f"{run.cpu_minutes:.1f}")
         if args.install:
             shutil.copyfile(find_policy(run.path), SHIPPED / f"{name}.onnx")
 

@@ -1,11 +1,12 @@
-"""How often a policy solves its task on the emulated SO-101, by the printed `deploy` line, in lock step.
+"""How often policies solve their tasks on the emulated SO-101, by the printed `deploy` line, in lock step.
 
-python benchmarks/so101_tasks.py POLICY [--task FILE.py:FUNCTION] [--tracker markers] [--episodes 10]
+python benchmarks/so101_tasks.py POLICY... [--task FILE.py:FUNCTION] [--tracker markers] [--episodes 10]
 """
 
 import argparse
 import io
 import shlex
+import sys
 import tempfile
 import threading
 from contextlib import closing, redirect_stdout
@@ -38,15 +39,19 @@ def episode(choice: Any, args: argparse.Namespace, seed: int, log: Path) -> dict
             emulation.tell("quit")
             thread.join()
         report = dict(arm.report())
-    print(f"seed {seed}: {rehearsal.in_words(report)}{'; a fault stopped it' * bool(status)}", flush=True)
+    print(
+        f"seed {seed}: {rehearsal.in_words(report)}{'; a fault stopped it' * bool(status)}", file=sys.stderr
+    )
     return report
 
 
 def main() -> None:
+    from runs import header, row
+
     from footwork.workflows.rehearsing import Choice
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("policy")
+    parser.add_argument("policies", nargs="+")
     parser.add_argument("--task")
     parser.add_argument("--model", type=Path)
     parser.add_argument("--tracker", choices=("perfect", "markers"), default="perfect")
@@ -54,10 +59,12 @@ def main() -> None:
     parser.add_argument("--camera-delay-ms", type=float, default=0.0)
     parser.add_argument("--episodes", type=int, default=10)
     args = parser.parse_args()
-    choice = Choice(args.task, args.policy, "so101")
-    with tempfile.TemporaryDirectory() as folder:
-        reports = [episode(choice, args, i, Path(folder, f"{i}.mcap")) for i in range(args.episodes)]
-    print(f"{sum(bool(x['success']) for x in reports)} of {args.episodes} succeeded")
+    header("Policy", "Episodes that succeed")
+    for policy in args.policies:
+        choice = Choice(args.task, policy, "so101")
+        with tempfile.TemporaryDirectory() as folder:
+            reports = [episode(choice, args, i, Path(folder, f"{i}.mcap")) for i in range(args.episodes)]
+        row(f"`{policy}`", f"{sum(bool(x['success']) for x in reports)} of {args.episodes}")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,17 @@
 """How often policies cross 10 cm stairs and 20 degree slopes, on terrain that they were not trained on.
 
-    python benchmarks/terrain.py [POLICY ...] [--backends mujoco lanes] [--tries 200] [--seed 1234]
+    python benchmarks/terrain.py FOLDER [--tasks go2-rough go2-walk] [--seeds 0 1] [--backend mujoco]
 
 A try starts in the middle of a tile at a random heading, under the task's whole randomization. It is told to
 walk at 0.5 m/s and is steered to hold that heading. To succeed it leaves the tile in 15 s without a fall.
 """
 
 import argparse
+from functools import partial
+from pathlib import Path
 
 import torch
+from runs import header, row, spread, trained
 
 from footwork.formats.policy_file import PolicyFile
 from footwork.sim2real.simulated import SimulatedRobots
@@ -16,19 +19,19 @@ from footwork.tasks.legged import GROUND_FRICTION
 from footwork.workflows.loading import open_policy, task_for
 
 KINDS = ("stairs_up", "stairs_down", "slope_up", "slope_down")
-SPEED, SECONDS = 0.5, 15.0
+SPEED, SECONDS, SCORING_SEED = 0.5, 15.0, 1234
 
 
 def crossing_rate(
-    policy: PolicyFile, kind: str, backend: str, tries: int, seed: int, friction: list[float] | None
+    policy: PolicyFile, kind: str, backend: str, tries: int, friction: list[float] | None
 ) -> float:
     terrain = {"kinds": [kind] * 8, "levels": 1, "stair_m": 0.1, "slope_deg": 20.0}
     terrain["scan"] = "height_scan" in policy.inputs
     changes = {"terrain": terrain, "episode_s": SECONDS}
     if friction:
         changes["randomization.friction"] = [x / GROUND_FRICTION for x in friction]
-    task = task_for(policy, "go2-rough", changes, seed)
-    robots = SimulatedRobots(policy, task, tries, backend=backend, seed=seed)
+    task = task_for(policy, "go2-rough", changes, SCORING_SEED)
+    robots = SimulatedRobots(policy, task, tries, backend=backend, seed=SCORING_SEED)
     env, running, crossed = robots.env, torch.ones(tries, dtype=torch.bool), 0
     first_cos, first_sin = env.world.heading
     while running.any():
@@ -48,22 +51,19 @@ def crossing_rate(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("policies", nargs="*", default=["go2-rough", "go2-walk"])
-    parser.add_argument("--backends", nargs="+", default=["mujoco", "lanes"])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--tasks", nargs="+", default=["go2-rough", "go2-walk"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
+    parser.add_argument("--backend", default="mujoco")
     parser.add_argument("--tries", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=1234)
-    parser.add_argument("--kinds", nargs="+", default=KINDS, choices=KINDS)
     parser.add_argument("--friction", nargs=2, type=float, help="a range in place of the task's")
     args = parser.parse_args()
     torch.set_num_threads(1)
-    print(f"| Policy | Backend | {' | '.join(args.kinds)} |\n|{'---|' * (2 + len(args.kinds))}")
-    for name in args.policies:
-        for backend in args.backends:
-            rates = [
-                crossing_rate(open_policy(name), kind, backend, args.tries, args.seed, args.friction)
-                for kind in args.kinds
-            ]
-            print(f"| {name} | {backend} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True)
+    header("Policy", *KINDS)
+    for task in args.tasks:
+        policies = [open_policy(trained(args.folder, task, seed).path) for seed in args.seeds]
+        cross = partial(crossing_rate, backend=args.backend, tries=args.tries, friction=args.friction)
+        row(f"`{task}`", *(spread((cross(x, kind) for x in policies), ".0%") for kind in KINDS))
 
 
 if __name__ == "__main__":
