@@ -105,6 +105,15 @@ def test_a_peer_that_is_no_emulator_gets_no_leniency():
     assert modes.mode == "settle"
 
 
+def test_the_tilt_stays_on_the_status_line_when_a_state_is_late():
+    mock = Mock()
+    bench = Bench(mock).until("run")
+    mock.quat = np.array([np.cos(0.1), 0, np.sin(0.1), 0])
+    bench.run(mock.description.period_s)
+    mock.silent = True
+    assert bench.run(0.3).reports[-1].tilt == pytest.approx(0.2)
+
+
 def test_the_status_line_and_warnings_come_from_the_driver_and_cannot_stop_it():
     mock = Mock()
     mock.quat = np.array([np.cos(0.1), 0, np.sin(0.1), 0])

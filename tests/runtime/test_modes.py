@@ -67,6 +67,7 @@ def test_a_dry_run_computes_and_sends_nothing(tmp_path):
     log = read_log(bench.loop.run().log)
     assert not bench.robot.sent and not bench.robot.in_control and not len(log.sent["time_s"])
     assert log.ticks["joint_target"][0] == pytest.approx([0.6, 0.2, 0.3])
+    assert bench.events[1].name.startswith("this is a dry run")
 
 
 def test_shuffled_joints_get_the_same_commands_by_name():

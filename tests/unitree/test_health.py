@@ -68,6 +68,13 @@ def test_a_healthy_go2_has_no_fault_and_trips_on_each_error_flag(healthy):
         assert words in faults[Fault.MOTOR_FAULT] if words else not faults
 
 
+@pytest.mark.parametrize(("celsius", "warns", "trips"), [(80, 0, 0), (85, 1, 0), (86, 0, 1)])
+def test_a_motor_is_either_near_its_limit_or_past_it(celsius, warns, trips):
+    codec, message = Codec(MODELS["go2"]), own_go2()
+    message["motor_state"]["temperature"][0] = celsius
+    assert len(feed(codec, "go2", message)) == trips and len(list(codec.health.warnings())) == warns
+
+
 def test_only_a_fatal_or_lasting_bit_below_the_arms_damps_a_g1():
     def response(slot, code, states):
         codec, message = Codec(MODELS["g1"]), layouts.HG_STATE.blank()

@@ -116,6 +116,7 @@ class ControlLoop:
         self._request: Request | None = None
         self._step: tuple[Request, Reply] | None = None
         self._unlogged: State | None = None
+        self._imu_quat = first.imu_quat
         self._operator = OperatorInput()
         self._sent: MotorCommand | None = None
         self._wire: MotorCommand | None = None
@@ -123,6 +124,8 @@ class ControlLoop:
         self._steps = self._late_steps = self._cycles = 0
         self._report_due_s, self._reported_at_s = _REPORT_S, time.monotonic()
         self._tell(Event(0.0, "mode", "passive"))
+        if job.dry_run:
+            self._note("this is a dry run: nothing is sent, so no key moves or stops the robot")
         for text in warnings:
             self._note(text)
         if finding := self._guards[0].check_readings(readings_of(first)):  # it lies there, and can recover
@@ -281,13 +284,14 @@ class ControlLoop:
         state, self._unlogged = self._unlogged, None
         if state is not None:
             self._recorder.add("states", self._state_s, state._asdict())
+            self._imu_quat = state.imu_quat  # a report may fall due in a cycle that has no state
         self._cycles += 1
         if self._modes.time_s >= self._report_due_s:
-            self._report(state)
+            self._report()
         if self._recorder.failure:
             self._note(f"the log has stopped ({self._recorder.failure}), and the run goes on")
 
-    def _report(self, state: State | None) -> None:
+    def _report(self) -> None:
         now_s, status = time.monotonic(), Status()
         loop_hz = self._cycles / (now_s - self._reported_at_s)
         self._cycles, self._reported_at_s, self._report_due_s = 0, now_s, self._modes.time_s + _REPORT_S
@@ -298,7 +302,7 @@ class ControlLoop:
         except Exception as error:  # no reason to drop a robot
             self._note(f"the driver cannot report its status ({type(error).__name__}: {error})")
         if Fault.POLICY_LOST not in self._modes.faults:
-            tilt = None if state is None or state.imu_quat is None else tilt_of(*state.imu_quat)
+            tilt = None if self._imu_quat is None else tilt_of(*self._imu_quat)
             self._link.send(Report(self._modes.mode, loop_hz, tilt, status))
 
     def _note(self, text: str) -> None:

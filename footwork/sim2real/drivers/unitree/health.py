@@ -98,8 +98,8 @@ class Health:
 
     def warnings(self) -> Iterator[str]:
         """Report what is amiss, but stops nothing."""
-        warm = (self._temperatures_c[self._slots] > self._hottest_c - _WARM_C).any(1)
-        for i in np.flatnonzero(warm):
+        margin_c = (self._hottest_c - self._temperatures_c[self._slots]).min(1)
+        for i in np.flatnonzero((margin_c >= 0) & (margin_c < _WARM_C)):  # past the limit is a fault
             yield f"{self._names[i]} is within {_WARM_C} C of its limit; let it cool soon"
         if self._remote_s is None and self._time_s > REMOTE_SILENCE_S:
             yield "no remote is on, so its emergency stop does not work"
