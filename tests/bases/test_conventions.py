@@ -1,5 +1,7 @@
 """Other projects' actions and states, against MuJoCo's kinematics."""
 
+import sys
+
 import mujoco
 import numpy as np
 import pytest
@@ -66,6 +68,14 @@ def test_deltas_move_the_hand_along_the_bases_axes(robot, actions, row, move_m, 
         (later_axes * axes.inv()).as_rotvec(), 3 * gain * np.array(turn_rad), atol=3e-3
     )
     np.testing.assert_allclose(targets[:, -1], gripper_pos, atol=1e-6)
+
+
+def test_a_bases_first_answer_imports_nothing_since_a_robots_watchdog_waits_for_it(robot, monkeypatch):
+    settings = BaseSettings(actions="end_effector_deltas")
+    base = base_for(robot, lambda proprio: np.zeros((1, 7)), settings, DT)
+    monkeypatch.delattr("footwork.policies.bases.kinematics")
+    monkeypatch.setitem(sys.modules, "footwork.policies.bases.kinematics", None)
+    assert ask(base, View({}, np.float32([robot.default_joint_pos]), [""])).action_chunk.size
 
 
 def test_liberos_gain_is_what_its_controller_covers_in_a_step():

@@ -61,6 +61,11 @@ class Convention:
         self._arm, self._limits = arm.with_sweeps(settings.sweeps_of(arm)), arm.joint_limits
         if settings.needs_chain and chain is None:
             raise UserError(f"the actions {self.kind} need an arm's kinematics; open the base for a task")
+        if self.kind in MOVE_THE_HAND:
+            # SciPy takes half a second to import: too long for a robot's first step, or for other kinds.
+            from footwork.policies.bases import kinematics
+
+            self._kinematics = kinematics
         self._preset = preset = PRESETS.get(self.kind)
         self._gain = settings.delta_gain or (preset.gain if preset else 1.0)
         self._origin_m = settings.origin_m or (LIBERO_ORIGIN_M if self.kind == "libero" else (0.0, 0.0, 0.0))
@@ -81,11 +86,10 @@ class Convention:
         closed = ((joint_pos[:, [chain.gripper]] - opened) / (shut - opened)).clip(0, 1)
         if self.kind.startswith("droid"):
             return np.hstack([np.delete(joint_pos, chain.gripper, 1), closed]).astype(np.float32)
-        from footwork.policies.bases import kinematics  # SciPy takes half a second to import
-
-        pos, axes, _ = kinematics.forward(chain, joint_pos.astype(np.float64))
+        pos, axes, _ = self._kinematics.forward(chain, joint_pos.astype(np.float64))
         fingers = LIBERO_FINGER_M * (1 - closed) * [1, -1] if self.kind == "libero" else closed
-        return np.hstack([pos + self._origin_m, kinematics.rotation_vector(axes), fingers]).astype(np.float32)
+        turn = self._kinematics.rotation_vector(axes)
+        return np.hstack([pos + self._origin_m, turn, fingers]).astype(np.float32)
 
     def images(self, frames: np.ndarray) -> np.ndarray:
         """(B, height, width, 3) images as the base knows them. LIBERO's datasets are mirrored."""
@@ -163,10 +167,8 @@ class Convention:
         low, high = self._limits.T
         if self.kind not in MOVE_THE_HAND:
             return np.asarray((target + delta).clip(low, high))
-        from footwork.policies.bases import kinematics
-
         assert self._chain
         reach = MAX_SPEED_RAD_S * self.step_s
-        return kinematics.moved(
+        return self._kinematics.moved(
             self._chain, target, delta, *((target + x).clip(low, high) for x in (-reach, reach))
         )
