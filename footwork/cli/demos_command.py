@@ -85,11 +85,13 @@ def run(args: list[str]) -> None:
     done = demonstrate(
         **options.model_dump(exclude={"as_json", *_TELEOP_ONLY}), env=env, base_settings=options.base_changes
     )
-    text = (
-        f"Wrote {done.episodes} episodes of {done.steps:,} steps, from {done.tries} tries, to {done.folder}"
-    )
+    text = _wrote(done.episodes, done.steps, done.tries, done.folder)
     text += f". The expert drove {done.expert_steps:,} of those steps" * bool(options.takeovers)
     report(options, asdict(done), text)
+
+
+def _wrote(episodes: int, steps: int, tries: int, folder: Path | None) -> str:
+    return f"Wrote {episodes} episodes of {steps:,} steps in all, from {tries} tries, to {folder}"
 
 
 def _teleoperate(options: Demos, env: dict[str, Any]) -> None:
@@ -100,9 +102,7 @@ def _teleoperate(options: Demos, env: dict[str, Any]) -> None:
     if strays := sorted(options.model_fields_set - shared - {"as_json"}):
         raise UserError(f"with --teleop you drive the arm yourself; leave out {flag(strays[0])}")
     done = teleoperate(**options.model_dump(include=shared), env=env)
-    wrote = (
-        f"Wrote {done.episodes} episodes of {done.steps:,} steps, from {done.tries} tries, to {done.folder}"
-    )
+    wrote = _wrote(done.episodes, done.steps, done.tries, done.folder)
     lines = [wrote if done.folder else "No episode was kept, so there is no dataset"]
     if done.journal:
         unfinished = f", with an unfinished episode of {done.unfinished_steps} steps" * bool(

@@ -12,7 +12,7 @@ from typing import Any
 
 from footwork import robots
 from footwork.errors import UserError
-from footwork.formats.locating import BASE_NAME, POLICY_NAME, SHIPPED
+from footwork.formats.locating import BASE_NAME, POLICY_NAME, SHIPPED, find_base
 from footwork.formats.policy_file import STANDARD_INPUTS, PolicyFile
 from footwork.formats.settings import Settings, overrides
 from footwork.formats.vla.base import IMAGE_PREFIX, cameras_of
@@ -20,7 +20,7 @@ from footwork.sim2real.emulator import studio
 from footwork.sim2real.emulator.plant import PlantSettings
 from footwork.sim2real.emulator.server import ProtocolServer
 from footwork.sim2real.emulator.task_plant import TaskPlant
-from footwork.sim2real.runtime.following import as_policy
+from footwork.sim2real.runtime.following import BaseFollower, as_policy
 from footwork.sim2real.runtime.vision import rig
 from footwork.sim2real.runtime.vision.objects import ObjectPoses
 from footwork.sim2real.simulated import check_fit
@@ -161,6 +161,8 @@ class Rehearsal:
         words += [*server.deploy_switches, *["--lockstep"] * lockstep]
         if plant.task_command and (not info or info.commands):
             words += ["--command", *(f"{x:.4f}".rstrip("0").rstrip(".") for x in plant.task_command)]
+        if self._file and _lacks_base(self._file):
+            words += ["--base", "BASE"]  # only the user names code or a server
         if info and info.base and plant.instruction:
             words += ["--instruction", plant.instruction]
         words += ["--seconds", f"{self.task.episode_s + OVERTIME_S:g}"]
@@ -175,6 +177,17 @@ class Rehearsal:
         line += f" after {report['episode_seconds']:g} s"
         first_s = report["first_success_seconds"]
         return line if first_s is None else f"{line}; it was first solved at {first_s:g} s"
+
+
+def _lacks_base(file: PolicyFile) -> bool:
+    """Whether it is a residual whose base `deploy` will not find by itself."""
+    if not file.info.base or isinstance(file, BaseFollower):
+        return False
+    try:
+        find_base(Path(file.name), file.info)
+    except UserError:
+        return True
+    return False
 
 
 class _TaskServer(ProtocolServer):

@@ -4,6 +4,7 @@ import json
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -23,6 +24,7 @@ from footwork.sim2real.simulated import SimulatedRobots
 from footwork.tasks import registry
 from footwork.tasks.env import Env
 from footwork.workflows.loading import task_for
+from footwork.workflows.rehearsing import Choice, Rehearsal
 from footwork.workflows.vla.finetune import Finetuned
 from tests.formats.arms import ARM, random_view
 
@@ -63,12 +65,21 @@ def test_code_runs_only_when_the_user_names_it(on_function, tmp_path, capsys):
     assert not ran.exists() and str(done.folder.parent).encode() not in done.policy.read_bytes()
 
 
+def test_the_emulators_line_asks_for_a_base_only_if_deploy_cannot_find_it(on_function):
+    server = SimpleNamespace(deploy_flags={}, deploy_switches=())
+    for policy, asks in ((str(on_function[1].folder), True), ("so101-pick", False), ("so101-stack", False)):
+        choice = Choice(None, policy, None)
+        task = choice.make()
+        assert ("--base BASE" in Rehearsal(task, choice.policy_for(task)).deploy_line(server, False)) == asks
+
+
 def test_an_untrained_residual_is_said_not_to_help(on_function):
     done = on_function[1]
     assert done.helped is False and done.return_gain.mean == 0 and "did not help" in done.verdict
     better, worse = (replace(done, gain=Estimate(x, (x - 0.1, x + 0.1))) for x in (0.2, -0.2))
     assert better.helped and "helped: the success rate changed by +20.0 points" in better.verdict
     assert not worse.helped and "worse" in worse.verdict and "-30.0 to -10.0" in worse.verdict
+    assert "more --steps" in done.verdict and "--steps" not in replace(done, method="dagger").verdict
     assert Finetuned(Path(), Path(), 0, 0.0, 0, None, None).helped is None
 
 

@@ -163,6 +163,12 @@ def test_datasets_may_each_have_their_own_name_for_a_camera(tiny_base):
     assert np.array_equal(episode.images["hand"], next(dataset.episodes()).images["wrist"])
 
 
+def test_steps_are_said_not_to_count_where_nothing_is_simulated(tiny_base, tmp_path, capsys):
+    line = f"finetune so101-pick --method dagger --base {tiny_base} --out {tmp_path}/run --steps 5"
+    assert main(f"{line} --demos {tmp_path}/none".split()) == 2
+    assert "--dagger.updates counts, and not --steps" in capsys.readouterr().err
+
+
 def test_a_chunk_is_imitated_only_as_far_as_the_supervisor_drove():
     episode = Demonstration("", np.zeros((5, 1)), np.zeros((5, 1)), {}, {}, np.array([0, 1, 1, 0, 1]) > 0)
     assert supervised_rows(episode, 3).tolist() == [[0, 0, 0], [1, 1, 0], [1, 0, 0], [0, 0, 0], [1, 1, 1]]

@@ -59,7 +59,8 @@ class Finetuned:
             return f"The {what} helped: {change}."
         if gain.interval[1] < 0:
             return f"The {what} made the base worse: {change}. Use the base alone, or lower {gentler}."
-        return f"The {what} did not help measurably: {change}. Try more --steps, or another {gentler}."
+        longer = "--dagger.updates" if self.method == "dagger" else "--steps"  # it may simulate no steps
+        return f"The {what} did not help measurably: {change}. Try more {longer}, or another {gentler}."
 
 
 def check_episodes(episodes: int) -> None:

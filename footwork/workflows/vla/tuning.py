@@ -218,6 +218,8 @@ def _tuner(
     teachers = chosen.teacher or (() if chosen.demos else (EXPERT,) * len(tasks))
     if chosen.teacher and len(teachers) != len(tasks):
         raise UserError(f"give --teacher one for each of the {len(tasks)} tasks, in their order")
+    if chosen.steps and not teachers:
+        log.warning("with no --teacher nothing is simulated, so --dagger.updates counts, and not --steps")
     for task in tasks:
         with_base(task, base, ResidualSettings())  # which refuses a task that the base does not fit
         if abs(base.step_s / task.control_dt - 1) > 0.02:
