@@ -18,6 +18,7 @@ from footwork.tasks.world import World, selection
 Range = tuple[float, float]
 _BODY = {Parameter.BODY_MASS, Parameter.BODY_COM, Parameter.BODY_INERTIA, Parameter.EXTERNAL_WRENCH}
 _DOF = {Parameter.ARMATURE, Parameter.DAMPING, Parameter.JOINT_FRICTION}
+_GEOM = {Parameter.FRICTION, Parameter.GEOM_SIZE}
 _MOTOR = {Parameter.KP, Parameter.KD, Parameter.STRENGTH}
 
 
@@ -89,7 +90,10 @@ class Randomizer:
 
 
 def matching(world: World, parameter: Parameter, pattern: str) -> slice | Tensor:
-    """The indices in `parameter` of the bodies, geoms or joints whose names fit a shell pattern."""
+    """The indices in `parameter` of the bodies, geoms or joints whose names fit a shell pattern.
+
+    A pattern that fits a motor's joint is about motors alone, so `*` leaves a drawer or a loose object be.
+    """
 
     def find() -> slice | Tensor:
         model = world.sim.model
@@ -97,15 +101,17 @@ def matching(world: World, parameter: Parameter, pattern: str) -> slice | Tensor
             kind, named = "body", [(model.body(i).name, i) for i in range(1, model.nbody)]
         elif parameter in _DOF:
             kind, named = "joint", list(zip(world.robot.joints, model.jnt_dofadr[world.joint_ids]))
+            if not any(fnmatchcase(name, pattern) for name, _ in named):
+                named = [(model.joint(joint).name, dof) for dof, joint in enumerate(model.dof_jntid)]
         elif parameter in _MOTOR:
             kind, named = "joint", list(zip(world.robot.joints, world.actuators))
-        elif parameter == Parameter.FRICTION:
+        elif parameter in _GEOM:
             kind, named = "geom", [(model.geom(i).name, i) for i in range(model.ngeom)]
         else:
             raise UserError(f"{parameter} has no parts to choose from; use ActionDelay")
         found = [i for name, i in named if fnmatchcase(name, pattern)]
         if not found:
-            names = ", ".join(name for name, _ in named if name)
+            names = ", ".join(dict.fromkeys(name for name, _ in named if name))
             raise UserError(f"no {kind} fits {pattern!r} for {parameter}; there are: {names}")
         return selection(sorted(found), world.device)
 

@@ -116,7 +116,8 @@ def check_named(name: str) -> None:
     """Refuse a task that would run code, as gym:MODULE:ID does too, unless the user has named it."""
     if ":" in name.removeprefix(GYM) and name not in _given:
         raise UserError(
-            f"the task {name} is code, which runs only if you name it; give it on the command line"
+            f"the task {name} is code, which runs only if you name it; give it on the command line, "
+            "after --task, or after `train` to resume"
         )
 
 

@@ -51,6 +51,17 @@ def test_trained_ranges_are_those_of_the_tasks_settings():
     assert trained_ranges(info, robot) == {name: pytest.approx(x, abs=1e-5) for name, x in expected.items()}
 
 
+def test_what_is_randomized_in_the_scene_is_no_trained_range_of_the_robot():
+    randomization = {
+        "load": {"kind": "Shift", "parameter": "body_mass", "amount": [0, 0.3], "names": "drawer"},
+        "payload": {"kind": "Shift", "parameter": "body_mass", "amount": [0, 0.04], "names": "grip*"},
+        "rails": {"kind": "Scale", "parameter": "dof_frictionloss", "factor": [0.5, 3], "names": "slide"},
+        "wind": {"kind": "SteadyForce", "force_n": 2.0, "names": "drawer"},
+    }
+    info = shipped_info("so101-reach", training=Training(randomization=randomization))
+    assert trained_ranges(info, robots.load("so101")) == {"payload": (0, 0.04)}
+
+
 @pytest.mark.parametrize("seconds", [None, "long", [1, 2, 3], {"a": 1}, [[1], 2]])
 def test_odd_metadata_is_no_range(seconds):
     training = Training(randomization={"a": 3, "b": {"kind": "ActionDelay", "seconds": seconds}})

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import mujoco
 import numpy as np
@@ -191,3 +191,22 @@ def test_motor_settings_take_new_defaults_and_a_factor_of_one_needs_no_randomize
     sim = randomized(*randomizers.values()).sim
     assert "kd" not in randomizers and "stiffness" in Servos.model_fields["kp"].description
     assert torch.equal(sim.parameter(Parameter.KP), (sim.nominal(Parameter.KP) / 2).expand(4, -1))
+
+
+def test_the_joints_and_sizes_of_a_scenes_parts_are_randomized_by_name():
+    def with_drawer(spec):
+        spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
+        drawer = spec.worldbody.add_body(name="drawer", pos=[1, 0, 1])
+        drawer.add_joint(name="slide", type=mujoco.mjtJoint.mjJNT_SLIDE, axis=[1, 0, 0], frictionloss=0.5)
+        drawer.add_geom(name="knob", size=[0.1, 0, 0])
+
+    randomizers = {
+        "motors": dr.Scale(Parameter.JOINT_FRICTION, (3, 3)),
+        "rails": dr.Scale(Parameter.JOINT_FRICTION, (2, 2), "slide"),
+        "knob": dr.Scale(Parameter.GEOM_SIZE, (2, 2), "knob"),
+    }
+    task = crawl(scene=with_drawer, randomizers=randomizers)
+    start = torch.tensor(task.model.qpos0).float(), torch.zeros(task.model.nv)
+    sim = make_env(replace(task, start=lambda *_: start)).world.sim
+    assert sim.parameter(Parameter.JOINT_FRICTION)[:, -1].tolist() == [1.0] * 3
+    assert sim.parameter(Parameter.GEOM_SIZE)[0, -1].tolist() == pytest.approx([0.2, 0, 0])

@@ -1,6 +1,7 @@
 """The ranges that a policy was trained on, from its metadata, in the units of `Conditions`."""
 
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from typing import Any
 
 import mujoco
@@ -31,6 +32,7 @@ def contact_friction(model: mujoco.MjModel, root: int | None = None) -> float:
 
 def trained_ranges(info: PolicyInfo, robot: Robot | None) -> dict[str, Range]:
     """The ranges of the domain randomization, by condition. Friction is a factor on that of `robot`."""
+    info = _of_the_robot(info, robot.model) if robot else info
     factors = {
         "friction": _values(info, terms.Scale, "factor", parameter=Parameter.FRICTION),
         "joint_friction": _values(info, terms.Scale, "factor", parameter=Parameter.JOINT_FRICTION),
@@ -50,6 +52,18 @@ def trained_ranges(info: PolicyInfo, robot: Robot | None) -> dict[str, Range]:
     if (friction := ranges.pop("friction", None)) is not None and robot:
         ranges["friction"] = friction * contact_friction(robot.model)
     return {name: (round(float(low), 6), round(float(high), 6)) for name, (low, high) in ranges.items()}
+
+
+def _of_the_robot(info: PolicyInfo, model: mujoco.MjModel) -> PolicyInfo:
+    """Without the randomizers of the scene's parts alone: a drawer's load is not the arm's payload."""
+    kinds = ((model.body, model.nbody), (model.joint, model.njnt), (model.geom, model.ngeom))
+    parts = [part(i).name for part, count in kinds for i in range(count)]
+    kept = {
+        name: entry
+        for name, entry in info.training.randomization.items()
+        if isinstance(entry, dict) and any(fnmatchcase(part, str(entry.get("names", "*"))) for part in parts)
+    }
+    return info.model_copy(update={"training": info.training.model_copy(update={"randomization": kept})})
 
 
 def _trained_noise(info: PolicyInfo) -> dict[str, float]:
