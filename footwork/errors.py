@@ -2,6 +2,8 @@
 
 import difflib
 import os
+import shlex
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -49,6 +51,15 @@ def optional(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise UserError(
-            f'this needs the package {error.name}; in the clone, run: pip install ".[{extra}]"'
-        ) from error
+        raise UserError(f"this needs the package {error.name}; {_how_to_install(extra)}") from error
+
+
+def _how_to_install(extra: str) -> str:
+    """The advice that fits the way in which footwork was installed: a URL or a wheel leaves no clone."""
+    from importlib import metadata
+
+    installed = next(iter(metadata.distributions(name="footwork")), None)
+    if installed is None or '"dir_info"' in (installed.read_text("direct_url.json") or '"dir_info"'):
+        return f'in the clone, run: pip install ".[{extra}]"'
+    # This Python's own pip reads the extra from the installed footwork, and looks for no other.
+    return f'run: {shlex.quote(sys.executable)} -m pip install "footwork[{extra}]"'

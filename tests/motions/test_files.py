@@ -246,3 +246,7 @@ def test_random_damage_is_never_a_crash(tmp_path, suffix):
         except UserError:
             refused += 1
     assert refused > 50
+
+
+def test_a_clip_prints_as_one_line():
+    assert str(CLIP) == f"<Motion {CLIP.name!r}: {CLIP.frames} frames of 29 joints at {CLIP.fps:g} fps>"

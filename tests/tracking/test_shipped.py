@@ -32,6 +32,16 @@ def test_it_carries_todays_default_clip_and_performs_it(policy):
     assert result.passed and result.nominal.performances[0].body_error_cm < 2.5
 
 
+def test_a_small_robot_is_held_to_smaller_errors(policy):
+    scene = plant.load(G1.mjcf, policy.info, legged=True)
+    assert ClipScenario(scene, policy, 1, 0).error_limit == 5.0
+    clip, rows = policy.info.clips[0], policy.info.clips[0].rows
+    rows[:, :3] /= 3
+    scene.model.body_pos[scene.base + 1 :] /= 3
+    policy.info = policy.info.model_copy(update={"clips": (clip.of(clip.name, rows, clip.first, clip.last),)})
+    assert ClipScenario(scene, policy, 1, 0).error_limit == 2.0
+
+
 def test_check_goes_by_the_clip_and_not_by_staying_up(policy):
     clip = policy.info.clips[0]
     rows = clip.rows

@@ -71,6 +71,10 @@ class Motion:
             self._keep("human_bones_w", (frames, None, 2, 3))
         object.__setattr__(self, "root_quat_w", _continuous_unit(self.root_quat_w))
 
+    def __repr__(self) -> str:
+        joints = self.joint_pos.shape[1]
+        return f"<Motion {self.name!r}: {self.frames} frames of {joints} joints at {self.fps:g} fps>"
+
     def _keep(self, field: str, shape: tuple[int | None, ...]) -> None:
         array = np.array(getattr(self, field), np.float64)
         if array.ndim != len(shape) or any(n not in (None, m) for n, m in zip(shape, array.shape)):

@@ -27,6 +27,8 @@ END_M, END_DEG = 0.4, 20.0
 GOOD_FRACTION = 0.95
 SUNK_M = 0.25
 """A base this far below the clip's has fallen."""
+FULL_SIZE_M = 0.9
+"""If a robot's highest joint is lower than this, the limits that are lengths shrink in proportion."""
 STAND_S = 1.5
 KICK_EVERY_S = 2.5
 
@@ -63,6 +65,8 @@ class ClipScenario(Scenario):
         }
         self._links = [scene.base, *scene.model.dof_bodyid[scene.dof_ids]]
         self._references = [self._bodies(clip) for clip in policy.info.clips]
+        self._size = min(float(self._references[0][0, :, 2].max()) / FULL_SIZE_M, 1.0)
+        self.error_limit = round(self._size * self.error_limit, 1)
 
     def __call__(self, conditions: Conditions) -> Outcome:
         plant = self._scene.plant(self._policy, conditions, self._scene.base)
@@ -96,7 +100,7 @@ class ClipScenario(Scenario):
                 self._stand.kick(plant, push, random.uniform(-math.pi, math.pi))
             plant.tick(command=np.array([number]))
             goal = reference[min(step, clip.steps - 1)]
-            if self._stand.has_fallen(plant, goal[0, 2] - SUNK_M):
+            if self._stand.has_fallen(plant, goal[0, 2] - self._size * SUNK_M):
                 raise TrialFailed(f"fell {(step - clip.first) * info.control_dt:.1f} s into {clip.name}")
             bodies = (plant.data.xpos[self._links] - origin_w) @ turn
             if clip.first <= step <= clip.last:
@@ -109,7 +113,7 @@ class ClipScenario(Scenario):
     def _faults(self, run: Run) -> list[str]:
         faults = {
             f"was {run.body_cm:.1f} cm off on average": run.body_cm >= self.error_limit,
-            f"ended {run.end_m:.2f} m off": run.end_m > END_M,
+            f"ended {run.end_m:.2f} m off": run.end_m > self._size * END_M,
             f"ended {run.end_deg:.0f} degrees off": run.end_deg > END_DEG,
         }
         return [words for words, found in faults.items() if found]
