@@ -14,7 +14,9 @@ from footwork.errors import UserError, optional
         ("archive_info", f'run: {sys.executable} -m pip install "footwork[ros2]"'),
     ],
 )
-def test_the_advice_for_a_missing_extra_fits_how_footwork_was_installed(tmp_path, monkeypatch, origin, advice):
+def test_the_advice_for_a_missing_extra_fits_how_footwork_was_installed(
+    tmp_path, monkeypatch, origin, advice
+):
     (installed := tmp_path / "footwork-1.dist-info").mkdir()
     (installed / "direct_url.json").write_text(json.dumps({"url": "file:///x", origin: {}}))
     monkeypatch.syspath_prepend(tmp_path)

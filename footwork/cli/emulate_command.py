@@ -110,7 +110,8 @@ def run(args: list[str]) -> None:
         else:
             hint = deploy_line(plant.robot, source, server, options.lockstep)
         words = ", ".join(emulation.words)
-        ready = f"Playing the {options.robot}. In another terminal: {hint}\nHere you can type: {words}"
+        name = plant.robot.name if Path(options.robot).is_dir() else options.robot
+        ready = f"Playing the {name}. In another terminal: {hint}\nHere you can type: {words}"
         first = {"deploy": dict(server.deploy_flags), "deploy_line": hint}
         if rehearsal and (instruction := rehearsal.plant.instruction):
             first["instruction"], ready = instruction, f"{ready}\nThe task is: {instruction}"

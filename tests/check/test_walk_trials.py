@@ -44,6 +44,12 @@ def test_a_policy_that_cannot_reach_its_top_speed_fails(top_m_s, failure, monkey
     assert scenario.examine(usual).failure == (failure and f"missed 1 of 9 commands; {failure}")
 
 
+def test_a_slow_robot_is_not_failed_for_standing_under_a_command_that_means_standing(monkeypatch):
+    walker = walker_with((-0.2, 0.2), (-0.08, 0.08), (-0.5, 0.5))
+    monkeypatch.setattr(walk_trials.Walker, "_tick", lambda _, plant, x: x * (np.abs(x).sum() > 0.05))
+    assert VelocityScenario(walker.scene, walker.policy, 1, 0)(Conditions()).failure is None
+
+
 @pytest.mark.slow
 def test_a_nudge_is_survived_and_a_blow_is_not(monkeypatch):
     monkeypatch.setattr(walk_trials, "SHOVE_DIRECTIONS", 2)

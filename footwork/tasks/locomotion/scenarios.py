@@ -10,6 +10,7 @@ from footwork.errors import UserError
 from footwork.formats.policy_file import STANDARD_INPUTS, PolicyFile
 from footwork.tasks.locomotion import walk_trials
 from footwork.tasks.locomotion.walk_trials import AXES, Walker
+from footwork.tasks.observations import STILL
 from footwork.tasks.scenario import (
     Conditions,
     Outcome,
@@ -72,7 +73,9 @@ class VelocityScenario(Scenario):
         self._scene, self._policy, self._trials, self._seed = scene, policy, trials, seed
         self._walker = walker = Walker(scene, policy)
         self.axes, idle = walker.stand.axes, walker.idle
-        spans = COMMAND_FRACTION * (walker.ranges - idle[:, None])
+        spans = walker.ranges - idle[:, None]
+        # So small a command would mean standing, so a slow robot gets the range's end itself.
+        spans = np.where(COMMAND_FRACTION * np.abs(spans) > STILL, COMMAND_FRACTION * spans, spans)
         usual = [idle + np.eye(3)[axis] * span for axis in range(3) for span in spans[axis, ::-1] if span]
         self._given = list(np.reshape(commands, (-1, 3)).astype(float))
         self._moves = self._given or usual or [idle]
