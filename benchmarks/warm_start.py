@@ -2,8 +2,9 @@
 
     python benchmarks/warm_start.py FOLDER [--term power] [--seeds 0 1 2]
 
-One run trains from scratch for the recipe's steps, and one from the shipped policy for a quarter of them.
-Runs that FOLDER has already are kept. The errors are those of each step, under training's pushes.
+One run trains from scratch for the recipe's steps, and one from the shipped policy for half of them, as
+docs/improving.md advises. Runs that FOLDER has already are kept.
+The errors are those of each step, under training's pushes.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from footwork.tasks.world import World
 from footwork.workflows.training.folder import RunFolder
 
 SHIPPED, SCORING_SEED, EPISODES = "go2-walk", 1_000_003, 100
+GENTLY = {"actor_lr_fraction": 0.25}
 METRICS = {"new": ".3g", "speed_error": ".2f", "success_rate": ".0%"}
 
 
@@ -55,8 +57,8 @@ def main() -> None:
     rows = {
         "The shipped policy": [SHIPPED],
         f"From scratch, {steps:,} steps": [trained("scratch", seed) for seed in args.seeds],
-        f"`--init`, {steps // 4:,} steps": [
-            trained("init", x, init=SHIPPED, steps=steps // 4) for x in args.seeds
+        f"`--init`, {steps // 2:,} steps": [
+            trained("init", x, init=SHIPPED, steps=steps // 2, warm_start=GENTLY) for x in args.seeds
         ],
     }
     header("Policy", args.term.capitalize(), "Speed error, m/s", "Episodes with no fall")

@@ -10,9 +10,10 @@ from footwork.cli import main
 from footwork.formats.locating import find_policy
 from footwork.formats.policy_file import Training
 from footwork.sim2real.check.plant import load
+from footwork.sim2real.check.report import Check, table
 from footwork.tasks.locomotion import walk_trials
 from footwork.tasks.locomotion.scenarios import VelocityScenario
-from footwork.tasks.scenario import Conditions
+from footwork.tasks.scenario import Conditions, Outcome
 from footwork.workflows.checking import check
 from tests.check.files import affine_policy, shipped_info
 
@@ -149,3 +150,9 @@ def test_mistakes_get_one_line(flags, words, capsys):
 def test_commands_are_refused_where_the_scenario_takes_none(capsys):
     assert main(["check", "so101-reach", "--command", "1", "0", "0"]) == 2
     assert "leave out --command" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("fraction", "is_marked"), [(0.9, False), (1.3, True)])
+def test_the_report_marks_a_joint_that_outruns_its_motor(fraction, is_marked):
+    nominal = Outcome(None, 1.0, gait={"joint_speed_fraction": fraction, "power_w": 40.0})
+    assert ("!" in table(Check("walk", "bot", 0, 1, "error", 50.0, nominal, {}))) == is_marked

@@ -12,6 +12,7 @@ from footwork.tasks.scenario import Outcome, Range
 
 _TOP = 1.6
 """Of the error's axis, in error limits. Worse trials, and those that ended early, are drawn there."""
+_TOO_FAST = "  ! a joint turns faster than its motor can"
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,10 @@ def table(check: Check) -> str:
 def _gait(nominal: Outcome) -> list[str]:
     where = f"under {_numbers(nominal.gait_command)}" if nominal.gait_command else "in the nominal case"
     title = "gait" if "peak_foot_force_n" in nominal.gait else "joints"
-    rows = [(name, f"{x:.{3 if x < 10 else 0}f}") for name, x in nominal.gait.items()]
+    rows = [
+        (name, f"{x:.{3 if x < 10 else 0}f}" + _TOO_FAST * (name == "joint_speed_fraction" and x > 1))
+        for name, x in nominal.gait.items()
+    ]
     return _aligned([(f"{title}, {where}", ""), *rows]) if rows else []
 
 
