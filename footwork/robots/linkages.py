@@ -65,10 +65,11 @@ def independent_qpos(model: mujoco.MjModel) -> np.ndarray:
             free[ends[ends >= 0]] = False
         elif model.eq_type[i] in _LOOPS:
             bodies = model.site_bodyid[ends] if model.eq_objtype[i] == mujoco.mjtObj.mjOBJ_SITE else ends
-            first, second = (_chain(model, body) for body in bodies)
+            first, second = (chain_to(model, body) for body in bodies)
             free[np.isin(model.jnt_bodyid, list(first ^ second))] = False
     return np.isin(np.arange(model.nq), model.jnt_qposadr[free])
 
 
-def _chain(model: mujoco.MjModel, body: int) -> set[int]:
-    return {int(body)} | _chain(model, model.body_parentid[body]) if body else set()
+def chain_to(model: mujoco.MjModel, body: int) -> set[int]:
+    """The ids of a body and of its ancestors, without the world."""
+    return {int(body)} | chain_to(model, model.body_parentid[body]) if body else set()

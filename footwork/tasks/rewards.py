@@ -151,15 +151,30 @@ def foot_descent(world: World) -> Tensor:
     return world.buffer("foot_descent", len(world.robot.feet), episodic=True)
 
 
-def touchdown(robot: Robot) -> Term:
-    """Squared speed at which feet land, over g times the base's height, so that it suits any size."""
+def touchdown_owed(world: World) -> Tensor:
+    """What a `touchdown` that is spread has yet to charge, (N, 1), for a critic."""
+    return world.buffer("touchdown_owed", 1, episodic=True)
+
+
+def touchdown(robot: Robot, spread_s: float = 0.0) -> Term:
+    """Squared speed at which feet land, over g times the base's height, so that it suits any size.
+
+    With `spread_s`, the same cost is charged over about that time. Charged in one step, a large one
+    is cut off by the task's `min_reward`, and then a harder landing costs no more.
+    """
     per_speed_squared = 1 / (9.81 * max(float(robot.default_qpos[2]), 0.01))
 
     def term(world: World) -> Tensor:
         descent = foot_descent(world)
         landed = (descent.square() * world.foot_contact).sum(1) * per_speed_squared
         descent.copy_(world.foot_vel_w[..., 2].neg().clamp(min=0) * (1 - world.foot_contact))
-        return landed
+        if not spread_s:
+            return landed
+        owed = touchdown_owed(world)
+        due = owed + landed[:, None]
+        charged = due * min(world.control_dt / spread_s, 1)
+        owed.copy_(due - charged)
+        return charged[:, 0]
 
     return term
 

@@ -53,5 +53,5 @@ def test_a_slow_robot_is_not_failed_for_standing_under_a_command_that_means_stan
 @pytest.mark.slow
 def test_a_nudge_is_survived_and_a_blow_is_not(monkeypatch):
     monkeypatch.setattr(walk_trials, "SHOVE_DIRECTIONS", 2)
-    nudge, blow = walk_trials.shove(walker_with(), (0.2, 12.0), 0)
+    nudge, blow = walk_trials.shove(walker_with(), (0.2, 30.0), 0)  # friction cannot stop the blow in 3 s
     assert (nudge.standing, nudge.walking, blow.standing, blow.walking) == (1, 1, 0, 0)

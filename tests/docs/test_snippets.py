@@ -22,7 +22,7 @@ from tests.motions.rigs import human
 NOT_RUN = {
     "a robot, or the emulator, which the drivers' own tests run": (
         r"^(emulate|inspect|identify|deploy(?!.*own_driver))|--teleop|--rig|\.mcap"
-        r"|Deployment|sim2real\.drivers"
+        r"|Deployment|sim2real\.drivers|identified\.json"
     ),
     "a server or a download": r"://|--wandb|franka_emika|unitree_go1",
     "a policy that has been trained well enough not to fall": r"replay runs\S* --save-clip",
@@ -40,7 +40,7 @@ SHRUNK = {
     r"^(train|finetune|sweep|eval) (?!.*(--resume|--backend|gym:|cheetah|runs/ant))": "--backend mujoco",
     r"^(eval|finetune|sweep) (?!.*(gym:|cheetah|runs/ant|runs/three))": "--env.episode-s 0.4",
     r"^(eval|finetune|sweep|demos) ": "--episodes 2",
-    r"^finetune .*dagger": "--dagger.updates 2",
+    r"^finetune .*--method dagger": "--dagger.updates 2",
     r"^sweep ": "--trials 1",
     r"^demos ": "--image-size 16",
     r"^imitate ": "--updates 2 --head-updates 2 --views 1 --paraphrases 2 --text-encoder {encoder}",
@@ -112,7 +112,7 @@ def stand_ins(tmp_path_factory):
         r"policy\.onnx": shipped("go2-walk"),
         r".*/scene.*\.xml": model,
         r".*\.urdf": lambda path: path.write_text(dog()),
-        r"dance\.(csv|npz)": lambda path: footwork.write_motion(replace(squat(), name="dance"), path),
+        r"(dance|bow)\.(csv|npz)": lambda path: footwork.write_motion(replace(squat(), name="dance"), path),
         r"dance\.bvh": lambda path: path.write_bytes(human().bvh()),
         r"walk\.rollout": lambda path: footwork.record("go2-walk", seconds=0.1).save(path),
         r"mine\.py": lambda path: path.write_text(function),

@@ -1,5 +1,6 @@
 """Legs, sides, the stance, and the test of it."""
 
+import re
 from pathlib import Path
 
 import mujoco
@@ -10,7 +11,7 @@ from footwork import robots
 from footwork.robots.importing.standing import try_standing
 from footwork.tasks import registry
 from footwork.tasks.locomotion.walk import gait_offsets
-from tests.importing.files import arm, biped, imported, inertial, joint, link, notes, refusal, walker
+from tests.importing.files import arm, biped, dog, imported, inertial, joint, link, notes, refusal, walker
 
 
 def test_a_quadruped_is_understood_from_its_shape_alone():
@@ -41,6 +42,16 @@ def test_a_biped_gets_level_soles_under_its_weight_and_lowers_its_arms():
         "a_arm", "a_hand", "b_arm", "b_hand"
     ]  # fmt: skip
     assert report.stands
+
+
+@pytest.mark.parametrize("text", [biped(), dog()], ids=["biped", "dog"])
+def test_slow_motors_get_slower_commands_and_milder_pushes(text):
+    imported(text, out="quick")
+    imported(re.sub(r'velocity="[^"]*"', 'velocity="3"', text), out="slow")
+    quick, slow = (registry.default_settings("walk", name) for name in ("quick", "slow"))
+    assert slow.commands.forward < 0.6 * quick.commands.forward
+    assert slow.commands.turn < 0.6 * quick.commands.turn
+    assert slow.randomization.push_speed < 0.6 * quick.randomization.push_speed
 
 
 def test_a_smaller_robot_steps_faster_and_lower():

@@ -3,9 +3,12 @@
 import mujoco
 import numpy as np
 import pytest
+import torch
 
 import footwork
 from footwork import robots
+from footwork.tasks import registry
+from footwork.tasks.env import Env
 from footwork.tasks.legged import flat_ground
 from footwork.tasks.locomotion import getup
 
@@ -43,3 +46,20 @@ def test_the_shipped_policy_gets_up_in_mujoco():
     metrics = footwork.evaluate("go2-getup", episodes=24, backend="mujoco", seed=5).metrics
     assert metrics["success_rate"].mean > 0.9
     assert np.isclose(metrics["standing"].mean, 0.7, atol=0.25)  # it does not start on its feet
+
+
+def test_a_foot_beside_another_legs_hip_costs_and_standing_does_not():
+    task = registry.make("go2-getup")
+    world, data = Env(task, 2, backend="mujoco", threads=1).world, mujoco.MjData(task.model)
+    data.qpos = task.robot.default_qpos
+    data.joint("FR_thigh_joint").qpos, data.joint("FR_calf_joint").qpos = 1.9, -1.1  # back to the hind hip
+    mujoco.mj_kinematics(task.model, data)
+    qpos = torch.tensor(np.array([task.robot.default_qpos, data.qpos]), dtype=torch.float32)
+    world.sim.set_state(qpos, torch.zeros(2, task.model.nv))
+    world.refresh()
+    hind = [
+        data.body(f"{leg}_{part}").xpos for leg in ("RR", "RL") for part in ("hip", "thigh", "calf", "foot")
+    ]
+    wanted = (0.15 - np.linalg.norm(hind - data.body("FR_foot").xpos, axis=1)).clip(min=0).sum()
+    assert wanted > 0.05
+    assert getup.legs_too_close(task.robot, 0.15)(world).tolist() == pytest.approx([0, wanted], abs=1e-4)

@@ -147,6 +147,8 @@ def test_a_speed_target_is_delayed_and_held_to_the_torque_speed_curve(create):
 
 @pytest.mark.parametrize("integrator", ["implicitfast", "RK4"])
 def test_a_wheel_that_has_made_many_turns_and_a_ball_that_is_far_away_keep_moving(create, integrator):
+    if create.args[0] in ("warp", "isaaclab"):
+        pytest.skip("MuJoCo Warp integrates in plain float32, as docs/physics.md says")
     ball = '<body><freejoint/><geom size="0.1"/></body>'
     model = mujoco.MjModel.from_xml_string(
         f'<mujoco><option gravity="0 0 0" integrator="{integrator}"/>'

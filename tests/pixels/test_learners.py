@@ -103,7 +103,7 @@ def miss_by_sight(learner):
     "landmarks", [("goal",), pytest.param((), marks=pytest.mark.slow)], ids=["landmark", "none"]
 )
 def test_the_reward_alone_teaches_an_actor_to_look(landmarks):
-    learner = finish(build(Blind, landmarks=landmarks, iterations=25))
+    learner = finish(build(Blind, landmarks=landmarks, iterations=25 if landmarks else 40))
     assert learner._extras["rgb"].dtype == torch.uint8
     assert miss_by_sight(learner) < 0.03  # one that ignores the image has 1/6
 

@@ -151,7 +151,7 @@ def test_an_emulator_streams_its_true_motion_and_the_ground_carries_its_weight(t
     drawn = Drawn(tmp_path / "a.rrd")
     base_w = drawn.column("/world/bodies", f"_{robot.base}", "translation")
     np.testing.assert_allclose(base_w[-1], plant.data.xpos[plant.base], atol=1e-6)
-    force_n = sum(drawn.column("/contacts", foot, "scalars")[-1] for foot in robot.feet)
+    force_n = sum(drawn.column("/contacts", foot.removesuffix("_foot"), "scalars")[-1] for foot in robot.feet)
     assert len(base_w) == 101 and force_n == pytest.approx(9.81 * plant.model.body_mass.sum(), rel=0.2)
 
 

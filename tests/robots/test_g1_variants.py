@@ -88,7 +88,9 @@ def test_a_released_run_of_a_task_object_resumes_on_its_model(tmp_path):
     (source,) = (RELEASED / "g1-walk/checkpoints").iterdir()
     stored, run = checkpoint.Checkpoint(source), shutil.copytree(source.parents[1], tmp_path / "run")
     checkpoint.save(run / "checkpoints" / source.name, stored.settings | {"env": None}, stored.read())
-    task = walk(robots.g1(), HUMANOID)
+    with pytest.raises(footwork.UserError, match=r"other gait_hz.*--init"):  # the preset has changed since
+        footwork.train(walk(robots.g1(), HUMANOID), out=run, resume=True, steps=128, progress=False)
+    task = walk(robots.g1(), released("g1-walk").env)
     file = footwork.PolicyFile(footwork.train(task, out=run, resume=True, steps=128, progress=False).policy)
     assert file.info.variant == task_for(file, task, None, 0).robot.variant == "29dof"
     assert json.loads((run / "settings.json").read_text())["robot"] is None

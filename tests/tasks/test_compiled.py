@@ -19,8 +19,6 @@ from tests.tasks.toys import DT, actions, crawl, flat, rollout, scene, standing
 
 COUNT = 37  # with a block of lanes that is not full
 EXAMPLES = Path(__file__).parents[2] / "examples"
-EAGER_IN = {"g1-track": {"the curriculum 'failures'"}, "so101-pick": {"start"}}
-"""Tracking pools the failures of all environments, and picking chooses among too many layouts."""
 
 
 def pair(task, **options):
@@ -70,7 +68,7 @@ def lively(**changes):
 )
 def test_built_in_tasks_and_examples_agree(name):
     fast, slow = pair(registry.make(registry.named(name)))
-    assert set(fast.compiled_step.eager) == EAGER_IN.get(name, set())
+    assert not fast.compiled_step.eager
     fast.world.steps = 10**9  # past every ramp
     fast.world.buffers["step_limit"].copy_(torch.arange(COUNT) % 9 + 1)
     assert agree(fast, slow) >= COUNT

@@ -80,6 +80,19 @@ def test_the_feet_of_a_robot_at_rest_carry_its_weight_and_nothing_else_touches()
     assert rewards.swing_load(lambda _: arcs)(world).item() == pytest.approx(load[0] + load[3] / 2)
 
 
+def test_a_landing_that_is_spread_costs_the_same_in_all():
+    world = posed()
+    world.sim.contact_force_w[0, world.feet, 2] = 50.0
+    costs = {}
+    for steps in (0, 4):
+        rewards.foot_descent(world).fill_(0.5)
+        term = rewards.touchdown(world.robot, steps * world.control_dt)
+        costs[steps] = [term(world).item() for _ in range(60)]
+    assert costs[0][0] == sum(costs[0]) == pytest.approx(4 * 0.5**2 / (9.81 * world.robot.default_qpos[2]))
+    assert costs[4][0] == pytest.approx(costs[0][0] / 4)
+    assert sum(costs[4]) == pytest.approx(costs[0][0])
+
+
 def test_only_feet_in_contact_slip_and_only_hard_landings_cost():
     world = posed(qvel=(0.3, -0.4, 2.0))
     forces = torch.tensor([0.75, 0.5, 0, 9.0], dtype=torch.float32) * 9.81 * MASS_KG

@@ -95,7 +95,8 @@ class Plant(plant.MujocoPlant):
         self._push_steps = 0
         self._place()
         gets_up = len(robot.feet) > 2 and robot.lying_joint_pos
-        held = self.settings.gantry == "always" or (self.settings.gantry == "auto" and not gets_up)
+        needs_holding = not (gets_up or robot.is_velocity.all())  # on wheels alone, nothing can fold
+        held = self.settings.gantry == "always" or (self.settings.gantry == "auto" and needs_holding)
         self.gantry = None
         if held and robot.feet and not self.settings.fallen:
             self.gantry = Gantry(self.model, self.data, self._root, lets_go=self.settings.gantry == "auto")

@@ -35,6 +35,8 @@ class Gait(Settings):
     """What that fraction grows by for each m/s of the command."""
     soft_landing: Annotated[bool, Formerly(False)] = True
     """A foot's arc meets the ground with no vertical speed. Otherwise it is half a sine wave."""
+    touchdown_spread_s: Annotated[NonNegativeFloat, Formerly(0.0)] = 0.0
+    """The time over which a landing's cost is charged. At 0, it is at most one step's reward."""
     peak_fraction: Annotated[float, Formerly(0.5)] = Field(default=0.38, gt=0, lt=1)
     """How far into its swing a foot is highest. An early peak leaves it longer to come down."""
     recovery_speed: NonNegativeFloat = 0.33

@@ -12,16 +12,17 @@ from pydantic import Field, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
 from footwork.errors import UserError
-from footwork.formats.settings import Settings
-from footwork.robots import Robot
+from footwork.formats.settings import Formerly, Settings
+from footwork.robots import Robot, linkages
 from footwork.tasks import legged, mirrors, observations, rewards
 from footwork.tasks.actuation import Control
+from footwork.tasks.constant import Constant
 from footwork.tasks.controller import Actions
 from footwork.tasks.locomotion import recipes
 from footwork.tasks.locomotion.walk import privileged_terms
 from footwork.tasks.randomization import Ramp
 from footwork.tasks.recipe import SCHEDULE
-from footwork.tasks.task import Privileged, Reward, Task
+from footwork.tasks.task import Privileged, Reward, Task, Term
 from footwork.tasks.world import World
 
 FALLS, FALL_S = 384, 1.2
@@ -51,6 +52,8 @@ class GetupWeights(Settings):
     """How far torques pass 80% of their motors' limits."""
     joint_pos_limits: float = -1.0
     """Radians by which joints come within 0.05 rad of their limits."""
+    legs_too_close: Annotated[float, Formerly(0.0)] = -10.0
+    """Metres by which feet come within half the standing height of the other legs' links."""
 
 
 class GetupSettings(Settings):
@@ -98,6 +101,7 @@ def getup(robot: Robot, settings: GetupSettings, seed: int = 0) -> Task:
         "joint_vel_limits": rewards.joint_vel_limits(robot),
         "torque_limits": rewards.torque_limits(robot),
         "joint_pos_limits": rewards.joint_pos_limits(robot),
+        "legs_too_close": legs_too_close(robot, 0.5 * height_m),
     }
     ramp = Ramp(0, settings.penalty_ramp_steps, 0.2)
     known = {k: x for k, x in privileged_terms(robot).items() if k not in ("action_change", "gravity")}
@@ -126,6 +130,23 @@ def getup(robot: Robot, settings: GetupSettings, seed: int = 0) -> Task:
         balances=True,
         starts_from="anywhere",
     )
+
+
+def legs_too_close(robot: Robot, least_m: float) -> Term:
+    """Metres by which feet are too near the other legs' links, in which they could hook."""
+    model = robot.model
+    feet = [model.body(name).id for name in robot.feet]
+    legs = [linkages.chain_to(model, foot) for foot in feet]
+    links = sorted(set.union(*legs) - set.intersection(*legs))
+    is_other = Constant([[float(link not in leg) for link in links] for leg in legs])
+    names = [model.body(link).name for link in links]
+
+    def term(world: World) -> Tensor:
+        links_w = torch.stack([world.sim.body_pos_w[:, world.sim.model.body(name).id] for name in names], 1)
+        apart_m = (world.foot_pos_w[:, :, None] - links_w[:, None]).norm(dim=3)
+        return ((least_m - apart_m).clamp(min=0) * is_other.like(apart_m)).sum((1, 2))
+
+    return term
 
 
 def _tilt(world: World) -> Tensor:

@@ -78,24 +78,33 @@ HUMANOID = WalkSettings(
     tilt_limit=0.8,
 )
 
+# Left to learn when to step from a standstill, many seeds only ever lean against a shove.
+_REFLEX = {"recovery": "reflex", "recovery_speed": 0.3}
+
 G1 = overrides.apply(
     HUMANOID,
     {
         "whole_body": True,
-        "commands": {"forward": 1.7, "standing_fraction": 0.25},
-        "gait": {"hz_per_speed": 0.4, "lift_m": 0.07, "peak_fraction": 0.42},
+        "commands": {"forward": 1.7, "standing_fraction": 0.3},
+        "gait": {
+            **_REFLEX,
+            "hz_per_speed": 0.4,
+            "lift_m": 0.07,
+            "peak_fraction": 0.42,
+            "touchdown_spread_s": 0.08,
+        },
         "lin_vel_std": 0.5,
         "rewards": {
             "alive": 5.0,
             "track_lin_vel_xy": 3.0,
             "track_ang_vel_z": 2.2,
-            "track_mean_vel": 3.0,
+            "track_mean_vel": 3.5,
             "feet_swing_height": -45.0,
             "motion_at_rest": -2.0,
             "touchdown": -175.0,
             "feet_clearance": -25.0,
         },
-        "randomization": {"push_speed": 1.45, "push_interval_s": 4.0},
+        "randomization": {"push_speed": 1.6, "push_interval_s": 3.5},
     },
 )
 
@@ -103,8 +112,7 @@ T1 = overrides.apply(
     HUMANOID,
     {
         "commands": {"standing_fraction": 0.25},
-        # With no arms to throw, it catches itself only by stepping, which the reflex starts in time.
-        "gait": {"hz": 1.6, "peak_fraction": 0.45, "recovery": "reflex", "recovery_speed": 0.3},
+        "gait": {**_REFLEX, "hz": 1.6, "peak_fraction": 0.45},
         "rewards": {
             "alive": 5.0,
             "track_lin_vel_xy": 2.5,
@@ -168,7 +176,7 @@ RUNNING = WalkSettings(
     ),
     randomization=LeggedRandomization(friction=(0.5, 1.7), push_speed=0.9, push_interval_s=5.0),
     jerk_ramp_steps=2_250_000,
-    lin_vel_std=0.7,
+    lin_vel_std=0.9,  # with a narrower kernel, it gives up on a fast turn that it is far behind on
     height_fraction=0.92,
 )
 
@@ -225,16 +233,20 @@ def scaled_to(robot: Robot) -> WalkSettings:
     factors = {key: math.pow(size, power) for key, power in _POWERS_OF_SIZE.items()}
     if kind == "other":
         factors["commands.turn"] = min(size**-0.5, 1.0)
-        pace = _pace(robot)
-        factors |= {key: factors[key] * pace for key in _PACED}
         factors |= {key: factors[key] * x for key, x in _MARGINS.items() if not has_wheels(robot)}
+    pace = _pace(robot)
+    factors |= {key: factors.get(key, 1.0) * pace for key in _PACED}
     return overrides.apply(settings, {key: float(f"{values[key] * x:.3g}") for key, x in factors.items()})
 
 
 def _pace(robot: Robot) -> float:
-    """The fraction of the Go2's agility that a robot's motors allow, by the weakest of three measures."""
+    """The fraction of the usual agility that a robot's motors allow, by the weakest of three measures."""
     height_m, moved = max(float(robot.default_qpos[2]), 0.01), (robot.action_scale > 0) & ~robot.is_velocity
     weight_nm, swing_rad_s = 9.81 * robot.model.body_mass.sum() * height_m, math.sqrt(9.81 / height_m)
     measures = (robot.effort_limit / weight_nm, robot.kp / weight_nm, robot.velocity_limit / swing_rad_s)
-    shares = [np.median(x[moved]) / enough for x, enough in zip(measures, _ENOUGH) if moved.any()]
-    return math.sqrt(min([1.0, *shares]))
+    if not moved.any():
+        return 1.0
+    torque, stiffness, speed = (float(np.median(x[moved])) / enough for x, enough in zip(measures, _ENOUGH))
+    # A biped's straighter legs carry it with far less torque, so only the speed of its motors counts.
+    strength = 1.0 if len(robot.feet) == 2 else min(torque, stiffness)
+    return float(min(1.0, strength**0.5, speed**0.75))

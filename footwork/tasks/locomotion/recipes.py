@@ -53,7 +53,7 @@ QUADRUPED = Recipes(
     }
 )
 """For more than two feet, on flat ground."""
-G1 = Recipes({"ppo": Recipe(20_000_000, 2048, _QUICK_G1_PPO, _EARLY_RAMPS)})
+G1 = Recipes({"ppo": Recipe(24_000_000, 2048, _QUICK_G1_PPO, _EARLY_RAMPS)})
 """For an agile biped. It was tuned only on the G1."""
 _STEADY_PPO = _QUICK_PPO | {
     "precision": "auto",
@@ -71,11 +71,11 @@ _BIPED_RAMPS = {"jerk_ramp_steps": 3_000_000, "randomization.push_ramp_steps": (
 BIPED = Recipes({"ppo": Recipe(9_000_000, 2048, _STEADY_PPO | _BIPED_PPO, _BIPED_RAMPS)})
 """For a biped's legs alone. It was tuned on the T1."""
 WHEELED = Recipes({"ppo": Recipe(4_000_000, 2048, _STEADY_PPO | _LEG_PPO)})
-RUNNING = Recipes({"ppo": Recipe(5_000_000, 2048, _STEADY_PPO | {"learning_rate": 2.5e-3})})
+RUNNING = Recipes({"ppo": Recipe(8_000_000, 2048, _STEADY_PPO | {"learning_rate": 2.5e-3})})
 _EXPLORING = {"horizon": 16, "gamma": 0.98, "gae_lambda": 0.9, "initial_std": 0.6, "entropy": 0.004}
 # The rare step that turns the robot over is what there is to learn, so its TD error is not clipped.
 GETUP = Recipes(
-    {"ppo": Recipe(6_000_000, 1024, _STEADY_PPO | _EXPLORING | {"learning_rate": 2e-3, "td_clip": None})}
+    {"ppo": Recipe(7_000_000, 1024, _STEADY_PPO | _EXPLORING | {"learning_rate": 2e-3, "td_clip": None})}
 )
 _CLIMBING = {"max_kl": 0.06, "gamma": 0.975, "td_clip": 4.0, "entropy": 0.016}
 ROUGH = Recipes({"ppo": Recipe(12_000_000, 1024, _STEADY_PPO | _WIDER | _CLIMBING)})

@@ -140,7 +140,7 @@ def _rewards(
         "torques": rewards.torques(robot),
         "joint_pos_limits": rewards.joint_pos_limits(robot),
         "collisions": rewards.collisions,
-        "touchdown": rewards.touchdown(robot),
+        "touchdown": rewards.touchdown(robot, gait.touchdown_spread_s),
         "joint_vel_limits": rewards.joint_vel_limits(robot),
         "torque_limits": rewards.torque_limits(robot),
         "capture_point": walking.capture_point(robot, upset),
@@ -165,6 +165,8 @@ def _reward_states(robot: Robot, settings: WalkSettings) -> dict[str, Privileged
         terms["recovering"] = Privileged(timer(gait.recovery_speed), mirrors.SCALAR)
     if settings.rewards.touchdown:
         terms["descent"] = Privileged(rewards.foot_descent, mirrors.feet(robot))
+    if settings.rewards.touchdown and gait.touchdown_spread_s:
+        terms["touchdown_owed"] = Privileged(rewards.touchdown_owed, mirrors.SCALAR)
     if settings.rewards.track_mean_vel:
         terms["mean_velocity_error"] = Privileged(walking.mean_velocity_error, commands.MIRROR)
     return terms

@@ -26,7 +26,7 @@ def lift(robot: Robot, settings: kit.TabletopSettings, seed: int = 0) -> Task:
         kit.lifting(table, cube, height_m),
         expert=kit.follow(table, kit.pick_up(table, cube, 1.3 * height_m)),
         instructions=kit.templates("lift the {it}", "pick up the {it}", it=("red cube", "block")),
-        recipes=recipes.for_steps(1_500_000),
+        recipes=recipes.for_steps(2_500_000),
     )
 
 

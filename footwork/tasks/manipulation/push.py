@@ -29,6 +29,9 @@ _BOXES_M = (((0.075, 0.02, 0.02), (0, 0.0275, 0)), ((0.02, 0.055, 0.02), (0, -0.
 _START_YAW_RAD = (GOAL_YAW_RAD + 2 * NEAR_RAD, GOAL_YAW_RAD + 2 * math.pi - 2 * NEAR_RAD)
 _SMOOTHING = 0.7
 """The weight of the tracker's newest reading."""
+_GOAL_FACING = Constant([[math.cos(GOAL_YAW_RAD), math.sin(GOAL_YAW_RAD)]])
+_CONJUGATE = Constant([1, -1])
+"""Times the cosine and sine of a turn, it gives those of the turn back."""
 
 
 def push(robot: Robot, settings: kit.TabletopSettings, seed: int = 0) -> Task:
@@ -77,14 +80,14 @@ def push(robot: Robot, settings: kit.TabletopSettings, seed: int = 0) -> Task:
 
     def from_block(tip: Tensor, block: Tensor, facing: Tensor) -> Tensor:
         """The hand and the goal as the block sees them, in which frame a push always does the same."""
-        back = facing * Constant([1, -1]).like(tip)
+        back = facing * _CONJUGATE.like(tip)
         seen = [near_and_far(turned(x - block, back) / size) for x in (tip, goal.like(tip))]
-        to_turn = turned(Constant([[math.cos(GOAL_YAW_RAD), math.sin(GOAL_YAW_RAD)]]).like(tip), back)
+        to_turn = turned(_GOAL_FACING.like(tip), back)
         return torch.cat([*seen, to_turn, (4 * to_turn[:, 1:]).tanh()], 1)
 
     def sensed(sensors: Sensors, memory: Memory) -> Tensor:
         (block, facing), tip = _block(tracked, memory), fingers(sensors.joint_pos)
-        lead = turned(fingers(memory.target) - tip, facing * Constant([1, -1]).like(tip))
+        lead = turned(fingers(memory.target) - tip, facing * _CONJUGATE.like(tip))
         return torch.cat([from_block(tip, block, facing), lead / size, sensors.others["object_seen"]], 1)
 
     def true(world: World) -> Tensor:
@@ -152,9 +155,7 @@ def _in_frame_of(tracked: Filter, moves: ActionSpace) -> ActionSpace:
 
     def action_for(target: Tensor, memory: Memory) -> Tensor:
         assert moves.action_for
-        return turned(
-            moves.action_for(target, memory), _block(tracked, memory)[1] * Constant([1, -1]).like(target)
-        )
+        return turned(moves.action_for(target, memory), _block(tracked, memory)[1] * _CONJUGATE.like(target))
 
     return ActionSpace(
         2,

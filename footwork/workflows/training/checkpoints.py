@@ -73,7 +73,7 @@ def check_unchanged(task: Task | None, checkpoint: Checkpoint) -> None:
     if task and changed:
         raise UserError(
             f"{checkpoint.path} was trained with other {', '.join(changed)} than {task.name} has now; "
-            "undo that change to the robot or the task, or train again"
+            "undo that change to the robot or the task, or start a new run from its policy with --init"
         )
 
 
