@@ -22,7 +22,7 @@ TABLES = {
         "lift": "lift",
         "stack": "stack",
         "push": "push",
-        "so101-pick-state": "so101-pick --steps 400000",
+        "so101-pick-state": "so101-pick",
     },
     "hand": {"leap-spin": "leap-spin"},
     "getup": {"go2-getup": "go2-getup"},

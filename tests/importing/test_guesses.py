@@ -99,3 +99,9 @@ def test_options_replace_the_guesses():
     assert "did you mean 'lower0'" in refusal(walker(), feet=["lowr0"])
     assert "do not each end a limb" in refusal(walker(), feet=["upper0", "lower0"])
     assert "found no legs" in refusal(arm(), floating=True)
+
+
+def test_another_quadruped_trains_for_longer_than_the_go2():
+    imported(dog(), out="dog")
+    own, go2 = (registry.make("walk", robot=name).recipes.train["ppo"].steps for name in ("dog", "go2"))
+    assert own > go2

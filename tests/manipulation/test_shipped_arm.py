@@ -26,4 +26,4 @@ def test_the_pair_and_the_bases_alone_do_their_jobs_with_no_download(monkeypatch
     assert success("so101-pick", 30) >= 0.75  # with the slipping grasps of its training
     assert success("so101-pick-base", 30) >= 0.85
     for task in ("so101-stack", "so101-push"):
-        assert footwork.evaluate("so101-stack", task=task, episodes=20).metrics["success_rate"].mean >= 0.6
+        assert footwork.evaluate("so101-stack", task=task, episodes=80).metrics["success_rate"].mean >= 0.6

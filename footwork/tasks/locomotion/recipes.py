@@ -52,7 +52,12 @@ QUADRUPED = Recipes(
         "distill": Recipe(4_800_000, 1024, {"teacher": _TEACHER, "teacher_fraction": 0.75}),
     }
 )
-"""For more than two feet, on flat ground."""
+"""For the Go2 on flat ground."""
+_LATER_RAMPS = {"jerk_ramp_steps": 2_000_000, "randomization.push_ramp_steps": (0, 1_400_000)}
+OTHER_QUADRUPED = Recipes(
+    {**QUADRUPED.train, "ppo": Recipe(4_000_000, 2048, _QUICK_PPO | {"precision": "auto"}, _LATER_RAMPS)}
+)
+"""For any other robot with more than two feet. In the Go2's steps, it often misses fast commands."""
 G1 = Recipes({"ppo": Recipe(24_000_000, 2048, _QUICK_G1_PPO, _EARLY_RAMPS)})
 """For an agile biped. It was tuned only on the G1."""
 _STEADY_PPO = _QUICK_PPO | {
@@ -86,7 +91,7 @@ def for_flat_ground(robot: Robot, *, is_agile: bool = False) -> Recipes:
     if has_wheels(robot):
         return WHEELED
     if len(robot.feet) != 2:
-        return QUADRUPED
+        return QUADRUPED if robot.name == "go2" else OTHER_QUADRUPED
     return G1 if is_agile else G1_LEGS if robot.name == "g1" else BIPED
 
 
