@@ -43,10 +43,11 @@ _TEACHER = {
 }
 _OFF_POLICY = {"precision": "auto", "critic_hidden_sizes": (192, 128), "replay_ratio": 5.0, "horizon": 2}
 _WIDER = {"network.hidden_sizes": (192, 128), "critic_hidden_sizes": (192, 128)}
+_QUADRUPED_PPO = _QUICK_PPO | {"precision": "auto"}
 
 QUADRUPED = Recipes(
     {
-        "ppo": Recipe(2_000_000, 2048, _QUICK_PPO | {"precision": "auto"}),
+        "ppo": Recipe(2_000_000, 2048, _QUADRUPED_PPO),
         "sac": Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.015}),
         "td3": Recipe(1_800_000, 512, _OFF_POLICY | {"smoothness": 0.003}),
         "distill": Recipe(4_800_000, 1024, {"teacher": _TEACHER, "teacher_fraction": 0.75}),
@@ -54,9 +55,7 @@ QUADRUPED = Recipes(
 )
 """For the Go2 on flat ground."""
 _LATER_RAMPS = {"jerk_ramp_steps": 2_000_000, "randomization.push_ramp_steps": (0, 1_400_000)}
-OTHER_QUADRUPED = Recipes(
-    {**QUADRUPED.train, "ppo": Recipe(4_000_000, 2048, _QUICK_PPO | {"precision": "auto"}, _LATER_RAMPS)}
-)
+OTHER_QUADRUPED = Recipes({**QUADRUPED.train, "ppo": Recipe(4_000_000, 2048, _QUADRUPED_PPO, _LATER_RAMPS)})
 """For any other robot with more than two feet. In the Go2's steps, it often misses fast commands."""
 G1 = Recipes({"ppo": Recipe(24_000_000, 2048, _QUICK_G1_PPO, _EARLY_RAMPS)})
 """For an agile biped. It was tuned only on the G1."""
